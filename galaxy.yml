@@ -1,0 +1,26 @@
+---
+namespace: lifeboat
+name: k8s
+version: 0.1.0
+readme: README.md
+authors:
+  - The lifeboat.k8s maintainers
+description: Get Kubernetes clusters out of storage and deletion incidents without losing data.
+license:
+  - GPL-3.0-or-later
+tags: [kubernetes, storage, cloud, infrastructure, recovery]
+dependencies: {}
+repository: https://example.com/lifeboat.k8s
+build_ignore:
+  - .*
+  - "*.tar.gz"
+  - ansible.cfg
+  - build
+  - collections
+  - constraints.txt
+  - extensions/molecule
+  - Makefile
+  - pyproject.toml
+  - requirements-dev.txt
+  - tests
+  - tools
