@@ -1,0 +1,156 @@
+"""Disks and snapshots, described the same way for every cloud."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+Cloud = Literal["aws", "gcp", "azure"]
+Manifest = dict[str, Any]
+# captured: the content is fixed, so the disk may change or go, but the upload is still running.
+SnapshotState = Literal["pending", "captured", "ready", "archived", "failed"]
+CLOUD_TITLES: dict[Cloud, str] = {"aws": "AWS", "gcp": "Google Cloud", "azure": "Azure"}
+
+
+@dataclass(frozen=True)
+class DiskRef:
+    """Where a disk is, as far as is known: an empty field is unknown or does not apply."""
+
+    cloud: Cloud
+    name: str
+    account: str = ""  # AWS account, Google project or Azure subscription
+    region: str = ""  # on Google Cloud, only for a regional disk
+    zone: str = ""
+    group: str = ""  # Azure resource group
+
+    @property
+    def id(self) -> str:
+        """The text that a CSI driver takes as the handle."""
+        if self.cloud == "aws":
+            return self.name
+        if self.cloud == "gcp":
+            place = f"regions/{self.region}" if self.region else f"zones/{self.zone or 'UNSPECIFIED'}"
+            return f"projects/{self.account or 'UNSPECIFIED'}/{place}/disks/{self.name}"
+        group = f"/subscriptions/{self.account}/resourceGroups/{self.group}"
+        return f"{group}/providers/Microsoft.Compute/disks/{self.name}"
+
+    def __str__(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A disk that was read from its cloud. `dataclasses.asdict` and `from_dict` take it through JSON."""
+
+    ref: DiskRef
+    uid: str  # differs between two disks that had the same name
+    size_gib: int
+    zones: tuple[str, ...] = ()  # spelt as in node labels; empty when the disk is tied to no zone
+    settings: Mapping[str, Any] = field(default_factory=dict)  # what a restore carries over, in the cloud's own words
+    tags: Mapping[str, str] = field(default_factory=dict)
+    attached: bool = False
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Disk:
+        return cls(
+            ref=DiskRef(**data["ref"]),
+            uid=str(data["uid"]),
+            size_gib=int(data["size_gib"]),
+            zones=tuple(data["zones"]),
+            settings=dict(data["settings"]),
+            tags=dict(data["tags"]),
+            attached=bool(data.get("attached")),
+        )
+
+
+@dataclass(frozen=True)
+class DiskCheck:
+    """`ref` is the disk as it was looked up, with the region or project filled in."""
+
+    ref: DiskRef
+    status: Literal["present", "missing", "unknown"]
+    disk: Disk | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is stored with each snapshot of ours, so that it can be restored when all else is gone."""
+
+    name: str
+    disk: Disk
+    token: str = ""
+    cluster: str = ""  # uid of the kube-system namespace
+    volume: Manifest | None = None
+    claim: Manifest | None = None
+    omitted: tuple[str, ...] = ()  # what did not fit into the cloud's tags
+
+    @property
+    def claim_name(self) -> str:
+        """`namespace/name`, or nothing for a disk that had no claim."""
+        meta = (self.claim or {}).get("metadata") or (self.volume or {}).get("spec", {}).get("claimRef")
+        return f"{meta.get('namespace')}/{meta.get('name')}" if meta else ""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str  # the cloud's own
+    name: str  # the user's, for a snapshot of ours; else the cloud's
+    source: DiskRef
+    source_uid: str
+    state: SnapshotState
+    created: datetime
+    size_gib: int = 0
+    percent: int | None = None
+    ours: bool = False
+    record: Record | None = None  # None if it is not ours, is damaged or is of a later format
+    region: str = ""
+    detail: str = ""  # why it failed, or why its record cannot be read
+    settings: Mapping[str, Any] = field(default_factory=dict)  # disk settings that the cloud itself keeps with it
+
+    @property
+    def cloud(self) -> Cloud:
+        return self.source.cloud
+
+    def summary(self) -> dict[str, Any]:
+        """For results and reports."""
+        record = self.record
+        return {
+            "id": self.id,
+            "name": self.name,
+            "cloud": self.cloud,
+            "disk": self.source.id,
+            "state": self.state,
+            "created": self.created.strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "size_gib": self.size_gib,
+            "ours": self.ours,
+            "volume": record.volume["metadata"]["name"] if record and record.volume else "",
+            "claim": record.claim_name if record else "",
+        }
+
+
+@dataclass(frozen=True)
+class SnapshotRequest:
+    """A snapshot to have. One with this `token`, else this `name`, else a recent one of ours, is not made again."""
+
+    disk: Disk
+    name: str = ""
+    token: str = ""
+    max_age_seconds: float = 900
+    volume: Manifest | None = None
+    claim: Manifest | None = None
+    cluster: str = ""
+
+
+@dataclass(frozen=True)
+class RestoreRequest:
+    """A disk to have. The same snapshot, token and place always give the same disk."""
+
+    snapshot: Snapshot
+    token: str
+    zone: str = ""  # two, split by a comma, for a regional Google disk
+    group: str = ""
+    like: Disk | None = None  # whose settings to take when the snapshot has no record
+    volume: Manifest | None = None  # failing that, the volume gives the zone, the size and the driver's tags

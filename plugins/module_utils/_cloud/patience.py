@@ -1,0 +1,51 @@
+"""Deadlines, polling and retries."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from .._errors import TimedOut
+from .errors import Throttled, Transient
+
+T = TypeVar("T")
+FIRST_PAUSE = 0.2
+LONGEST_PAUSE = 10.0
+# A throttle lifts by itself, whereas a dead endpoint should be reported soon.
+THROTTLED_TRIES, UNREACHABLE_TRIES = 9, 4
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._start = time.monotonic()
+
+    def left(self) -> float:
+        return self._start + self.seconds - time.monotonic()
+
+    def pause(self, waiting_for: str, seconds: float | None = None) -> None:
+        """Sleep before the next look, for longer as the wait goes on. Raises TimedOut when no time is left."""
+        left = self.left()
+        if left <= 0:
+            raise TimedOut(
+                f"Gave up after {self.seconds:g} s waiting for {waiting_for}. "
+                "The cloud carries on: run the same command again, or raise the timeout."
+            )
+        if seconds is None:
+            seconds = min(LONGEST_PAUSE, max(FIRST_PAUSE, (self.seconds - left) / 4))
+        time.sleep(min(seconds, left))
+
+
+def retry(call: Callable[[], T]) -> T:
+    """For calls that are safe to repeat."""
+    tries = 0
+    while True:
+        try:
+            return call()
+        except Transient as error:
+            tries += 1
+            if tries >= (THROTTLED_TRIES if isinstance(error, Throttled) else UNREACHABLE_TRIES):
+                raise
+            time.sleep(min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (tries - 1)) * random.uniform(0.75, 1.25))

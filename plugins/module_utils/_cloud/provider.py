@@ -1,0 +1,68 @@
+"""What each cloud implements. The rules that all clouds share are in `clouds.py`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from .errors import CloudError
+from .model import Disk, DiskCheck, DiskRef, Record, Snapshot
+from .patience import Deadline
+
+
+class Provider(ABC):
+    """Thread safe. Raises only LifeboatError, with no secret in it. A list is whole, or else an error."""
+
+    @abstractmethod
+    def resolve(self, ref: DiskRef) -> DiskRef:
+        """Fill in from the options the region or project that the volume does not state."""
+
+    @abstractmethod
+    def scope(self, ref: DiskRef) -> str:
+        """Names the part of the cloud that one list call covers. Each batch below lies within one scope."""
+
+    @abstractmethod
+    def check(self, refs: Sequence[DiskRef]) -> list[DiskCheck]:
+        """One answer a disk, in order. `missing` means that a lookup of that very disk said so."""
+
+    @abstractmethod
+    def snapshots_of(self, refs: Sequence[DiskRef]) -> list[Snapshot]:
+        """At least all snapshots of these disks, whoever made them."""
+
+    @abstractmethod
+    def own_snapshots(self, near: DiskRef) -> list[Snapshot]:
+        """All snapshots of ours in the scope of `near`."""
+
+    @abstractmethod
+    def get_snapshot(self, snapshot_id: str, near: DiskRef) -> Snapshot | None:
+        """By the cloud's own ID or name."""
+
+    def refresh(self, snapshots: Sequence[Snapshot]) -> list[Snapshot | None]:
+        """The present state of each, in order."""
+        return [self.get_snapshot(snapshot.id, snapshot.source) for snapshot in snapshots]
+
+    @abstractmethod
+    def create_snapshot(self, record: Record, key: str, deadline: Deadline) -> Snapshot:
+        """Start a snapshot of `record.disk`. A lost reply does not lead to a second one with this key."""
+
+    @abstractmethod
+    def delete_snapshot(self, snapshot: Snapshot, deadline: Deadline) -> bool:
+        """False if it was gone already."""
+
+    @abstractmethod
+    def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:
+        """The disk that a restore would make, but for its name. Refuses a place that cannot work; writes nothing."""
+
+    @abstractmethod
+    def find_restored(self, target: Disk, key: str) -> Disk | None:
+        """The usable disk that `create_disk` made with this key."""
+
+    @abstractmethod
+    def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
+        """Make the disk unless one has this key, and wait until it is usable."""
+
+    def in_recycle_bin(self, ref: DiskRef) -> bool:
+        return False
+
+    def undelete(self, ref: DiskRef, deadline: Deadline) -> Disk:
+        raise CloudError(f"Disk {ref} cannot be undeleted: only AWS has a Recycle Bin. Restore a snapshot.")

@@ -1,0 +1,132 @@
+"""The snapshot record, format 1: compact JSON, compressed so that it fits into tags."""
+
+from __future__ import annotations
+
+import copy
+import json
+import zlib
+from dataclasses import asdict
+from typing import Any
+
+from .errors import CloudError
+from .handles import point_at
+from .model import Disk, Manifest, Record, SnapshotRequest
+
+FORMAT = 1
+_MAX_JSON_BYTES = 1 << 20
+# These describe one binding, and would keep a re-created pair from binding.
+_BINDING_ANNOTATIONS = (
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "volume.kubernetes.io/selected-node",
+)
+_ESSENTIAL = ("ebs.csi.aws.com/", "kubernetes.io", "eks:", "pv.kubernetes.io/", "volume.beta.kubernetes.io/")
+
+
+class UnreadableRecord(CloudError):
+    """The record is damaged, or was written by a later version."""
+
+
+def build(request: SnapshotRequest, name: str) -> Record:
+    volume, claim = _essence(request.volume), _essence(request.claim)
+    if volume and (bound := volume["spec"].get("claimRef")):
+        volume["spec"]["claimRef"] = {"namespace": bound.get("namespace"), "name": bound.get("name")}
+    if claim:
+        # The content comes from the snapshot; the claim's first source may be gone or stale.
+        claim["spec"].pop("dataSource", None)
+        claim["spec"].pop("dataSourceRef", None)
+    return Record(name, request.disk, request.token, request.cluster, volume, claim)
+
+
+def _essence(manifest: Manifest | None) -> Manifest | None:
+    if not manifest:
+        return None
+    meta = manifest["metadata"]
+    kept = {key: meta[key] for key in ("name", "namespace", "labels") if meta.get(key)}
+    if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k not in _BINDING_ANNOTATIONS}:
+        kept["annotations"] = annotations
+    return copy.deepcopy({"metadata": kept, "spec": manifest["spec"]})
+
+
+def pack(record: Record, limit: int) -> bytes:
+    """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
+    data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
+    del data["disk"]["attached"]
+    optional = _optional(data)
+    dropped = 0
+    while True:
+        text = json.dumps(data, separators=(",", ":"), sort_keys=True).encode()
+        packed = zlib.compress(text, 9)
+        if len(packed) <= limit and len(text) <= _MAX_JSON_BYTES:
+            return packed
+        if not optional:
+            raise CloudError(f"The settings of disk {record.disk.ref} and its volume exceed {limit} bytes of tags.")
+        for _ in range(min(len(optional), 1 + dropped // 8)):
+            what, holder, key = optional.pop(0)
+            del holder[key]
+            dropped += 1
+            note = f"{what} {key[:80]}" if dropped <= 5 else "and more"
+            if note not in data["omitted"]:
+                data["omitted"].append(note)
+
+
+def _optional(data: dict[str, Any]) -> list[tuple[str, dict[str, str], str]]:
+    ranked = [(2, "disk tag", data["disk"]["tags"])]
+    for owner in ("volume", "claim"):
+        meta = (data[owner] or {}).get("metadata", {})
+        ranked += [
+            (0, f"{owner} annotation", meta.get("annotations", {})),
+            (1, f"{owner} label", meta.get("labels", {})),
+        ]
+    entries = [(rank, what, holder, key) for rank, what, holder in ranked for key in holder]
+    entries.sort(key=lambda e: (e[3].startswith(_ESSENTIAL), e[0], -len(e[3]) - len(e[2][e[3]])))
+    return [entry[1:] for entry in entries]
+
+
+def unpack(packed: bytes) -> Record:
+    try:
+        stream = zlib.decompressobj()
+        text = stream.decompress(packed, _MAX_JSON_BYTES + 1)
+        if not stream.eof:
+            raise ValueError("cut short")
+        data = json.loads(text)
+        if data["format"] != FORMAT:
+            raise UnreadableRecord(f"its record has format {data['format']!r}; upgrade lifeboat.k8s to read it")
+        for manifest in filter(None, (data["volume"], data["claim"])):
+            if not isinstance(manifest["metadata"]["name"], str) or not isinstance(manifest["spec"], dict):
+                raise TypeError("not a manifest")
+        return Record(
+            name=str(data["name"]),
+            disk=Disk.from_dict(data["disk"]),
+            token=str(data["token"]),
+            cluster=str(data["cluster"]),
+            volume=data["volume"],
+            claim=data["claim"],
+            omitted=tuple(data["omitted"]),
+        )
+    except (zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UnreadableRecord("its record is damaged") from error
+
+
+def manifests(record: Record, disk: Disk | None = None) -> tuple[Manifest, Manifest | None]:
+    """The volume, on `disk` if given and always on Retain, and its claim if it had one, reserved for each other."""
+    if not record.volume:
+        raise UnreadableRecord(f"Snapshot {record.name!r} was taken of a named disk, so it records no volume.")
+    volume = point_at({"apiVersion": "v1", "kind": "PersistentVolume", **record.volume}, disk or record.disk)
+    spec = volume["spec"]
+    spec["persistentVolumeReclaimPolicy"] = "Retain"
+    if not record.claim_name:
+        return volume, None
+    namespace, name = record.claim_name.split("/", 1)
+    spec["claimRef"] = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": name}
+    body = copy.deepcopy(record.claim) or {
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {
+            "accessModes": list(spec["accessModes"]),
+            "resources": {"requests": {"storage": spec["capacity"]["storage"]}},
+            "storageClassName": spec.get("storageClassName", ""),
+            "volumeMode": spec.get("volumeMode", "Filesystem"),
+        },
+    }
+    body["spec"]["volumeName"] = volume["metadata"]["name"]
+    return volume, {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **body}
