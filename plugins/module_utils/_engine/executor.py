@@ -1,0 +1,85 @@
+"""Carry out a plan. The only place that knows about check mode, concurrency and what counts as a change."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from .._errors import LifeboatError
+from .._kube.objects import Ref
+from .context import Context
+from .entry import Entry
+from .plan import Job, Outcome, Plan, Stage, Step
+from .report import Action, Status
+
+
+@dataclass
+class _JobResult:
+    status: Status
+    actions: list[Action] = field(default_factory=list)
+
+
+class Executor:
+    def __init__(self, context: Context, *, check_mode: bool, concurrency: int) -> None:
+        self._context = context
+        self._check_mode = check_mode
+        self._concurrency = concurrency
+        # Subjects whose job failed or was refused. No later job of this run touches them.
+        self.blocked: set[Ref] = set()
+
+    def execute(self, plan: Plan) -> None:
+        entries = list(dict.fromkeys(entry for job in plan.jobs() for entry in job.entries))
+        fresh = {entry for entry in entries if not entry.record}
+        if not self._check_mode:
+            self._context.journal.save(entries)
+        statuses: dict[Entry, set[Status]] = defaultdict(set)
+        for stage in plan.stages:
+            for job, result in zip(stage.jobs, self._run_stage(stage), strict=True):
+                self._context.report.actions += result.actions
+                if result.status in ("failed", "skipped"):
+                    self.blocked.update(job.subjects)
+                for entry in job.entries:
+                    statuses[entry].add(result.status)
+        if not self._check_mode:
+            still_open = [entry for entry in entries if entry.state == "open"]
+            self._context.journal.close(entry for entry in still_open if statuses[entry] == {"done"})
+            never_begun = (entry for entry in still_open if entry in fresh and statuses[entry] == {"skipped"})
+            self._context.journal.close(never_begun, "cancelled")
+
+    def _run_stage(self, stage: Stage) -> list[_JobResult]:
+        if self._check_mode or len(stage.jobs) < 2:
+            return [self._run_job(stage, job) for job in stage.jobs]
+        with ThreadPoolExecutor(stage.width or self._concurrency) as pool:
+            return list(pool.map(lambda job: self._run_job(stage, job), stage.jobs))
+
+    def _run_job(self, stage: Stage, job: Job) -> _JobResult:
+        if self.blocked.intersection(job.subjects):
+            return _JobResult("skipped", _unrun(stage, job.steps, "skipped"))
+        if self._check_mode:
+            return _JobResult("planned", _unrun(stage, job.steps, "planned"))
+        result = _JobResult("done")
+        for position, step in enumerate(job.steps):
+            if not self._run_step(stage, step, result):
+                result.actions += _unrun(stage, job.steps[position + 1 :], "skipped")
+                for cleanup in job.on_failure:
+                    self._run_step(stage, cleanup, result)
+                break
+        return result
+
+    def _run_step(self, stage: Stage, step: Step, result: _JobResult) -> bool:
+        try:
+            outcome = step.apply(self._context) or Outcome()
+        except LifeboatError as error:
+            result.status = "failed"
+            result.actions.append(Action(stage.title, step.action, step.target, str(error), "failed"))
+            return False
+        if step.writes or outcome.detail:
+            status: Status = "done" if step.writes and outcome.changed else "unchanged"
+            detail = outcome.detail or step.detail
+            result.actions.append(Action(stage.title, step.action, step.target, detail, status, outcome.data))
+        return True
+
+
+def _unrun(stage: Stage, steps: list[Step], status: Status) -> list[Action]:
+    return [Action(stage.title, step.action, step.target, step.detail, status) for step in steps if step.writes]

@@ -1,0 +1,81 @@
+"""What planners return: steps, grouped in jobs, grouped in stages. Nothing here touches the cluster."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from .._kube.access import Permission
+from .._kube.objects import Obj, Ref
+from .context import Context
+from .entry import Entry
+from .report import Finding, Refusal
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a step has to add to its planned description."""
+
+    detail: str = ""
+    changed: bool = True
+    data: Obj = field(default_factory=dict)
+
+
+Apply: TypeAlias = Callable[[Context], Outcome | None]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing to do. `apply` raises a LifeboatError to fail, and must be safe to repeat after a kill."""
+
+    action: str
+    target: Ref
+    detail: str
+    apply: Apply
+    needs: tuple[Permission, ...] = ()
+    # False for waits and checks: they change nothing, and are reported only if they fail.
+    writes: bool = True
+    # False for steps that only add safety, which an approved plan need not foresee.
+    needs_approval: bool = True
+
+
+@dataclass
+class Job:
+    """Steps that run in order. If one fails, `on_failure` runs, and later jobs that share a subject are skipped.
+
+    `entries` are in the journal before the plan's first step, and are closed when all their jobs have succeeded.
+    """
+
+    subjects: tuple[Ref, ...]
+    steps: list[Step]
+    entries: list[Entry] = field(default_factory=list)
+    on_failure: list[Step] = field(default_factory=list)
+
+
+@dataclass
+class Stage:
+    """Jobs that run side by side. The next stage starts when all have ended."""
+
+    title: str
+    jobs: list[Job] = field(default_factory=list)
+    # Overrides the run's concurrency, for jobs that mostly wait.
+    width: int | None = None
+
+
+@dataclass
+class Plan:
+    stages: list[Stage] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def jobs(self) -> Iterator[Job]:
+        return (job for stage in self.stages for job in stage.jobs)
+
+    def digest(self, seed: str) -> str:
+        """Names what would be done to which objects, so that an approval can be tied to it."""
+        steps = (step for job in self.jobs() for step in job.steps if step.writes and step.needs_approval)
+        lines = sorted(f"{step.action} {step.target} {step.target.uid}" for step in steps)
+        return hashlib.sha256("\n".join([seed, *lines]).encode()).hexdigest()[:16]

@@ -1,0 +1,152 @@
+"""One run of one module against one cluster: observe, plan, take the lease, check permissions, execute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+from .._errors import BadInput, LifeboatError
+from .._kube.access import Access, Permission
+from .._kube.client import Client
+from .._kube.objects import Obj
+from .._kube.view import View
+from .context import Context
+from .executor import Executor
+from .journal import ENTRY_BYTES, Contents, Journal
+from .lease import Lease, scopes_of
+from .plan import Job, Plan
+from .report import Refusal, Report
+
+
+@dataclass(frozen=True)
+class Settings:
+    check_mode: bool = False
+    timeout: int = 300
+    concurrency: int = 16
+    journal_namespace: str = "lifeboat-system"
+    expect_plan: str | None = None
+
+
+class Observation(View):
+    """The cluster and its journal, as a planner sees them."""
+
+    def __init__(self, client: Client, journal: Journal) -> None:
+        super().__init__(client)
+        self._journal = journal
+
+    @cached_property
+    def unfinished(self) -> Contents:
+        return self._journal.read(only_open=True)
+
+    @cached_property
+    def history(self) -> Contents:
+        return self._journal.read()
+
+
+class Run:
+    def __init__(
+        self,
+        client: Client,
+        settings: Settings,
+        report: Report,
+        *,
+        module: str,
+        arguments: Obj,
+        progress: Callable[[str], None],
+    ) -> None:
+        self.client, self.settings, self.report, self.progress = client, settings, report, progress
+        self.journal = Journal(client, settings.journal_namespace, module, arguments)
+        self.context = Context(client, self.journal, report, settings.timeout, progress)
+        self._executor = Executor(self.context, check_mode=settings.check_mode, concurrency=settings.concurrency)
+        self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id)
+        self._access = Access(client)
+        client.transport.before_write = self._lease.check
+
+    def observe(self) -> Observation:
+        return Observation(self.client, self.journal)
+
+    def apply_at_once(self, plan: Plan) -> None:
+        """For steps that only make things safer, such as Retain: no lease, no approval, no permission check."""
+        self._record(plan)
+        self._executor.execute(plan)
+
+    def carry_out(self, planner: Callable[[Observation], Plan], seen: Observation | None = None) -> Plan:
+        """Plan and execute, and return the plan. May be called again, for work that comes in rounds.
+
+        A plan with work in it is made afresh once the lease is held, since another run may have just finished.
+        """
+        plan = planner(seen or self.observe())
+        while not self.settings.check_mode and not self._lease.covers(scopes := _scopes(plan)):
+            self._require(self._lease.needs + self.journal.needs)
+            self.journal.ensure_namespace()
+            self._lease.acquire(scopes, self.settings.timeout, self.progress)
+            plan = planner(self.observe())
+        self._record(plan)
+        self._hold_to_approval(plan)
+        self._refuse_impossible(plan)
+        self._executor.execute(plan)
+        return plan
+
+    def finish(self) -> None:
+        if self.journal.operation.records:
+            self.report.operation = self.journal.operation.id
+        self._lease.release()
+
+    def _record(self, plan: Plan) -> None:
+        self.report.findings += plan.findings
+        self.report.refusals += plan.refusals
+        self.report.notes += plan.notes
+
+    def _hold_to_approval(self, plan: Plan) -> None:
+        if self.report.plan_id:
+            return  # Later rounds follow from the first.
+        self.report.plan_id = plan.digest(self.report.cluster.get("uid", ""))
+        expected = self.settings.expect_plan
+        if expected and expected != self.report.plan_id and any(job.steps for job in plan.jobs()):
+            raise BadInput(
+                f"The targets have changed since plan {expected} was approved: the plan is now {self.report.plan_id}. "
+                "Nothing was repaired. Review it with --check, and approve that one (lifeboat_expect_plan)."
+            )
+
+    def _require(self, permissions: tuple[Permission, ...]) -> None:
+        if missing := self._missing(set(permissions)):
+            raise LifeboatError(_lacks(missing))
+
+    def _missing(self, permissions: set[Permission]) -> set[Permission]:
+        with ThreadPoolExecutor(self.settings.concurrency) as pool:
+            verdicts = zip(permissions, pool.map(self._access.allows, permissions), strict=True)
+            return {permission for permission, allowed in verdicts if not allowed}
+
+    def _refuse_impossible(self, plan: Plan) -> None:
+        """Before the first step, so that no job stops halfway for a cause that could be known."""
+        missing = self._missing({permission for job in plan.jobs() for permission in _needs(job)})
+        for job in plan.jobs():
+            cause = _lacks(lacking) if (lacking := missing & _needs(job)) else _oversize(job)
+            if cause:
+                self.report.refusals.append(Refusal(job.subjects[0], cause))
+                self._executor.blocked.update(job.subjects)
+                job.entries = [entry for entry in job.entries if len(entry.encode()) <= ENTRY_BYTES]
+
+
+def _scopes(plan: Plan) -> set[str]:
+    return scopes_of(subject for job in plan.jobs() for subject in job.subjects)
+
+
+def _needs(job: Job) -> set[Permission]:
+    return {permission for step in job.steps + job.on_failure for permission in step.needs}
+
+
+def _lacks(permissions: set[Permission]) -> str:
+    return (
+        f"Permission is missing to: {', '.join(sorted(map(str, permissions)))}. "
+        "Grant it (the collection's rbac/ folder has the roles) and run again."
+    )
+
+
+def _oversize(job: Job) -> str:
+    size = max((len(entry.encode()) for entry in job.entries), default=0)
+    if size <= ENTRY_BYTES:
+        return ""
+    return f"Its journal entry would take {size} bytes, and the limit is {ENTRY_BYTES}. Remove its largest annotations."

@@ -1,0 +1,157 @@
+"""Reads and guarded writes of Kubernetes objects."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .errors import Conflict, Expired, KubeError, NotFound, Replaced
+from .kinds import Kind
+from .objects import Obj, Ref, dig, merge_patch, name_of, namespace_of, uid_of
+from .transport import Transport
+
+FIELD_MANAGER = "lifeboat"
+PAGE_SIZE = 500
+_CONFLICT_TRIES = 20
+_LIST_TRIES = 3
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+
+
+class Client:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+
+    def now(self) -> float:
+        return self.transport.now()
+
+    def get(self, ref: Ref) -> Obj | None:
+        """The object of that name, or None when the server says that there is none."""
+        try:
+            return self.transport.request("GET", ref.kind.path(ref.namespace, ref.name))
+        except NotFound:
+            return None
+
+    def get_same(self, ref: Ref) -> Obj | None:
+        """Like get, but another object that took the name counts as absent."""
+        obj = self.get(ref)
+        return obj if uid_of(obj) == ref.uid else None
+
+    def list(
+        self,
+        kind: Kind,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        keep: Callable[[Obj], Obj | None] = lambda obj: obj,
+        retry: bool = True,
+    ) -> builtins.list[Obj]:
+        """Every object, read in pages, without managedFields. `keep` may shrink or drop each one to save memory."""
+        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        query = {name: value for name, value in query.items() if value}
+        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        found: builtins.list[Obj] = []
+        restarts = 0
+        while True:
+            try:
+                page = self.transport.request("GET", kind.path(namespace), query=query, headers=headers, retry=retry)
+            except Expired:
+                restarts += 1
+                if restarts == _LIST_TRIES:
+                    raise
+                found.clear()
+                query.pop("continue", None)
+                continue
+            if "items" not in page:
+                raise KubeError(f"The list of {kind.resource} came back without its items.")
+            for item in page["items"] or []:
+                item["metadata"].pop("managedFields", None)
+                kept = keep({**item, "apiVersion": kind.api_version, "kind": kind.name})
+                if kept is not None:
+                    found.append(kept)
+            query["continue"] = dig(page, "metadata", "continue")
+            if not query["continue"]:
+                return found
+
+    def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False) -> Obj:
+        """After a dropped reply, AlreadyExists may mean our own object: callers read it and compare."""
+        return self._write("POST", kind.path(namespace_of(manifest)), manifest, dry_run)
+
+    def apply(self, kind: Kind, manifest: Obj, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Obj:
+        """Server-side apply, taking over conflicting fields."""
+        path = kind.path(namespace_of(manifest), name_of(manifest))
+        return self._write("PATCH", path, manifest, dry_run, "apply-patch+yaml", fieldManager=manager, force="true")
+
+    def replace(self, kind: Kind, obj: Obj, subresource: str = "") -> Obj:
+        return self._write("PUT", kind.path(namespace_of(obj), name_of(obj), subresource), obj, False)
+
+    def edit(self, kind: Kind, obj: Obj, change: Callable[[Obj], object], *, dry_run: bool = False) -> Obj:
+        """Patch what `change` does to a copy of the object, and return the result.
+
+        On a conflict the object is read again and `change` runs again, so it is also the place to check that the
+        write is still right. Nothing is sent when it changes nothing. Raises NotFound if the object is gone.
+        """
+
+        def write(current: Obj) -> Obj:
+            wanted = copy.deepcopy(current)
+            change(wanted)
+            patch = merge_patch(current, wanted)
+            if not patch:
+                return current
+            patch["metadata"] = {**patch.get("metadata", {}), **_preconditions(current)}
+            path = kind.path(namespace_of(current), name_of(current))
+            return self._write("PATCH", path, patch, dry_run, "merge-patch+json")
+
+        return self._despite_conflicts(kind, obj, write)
+
+    def delete(
+        self,
+        kind: Kind,
+        obj: Obj,
+        *,
+        check: Callable[[Obj], object] = lambda obj: None,
+        propagation: str = "Background",
+        dry_run: bool = False,
+    ) -> None:
+        """Delete this very object, unless `check` raises on its current state. One that is gone is no error."""
+
+        def write(current: Obj) -> Obj:
+            check(current)
+            options: Obj = {"preconditions": _preconditions(current), "propagationPolicy": propagation}
+            if dry_run:
+                options["dryRun"] = ["All"]
+            path = kind.path(namespace_of(current), name_of(current))
+            return self.transport.request("DELETE", path, options, query={"dryRun": "All"} if dry_run else None)
+
+        try:
+            self._despite_conflicts(kind, obj, write)
+        except NotFound:
+            return
+
+    def _despite_conflicts(self, kind: Kind, obj: Obj, write: Callable[[Obj], Obj]) -> Obj:
+        ref = Ref.of(kind, obj)
+        for attempt in range(_CONFLICT_TRIES):
+            try:
+                return write(obj)
+            except Conflict:
+                time.sleep(random.uniform(0, 0.02 * attempt))
+            current = self.get(ref)
+            if current is None:
+                raise NotFound(f"{ref} is gone.", 404)
+            if uid_of(current) != ref.uid:
+                raise Replaced(f"{ref} was replaced by another object of that name.", 404)
+            obj = current
+        raise Conflict(f"{ref} keeps being changed by something else. Run the same command again.", 409)
+
+    def _write(self, method: str, path: str, body: Obj, dry_run: bool, media: str = "json", **query: str) -> Obj:
+        query = {"fieldManager": FIELD_MANAGER, **query, **({"dryRun": "All"} if dry_run else {})}
+        return self.transport.request(method, path, body, query=query, headers={"Content-Type": f"application/{media}"})
+
+
+def _preconditions(obj: Obj) -> dict[str, Any]:
+    return {"uid": uid_of(obj), "resourceVersion": obj["metadata"]["resourceVersion"]}

@@ -1,0 +1,155 @@
+"""Work out where the API server is and how to log in, from options, kubeconfig files or the pod's own account."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from logging.handlers import BufferingHandler
+from typing import Any
+
+from .._errors import BadInput, MissingLibrary
+from .errors import Unauthorized
+from .kubeconfig import Context, find_context
+from .objects import Obj
+
+KUBERNETES_REQUIREMENT = "kubernetes>=33.1,!=36.0.0,!=36.0.1,!=36.0.2,<38"
+_SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    authorization: str | None
+    ca_file: str | None
+    cert_file: str | None
+    key_file: str | None
+    expires: float | None
+
+
+class Connection:
+    """One cluster's address and credentials. Options have the names and meanings of kubernetes.core."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        try:
+            from kubernetes.config import ConfigException, kube_config
+        except ImportError as error:
+            raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster") from error
+        self._loader_class, self._config_error = kube_config.KubeConfigLoader, ConfigException
+        context = _base_context(options)
+        self.context = context.name
+        self._cluster = _with_cluster_options(context.cluster, options)
+        self._user = _with_user_options(context.user, options)
+        self.server: str = self._cluster["server"]
+        self.verify = not self._cluster.get("insecure-skip-tls-verify")
+        self.server_name: str | None = self._cluster.get("tls-server-name")
+        self.proxy: str | None = options.get("proxy") or self._cluster.get("proxy-url")
+        self.no_proxy: str | None = options.get("no_proxy")
+        self.proxy_headers: dict[str, str] = {k: v for k, v in (options.get("proxy_headers") or {}).items() if v}
+        self.impersonation = _impersonation(context.user, options)
+        self._lock = threading.Lock()
+        self._credentials = self._log_in()
+
+    def credentials(self, rejected: Credentials | None = None) -> Credentials:
+        """Current credentials; fetched again when they have expired or are the ones just rejected."""
+        with self._lock:
+            held = self._credentials
+            if held is rejected or (held.expires is not None and held.expires <= time.time()):
+                self._credentials = self._log_in()
+            return self._credentials
+
+    def _log_in(self) -> Credentials:
+        config = {
+            "current-context": "chosen",
+            "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+            "clusters": [{"name": "chosen", "cluster": self._cluster}],
+            "users": [{"name": "chosen", "user": self._user}],
+        }
+        # The loader only logs a failed exec plugin, and would go on as the anonymous user.
+        logged = BufferingHandler(capacity=100)
+        logging.getLogger().addHandler(logged)
+        try:
+            loader = self._loader_class(config)
+            loader.load_and_set(_Settings())
+        except (self._config_error, OSError, ValueError) as error:
+            raise BadInput(f"The credentials for {self.server} cannot be loaded: {error}") from error
+        finally:
+            logging.getLogger().removeHandler(logged)
+        token, ca_file, cert_file, key_file, expiry = (
+            getattr(loader, name, None) for name in ("token", "ssl_ca_cert", "cert_file", "key_file", "expiry")
+        )
+        if self._user.get("exec") and not (token or cert_file):
+            cause = "; ".join(record.getMessage() for record in logged.buffer)
+            raise Unauthorized(
+                f"The kubeconfig's login command {self._user['exec'].get('command')} gave no credentials: {cause}. "
+                "Check that it is installed and that you are logged in to the cloud."
+            )
+        return Credentials(token and token.strip(), ca_file, cert_file, key_file, expiry and expiry.timestamp())
+
+
+class _Settings:
+    """Stands in for the client's Configuration, which the loader fills and we do not use."""
+
+    def __init__(self) -> None:
+        self.api_key: dict[str, str] = {}
+
+
+def _base_context(options: Mapping[str, Any]) -> Context:
+    has_login = options.get("api_key") or options.get("username") or options.get("client_cert")
+    if options.get("host") and has_login and not (options.get("kubeconfig") or options.get("context")):
+        return Context("", {}, {})
+    context = find_context(options.get("kubeconfig"), options.get("context"))
+    if context and options.get("host") and not _same_server(options["host"], context.cluster["server"]):
+        return Context("", context.cluster, context.user)  # The context's name would now describe another cluster.
+    if context:
+        return context
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if host and port and not options.get("host"):
+        server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        cluster = {"server": server, "certificate-authority": f"{_SERVICE_ACCOUNT}/ca.crt"}
+        return Context("in-cluster", cluster, {"tokenFile": f"{_SERVICE_ACCOUNT}/token"})
+    if options.get("host"):
+        return Context("", {}, {})
+    raise BadInput(
+        "No cluster to connect to: there is no kubeconfig. Set KUBECONFIG or lifeboat_kubeconfig, "
+        "or K8S_AUTH_HOST and K8S_AUTH_API_KEY (in AWX, attach a Kubernetes credential)."
+    )
+
+
+def _url(host: str) -> str:
+    host = host.strip().rstrip("/")
+    return host if "://" in host else f"https://{host}"
+
+
+def _same_server(one: str, other: str) -> bool:
+    return _url(one) == _url(other)
+
+
+def _with_cluster_options(cluster: Obj, options: Mapping[str, Any]) -> Obj:
+    cluster = {**cluster, "server": _url(options.get("host") or cluster["server"])}
+    if options.get("ca_cert"):
+        cluster.pop("certificate-authority-data", None)
+        cluster["certificate-authority"] = options["ca_cert"]
+    if options.get("validate_certs") is not None:
+        cluster["insecure-skip-tls-verify"] = not options["validate_certs"]
+    return cluster
+
+
+def _with_user_options(user: Obj, options: Mapping[str, Any]) -> Obj:
+    names = {
+        "api_key": "token",
+        "username": "username",
+        "password": "password",
+        "client_cert": "client-certificate",
+        "client_key": "client-key",
+    }
+    given = {key: options[option].strip() for option, key in names.items() if options.get(option)}
+    return given or user
+
+
+def _impersonation(user: Obj, options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    name = options.get("impersonate_user") or user.get("as")
+    groups = options.get("impersonate_groups") or user.get("as-groups") or []
+    return [*([("Impersonate-User", name)] if name else []), *(("Impersonate-Group", group) for group in groups)]

@@ -1,0 +1,71 @@
+"""What a planner may know of the cluster: each thing is read once, and nothing can be written."""
+
+from __future__ import annotations
+
+import builtins
+
+from .client import Client
+from .errors import NotFound
+from .kinds import Kind
+from .objects import Obj, Ref, name_of, namespace_of
+
+# Past this many namespaces, one list of the whole cluster is cheaper than a list for each.
+_NAMESPACED_LISTS = 5
+
+
+class View:
+    """The objects that it returns are shared: copy one before changing it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._lists: dict[Kind, dict[str, builtins.list[Obj]]] = {}
+        self._by_namespace: dict[Kind, dict[str, builtins.list[Obj]]] = {}
+        self._indexes: dict[tuple[Kind, str], dict[tuple[str, str], Obj]] = {}
+        self._objects: dict[Ref, Obj | None] = {}
+        self._served: dict[str, builtins.list[Obj]] = {}
+
+    def now(self) -> float:
+        return self._client.now()
+
+    def list(self, kind: Kind, namespace: str = "") -> builtins.list[Obj]:
+        lists = self._lists.setdefault(kind, {})
+        if namespace in lists:
+            return lists[namespace]
+        if namespace and ("" in lists or len(lists) >= _NAMESPACED_LISTS):
+            return self._grouped(kind).get(namespace, [])
+        lists[namespace] = self._client.list(kind, namespace)
+        return lists[namespace]
+
+    def find(self, ref: Ref) -> Obj | None:
+        """One object, out of the list of its kind and namespace. For many look-ups."""
+        key = (ref.kind, ref.namespace)
+        if key not in self._indexes:
+            self._indexes[key] = {(namespace_of(obj), name_of(obj)): obj for obj in self.list(*key)}
+        return self._indexes[key].get((ref.namespace, ref.name))
+
+    def get(self, ref: Ref) -> Obj | None:
+        """One object, by a request of its own, with its managedFields."""
+        if ref not in self._objects:
+            self._objects[ref] = self._client.get(ref)
+        return self._objects[ref]
+
+    def kind(self, api_version: str, name: str) -> Kind | None:
+        """The resource type of that name, or None if the server does not serve it."""
+        if api_version not in self._served:
+            path = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+            try:
+                self._served[api_version] = self._client.transport.request("GET", path)["resources"]
+            except NotFound:
+                self._served[api_version] = []
+        for resource in self._served[api_version]:
+            if resource["kind"] == name and "/" not in resource["name"]:
+                return Kind(api_version, name, resource["name"], resource["namespaced"])
+        return None
+
+    def _grouped(self, kind: Kind) -> dict[str, builtins.list[Obj]]:
+        if kind not in self._by_namespace:
+            grouped: dict[str, builtins.list[Obj]] = {}
+            for obj in self.list(kind):
+                grouped.setdefault(namespace_of(obj), []).append(obj)
+            self._by_namespace[kind] = grouped
+        return self._by_namespace[kind]

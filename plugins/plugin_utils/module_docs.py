@@ -1,0 +1,28 @@
+"""Read a module's documented options without importing it, which would compile all of module_utils."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_PLUGINS = Path(__file__).parent.parent
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def documented_options(module: str) -> dict[str, dict[str, Any]]:
+    documentation = _yaml_constant(_PLUGINS / "modules" / f"{module}.py", "DOCUMENTATION")
+    options: dict[str, dict[str, Any]] = {}
+    for fragment in documentation.get("extends_documentation_fragment", []):
+        file, _, part = fragment.removeprefix("lifeboat.k8s.").partition(".")
+        options |= _yaml_constant(_PLUGINS / "doc_fragments" / f"{file}.py", part.upper() or "DOCUMENTATION")["options"]
+    return options | (documentation.get("options") or {})
+
+
+def _yaml_constant(path: Path, name: str) -> Any:
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == name:
+            return yaml.load(ast.literal_eval(node.value), Loader=_Loader)
+    raise LookupError(f"{path} has no {name}")
