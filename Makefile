@@ -6,7 +6,7 @@ LAB := PYTHONPATH=tests:collections $(BIN)/python -m lab
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup lint test demo lab-up lab-down lab-stage
+.PHONY: specs setup lint test demo lab-up lab-down lab-stage
 
 setup: $(READY)
 
@@ -37,3 +37,6 @@ lab-down: $(READY)
 
 lab-stage: $(READY)
 	$(LAB) stage $(INCIDENT)
+
+specs: $(READY)
+	PYTHONPATH=collections $(BIN)/python tools/role_specs.py

@@ -27,7 +27,11 @@ class Context:
     progress: Callable[[str], None]
 
     def wait(
-        self, what: str | Callable[[], str], probe: Callable[[], T | None], timeout: float | None = None, pace: float = 1
+        self,
+        what: str | Callable[[], str],
+        probe: Callable[[], T | None],
+        timeout: float | None = None,
+        pace: float = 1,
     ) -> T:
         """Call `probe` until it returns something true, at most `pace` seconds apart, and show progress.
 

@@ -19,8 +19,8 @@ def identify(client: Client, expected: str | None) -> dict[str, str]:
     address = connection.server.partition("://")[2]
     if expected and expected.strip().rstrip("/") not in {connection.context, connection.server, address, uid} - {""}:
         raise BadInput(
-            f"Wrong cluster: lifeboat_expect_cluster is {expected}, but this is context {connection.context or '(none)'}"
-            f" at {connection.server}, kube-system uid {uid or '(not readable)'}. Nothing was changed."
+            f"Wrong cluster: lifeboat_expect_cluster is {expected}, but this is {connection.server} (context "
+            f"{connection.context or 'none'}, kube-system uid {uid or 'not readable'}). Nothing was changed."
         )
     name = connection.context or address
     return {"name": name, "context": connection.context, "server": connection.server, "uid": uid, "version": version}
