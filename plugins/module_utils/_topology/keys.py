@@ -1,0 +1,108 @@
+"""The label keys that place a volume, and where a volume mentions them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+HOSTNAME = "kubernetes.io/hostname"
+
+# Exactly the renames that an API server may accept on an existing volume.
+STABLE_KEY = {
+    BETA_ZONE: ZONE,
+    BETA_REGION: REGION,
+    "beta.kubernetes.io/arch": "kubernetes.io/arch",
+    "beta.kubernetes.io/os": "kubernetes.io/os",
+    "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
+}
+
+# On a volume, these labels bind the scheduler just as an affinity does.
+PLACING_LABELS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
+ZONE_SEPARATOR = "__"
+
+DRIVER_ZONE_KEY = {
+    "ebs.csi.aws.com": "topology.ebs.csi.aws.com/zone",
+    "ebs.csi.eks.amazonaws.com": "topology.ebs.csi.eks.amazonaws.com/zone",
+    "pd.csi.storage.gke.io": "topology.gke.io/zone",
+    "disk.csi.azure.com": "topology.disk.csi.azure.com/zone",
+    "cinder.csi.openstack.org": "topology.cinder.csi.openstack.org/zone",
+}
+ZONE_KEYS = (ZONE, BETA_ZONE, *DRIVER_ZONE_KEY.values())
+REGION_KEYS = (REGION, BETA_REGION)
+
+
+@dataclass(frozen=True)
+class InTreePlugin:
+    """A volume plugin that was built into Kubernetes, and the CSI driver that replaces it."""
+
+    source: str
+    name: str
+    driver: str
+    scheduled_by_driver_key: bool = False
+
+
+IN_TREE_PLUGINS = (
+    InTreePlugin("awsElasticBlockStore", "kubernetes.io/aws-ebs", "ebs.csi.aws.com", scheduled_by_driver_key=True),
+    InTreePlugin("gcePersistentDisk", "kubernetes.io/gce-pd", "pd.csi.storage.gke.io", scheduled_by_driver_key=True),
+    InTreePlugin("cinder", "kubernetes.io/cinder", "cinder.csi.openstack.org", scheduled_by_driver_key=True),
+    InTreePlugin("azureDisk", "kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    InTreePlugin("azureFile", "kubernetes.io/azure-file", "file.csi.azure.com"),
+    InTreePlugin("vsphereVolume", "kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"),
+    InTreePlugin("portworxVolume", "kubernetes.io/portworx-volume", "pxd.portworx.com"),
+)
+
+
+def in_tree_plugin(pv: Json) -> InTreePlugin | None:
+    return next((plugin for plugin in IN_TREE_PLUGINS if plugin.source in pv["spec"]), None)
+
+
+def in_tree_driver(pv: Json) -> str | None:
+    """The CSI driver that replaces this volume's in-tree plugin, if it uses one."""
+    plugin = in_tree_plugin(pv)
+    return plugin.driver if plugin else None
+
+
+def driver_of(pv: Json) -> str | None:
+    """The CSI driver that serves the volume, directly or through migration."""
+    return pv["spec"].get("csi", {}).get("driver") or in_tree_driver(pv)
+
+
+def labels_of(obj: Json) -> dict[str, str]:
+    return obj["metadata"].get("labels") or {}
+
+
+def placing_labels(pv: Json) -> dict[str, str]:
+    labels = labels_of(pv)
+    return {key: labels[key] for key in PLACING_LABELS if key in labels}
+
+
+def terms_of(pv: Json) -> list[Json] | None:
+    """The affinity's alternatives. None allows every node, whereas an empty list allows none."""
+    required = (pv["spec"].get("nodeAffinity") or {}).get("required")
+    return None if required is None else required.get("nodeSelectorTerms") or []
+
+
+def expressions_in(terms: list[Json] | None) -> Iterator[Json]:
+    for term in terms or ():
+        yield from term.get("matchExpressions") or ()
+
+
+def keys_used(pv: Json) -> set[str]:
+    return {expression["key"] for expression in expressions_in(terms_of(pv))} | set(placing_labels(pv))
+
+
+def deprecated_keys(pv: Json) -> list[str]:
+    """The beta keys that the volume depends on, in its affinity or its labels."""
+    return sorted(keys_used(pv) & STABLE_KEY.keys())
+
+
+def is_zone(value: str) -> bool:
+    """False for what Azure writes where there is no zone: nothing, or a fault domain's number."""
+    return bool(value) and not value.isdigit()
