@@ -121,7 +121,7 @@ def _unmet_requirement(pv: Json, nodes: Nodes) -> _Reason:
 
 def _as_nodes_name_it(requirement: Json, nodes: Nodes) -> Json:
     """A beta key that could be renamed is not the obstacle; its value may be."""
-    key = requirement["key"]
+    key: str = requirement["key"]
     stable = STABLE_KEY.get(key, key)
     return {**requirement, "key": stable} if nodes.with_key(stable) and not nodes.with_key(key) else requirement
 
