@@ -70,3 +70,5 @@ DOWNTIME: Spec = {
     "allow_downtime": {"type": "bool", "default": False},
     "allow_managed": {"type": "bool", "default": False},
 }
+
+RECLAIM_POLICY: Spec = {"reclaim_policy": {"type": "str", "choices": ["Retain", "original"], "default": "Retain"}}

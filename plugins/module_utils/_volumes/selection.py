@@ -1,0 +1,158 @@
+"""From the selection options to the volumes and claims that they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._engine.run import Observation
+from .._errors import BadInput
+from .._kube.kinds import NAMESPACE, PV, PVC
+from .._kube.objects import Obj, Ref, labels_of, name_of
+from .._kube.selectors import Selector
+from .._text import did_you_mean, split_list
+from .._workloads.templates import WORKLOAD_KINDS, claims_among, kind_called
+from .copies import copies_in
+from .pairs import Pair, pair_up
+
+MOST_NAMES = 10_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    namespaces: frozenset[str] = frozenset()
+    claims: frozenset[Ref] = frozenset()
+    volumes: frozenset[Ref] = frozenset()
+    workloads: frozenset[Ref] = frozenset()
+    selector: Selector | None = None
+    everything: bool = False
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any], *, required: bool = True) -> Selection:
+        """Without `required`, no selection means everything."""
+        names = {key: split_list(options.get(key)) for key in ("namespaces", "claims", "volumes", "workloads")}
+        if (count := sum(map(len, names.values()))) > MOST_NAMES:
+            raise BadInput(f"The selection has {count} names; the limit is {MOST_NAMES}. Use namespaces or a selector.")
+        selector = Selector.parse(options.get("selector") or "")
+        if required and not (any(names.values()) or selector.requirements or options.get("all")):
+            raise BadInput(
+                "Nothing is selected. Set lifeboat_namespaces, lifeboat_claims, lifeboat_volumes, lifeboat_workloads "
+                "or lifeboat_selector, or lifeboat_all=true for the whole cluster."
+            )
+        return cls(
+            frozenset(names["namespaces"]),
+            frozenset(parse_claim(text, "lifeboat_claims") for text in names["claims"]),
+            frozenset(_parse_volume(text) for text in names["volumes"]),
+            frozenset(_parse_workload(text) for text in names["workloads"]),
+            selector if selector.requirements else None,
+            bool(options.get("all")) or not any(names.values()),
+        )
+
+
+@dataclass(frozen=True)
+class Selected:
+    """A selection, resolved against the cluster."""
+
+    selection: Selection
+    # Claims that the user named, directly or through a workload.
+    named_claims: frozenset[Ref]
+    pairs: list[Pair]
+    # Every pair of the cluster, selected or not.
+    all_pairs: list[Pair]
+
+    def names(self, *refs: Ref | None) -> bool:
+        """Whether the user asked for one of these by name, rather than with a namespace or a label."""
+        return any(ref in self.named_claims or ref in self.selection.volumes for ref in refs)
+
+    def includes(self, refs: Iterable[Ref], objects: Iterable[Obj | None]) -> bool:
+        refs, selection = tuple(refs), self.selection
+        chosen = selection.everything or self.names(*refs) or any(r.namespace in selection.namespaces for r in refs)
+        selector = selection.selector
+        return chosen and (selector is None or any(obj and selector.matches(labels_of(obj)) for obj in objects))
+
+
+def select(seen: Observation, selection: Selection, *, may_be_gone: bool = False) -> Selected:
+    """Raises BadInput for a name that is neither in the cluster nor in the journal.
+
+    A named claim or volume that is only in the journal gives a pair without objects. With `may_be_gone`, so does a
+    claim that is nowhere.
+    """
+    everything = pair_up(seen.list(PV), seen.list(PVC))
+    known = {ref for pair in everything for ref in pair.subjects}
+    claims = selection.claims | _claims_of_workloads(seen, selection.workloads, known)
+    selected = Selected(selection, claims, [], everything)
+    selected.pairs.extend(pair for pair in everything if selected.includes(pair.subjects, (pair.volume, pair.claim)))
+    if missing := (selection.claims | selection.volumes) - known:
+        selected.pairs.extend(_from_journal(seen, missing, known, may_be_gone))
+    for namespace in sorted(selection.namespaces - {ref.namespace for ref in known}):
+        _require_namespace(seen, namespace, may_be_gone)
+    return selected
+
+
+def require_some(selected: Selected) -> None:
+    """Success with nothing selected would read as "all is well"."""
+    whole_cluster = selected.selection.everything and selected.selection.selector is None
+    if not selected.pairs and not whole_cluster:
+        raise BadInput("The selection matches no claim and no volume. `kubectl get pvc,pv -A` lists what there is.")
+
+
+def parse_claim(text: str, variable: str) -> Ref:
+    parts = [part.strip() for part in text.split("/")]
+    if len(parts) != 2 or not all(parts):
+        raise BadInput(f"{variable} has {text!r}. Write a claim as namespace/name.")
+    return Ref(PVC, parts[0], parts[1])
+
+
+def _parse_volume(text: str) -> Ref:
+    # As `kubectl get pv -o name` prints it.
+    return Ref(PV, "", text.removeprefix("persistentvolume/").removeprefix("pv/"))
+
+
+def _parse_workload(text: str) -> Ref:
+    parts = [part.strip() for part in text.split("/")]
+    kind = kind_called(parts[1]) if len(parts) == 3 and all(parts) else None
+    if kind is None:
+        kinds = ", ".join(kind.name for kind in WORKLOAD_KINDS)
+        raise BadInput(f"lifeboat_workloads has {text!r}. Write namespace/kind/name, where kind is one of {kinds}.")
+    return Ref(kind, parts[0], parts[2])
+
+
+def _claims_of_workloads(seen: Observation, workloads: frozenset[Ref], known: set[Ref]) -> frozenset[Ref]:
+    claims: set[Ref] = set()
+    for ref in sorted(workloads, key=str):
+        workload = seen.find(ref)
+        if workload is None:
+            # A bare pod is absent while a repair has it stopped.
+            stopped = [e for op in seen.unfinished.operations for e in op.entries if e.subjects[0] == ref]
+            if not stopped:
+                near = did_you_mean(ref.name, map(name_of, seen.list(ref.kind, ref.namespace)))
+                raise BadInput(f"There is no {ref}.{near}")
+            claims.update(subject for entry in stopped for subject in entry.subjects if subject.kind == PVC)
+            continue
+        names = {claim.name for claim in known if claim.namespace == ref.namespace}
+        claims.update(Ref(PVC, ref.namespace, name) for name in claims_among(names, ref.kind, workload))
+    return frozenset(claims)
+
+
+def _from_journal(seen: Observation, missing: frozenset[Ref], known: set[Ref], may_be_gone: bool) -> list[Pair]:
+    copies = copies_in(seen.history)
+    pairs = []
+    for ref in sorted(missing, key=str):
+        copy = next((copy for copy in copies if ref in (copy.volume_ref, copy.claim_ref)), None)
+        if copy:
+            pairs.append(Pair(copy.volume_ref, copy.claim_ref))
+        elif may_be_gone and ref.kind == PVC:
+            pairs.append(Pair(None, ref))
+        else:
+            near = did_you_mean(ref.full_name, (other.full_name for other in known if other.kind == ref.kind))
+            raise BadInput(f"There is no {ref}, in the cluster or in the journal.{near}")
+    return list({pair.subjects: pair for pair in pairs}.values())
+
+
+def _require_namespace(seen: Observation, namespace: str, may_be_gone: bool) -> None:
+    if may_be_gone or seen.get(Ref(NAMESPACE, "", namespace)):
+        return
+    if not any(copy.claim_ref and copy.claim_ref.namespace == namespace for copy in copies_in(seen.history)):
+        near = did_you_mean(namespace, map(name_of, seen.list(NAMESPACE)))
+        raise BadInput(f"There is no namespace {namespace}, in the cluster or in the journal.{near}")
