@@ -32,7 +32,7 @@ class Copy:
 def copies_in(journal: Contents) -> list[Copy]:
     """Newest first, each as its operation left it."""
     wanted = {*journal.entries(RETAIN), *journal.entries(REBIND)}
-    copies = []
+    copies: list[Copy] = []
     for operation in reversed(journal.operations):
         # Within one operation, Retain came before any rebind.
         entries = sorted(wanted.intersection(operation.entries), key=lambda entry: (entry.type == RETAIN, entry.id))
