@@ -31,7 +31,11 @@ class QuotaExceeded(CloudError):
 
 
 class Transient(CloudError):
-    """Worth another try."""
+    """Worth another try, after at least `retry_after` seconds."""
+
+    def __init__(self, message: str, code: str = "", retry_after: float = 0) -> None:
+        super().__init__(message, code)
+        self.retry_after = retry_after
 
 
 class Throttled(Transient):

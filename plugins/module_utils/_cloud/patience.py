@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from .._errors import TimedOut
-from .errors import Throttled, Transient
+from .errors import NotFound, Throttled, Transient
 
 T = TypeVar("T")
 FIRST_PAUSE = 0.2
 LONGEST_PAUSE = 10.0
+LONGEST_RETRY_AFTER = 60.0
 # A throttle lifts by itself, whereas a dead endpoint should be reported soon.
 THROTTLED_TRIES, UNREACHABLE_TRIES = 9, 4
 
@@ -48,4 +49,12 @@ def retry(call: Callable[[], T]) -> T:
             tries += 1
             if tries >= (THROTTLED_TRIES if isinstance(error, Throttled) else UNREACHABLE_TRIES):
                 raise
-            time.sleep(min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (tries - 1)) * random.uniform(0.75, 1.25))
+            backoff = min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (tries - 1)) * random.uniform(0.75, 1.25)
+            time.sleep(max(backoff, min(error.retry_after, LONGEST_RETRY_AFTER)))
+
+
+def unless_gone(call: Callable[[], T]) -> T | None:
+    try:
+        return call()
+    except NotFound:
+        return None

@@ -20,7 +20,7 @@ _BINDING_ANNOTATIONS = (
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",
 )
-_ESSENTIAL = ("ebs.csi.aws.com/", "kubernetes.io", "eks:", "pv.kubernetes.io/", "volume.beta.kubernetes.io/")
+ESSENTIAL = ("ebs.csi.aws.com/", "kubernetes.io", "eks:", "pv.kubernetes.io/", "volume.beta.kubernetes.io/")
 
 
 class UnreadableRecord(CloudError):
@@ -79,7 +79,7 @@ def _optional(data: dict[str, Any]) -> list[tuple[str, dict[str, str], str]]:
             (1, f"{owner} label", meta.get("labels", {})),
         ]
     entries = [(rank, what, holder, key) for rank, what, holder in ranked for key in holder]
-    entries.sort(key=lambda e: (e[3].startswith(_ESSENTIAL), e[0], -len(e[3]) - len(e[2][e[3]])))
+    entries.sort(key=lambda e: (e[3].startswith(ESSENTIAL), e[0], -len(e[3]) - len(e[2][e[3]])))
     return [entry[1:] for entry in entries]
 
 

@@ -6,7 +6,7 @@ import base64
 import hashlib
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import count, takewhile
 
 from .._errors import BadInput
@@ -16,6 +16,7 @@ from .model import Record
 OURS = "lifeboat-format"
 KEY = "lifeboat-key"  # the same for every try at one snapshot or one restored disk
 MAX_NAME = 128
+MAX_TRIES = 20
 _PART = "lifeboat-record-{}"
 # AWS and Azure allow 50 tags of 256 characters. Ten stay free for the account's own tag policies.
 _PARTS, _PART_LENGTH = 36, 256
@@ -44,6 +45,18 @@ def resource_name(label: str, key: str) -> str:
     if not slug[:1].isalpha():
         slug = f"lifeboat-{slug}"
     return f"{slug[:42].rstrip('-')}-{key}"
+
+
+def disk_names(original: str, key: str) -> Iterator[str]:
+    """The names of successive tries at one restored disk. A failed disk keeps its name, since we delete none."""
+    stem = re.sub(r"-[0-9a-f]{20}$", "", original)
+    return (resource_name(stem, digest(key, attempt)) for attempt in range(MAX_TRIES))
+
+
+def carried(tags: Mapping[str, str], key: str, limit: int) -> dict[str, str]:
+    """A restored disk's tags: the original's and our key, within the cloud's limit, the drivers' own first."""
+    names = sorted((name for name in tags if name != KEY), key=lambda name: not name.startswith(records.ESSENTIAL))
+    return {**{name: tags[name] for name in names[: limit - 1]}, KEY: key}
 
 
 def spread(text: str, length: int) -> dict[str, str]:

@@ -1,0 +1,133 @@
+"""Azure managed disks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..._errors import BadInput
+from .. import choice, tags
+from ..errors import AccessDenied, AlreadyExists, CloudError, SnapshotFailed
+from ..model import Disk, DiskCheck, DiskRef, Record, Snapshot
+from ..patience import Deadline
+from ..provider import Provider
+from . import shapes
+from .api import Arm, Json
+
+
+class AzureProvider(Provider):
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._arm = Arm(options)
+        self._group: str = options.get("resource_group", "")
+
+    def resolve(self, ref: DiskRef) -> DiskRef:
+        subscription = ref.account or self._arm.options.get("subscription_id", "").lower()
+        if not subscription:
+            raise BadInput("The snapshot's subscription is not known. Set the azure option's subscription_id.")
+        return replace(ref, account=subscription)
+
+    def scope(self, ref: DiskRef) -> str:
+        return f"{ref.account}/{ref.group.lower()}"
+
+    def _get_disk(self, ref: DiskRef) -> Json | None:
+        return self._arm.get(ref.account, "disks", ref.group, ref.name)
+
+    def check(self, refs: Sequence[DiskRef]) -> list[DiskCheck]:
+        if len(refs) == 1:
+            return [_verdict(refs[0], self._get_disk(refs[0]))]
+        listed = {raw["name"].lower(): raw for raw in self._arm.list_all(refs[0].account, "disks", refs[0].group)}
+        return [self._judge(ref, listed.get(ref.name.lower())) for ref in refs]
+
+    def _judge(self, ref: DiskRef, raw: Json | None) -> DiskCheck:
+        try:
+            return _verdict(ref, raw or self._get_disk(ref))
+        except CloudError as error:
+            return DiskCheck(ref, "unknown", reason=str(error))
+
+    def _snapshots(self, near: DiskRef) -> list[Snapshot]:
+        try:
+            found = self._arm.list_all(near.account, "snapshots")
+        except AccessDenied:
+            # A role on a resource group does not reach the subscription's list.
+            groups = {group.lower() for group in (near.group, self._group) if group}
+            if not groups:
+                raise
+            found = [raw for group in groups for raw in self._arm.list_all(near.account, "snapshots", group)]
+        return [shapes.snapshot(raw) for raw in found]
+
+    def snapshots_of(self, refs: Sequence[DiskRef]) -> list[Snapshot]:
+        return self._snapshots(refs[0])
+
+    def own_snapshots(self, near: DiskRef) -> list[Snapshot]:
+        return [snapshot for snapshot in self._snapshots(near) if snapshot.ours]
+
+    def get_snapshot(self, snapshot_id: str, near: DiskRef) -> Snapshot | None:
+        if re.fullmatch(r"/subscriptions(/[^/]+){5}/snapshots/[^/]+", snapshot_id, re.IGNORECASE):
+            subscription, group, name = shapes.parts(snapshot_id)
+            raw = self._arm.get(subscription, "snapshots", group, name)
+            return shapes.snapshot(raw) if raw else None
+        named = [
+            snapshot for snapshot in self._snapshots(self.resolve(near)) if choice.is_called(snapshot, snapshot_id)
+        ]
+        if len(named) > 1:
+            raise BadInput(
+                f"Several snapshots are named {snapshot_id!r}. Give one ID: {', '.join(s.id for s in named[:5])}"
+            )
+        return named[0] if named else None
+
+    def create_snapshot(self, record: Record, key: str, deadline: Deadline) -> Snapshot:
+        ref, name = record.disk.ref, tags.resource_name(record.name, key)
+        group, what = self._group or ref.group, f"snapshot disk {ref}"
+        self._arm.put(ref.account, "snapshots", group, name, shapes.snapshot_body(record, key), what, deadline)
+        raw = self._arm.get(ref.account, "snapshots", group, name)
+        if raw is None:
+            raise SnapshotFailed(f"Cannot {what}: snapshot {name} vanished as it was made. Run again.")
+        snapshot = shapes.snapshot(raw)
+        if snapshot.source_uid not in ("", record.disk.uid):
+            raise CloudError(f"Snapshot {snapshot.id} is of another disk named {ref.name}: it was replaced. Run again.")
+        return snapshot
+
+    def delete_snapshot(self, snapshot: Snapshot, deadline: Deadline) -> bool:
+        subscription, group, name = shapes.parts(snapshot.id)
+        if self._arm.get(subscription, "snapshots", group, name) is None:
+            return False
+        self._arm.delete(subscription, "snapshots", group, name, f"delete snapshot {snapshot.id}", deadline)
+        return True
+
+    def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:
+        return shapes.target(snapshot, like, zone, group or self._group)
+
+    def _slot(self, target: Disk, key: str) -> tuple[DiskRef, Json | None]:
+        """The first name for this key that no failed disk holds, and the disk there."""
+        for name in tags.disk_names(target.ref.name, key):
+            ref = replace(target.ref, name=name)
+            raw = self._get_disk(ref)
+            if raw is None or shapes.state(raw) != "failed":
+                return ref, raw
+        raise CloudError(f"{tags.MAX_TRIES} restores of disk {target.ref} have failed. Delete the failed disks.")
+
+    def find_restored(self, target: Disk, key: str) -> Disk | None:
+        ref, raw = self._slot(target, key)
+        return shapes.disk(raw, ref) if raw and shapes.state(raw) == "ready" else None
+
+    def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
+        ref, _ = self._slot(target, key)
+        what = f"make disk {ref} from snapshot {snapshot.id}"
+        self._arm.put(
+            ref.account, "disks", ref.group, ref.name, shapes.disk_body(snapshot, target, key), what, deadline
+        )
+        while (raw := self._get_disk(ref)) and shapes.state(raw) in ("pending", "captured"):
+            deadline.pause(f"Azure to {what}")
+        if raw is None or shapes.state(raw) != "ready":
+            raise CloudError(f"Cannot {what}: Azure failed to provision it. Run again.")
+        if raw["properties"]["creationData"].get("sourceResourceId", "").lower() != snapshot.id.lower():
+            raise AlreadyExists(f"Cannot {what}: a disk with other content has that name.")
+        return shapes.disk(raw, ref)
+
+
+def _verdict(ref: DiskRef, raw: Json | None) -> DiskCheck:
+    if raw:
+        return DiskCheck(ref, "present", shapes.disk(raw, ref))
+    return DiskCheck(ref, "missing", reason=f"Azure has no disk {ref.name} in resource group {ref.group}.")
