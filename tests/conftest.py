@@ -1,0 +1,38 @@
+"""Fixtures for every test. See docs/lab.md."""
+
+import contextlib
+
+import pytest
+
+from lab import Lab
+from lab.environment import guard_this_process
+
+guard_this_process()
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """The cluster that all tests of one worker share."""
+    with Lab() as shared:
+        yield shared
+
+
+@pytest.fixture
+def space(lab):
+    """The name of a new namespace. Whatever the test creates in the cluster, anywhere, is removed afterwards."""
+    with lab.scope():
+        yield lab.namespace()
+
+
+@pytest.fixture(scope="module")
+def module_space(lab):
+    """Like `space`, for an incident that is staged once and examined by several tests."""
+    with lab.scope():
+        yield lab.namespace()
+
+
+@pytest.fixture
+def new_lab():
+    """Starts labs for this test alone; takes the arguments of `Lab`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Lab(*arguments, **options))

@@ -1,0 +1,34 @@
+"""Removes what a test made, straight from etcd: no finalizer, webhook or dead API can stand in the way."""
+
+import time
+
+# The API server's own bookkeeping, some of which appears late.
+_KEPT = ("ranges/", "masterleases/", "flowschemas/", "prioritylevelconfigurations/", "servicecidrs/", "ipaddresses/")
+_SYSTEM_NAMESPACES = {"kube-system", "kube-public", "kube-node-lease"}
+_DEFAULTS = ("serviceaccounts/default/default", "configmaps/default/kube-root-ca.crt", "/default/kubernetes")
+
+
+def remove_new_objects(api, etcd, old_keys, kept_namespaces):
+    """Remove every object whose key is not in `old_keys`, except those in the given namespaces."""
+    namespaces = _SYSTEM_NAMESPACES | set(kept_namespaces)
+    start = len(etcd.prefix.rstrip("/")) + 1
+
+    def is_kept(key):
+        path = key[start:]
+        return path.startswith(_KEPT) or path.endswith(_DEFAULTS) or not namespaces.isdisjoint(path.split("/")[1:-1])
+
+    # An older pod may have been attached anew.
+    attachments = {
+        f"{etcd.prefix.rstrip('/')}/volumeattachments/{attachment['metadata']['name']}"
+        for attachment in api.list("volumeattachment")
+        if f"{etcd.prefix.rstrip('/')}/persistentvolumes/{attachment['spec']['source'].get('persistentVolumeName')}"
+        in old_keys
+    }
+    # A controller may create one more object before it learns that the owner is gone.
+    for _ in range(20):
+        new = [key for key in etcd.keys() if key not in old_keys and key not in attachments and not is_kept(key)]  # noqa: SIM118
+        if not new:
+            break
+        etcd.delete(*new)
+        time.sleep(0.05)
+    api.forget_custom_kinds()

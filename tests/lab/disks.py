@@ -1,0 +1,114 @@
+"""The disks behind volumes. Each holds a text that tests compare."""
+
+import hashlib
+import shutil
+import uuid
+from pathlib import Path
+from typing import Protocol
+
+from lab import drivers
+from lab.errors import LabError
+
+
+class DiskBackend(Protocol):
+    drivers: frozenset[str]
+
+    def owns(self, pv: dict) -> bool: ...
+
+    def exists(self, pv: dict) -> bool: ...
+
+    def read(self, pv: dict) -> str: ...
+
+    def write(self, pv: dict, content: str) -> None: ...
+
+    def delete(self, pv: dict) -> None: ...
+
+    def provision(self, driver: str, name: str, size_gib: int, zone: str, parameters: dict) -> dict:
+        """Make an empty disk, and return the `csi` source of its volume."""
+
+
+class FileBackend:
+    """A disk is a folder with one file. It stands in for any kind of volume that no cloud simulator serves."""
+
+    drivers = frozenset(drivers.BY_NAME)
+
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self._made: set[Path] = set()
+
+    def owns(self, pv: dict) -> bool:
+        return self._path(pv) in self._made
+
+    def exists(self, pv: dict) -> bool:
+        return self._path(pv).is_dir()
+
+    def read(self, pv: dict) -> str:
+        data = self._path(pv) / "data"
+        return data.read_text() if data.exists() else ""
+
+    def write(self, pv: dict, content: str) -> None:
+        (self._path(pv) / "data").write_text(content)
+
+    def create(self, pv: dict) -> None:
+        path = self._path(pv)
+        path.mkdir(parents=True, exist_ok=True)
+        self._made.add(path)
+
+    def delete(self, pv: dict) -> None:
+        shutil.rmtree(self._path(pv), ignore_errors=True)
+
+    def provision(self, driver: str, name: str, size_gib: int, zone: str, parameters: dict) -> dict:
+        handle = {
+            drivers.LAB.name: f"disk-{uuid.uuid4().hex[:12]}",
+            drivers.EBS.name: f"vol-{uuid.uuid4().hex[:17]}",
+            drivers.GCE.name: f"projects/lab/zones/{zone}/disks/{name}",
+            drivers.AZURE.name: f"/subscriptions/lab/resourceGroups/lab/providers/Microsoft.Compute/disks/{name}",
+        }[driver]
+        source = {"driver": driver, "volumeHandle": handle, "fsType": "ext4"}
+        self.create({"spec": {"csi": source}})
+        return source
+
+    def _path(self, pv: dict) -> Path:
+        spec = pv["spec"]
+        driver, disk_id = drivers.attachable(pv)
+        if driver:
+            identity = f"{driver}/{drivers.last_part(disk_id)}"
+        elif "nfs" in spec:
+            identity = f"{spec['nfs']['server']}:{spec['nfs']['path']}"
+        else:
+            identity = (spec.get("hostPath") or spec.get("local") or {"path": "unsupported"})["path"]
+            # Only paths inside the lab are taken at their word: it must never erase anything else.
+            if Path(identity).resolve().is_relative_to(self.folder.resolve()):
+                return Path(identity)
+        return self.folder / hashlib.sha256(identity.encode()).hexdigest()[:24]
+
+
+class Disks:
+    """Sends each volume to the backend that holds its disk."""
+
+    def __init__(self, folder: Path):
+        self.files = FileBackend(folder)
+        self.clouds: list[DiskBackend] = []
+
+    def exists(self, pv: dict) -> bool:
+        return self._backend(pv).exists(pv)
+
+    def read(self, pv: dict) -> str | None:
+        """The disk's content, or None if it is gone."""
+        return self._backend(pv).read(pv) if self.exists(pv) else None
+
+    def write(self, pv: dict, content: str) -> None:
+        if not self.exists(pv):
+            raise LabError(f"Volume {pv['metadata']['name']} has no disk to write to.")
+        self._backend(pv).write(pv, content)
+
+    def delete(self, pv: dict) -> None:
+        if self.exists(pv):
+            self._backend(pv).delete(pv)
+
+    def provision(self, driver: str, name: str, size_gib: int, zone: str, parameters: dict) -> dict:
+        backend = next(backend for backend in [*self.clouds, self.files] if driver in backend.drivers)
+        return backend.provision(driver, name, size_gib, zone, parameters)
+
+    def _backend(self, pv: dict) -> DiskBackend:
+        return next((backend for backend in [self.files, *self.clouds] if backend.owns(pv)), self.files)

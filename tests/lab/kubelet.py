@@ -1,0 +1,153 @@
+"""The simulated kubelet: it mounts volumes, and starts and ends pods, without running any container."""
+
+import hashlib
+import time
+from dataclasses import dataclass, field
+
+from lab import drivers
+from lab.nodes import is_ready, now
+from lab.reconciler import annotations, is_terminating
+
+HOLD = "lab.example/hold"  # seconds, or "forever", for which a deleted pod keeps running
+LAST_WRITE = "lab.example/last-write"  # written to the pod's disks just before it stops
+EXIT = "lab.example/exit"  # the exit code with which the pod finishes as soon as it runs
+_CSI = "kubernetes.io/csi/"
+
+
+@dataclass
+class Sandbox:
+    uid: str
+    node: str
+    volumes: dict = field(default_factory=dict)  # by claim name, as they were when mounted
+    devices: set = field(default_factory=set)
+    deleted_at: float | None = None
+
+
+def claims_of(pod):
+    for volume in pod["spec"].get("volumes", []):
+        if "persistentVolumeClaim" in volume:
+            yield volume["persistentVolumeClaim"]["claimName"]
+        elif "ephemeral" in volume:
+            yield f"{pod['metadata']['name']}-{volume['name']}"
+
+
+class Kubelet:
+    def __init__(self, reconciler, disks):
+        self.sandboxes = {}
+        self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
+        self._reported = {}
+        reconciler.on("pod", "kubelet", self._sync)
+
+    def _sync(self, key, pod):
+        sandbox = self.sandboxes.get(key)
+        if sandbox and (pod is None or pod["metadata"]["uid"] != sandbox.uid):
+            self._unmount(key)
+        if pod is None or not self._on_ready_node(pod):
+            return
+        if is_terminating(pod):
+            self._terminate(key, pod)
+        elif pod["status"]["phase"] in ("Succeeded", "Failed"):
+            self._unmount(key)
+        elif pod["status"]["phase"] == "Pending":
+            self._start(key, pod)
+        elif EXIT in annotations(pod):
+            self._stop(key, pod, int(annotations(pod)[EXIT]))
+
+    def _on_ready_node(self, pod):
+        node = self._cluster.lookup("node", pod["spec"].get("nodeName"))
+        return node is not None and is_ready(node)
+
+    def _start(self, key, pod):
+        sandbox = self.sandboxes.get(key) or self._mount(pod)
+        if sandbox:
+            self.sandboxes[key] = sandbox
+            self._report_in_use(sandbox.node)
+            self._set_status(pod, "Running", {"running": {"startedAt": now()}})
+
+    def _mount(self, pod):
+        sandbox = Sandbox(pod["metadata"]["uid"], pod["spec"]["nodeName"])
+        for name in claims_of(pod):
+            claim = self._cluster.lookup("pvc", name, pod["metadata"]["namespace"])
+            if not claim or claim["status"]["phase"] != "Bound" or is_terminating(claim):
+                return None
+            pv = self._cluster.lookup("pv", claim["spec"]["volumeName"])
+            if not pv or pv["spec"].get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
+                return None
+            if drivers.attachable(pv)[0]:
+                if not (device := self._attached_device(pv, sandbox.node)):
+                    return None
+                sandbox.devices.add(device)
+            if not self._disks.exists(pv):
+                self._cluster.again_in(2)
+                return None
+            sandbox.volumes[name] = pv
+        return sandbox
+
+    def _attached_device(self, pv, node):
+        driver, disk_id = drivers.attachable(pv)
+        for entry in self._cluster.lookup("node", node)["status"].get("volumesAttached", []):
+            attached_by, _, handle = entry["name"].removeprefix(_CSI).partition("^")
+            # The controller translates an in-tree ID into a handle that ends in the same way.
+            same = handle == disk_id if "csi" in pv["spec"] else drivers.last_part(handle) == drivers.last_part(disk_id)
+            if attached_by == driver and same:
+                name = "csi-" + hashlib.sha256(f"{handle}{driver}{node}".encode()).hexdigest()
+                attachment = self._cluster.lookup("volumeattachment", name)
+                if attachment and attachment["status"]["attached"] and not is_terminating(attachment):
+                    return entry["name"]
+        return None
+
+    def _terminate(self, key, pod):
+        if sandbox := self.sandboxes.get(key):
+            sandbox.deleted_at = sandbox.deleted_at or time.monotonic()
+            hold = annotations(pod).get(HOLD, "0")
+            if hold == "forever":
+                return
+            if (left := sandbox.deleted_at + float(hold) - time.monotonic()) > 0:
+                self._cluster.again_in(left)
+                return
+        if pod["status"]["phase"] in ("Pending", "Running"):
+            # A server shuts down cleanly; a batch job is cut short.
+            self._stop(key, pod, 0 if sandbox and pod["spec"]["restartPolicy"] == "Always" else 143)
+        self._unmount(key)
+        if pod["metadata"].get("deletionGracePeriodSeconds"):
+            namespace, name = key
+            self._api.delete(
+                "pod", name, namespace, gracePeriodSeconds=0, preconditions={"uid": pod["metadata"]["uid"]}
+            )
+
+    def _stop(self, key, pod, exit_code):
+        if key in self.sandboxes and LAST_WRITE in annotations(pod):
+            for pv in filter(self._disks.exists, self.sandboxes[key].volumes.values()):
+                self._disks.write(pv, annotations(pod)[LAST_WRITE])
+        state = {"terminated": {"exitCode": exit_code, "finishedAt": now()}}
+        self._set_status(pod, "Failed" if exit_code else "Succeeded", state)
+        self._unmount(key)
+
+    def _unmount(self, key):
+        if sandbox := self.sandboxes.get(key):
+            self._report_in_use(sandbox.node, without=sandbox)
+            del self.sandboxes[key]
+
+    def _report_in_use(self, node, without=None):
+        here = [sandbox for sandbox in self.sandboxes.values() if sandbox.node == node and sandbox is not without]
+        devices = sorted({device for sandbox in here for device in sandbox.devices})
+        if devices != self._reported.get(node, []) and self._cluster.lookup("node", node):
+            self._api.patch("node", node, {"status": {"volumesInUse": devices or None}}, subresource="status")
+        self._reported[node] = devices
+
+    def _set_status(self, pod, phase, state):
+        running = phase == "Running"
+        conditions = [
+            {"type": name, "status": str(holds), "lastTransitionTime": now()}
+            for name, holds in (("Initialized", True), ("ContainersReady", running), ("Ready", running))
+        ]
+        common = {"imageID": "", "ready": running, "started": running, "restartCount": 0, "state": state}
+        status = {
+            "phase": phase,
+            "startTime": pod["status"].get("startTime", now()),
+            "conditions": conditions,
+            "containerStatuses": [{"name": c["name"], "image": c["image"]} | common for c in pod["spec"]["containers"]],
+        }
+        metadata = pod["metadata"]
+        patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
+        self._api.patch("pod", metadata["name"], patch, metadata["namespace"], "status", style="strategic")

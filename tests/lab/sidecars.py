@@ -1,0 +1,157 @@
+"""The simulated CSI sidecars: external-provisioner, which also deletes, and external-attacher."""
+
+import math
+import re
+
+from lab import drivers
+from lab.nodes import now
+from lab.reconciler import annotations, finalizers, is_terminating
+
+PROVISIONER_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+_UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+
+
+def attacher_finalizer(driver):
+    return "external-attacher/" + driver.replace(".", "-")
+
+
+def gibibytes(quantity):
+    number, unit = re.fullmatch(r"([\d.]+)(\w*)", quantity).groups()
+    return math.ceil(float(number) * _UNITS[unit] / 2**30)
+
+
+def _is_attached_somewhere(cluster, pv):
+    name = pv["metadata"]["name"]
+    return any(a["spec"]["source"].get("persistentVolumeName") == name for a in cluster.all("volumeattachment"))
+
+
+class Provisioner:
+    def __init__(self, reconciler, disks):
+        self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
+        self._made = {}
+        reconciler.on("pvc", "provisioner", self._sync_claim)
+        reconciler.on("pv", "provisioner", self._sync_volume)
+
+    def _sync_claim(self, _key, claim):
+        if not claim or claim["spec"].get("volumeName") or is_terminating(claim):
+            return
+        driver = drivers.BY_NAME.get(annotations(claim).get("volume.kubernetes.io/storage-provisioner"))
+        storage_class = self._cluster.lookup("storageclass", claim["spec"].get("storageClassName"))
+        name = f"pvc-{claim['metadata']['uid']}"
+        if not driver or not storage_class or self._cluster.lookup("pv", name):
+            return
+        if zone := self._zone(claim, storage_class, driver):
+            size = gibibytes(claim["spec"]["resources"]["requests"]["storage"])
+            if name not in self._made:  # a driver's CreateVolume is idempotent by name
+                self._made[name] = self._disks.provision(
+                    driver.name, name, size, zone, storage_class.get("parameters", {})
+                )
+            self._api.ensure(self._volume(name, claim, storage_class, size, zone))
+
+    def _zone(self, claim, storage_class, driver):
+        if storage_class["volumeBindingMode"] == "WaitForFirstConsumer":
+            node = self._cluster.lookup("node", annotations(claim).get("volume.kubernetes.io/selected-node"))
+            return node and node["metadata"]["labels"].get(driver.zone_key)
+        for term in storage_class.get("allowedTopologies", []):
+            return term["matchLabelExpressions"][0]["values"][0]
+        return driver.default_zone
+
+    def _volume(self, name, claim, storage_class, size, zone):
+        csi = self._made[name]
+        reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid", "resourceVersion")}
+        metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class["provisioner"]}}
+        if storage_class["reclaimPolicy"] == "Delete":
+            metadata["finalizers"] = [PROVISIONER_FINALIZER]
+        spec = {
+            "capacity": {"storage": f"{size}Gi"},
+            "accessModes": claim["spec"]["accessModes"],
+            "volumeMode": claim["spec"]["volumeMode"],
+            "storageClassName": storage_class["metadata"]["name"],
+            "persistentVolumeReclaimPolicy": storage_class["reclaimPolicy"],
+            "mountOptions": storage_class.get("mountOptions"),
+            "claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **reference},
+        }
+        if storage_class["provisioner"] == csi["driver"]:
+            spec |= {"csi": csi, "nodeAffinity": drivers.affinity(drivers.BY_NAME[csi["driver"]].zone_key, zone)}
+        else:
+            spec |= drivers.in_tree_source(csi, zone) | {"nodeAffinity": drivers.affinity(drivers.ZONE_LABEL, zone)}
+            metadata["labels"] = {drivers.ZONE_LABEL: zone, drivers.REGION_LABEL: drivers.region_of(zone)}
+        return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
+
+    def _sync_volume(self, _key, pv):
+        if not pv or drivers.attachable(pv)[0] not in drivers.BY_NAME:
+            return
+        phase = pv["status"].get("phase")
+        if pv["spec"]["persistentVolumeReclaimPolicy"] != "Delete":
+            self._cluster.set_finalizer("pv", pv, PROVISIONER_FINALIZER, False)
+        elif phase == "Bound" and not is_terminating(pv):
+            self._cluster.set_finalizer("pv", pv, PROVISIONER_FINALIZER, True)
+        elif phase == "Released" and (PROVISIONER_FINALIZER in finalizers(pv) or not is_terminating(pv)):
+            self._destroy(pv)
+
+    def _destroy(self, pv):
+        if _is_attached_somewhere(self._cluster, pv):
+            return
+        # Like the real deleter, this acts on what it saw and does not read the policy again.
+        self._disks.delete(pv)
+        name = pv["metadata"]["name"]
+        self._api.delete("pv", name)
+        if left := self._api.get("pv", name):
+            self._cluster.set_finalizer("pv", left, PROVISIONER_FINALIZER, False)
+
+
+class Attacher:
+    def __init__(self, reconciler, disks):
+        self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
+        reconciler.on("volumeattachment", "attacher", self._sync_attachment)
+        reconciler.on("pv", "attacher", self._sync_volume)
+
+    def _sync_attachment(self, _key, attachment):
+        if not attachment or attachment["spec"]["attacher"] not in drivers.BY_NAME:
+            return
+        if is_terminating(attachment):
+            self._detach(attachment)
+        elif not attachment["status"]["attached"]:
+            self._attach(attachment)
+
+    def _attach(self, attachment):
+        finalizer = attacher_finalizer(attachment["spec"]["attacher"])
+        name = attachment["spec"]["source"].get("persistentVolumeName")
+        pv = self._cluster.lookup("pv", name)
+        if not pv:
+            self._fail(attachment, "attachError", f'persistentvolume "{name}" not found')
+        elif is_terminating(pv):
+            self._fail(attachment, "attachError", f'PersistentVolume "{name}" is marked for deletion')
+        else:
+            self._cluster.set_finalizer("pv", pv, finalizer, True)
+            self._cluster.set_finalizer("volumeattachment", attachment, finalizer, True)
+            if self._disks.exists(pv):
+                self._set_status(attachment, {"attached": True, "attachError": None})
+            else:
+                message = f"rpc error: code = NotFound desc = disk {drivers.attachable(pv)[1]} does not exist"
+                self._fail(attachment, "attachError", message)
+                self._cluster.again_in(2)
+
+    def _detach(self, attachment):
+        finalizer = attacher_finalizer(attachment["spec"]["attacher"])
+        name = attachment["spec"]["source"].get("persistentVolumeName")
+        if finalizer not in finalizers(attachment):
+            return
+        if self._cluster.lookup("pv", name):
+            self._cluster.set_finalizer("volumeattachment", attachment, finalizer, False)
+        else:  # the handle to detach is read from the volume
+            self._fail(attachment, "detachError", f'persistentvolume "{name}" not found')
+
+    def _sync_volume(self, _key, pv):
+        if pv and is_terminating(pv) and (driver := drivers.attachable(pv)[0]) in drivers.BY_NAME:
+            finalizer = attacher_finalizer(driver)
+            if finalizer in finalizers(pv) and not _is_attached_somewhere(self._cluster, pv):
+                self._cluster.set_finalizer("pv", pv, finalizer, False)
+
+    def _fail(self, attachment, field, message):
+        if attachment["status"].get(field, {}).get("message") != message:
+            self._set_status(attachment, {field: {"message": message, "time": now()}})
+
+    def _set_status(self, attachment, status):
+        self._api.patch("volumeattachment", attachment["metadata"]["name"], {"status": status}, subresource="status")
