@@ -1,0 +1,136 @@
+"""EBS: the test API."""
+
+import os
+
+from ..base import ZONE_LABEL, Cloud
+from ..schema import merged, present
+from . import wire
+from .api import Ec2Api, region_of_zone
+from .rules import tag_list, tag_map
+
+AUTO_MODE_DRIVER = "ebs.csi.eks.amazonaws.com"
+
+
+class Aws(Cloud):
+    name = "aws"
+    driver = "ebs.csi.aws.com"
+    drivers = frozenset({driver, AUTO_MODE_DRIVER})
+    in_tree_field = "awsElasticBlockStore"
+    in_tree_provisioner = "kubernetes.io/aws-ebs"
+    topology_key = ZONE_LABEL
+    region = "us-east-1"
+    zones = ("us-east-1a", "us-east-1b", "us-east-1c")
+    account = wire.ACCOUNT
+    key = f"arn:aws:kms:{region}:{account}:key/11111111-2222-4333-8444-555555555555"
+    fast_type = "gp3"
+
+    @property
+    def env(self):
+        return {
+            "AWS_ACCESS_KEY_ID": wire.ACCESS_KEY,
+            "AWS_SECRET_ACCESS_KEY": wire.SECRET_KEY,
+            "AWS_REGION": self.region,
+            "AWS_DEFAULT_REGION": self.region,
+            "AWS_URL": self.url,
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    @property
+    def wrong_env(self):
+        return self.env | {"AWS_SECRET_ACCESS_KEY": "wrong-aws-secret"}
+
+    def delete_disk(self, disk, recycle=False):
+        """With `recycle`, act as if a Recycle Bin retention rule covered the volume."""
+        with self.settled():
+            self.api.remove_volume(self.stored_disks[getattr(disk, "id", disk)], recycle)
+
+    def archive(self, snapshot):
+        with self.settled():
+            self.stored_snapshots[getattr(snapshot, "id", snapshot)].fields["StorageTier"] = "archive"
+
+    def region_of(self, disk):
+        return region_of_zone(disk.zones[0])
+
+    def locate(self, pv):
+        spec = pv["spec"]
+        handle = spec["csi"]["volumeHandle"] if "csi" in spec else spec[self.in_tree_field]["volumeID"]
+        return handle.rpartition("/")[2] if handle.startswith("aws://") and "csi" not in spec else handle
+
+    def provision(self, driver, name, size_gib, zone, parameters):
+        owner = {"eks:eks-cluster-name": "lab"} if driver == AUTO_MODE_DRIVER else {"ebs.csi.aws.com/cluster": "true"}
+        return self.create_disk(
+            name,
+            size_gib=size_gib,
+            zone=zone,
+            tags=owner | {"CSIVolumeName": name, "kubernetes.io/created-for/pv/name": name},
+            key=parameters.get("kmskeyid"),
+            fields={"Encrypted": True} if parameters.get("encrypted") == "true" else None,
+            **present(type=parameters.get("type")),
+            **{option: int(parameters[option]) for option in ("iops", "throughput") if option in parameters},
+        )
+
+    def _new_api(self):
+        return Ec2Api(self)
+
+    def _create_disk(
+        self,
+        name,
+        size_gib,
+        zone,
+        key,
+        type=None,
+        iops=None,
+        throughput=None,
+        tags=None,
+        regional=False,
+        fields=None,
+        hidden=False,
+    ):
+        if regional:
+            raise ValueError("EBS has no regional volumes.")
+        zone = zone or self.zones[0]
+        params = present(
+            AvailabilityZone=zone,
+            Size=size_gib,
+            VolumeType=type or "gp3",
+            Iops=iops,
+            Throughput=throughput,
+            KmsKeyId=key,
+            Encrypted=bool(key),
+        )
+        self.api.moto(region_of_zone(zone)).add_zone(zone)
+        stored = self.api.new_volume(region_of_zone(zone), merged(params, fields))
+        # Set past the API's checks, since AWS's own services do write `aws:` tags.
+        stored.fields["Tags"] = tag_list(tags or {})
+        stored.private["name"] = name
+        if hidden:
+            stored.fields["Operator"] = {"Managed": True, "Principal": "eks.amazonaws.com", "HiddenByDefault": True}
+        return stored
+
+    def _create_snapshot(self, source, name, tags, fields):
+        stored = self.api.new_snapshot(source.private["region"], {"VolumeId": source.id})
+        stored.fields |= {"Tags": tag_list(present(Name=name) | tags)} | (fields or {})
+        return stored
+
+    def _disk_facts(self, raw):
+        return {
+            # EBS volumes have no names; one made through the API goes by its ID.
+            "name": self.stored_disks[raw["VolumeId"]].private.get("name", raw["VolumeId"]),
+            "zones": (raw["AvailabilityZone"],),
+            "regional": False,
+            "size_gib": raw["Size"],
+            "type": raw["VolumeType"],
+            "iops": raw.get("Iops"),
+            "throughput": raw.get("Throughput"),
+            "key": raw.get("KmsKeyId"),
+            "tags": tag_map(raw),
+        }
+
+    def _name_and_tags(self, raw):
+        return tag_map(raw).get("Name", raw["SnapshotId"]), tag_map(raw)
+
+    def _in_tree_source(self, disk):
+        return {"volumeID": f"aws://{disk.zones[0]}/{disk.id}"}
