@@ -22,3 +22,10 @@ CLOUD: dict[str, dict[str, Any]] = {
     cloud: {"type": "dict", "options": {name: _spec(option) for name, option in options.items()}}
     for cloud, options in OPTIONS.items()
 }
+
+SNAPSHOT_TIMEOUT: dict[str, dict[str, Any]] = {"snapshot_timeout": {"type": "int", "default": 3600}}
+
+SNAPSHOT_NAMING: dict[str, dict[str, Any]] = {
+    "snapshot_name": {"type": "str"},
+    "snapshot_reuse_minutes": {"type": "int", "default": 15},
+}

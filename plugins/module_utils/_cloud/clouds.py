@@ -138,17 +138,17 @@ class Clouds:
             )
             return [found] if found else []
         matches: list[Snapshot] = []
-        for place in self._places(near):
+        for place in self.places(near):
             ours = [snapshot for snapshot in self.own_snapshots(place) if choice.is_called(snapshot, text)]
             matches += ours or filter(None, [self.provider(place.cloud).get_snapshot(text.strip(), place)])
         return choice.newest_first(matches)
 
     def find_for_claim(self, namespace: str, name: str, near: DiskRef | None = None) -> list[Snapshot]:
         """Ours of that claim, newest first. Clusters may share a claim's name: see `record.cluster`."""
-        ours = (snapshot for place in self._places(near) for snapshot in self.own_snapshots(place))
+        ours = (snapshot for place in self.places(near) for snapshot in self.own_snapshots(place))
         return choice.newest_first(s for s in ours if s.record and s.record.claim_name == f"{namespace}/{name}")
 
-    def _places(self, near: DiskRef | None) -> list[DiskRef]:
+    def places(self, near: DiskRef | None) -> list[DiskRef]:
         places = [near] if near else [anywhere(cloud) for cloud in self.configured()]
         if not places:
             raise BadInput(

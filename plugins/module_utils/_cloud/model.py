@@ -51,6 +51,10 @@ class Disk:
     settings: Mapping[str, Any] = field(default_factory=dict)  # what a restore carries over, in the cloud's own words
     tags: Mapping[str, str] = field(default_factory=dict)
     attached: bool = False
+    origin: str = ""  # the ID of the snapshot that it was made from
+
+    def came_from(self, snapshot: Snapshot) -> bool:
+        return self.origin.lower() == snapshot.id.lower()
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Disk:
@@ -62,6 +66,7 @@ class Disk:
             settings=dict(data["settings"]),
             tags=dict(data["tags"]),
             attached=bool(data.get("attached")),
+            origin=str(data.get("origin", "")),
         )
 
 

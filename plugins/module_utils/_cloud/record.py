@@ -51,7 +51,7 @@ def _essence(manifest: Manifest | None) -> Manifest | None:
 def pack(record: Record, limit: int) -> bytes:
     """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
     data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
-    del data["disk"]["attached"]
+    del data["disk"]["attached"], data["disk"]["origin"]
     optional = _optional(data)
     dropped = 0
     while True:

@@ -34,6 +34,7 @@ def disk(raw: Mapping[str, Any], region: str) -> Disk:
         settings={key: raw[key] for key in _SETTINGS if raw.get(key)},
         tags={key: value for key, value in tags_of(raw).items() if not key.startswith("aws:")},
         attached=bool(raw.get("Attachments")),
+        origin=raw.get("SnapshotId", ""),
     )
 
 

@@ -43,6 +43,7 @@ def disk(raw: Mapping[str, Any], ref: DiskRef) -> Disk:
         },
         tags=dict(raw.get("tags") or {}),
         attached=bool(raw.get("managedBy")),
+        origin=properties.get("creationData", {}).get("sourceResourceId", ""),
     )
 
 

@@ -56,6 +56,7 @@ def disk(raw: Mapping[str, Any], project: str) -> Disk:
         settings={**settings, **_key(raw, "diskEncryptionKey")},
         tags=dict(raw.get("labels", {})),
         attached=bool(raw.get("users")),
+        origin="".join(raw.get("sourceSnapshot", "").partition("projects/")[1:]),
     )
 
 
