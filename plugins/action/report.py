@@ -1,25 +1,85 @@
-"""Show a module's result, and write it to a file if asked to."""
+"""Show a module's result, write it to a file if asked to, and publish it as AWX artifacts."""
 
 from __future__ import annotations
 
 import json
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from ansible import constants
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
+from ansible.utils.color import stringc
 from ansible.utils.display import Display
 
-_KEYS = ("format", "cluster", "findings", "actions", "refusals", "notes", "errors", "operation", "plan_id")
+from ..module_utils._diagnosis.commands import aimed
+from ..module_utils._errors import BadInput
+from ..plugin_utils.report import console, markdown, page
+from ..plugin_utils.report.artifacts import artifacts
+from ..plugin_utils.report.destination import report_path, write_whole
+from ..plugin_utils.report.document import Document, failure, from_result
+from ..plugin_utils.report.text import printable
+
+_RENDERERS: dict[str, Callable[[Document], str]] = {
+    ".json": lambda document: json.dumps(document, indent=2) + "\n",
+    ".md": markdown.render,
+    ".html": page.render,
+}
+_COLORS = {
+    "critical": constants.COLOR_UNREACHABLE,
+    "error": constants.COLOR_ERROR,
+    "warning": constants.COLOR_WARN,
+    "changed": constants.COLOR_CHANGED,
+}
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
+    _VALID_ARGS = frozenset({"result", "path"})
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        result = self._task.args["result"]
-        report = {key: result[key] for key in _KEYS if key in result}
-        for item in (*report.get("actions", []), *report.get("findings", [])):
-            Display().display(f"{item.get('status') or item['code']} {item['kind']} {item['name']}: {item['detail']}")
-        if path := self._task.args.get("path"):
-            Path(path).write_text(json.dumps(report, indent=2), encoding="utf-8")
-        return {"changed": False}
+        task_vars = task_vars or {}
+        super().run(tmp, task_vars)
+        result = self._task.args.get("result")
+        if not isinstance(result, dict):
+            return {"failed": True, "msg": "result must be the registered result of a lifeboat.k8s module."}
+        aim = self._aim(task_vars, result.get("cluster") or {})
+        document = from_result(result, check_mode=bool(self._task.check_mode), aim=aim)
+        written = self._write(document, task_vars)
+        closing = f"\n\nReport written to {printable(written)}\n" if written else "\n"
+        # One call for the whole text, so that the summaries of several clusters do not mix.
+        painted = console.render(document, lambda text, tone: stringc(text, _COLORS[tone]))
+        Display().display(f"\n{painted}{closing}\n", screen_only=True)
+        Display().display(f"\n{console.render(document)}{closing}", log_only=True)
+        stats = {"data": artifacts(document, task_vars["inventory_hostname"]), "per_host": False, "aggregate": True}
+        # Ansible drops the stats of a task that fails, so failing is left to the next task.
+        return {"changed": False, "ansible_stats": stats, "path": written, "failure": failure(document)}
+
+    def _write(self, document: Document, task_vars: dict[str, Any]) -> str:
+        try:
+            if path := report_path(self._task.args.get("path"), task_vars):
+                write_whole(path, _RENDERERS[path.suffix.lower()](document))
+                return str(path)
+        except BadInput as error:
+            document["errors"] = list(dict.fromkeys([*document["errors"], str(error)]))
+            document["succeeded"] = False
+        return ""
+
+    def _aim(self, task_vars: dict[str, Any], cluster: dict[str, str]) -> Callable[[str], str]:
+        def value(name: str) -> Any:
+            found = self._templar.template(task_vars.get(f"lifeboat_{name}"))
+            return found.strip() if isinstance(found, str) else found
+
+        chosen = {name: value(name) for name in ("kubeconfig", "context", "journal_namespace", "expect_cluster")}
+        variables: dict[str, str | bool] = {name: v for name, v in chosen.items() if v and isinstance(v, str)}
+        if value("cloud") not in (None, "") and not boolean(value("cloud"), strict=False):
+            variables["cloud"] = False
+        inventories = []
+        if task_vars["inventory_hostname"] != "localhost":
+            variables["hosts"] = task_vars["inventory_hostname"]
+            inventories = list(task_vars.get("ansible_inventory_sources") or ())
+        elif cluster and (value("connection") or isinstance(chosen["kubeconfig"], dict)):
+            # Credentials are never printed, so the command at least refuses any other cluster.
+            variables["expect_cluster"] = cluster["uid"] or cluster["server"]
+        return partial(aimed, variables=variables, inventories=inventories)

@@ -3,8 +3,9 @@
   lifeboat.k8s.report:
     result: "{{ lifeboat_result }}"
     path: "{{ lifeboat_report | default('') }}"
+  register: __lifeboat_reported
 
 - name: Fail if anything was refused or went wrong
   ansible.builtin.fail:
-    msg: "{{ lifeboat_result.msg | default('The module gave no result.') }}"
-  when: not lifeboat_result.succeeded | default(false)
+    msg: "{{ __lifeboat_reported.failure }}"
+  when: __lifeboat_reported.failure | length > 0

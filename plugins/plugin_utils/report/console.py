@@ -1,0 +1,142 @@
+"""The summary for a terminal or AWX's log: 100 columns, and about as long for 1,000 volumes as for ten."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias, TypeVar
+
+from .document import Document, Item, references, subtitle, title, verdict, with_status
+from .rows import Row, advice_summary, grouped, merged, rows_of
+from .text import WIDTH, is_command, label, printable, shortened, wrapped
+
+T = TypeVar("T")
+# Takes a heading and its tone: a severity, or "changed".
+Paint: TypeAlias = Callable[[str, str], str]
+
+_MOST_ROWS = 10
+_MOST_STEPS = 5
+_MOST_PARAGRAPHS = 25
+_MOST_DETAIL = 4000
+_COLUMNS = ("CLAIM", "STATE", "USERS", "DISK")
+_HEADINGS = {"planned": "WOULD DO", "done": "DONE", "unchanged": "ALREADY SO", "skipped": "NOT ATTEMPTED"}
+
+
+def render(document: Document, paint: Paint = lambda text, tone: text) -> str:
+    where = subtitle(document)
+    sections = [
+        [*wrapped(title(document) + (f" ({where})" if where else "")), *wrapped(verdict(document))],
+        *(_group(rows, paint) for rows in grouped(rows_of(document))),
+        _advice(document),
+        *(_steps(document, status, paint) for status in _HEADINGS),
+        _paragraphs(paint("NOT SEEN", "warning"), document["unseen"]),
+        _paragraphs("NOTES", document["notes"]),
+        _problems(paint("REFUSED", "error"), document["refusals"]),
+        _problems(paint("FAILED", "error"), with_status(document, "failed")),
+        _paragraphs(paint("ERROR", "error"), document["errors"]),
+        [line for text in references(document) for line in wrapped(text)],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _group(rows: list[Row], paint: Paint) -> list[str]:
+    first, shown = rows[0], rows[:_MOST_ROWS]
+    count = f" ({len(rows):,})" if len(rows) > 1 else ""
+    heading = wrapped(f"{', '.join(first.codes)}{count}", f"{first.severity.upper()}  ")
+    lines = [paint(line, first.severity) for line in heading]
+    shared = [detail for detail in first.details if all(detail in row.details for row in rows)]
+    header, *texts = _table(shown) if first.chain else [[], *(wrapped(row.name, "  ") for row in shown)]
+    lines += header
+    for row, text in zip(shown, texts, strict=True):
+        lines += text
+        lines += [line for detail in row.details if detail not in shared for line in _detail(detail, "    ")]
+    lines += _more(len(rows) - len(shown))
+    if shared:
+        lines += _detail(" ".join(shared), "  Risk: ")
+    return lines + _next(command for row in rows for command in row.commands)
+
+
+def _table(rows: list[Row]) -> list[list[str]]:
+    """The header's lines, then each row's. Names are never cut: where they are long, a row takes several lines."""
+    cells = [[printable(cell) for cell in _cells(row)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(_COLUMNS, *cells, strict=True)]
+    if sum(widths) + 2 * len(widths) <= WIDTH:
+        return [["  " + "  ".join(map(str.ljust, row, widths)).rstrip()] for row in (_COLUMNS, *cells)]
+    stacked = (
+        wrapped(f"{name}: {state}; users: {users}; disk: {disk}", "  ", "    ") for name, state, users, disk in cells
+    )
+    return [[], *stacked]
+
+
+def _cells(row: Row) -> tuple[str, str, str, str]:
+    chain = row.chain or {}
+    links = [(noun, chain[noun]) for noun in ("claim", "volume") if chain[noun]]
+    telling = [(noun, link) for noun, link in links if link["broken"] or link["state"] != "Bound"]
+    state = ", ".join(f"{noun} {link['state']}" for noun, link in telling) or "Bound"
+    workloads = chain["workloads"]
+    users = "unknown" if workloads is None else workloads[0]["name"] if workloads else "none"
+    if workloads and len(workloads) > 1:
+        users += f" +{len(workloads) - 1}"
+    disk = "-"
+    if link := chain["disk"]:
+        name = link["name"].rpartition("/")[2] if link["cloud"] else link["name"]
+        disk = name if link["state"] in ("present", "not checked") else f"{name} ({link['state']})"
+    return row.name, state, users, disk
+
+
+def _advice(document: Document) -> list[str]:
+    summary = advice_summary(document)
+    return wrapped(f"{summary}. lifeboat_report lists each with its command.", "ADVICE  ") if summary else []
+
+
+def _steps(document: Document, status: str, paint: Paint) -> list[str]:
+    lines = []
+    for stage, actions in _by(with_status(document, status), lambda action: action["stage"]).items():
+        lines += wrapped(f"{stage}:", "  ")
+        for alike in _by(actions, lambda action: action["action"]).values():
+            for action in alike[:_MOST_STEPS]:
+                lines += _detail(f"{label(action)}: {action['detail']}", "    ", "      ")
+            lines += _more(len(alike) - _MOST_STEPS, "    ")
+    heading = paint(_HEADINGS[status], "changed") if status in ("planned", "done") else _HEADINGS[status]
+    return [heading, *lines] if lines else []
+
+
+def _problems(heading: str, items: list[Item]) -> list[str]:
+    """Targets that share a cause are named together."""
+    causes = list(_by(items, lambda item: item["detail"]).items())
+    lines = []
+    for detail, alike in causes[:_MOST_PARAGRAPHS]:
+        lines += [line for item in alike[:_MOST_ROWS] for line in wrapped(label(item), "  ")]
+        lines += _more(len(alike) - _MOST_ROWS)
+        lines += _detail(detail, "    ")
+        lines += _next((item["next"] for item in alike if item.get("next")), "    ")
+    lines += _more(sum(len(alike) for _, alike in causes[_MOST_PARAGRAPHS:]))
+    return [heading, *lines] if lines else []
+
+
+def _paragraphs(heading: str, texts: list[str]) -> list[str]:
+    lines = [line for text in texts[:_MOST_PARAGRAPHS] for line in _detail(text, "  - ")]
+    return [heading, *lines, *_more(len(texts) - _MOST_PARAGRAPHS)] if texts else []
+
+
+def _next(commands: Iterable[str], indent: str = "  ") -> list[str]:
+    def lines(texts: list[str]) -> Iterator[str]:
+        for text in texts:
+            yield from [f"{indent}Next: {printable(text)}"] if is_command(text) else wrapped(text, f"{indent}Next: ")
+
+    texts = merged(list(commands))
+    return [*lines(texts[:_MOST_ROWS]), *_more(len(texts) - _MOST_ROWS, indent)]
+
+
+def _detail(text: str, first: str, rest: str | None = None) -> list[str]:
+    return wrapped(shortened(text, _MOST_DETAIL), first, rest)
+
+
+def _more(count: int, indent: str = "  ") -> list[str]:
+    return [f"{indent}... and {count:,} more (lifeboat_report lists all)"] if count > 0 else []
+
+
+def _by(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

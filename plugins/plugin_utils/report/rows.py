@@ -1,0 +1,102 @@
+"""Findings as people read them: one row for each claim or object, in groups that one command repairs."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from .document import SEVERITIES, Document, Item, advice
+from .text import full_name, label
+
+_SELECTED = re.compile(r"(?<= -e )lifeboat_(claims|volumes|namespaces|crds)=(\S+)")
+# Only these take a whole namespace in place of its claims, and leave the healthy ones alone.
+_TAKES_NAMESPACES = ("ansible-playbook lifeboat.k8s.recover ", "ansible-playbook lifeboat.k8s.protect ")
+_MOST_NAMES = 20
+_ADVICE = {
+    "delete_policy": "with the policy Delete",
+    "deprecated_topology": "with deprecated topology keys",
+    "in_tree_volume": "on an in-tree plugin",
+}
+
+
+@dataclass
+class Row:
+    """`findings` are most urgent first."""
+
+    chain: Item | None
+    findings: list[Item] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        if self.chain is None:
+            return label(self.findings[0])
+        return str(self.chain["claim"]["name"] if self.chain["claim"] else f"volume {self.chain['volume']['name']}")
+
+    @property
+    def severity(self) -> str:
+        return str(self.findings[0]["severity"])
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(finding["code"] for finding in self.findings))
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(finding["detail"] for finding in self.findings))
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(finding["next"] for finding in self.findings if finding["next"]))
+
+
+def rows_of(document: Document) -> list[Row]:
+    """Most urgent first, without the advice."""
+    chains = {}
+    for chain in document["chains"]:
+        for link, kind in (("claim", "PersistentVolumeClaim"), ("volume", "PersistentVolume")):
+            if chain[link]:
+                chains.setdefault((kind, chain[link]["name"]), chain)
+    rows: dict[object, Row] = {}
+    for finding in document["findings"]:
+        if finding["severity"] != "advice":
+            key = (finding["kind"], full_name(finding))
+            chain = chains.get(key)
+            rows.setdefault(id(chain) if chain else key, Row(chain)).findings.append(finding)
+    return sorted(rows.values(), key=lambda row: SEVERITIES.index(row.severity))
+
+
+def grouped(rows: list[Row]) -> list[list[Row]]:
+    """Rows with the same findings, whose commands differ only in what they select."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        playbooks = tuple(command.split(" -", 1)[0] for command in row.commands if _SELECTED.search(command))
+        groups.setdefault((row.severity, row.codes, row.chain is None, playbooks), []).append(row)
+    return list(groups.values())
+
+
+def merged(commands: list[str]) -> list[str]:
+    """As few commands as do the same. Past _MOST_NAMES claims, their namespaces stand for them."""
+    by_shape: dict[tuple[str, str, str], list[str]] = {}
+    for command in dict.fromkeys(commands):
+        found = _SELECTED.search(command)
+        # A move or a restore may take one target only.
+        if found and command.startswith((*_TAKES_NAMESPACES, "ansible-playbook lifeboat.k8s.unstick ")):
+            by_shape.setdefault((command[: found.start()], found[1], command[found.end() :]), []).append(found[2])
+        else:
+            by_shape[command, "", ""] = []
+    result = []
+    for (head, variable, tail), names in by_shape.items():
+        # Consent that was asked for named claims is not stretched to their neighbours.
+        if variable == "claims" and len(names) > _MOST_NAMES and "lifeboat_allow_" not in tail:
+            variable, names = "namespaces", list(dict.fromkeys(name.partition("/")[0] for name in names))
+        result.append(f"{head}lifeboat_{variable}={','.join(names)}{tail}" if variable else head)
+    return result
+
+
+def advice_summary(document: Document) -> str:
+    counts = Counter(finding["code"] for finding in advice(document))
+    return ", ".join(
+        f"{count:,} volume{'s' * (count > 1)} {_ADVICE[code]}" if code in _ADVICE else f"{count:,} of {code}"
+        for code, count in counts.items()
+    )
