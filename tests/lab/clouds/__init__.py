@@ -7,7 +7,7 @@ from .azure import Azure
 from .backend import Backend
 from .base import FAULTS, FORMS, Cloud
 from .gcp import Gcp
-from .model import ApiError, Disconnect, Disk, Request, Snapshot
+from .model import ApiError, Disconnect, Disk, Request, Snapshot, next_serial
 
 __all__ = ["FAULTS", "FORMS", "NAMES", "ApiError", "Cloud", "Clouds", "Disconnect", "Disk", "Request", "Snapshot"]
 
@@ -49,6 +49,15 @@ class Clouds:
     def reset(self):
         for cloud in self:
             cloud.reset()
+
+    @staticmethod
+    def mark():
+        """The present moment, for `rewind`. It can be taken before any simulator exists."""
+        return next_serial()
+
+    def rewind(self, mark):
+        for cloud in self:
+            cloud.rewind(mark)
 
     @property
     def env(self):

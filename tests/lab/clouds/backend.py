@@ -7,6 +7,7 @@ class Backend:
     def __init__(self, cloud):
         self.cloud = cloud
         self.drivers = cloud.drivers
+        self._provisioned = {}
 
     def owns(self, pv):
         spec = pv["spec"]
@@ -32,8 +33,9 @@ class Backend:
         parameters = {key.lower(): value for key, value in (parameters or {}).items()}
         with self.cloud.settled():
             # CreateVolume is idempotent by name.
-            disk = next((disk for disk in self.cloud.disks() if disk.name == name), None)
+            disk = self.cloud.disk(self._provisioned.get(name, ""))
             disk = disk or self.cloud.provision(driver, name, size_gib, zone or None, parameters)
+            self._provisioned[name] = disk.id
         return self.cloud.pv_source(disk)["csi"] | {"driver": driver}
 
     def disk(self, pv):

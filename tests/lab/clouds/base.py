@@ -75,11 +75,23 @@ class Cloud(ABC):
         """Forget every disk, snapshot, fault, hook, request and setting."""
         with self.lock:
             self.stored_disks, self.stored_snapshots = {}, {}
-            self.requests, self.before_write, self.after_write = [], [], []
             self.keys = {self.key}
-            self.page_size, self.delay, self.rate_limits, self.held = None, 0.05, True, False
-            self._faults, self._jobs, self._rated, self._staging = [], [], [], False
+            self._jobs, self._rated, self._staging = [], [], False
             self.api = self._new_api()
+            self._restore_defaults()
+
+    def rewind(self, mark):
+        """Like `reset`, but keep the disks and snapshots made before `mark`."""
+        with self.lock:
+            for store in (self.stored_disks, self.stored_snapshots):
+                for key in [key for key, stored in store.items() if stored.serial > mark]:
+                    del store[key]
+            self._rated = [(subject, stored) for subject, stored in self._rated if stored.serial <= mark]
+            self._restore_defaults()
+
+    def _restore_defaults(self):
+        self.requests, self.before_write, self.after_write, self._faults = [], [], [], []
+        self.page_size, self.delay, self.rate_limits, self.held = None, 0.05, True, False
 
     def start(self):
         self._server = Server(self._serve, self._tls())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 PENDING, COMPLETED, FAILED = "pending", "completed", "failed"
 
-_serials = itertools.count(1)
+next_serial = itertools.count(1).__next__
 
 
 class ApiError(Exception):
@@ -46,7 +46,7 @@ class Stored:
     source: "Stored | None" = None
     private: dict = field(default_factory=dict)
     created: float = field(default_factory=time.time)
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: int = field(default_factory=next_serial)
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,12 @@ class Azure(Cloud):
     def reset(self):
         with self.lock:
             self.groups = set()
-            self.retry_after = 1
             self.add_group(self.group)
             super().reset()
+
+    def _restore_defaults(self):
+        super()._restore_defaults()
+        self.retry_after = 1
 
     def add_group(self, name, subscription=None):
         self.groups.add(((subscription or self.subscription).lower(), name.lower()))

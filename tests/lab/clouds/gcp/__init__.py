@@ -27,10 +27,13 @@ class Gcp(Cloud):
 
     def reset(self):
         with self.lock:
-            self.unreachable = set()
             self.projects = {self.project}
             self.known_zones = {f"{region}-{letter}" for region, letters in REGIONS.items() for letter in letters}
             super().reset()
+
+    def _restore_defaults(self):
+        super()._restore_defaults()
+        self.unreachable = set()
 
     @property
     def _endpoint_env(self):

@@ -1,0 +1,45 @@
+"""Claims and pods on simulated cloud disks, for what `lab.claim` cannot say: keys, tags, regional disks and so on."""
+
+from dataclasses import dataclass
+
+from lab.sidecars import PROVISIONER_FINALIZER
+from lab.storage import Claim, claim_spec, merged
+
+from .model import Disk
+
+
+@dataclass(frozen=True)
+class CloudClaim:
+    claim: Claim
+    disk: Disk
+
+
+def add_nodes(lab, cloud):
+    """Make sure that each of the cloud's zones has a node, and return their names."""
+    return [lab.nodes.in_zone(zone) for zone in cloud.zones]
+
+
+def cloud_claim(lab, cloud, namespace, name, form="csi", *, pod=True, policy="Delete", extra=None, **disk_options):
+    """A Bound claim on a new disk, used by a running Deployment of the same name unless `pod` is false.
+
+    `disk_options` are those of `Cloud.create_disk`; `extra` is merged into the volume.
+    """
+    disk = cloud.create_disk(**{"content": f"data of {namespace}/{name}"} | disk_options)
+    for zone in disk.zones:
+        lab.nodes.in_zone(zone)
+    if not disk.zones and not lab.api.get("node", "node-no-zone"):
+        lab.nodes.add("node-no-zone", f"{cloud.region_of(disk)}-0", {cloud.topology_key: ""})
+    reserved = {
+        "metadata": {"finalizers": [PROVISIONER_FINALIZER] if policy == "Delete" else []},
+        "spec": {"persistentVolumeReclaimPolicy": policy, "claimRef": {"namespace": namespace, "name": name}},
+    }
+    volume = lab.api.create(merged(merged(cloud.pv(disk, form=form), reserved), extra))
+    spec = claim_spec(volume["spec"].get("storageClassName", ""), disk.size_gib, volume["spec"]["accessModes"][0])
+    spec |= {"volumeName": volume["metadata"]["name"], "volumeMode": volume["spec"]["volumeMode"]}
+    lab.api.create(
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}, namespace
+    )
+    claim = lab.fill(namespace, name, disk.content)
+    if pod:
+        lab.deployment(namespace, name, claim)
+    return CloudClaim(claim, disk)
