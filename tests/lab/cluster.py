@@ -17,6 +17,7 @@ from lab.errors import LabError
 from lab.kubelet import Kubelet
 from lab.nodes import Nodes
 from lab.playbooks import Run
+from lab.proxy import Proxy
 from lab.reconciler import Reconciler
 from lab.sidecars import Attacher, Provisioner
 from lab.storage import StorageBuilders
@@ -144,6 +145,14 @@ class Lab(StorageBuilders, WorkloadBuilders):
     def kubeconfig_for(self, token=None, server=None):
         return self.control_plane.write_kubeconfig(token or self.token, server)
 
+    @contextlib.contextmanager
+    def proxy(self, token=None, **options):
+        """A fault proxy in front of the API server. Pass its `env` to a playbook, or use its `kubeconfig`."""
+        with Proxy(self.server, ca_cert=self.ca_cert, serve=self.control_plane.serving, **options) as proxy:
+            proxy.kubeconfig = self.kubeconfig_for(token, proxy.url)
+            proxy.env = {"KUBECONFIG": str(proxy.kubeconfig)}
+            yield proxy
+
     def service_account(self, namespace, rules, name=None):
         """Return the token of a new service account that has these RBAC rules in the whole cluster."""
         name = name or f"account-{uuid.uuid4().hex[:8]}"
@@ -205,10 +214,13 @@ class Lab(StorageBuilders, WorkloadBuilders):
 
     def tasks(self, tasks, **options):
         """Run tasks in a play of their own. Index the `Run` by position or `register` for their results."""
+        return self.start_tasks(tasks, **options).wait()
+
+    def start_tasks(self, tasks, **options):
         path = self.folder / f"play-{uuid.uuid4().hex[:8]}.yml"
         play = {"hosts": "localhost", "gather_facts": False, "tasks": tasks}
         path.write_text(json.dumps([play], default=str, ensure_ascii=False))
-        return self.playbook(path, **options)
+        return self.start_playbook(path, **options)
 
     def _kill_runs(self, first):
         for run in self._runs[first:]:

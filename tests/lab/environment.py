@@ -1,6 +1,7 @@
 """An environment that holds the guard, and no way to a real cluster or cloud."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -8,26 +9,22 @@ from lab.guard import loopback_guard
 
 ROOT = Path(__file__).resolve().parents[2]
 GUARD = Path(__file__).resolve().parent / "guard"
-_FOREIGN = ("ARM_", "AWS_", "AZURE_", "CLOUDSDK_", "EC2_", "GCE_", "GCP_", "GOOGLE_", "K8S_AUTH_", "KUBERNETES_")
+FOREIGN = "^(ARM|AWS|AZURE|CLOUDSDK|EC2|GCE|GCP|GOOGLE|K8S_AUTH|KUBERNETES)_|_(proxy|PROXY)$"
+# Keeps SDKs away from the files in the user's home folder.
+NO_REAL_ACCOUNTS = {
+    "KUBECONFIG": os.devnull,
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
 def guarded(source=os.environ):
-    kept = {
-        name: value
-        for name, value in source.items()
-        if not name.startswith(_FOREIGN) and not name.lower().endswith("_proxy")
-    }
+    kept = {name: value for name, value in source.items() if not re.search(FOREIGN, name)}
     folders = [str(GUARD), *filter(None, source.get("PYTHONPATH", "").split(os.pathsep))]
     programs = [str(Path(sys.executable).parent), *source.get("PATH", os.defpath).split(os.pathsep)]
-    return kept | {
-        "PYTHONPATH": os.pathsep.join(dict.fromkeys(folders)),
-        "PATH": os.pathsep.join(dict.fromkeys(programs)),
-        # Keeps SDKs away from the files in the user's home folder.
-        "KUBECONFIG": os.devnull,
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
+    paths = {"PYTHONPATH": folders, "PATH": programs}
+    return kept | NO_REAL_ACCOUNTS | {name: os.pathsep.join(dict.fromkeys(path)) for name, path in paths.items()}
 
 
 def guard_this_process():

@@ -44,9 +44,10 @@ class Run:
         except subprocess.TimeoutExpired:
             raise LabError(f"The playbook still ran after {timeout} s:\n{self.kill().stdout}") from None
         self.stdout = self.output()
-        self.recap = Counter()
+        recap = Counter()
         for name, count in re.findall(r"(\w+)=(\d+)", self.stdout.partition("PLAY RECAP")[2]):
-            self.recap[name] += int(count)
+            recap[name] += int(count)
+        self.recap = recap
         return self
 
     def kill(self):
