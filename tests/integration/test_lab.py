@@ -113,3 +113,21 @@ def test_tasks_run_through_ansible_with_the_guard_inside_the_module(lab, tmp_pat
     run = lab.tasks([{"probe": {}, "register": "probe"}], env={"ANSIBLE_LIBRARY": tmp_path}).succeeded()
     assert "only loopback" in run["probe"]["refusal"]
     assert (run.changed, run.failed, run.report) == (1, 0, None)
+
+
+def test_cloud_disks_are_mounted_and_really_deleted(lab, space):
+    claims = [lab.claim(space, kind, kind) for kind in KINDS if kind.startswith(("ebs", "gce", "azure"))]
+    claims += [lab.dynamic_claim(space, f"new-{kind}", lab.storage_class(kind)) for kind in ("ebs", "gce", "azure")]
+    for claim in claims:
+        lab.pod(space, claim.name, claim, wait=False)
+    for claim in claims:
+        lab.api.wait_for("pod", claim.name, space, "Running")
+        assert lab.pod_content(space, claim.name) == f"data of {claim.ref}"
+    assert {disk.content for cloud in lab.clouds for disk in cloud.disks()} == {claim.content for claim in claims}
+
+    for claim in claims:
+        lab.api.delete("pvc", claim.name, space)
+        lab.api.delete("pod", claim.name, space)
+    for claim in claims:
+        lab.api.wait_gone("pv", claim.volume)
+    assert [disk for cloud in lab.clouds for disk in cloud.disks()] == []

@@ -9,7 +9,8 @@ import urllib3
 from lab import ApiError, LabError, wait_until
 from lab.api import Api
 from lab.etcd import Etcd
-from lab.proxy import Proxy, Request, is_write
+from lab.faults import Request, is_write
+from lab.proxy import Proxy
 
 
 @pytest.fixture

@@ -115,6 +115,8 @@ class Lab(StorageBuilders, WorkloadBuilders):
             self._kill_runs(runs)
             remove_new_objects(self.api, self.etcd, keys, namespaces)
             self._namespaces = namespaces
+            if self._clouds and not namespaces:  # else an outer scope may still need its disks
+                self._clouds.reset()
         self._raise_simulator_crashes()
 
     @contextlib.contextmanager
