@@ -21,9 +21,9 @@ _CLIENT_CERTIFICATE = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class Stored:
     value: bytes
-    mod_revision: int
+    revision: int
 
 
 class Gateway:
@@ -46,15 +46,15 @@ class Gateway:
         """The number of the latest write to any key."""
         return int(self._call("range", {"key": _encode(b"/"), "count_only": True})["header"]["revision"])
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> Stored | None:
         found = self._call("range", {"key": _encode(key.encode())}).get("kvs")
-        return Entry(base64.b64decode(found[0].get("value", "")), int(found[0]["mod_revision"])) if found else None
+        return Stored(base64.b64decode(found[0].get("value", "")), int(found[0]["mod_revision"])) if found else None
 
-    def swap(self, key: str, mod_revision: int, value: bytes) -> bool:
+    def swap(self, key: str, revision: int, value: bytes) -> bool:
         """Write the value only if the key has not changed, nor gone, since that revision."""
         name = _encode(key.encode())
         transaction = {
-            "compare": [{"key": name, "target": "MOD", "result": "EQUAL", "mod_revision": str(mod_revision)}],
+            "compare": [{"key": name, "target": "MOD", "result": "EQUAL", "mod_revision": str(revision)}],
             "success": [{"request_put": {"key": name, "value": _encode(value)}}],
         }
         return bool(self._call("txn", transaction).get("succeeded"))

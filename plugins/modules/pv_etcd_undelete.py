@@ -1,0 +1,89 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: pv_etcd_undelete
+short_description: Cancel the deletion of volumes and claims in etcd
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Clears the deletion mark of the selected Terminating volumes and claims directly in etcd. They keep their uids, and
+    no pod is stopped. It is for clusters whose etcd you can reach; elsewhere use the playbook C(lifeboat.k8s.recover).
+  - Volumes at risk are first set to C(Retain), and stay so. Each original value goes into the journal, the write is a
+    compare-and-swap, and the result is read back through the API server.
+  - A value that is encrypted at rest, an object whose owner is gone or going, and a claim in a Terminating namespace
+    are refused.
+requirements:
+  - kubernetes
+  - protobuf >= 4.22
+  - etcd 3.4 or newer, with its JSON gateway on
+notes:
+  - Both etcd and the API server are called from the machine that runs the task, and all files are read there.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
+  - lifeboat.k8s.options.selection
+options:
+  etcd_endpoint:
+    description: etcd's client address, as in the API server's C(--etcd-servers). Of several, the first that answers
+      is used.
+    type: list
+    elements: str
+  etcd_ca_cert:
+    description: The file with the authority that signed etcd's certificate, as in C(--etcd-cafile).
+    type: path
+  etcd_cert:
+    description: The file with a client certificate for etcd, as in C(--etcd-certfile).
+    type: path
+  etcd_key:
+    description: The file with that certificate's key, as in C(--etcd-keyfile).
+    type: path
+  etcd_prefix:
+    description: Where the cluster's keys start, as in C(--etcd-prefix). OpenShift uses V(/kubernetes.io).
+    type: str
+    default: /registry
+"""
+
+EXAMPLES = r"""
+- name: Cancel the deletion of a claim and its volume, on a kubeadm control-plane node
+  lifeboat.k8s.pv_etcd_undelete:
+    claims: [shop/data-db-0]
+    kubeconfig: /etc/kubernetes/admin.conf
+    etcd_endpoint: https://127.0.0.1:2379
+    etcd_ca_cert: /etc/kubernetes/pki/etcd/ca.crt
+    etcd_cert: /etc/kubernetes/pki/apiserver-etcd-client.crt
+    etcd_key: /etc/kubernetes/pki/apiserver-etcd-client.key
+  delegate_to: control-plane-1
+  become: true
+"""
+
+RETURN = r"""
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.pv_etcd_undelete import undelete
+
+ETCD: Spec = {
+    "etcd_endpoint": names(),
+    "etcd_ca_cert": {"type": "path"},
+    "etcd_cert": {"type": "path"},
+    "etcd_key": {"type": "path", "no_log": False},
+    "etcd_prefix": {"type": "str", "default": "/registry"},
+}
+
+MODULE = Module("pv_etcd_undelete", {**SELECTION, **APPROVAL, **ETCD}, undelete)
+
+if __name__ == "__main__":
+    MODULE.main()
