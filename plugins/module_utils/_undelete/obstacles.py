@@ -36,20 +36,27 @@ def _dying_namespace(view: View, ref: Ref) -> Refusal | None:
 
 def _lost_owner(view: View, ref: Ref, obj: Obj) -> Refusal | None:
     for position, reference in enumerate(owners_of(obj)):
-        kind = view.kind(reference["apiVersion"], reference["kind"])
-        if kind and kind.namespaced and not ref.namespace:
-            continue  # The garbage collector never resolves such a reference, and so never acts on it.
-        owner = kind and view.get(Ref(kind, ref.namespace if kind.namespaced else "", reference["name"]))
-        exists = uid_of(owner) == reference["uid"]
-        if exists and not is_terminating(owner):
-            continue
-        return Refusal(
-            ref,
-            f"Its owner {reference['kind']} {reference['name']} is {'being deleted' if exists else 'gone'}, so the "
-            "garbage collector would delete it again. Remove that ownerReference, then run the same command.",
-            _disown_command(ref, position, reference["uid"]),
-        )
+        if fate := _fate_of_owner(view, ref, reference):
+            return Refusal(
+                ref,
+                f"Its owner {reference['kind']} {reference['name']} is {fate}, so the garbage collector may delete it "
+                "again. Remove that ownerReference, then run the same command.",
+                _disown_command(ref, position, reference["uid"]),
+            )
     return None
+
+
+def _fate_of_owner(view: View, ref: Ref, reference: Obj) -> str:
+    """Empty if the reference does no harm."""
+    kind = view.kind(reference["apiVersion"], reference["kind"])
+    if kind is None:
+        return f"of a type that {reference['apiVersion']} no longer serves"
+    if kind.namespaced and not ref.namespace:
+        return ""  # The garbage collector never resolves such a reference, and so never acts on it.
+    owner = view.get(Ref(kind, ref.namespace if kind.namespaced else "", reference["name"]))
+    if uid_of(owner) != reference["uid"]:
+        return "gone"
+    return "being deleted" if is_terminating(owner) else ""
 
 
 def _disown_command(ref: Ref, position: int, uid: str) -> str:
