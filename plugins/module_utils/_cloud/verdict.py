@@ -6,7 +6,7 @@ answers just as a deleted disk does.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from .handles import disk_key
@@ -19,14 +19,14 @@ def settle(
     look: Callable[[Sequence[DiskRef]], dict[DiskRef, DiskCheck]],
     left_a_trace: Callable[[Sequence[DiskRef]], set[DiskRef]],
     refs: Sequence[DiskRef],
-    witnesses: Sequence[DiskRef],
+    witnesses: Callable[[], Iterable[DiskRef]],
 ) -> dict[DiskRef, DiskCheck]:
     """Look `refs` up, and turn each `missing` that rests on a doubtful assumption into `unknown`."""
     checks = look(refs)
     if not (doubtful := _doubtful(checks, checks)):
         return checks
     clouds = {ref.cloud for ref in doubtful}
-    others = [ref for ref in witnesses if ref.cloud in clouds and ref not in checks]
+    others = [ref for ref in witnesses() if ref.cloud in clouds and ref not in checks]
     seen = {**look(others[:_WITNESSES]), **checks}
     doubtful = _doubtful(checks, seen)
     proven = {_place(checks[ref].ref) for ref in left_a_trace(doubtful)} if doubtful else set()

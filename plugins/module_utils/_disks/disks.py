@@ -84,7 +84,7 @@ class Disks:
         volumes = list(volumes)
         refs = self.located(volumes)
         if fresh := [ref for ref in refs.values() if ref not in self._checks]:
-            self._checks |= self.clouds.check(fresh, self._witnesses)
+            self._checks |= self.clouds.check(fresh, lambda: self._witnesses)
         return {name_of(volume): self._state(volume) for volume in volumes}
 
     def named(self, refs: Iterable[DiskRef]) -> list[DiskState]:

@@ -1,0 +1,30 @@
+"""A module that needs no cluster when it is given only disks or a snapshot's ID."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from .._disks.targets import selects_volumes
+from .._engine.report import Report
+from .._engine.run import Run
+from .._errors import BadInput
+from .._kube.client import Client
+from .._kube.transport import Transport
+from .runner import Module, _settings, _show_progress
+
+
+class _NoCluster(Transport):
+    def __init__(self) -> None:
+        self.before_write = lambda: None
+
+    def request(self, *_: Any, **__: Any) -> NoReturn:
+        raise BadInput("This needs the cluster. Select claims or volumes, in place of naming disks.")
+
+
+class CloudModule(Module):
+    def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report) -> Run:
+        if selects_volumes(params) or params["expect_cluster"]:
+            return super()._start(params, check_mode, report)
+        settings = _settings(params, check_mode)
+        return Run(Client(_NoCluster()), settings, report, module=self.name, arguments={}, progress=_show_progress)

@@ -1,0 +1,147 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cloud_disk_snapshot
+short_description: Take, list and delete snapshots of the cloud disks behind volumes
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Works on EBS volumes, Compute Engine disks and Azure managed disks, many at once. The cloud, the account and the
+    disk come from each volume, in its in-tree or CSI form. Other volumes are reported as not snapshotted.
+  - Each snapshot records the disk's settings and its volume and claim, so it can be restored when all three are gone.
+  - A second run, or a lost reply, makes no second snapshot.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.selection
+  - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.naming
+  - lifeboat.k8s.cloud.timeout
+options:
+  disks:
+    description:
+      - Disks by ID, in place of a selection. No cluster is needed then.
+      - Each is a CSI handle, C(aws://ZONE/vol-ID), an EBS volume's ARN or a Compute Engine self link.
+    type: list
+    elements: str
+  state:
+    description:
+      - V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier disks.
+      - V(absent) deletes those of them that this collection made and that match O(snapshot_name) and O(older_than).
+        It needs at least one of the two.
+    type: str
+    choices: [present, list, absent]
+    default: present
+  older_than:
+    description: List or delete only snapshots older than this, such as V(90m), V(12h) or V(30d).
+    type: str
+  wait:
+    description: Wait until the snapshots can be restored. If false, wait only until their content is fixed.
+    type: bool
+    default: true
+  retain:
+    description: Set the selected volumes to C(Retain) before taking snapshots, as M(lifeboat.k8s.k8s_pv_retain) does.
+    type: bool
+    default: false
+  snapshot:
+    description: If false, no snapshot is taken, which leaves only O(retain).
+    type: bool
+    default: true
+  cloud:
+    description: If false, no cloud is called, so no snapshot is taken.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Snapshot the shop's disks
+  lifeboat.k8s.cloud_disk_snapshot:
+    namespaces: [shop]
+    snapshot_name: Before Upgrade
+
+- name: List the snapshots of one claim
+  lifeboat.k8s.cloud_disk_snapshot:
+    claims: [shop/data-db-0]
+    state: list
+
+- name: Delete our snapshots after a month
+  lifeboat.k8s.cloud_disk_snapshot:
+    namespaces: [shop]
+    state: absent
+    older_than: 30d
+"""
+
+RETURN = r"""
+snapshots:
+  description: The snapshots that were taken or reused, listed, or deleted.
+  returned: unless the options were refused
+  type: list
+  elements: dict
+  contains:
+    id:
+      description: The cloud's ID.
+      type: str
+    name:
+      description: The name that was given; the cloud's name for a snapshot that is not ours.
+      type: str
+    cloud:
+      description: V(aws), V(gcp) or V(azure).
+      type: str
+    disk:
+      description: The ID of the disk that it was taken of.
+      type: str
+    state:
+      description: V(pending), V(captured) (content fixed, upload running), V(ready), V(archived) or V(failed).
+      type: str
+    created:
+      description: When it was taken, in UTC.
+      type: str
+    size_gib:
+      description: The disk's size.
+      type: int
+    ours:
+      description: Whether this collection made it.
+      type: bool
+    volume:
+      description: The recorded volume's name.
+      type: str
+    claim:
+      description: The recorded claim, as C(namespace/name).
+      type: str
+    reused:
+      description: Whether it existed before this run.
+      returned: when O(state=present)
+      type: bool
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.cloud_module import CloudModule
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.options import SELECTION, Spec, names
+from ..module_utils._workflows.cloud_disk_snapshot import manage_snapshots
+
+OPTIONS: Spec = {
+    "disks": names(),
+    "state": {"type": "str", "choices": ["present", "list", "absent"], "default": "present"},
+    "older_than": {"type": "str"},
+    "wait": {"type": "bool", "default": True},
+    "retain": {"type": "bool", "default": False},
+    "snapshot": {"type": "bool", "default": True},
+    "cloud": {"type": "bool", "default": True},
+}
+MODULE = CloudModule(
+    "cloud_disk_snapshot", {**SELECTION, **CLOUD, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS}, manage_snapshots
+)
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,10 @@
+---
+- name: Take, list or delete snapshots of the cloud disks behind volumes
+  lifeboat.k8s.cloud_disk_snapshot:
+    from_variables: true
+  register: lifeboat_result
+  failed_when: false
+
+- name: Report, and fail if anything did
+  ansible.builtin.import_role:
+    name: lifeboat.k8s._report
