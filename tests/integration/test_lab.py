@@ -1,5 +1,8 @@
 """The lab's simulated node and storage behave as the tests that stand on them assume."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from lab import wait_until
@@ -131,3 +134,47 @@ def test_cloud_disks_are_mounted_and_really_deleted(lab, space):
     for claim in claims:
         lab.api.wait_gone("pv", claim.volume)
     assert [disk for cloud in lab.clouds for disk in cloud.disks()] == []
+
+
+def test_a_manifests_own_host_path_is_the_folder_that_the_controller_erases(lab, space):
+    with tempfile.TemporaryDirectory(dir="/tmp") as parent:
+        folder = Path(parent, "db")
+        source = {"hostPath": {"path": str(folder), "type": "DirectoryOrCreate"}}
+        claim = lab.claim(space, "data", "hostpath", extra={"spec": source})
+        lab.pod(space, "db", claim)
+        lab.fill(space, "data", "orders")
+        assert (folder / "data").read_text() == "orders"
+        lab.api.delete("pod", "db", space)
+        lab.api.delete("pvc", "data", space)
+        lab.api.wait_gone("pv", claim.volume)
+        assert lab.disks.read(claim.pv) is None
+
+
+def test_a_node_that_is_not_ready_ends_no_pod(lab, space):
+    lab.nodes.add("flaky")
+    lab.pod(space, "db", node="flaky")
+    lab.nodes.set_ready("flaky", False)
+    lab.pod(space, "before")  # gives the kubelet time to see each change
+    lab.api.delete("pod", "db", space)
+    lab.pod(space, "after")
+    assert lab.api.get("pod", "db", space)["status"]["phase"] == "Running"
+    lab.nodes.set_ready("flaky", True)
+    lab.api.wait_gone("pod", "db", space)
+
+
+def test_a_scope_removes_cloud_disks_and_stuck_custom_resources(lab, space):
+    crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    names = {"kind": "Gadget", "plural": "gadgets"}
+    crd["metadata"] = {"name": "gadgets.lab.example"}
+    crd["spec"] = {"group": "lab.example", "scope": "Namespaced", "names": names, "versions": [version]}
+    gadget = {"apiVersion": "lab.example/v1", "kind": "Gadget", "metadata": {"name": "g", "finalizers": ["a.b/c"]}}
+    kept = lab.claim(space, "kept", "gce")
+    with lab.scope():
+        inner = lab.namespace()
+        dropped = lab.claim(inner, "dropped", "gce")
+        lab.api.create(crd)
+        lab.api.create(gadget, inner)
+        lab.api.delete("crd", "gadgets.lab.example")
+    assert [key for key in lab.etcd.keys() if "gadgets" in key] == []  # noqa: SIM118
+    assert (lab.disks.exists(kept.pv), lab.disks.exists(dropped.pv)) == (True, False)

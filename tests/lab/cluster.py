@@ -51,6 +51,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
             plane.start()
             self.version = self.api.request("GET", "/version")["gitVersion"]
             self._start_simulators()
+            teardown.callback(self.disks.files.erase)
             teardown.callback(self._simulators.stop)
             teardown.callback(self._kill_runs, 0)
             self._teardown = teardown.pop_all()
@@ -109,14 +110,15 @@ class Lab(StorageBuilders, WorkloadBuilders):
     def scope(self):
         """Remove afterwards every object created inside, except in namespaces that `namespace` made earlier."""
         keys, namespaces, runs = set(self.etcd.keys()), list(self._namespaces), len(self._runs)
+        cloud_mark = self._clouds.mark() if self._clouds else -1
         try:
             yield self
         finally:
             self._kill_runs(runs)
             remove_new_objects(self.api, self.etcd, keys, namespaces)
             self._namespaces = namespaces
-            if self._clouds and not namespaces:  # else an outer scope may still need its disks
-                self._clouds.reset()
+            if self._clouds:
+                self._clouds.rewind(cloud_mark)
         self._raise_simulator_crashes()
 
     @contextlib.contextmanager

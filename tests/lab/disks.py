@@ -1,6 +1,7 @@
 """The disks behind volumes. Each holds a text that tests compare."""
 
 import hashlib
+import os
 import shutil
 import uuid
 from pathlib import Path
@@ -51,17 +52,24 @@ class FileBackend:
 
     def create(self, pv: dict) -> None:
         path = self._path(pv)
-        path.mkdir(parents=True, exist_ok=True)
-        self._made.add(path)
+        if not path.exists():
+            path.mkdir(parents=True, exist_ok=True)
+            self._made.add(path)
 
     def delete(self, pv: dict) -> None:
+        if not self.owns(pv):
+            raise LabError(f"The lab did not make {self._path(pv)}, so it will not erase it.")
         shutil.rmtree(self._path(pv), ignore_errors=True)
+
+    def erase(self) -> None:
+        for path in self._made:
+            shutil.rmtree(path, ignore_errors=True)
 
     def provision(self, driver: str, name: str, size_gib: int, zone: str, parameters: dict) -> dict:
         handle = {
             drivers.LAB.name: f"disk-{uuid.uuid4().hex[:12]}",
             drivers.EBS.name: f"vol-{uuid.uuid4().hex[:17]}",
-            drivers.GCE.name: f"projects/lab/zones/{zone}/disks/{name}",
+            drivers.GCE.name: f"projects/lab-project/zones/{zone}/disks/{name}",
             drivers.AZURE.name: f"/subscriptions/lab/resourceGroups/lab/providers/Microsoft.Compute/disks/{name}",
         }[driver]
         source = {"driver": driver, "volumeHandle": handle, "fsType": "ext4"}
@@ -77,8 +85,8 @@ class FileBackend:
             identity = f"{spec['nfs']['server']}:{spec['nfs']['path']}"
         else:
             identity = (spec.get("hostPath") or spec.get("local") or {"path": "unsupported"})["path"]
-            # Only paths inside the lab are taken at their word: it must never erase anything else.
-            if Path(identity).resolve().is_relative_to(self.folder.resolve()):
+            # Below /tmp the disk must be the very folder that the real controller erases. Elsewhere it is a stand-in.
+            if Path("/tmp") in Path(os.path.normpath(identity)).parents:
                 return Path(identity)
         return self.folder / hashlib.sha256(identity.encode()).hexdigest()[:24]
 

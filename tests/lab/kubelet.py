@@ -77,6 +77,8 @@ class Kubelet:
                 if not (device := self._attached_device(pv, sandbox.node)):
                     return None
                 sandbox.devices.add(device)
+            if pv["spec"].get("hostPath", {}).get("type") == "DirectoryOrCreate":
+                self._disks.files.create(pv)
             if not self._disks.exists(pv):
                 self._cluster.again_in(2)
                 return None

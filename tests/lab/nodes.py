@@ -69,7 +69,7 @@ class Nodes:
     def _register_drivers(self, name, zone):
         node_ids = {
             drivers.EBS.name: f"i-{hashlib.sha256(name.encode()).hexdigest()[:17]}",
-            drivers.GCE.name: f"projects/lab/zones/{zone}/instances/{name}",
+            drivers.GCE.name: f"projects/lab-project/zones/{zone}/instances/{name}",
         }
         entries = [
             {"name": driver.name, "nodeID": node_ids.get(driver.name, name), "topologyKeys": [driver.zone_key]}
