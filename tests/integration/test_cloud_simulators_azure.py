@@ -5,6 +5,7 @@ import json
 import pytest
 import requests
 from azure.core.exceptions import HttpResponseError
+from azure.mgmt.compute import models
 
 from lab.clouds import Clouds, sdk
 from lab.clouds.azure import auth, rules
@@ -153,9 +154,7 @@ def test_a_token_is_needed(azure):
 
 
 def unpublished(data, model_name):
-    """The paths in `data` that the SDK's model lacks. Only the SDK's newer models list their wire names this way."""
-    from azure.mgmt.compute import models
-
+    """The paths in `data` that the SDK's model lacks."""
     model = getattr(models, model_name)
     model.__new__(model)
     fields = {field._rest_name: attribute for attribute, field in model._attr_to_rest_field.items()}
@@ -170,6 +169,7 @@ def unpublished(data, model_name):
             yield from (f"{name}.{path}" for path in unpublished(value, nested))
 
 
+@pytest.mark.skipif(hasattr(models.Disk, "_attribute_map"), reason="this SDK predates the simulated API version")
 def test_schemas_and_replies_fit_the_sdks_models(azure):
     disks = [azure.create_disk(key=azure.key, regional=True), azure.create_disk(type="UltraSSD_LRS", tags={"a": "b"})]
 

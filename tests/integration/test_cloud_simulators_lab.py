@@ -1,5 +1,6 @@
 """Simulated cloud disks under the real control plane."""
 
+from lab import incidents, wait_until
 from lab.clouds import FORMS, Clouds
 from lab.clouds.builder import add_nodes, cloud_claim
 
@@ -26,6 +27,25 @@ def test_pods_run_on_every_cloud_in_either_form_and_a_deleted_claim_takes_its_di
     lab.wait_disk_gone(made.claim.pv)
     assert cloud.disk(made.disk) is None
     assert len(set(add_nodes(lab, cloud))) == 3
+
+
+def test_the_gke_incident_leaves_terminating_volumes_on_intact_disks(lab, space):
+    assert f"recover_gke -e lifeboat_namespaces={space}" in incidents.load("gke-disks-at-risk").stage(lab, space)
+
+    for claim in (f"data-db-{index}" for index in range(3)):
+        pv = lab.bound(space, claim).pv
+        assert "deletionTimestamp" in pv["metadata"]
+        assert lab.clouds.gcp.disk(pv["spec"]["csi"]["volumeHandle"]).content == f"data of {space}/{claim}"
+
+
+def test_the_ebs_incident_leaves_a_bound_claim_that_cannot_attach_and_a_snapshot(lab, space):
+    assert f"recover_eks -e lifeboat_namespaces={space}" in incidents.load("ebs-disk-deleted").stage(lab, space)
+
+    claim = lab.bound(space, "orders")
+    volume_id = claim.pv["spec"]["awsElasticBlockStore"]["volumeID"].rpartition("/")[2]
+    assert claim.content is None
+    assert [snapshot.content for snapshot in lab.clouds.aws.snapshots(volume_id)] == [f"data of {space}/orders"]
+    wait_until(lambda: f"{volume_id} does not exist" in str(lab.api.list("volumeattachment")), "the attach to fail")
 
 
 def test_rewinding_keeps_only_what_was_there_before(tmp_path):
