@@ -146,6 +146,11 @@ def test_snapshots_of_one_volume_are_limited(aws, ec2):
     assert [(snapshot["State"], snapshot["Progress"]) for snapshot in pending] == [("pending", "50%")] * 5
 
 
+def test_an_empty_tag_set_shows_at_creation_but_not_in_lists(aws, ec2):
+    assert ec2.create_snapshot(VolumeId=aws.create_disk().id)["Tags"] == []
+    assert "Tags" not in ec2.describe_snapshots()["Snapshots"][0]
+
+
 def test_an_archived_snapshot_must_be_brought_back_first(aws, ec2):
     snapshot = aws.create_snapshot(aws.create_disk(content="cold"))
     aws.archive(snapshot)

@@ -281,7 +281,8 @@ class Ec2Api:
         return stored
 
     def _create_snapshot(self, region, params, fail):
-        shown = self.show_snapshot(self.new_snapshot(region, params, fail)) | {"Progress": ""}
+        # Lists leave out an empty tag set. This reply has one, and amazon.aws counts on it.
+        shown = {"Tags": []} | self.show_snapshot(self.new_snapshot(region, params, fail)) | {"Progress": ""}
         return {name: value for name, value in shown.items() if name != "StorageTier"}
 
     def _describe_snapshots(self, region, params):
