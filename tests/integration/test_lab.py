@@ -97,8 +97,9 @@ def test_a_scope_removes_what_was_made_in_it_and_nothing_else(lab, space):
         inner = lab.namespace()
         claims = lab.statefulset(inner, "db", replicas=1)
         lab.nodes.add("extra", "lab-b")
+        lab.nodes.remove("node-2")
     assert [key for key in lab.etcd.keys() if inner in key or claims[0].volume in key] == []  # noqa: SIM118
-    assert lab.api.get("node", "extra") is None
+    assert [node["metadata"]["name"] for node in lab.api.list("node")] == ["node-1", "node-2"]
     assert lab.content(space, "kept") == kept.content
 
 

@@ -1,4 +1,4 @@
-"""`make lab-up`, `lab-stage`, `lab-down` and `demo`, and labs with other options."""
+"""`make lab-up`, `lab-stage` and `lab-down`, and labs with other options."""
 
 import os
 import re
@@ -71,6 +71,7 @@ def test_a_service_account_may_do_only_what_its_rules_say(lab, space):
         api.request("GET", "/api/v1/persistentvolumes")
 
 
+@pytest.mark.full
 def test_the_oldest_version_runs_with_etcd_tls_and_survives_restarts(new_lab):
     lab = new_lab("1.25", etcd_tls=True, etcd_prefix="/kubernetes.io")
     space = lab.namespace()

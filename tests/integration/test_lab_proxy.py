@@ -1,6 +1,5 @@
 """The fault proxy, in front of the real API server and etcd."""
 
-import os
 import signal
 
 import pytest
@@ -10,6 +9,7 @@ from lab import ApiError, LabError, wait_until
 from lab.api import Api
 from lab.etcd import Etcd
 from lab.faults import Request, is_write
+from lab.processes import parents
 from lab.proxy import Proxy
 
 
@@ -110,12 +110,7 @@ def test_a_killed_run_takes_its_module_with_it(lab, space, proxy):
     assert run.wait().rc == -signal.SIGKILL
     assert (rule.hits, lab.api.get("cm", "never", space), lab.writes(run)) == (1, None, [])
     assert len(processes) >= 2
-    wait_until(lambda: not any(map(is_running, processes)), "the worker and the module to die", 30)
-
-
-def is_running(pid):
-    with os.popen(f"ps -o stat= -p {pid}") as state:
-        return state.read().strip()[:1] not in ("", "Z")
+    wait_until(lambda: parents().keys().isdisjoint(processes), "the worker and the module to die", 30)
 
 
 def test_any_upstream_can_be_proxied_and_a_failing_hook_fails_the_test(lab, space):

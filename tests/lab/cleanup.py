@@ -11,22 +11,20 @@ _DEFAULTS = ("serviceaccounts/default/default", "configmaps/default/kube-root-ca
 def remove_new_objects(api, etcd, old_keys, kept_namespaces):
     """Remove every object whose key is not in `old_keys`, except those in the given namespaces."""
     namespaces = _SYSTEM_NAMESPACES | set(kept_namespaces)
-    start = len(etcd.prefix.rstrip("/")) + 1
+    root = etcd.prefix.rstrip("/") + "/"
 
     def is_kept(key):
-        path = key[start:]
+        path = key.removeprefix(root)
         return path.startswith(_KEPT) or path.endswith(_DEFAULTS) or not namespaces.isdisjoint(path.split("/")[1:-1])
 
     # An older pod may have been attached anew.
-    attachments = {
-        f"{etcd.prefix.rstrip('/')}/volumeattachments/{attachment['metadata']['name']}"
-        for attachment in api.list("volumeattachment")
-        if f"{etcd.prefix.rstrip('/')}/persistentvolumes/{attachment['spec']['source'].get('persistentVolumeName')}"
-        in old_keys
-    }
+    old_keys = set(old_keys)
+    for attachment in api.list("volumeattachment"):
+        if f"{root}persistentvolumes/{attachment['spec']['source'].get('persistentVolumeName')}" in old_keys:
+            old_keys.add(f"{root}volumeattachments/{attachment['metadata']['name']}")
     # A controller may create one more object before it learns that the owner is gone.
     for _ in range(20):
-        new = [key for key in etcd.keys() if key not in old_keys and key not in attachments and not is_kept(key)]  # noqa: SIM118
+        new = [key for key in etcd.keys() if key not in old_keys and not is_kept(key)]  # noqa: SIM118
         if not new:
             break
         etcd.delete(*new)

@@ -117,6 +117,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
             self._kill_runs(runs)
             remove_new_objects(self.api, self.etcd, keys, namespaces)
             self._namespaces = namespaces
+            self.nodes.restore_defaults()
             if self._clouds:
                 self._clouds.rewind(cloud_mark)
         self._raise_simulator_crashes()

@@ -32,8 +32,14 @@ class Nodes:
             self._api.ensure(
                 {"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": metadata, "spec": spec}
             )
+        self.restore_defaults()
+
+    def restore_defaults(self):
         for name in DEFAULT_NODES:
-            self.add(name)
+            if not (node := self._api.get("node", name)):
+                self.add(name)
+            elif not is_ready(node):
+                self.set_ready(name, True)
 
     def add(self, name, zone=drivers.LAB.default_zone, labels=None):
         """Add a Ready node. A label whose value is None is left out."""

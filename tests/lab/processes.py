@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -74,12 +75,24 @@ class Daemon:
             raise LabError(f"{self.command[0]} ended with status {self._process.returncode}:\n{tail}")
 
 
+def parents():
+    """The parent of every living process. Small Linux images have no `ps`."""
+    rows = []
+    if Path("/proc/self/stat").exists():
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):  # it ended meanwhile
+                stat = Path("/proc", pid, "stat").read_text(errors="replace")
+                rows.append((pid, *stat.rpartition(")")[2].split()[:2]))
+    else:
+        table = subprocess.check_output(["ps", "-A", "-o", "pid=", "-o", "stat=", "-o", "ppid="], text=True)
+        rows = [line.split() for line in table.splitlines()]
+    return {int(pid): int(parent) for pid, state, parent in rows if not state.startswith("Z")}
+
+
 def descendants(pid):
     """The processes below `pid`, whatever session they moved to."""
-    table = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True, text=True, check=True)
     children = {}
-    for line in table.stdout.splitlines():
-        child, parent = map(int, line.split())
+    for child, parent in parents().items():
         children.setdefault(parent, []).append(child)
     found = list(children.get(pid, []))
     for child in found:
