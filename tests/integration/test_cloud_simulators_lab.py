@@ -29,6 +29,13 @@ def test_pods_run_on_every_cloud_in_either_form_and_a_deleted_claim_takes_its_di
     assert len(set(add_nodes(lab, cloud))) == 3
 
 
+def test_the_builder_starts_a_pod_unless_told_not_to(lab, space):
+    made = cloud_claim(lab, lab.clouds.azure, space, "data", regional=True, content="rows")
+
+    [pod] = lab.pods(space, "data")
+    assert lab.pod_content(space, pod["metadata"]["name"]) == made.claim.content == "rows"
+
+
 def test_the_gke_incident_leaves_terminating_volumes_on_intact_disks(lab, space):
     assert f"recover_gke -e lifeboat_namespaces={space}" in incidents.load("gke-disks-at-risk").stage(lab, space)
 

@@ -5,9 +5,11 @@ from pathlib import Path
 from .aws import Aws
 from .azure import Azure
 from .backend import Backend
-from .base import FAULTS, FORMS, Cloud
+from .base import Cloud
+from .faults import FAULTS
 from .gcp import Gcp
 from .model import ApiError, Disconnect, Disk, Request, Snapshot, next_serial
+from .volumes import FORMS
 
 __all__ = ["FAULTS", "FORMS", "NAMES", "ApiError", "Cloud", "Clouds", "Disconnect", "Disk", "Request", "Snapshot"]
 

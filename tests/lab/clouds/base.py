@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import copy
-import json
 import threading
 import time
 import uuid
@@ -11,33 +10,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .faults import Fault
 from .model import COMPLETED, PENDING, ApiError, Disconnect, Disk, Snapshot
 from .server import Server
-
-FORMS = ("csi", "in-tree")
-FAULTS = ("throttle", "deny", "quota", "error", "fail", "drop")
-WRITES = ("create_disk", "delete_disk", "create_snapshot", "delete_snapshot", "tag")
-READS = ("get_disk", "list_disks", "get_snapshot", "list_snapshots", "get_operation")
-OPERATIONS = (*WRITES, *READS, "recycle_bin", "token", "other")
-
-ZONE_LABEL = "topology.kubernetes.io/zone"
-REGION_LABEL = "topology.kubernetes.io/region"
-
-
-@dataclass
-class _Fault:
-    operations: tuple
-    kind: str
-    times: int | None
-    match: str | None
-
-    def applies(self, request):
-        everything = "*" in self.operations and request.operation != "token"
-        if self.times == 0 or not (everything or request.operation in self.operations):
-            return False
-        if self.kind in ("fail", "quota") and not request.write:
-            return False
-        return not self.match or self.match.lower() in f"{request.target} {json.dumps(request.params)}".lower()
+from .volumes import VolumeForms
 
 
 @dataclass
@@ -51,7 +27,7 @@ def _id(thing):
     return thing if isinstance(thing, str) else thing.id
 
 
-class Cloud(ABC):
+class Cloud(VolumeForms, ABC):
     """One simulated cloud. A subclass supplies the constants below and an `api` that speaks its protocol."""
 
     name: str
@@ -170,52 +146,12 @@ class Cloud(ABC):
         name, tags = self._name_and_tags(raw)
         return Snapshot(stored.id, name, stored.source.id, stored.content, tags, stored.state, stored.created, raw)
 
-    # A disk as Kubernetes sees it.
-
-    def pv_source(self, disk, form="csi"):
-        csi = {"csi": {"driver": self.driver, "volumeHandle": disk.id, "fsType": "ext4"}}
-        return {"csi": csi, "in-tree": {self.in_tree_field: self._in_tree_source(disk) | {"fsType": "ext4"}}}[form]
-
-    def node_affinity(self, disk, form="csi"):
-        """What the CSI driver or the in-tree provisioner would have written."""
-        if form == "csi":
-            terms = [{self.topology_key: [zone]} for zone in self._csi_zones(disk)]
-        else:
-            zones = {ZONE_LABEL: list(disk.zones)} if disk.zones else {}
-            terms = [zones | {REGION_LABEL: [self.region_of(disk)]}]
-        expressions = [[{"key": k, "operator": "In", "values": v} for k, v in term.items()] for term in terms]
-        return {"required": {"nodeSelectorTerms": [{"matchExpressions": term} for term in expressions]}}
-
-    def pv(self, disk, name=None, form="csi"):
-        """A whole unbound PersistentVolume for the disk."""
-        provisioner = self.driver if form == "csi" else self.in_tree_provisioner
-        metadata = {"name": name or disk.name, "annotations": {"pv.kubernetes.io/provisioned-by": provisioner}}
-        if form != "csi":
-            zones = {ZONE_LABEL: "__".join(disk.zones)} if disk.zones else {}
-            metadata["labels"] = zones | {REGION_LABEL: self.region_of(disk)}
-        spec = {
-            "capacity": {"storage": f"{disk.size_gib}Gi"},
-            "accessModes": ["ReadWriteOnce"],
-            "persistentVolumeReclaimPolicy": "Delete",
-            "nodeAffinity": self.node_affinity(disk, form),
-            **self.pv_source(disk, form),
-        }
-        return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
-
-    def _csi_zones(self, disk):
-        return disk.zones
-
     # Faults, time and the log.
 
     def inject(self, operation, fault, times=1, match=None):
         """Answer the next `times` (None: all) such requests with a fault; `match` narrows by path or parameter."""
-        operations = (operation,) if isinstance(operation, str) else tuple(operation)
-        if fault not in FAULTS or not set(operations) <= {"*", *OPERATIONS}:
-            raise ValueError(f"Cannot inject {fault!r} into {operation!r}: choose from {FAULTS} and {OPERATIONS}.")
-        if fault in ("fail", "quota") and set(operations) <= {*READS, "token"}:
-            raise ValueError(f"{fault!r} applies to writes only; a read can be hit by 'error'.")
         with self.lock:
-            self._faults.append(_Fault(operations, fault, times, match))
+            self._faults.append(Fault(operation, fault, times, match))
 
     def clear_faults(self):
         with self.lock:
@@ -241,7 +177,7 @@ class Cloud(ABC):
         try:
             with self.settled():
                 self.api.authenticate(call, request)
-                request.fault = self._take_fault(request)
+                request.fault = next((fault.kind for fault in self._faults if fault.strikes(request)), None)
                 if refusal := self.api.refusal(request):
                     raise refusal
                 reply = handler()
@@ -253,13 +189,6 @@ class Cloud(ABC):
             raise Disconnect
         request.status, request.reply = reply.status, reply.body
         return reply
-
-    def _take_fault(self, request):
-        for fault in self._faults:
-            if fault.applies(request):
-                fault.times = fault.times and fault.times - 1
-                return fault.kind
-        return None
 
     # For the APIs.
 

@@ -2,10 +2,12 @@
 
 import os
 
-from ..base import ZONE_LABEL, Cloud
+from ..base import Cloud
 from ..schema import merged, present
+from ..volumes import ZONE_LABEL
 from . import wire
-from .api import Ec2Api, region_of_zone
+from .api import Ec2Api
+from .resources import region_of_zone
 from .rules import tag_list, tag_map
 
 AUTO_MODE_DRIVER = "ebs.csi.eks.amazonaws.com"
@@ -45,7 +47,7 @@ class Aws(Cloud):
     def delete_disk(self, disk, recycle=False):
         """With `recycle`, act as if a Recycle Bin retention rule covered the volume."""
         with self.settled():
-            self.api.remove_volume(self.stored_disks[getattr(disk, "id", disk)], recycle)
+            self.api.resources.remove_volume(self.stored_disks[getattr(disk, "id", disk)], recycle)
 
     def archive(self, snapshot):
         with self.settled():
@@ -101,8 +103,8 @@ class Aws(Cloud):
             KmsKeyId=key,
             Encrypted=bool(key),
         )
-        self.api.moto(region_of_zone(zone)).add_zone(zone)
-        stored = self.api.new_volume(region_of_zone(zone), merged(params, fields))
+        self.api.resources.moto(region_of_zone(zone)).add_zone(zone)
+        stored = self.api.resources.new_volume(region_of_zone(zone), merged(params, fields))
         # Set past the API's checks, since AWS's own services do write `aws:` tags.
         stored.fields["Tags"] = tag_list(tags or {})
         stored.private["name"] = name
@@ -111,7 +113,7 @@ class Aws(Cloud):
         return stored
 
     def _create_snapshot(self, source, name, tags, fields):
-        stored = self.api.new_snapshot(source.private["region"], {"VolumeId": source.id})
+        stored = self.api.resources.new_snapshot(source.private["region"], {"VolumeId": source.id})
         stored.fields |= {"Tags": tag_list(present(Name=name) | tags)} | (fields or {})
         return stored
 

@@ -3,8 +3,9 @@
 import json
 import uuid
 
-from ..base import ZONE_LABEL, Cloud
+from ..base import Cloud
 from ..schema import merged, present
+from ..volumes import ZONE_LABEL
 from . import auth
 from .api import ComputeApi
 from .rules import REGIONS, last, region_of_zone
