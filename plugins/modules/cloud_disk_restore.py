@@ -32,7 +32,7 @@ options:
     description: Another zone of the same region; two, split by a comma, for a regional Compute Engine disk.
     type: str
   restore_id:
-    description: Any text. A snapshot is restored once for each zone and value of this: change it for another copy.
+    description: Any text. A snapshot is restored once for each zone and value of this. Change it for another copy.
     type: str
     default: first
 """

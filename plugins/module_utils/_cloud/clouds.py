@@ -97,7 +97,9 @@ class Clouds:
             if error:
                 raise error
 
-    def check(self, refs: Iterable[DiskRef], witnesses: Callable[[], Iterable[DiskRef]] = tuple) -> dict[DiskRef, DiskCheck]:
+    def check(
+        self, refs: Iterable[DiskRef], witnesses: Callable[[], Iterable[DiskRef]] = tuple
+    ) -> dict[DiskRef, DiskCheck]:
         """Never raises. `witnesses` gives the cluster's other disks: finding one shows that the account is right."""
         return settle(self._look, self._left_a_trace, list(refs), witnesses)
 

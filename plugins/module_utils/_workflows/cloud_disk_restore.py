@@ -44,7 +44,11 @@ def restore_disks(run: Run, options: Mapping[str, Any]) -> Obj:
         elif target.steps:
             stage.jobs.append(Job((target.ref,), target.steps))
     run.apply_at_once(plan)
-    return {"disks": [_result(target, target.snapshot, target.disk) for target in targets if target.snapshot and target.disk]}
+    return {
+        "disks": [
+            _result(target, target.snapshot, target.disk) for target in targets if target.snapshot and target.disk
+        ]
+    }
 
 
 def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target]:
@@ -53,7 +57,9 @@ def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target
         return [_Target(state.target, state) for state in disks.named(named)]
     if not selects_volumes(options):
         if not cloud_of_snapshot_id(name):
-            raise BadInput("Select claims or volumes, set lifeboat_disks, or set lifeboat_snapshot_name to a cloud's ID.")
+            raise BadInput(
+                "Select claims or volumes, set lifeboat_disks, or set lifeboat_snapshot_name to a cloud's ID."
+            )
         return [_Target(Ref(SNAPSHOT, "", name))]
     require_some(selected := select(run.observe(), Selection.from_options(options), may_be_gone=True))
     states = disks.states(pair.volume for pair in selected.pairs if pair.volume)

@@ -1,0 +1,87 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: Make new cloud disks from snapshots
+    description: Make new cloud disks from snapshots.
+    options:
+      lifeboat_all:
+        type: raw
+        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_claims:
+        type: list
+        elements: str
+        description: Select these claims, each as C(namespace/name), with their volumes.
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
+          absent. A whole number. Defaults to V(16).
+      lifeboat_connection:
+        type: raw
+        description: More connection options by their names in the modules, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_disks:
+        type: list
+        elements: str
+        description: The disks whose snapshots to restore, by ID, in place of a selection. No cluster is needed
+          then.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: Select the claims of these namespaces, with their volumes.
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_selector:
+        type: str
+        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
+          it narrows what they select.
+      lifeboat_snapshot_name:
+        type: str
+        description: The name of the snapshots to restore. Without it, each disk's newest completed snapshot is
+          taken. A cloud's own ID works too, and then needs no selection and no cluster.
+      lifeboat_snapshot_timeout:
+        type: raw
+        description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
+          number. Defaults to V(3600).
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+          number. Defaults to V(300).
+      lifeboat_to_zone:
+        type: str
+        description: Another zone of the same region; two, split by a comma, for a regional Compute Engine disk.
+      lifeboat_volumes:
+        type: list
+        elements: str
+        description: Select these volumes, with their claims.
+      lifeboat_workloads:
+        type: list
+        elements: str
+        description: Select the claims that these workloads use, each as C(namespace/kind/name).
