@@ -11,7 +11,6 @@ author: The lifeboat.k8s maintainers
 description:
   - Makes a disk from a snapshot for each selected claim or named disk, with the original's type, size, performance,
     key, zones and tags. The claim, its volume and its disk may all be gone.
-  - An EBS volume that is in the Recycle Bin is taken out of it instead, unless a snapshot or a zone is named.
   - Nothing in the cluster changes, and the old disk is left alone. The C(restore) playbook also moves the claims.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -31,6 +30,12 @@ options:
   to_zone:
     description: Another zone of the same region; two, split by a comma, for a regional Compute Engine disk.
     type: str
+  missing_only:
+    description:
+      - Restore only disks that the cloud confirms are gone.
+      - An EBS volume that is in the Recycle Bin is then taken out of it instead, with its ID and all its data.
+    type: bool
+    default: false
   restore_id:
     description: Any text. A snapshot is restored once for each zone and value of this. Change it for another copy.
     type: str
@@ -98,6 +103,7 @@ OPTIONS: Spec = {
     "disks": names(),
     "snapshot_name": {"type": "str"},
     "to_zone": {"type": "str"},
+    "missing_only": {"type": "bool", "default": False},
     "restore_id": {"type": "str", "default": "first"},
 }
 MODULE = CloudModule("cloud_disk_restore", {**SELECTION, **CLOUD, **SNAPSHOT_TIMEOUT, **OPTIONS}, restore_disks)

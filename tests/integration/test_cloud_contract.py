@@ -475,11 +475,12 @@ def test_the_recycle_bin_gives_the_same_disk_back(clouds, cloud):
 
 
 @pytest.mark.full
-def test_the_contract_holds_on_the_azure_sdk_that_azcollection_pins(tmp_path):
-    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path]
-    subprocess.run([*install, "azure-mgmt-compute==33.0.0"], check=True)
+def test_the_contract_holds_on_the_azure_sdk_that_azcollection_pins():
+    # Installed beforehand, since tests reach loopback only.
+    folder = environment.ROOT / "build" / "azure-33"
+    assert folder.is_dir(), f"Run: pip install --no-deps --target {folder} azure-mgmt-compute==33.0.0"
     env = environment.guarded()
-    env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), env.get("PYTHONPATH", "")])
+    env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], str(folder)])
     version = [sys.executable, "-c", "import azure.mgmt.compute as sdk; print(sdk.__version__)"]
     assert subprocess.run(version, env=env, capture_output=True, text=True, check=True).stdout.strip() == "33.0.0"
     subprocess.run([sys.executable, "-m", "pytest", "-q", __file__, "-k", "azure"], env=env, check=True)

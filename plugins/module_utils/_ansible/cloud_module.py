@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -17,6 +18,9 @@ from .runner import Module, _settings, _show_progress
 class _NoCluster(Transport):
     def __init__(self) -> None:
         self.before_write = lambda: None
+
+    def now(self) -> float:
+        return time.time()
 
     def request(self, *_: Any, **__: Any) -> NoReturn:
         raise BadInput("This needs the cluster. Select claims or volumes, in place of naming disks.")

@@ -243,11 +243,11 @@ class Clouds:
 
     def restore(self, request: RestoreRequest, timeout: float | None = None, progress: Progress | None = None) -> Disk:
         """Wait for the snapshot, make the disk unless this token has made it, and return it once it is usable."""
-        deadline = Deadline(self._timeout if timeout is None else timeout)
-        target = self.restore_target(request)
+        deadline = Deadline(self._timeout if timeout is None else timeout, progress)
+        self.restore_target(request)  # so that a refusal comes before the wait
         snapshot = unwrap(self.wait([request.snapshot], "ready", deadline.seconds, progress)[0])
-        if progress:
-            progress(f"Making a disk from snapshot {snapshot.id}")
+        # A Google snapshot tells its size only once it is complete.
+        target = self.restore_target(replace(request, snapshot=snapshot))
         return self.provider(snapshot.cloud).create_disk(snapshot, target, _restore_key(request, target), deadline)
 
     def in_recycle_bin(self, ref: DiskRef) -> bool:

@@ -19,9 +19,10 @@ THROTTLED_TRIES, UNREACHABLE_TRIES = 9, 4
 
 
 class Deadline:
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, progress: Callable[[str], None] | None = None) -> None:
         self.seconds = seconds
-        self._start = time.monotonic()
+        self._progress = progress
+        self._start = self._last_shown = time.monotonic()
 
     def left(self) -> float:
         return self._start + self.seconds - time.monotonic()
@@ -34,6 +35,9 @@ class Deadline:
                 f"Gave up after {self.seconds:g} s waiting for {waiting_for}. "
                 "The cloud carries on: run the same command again, or raise the timeout."
             )
+        if self._progress and time.monotonic() - self._last_shown >= LONGEST_PAUSE:
+            self._last_shown = time.monotonic()
+            self._progress(f"Waiting for {waiting_for} ({self.seconds - left:.0f} s)")
         if seconds is None:
             seconds = min(LONGEST_PAUSE, max(FIRST_PAUSE, (self.seconds - left) / 4))
         time.sleep(min(seconds, left))

@@ -61,7 +61,14 @@ def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target
                 "Select claims or volumes, set lifeboat_disks, or set lifeboat_snapshot_name to a cloud's ID."
             )
         return [_Target(Ref(SNAPSHOT, "", name))]
-    require_some(selected := select(run.observe(), Selection.from_options(options), may_be_gone=True))
+    seen, selection = run.observe(), Selection.from_options(options)
+    require_some(selected := select(seen, selection, may_be_gone=True))
+    if (
+        nowhere := {p.subjects[0] for p in selected.pairs if not (p.volume_ref or p.claim)}
+    ) and not cloud_of_snapshot_id(name):
+        recorded = {snapshot.record.claim_name for snapshot in disks.own_snapshots() if snapshot.record}
+        # Raises, with near matches, for a claim that not even a snapshot knows.
+        select(seen, Selection(claims=frozenset(ref for ref in nowhere if ref.full_name not in recorded)))
     states = disks.states(pair.volume for pair in selected.pairs if pair.volume)
     targets = []
     for pair in selected.pairs:
@@ -75,10 +82,11 @@ def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target
 
 def _plan(disks: Disks, options: Mapping[str, Any], plan: Plan, alone: bool, target: _Target) -> None:
     state, name = target.state, (options["snapshot_name"] or "").strip()
-    zone = options["to_zone"] or ""
-    if state and state.status == "unknown" and not name:
-        raise LifeboatError(f"Its disk could not be checked. {state.reason}")
-    if state and state.ref and state.status == "missing" and not (name or zone):
+    if options["missing_only"] and state:
+        if state.status == "present":
+            return
+        if state.status != "missing" or state.ref is None:
+            raise LifeboatError(f"Its disk is not known to be missing. {state.reason}")
         try:
             if disks.clouds.in_recycle_bin(state.ref):
                 target.steps.append(undelete_step(disks, target.ref, state.ref))
@@ -87,7 +95,7 @@ def _plan(disks: Disks, options: Mapping[str, Any], plan: Plan, alone: bool, tar
             plan.notes.append(f"{target.ref}: a newer copy may be in the Recycle Bin. {error}")
     target.snapshot = choose_snapshot(disks, state, target.claim, name, alone=alone)
     like, volume = (state.disk, state.volume) if state else (None, None)
-    request = RestoreRequest(target.snapshot, options["restore_id"], zone, like=like, volume=volume)
+    request = RestoreRequest(target.snapshot, options["restore_id"], options["to_zone"] or "", like=like, volume=volume)
     target.disk = disks.clouds.find_restored(request)
     if target.disk is None:
         target.steps.append(restore_step(disks, target.ref, request, partial(setattr, target, "disk")))

@@ -95,8 +95,14 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[Snapshot]:
     # Another cluster's snapshots of a claim with the same name can be seen, for a rebuild, but not deleted.
     cluster = disks.cluster if options["state"] == "absent" or all_live else None
     found = _of_disks(disks, refs) + [snapshot for snapshot in ours if _was_of(selected, snapshot, cluster)]
-    if not found and options["state"] == "list":
-        select(seen, selection)  # raises for a name that is nowhere, with near matches
+    if not found:
+        try:
+            require_some(select(seen, selection))
+        except BadInput as unknown_name:
+            if options["state"] == "list":
+                raise
+            # Not an error: an earlier run may have deleted the last trace of that claim.
+            run.report.notes.append(str(unknown_name))
     return found
 
 

@@ -20,7 +20,15 @@ _THROTTLES = {
     "SnapshotCreationPerVolumeRateExceeded": 15,
     "ConcurrentSnapshotLimitExceeded": 15,
 }
-_DENIALS = ("UnauthorizedOperation", "AccessDenied", "AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch")
+_DENIALS = (
+    "UnauthorizedOperation",
+    "AccessDenied",
+    "AuthFailure",
+    "InvalidClientTokenId",
+    "SignatureDoesNotMatch",
+    "ExpiredToken",
+    "RequestExpired",
+)
 _REMEDY = "Check the aws option, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the permissions in docs/clouds.md."
 
 

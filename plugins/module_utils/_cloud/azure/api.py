@@ -110,7 +110,12 @@ class Arm:
             if self.get(subscription, kind, group, name) is None:
                 self._run(subscription, kind, "begin_create_or_update", what, deadline, group, name, body)
 
-        retry(attempt)
+        try:
+            retry(attempt)
+        except NotFound as error:
+            if error.code != "ResourceGroupNotFound":
+                raise
+            raise NotFound(f"{error} Set the azure option's resource_group to one that exists.", error.code) from None
 
     def delete(self, subscription: str, kind: str, group: str, name: str, what: str, deadline: Deadline) -> None:
         unless_gone(lambda: retry(lambda: self._run(subscription, kind, "begin_delete", what, deadline, group, name)))
