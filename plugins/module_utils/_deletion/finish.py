@@ -1,0 +1,262 @@
+"""Finish deletions in rounds: look, take the mildest steps, wait, and look again until nothing can move."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from .._engine.plan import Job, Plan, Stage
+from .._engine.report import Finding, Refusal
+from .._engine.run import Observation, Run
+from .._errors import BadInput, TimedOut
+from .._kube.errors import KubeError, ServerError
+from .._kube.kinds import API_SERVICE, CRD, NAMESPACE, PV
+from .._kube.objects import Ref, is_terminating, uid_of
+from .._text import listed
+from .._volumes.pairs import Pair, policy_of
+from .._volumes.retain import set_retain
+from . import bypass, moves
+from .blockers import Blocker, Blockers, is_webhook_failure
+from .cases import observe
+from .cluster import Clearing, close_finished_entries
+from .contents import Item, look_up
+from .keep import Dependents, keep, reserve_released
+from .moves import Move
+from .outlook import Assessor, Hold, Nudge, Outlook, Wait
+from .policy import Policy, unstick_command
+from .probes import Prober
+
+_LONGEST_PAUSE = 8.0
+
+
+def finish_deletions(run: Run, targets: Iterable[Ref], policy: Policy) -> list[Ref]:
+    """Returns the targets that are still there, each of which has a refusal in the report.
+
+    Targets that are gone, or are not being deleted, are skipped. Orphans in a namespace that is gone are deleted.
+    """
+    finisher = _Finisher(run, list(dict.fromkeys(targets)), policy)
+    try:
+        finisher.finish()
+    finally:
+        bypass.put_back(run)
+    return finisher.refused
+
+
+class _Finisher:
+    def __init__(self, run: Run, targets: list[Ref], policy: Policy) -> None:
+        self._run, self._policy, self._pending = run, policy, targets
+        self._assessor = Assessor(policy)
+        self._kept: dict[Ref, dict[Ref | None, Pair]] = {}
+        self._clearing = Clearing(run, policy)
+        self._outlooks: list[Outlook] = []
+        self._tried: set[tuple[str, Ref, str]] = set()
+        self.refused: list[Ref] = []
+
+    def finish(self) -> None:
+        run = self._run
+        if self._pending:
+            self._look(self._protected())
+        self._approve(forecast := self._forecast())
+        if run.settings.check_mode:
+            run.carry_out(lambda seen: forecast)
+            self._refuse_held(self._outlooks)
+        else:
+            self._work()
+        kept = [(target, pair) for target, pairs in self._kept.items() for pair in pairs.values()]
+        going = [pair for target, pair in kept if target not in self.refused]
+        owned = [pair for target, pair in kept if target not in self.refused and target.kind not in (NAMESPACE, PV)]
+        reserve_released(run, going, wait_for=owned)
+        close_finished_entries(run)
+
+    def _work(self) -> None:
+        limit = self._run.settings.timeout + self._policy.grace_seconds
+        deadline, pause, confirmed = time.monotonic() + limit, 0.25, False
+        while self._outlooks:
+            if self._clearing.past_webhooks(self._act):
+                deadline, pause, confirmed = time.monotonic() + limit, 0.25, False
+            waits = [wait for outlook in self._outlooks for wait in outlook.waits]
+            busy = waits or any(outlook.moves for outlook in self._outlooks)
+            # One target may be waiting for another, so none is given up while any can still move.
+            if time.monotonic() > deadline or (not busy and confirmed):
+                self._give_up()
+                return
+            confirmed = not busy
+            self._pause(waits, pause)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+            self._look(self._protected() if self._pending else self._run.observe())
+
+    def _protected(self) -> Observation:
+        """A fresh view of the cluster, taken once every volume that the targets could release is on Retain."""
+        seen = self._run.observe()
+        if not self._policy.keep_data:
+            return seen
+        found = Dependents(seen, self._pending).pairs()
+        new = [
+            (t, pair) for t, pairs in found.items() for pair in pairs if pair.volume_ref not in self._kept.get(t, {})
+        ]
+        if not new:
+            return seen
+        pairs = [pair for _, pair in new]
+        if self._policy.fix_cluster_blockers and not self._run.settings.check_mode:
+            for volume in [pair.volume for pair in pairs if pair.volume and policy_of(pair.volume) != "Retain"][:1]:
+                self._clearing.past_webhooks(partial(self._run.client.edit, PV, volume, set_retain, dry_run=True))
+        first = len(self._run.report.actions)
+        self._clearing.past_webhooks(lambda: keep(self._run, pairs))
+        failed = {action.target for action in self._run.report.actions[first:] if action.status == "failed"}
+        for target, pair in new:
+            self._kept.setdefault(target, {})[pair.volume_ref] = pair
+            if pair.volume_ref in failed and target in self._pending:
+                self._refuse(target, [Hold(f"It is left as it is, since {pair.volume_ref} is not on Retain")], "")
+        return self._run.observe()
+
+    def _look(self, seen: Observation) -> None:
+        run, blockers = self._run, Blockers(self._run.client)
+        cases = observe(run.client, seen, blockers, self._pending, run.settings.concurrency)
+        for case in cases:
+            if case.is_over and case.contents.unlisted:
+                unknown = listed(case.contents.unlisted)
+                run.report.notes.append(f"{case.target} is gone, but {unknown} could not be checked for orphans.")
+        cases = [case for case in cases if not case.is_over]
+        self._pending = [case.target for case in cases]
+        self._outlooks = [self._assessor.assess(case, seen) for case in cases]
+        Prober(run.client, blockers, self._policy, run.settings.concurrency).probe(self._outlooks)
+        self._seen = seen
+        for outlook in self._outlooks:
+            self._clearing.follow_up(outlook)
+        run.report.notes += blockers.unseen
+
+
+
+    def _to_clear(self) -> list[Blocker]:
+        return self._clearing.untried(blocker for outlook in self._outlooks for blocker in outlook.blockers)
+
+    def _plan(self, chosen: Callable[[Outlook], list[Move]]) -> Plan:
+        nudges = [[outlook.nudge] if outlook.nudge and outlook.can_nudge else [] for outlook in self._outlooks]
+        return Plan(
+            [
+                Stage(bypass.STAGE, bypass.clearing_jobs(self._to_clear())),
+                Stage("Release what is stuck", [job for o in self._outlooks for job in _jobs(o, chosen(o))]),
+                Stage("Nudge", [job for o, each in zip(self._outlooks, nudges, strict=True) for job in _jobs(o, each)]),
+            ]
+        )
+
+    def _forecast(self) -> Plan:
+        """Every step that can be foreseen, including those that have to wait for a grace."""
+
+        def foreseen(outlook: Outlook) -> list[Move]:
+            if not outlook.holds:
+                return outlook.moves + outlook.later
+            return outlook.moves + (self._forced(outlook) if self._policy.force else [])
+
+        return self._plan(foreseen)
+
+    def _approve(self, forecast: Plan) -> None:
+        """The first round may be only a wait, so an approval has to be compared with the forecast."""
+        report, expected = self._run.report, self._run.settings.expect_plan
+        if report.plan_id or not any(forecast.jobs()):
+            return
+        report.plan_id = forecast.digest(report.cluster.get("uid", ""))
+        if expected and expected != report.plan_id:
+            raise BadInput(
+                f"The targets have changed since plan {expected} was approved: the plan is now {report.plan_id}. "
+                "Nothing was removed. Review it with --check, and approve that one (lifeboat_expect_plan)."
+            )
+
+    def _act(self) -> bool:
+        """Carry out this round's moves. True if any of them was new."""
+
+        def planner(seen: Observation) -> Plan:
+            if seen is not self._seen:
+                self._look(seen)
+            return self._plan(lambda outlook: outlook.moves)
+
+        first = len(self._run.report.actions)
+        plan = planner(self._seen)
+        if any(plan.jobs()):
+            plan = self._run.carry_out(planner, self._seen)
+        now, cleared = self._run.client.now(), self._to_clear()
+        self._clearing.note_changed(cleared)
+        stopped = {a.target for a in self._run.report.actions[first:] if a.status in ("failed", "skipped")}
+        for outlook in list(self._outlooks):
+            target = outlook.case.target
+            self._report_blockers(outlook)
+            if outlook.nudge:
+                self._assessor.nudges[target] = Nudge(now, len(outlook.case.contents.items))
+            if stopped.intersection(move.step.target for move in outlook.moves):
+                self._refuse(target, [Hold("A step towards its deletion could not be taken")], unstick_command(target))
+            elif any(blocker in cleared for blocker in outlook.blockers):
+                outlook.waits.append(Wait(now, "the bypass to take effect"))
+                self._assessor.nudges.pop(target, None)
+        steps = {(s.action, s.target, s.target.uid) for job in plan.jobs() for s in job.steps if s.action != "nudge"}
+        is_new = not steps <= self._tried
+        self._tried |= steps
+        return is_new or bool(cleared)
+
+    def _report_blockers(self, outlook: Outlook) -> None:
+        report = self._run.report
+        removed = [b for b in outlook.blockers if b.ref.kind == API_SERVICE]
+        staying = [b for b in (*outlook.blockers, *outlook.case.groups) if b not in removed]
+        known = {(found.code, found.target) for found in report.findings}
+        report.findings += (found for b in staying if ((found := b.finding()).code, found.target) not in known)
+
+
+    def _pause(self, waits: list[Wait], longest: float) -> None:
+        """Until something is due, or a cheap look shows that the targets have gone."""
+        client = self._run.client
+        seconds = min([longest, *(max(wait.until - client.now(), 0.25) for wait in waits)])
+        present = [outlook.case.target for outlook in self._outlooks if outlook.case.obj]
+        if waits and longest > 1:
+            self._run.progress(f"Waiting for {listed(dict.fromkeys(wait.detail for wait in waits), 3)}")
+        with contextlib.suppress(TimedOut, ServerError):
+            self._run.context.wait("deletions", lambda: present and not look_up(client, present), seconds, pace=0.25)
+
+    def _give_up(self) -> None:
+        for outlook in self._outlooks:
+            waited = (f"Gave up waiting (lifeboat_timeout) for {wait.detail}" for wait in outlook.waits)
+            outlook.holds += (Hold(detail, unstick_command(outlook.case.target)) for detail in waited)
+        if self._policy.force:
+            jobs = [job for outlook in self._outlooks for job in _jobs(outlook, self._forced(outlook))]
+            self._clearing.past_webhooks(lambda: self._run.carry_out(lambda seen: Plan([Stage("Force", jobs)])))
+        self._refuse_held(self._outlooks, everything=True)
+
+    def _forced(self, outlook: Outlook) -> list[Move]:
+        case = outlook.case
+        if case.obj is None or case.target.kind not in (NAMESPACE, CRD) or not is_terminating(case.obj):
+            return []
+        unchecked = [*case.contents.unlisted, *(group.ref.name for group in case.groups)]
+        orphans = [item.ref for item in case.contents.items]
+        return [moves.finalize(Item.of(case.target.kind, case.obj), orphans, unchecked)]
+
+    def _refuse_held(self, outlooks: list[Outlook], everything: bool = False) -> None:
+        report = self._run.report
+        forced = {a.target for a in report.actions if a.action == "finalize" and a.status in ("done", "planned")}
+        for outlook in list(outlooks):
+            case = outlook.case
+            self._report_blockers(outlook)
+            if not (outlook.holds or everything):
+                report.notes += (f"A real run would wait for {wait.detail}." for wait in outlook.waits[:5])
+            elif self._policy.force and (case.target in forced or (case.target.kind == NAMESPACE and not case.obj)):
+                detail = f"It was left behind when {case.target} was forced."
+                command = unstick_command(case.target)
+                report.findings += (
+                    Finding("orphaned_object", "warning", i.ref, detail, command) for i in case.contents.items
+                )
+            else:
+                self._refuse(case.target, outlook.holds, unstick_command(case.target, force=True))
+
+    def _refuse(self, target: Ref, holds: list[Hold], otherwise: str) -> None:
+        causes = list(dict.fromkeys(hold.detail for hold in holds)) or ["It is still there"]
+        more = f" {len(causes) - 20} more causes are not shown." if len(causes) > 20 else ""
+        command = next((hold.next for hold in holds if hold.next), otherwise)
+        self._run.report.refusals.append(Refusal(target, ". ".join(causes[:20]) + f".{more}", command))
+        self.refused.append(target)
+        self._pending = [ref for ref in self._pending if ref != target]
+        self._outlooks = [outlook for outlook in self._outlooks if outlook.case.target != target]
+
+
+
+def _jobs(outlook: Outlook, chosen: list[Move]) -> list[Job]:
+    target = outlook.case.target
+    return [Job((move.step.target, target), [move.step], [move.entry] if move.entry else []) for move in chosen]

@@ -1,0 +1,117 @@
+"""Try an outlook's writes as dry runs: a webhook that rejects updates shows in no condition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from .._kube.client import FIELD_MANAGER, Client
+from .._kube.errors import AlreadyExists, Conflict, Forbidden, KubeError, NotFound, Unauthorized, Unreachable
+from .._kube.objects import Obj, dig, is_terminating, parse_time
+from .blockers import Blockers
+from .contents import deleted_at
+from .moves import Move
+from .outlook import REACTION_SECONDS, Hold, Outlook, Wait
+from .policy import Policy, unstick_command
+
+
+class Prober:
+    def __init__(self, client: Client, blockers: Blockers, policy: Policy, concurrency: int) -> None:
+        self._client, self._blockers, self._policy, self._concurrency = client, blockers, policy, concurrency
+
+    def probe(self, outlooks: list[Outlook]) -> None:
+        """Turn each write that would fail into a blocker or a hold."""
+        # A webhook that hangs takes seconds over each request, so one object of a type speaks for the rest at first.
+        speakers = {_group(move): move for outlook in outlooks for move in _candidates(outlook)}
+        results = self._try(speakers.values())
+        blocked = {group: error for group, move in speakers.items() if self._blames(error := results[id(move)])}
+        rest = (move for outlook in outlooks for move in outlook.moves if id(move) not in results)
+        results |= self._try(move for move in rest if _group(move) not in blocked)
+        for outlook in outlooks:
+            for move in _candidates(outlook):
+                results.setdefault(id(move), blocked.get(_group(move)))
+            self._settle(outlook, results)
+
+    def _settle(self, outlook: Outlook, results: dict[int, Obj | KubeError | None]) -> None:
+        for resource, error in outlook.case.contents.unlisted.items():
+            self._obstacle(outlook, f"{resource} cannot be listed", error)
+        proposed, outlook.moves = outlook.moves, []
+        for move in proposed:
+            result = results[id(move)]
+            if isinstance(result, KubeError):
+                self._obstacle(outlook, f"{move.step.target} cannot be changed", result)
+                outlook.later.append(move)
+            elif wait := self._controller_at_work(move, result):
+                outlook.waits.append(wait)
+                outlook.later.append(move)
+            else:
+                outlook.moves.append(move)
+        rejected = False
+        for move in outlook.trials:
+            result = results[id(move)]
+            # That we may not delete something says nothing about the controller.
+            if isinstance(result, KubeError) and not (isinstance(result, Forbidden) and " cannot " in str(result)):
+                self._obstacle(outlook, f"{move.step.target} cannot be deleted", result)
+                rejected = True
+        if rejected and not outlook.moves and _has_had_a_go(outlook, self._client.now()):
+            outlook.waits = [wait for wait in outlook.waits if not wait.on_controller]
+        futile = not outlook.moves and not any(wait.on_controller for wait in outlook.waits)
+        if outlook.nudge and futile:
+            outlook.nudge = None
+        outlook.can_nudge = not isinstance(results.get(id(outlook.nudge)), KubeError)
+
+    def _obstacle(self, outlook: Outlook, what: str, error: KubeError) -> None:
+        blamed = self._blockers.behind(str(error))
+        outlook.blockers += blamed
+        if not blamed:
+            outlook.holds.append(Hold(f"{what}: {str(error).rstrip('.')}"))
+        elif not self._policy.fix_cluster_blockers:
+            command = unstick_command(outlook.case.target, fix_cluster_blockers=True)
+            outlook.holds += (Hold(str(blocker), command) for blocker in blamed)
+
+    def _controller_at_work(self, move: Move, obj: Obj | None) -> Wait | None:
+        """Age alone does not show that a finalizer is abandoned: some clean-ups take half an hour."""
+        if obj is None or not is_terminating(obj):
+            return None
+        writes = [
+            (parse_time(entry["time"]), entry.get("manager"))
+            for entry in dig(obj, "metadata", "managedFields") or []
+            if entry.get("time") and entry.get("manager") != FIELD_MANAGER
+        ]
+        when, manager = max(writes, key=lambda write: write[0], default=(0, ""))
+        until = when + self._policy.grace_seconds
+        if self._policy.grace_seconds and when > deleted_at(obj) and self._client.now() < until:
+            return Wait(until, f"{move.step.target}, on which {manager} is still working")
+        return None
+
+    def _blames(self, result: Obj | KubeError | None) -> bool:
+        return isinstance(result, KubeError) and bool(self._blockers.behind(str(result)))
+
+    def _try(self, moves: Iterable[Move]) -> dict[int, Obj | KubeError | None]:
+        def attempt(move: Move) -> tuple[int, Obj | KubeError | None]:
+            try:
+                reply = move.probe(self._client)
+                return id(move), reply and {"metadata": reply["metadata"]}
+            except (NotFound, Conflict, AlreadyExists):
+                return id(move), None  # The real write copes with these.
+            except (Unreachable, Unauthorized):
+                raise
+            except KubeError as error:
+                return id(move), error
+
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            return dict(pool.map(attempt, moves))
+
+
+def _candidates(outlook: Outlook) -> list[Move]:
+    return [*outlook.trials, *outlook.moves, *filter(None, [outlook.nudge])]
+
+
+def _group(move: Move) -> tuple[str, str, str]:
+    ref = move.step.target
+    return move.step.action, ref.kind.resource, ref.namespace or ref.name
+
+
+def _has_had_a_go(outlook: Outlook, now: float) -> bool:
+    """Whether the controller has deleted what it can."""
+    return outlook.case.obj is None or now > deleted_at(outlook.case.obj) + REACTION_SECONDS

@@ -1,0 +1,65 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: crd_force_delete
+short_description: Finish deleting stuck CRDs by the mildest step that works
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Keeps the volumes of claims that the custom resources own, removes abandoned finalizers from those resources, and
+    nudges the CRD's controller. The CRD's own finalizer is removed only once no resource is left.
+  - It starts no deletion of a CRD. One that is not Terminating is refused, unless it has orphans of an earlier one.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
+  - lifeboat.k8s.deletion
+options:
+  crds:
+    description: CRDs that are Terminating, by their full names. At most 1,000.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Finish deleting a CRD whose operator was removed first
+  lifeboat.k8s.crd_force_delete:
+    crds: [widgets.example.com]
+
+- name: Give a slow operator half an hour to clean up
+  lifeboat.k8s.crd_force_delete:
+    crds: [widgets.example.com]
+    grace_seconds: 1800
+"""
+
+RETURN = r"""
+actions:
+  description:
+    - What was done, or would be in check mode. The other fields of the report are returned beside it.
+    - The C(data) of a C(remove_finalizer) has C(finalizers) and C(may_leave); that of a C(finalize) has C(orphans)
+      and C(unchecked).
+  returned: always
+  type: list
+  elements: dict
+remaining:
+  description: The deletions that could not be finished. Each has an entry in C(refusals).
+  returned: unless the run itself failed
+  type: list
+  elements: str
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.deletion_options import DELETION
+from ..module_utils._ansible.options import APPROVAL, names
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.crd_force_delete import finish_crds
+
+MODULE = Module("crd_force_delete", {"crds": names(), **DELETION, **APPROVAL}, finish_crds)
+
+if __name__ == "__main__":
+    MODULE.main()

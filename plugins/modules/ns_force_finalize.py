@@ -1,0 +1,76 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ns_force_finalize
+short_description: Finish deleting stuck namespaces by the mildest step that works
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Keeps the volumes, removes abandoned finalizers from the objects that hold the namespace up, and nudges its
+    controller. The namespace's own finalizer is removed only once the namespace is verified empty.
+  - It starts no deletion of a namespace, CRD or volume. One that is not Terminating is refused.
+  - With O(fix_cluster_blockers) and no names, it removes every APIService and webhook whose Service no longer exists.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
+  - lifeboat.k8s.deletion
+options:
+  namespaces:
+    description: Namespaces that are Terminating, or that are gone and have left orphans. At most 1,000.
+    type: list
+    elements: str
+  crds:
+    description: CRDs to finish in the same run, as M(lifeboat.k8s.crd_force_delete) does.
+    type: list
+    elements: str
+  volumes:
+    description: Terminating volumes whose claims are gone, to finish in the same run. Their attachments go first.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Finish deleting a namespace whose operator was removed first
+  lifeboat.k8s.ns_force_finalize:
+    namespaces: [old-shop]
+
+- name: Finish it and the operator's CRD, bypassing the operator's dead webhook meanwhile
+  lifeboat.k8s.ns_force_finalize:
+    namespaces: [old-shop]
+    crds: [widgets.example.com]
+    fix_cluster_blockers: true
+"""
+
+RETURN = r"""
+actions:
+  description:
+    - What was done, or would be in check mode. The other fields of the report are returned beside it.
+    - The C(data) of a C(remove_finalizer) has C(finalizers) and C(may_leave); that of a C(finalize) has C(orphans)
+      and C(unchecked).
+  returned: always
+  type: list
+  elements: dict
+remaining:
+  description: The deletions that could not be finished. Each has an entry in C(refusals).
+  returned: unless the run itself failed
+  type: list
+  elements: str
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.deletion_options import DELETION
+from ..module_utils._ansible.options import APPROVAL, names
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.ns_force_finalize import unstick
+
+TARGETS = {"namespaces": names(), "crds": names(), "volumes": names()}
+MODULE = Module("ns_force_finalize", {**TARGETS, **DELETION, **APPROVAL}, unstick)
+
+if __name__ == "__main__":
+    MODULE.main()
