@@ -11,14 +11,14 @@ from .._engine.plan import Job, Plan, Stage
 from .._engine.report import Finding, Refusal
 from .._engine.run import Observation, Run
 from .._errors import BadInput, TimedOut
-from .._kube.errors import KubeError, ServerError
+from .._kube.errors import ServerError
 from .._kube.kinds import API_SERVICE, CRD, NAMESPACE, PV
-from .._kube.objects import Ref, is_terminating, uid_of
+from .._kube.objects import Ref, is_terminating
 from .._text import listed
 from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import set_retain
 from . import bypass, moves
-from .blockers import Blocker, Blockers, is_webhook_failure
+from .blockers import Blocker, Blockers
 from .cases import observe
 from .cluster import Clearing, close_finished_entries
 from .contents import Item, look_up
@@ -127,8 +127,6 @@ class _Finisher:
             self._clearing.follow_up(outlook)
         run.report.notes += blockers.unseen
 
-
-
     def _to_clear(self) -> list[Blocker]:
         return self._clearing.untried(blocker for outlook in self._outlooks for blocker in outlook.blockers)
 
@@ -201,7 +199,6 @@ class _Finisher:
         known = {(found.code, found.target) for found in report.findings}
         report.findings += (found for b in staying if ((found := b.finding()).code, found.target) not in known)
 
-
     def _pause(self, waits: list[Wait], longest: float) -> None:
         """Until something is due, or a cheap look shows that the targets have gone."""
         client = self._run.client
@@ -254,7 +251,6 @@ class _Finisher:
         self.refused.append(target)
         self._pending = [ref for ref in self._pending if ref != target]
         self._outlooks = [outlook for outlook in self._outlooks if outlook.case.target != target]
-
 
 
 def _jobs(outlook: Outlook, chosen: list[Move]) -> list[Job]:
