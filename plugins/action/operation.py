@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 import threading
@@ -15,9 +16,9 @@ from ansible.utils.display import Display
 
 from ..module_utils._errors import BadInput
 from ..plugin_utils.module_docs import documented_options
+from ..plugin_utils.report.destination import report_path
 from ..plugin_utils.variables import options_from
 
-_PROGRESS_VARIABLE = "LIFEBOAT_PROGRESS_FILE"
 
 
 class ActionModule(NormalAction):  # type: ignore[misc]
@@ -27,6 +28,8 @@ class ActionModule(NormalAction):  # type: ignore[misc]
             accepted = set(documented_options(self._task.action.rpartition(".")[2]))
             try:
                 self._task.args = options_from(task_vars, accepted, self._templar.template) | self._task.args
+                # A report that cannot be written is refused before the work, not after it.
+                report_path(self._templar.template(task_vars.get("lifeboat_report")), task_vars)
             except BadInput as error:
                 return {"failed": True, "msg": str(error)}
         if self._connection.transport not in ("local", "ansible.builtin.local"):
@@ -35,7 +38,7 @@ class ActionModule(NormalAction):  # type: ignore[misc]
             # A local host from an inventory would otherwise find a Python without our dependencies.
             task_vars = {**task_vars, "ansible_python_interpreter": sys.executable}
         with _progress_file(task_vars.get("inventory_hostname", "")) as path:
-            self._task.environment = [*(self._task.environment or []), {_PROGRESS_VARIABLE: path}]
+            self._task.environment = [*(self._task.environment or []), {"LIFEBOAT_PROGRESS_FILE": path, "LIFEBOAT_START_FOLDER": os.getcwd()}]
             return dict(super().run(tmp, task_vars))
 
 

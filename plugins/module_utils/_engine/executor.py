@@ -40,7 +40,7 @@ class Executor:
                 if result.status in ("failed", "skipped"):
                     self.blocked.update(job.subjects)
                 for entry in job.entries:
-                    statuses[entry].add(result.status)
+                    statuses[entry].add(result.status if job.closes_entries or result.status != "done" else "planned")
         if not self._check_mode:
             still_open = [entry for entry in entries if entry.state == "open"]
             self._context.journal.close(entry for entry in still_open if statuses[entry] == {"done"})

@@ -52,6 +52,8 @@ class Job:
     steps: list[Step]
     entries: list[Entry] = field(default_factory=list)
     on_failure: list[Step] = field(default_factory=list)
+    # False for a change that is meant to be put back by a later run.
+    closes_entries: bool = True
 
 
 @dataclass

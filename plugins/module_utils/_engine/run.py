@@ -12,6 +12,7 @@ from .._kube.access import Access, Permission
 from .._kube.client import Client
 from .._kube.objects import Obj
 from .._kube.view import View
+from .._text import listed, split_list
 from .context import Context
 from .executor import Executor
 from .journal import ENTRY_BYTES, Contents, Journal
@@ -103,10 +104,10 @@ class Run:
         if self.report.plan_id:
             return  # Later rounds follow from the first.
         self.report.plan_id = plan.digest(self.report.cluster.get("uid", ""))
-        expected = self.settings.expect_plan
-        if expected and expected != self.report.plan_id and any(job.steps for job in plan.jobs()):
+        expected = split_list(self.settings.expect_plan)  # A fleet's approval has one id for each cluster.
+        if expected and self.report.plan_id not in expected and any(job.steps for job in plan.jobs()):
             raise BadInput(
-                f"The targets have changed since plan {expected} was approved: the plan is now {self.report.plan_id}. "
+                f"The targets have changed since plan {listed(expected)} was approved: it is now {self.report.plan_id}. "
                 "Nothing was repaired. Review it with --check, and approve that one (lifeboat_expect_plan)."
             )
 

@@ -39,7 +39,7 @@ class Connection:
             raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster") from error
         self._loader_class, self._config_error = kube_config.KubeConfigLoader, ConfigException
         context = _base_context(options)
-        self.context = context.name
+        self.context, self.namespace = context.name, context.namespace
         self._cluster = _with_cluster_options(context.cluster, options)
         self._user = _with_user_options(context.user, options)
         self.server: str = self._cluster["server"]

@@ -23,6 +23,7 @@ class Context:
     name: str
     cluster: Obj
     user: Obj
+    namespace: str = ""
 
 
 def find_context(source: str | Obj | None, name: str | None) -> Context | None:
@@ -41,7 +42,7 @@ def find_context(source: str | Obj | None, name: str | None) -> Context | None:
     cluster = clusters.get(contexts[name].get("cluster", ""))
     if not cluster or not cluster.get("server"):
         raise BadInput(f"The context {name} names a cluster that has no server in the kubeconfig.")
-    return Context(name, cluster, users.get(contexts[name].get("user", ""), {}))
+    return Context(name, cluster, users.get(contexts[name].get("user", ""), {}), contexts[name].get("namespace") or "")
 
 
 def _paths(source: str | None) -> list[Path]:

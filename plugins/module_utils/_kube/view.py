@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Callable
 
 from .client import Client
-from .errors import NotFound
+from .errors import Forbidden, Invalid, NotFound
 from .kinds import Kind
 from .objects import Obj, Ref, name_of, namespace_of
 
@@ -61,6 +62,14 @@ class View:
             if resource["kind"] == name and "/" not in resource["name"]:
                 return Kind(api_version, name, resource["name"], resource["namespaced"])
         return None
+
+    def would_accept(self, kind: Kind, obj: Obj, change: Callable[[Obj], object]) -> bool:
+        """Ask by a dry run whether the server allows an edit. Without the right to ask, the answer is no."""
+        try:
+            self._client.edit(kind, obj, change, dry_run=True)
+        except (Invalid, Forbidden, NotFound):
+            return False
+        return True
 
     def _grouped(self, kind: Kind) -> dict[str, builtins.list[Obj]]:
         if kind not in self._by_namespace:

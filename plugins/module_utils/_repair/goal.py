@@ -1,0 +1,127 @@
+"""Where one volume and its claim should end up. A goal lives in the journal, so any run can reach it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Literal, TypeAlias
+
+from .._engine.entry import Entry
+from .._errors import LifeboatError
+from .._kube.kinds import PV, PVC
+from .._kube.objects import Obj, Ref, annotations_of, is_terminating
+from .._volumes.copies import REBIND
+from .._volumes.pairs import Pair, volume_name_of
+
+# Names the entry that changed a volume or created a claim, so that a later run can tell that it did.
+CHANGED_BY = "lifeboat.k8s/changed-by"
+
+Change: TypeAlias = Literal["", "affinity", "csi", "disk", "previous"]
+
+
+class Refused(LifeboatError):
+    """One pair cannot be repaired as things stand."""
+
+    def __init__(self, detail: str, next_step: str = "") -> None:
+        super().__init__(detail)
+        self.next_step = next_step
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is asked for beyond making the pair live and Bound."""
+
+    to_claim: str = ""
+    to_zone: str = ""
+    to_csi: bool = False
+    # The cloud's ID of the snapshot to put the claim on.
+    snapshot: str = ""
+    # For a rollback: the volume as it was.
+    previous: Obj | None = None
+    previous_is_same_disk: bool = False
+    allow_downtime: bool = False
+    allow_managed: bool = False
+    restore_policy: bool = False
+
+    @property
+    def changes_something(self) -> bool:
+        return bool(self.to_claim or self.to_zone or self.to_csi or self.snapshot or self.previous)
+
+
+@dataclass(eq=False)
+class Goal:
+    """Every field but `pair` and `entry` is stored."""
+
+    pair: Pair
+    wishes: Wishes
+    # The objects as they were; None for one that was gone without a copy.
+    volume: Obj | None
+    claim: Obj | None
+    new_volume: Obj
+    # The claim that the volume ends up with, as namespace/name, and its manifest if it has to be created.
+    target: str
+    new_claim: Obj | None = None
+    change: Change = ""
+    in_place: bool = False
+    # The change needs the disk detached. It is `ready` once the pods have stopped and `new_volume` is final.
+    offline: bool = False
+    ready: bool = False
+    # These make snapshots and new disks repeatable.
+    token: str = ""
+    attempt: int = 0
+    entry: Entry = field(default_factory=lambda: Entry(REBIND, (), {}))
+
+    @classmethod
+    def from_entry(cls, entry: Entry, pair: Pair) -> Goal:
+        return cls(**{**entry.data, "wishes": Wishes(**entry.data["wishes"])}, pair=pair, entry=entry)
+
+    def written(self) -> Entry:
+        """The entry, brought up to date but not yet saved."""
+        stored = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in ("pair", "entry")}
+        self.entry.subjects = self.subjects
+        self.entry.data = {**stored, "wishes": asdict(self.wishes)}
+        return self.entry
+
+    @property
+    def volume_ref(self) -> Ref:
+        return self.pair.volume_ref or Ref.of(PV, self.new_volume)
+
+    @property
+    def target_ref(self) -> Ref | None:
+        return Ref(PVC, *self.target.split("/")) if self.target else None
+
+    @property
+    def subjects(self) -> tuple[Ref, ...]:
+        former = Ref.of(PVC, self.claim) if self.claim else None
+        return tuple(dict.fromkeys(filter(None, (self.volume_ref, self.pair.claim_ref, former, self.target_ref))))
+
+    @property
+    def holder(self) -> Obj | None:
+        """The live claim that names the volume."""
+        return self.pair.claim if volume_name_of(self.pair.claim) == self.volume_ref.name else None
+
+    @property
+    def holder_must_go(self) -> bool:
+        holder = self.holder
+        return bool(holder and self.new_claim and (is_terminating(holder) or Ref.of(PVC, holder) != self.target_ref))
+
+    def has_changed(self, volume: Obj | None) -> bool:
+        return annotations_of(volume).get(CHANGED_BY) == self.entry.id
+
+    @property
+    def change_is_due(self) -> bool:
+        return bool(self.change) and not self.has_changed(self.pair.volume)
+
+    @property
+    def offline_change_is_due(self) -> bool:
+        return self.offline and self.change_is_due and not (self.ready and self.pair.volume is None)
+
+    @property
+    def is_committed(self) -> bool:
+        """The change was made, or the old volume object was given up for it."""
+        if self.pair.volume is None:
+            return bool(self.change) and (self.ready or not self.offline)
+        return self.has_changed(self.pair.volume)
+
+    @property
+    def needs_stop(self) -> bool:
+        return self.holder_must_go or self.offline_change_is_due

@@ -1,0 +1,94 @@
+"""Run a repair: Retain, plan, carry out, and tell the user what is left for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from .._cloud.handles import cloud_of
+from .._disks.disks import Disks
+from .._disks.snapshots import Naming
+from .._engine.run import Observation, Run
+from .._kube.objects import dig
+from .._volumes.pairs import Pair
+from .._volumes.retain import retain
+from .._workloads.managers import flux
+from .changes import manifest_advice
+from .goal import Wishes
+from .planner import RepairPlan, plan_repairs
+from .survey import Request, Survey, Target
+from .targets import resume_or_start
+
+
+def request_from(run: Run, options: Mapping[str, Any]) -> Request:
+    minor = re.match(r"v?1\.(\d+)", run.report.cluster.get("version", ""))
+    return Request(
+        disks=Disks(run, options) if options.get("cloud", True) else None,
+        snapshot=bool(options.get("snapshot")),
+        naming=Naming.from_options(options),
+        allow_restore=bool(options.get("allow_restore")),
+        from_snapshot=bool(options.get("from_snapshot")),
+        force=bool(options.get("force")),
+        only_cloud=options.get("provider") or "",
+        minor_version=int(minor[1]) if minor else None,
+    )
+
+
+def repair(
+    run: Run,
+    request: Request,
+    find_targets: Callable[[Observation], list[Target]],
+    seen: Observation,
+    retained: Iterable[Pair] = (),
+) -> RepairPlan:
+    """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
+    plans: dict[Observation, RepairPlan] = {}
+
+    def planner(observation: Observation) -> RepairPlan:
+        if observation not in plans:
+            plans[observation] = plan_repairs(Survey(observation, request, find_targets(observation)))
+        return plans[observation]
+
+    safe = {pair.volume_ref for pair in retained}
+    retain(run, (pair for pair in planner(seen).troubled if pair.volume_ref not in safe))
+    run.carry_out(planner, seen)
+    plan = list(plans.values())[-1]
+    _advise(run, plan)
+    return plan
+
+
+def repair_pairs(run: Run, pairs: Iterable[Pair], wishes: Wishes, request: Request | None = None) -> RepairPlan:
+    """For other operations: make these pairs live and Bound, as if the user had named them."""
+    pairs = list(pairs)
+    retain(run, pairs)
+    return repair(run, request or Request(), lambda seen: resume_or_start(seen, pairs, wishes), run.observe(), pairs)
+
+
+def require_cloud_access(request: Request, pairs: list[Pair]) -> None:
+    if request.disks and request.only_cloud:
+        volumes = (pair.volume for pair in pairs if pair.volume and cloud_of(pair.volume) == request.only_cloud)
+        request.disks.clouds.check_access(request.disks.located(volumes).values())
+
+
+def _advise(run: Run, plan: RepairPlan) -> None:
+    notes = run.report.notes
+    swapped = {a.target for a in run.report.actions if a.action == "swap_volume" and a.status in ("done", "planned")}
+    for goal, disk in ((each.goal, each.disk.state) for each in plan.repairs):
+        succeeded = goal.entry.state == "done" or run.settings.check_mode
+        if goal.volume_ref in swapped and goal.holder:
+            notes.append(
+                "While a volume object is replaced, its claim may get the event 'Data on the volume is lost!'. "
+                "That is false: the disk is not touched."
+            )
+        if succeeded and goal.change and not (goal.change == "disk" and run.settings.check_mode):
+            notes.extend(filter(None, [manifest_advice(goal)]))
+        if succeeded and goal.change == "disk" and disk and disk.disk:
+            notes.append(f"The old disk of {goal.volume_ref} is kept: {disk.ref}. Delete it when you no longer need it.")
+        if succeeded and goal.wishes.to_claim and goal.claim:
+            notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")
+        if goal.volume and dig(goal.volume, "spec", "claimRef") and flux(goal.volume):
+            notes.append(
+                f"Flux applies {goal.volume_ref}. It may undo Retain, and a claimRef in Git makes the claim Lost at "
+                "each reconcile: put Retain in Git, and take the claimRef out."
+            )

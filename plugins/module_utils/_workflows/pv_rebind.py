@@ -1,0 +1,83 @@
+"""The workflow of pv_rebind, behind the playbooks recover, restore and move."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._cloud.choice import is_called
+from .._engine.run import Observation, Run
+from .._errors import BadInput
+from .._kube.objects import Obj
+from .._repair.goal import Wishes
+from .._repair.repair import repair, request_from, require_cloud_access
+from .._repair.survey import Request, Target
+from .._repair.targets import targets_of
+from .._volumes.pairs import Pair
+from .._volumes.retain import retain
+from .._volumes.selection import Selected, Selection, parse_claim, require_some, select
+
+
+def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
+    selection, wishes, request = Selection.from_options(options), _wishes(options), request_from(run, options)
+    seen = run.observe()
+    selected = select(seen, selection, may_be_gone=request.from_snapshot)
+    if wishes.to_claim:
+        _require_one_named(selected)
+    endangered = [pair for pair in selected.pairs if pair.is_at_risk]
+    retain(run, endangered)
+    require_cloud_access(request, selected.pairs)
+
+    def find_targets(observation: Observation) -> list[Target]:
+        current = selected if observation is seen else select(observation, selection, may_be_gone=request.from_snapshot)
+        targets = targets_of(observation, current, wishes)
+        targets += _only_in_snapshots(request, current, targets, wishes)
+        if not targets:
+            require_some(current)
+        return targets
+
+    plan = repair(run, request, find_targets, seen, endangered)
+    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs]}
+
+
+def _wishes(options: Mapping[str, Any]) -> Wishes:
+    to_claim = (options["to_claim"] or "").strip()
+    wishes = Wishes(
+        to_claim=to_claim and parse_claim(to_claim, "lifeboat_to_claim").full_name,
+        to_zone=(options["to_zone"] or "").strip().lower(),
+        to_csi=options["to_csi"],
+        allow_downtime=options["allow_downtime"],
+        allow_managed=options["allow_managed"],
+        restore_policy=options["reclaim_policy"] == "original",
+    )
+    if options["require_move"] and not wishes.changes_something:
+        raise BadInput("Say where to move: set lifeboat_to_zone, lifeboat_to_claim or lifeboat_to_csi.")
+    if not options["cloud"] and (wishes.to_zone or options["from_snapshot"] or options["provider"]):
+        raise BadInput("This needs the cloud, and lifeboat_cloud is false.")
+    if options["from_snapshot"] and (wishes.to_claim or wishes.to_csi):
+        raise BadInput("A restore cannot also set lifeboat_to_claim or lifeboat_to_csi. Restore first, then move.")
+    return wishes
+
+
+def _require_one_named(selected: Selected) -> None:
+    if len(selected.pairs) != 1 or not selected.names(*selected.pairs[0].subjects):
+        raise BadInput(
+            f"lifeboat_to_claim takes one volume, named in lifeboat_claims or lifeboat_volumes, "
+            f"and the selection has {len(selected.pairs)}."
+        )
+
+
+def _only_in_snapshots(request: Request, selected: Selected, targets: list[Target], wishes: Wishes) -> list[Target]:
+    """A named set of snapshots brings back the selected namespaces' claims that have gone since."""
+    name, namespaces = request.naming.name, selected.selection.namespaces
+    if not (request.from_snapshot and request.disks and name and namespaces):
+        return []
+    known = {target.pair.claim_ref for target in targets}
+    found = {}
+    for snapshot in request.disks.own_snapshots():
+        record = snapshot.record
+        if record and record.claim_name and is_called(snapshot, name):
+            claim = parse_claim(record.claim_name, "The snapshot's record")
+            if claim not in known and selected.includes([claim], (record.volume, record.claim)):
+                found[claim] = Target(Pair(None, claim), wishes, named=True)
+    return list(found.values())

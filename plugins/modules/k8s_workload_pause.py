@@ -1,0 +1,66 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_workload_pause
+short_description: Stop the users of claims, and resume them as they were
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Scales Deployments, ReplicaSets and StatefulSets down, suspends Jobs and CronJobs, takes DaemonSets off their nodes
+    and deletes bare and finished pods, then waits until no pod has the selected claims.
+  - How each was is kept in the journal, so another machine can resume it. Finished pods do not come back.
+  - It refuses to let go of a claim or volume that is Terminating. M(lifeboat.k8s.pv_rebind) repairs those.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.selection
+options:
+  state:
+    description: Whether the users of the selected claims are stopped or run.
+    type: str
+    choices: [paused, resumed]
+    default: paused
+  allow_managed:
+    description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Stop everything that uses the shop's claims
+  lifeboat.k8s.k8s_workload_pause:
+    namespaces: [shop]
+
+- name: Start it again as it was
+  lifeboat.k8s.k8s_workload_pause:
+    namespaces: [shop]
+    state: resumed
+"""
+
+RETURN = r"""
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.options import DOWNTIME, SELECTION, Spec
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.k8s_workload_pause import pause_or_resume
+
+OPTIONS: Spec = {
+    **SELECTION,
+    "state": {"type": "str", "choices": ["paused", "resumed"], "default": "paused"},
+    "allow_managed": DOWNTIME["allow_managed"],
+}
+MODULE = Module("k8s_workload_pause", OPTIONS, pause_or_resume)
+
+if __name__ == "__main__":
+    MODULE.main()

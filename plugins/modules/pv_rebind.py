@@ -1,0 +1,140 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: pv_rebind
+short_description: Bring volumes and claims back to live and Bound, on their own data
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Sets Retain, takes snapshots, gives each selected claim the repair that it needs, and reads the result back.
+    Healthy volumes are left alone.
+  - A Terminating volume is replaced under its running pods. A Terminating claim is created again on its own volume,
+    with its users stopped meanwhile. A Released volume is bound to the claim that waits for it, or gets its claim
+    back if it is named. A Lost claim is bound again. Renamed topology keys and stuck attachments are mended.
+  - It can also put a claim on another disk, driver or name.
+  - The originals go into a journal in the cluster first, so the same task finishes a run that was killed.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.selection
+  - lifeboat.k8s.options.downtime
+  - lifeboat.k8s.options.approval
+  - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.timeout
+  - lifeboat.k8s.cloud.naming
+options:
+  reclaim_policy:
+    description: The policy of a volume after its repair. V(original) puts the old one back once it is safely Bound.
+    type: str
+    choices: [Retain, original]
+    default: Retain
+  cloud:
+    description: With V(false) no cloud is called, so there is no snapshot and no disk check.
+    type: bool
+    default: true
+  provider:
+    description: Repair only this cloud's disks, and check access to it right after Retain.
+    type: str
+    choices: [aws, gcp, azure]
+  snapshot:
+    description: Snapshot cloud disks before repairing them. A failed snapshot stops that volume's repair.
+    type: bool
+    default: true
+  allow_restore:
+    description: May replace a missing disk from its newest completed snapshot, losing what was written since.
+    type: bool
+    default: false
+  from_snapshot:
+    description:
+      - Put each selected claim on a new disk, made from the snapshot O(snapshot_name) or else from the newest.
+      - This works when the claim and the volume are gone too. The old disk is kept.
+    type: bool
+    default: false
+  force:
+    description: Restore a claim again from the snapshot that its present disk came from.
+    type: bool
+    default: false
+  to_zone:
+    description: Move each disk to this zone, by a snapshot. Give two, split by a comma, for a regional Google disk.
+    type: str
+  to_claim:
+    description: Give the one selected volume to this claim, as C(namespace/name). No data is copied.
+    type: str
+  to_csi:
+    description: Turn in-tree EBS, Compute Engine and Azure volumes into CSI volumes on the same disks.
+    type: bool
+    default: false
+  require_move:
+    description: Fail unless one of O(to_zone), O(to_claim) and O(to_csi) is set.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Rescue the shop's volumes, without stopping a pod
+  lifeboat.k8s.pv_rebind:
+    namespaces: [shop]
+
+- name: Rescue the database's claims too, and put the reclaim policy back afterwards
+  lifeboat.k8s.pv_rebind:
+    workloads: [shop/statefulset/db]
+    allow_downtime: true
+    reclaim_policy: original
+"""
+
+RETURN = r"""
+volumes:
+  description: The names of the volumes that a repair was planned for.
+  returned: when a plan was made
+  type: list
+  elements: str
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+refusals:
+  description: The targets that were left as they are, each with the cause and the way past it.
+  returned: always
+  type: list
+  elements: dict
+plan_id:
+  description: Names the plan, for O(expect_plan).
+  returned: always
+  type: str
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.pv_rebind import rebind
+
+OPTIONS: Spec = {
+    **SELECTION,
+    **DOWNTIME,
+    **APPROVAL,
+    **RECLAIM_POLICY,
+    **CLOUD,
+    **SNAPSHOT_NAMING,
+    **SNAPSHOT_TIMEOUT,
+    "cloud": {"type": "bool", "default": True},
+    "provider": {"type": "str", "choices": ["aws", "gcp", "azure"]},
+    "snapshot": {"type": "bool", "default": True},
+    "allow_restore": {"type": "bool", "default": False},
+    "from_snapshot": {"type": "bool", "default": False},
+    "force": {"type": "bool", "default": False},
+    "to_zone": {"type": "str"},
+    "to_claim": {"type": "str"},
+    "to_csi": {"type": "bool", "default": False},
+    "require_move": {"type": "bool", "default": False},
+}
+MODULE = Module("pv_rebind", OPTIONS, rebind)
+
+if __name__ == "__main__":
+    MODULE.main()
