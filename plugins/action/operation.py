@@ -20,7 +20,6 @@ from ..plugin_utils.report.destination import report_path
 from ..plugin_utils.variables import options_from
 
 
-
 class ActionModule(NormalAction):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         task_vars = task_vars or {}
@@ -38,7 +37,10 @@ class ActionModule(NormalAction):  # type: ignore[misc]
             # A local host from an inventory would otherwise find a Python without our dependencies.
             task_vars = {**task_vars, "ansible_python_interpreter": sys.executable}
         with _progress_file(task_vars.get("inventory_hostname", "")) as path:
-            self._task.environment = [*(self._task.environment or []), {"LIFEBOAT_PROGRESS_FILE": path, "LIFEBOAT_START_FOLDER": os.getcwd()}]
+            self._task.environment = [
+                *(self._task.environment or []),
+                {"LIFEBOAT_PROGRESS_FILE": path, "LIFEBOAT_START_FOLDER": os.getcwd()},
+            ]
             return dict(super().run(tmp, task_vars))
 
 

@@ -107,8 +107,8 @@ class Run:
         expected = split_list(self.settings.expect_plan)  # A fleet's approval has one id for each cluster.
         if expected and self.report.plan_id not in expected and any(job.steps for job in plan.jobs()):
             raise BadInput(
-                f"The targets have changed since plan {listed(expected)} was approved: it is now {self.report.plan_id}. "
-                "Nothing was repaired. Review it with --check, and approve that one (lifeboat_expect_plan)."
+                f"The targets have changed since plan {listed(expected)} was approved, so nothing was repaired. "
+                f"The plan is now {self.report.plan_id}: review it with --check, and set lifeboat_expect_plan to it."
             )
 
     def _require(self, permissions: tuple[Permission, ...]) -> None:

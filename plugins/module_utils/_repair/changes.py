@@ -84,7 +84,9 @@ def manifest_advice(goal: Goal) -> str:
         f"set spec.{key} to {json.dumps(after[key])}" if key in after else f"remove spec.{key}"
         for key in merge_patch(before, after)
     ]
-    return f"If {goal.volume_ref} is in your manifests, {' and '.join(edits)}, or they no longer apply." if edits else ""
+    return (
+        f"If {goal.volume_ref} is in your manifests, {' and '.join(edits)}, or they no longer apply." if edits else ""
+    )
 
 
 def _move_command(goal: Goal, conflict: Conflict) -> str:

@@ -82,8 +82,8 @@ def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
     others = [name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, *GARBAGE_COLLECTOR_FINALIZERS)]
     if others:
         raise Refused(
-            f"{ref} would stay Terminating after its pods stop, because of {listed(others)}.{_snapshots_of(survey, ref)}"
-            " Have that finalizer removed, then run again."
+            f"{ref} would stay Terminating after its pods stop, because of {listed(others)}."
+            f"{_snapshots_of(survey, ref)} Have that finalizer removed, then run again."
         )
 
 

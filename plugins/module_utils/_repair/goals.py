@@ -78,7 +78,7 @@ def _located(survey: Survey, target: Target) -> Target | None:
     current = next((other for other in survey.pairs_by_subject[pair.volume_ref] if other.volume), None)
     if current is None:
         return target
-    if current.claim is None or current.claim_ref and current.claim_ref.full_name == target.wishes.to_claim:
+    if current.claim is None or (current.claim_ref and current.claim_ref.full_name == target.wishes.to_claim):
         return replace(target, pair=current)
     raise Refused(f"It is gone, and its volume {pair.volume_ref.name} now belongs to {current.claim_ref}.")
 

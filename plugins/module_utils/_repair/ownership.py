@@ -48,7 +48,9 @@ def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:
     if present is None or is_terminating(present):
         source = goal.holder or goal.claim
         name = goal.volume_ref.name
-        goal.new_claim = claim_manifest(survey.seen, source, name, wanted) if source else claim_for(goal.new_volume, wanted)
+        goal.new_claim = (
+            claim_manifest(survey.seen, source, name, wanted) if source else claim_for(goal.new_volume, wanted)
+        )
         goal.new_claim["metadata"].setdefault("annotations", {})[CHANGED_BY] = goal.entry.id
 
 
@@ -58,7 +60,9 @@ def _check_holder(survey: Survey, target: Target, goal: Goal) -> None:
         return
     if owner and survey.seen.find(owner) and volume_name_of(survey.seen.find(owner)) in ("", goal.volume_ref.name):
         raise Refused(f"Its volume {goal.volume_ref.name} belongs to {owner}, which exists. It is not taken from it.")
-    rivals = [other.claim_ref for other in survey.pairs_by_subject[goal.volume_ref] if other.claim_ref != pair.claim_ref]
+    rivals = [
+        other.claim_ref for other in survey.pairs_by_subject[goal.volume_ref] if other.claim_ref != pair.claim_ref
+    ]
     foreign = owner is not None and owner.namespace != pair.claim_ref.namespace
     chosen = sum(other.pair.volume_ref == pair.volume_ref for other in survey.targets) == 1 and target.named
     if (rivals or foreign) and not chosen:

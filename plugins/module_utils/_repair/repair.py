@@ -84,7 +84,9 @@ def _advise(run: Run, plan: RepairPlan) -> None:
         if succeeded and goal.change and not (goal.change == "disk" and run.settings.check_mode):
             notes.extend(filter(None, [manifest_advice(goal)]))
         if succeeded and goal.change == "disk" and disk and disk.disk:
-            notes.append(f"The old disk of {goal.volume_ref} is kept: {disk.ref}. Delete it when you no longer need it.")
+            notes.append(
+                f"The old disk of {goal.volume_ref} is kept: {disk.ref}. Delete it when you no longer need it."
+            )
         if succeeded and goal.wishes.to_claim and goal.claim:
             notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")
         if goal.volume and dig(goal.volume, "spec", "claimRef") and flux(goal.volume):

@@ -12,10 +12,10 @@ from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import PV
 from .._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, uid_of
-from .goal import CHANGED_BY
 from .._volumes.manifests import reserve
 from .._volumes.pairs import policy_of, reserved_for
 from .._volumes.retain import set_retain
+from .goal import CHANGED_BY
 
 SWAP_NEEDS = may("get create patch delete", PV)
 _NOT_THE_DISK = ("claimRef", "persistentVolumeReclaimPolicy")

@@ -1,0 +1,5 @@
+---
+- name: Retain and snapshot the selected volumes
+  ansible.builtin.import_playbook: _each_cluster.yml
+  vars:
+    __lifeboat_role: protect
