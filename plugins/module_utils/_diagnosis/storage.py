@@ -1,0 +1,136 @@
+"""The findings and chains of the selected claims and volumes."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+
+from .._disks.disks import Disks
+from .._disks.findings import disk_findings, shared_findings
+from .._engine.report import Finding
+from .._kube.kinds import ATTACHMENT, CSI_NODE, NAMESPACE, NODE, PV, PVC
+from .._kube.objects import Obj, Ref, is_terminating, labels_of, name_of, phase_of
+from .._text import playbook_command
+from .._topology.nodes import Nodes
+from .._volumes.attachments import node_of, stuck_attachments, volume_of
+from .._volumes.copies import copies_in
+from .._volumes.pairs import Pair, volume_name_of
+from .._volumes.selection import Selected
+from .binding import Surroundings, binding_findings, recover
+from .chains import chains_of, volume_concerned
+from .placement import placement_findings
+from .sight import Sight
+from .users import users_of
+
+_RECOVER = playbook_command("recover")
+_CONSENTS = ("allow_restore", "allow_downtime")
+
+
+def diagnose_storage(
+    sight: Sight, selected: Selected, disks: Disks | None, version: str
+) -> tuple[list[Finding], list[Obj]]:
+    """Without `disks`, no cloud is called."""
+    pairs = selected.pairs
+    volumes = [pair.volume for pair in pairs if pair.volume and not pair.contested]
+    nodes = sight.trimmed(NODE, "the nodes, so nor affinity conflicts and stuck attachments", _trim_node)
+    index = None if nodes is None else _index(sight, nodes, version)
+    around = _surroundings(sight, selected)
+    findings = [found for pair in pairs for found in (*binding_findings(pair, around), *placement_findings(pair, index))]
+    findings += shared_findings(volumes, sight.list(PV))
+    findings += disk_findings(disks, volumes) if disks else []
+    findings += [] if nodes is None else _attachment_findings(sight, selected, nodes)
+    affected = _affected(pairs, findings)
+    replacements = {id(old): new for pair, own in affected for old, new in zip(own, _agreed(pair, own), strict=True)}
+    findings = [replacements.get(id(finding), finding) for finding in findings]
+    return findings, _chains(sight, [pair for pair, _ in affected], findings, disks)
+
+
+def _trim_node(node: Obj) -> Obj:
+    """A node's status lists its images, which are most of its size."""
+    return {"metadata": {"name": name_of(node), "labels": labels_of(node)}}
+
+
+def _index(sight: Sight, nodes: list[Obj], version: str) -> Nodes:
+    csi_nodes = sight.trimmed(CSI_NODE, "which CSI drivers the nodes run", lambda obj: obj)
+    minor = re.match(r"v1\.(\d+)", version)
+    return Nodes(nodes, csi_nodes, int(minor[1]) if minor else None)
+
+
+def _surroundings(sight: Sight, selected: Selected) -> Surroundings:
+    @cache
+    def copied() -> set[Ref] | None:
+        return sight.attempt("the journal's copies", lambda: {copy.volume_ref for copy in copies_in(sight.history)})
+
+    def journalled(volume: Ref) -> bool | None:
+        known = copied()
+        return None if known is None else volume in known
+
+    dying: list[Obj] | None = None
+    if any(is_terminating(pair.claim) for pair in selected.pairs):
+        what = "which namespaces are being deleted"
+        dying = sight.trimmed(NAMESPACE, what, lambda namespace: namespace if is_terminating(namespace) else None)
+    bound = frozenset(Ref.of(PVC, claim) for claim in sight.list(PVC) if volume_name_of(claim))
+    return Surroundings(frozenset(map(name_of, dying or ())), bound, journalled, frozenset(sight.hidden))
+
+
+def _attachment_findings(sight: Sight, selected: Selected, nodes: list[Obj]) -> list[Finding]:
+    pairs = {pair.volume_ref.name: pair for pair in selected.pairs if pair.volume_ref and not pair.contested}
+    whole_cluster = selected.selection.everything and selected.selection.selector is None
+
+    def keep(attachment: Obj) -> Obj | None:
+        return attachment if whole_cluster or volume_of(attachment) in pairs else None
+
+    findings = []
+    for stuck in stuck_attachments(sight.trimmed(ATTACHMENT, "the attachments", keep) or (), nodes, sight.now()):
+        ref, volume = Ref.of(ATTACHMENT, stuck.attachment), volume_of(stuck.attachment)
+        if pair := pairs.get(volume):
+            command = recover(pair)
+        else:
+            command = shlex.join(["kubectl", "describe", "volumeattachment", ref.name])
+        data = {"volume": volume, "node": node_of(stuck.attachment), "node_is_gone": stuck.node_is_gone}
+        findings.append(Finding("attachment_stuck", "error", ref, f"An attachment is stuck. {stuck.cause}", command, data))
+    return findings
+
+
+def _affected(pairs: list[Pair], findings: list[Finding]) -> list[tuple[Pair, list[Finding]]]:
+    """The pairs that have more than advice, each with those findings."""
+    by_subject: dict[Ref, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.severity != "advice":
+            is_claim = finding.target.kind == PVC
+            by_subject[finding.target if is_claim else Ref(PV, "", volume_concerned(finding))].append(finding)
+    affected = []
+    for pair in pairs:
+        subjects = (pair.claim_ref if pair.claim else None, None if pair.contested else pair.volume_ref)
+        if own := [finding for ref in subjects if ref for finding in by_subject.get(ref, ())]:
+            affected.append((pair, own))
+    return affected
+
+
+def _agreed(pair: Pair, findings: list[Finding]) -> list[Finding]:
+    """One run of recover repairs all that is wrong with a pair, so each finding gives the command for all of it."""
+    repairs = [finding.next for finding in findings if finding.next.startswith(_RECOVER)]
+    command = recover(pair, **{consent: True for consent in _CONSENTS if any(consent in each for each in repairs)})
+    is_beyond_repair = any(finding.code == "disk_missing" and not finding.next for finding in findings)
+    if is_beyond_repair and pair.volume_ref and pair.claim is None and phase_of(pair.volume) in ("Released", "Failed"):
+        # Nothing is left to save or to bind: the object only records a disk that has gone.
+        removal = shlex.join(["kubectl", "delete", "pv", pair.volume_ref.name])
+        return [replace(finding, next=removal) for finding in findings]
+    command = next((finding.next for finding in findings if "lifeboat.k8s.unstick " in finding.next), command)
+    return [replace(finding, next=command) if finding.next in repairs else finding for finding in findings]
+
+
+def _chains(sight: Sight, pairs: list[Pair], findings: list[Finding], disks: Disks | None) -> list[Obj]:
+    users = users_of(sight, {pair.claim_ref for pair in pairs if pair.claim_ref})
+    if disks is None:
+        return chains_of(pairs, findings, users=users, hidden=sight.hidden)
+    states = disks.states(pair.volume for pair in pairs if pair.volume)
+    checked = {name: state.ref for name, state in states.items() if state.ref and state.status != "unknown"}
+    of_disk = disks.snapshots(checked.values())
+    snapshots = {name: found for name, ref in checked.items() if isinstance(found := of_disk[ref], list)}
+    if failures := [found for found in of_disk.values() if not isinstance(found, list)]:
+        sight.unseen.append(f"Could not see the snapshots of {len(failures)} of the disks. {failures[0]}")
+    return chains_of(pairs, findings, users=users, disks=states, snapshots=snapshots, hidden=sight.hidden)
