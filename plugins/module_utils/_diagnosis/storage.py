@@ -38,7 +38,9 @@ def diagnose_storage(
     nodes = sight.trimmed(NODE, "the nodes, so nor affinity conflicts and stuck attachments", _trim_node)
     index = None if nodes is None else _index(sight, nodes, version)
     around = _surroundings(sight, selected)
-    findings = [found for pair in pairs for found in (*binding_findings(pair, around), *placement_findings(pair, index))]
+    findings = [
+        found for pair in pairs for found in (*binding_findings(pair, around), *placement_findings(pair, index))
+    ]
     findings += shared_findings(volumes, sight.list(PV))
     findings += disk_findings(disks, volumes) if disks else []
     findings += [] if nodes is None else _attachment_findings(sight, selected, nodes)
@@ -91,7 +93,9 @@ def _attachment_findings(sight: Sight, selected: Selected, nodes: list[Obj]) -> 
         else:
             command = shlex.join(["kubectl", "describe", "volumeattachment", ref.name])
         data = {"volume": volume, "node": node_of(stuck.attachment), "node_is_gone": stuck.node_is_gone}
-        findings.append(Finding("attachment_stuck", "error", ref, f"An attachment is stuck. {stuck.cause}", command, data))
+        findings.append(
+            Finding("attachment_stuck", "error", ref, f"An attachment is stuck. {stuck.cause}", command, data)
+        )
     return findings
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeAlias, TypeVar
 
 from .document import Document, Item, references, subtitle, title, verdict, with_status
@@ -119,12 +119,15 @@ def _paragraphs(heading: str, texts: list[str]) -> list[str]:
 
 
 def _next(commands: Iterable[str], indent: str = "  ") -> list[str]:
-    def lines(texts: list[str]) -> Iterator[str]:
-        for text in texts:
-            yield from [f"{indent}Next: {printable(text)}"] if is_command(text) else wrapped(text, f"{indent}Next: ")
-
-    texts = merged(list(commands))
-    return [*lines(texts[:_MOST_ROWS]), *_more(len(texts) - _MOST_ROWS, indent)]
+    texts, widened = merged(list(commands))
+    lines = []
+    for text in texts[:_MOST_ROWS]:
+        lines += [f"{indent}Next: {printable(text)}"] if is_command(text) else wrapped(text, f"{indent}Next: ")
+    if widened:
+        lines += wrapped(
+            "That selects whole namespaces. lifeboat_report has a command for each claim.", f"{indent}      "
+        )
+    return [*lines, *_more(len(texts) - _MOST_ROWS, indent)]
 
 
 def _detail(text: str, first: str, rest: str | None = None) -> list[str]:

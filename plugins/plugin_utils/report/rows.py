@@ -10,9 +10,10 @@ from .document import SEVERITIES, Document, Item, advice
 from .text import full_name, label
 
 _SELECTED = re.compile(r"(?<= -e )lifeboat_(claims|volumes|namespaces|crds)=(\S+)")
-# Only these take a whole namespace in place of its claims, and leave the healthy ones alone.
-_TAKES_NAMESPACES = ("ansible-playbook lifeboat.k8s.recover ", "ansible-playbook lifeboat.k8s.protect ")
-_MOST_NAMES = 20
+# A move or a restore may be meant for one target only.
+_TAKES_MANY = re.compile(r"ansible-playbook lifeboat\.k8s\.(recover\w*|protect|diagnose|unstick) ")
+_MOST_CLAIMS = 20
+_MOST_NAMES = 100
 _ADVICE = {
     "delete_policy": "with the policy Delete",
     "deprecated_topology": "with deprecated topology keys",
@@ -75,23 +76,22 @@ def grouped(rows: list[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def merged(commands: list[str]) -> list[str]:
-    """As few commands as do the same. Past _MOST_NAMES claims, their namespaces stand for them."""
+def merged(commands: list[str]) -> tuple[list[str], bool]:
+    """As few commands as do the same, and whether whole namespaces had to stand for claims too many to name."""
     by_shape: dict[tuple[str, str, str], list[str]] = {}
     for command in dict.fromkeys(commands):
-        found = _SELECTED.search(command)
-        # A move or a restore may take one target only.
-        if found and command.startswith((*_TAKES_NAMESPACES, "ansible-playbook lifeboat.k8s.unstick ")):
+        if (found := _SELECTED.search(command)) and _TAKES_MANY.match(command):
             by_shape.setdefault((command[: found.start()], found[1], command[found.end() :]), []).append(found[2])
         else:
             by_shape[command, "", ""] = []
-    result = []
-    for (head, variable, tail), names in by_shape.items():
-        # Consent that was asked for named claims is not stretched to their neighbours.
-        if variable == "claims" and len(names) > _MOST_NAMES and "lifeboat_allow_" not in tail:
-            variable, names = "namespaces", list(dict.fromkeys(name.partition("/")[0] for name in names))
-        result.append(f"{head}lifeboat_{variable}={','.join(names)}{tail}" if variable else head)
-    return result
+    result, widened = [], False
+    for (head, variable, tail), values in by_shape.items():
+        names = list(dict.fromkeys(name for value in values for name in value.split(",")))
+        if variable == "claims" and len(names) > _MOST_CLAIMS:
+            variable, names, widened = "namespaces", list(dict.fromkeys(name.partition("/")[0] for name in names)), True
+        batches = (",".join(names[start : start + _MOST_NAMES]) for start in range(0, len(names), _MOST_NAMES))
+        result += [f"{head}lifeboat_{variable}={batch}{tail}" for batch in batches] or [head]
+    return result, widened
 
 
 def advice_summary(document: Document) -> str:

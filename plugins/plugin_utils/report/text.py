@@ -9,7 +9,7 @@ from ...module_utils._diagnosis.commands import PLAYBOOK_COMMAND
 
 WIDTH = 100
 
-_OTHER_COMMAND = r"`[^`]+`|(?:kubectl|\S+ -m pip install) .*?(?=[.;] |$)"
+_OTHER_COMMAND = r"`[^`]+`|(?:kubectl|KUBECONFIG=\S+|\S+ -m pip install) .*?(?=[.;] |$)"
 _UNBREAKABLE = re.compile(rf"(?:{PLAYBOOK_COMMAND.pattern}|{_OTHER_COMMAND})\S*|[^\s`]*`[^`]+`\S*|\S+")
 _KIND_WORDS = {"PersistentVolume": "volume", "PersistentVolumeClaim": "claim"}
 
@@ -53,4 +53,4 @@ def label(item: dict[str, Any]) -> str:
 
 
 def is_command(text: str) -> bool:
-    return text.startswith(("ansible-playbook ", "kubectl ", "aws ", "az ", "gcloud "))
+    return text.startswith(("ansible-playbook ", "kubectl ", "KUBECONFIG=", "aws ", "az ", "gcloud "))

@@ -1,0 +1,116 @@
+"""What diagnose costs on a large cluster, against a tenth of it. Linux only, since memory is read from /proc.
+
+    PYTHONPATH=tests python tests/bench/diagnose.py [VOLUMES]
+
+Each volume has a claim and two pods, and is Terminating with the policy Delete, so that every one is reported.
+"""
+
+import contextlib
+import re
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import Lab
+from lab.environment import guard_this_process
+from lab.storage import claim_spec
+from lab.workloads import pod_template
+
+MOST_MIB = 300
+MOST_RATIO = 12
+NAMESPACES = 20
+RUNS = 3
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    # All of ansible-playbook's processes together, with shared pages counted once.
+    mib: float
+    requests: int
+
+
+def main(volumes=5000):
+    guard_this_process()
+    with Lab() as lab, contextlib.ExitStack() as quiet:
+        namespaces = [lab.namespace(f"team-{number}") for number in range(NAMESPACES)]
+        for part in ("kubelet", "provisioner", "attacher"):
+            quiet.enter_context(lab.paused(part))
+        # Objects are written in their final state, so nothing else competes for the processor.
+        lab.control_plane.controller_manager.stop()
+        lab.control_plane.scheduler.stop()
+        costs, built = [], 0
+        for size in (volumes // 10, volumes):
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(lambda n: _build(lab, namespaces[n % NAMESPACES], n), range(built, size)))
+            built = size
+            costs.append(cost := _best([_measure(lab, size) for _ in range(RUNS)]))
+            print(
+                f"{size:6} volumes {2 * size:6} pods: {cost.seconds:5.1f} s {cost.mib:4.0f} MiB {cost.requests} requests"
+            )
+        small, large = costs
+        ratio = large.seconds / small.seconds
+        print(f"time ratio {ratio:.1f} (at most {MOST_RATIO}); peak {large.mib:.0f} MiB (under {MOST_MIB})")
+        print(f"{large.requests - small.requests} more requests for {4 * (volumes - volumes // 10)} more objects")
+    return 0 if ratio <= MOST_RATIO and large.mib < MOST_MIB else 1
+
+
+def _best(costs):
+    return Cost(min(c.seconds for c in costs), max(c.mib for c in costs), max(c.requests for c in costs))
+
+
+def _build(lab, namespace, number):
+    name, volume = f"data-{number}", f"pvc-{number:036}"
+    metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    spec = claim_spec("") | {"volumeName": volume}
+    claim = lab.api.create(
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}, namespace
+    )
+    zone = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["lab-a"]}
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "persistentVolumeReclaimPolicy": "Delete",
+        "claimRef": {"namespace": namespace, "name": name, "uid": claim["metadata"]["uid"]},
+        "csi": {"driver": "disk.lab.example", "volumeHandle": f"disk-{number}"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}},
+    }
+    lab.api.create({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec})
+    lab.api.patch("pvc", name, {"status": {"phase": "Bound"}}, namespace, "status")
+    lab.api.patch("pv", volume, {"status": {"phase": "Bound"}}, subresource="status")
+    lab.api.delete("pv", volume)
+    for replica in range(2):
+        pod = pod_template(f"app-{number}", name)
+        pod["metadata"]["name"] = f"app-{number}-{replica}"
+        # Brings a pod to the size of a real one, about 6 kB of JSON.
+        pod["spec"]["containers"][0]["env"] = [{"name": f"SETTING_{n}", "value": "v" * 40} for n in range(30)]
+        lab.api.create({"apiVersion": "v1", "kind": "Pod", **pod}, namespace)
+
+
+def _measure(lab, size):
+    started, peak = time.monotonic(), 0
+    run = lab.start_playbook("diagnose", env={"ANSIBLE_CALLBACK_PLUGINS": None})
+    while run.process.poll() is None:
+        peak = max(peak, _kib(run.process.pid))
+        time.sleep(0.05)
+    seconds = time.monotonic() - started
+    report = run.wait().succeeded().report
+    assert sum(finding["code"] == "pv_terminating" for finding in report["findings"]) == size
+    assert sum(len(chain["workloads"]) for chain in report["chains"]) == 2 * size
+    return Cost(seconds, peak / 1024, len(lab.requests(run)))
+
+
+def _kib(pid):
+    folder = Path(f"/proc/{pid}")
+    try:
+        own = re.search(r"^Pss: +(\d+)", (folder / "smaps_rollup").read_text(), re.MULTILINE)
+        children = [child for file in folder.glob("task/*/children") for child in file.read_text().split()]
+    except OSError:  # It has just ended.
+        return 0
+    return (int(own[1]) if own else 0) + sum(map(_kib, children))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
