@@ -48,7 +48,7 @@ def main(volumes=5000):
             built = size
             costs.append(cost := _best([_measure(lab, size) for _ in range(RUNS)]))
             print(
-                f"{size:6} volumes {2 * size:6} pods: {cost.seconds:5.1f} s {cost.mib:4.0f} MiB {cost.requests} requests"
+                f"{size} volumes, {2 * size} pods: {cost.seconds:.1f} s, {cost.mib:.0f} MiB, {cost.requests} calls"
             )
         small, large = costs
         ratio = large.seconds / small.seconds

@@ -19,7 +19,7 @@ from .._errors import BadInput, LifeboatError
 from .._kube.kinds import NAMESPACE, PV, PVC
 from .._kube.objects import Obj, Ref
 from .._text import listed
-from .._volumes.selection import Selected, Selection, select
+from .._volumes.selection import Selected, Selection, require_some, select
 
 
 def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:
@@ -59,11 +59,14 @@ def _deletions(run: Run, sight: Sight, selection: Selection) -> list[Finding]:
 def _select(sight: Sight, selection: Selection, deletions: list[Finding]) -> Selected:
     sight.with_orphans = {finding.target.namespace for finding in deletions}
     try:
-        return select(sight, selection)
+        selected = select(sight, selection)
+        if selection.selector or selection.workloads:
+            require_some(selected)
     except BadInput as error:
         if sight.hidden & {PV, PVC}:
             raise LifeboatError(" ".join(["The selection could not be looked up.", *sight.unseen[-2:]])) from error
         raise
+    return selected
 
 
 def _operations(run: Run, sight: Sight, selected: Selected) -> list[Finding]:

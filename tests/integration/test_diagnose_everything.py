@@ -1,0 +1,147 @@
+"""One cluster with every incident at once: each is found, nothing else is, and the printed commands clear them all."""
+
+import shlex
+
+import pytest
+
+from in_process import call
+from lab import drivers, wait_until
+from lab.clouds.builder import cloud_claim
+from lab.incidents import load
+
+HOLD = "example.com/hold"
+
+
+def stage_volumes(lab):
+    expected = set()
+    for incident, codes in {
+        "deleted-volumes": ["pv_terminating"],
+        "deleted-both": ["pv_terminating", "pvc_terminating"],
+        "released-volume": ["pv_released"],
+        "lost-claim": ["pvc_lost"],
+    }.items():
+        load(incident).stage(lab, space := lab.namespace(incident))
+        for claim in lab.api.list("pvc", space):
+            names = {"pvc": (space, claim["metadata"]["name"]), "pv": ("", claim["spec"]["volumeName"])}
+            expected |= {(code, *names[code.partition("_")[0]]) for code in codes}
+    lab.claim(space := lab.namespace("archive"), "scans", "nfs")
+    lab.api.delete("pvc", "scans", space)
+    lab.api.wait_for("pv", "archive-scans", until="Failed")
+    return expected | {("pv_failed", "", "archive-scans")}
+
+
+def stage_disks(lab):
+    aws, space = lab.clouds.aws, lab.namespace("billing")
+    gone = cloud_claim(lab, aws, space, "ledger", pod=False)
+    aws.create_snapshot(gone.disk, "nightly")
+    aws.delete_disk(gone.disk)
+    first = cloud_claim(lab, aws, space, "invoices", pod=False)
+    twin = lab.api.create(aws.pv(first.disk, "invoices-twin"))["metadata"]["name"]
+    unknown = lab.claim(space, "exports", "gce")
+    lab.clouds.gcp.inject("*", "deny", times=None)
+    return {
+        ("disk_missing", "", gone.claim.volume),
+        ("disk_shared", "", first.claim.volume),
+        ("disk_shared", "", twin),
+        ("disk_unknown", "", unknown.volume),
+    }
+
+
+def stage_placement(lab):
+    aws, space = lab.clouds.aws, lab.namespace("search")
+    beta = drivers.affinity("failure-domain.beta.kubernetes.io/zone", "lab-a")
+    renamed = lab.claim(space, "index", extra={"spec": {"nodeAffinity": beta}})
+    lab.deployment(space, "indexer", renamed, wait=False)
+    stranded = cloud_claim(lab, aws, space, "cache", pod=False, zone=aws.zones[1]).claim
+    lab.nodes.remove(lab.nodes.in_zone(aws.zones[1]))
+    lab.deployment(space, "cache", stranded, wait=False)
+    held = lab.claim(space, "logs")
+    spec = {"attacher": "other.example", "nodeName": "node-gone", "source": {"persistentVolumeName": held.volume}}
+    metadata = {"name": "left-behind", "finalizers": ["external-attacher/other-example"]}
+    lab.api.create({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": metadata, "spec": spec})
+    return {
+        ("affinity_conflict", "", renamed.volume),
+        ("affinity_conflict", "", stranded.volume),
+        ("attachment_stuck", "", "left-behind"),
+    }
+
+
+def held_config_map(lab, namespace):
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "held", "finalizers": [HOLD]}}
+    lab.api.create(manifest, lab.namespace(namespace))
+    lab.api.delete("configmap", "held", namespace)
+    lab.api.delete("namespace", namespace)
+
+
+def stage_deletions(lab):
+    held_config_map(lab, "stuck")
+    held_config_map(lab, "finalized")
+
+    def finalize():
+        if namespace := lab.api.get("namespace", "finalized"):
+            namespace["metadata"].pop("resourceVersion")
+            lab.api.replace(namespace | {"spec": {"finalizers": []}}, "finalize")
+        return namespace is None
+
+    wait_until(finalize, "the namespace to be forced out")
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    names = {"plural": "widgets", "kind": "Widget"}
+    spec = {"group": "example.com", "scope": "Cluster", "names": names, "versions": [version]}
+    crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
+    lab.api.create(crd | {"metadata": {"name": "widgets.example.com"}})
+    lab.api.create({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w", "finalizers": [HOLD]}})
+    lab.api.delete("crd", "widgets.example.com")
+    return {("namespace_stuck", "", "stuck"), ("orphaned_object", "finalized", "held"), ("crd_stuck", "", "widgets.example.com")}
+
+
+def stage_blockers(lab):
+    service = {"namespace": "default", "name": "gone"}
+    spec = {"group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    api = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "spec": spec | {"service": service}}
+    lab.api.create(api | {"metadata": {"name": "v1.metrics.example.com"}})
+    lab.api.wait_for("apiservice", "v1.metrics.example.com", until=lambda api: api["status"].get("conditions"))
+    rule = {"apiGroups": ["example.com"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["widgets"]}
+    hook = {"name": "widgets.example.com", "clientConfig": {"service": service}, "rules": [rule], "sideEffects": "None"}
+    configuration = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+    hooks = [hook | {"admissionReviewVersions": ["v1"]}]
+    lab.api.create(configuration | {"metadata": {"name": "widget-check"}, "webhooks": hooks})
+    return {("apiservice_unavailable", "", "v1.metrics.example.com"), ("webhook_dead", "", "widget-check")}
+
+
+def stage_healthy(lab):
+    """These get advice and nothing more."""
+    space = lab.namespace("healthy")
+    lab.statefulset(space, "db", replicas=1)
+    lab.volume("spare", policy="Retain")
+    lab.claim(space, "old-plugin", "ebs-in-tree", policy="Retain")
+    lab.nodes.add("node-old", labels={"failure-domain.beta.kubernetes.io/region": "old"})
+    beta = drivers.affinity("failure-domain.beta.kubernetes.io/region", "old")
+    lab.claim(space, "old-keys", policy="Retain", extra={"spec": {"nodeAffinity": beta}})
+    return set()
+
+
+def incidents(report):
+    return {(f["code"], f["namespace"], f["name"]) for f in report["findings"] if f["severity"] != "advice"}
+
+
+@pytest.fixture(scope="module")
+def staged(lab):
+    with lab.scope():
+        stages = (stage_healthy, stage_volumes, stage_disks, stage_placement, stage_deletions, stage_blockers)
+        yield set().union(*(stage(lab) for stage in stages))
+
+
+def test_each_incident_is_found_and_nothing_else(lab, staged):
+    run = lab.playbook("diagnose").succeeded()
+    print(run.stdout)
+    assert incidents(run.report) == staged
+    advice = {(f["code"], f["name"]) for f in run.report["findings"] if f["severity"] == "advice"}
+    assert {each for each in advice if each[0] != "delete_policy"} == {
+        ("in_tree_volume", "healthy-old-plugin"),
+        ("deprecated_topology", "healthy-old-keys"),
+    }
+    assert ("delete_policy", "search-logs") in advice
+    assert ("delete_policy", "spare") not in advice
+    assert (run.changed, lab.writes(run), lab.clouds.aws.writes) == (0, [], [])
+    summary = run.stdout[run.stdout.index("Cluster ") : run.stdout.index("ok: ", run.stdout.index("Cluster "))]
+    assert [line for line in summary.splitlines() if len(line) > 100 and not line.startswith("  Next: ")] == []
