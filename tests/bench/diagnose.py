@@ -47,9 +47,7 @@ def main(volumes=5000):
                 list(pool.map(lambda n: _build(lab, namespaces[n % NAMESPACES], n), range(built, size)))
             built = size
             costs.append(cost := _best([_measure(lab, size) for _ in range(RUNS)]))
-            print(
-                f"{size} volumes, {2 * size} pods: {cost.seconds:.1f} s, {cost.mib:.0f} MiB, {cost.requests} calls"
-            )
+            print(f"{size} volumes, {2 * size} pods: {cost.seconds:.1f} s, {cost.mib:.0f} MiB, {cost.requests} calls")
         small, large = costs
         ratio = large.seconds / small.seconds
         print(f"time ratio {ratio:.1f} (at most {MOST_RATIO}); peak {large.mib:.0f} MiB (under {MOST_MIB})")

@@ -28,17 +28,18 @@ def reader(lab, space, *resources):
     return lab.kubeconfig_for(lab.service_account(space, rules))
 
 
-class TestWithOneDeletedClaim:
-    @pytest.fixture(scope="class")
-    def shop(self, lab):
-        with lab.scope():
-            space = lab.namespace()
-            broken = lab.claim(space, "broken", claim_extra={"metadata": {"labels": {"tier": "db"}}})
-            lab.deployment(space, "web", broken)
-            lab.claim(space, "healthy")
-            lab.api.delete("pvc", "broken", space)
-            yield space
+@pytest.fixture(scope="class")
+def shop(lab):
+    with lab.scope():
+        space = lab.namespace()
+        broken = lab.claim(space, "broken", claim_extra={"metadata": {"labels": {"tier": "db"}}})
+        lab.deployment(space, "web", broken)
+        lab.claim(space, "healthy")
+        lab.api.delete("pvc", "broken", space)
+        yield space
 
+
+class TestWithOneDeletedClaim:
     def test_the_chain_names_the_workload_and_the_broken_link(self, lab, shop):
         result = diagnose(lab.kubeconfig, namespaces=shop)
         [chain] = result["chains"]

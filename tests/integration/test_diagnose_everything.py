@@ -1,10 +1,8 @@
 """One cluster with every incident at once: each is found, nothing else is, and the printed commands clear them all."""
 
-import shlex
 
 import pytest
 
-from in_process import call
 from lab import drivers, wait_until
 from lab.clouds.builder import cloud_claim
 from lab.incidents import load
@@ -76,6 +74,7 @@ def held_config_map(lab, namespace):
 def stage_deletions(lab):
     held_config_map(lab, "stuck")
     held_config_map(lab, "finalized")
+    lab.api.wait_for("namespace", "finalized", until=lambda namespace: namespace["status"].get("conditions"))
 
     def finalize():
         if namespace := lab.api.get("namespace", "finalized"):
@@ -91,7 +90,11 @@ def stage_deletions(lab):
     lab.api.create(crd | {"metadata": {"name": "widgets.example.com"}})
     lab.api.create({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w", "finalizers": [HOLD]}})
     lab.api.delete("crd", "widgets.example.com")
-    return {("namespace_stuck", "", "stuck"), ("orphaned_object", "finalized", "held"), ("crd_stuck", "", "widgets.example.com")}
+    return {
+        ("namespace_stuck", "", "stuck"),
+        ("orphaned_object", "finalized", "held"),
+        ("crd_stuck", "", "widgets.example.com"),
+    }
 
 
 def stage_blockers(lab):

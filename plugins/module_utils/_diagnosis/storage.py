@@ -17,7 +17,7 @@ from .._text import playbook_command
 from .._topology.nodes import Nodes
 from .._volumes.attachments import node_of, stuck_attachments, volume_of
 from .._volumes.copies import copies_in
-from .._volumes.pairs import Pair, volume_name_of
+from .._volumes.pairs import Pair, policy_of, volume_name_of
 from .._volumes.selection import Selected
 from .binding import Surroundings, binding_findings, recover
 from .chains import chains_of, volume_concerned
@@ -41,7 +41,7 @@ def diagnose_storage(
     findings = [
         found for pair in pairs for found in (*binding_findings(pair, around), *placement_findings(pair, index))
     ]
-    findings += shared_findings(volumes, sight.list(PV))
+    findings += _sharing(volumes, sight.list(PV))
     findings += disk_findings(disks, volumes) if disks else []
     findings += [] if nodes is None else _attachment_findings(sight, selected, nodes)
     affected = _affected(pairs, findings)
@@ -76,6 +76,26 @@ def _surroundings(sight: Sight, selected: Selected) -> Surroundings:
         dying = sight.trimmed(NAMESPACE, what, lambda namespace: namespace if is_terminating(namespace) else None)
     bound = frozenset(Ref.of(PVC, claim) for claim in sight.list(PVC) if volume_name_of(claim))
     return Surroundings(frozenset(map(name_of, dying or ())), bound, journalled, frozenset(sight.hidden))
+
+
+def _sharing(volumes: list[Obj], every_volume: list[Obj]) -> list[Finding]:
+    """Once every volume on a shared disk is retained, the cure is to remove those that nothing uses."""
+    by_name = {name_of(volume): volume for volume in every_volume}
+    findings = []
+    for finding in shared_findings(volumes, every_volume):
+        names = sorted([finding.target.name, *finding.data["volumes"]])
+        unused = [name for name in names if phase_of(by_name[name]) != "Bound"]
+        if any(policy_of(by_name[name]) != "Retain" for name in names):
+            findings.append(finding)
+        elif 0 < len(unused) < len(names):
+            findings.append(replace(finding, next=_removal(*unused)))
+        else:
+            findings.append(replace(finding, next="Keep one volume for the disk, or give each its own copy."))
+    return findings
+
+
+def _removal(*volumes: str) -> str:
+    return shlex.join(["kubectl", "delete", "pv", *volumes])
 
 
 def _attachment_findings(sight: Sight, selected: Selected, nodes: list[Obj]) -> list[Finding]:
@@ -121,8 +141,7 @@ def _agreed(pair: Pair, findings: list[Finding]) -> list[Finding]:
     is_beyond_repair = any(finding.code == "disk_missing" and not finding.next for finding in findings)
     if is_beyond_repair and pair.volume_ref and pair.claim is None and phase_of(pair.volume) in ("Released", "Failed"):
         # Nothing is left to save or to bind: the object only records a disk that has gone.
-        removal = shlex.join(["kubectl", "delete", "pv", pair.volume_ref.name])
-        return [replace(finding, next=removal) for finding in findings]
+        return [replace(finding, next=_removal(pair.volume_ref.name)) for finding in findings]
     command = next((finding.next for finding in findings if "lifeboat.k8s.unstick " in finding.next), command)
     return [replace(finding, next=command) if finding.next in repairs else finding for finding in findings]
 

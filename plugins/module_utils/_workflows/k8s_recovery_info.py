@@ -16,10 +16,14 @@ from .._engine.lease import running_operations
 from .._engine.report import SEVERITIES, Finding, Severity
 from .._engine.run import Run
 from .._errors import BadInput, LifeboatError
+from .._kube.errors import Forbidden
 from .._kube.kinds import NAMESPACE, PV, PVC
 from .._kube.objects import Obj, Ref
 from .._text import listed
 from .._volumes.selection import Selected, Selection, require_some, select
+
+# Within a severity: first what is losing data by the second, then what one more event would lose.
+_FIRST = ("pv_released", "pvc_terminating", "pvc_lost", "pv_terminating", "pv_failed", "disk_missing")
 
 
 def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:
@@ -30,7 +34,8 @@ def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:
     disks = Disks(run, options) if options["cloud"] else None
     storage, chains = diagnose_storage(sight, selected, disks, run.report.cluster["version"])
     aim = {name: options[name] for name in ("kubeconfig", "context") if isinstance(options[name], str)}
-    findings = [*storage, *deletions, *_operations(run, sight, selected)]
+    findings = [*_operations(run, sight, selected), *storage, *deletions]
+    findings.sort(key=lambda finding: _FIRST.index(finding.code) if finding.code in _FIRST else len(_FIRST))
     run.report.findings += [replace(finding, next=aimed(finding.next, aim)) for finding in findings]
     if disks is None:
         run.report.notes.append("No cloud was asked (lifeboat_cloud is false), so a missing disk would not show.")
@@ -62,7 +67,7 @@ def _select(sight: Sight, selection: Selection, deletions: list[Finding]) -> Sel
         selected = select(sight, selection)
         if selection.selector or selection.workloads:
             require_some(selected)
-    except BadInput as error:
+    except (BadInput, Forbidden) as error:
         if sight.hidden & {PV, PVC}:
             raise LifeboatError(" ".join(["The selection could not be looked up.", *sight.unseen[-2:]])) from error
         raise

@@ -62,7 +62,8 @@ def rows_of(document: Document) -> list[Row]:
     for finding in document["findings"]:
         if finding["severity"] != "advice":
             key = (finding["kind"], full_name(finding))
-            chain = chains.get(key)
+            # An attachment belongs in its volume's row.
+            chain = chains.get(key) or chains.get(("PersistentVolume", str(finding.get("data", {}).get("volume"))))
             rows.setdefault(id(chain) if chain else key, Row(chain)).findings.append(finding)
     return sorted(rows.values(), key=lambda row: SEVERITIES.index(row.severity))
 
