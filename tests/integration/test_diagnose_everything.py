@@ -1,6 +1,5 @@
 """One cluster with every incident at once: each is found, nothing else is, and the printed commands clear them all."""
 
-
 import pytest
 
 from lab import drivers, wait_until
