@@ -100,16 +100,20 @@ def _claim_lost(pair: Pair, ref: Ref, around: Surroundings) -> Finding:
 
 
 def _volume_terminating(pair: Pair, ref: Ref, volume: Obj) -> Finding:
+    command = recover(pair)
     if phase_of(volume) != "Bound":
         severity: Severity = "error" if pair.claim else "warning"
         detail = f"The volume is being deleted, and waits for {listed(finalizers_of(volume))}."
+        if pair.claim is None:
+            detail += " unstick finishes that and keeps the disk; recover, with the same variable, brings it back."
+            command = playbook_command("unstick", volumes=ref.name)
     elif _destroys(volume):
         severity = "critical"
         detail = f"The volume is being deleted. If its claim goes, the policy {policy_of(volume)} may destroy the disk."
     else:
         severity = "error"
         detail = "The volume is being deleted. Its disk is retained, but cannot be attached to another node."
-    return Finding("pv_terminating", severity, ref, detail, recover(pair))
+    return Finding("pv_terminating", severity, ref, detail, command)
 
 
 def _volume_released(pair: Pair, ref: Ref, volume: Obj, around: Surroundings) -> Finding:

@@ -98,4 +98,6 @@ def _disk(volume: Obj, checked: DiskState | None, codes: set[str]) -> Obj | None
 
 def _snapshot(snapshots: list[Snapshot]) -> Obj | None:
     best = choice.newest_ready(snapshots) or next(iter(snapshots), None)
-    return best and _link(best.id, f"{best.state}, taken {best.created:%Y-%m-%d %H:%M} UTC", best.state == "failed")
+    if best is None:
+        return None
+    return _link(best.id, f"{best.state}, taken {best.created:%Y-%m-%d %H:%M} UTC", best.state == "failed")

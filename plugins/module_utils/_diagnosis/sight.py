@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from .._engine.run import Observation, Run
-from .._kube.errors import Forbidden, ServerError
+from .._kube.errors import Forbidden, Invalid, ServerError
 from .._kube.kinds import NAMESPACE, PV, PVC, Kind
 from .._kube.objects import Obj, Ref
 
@@ -35,7 +35,7 @@ class Sight(Observation):
         """None if the server will not say. `what` completes "Could not see ..."."""
         try:
             return read()
-        except (Forbidden, ServerError) as error:
+        except (Forbidden, Invalid, ServerError) as error:
             self.unseen.append(f"Could not see {what}. {error}")
             return None
 

@@ -139,7 +139,8 @@ def _agreed(pair: Pair, findings: list[Finding]) -> list[Finding]:
     repairs = [finding.next for finding in findings if finding.next.startswith(_RECOVER)]
     command = recover(pair, **{consent: True for consent in _CONSENTS if any(consent in each for each in repairs)})
     is_beyond_repair = any(finding.code == "disk_missing" and not finding.next for finding in findings)
-    if is_beyond_repair and pair.volume_ref and pair.claim is None and phase_of(pair.volume) in ("Released", "Failed"):
+    is_abandoned = pair.claim is None and phase_of(pair.volume) != "Bound" and not is_terminating(pair.volume)
+    if is_beyond_repair and is_abandoned and pair.volume_ref:
         # Nothing is left to save or to bind: the object only records a disk that has gone.
         return [replace(finding, next=_removal(pair.volume_ref.name)) for finding in findings]
     command = next((finding.next for finding in findings if "lifeboat.k8s.unstick " in finding.next), command)

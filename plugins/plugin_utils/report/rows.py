@@ -53,7 +53,7 @@ class Row:
 
 def rows_of(document: Document) -> list[Row]:
     """Most urgent first, without the advice."""
-    chains = {}
+    chains: dict[tuple[str, str], Item] = {}
     for chain in document["chains"]:
         for link, kind in (("claim", "PersistentVolumeClaim"), ("volume", "PersistentVolume")):
             if chain[link]:

@@ -1,0 +1,80 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: Find what is wrong, how urgent it is, and the next command
+    description: Find what is wrong, how urgent it is, and the next command.
+    options:
+      lifeboat_all:
+        type: raw
+        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_claims:
+        type: list
+        elements: str
+        description: Select these claims, each as C(namespace/name), with their volumes.
+      lifeboat_cloud:
+        type: raw
+        description: Ask the cloud whether each EBS, Compute Engine and Azure disk still exists. A boolean. Defaults
+          to V(true).
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
+          absent. A whole number. Defaults to V(16).
+      lifeboat_connection:
+        type: raw
+        description: More connection options by their names in the modules, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_fail_on:
+        type: str
+        description: Fail if any finding has this severity or a higher one, for scheduled checks. By default none
+          does. Anything that could not be seen counts as a warning, and unreadable volumes or claims count as critical.
+          One of V(critical), V(error), V(warning), V(advice).
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: Select the claims of these namespaces, with their volumes.
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_selector:
+        type: str
+        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
+          it narrows what they select.
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+          number. Defaults to V(300).
+      lifeboat_volumes:
+        type: list
+        elements: str
+        description: Select these volumes, with their claims.
+      lifeboat_workloads:
+        type: list
+        elements: str
+        description: Select the claims that these workloads use, each as C(namespace/kind/name).
