@@ -478,7 +478,7 @@ def test_the_recycle_bin_gives_the_same_disk_back(clouds, cloud):
 def test_the_contract_holds_on_the_azure_sdk_that_azcollection_pins():
     # Installed beforehand, since tests reach loopback only.
     folder = environment.ROOT / "build" / "azure-33"
-    assert folder.is_dir(), f"Run: pip install --no-deps --target {folder} azure-mgmt-compute==33.0.0"
+    assert folder.is_dir(), f"Run: pip install --no-deps --target {folder} azure-mgmt-compute==33.0.0 azure-common"
     env = environment.guarded()
     env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], str(folder)])
     version = [sys.executable, "-c", "import azure.mgmt.compute as sdk; print(sdk.__version__)"]

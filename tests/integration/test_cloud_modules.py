@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from in_process import call, done
 from lab.clouds.builder import cloud_claim
@@ -266,3 +267,29 @@ def test_bad_input_is_refused_with_its_remedy(lab, space, clouds, run):
         result = run(module, **options)
         assert expected in result.get("msg", ""), (module, options)
     assert len(clouds.aws.writes) == writes
+
+
+def test_an_eks_context_tells_that_the_credentials_are_for_another_account(lab, space, clouds, tmp_path):
+    staged = stage(lab, clouds.aws, space, "data")
+    clouds.aws.delete_disk(staged.disk)
+    config = yaml.safe_load(lab.kubeconfig.read_text())
+    for account, code in (("999999999999", "disk_unknown"), (clouds.aws.account, "disk_missing")):
+        config["current-context"] = config["contexts"][0]["name"] = f"arn:aws:eks:us-east-1:{account}:cluster/shop"
+        (tmp_path / "config").write_text(json.dumps(config))
+        [finding] = call(SNAPSHOT, tmp_path / "config", namespaces=[space])["findings"]
+        assert (finding["code"], account in finding["detail"]) == (code, True)
+
+
+def test_an_in_tree_google_disk_is_sought_in_the_nodes_project(lab, space, clouds, run, monkeypatch):
+    staged = stage(lab, clouds.gcp, space, "data", form="in-tree")
+    provider_id = f"gce://{clouds.gcp.project}/{clouds.gcp.zones[0]}/gke-node"
+    lab.api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gke"}, "spec": {"providerID": provider_id}})
+    monkeypatch.setenv("GCP_PROJECT", "the-credentials-own-project")
+    assert [snapshot["disk"] for snapshot in run(SNAPSHOT, namespaces=[space])["snapshots"]] == [staged.disk.id]
+
+
+def test_two_volumes_on_one_disk_get_one_snapshot(lab, space, clouds, run):
+    staged = stage(lab, clouds.aws, space, "data")
+    lab.api.create(clouds.aws.pv(staged.disk, "twin", "in-tree"))
+    result = run(SNAPSHOT, volumes=["twin", staged.claim.volume], snapshot_reuse_minutes=0)
+    assert (result["succeeded"], len(done(result)), len(clouds.aws.snapshots())) == (True, 1, 1)
