@@ -69,7 +69,9 @@ options:
             E(GCE_CREDENTIALS_FILE_PATH).
         type: path
       service_account_contents:
-        description: The content of such a file. Defaults to E(GCP_SERVICE_ACCOUNT_CONTENTS).
+        description:
+          - The content of such a file. Defaults to E(GCP_SERVICE_ACCOUNT_CONTENTS).
+          - Give it as text. Ansible hides each value of a dictionary in results, the project's name among them.
         type: jsonarg
       service_account_email:
         description: Which of the machine's accounts V(machineaccount) uses. Defaults to E(GCP_SERVICE_ACCOUNT_EMAIL).

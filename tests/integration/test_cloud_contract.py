@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,7 +19,11 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
     RestoreRequest,
     SnapshotRequest,
 )
+from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.disks import DiskState
+from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.snapshots import Naming, Wanted, snapshot_step
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput, LifeboatError, TimedOut
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
 from lab import clouds as simulators
 from lab import environment
 
@@ -294,6 +299,39 @@ def test_a_quota_error_names_its_disk_and_spares_the_others(clouds, cloud):
     results = clouds.each(lambda disk: take(clouds, cloud, disk), disks)
     assert [isinstance(result, errors.QuotaExceeded) for result in results] == [False, True, False]
     assert name in str(results[1])
+
+
+@only("aws")
+def test_the_ebs_rate_for_one_volume_is_waited_out(clouds, cloud):
+    cloud.rate_limits = True
+    disk = cloud.create_disk()
+    first = take(clouds, cloud, disk, token="a")
+    cloud.age_snapshot(first.id, -3600)  # keeps the limit in force however slow this machine is
+    cloud.after_write.append(lambda _: cloud.age_snapshot(first.id, 7200))
+    assert take(clouds, cloud, disk, token="b").id != first.id
+    assert (len(cloud.writes), len(cloud.snapshots())) == (3, 2)
+
+
+@only("gcp")
+def test_googles_hourly_rate_is_a_quota_error(clouds, cloud):
+    cloud.rate_limits = True
+    disk = cloud.create_disk()
+    for token in "abcdef":
+        take(clouds, cloud, disk, token=token)
+    with pytest.raises(errors.QuotaExceeded, match="RESOURCE_OPERATION_RATE_EXCEEDED"):
+        take(clouds, cloud, disk, token="g")
+
+
+def test_the_mid_job_step_takes_one_fresh_snapshot_and_waits(clouds, cloud):
+    disk = cloud.create_disk()
+    recent = take(clouds, cloud, disk)
+    state = DiskState(Ref(PV, "", "pv"), "present", ref_of(cloud, disk), clouds.disk(ref_of(cloud, disk)))
+    disks, context = SimpleNamespace(clouds=clouds, cluster="uid"), SimpleNamespace(progress=None)
+    first, resumed = Wanted((), state), Wanted((), state)
+    outcomes = [snapshot_step(disks, item, Naming(token="t"), "ready").apply(context) for item in (first, resumed)]
+    assert [outcome.changed for outcome in outcomes] == [True, False]
+    assert (first.snapshot.state, first.snapshot.id) == ("ready", resumed.snapshot.id)
+    assert first.snapshot.id != recent.id
 
 
 def test_content_is_fixed_long_before_the_upload_ends(clouds, cloud):

@@ -283,7 +283,9 @@ def test_an_eks_context_tells_that_the_credentials_are_for_another_account(lab, 
 def test_an_in_tree_google_disk_is_sought_in_the_nodes_project(lab, space, clouds, run, monkeypatch):
     staged = stage(lab, clouds.gcp, space, "data", form="in-tree")
     provider_id = f"gce://{clouds.gcp.project}/{clouds.gcp.zones[0]}/gke-node"
-    lab.api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gke"}, "spec": {"providerID": provider_id}})
+    lab.api.create(
+        {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gke"}, "spec": {"providerID": provider_id}}
+    )
     monkeypatch.setenv("GCP_PROJECT", "the-credentials-own-project")
     assert [snapshot["disk"] for snapshot in run(SNAPSHOT, namespaces=[space])["snapshots"]] == [staged.disk.id]
 
