@@ -1,0 +1,97 @@
+"""What the tests of the volume repairs have in common."""
+
+from in_process import call
+from lab import wait_until
+
+JOURNAL = "lifeboat-system"
+
+
+def rebind(lab, **options):
+    return call("pv_rebind", lab.kubeconfig, **{"timeout": 60} | options)
+
+
+def succeeded(result):
+    assert result["succeeded"], result["msg"]
+    return result
+
+
+def refusal(result):
+    """The text of everything that was refused or failed."""
+    assert not result["succeeded"]
+    return result["msg"]
+
+
+def delete_volumes(lab, claims):
+    for claim in claims:
+        lab.api.delete("pv", claim.volume)
+
+
+def delete_claims(lab, claims):
+    for claim in claims:
+        lab.api.delete("pvc", claim.name, claim.namespace)
+
+
+def release(lab, claim):
+    """Delete an unused claim whose volume is on Retain."""
+    delete_claims(lab, [claim])
+    lab.api.wait_for("pv", claim.volume, until="Released")
+
+
+def lose_volume(lab, claim):
+    lab.api.delete("pv", claim.volume)
+    lab.api.patch("pv", claim.volume, {"metadata": {"finalizers": None}})
+    lab.api.patch("pvc", claim.name, {"metadata": {"annotations": {"lab.example/look": "now"}}}, claim.namespace)
+    lab.api.wait_for("pvc", claim.name, claim.namespace, "Lost")
+
+
+def policy(lab, claim):
+    return lab.api.get("pv", claim.volume)["spec"]["persistentVolumeReclaimPolicy"]
+
+
+def assert_healthy(lab, claims, *, same_uid=None):
+    for claim in claims:
+        pvc, pv = lab.api.get("pvc", claim.name, claim.namespace), lab.api.get("pv", claim.volume)
+        for obj in (pvc, pv):
+            assert obj["status"]["phase"] == "Bound"
+            assert "deletionTimestamp" not in obj["metadata"]
+        assert pvc["spec"]["volumeName"] == claim.volume
+        assert lab.content(claim.namespace, claim.name) == claim.content
+        if same_uid is not None:
+            assert (pvc["metadata"]["uid"] == claim.uid) is same_uid
+
+
+def assert_pod_sees(lab, namespace, app, contents):
+    def seen():
+        return sorted(filter(None, (lab.pod_content(namespace, name) for name in lab.pod_uids(namespace, app))))
+
+    wait_until(lambda: seen() == sorted(contents), f"the pods of {app} to run on {contents}")
+
+
+def versions(lab, claims):
+    objects = [obj for c in claims for obj in (lab.api.get("pvc", c.name, c.namespace), lab.api.get("pv", c.volume))]
+    return [obj["metadata"]["resourceVersion"] for obj in objects]
+
+
+def open_records(lab):
+    return lab.api.list("configmap", JOURNAL, labelSelector="lifeboat.k8s/state=open")
+
+
+def check_run_and_repeat(lab, playbook, bystanders=(), **variables):
+    """What holds for every repair: --check writes nothing, a second run changes nothing, bystanders are untouched."""
+    before = versions(lab, bystanders)
+    check = lab.playbook(playbook, check=True, diff=True, **variables).succeeded()
+    assert check.changed
+    assert lab.writes(check) == []
+    run = lab.playbook(playbook, **variables).succeeded()
+    assert run.changed
+    assert _steps(run, "done") == _steps(check, "planned")
+    again = lab.playbook(playbook, **variables).succeeded()
+    assert again.changed == 0
+    assert lab.writes(again) == []
+    assert versions(lab, bystanders) == before
+    assert open_records(lab) == []
+    return run
+
+
+def _steps(run, status):
+    return {(a["action"], a["kind"], a["name"]) for a in run.report["actions"] if a["status"] == status}
