@@ -1,0 +1,10 @@
+---
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - service.yaml
+  - statefulset.yaml
+configMapGenerator:
+  - name: db-settings
+    literals:
+      - DATABASES=4

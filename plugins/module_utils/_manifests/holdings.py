@@ -1,0 +1,103 @@
+"""Which volumes belong to a selection's claims."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from .._engine.report import Refusal
+from .._kube.kinds import PV, PVC
+from .._kube.objects import Obj, Ref, dig, name_of, uid_of
+from .._kube.view import View
+from .._text import listed
+from .._volumes.pairs import Pair, pair_up, reserved_uid, volume_name_of
+from .bundle import Bundle
+from .memory import Memory
+
+_DISK_IDS = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "azureDisk": "diskURI"}
+_NOT_SOURCES = frozenset(
+    {
+        *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
+        *("storageClassName", "volumeAttributesClassName", "volumeMode"),
+    }
+)
+
+
+@dataclass
+class Holdings:
+    # Each claim with the volume that it has or is to get back, and the listed volumes that no claim has.
+    pairs: list[Pair] = field(default_factory=list)
+    # Listed volumes that belong to a claim outside the selection, or to an earlier claim of a name now in use.
+    others: list[Pair] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+
+    def volumes(self) -> list[tuple[Pair, Obj]]:
+        return [(pair, pair.volume) for pair in self.pairs if pair.volume and not pair.contested]
+
+
+def holdings_of(seen: View, bundle: Bundle, memory: Memory, claims: Collection[Ref] = ()) -> Holdings:
+    """`claims` are selected besides those that the manifests, their namespaces and the journal tell of."""
+    holdings = Holdings()
+    spare: dict[Ref, list[Pair]] = defaultdict(list)
+    for pair in pair_up(seen.list(PV), seen.list(PVC)):
+        claim, is_listed = pair.claim_ref, pair.volume_ref in bundle.items
+        if claim is None:
+            holdings.pairs += [pair] * is_listed
+            continue
+        is_named = claim in claims or bundle.claim_spec(claim) is not None
+        is_inside = claim.namespace in bundle.namespaces
+        remembered = pair.volume and memory.volumes.get(name_of(pair.volume), (None,))[0] == claim
+        if pair.claim and (volume_name_of(pair.claim) or not pair.volume):
+            if is_named or is_inside:
+                holdings.pairs.append(pair)
+            elif is_listed:
+                holdings.others.append(pair)
+        elif is_listed or remembered or is_named or (is_inside and not is_released(pair)):
+            spare[claim].append(pair)
+    for claim, pairs in spare.items():
+        chosen = [] if volume_name_of(seen.find(claim)) else _likeliest(pairs, memory)
+        if len(chosen) > 1:
+            holdings.refusals.append(_ambiguous(claim, chosen))
+        holdings.pairs += chosen
+        holdings.others += [pair for pair in pairs if pair not in chosen and pair.volume_ref in bundle.items]
+    return holdings
+
+
+def is_released(pair: Pair) -> bool:
+    """By its claimRef, since the phase may lag behind."""
+    return reserved_uid(pair.volume) not in ("", uid_of(pair.claim))
+
+
+def _likeliest(pairs: list[Pair], memory: Memory) -> list[Pair]:
+    reserved = [pair for pair in pairs if not is_released(pair)]
+    return reserved or [pair for pair in pairs if pair.volume and name_of(pair.volume) in memory.volumes] or pairs
+
+
+def _ambiguous(claim: Ref, pairs: list[Pair]) -> Refusal:
+    names = listed(pair.volume_ref.name for pair in pairs if pair.volume_ref)
+    return Refusal(
+        claim,
+        f"Several volumes name this claim ({names}), and nothing says which has its data.",
+        "Set Retain on the others and delete them, which keeps their disks; then run the same command.",
+    )
+
+
+def source_of(volume: Obj) -> Obj:
+    """The part of a volume's spec that says what its disk is."""
+    return {key: value for key, value in volume["spec"].items() if key not in _NOT_SOURCES}
+
+
+def place_of(volume: Obj) -> str:
+    """Where a volume's data is, in words."""
+    spec = volume["spec"]
+    if handle := dig(spec, "csi", "volumeHandle"):
+        return f"disk {handle} of {dig(spec, 'csi', 'driver')}"
+    if path := dig(spec, "hostPath", "path") or dig(spec, "local", "path"):
+        return f"folder {path} on its node"
+    if "nfs" in spec:
+        return f"folder {dig(spec, 'nfs', 'server')}:{dig(spec, 'nfs', 'path')}"
+    for source, key in _DISK_IDS.items():
+        if source in spec:
+            return f"disk {dig(spec, source, key)}"
+    return f"{' '.join(source_of(volume))} storage of volume {name_of(volume)}"

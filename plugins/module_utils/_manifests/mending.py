@@ -1,0 +1,132 @@
+"""Before a rebuild: end what a teardown, ours or kubectl's, has left half done. No data is given up for it."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .._engine.plan import Plan, Step
+from .._engine.run import Observation, Run
+from .._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
+from .._kube.objects import Obj, Ref, is_terminating, phase_of
+from .._repair.goal import Wishes
+from .._repair.repair import repair_pairs
+from .._volumes.copies import REBIND
+from .._volumes.pairs import Pair, policy_of, volume_name_of
+from .._volumes.retain import retain
+from .._workloads.templates import is_scheduled, named_claims, ordinal_of
+from .bundle import Bundle
+from .disposal import dispose_step
+from .holdings import holdings_of, is_released
+from .hooks import HOOK_KINDS, is_dead
+from .inventory import read_listed
+from .keeping import keep_jobs
+from .memory import Memory
+from .removal import Remover
+from .sequence import Sequence
+
+# An owner that goes in one round releases its claims for the next.
+_ROUNDS = 3
+
+
+def mend(run: Run, bundle: Bundle, remover: Remover, wishes: Wishes) -> Observation:
+    """Returns a view of the cluster as it is afterwards."""
+    for _ in range(_ROUNDS):
+        damage = _Damage(run, bundle, run.observe())
+        retain(run, damage.endangered())
+        if run.report.problems():
+            break
+        plan = run.carry_out(partial(_plan, run, bundle, remover, damage), damage.seen)
+        broken = damage.broken()
+        if broken and not run.report.problems():
+            repair_pairs(run, broken, wishes)
+        if not (plan.stages or broken):
+            return damage.seen
+        if run.settings.check_mode or run.report.problems():
+            break
+    return run.observe()
+
+
+def _plan(run: Run, bundle: Bundle, remover: Remover, first: _Damage, seen: Observation) -> Plan:
+    return (first if seen is first.seen else _Damage(run, bundle, seen)).plan(remover)
+
+
+class _Damage:
+    def __init__(self, run: Run, bundle: Bundle, seen: Observation) -> None:
+        self.seen, self._bundle = seen, bundle
+        self._memory = Memory.of(seen, bundle)
+        self._holdings = holdings_of(seen, bundle, self._memory, self._memory.claims)
+        self._listed = read_listed(run, bundle)
+        self._ending = {Ref.of(ref.kind, obj) for ref, obj in self._listed.items() if is_terminating(obj)}
+        self._rebinding = {ref for entry in seen.unfinished.entries(REBIND, "open") for ref in entry.subjects}
+        volumes = self._holdings.volumes()
+        self._erasing = [(pair, volume) for pair, volume in volumes if self._is_being_erased(pair, volume)]
+        self._kept = [found for found in volumes if found not in self._erasing]
+
+    def endangered(self) -> list[Pair]:
+        return [pair for pair, _ in self._kept if pair.is_at_risk or self._ending]
+
+    def broken(self) -> list[Pair]:
+        """Pairs whose claim is to stay, and that are not sound."""
+        return [pair for pair in self._holdings.pairs if self._needs_repair(pair)]
+
+    def plan(self, remover: Remover) -> Plan:
+        if self._holdings.refusals:
+            return Plan(refusals=self._holdings.refusals)
+        whole, sequence = self._bundle.ref, Sequence(self._bundle.ref)
+        if any(ref.kind in (NAMESPACE, CRD) for ref in self._ending):
+            hooks = ((Ref.of(ref.kind, obj), obj) for ref, obj in self._listed.items() if ref.kind in HOOK_KINDS)
+            dead = [(ref, obj) for ref, obj in hooks if is_dead(self.seen, ref.kind, obj)]
+            detail = "Delete it until its backend is back"
+            sequence.add("Clear the way", (remover.delete_step(ref, obj, detail) for ref, obj in dead))
+        claims = (pair.claim_ref for pair in self._holdings.pairs if pair.claim_ref and self._is_leaving(pair))
+        going = sorted({*(ref for ref in self._ending if ref.kind not in (PV, PVC)), *claims}, key=str)
+        sequence.add("Finish the teardown", map(remover.finish_step, going))
+        sequence.add("Finish the teardown", [remover.wait_step(whole, going)] if going else [])
+        sequence.add("Finish the teardown", (self._erase_step(volume, remover) for _, volume in self._erasing))
+        erased = [Ref.of(PV, volume) for _, volume in self._erasing]
+        sequence.add("Finish the teardown", [remover.wait_step(whole, erased)] if erased else [])
+        loose = [(pair, volume) for pair, volume in self._kept if self._is_loose(pair)]
+        sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, whole, loose))
+        return Plan(sequence.stages)
+
+    def _erase_step(self, volume: Obj, remover: Remover) -> Step:
+        grace = remover.policy.grace_seconds
+        return dispose_step(volume, policy_of(volume), grace, lambda context, said: context.report.notes.append(said))
+
+    def _is_being_erased(self, pair: Pair, volume: Obj) -> bool:
+        """As a teardown was asked to. Retain might come too late now, and a half-erased disk must not be reused."""
+        asked = not self._memory.keep_data and pair.volume_ref and pair.volume_ref.name in self._memory.volumes
+        return bool(asked) and policy_of(volume) != "Retain" and (is_released(pair) or self._is_leaving(pair))
+
+    def _is_leaving(self, pair: Pair) -> bool:
+        """Whether its claim goes by itself, with nothing there to make an empty one in its place."""
+        if pair.claim is None or pair.claim_ref is None or self._rebinding.intersection(pair.subjects):
+            return False
+        namespace, name = pair.claim_ref.namespace, pair.claim_ref.name
+        if Ref(NAMESPACE, "", namespace) in self._ending:
+            return True
+        if not is_terminating(pair.claim):
+            return False
+        pods = (pod for pod in self.seen.list(POD, namespace) if is_scheduled(pod) and not is_terminating(pod))
+        sets = (found for found in self.seen.list(STATEFUL_SET, namespace) if not is_terminating(found))
+        held = any(name in named_claims(POD, pod) for pod in pods)
+        return not held and all(ordinal_of(name, found) is None for found in sets)
+
+    def _is_loose(self, pair: Pair) -> bool:
+        if self._rebinding.intersection(pair.subjects):
+            return False
+        is_off = is_released(pair) or is_terminating(pair.volume)
+        return self._is_leaving(pair) or (is_off and not self._is_held(pair))
+
+    def _is_held(self, pair: Pair) -> bool:
+        """A claim that merely names its volume, and has never been bound, takes it up once it is reserved."""
+        return bool(volume_name_of(pair.claim)) and phase_of(pair.claim) != "Pending"
+
+    def _needs_repair(self, pair: Pair) -> bool:
+        if self._rebinding.intersection(pair.subjects):
+            return True
+        # A listed volume that is absent is simply created for its claim.
+        if self._is_leaving(pair) or (pair.volume is None and pair.volume_ref in self._bundle.items):
+            return False
+        troubled = is_terminating(pair.claim) or is_terminating(pair.volume) or is_released(pair)
+        return self._is_held(pair) and (troubled or phase_of(pair.claim) == "Lost")

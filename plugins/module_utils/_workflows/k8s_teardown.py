@@ -1,0 +1,49 @@
+"""The workflow of k8s_teardown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._deletion.bypass import put_back
+from .._deletion.keep import reserve_released
+from .._deletion.policy import Policy
+from .._engine.plan import Plan
+from .._engine.run import Observation, Run
+from .._errors import BadInput
+from .._kube.objects import Obj
+from .._manifests.bundle import Bundle
+from .._manifests.down import Survey, Teardown
+from .._manifests.guards import system_refusals
+from .._volumes.pairs import policy_of
+from .._volumes.retain import retain
+
+
+def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
+    policy, bundle = Policy.from_options(options), Bundle.from_options(run, options)
+    if not bundle.items and not bundle.crds:
+        raise BadInput("Say what to tear down: set lifeboat_manifests, lifeboat_namespaces or lifeboat_crds.")
+    run.report.refusals += system_refusals(bundle, run.settings.journal_namespace, policy.force)
+    if run.report.refusals:
+        return {"data_left": []}
+    first = Survey.take(run, bundle, run.observe())
+    refusals = first.refusals(policy)
+    if policy.keep_data:
+        exposed = (pair for pair, volume in first.holdings.volumes() if pair.claim or policy_of(volume) != "Retain")
+        retain(run, (pair for pair in exposed if pair.is_at_risk or not refusals))
+    run.report.refusals += refusals
+    if run.report.problems():
+        return {"data_left": []}
+    planned: list[Teardown] = []
+
+    def planner(seen: Observation) -> Plan:
+        planned.append(Teardown(run, first if seen is first.seen else Survey.take(run, bundle, seen), policy))
+        return planned[-1].plan()
+
+    run.carry_out(planner, first.seen)
+    # What a run that was killed while it finished a hung deletion may have left open.
+    put_back(run)
+    reserve_released(run)
+    left = planned[-1].data_left()
+    run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
+    return {"data_left": left}

@@ -1,0 +1,107 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_rebuild
+short_description: Apply a set of manifests in a working order, giving each claim its own data back
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Applies namespaces, CRDs, configuration, volumes, claims, operators, webhooks and APIServices, workloads and custom
+    resources, by server-side apply. Returns when claims are Bound and workloads are ready.
+  - First it finishes or repairs what a teardown has left half done, keeping the data.
+  - A volume that exists keeps its claim, its disk and Retain, whatever its manifest says.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
+  - lifeboat.k8s.options.downtime
+  - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.timeout
+options:
+  manifests:
+    description:
+      - YAML or JSON files, folders of them (with their subfolders), and kustomize folders, which need C(kustomize) or
+        C(kubectl) on the PATH. At most 32 MiB and 5,000 objects.
+      - A relative path starts from the folder where C(ansible-playbook) was run, else from your playbook's folder.
+    type: list
+    elements: str
+  namespaces:
+    description:
+      - Namespaces to create, besides those of the manifests.
+      - If there is just one, it is also where objects without a namespace go, rather than the context's namespace.
+    type: list
+    elements: str
+  snapshot_name:
+    description:
+      - Start each claim on a cloud disk from its snapshot of this name, on a new disk. The earlier disk is kept.
+      - The claims must not exist yet, so tear down first.
+    type: str
+  cloud:
+    description: Whether a cloud may be called. Only O(snapshot_name) needs one.
+    type: bool
+    default: true
+  reclaim_policy:
+    description: V(original) takes the kept volumes off Retain again, once they are Bound.
+    type: str
+    choices: [Retain, original]
+    default: Retain
+  grace_seconds:
+    description:
+      - How long an object may be Terminating before its finalizers count as abandoned.
+      - Also how long operators get to become ready before their resources are applied all the same.
+    type: int
+    default: 30
+  fix_cluster_blockers:
+    description: To finish an earlier deletion, may bypass a dead webhook or remove a dead APIService of others.
+    type: bool
+    default: false
+  force:
+    description: May finish an earlier deletion with content left or unchecked. What is orphaned is listed.
+    type: bool
+    default: false
+seealso:
+  - module: lifeboat.k8s.k8s_teardown
+"""
+
+EXAMPLES = r"""
+- name: Bring the demo's operator and its resources up
+  lifeboat.k8s.k8s_rebuild:
+    manifests: [examples/operator]
+"""
+
+RETURN = r"""
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.deletion_options import DELETION
+from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, Spec, names
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.k8s_rebuild import rebuild
+
+OPTIONS: Spec = {
+    **APPROVAL,
+    **DOWNTIME,
+    **RECLAIM_POLICY,
+    **CLOUD,
+    **SNAPSHOT_TIMEOUT,
+    **{name: option for name, option in DELETION.items() if name != "keep_data"},
+    "manifests": names(),
+    "namespaces": names(),
+    "snapshot_name": {"type": "str"},
+    "cloud": {"type": "bool", "default": True},
+}
+MODULE = Module("k8s_rebuild", OPTIONS, rebuild)
+
+if __name__ == "__main__":
+    MODULE.main()

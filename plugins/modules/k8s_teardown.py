@@ -1,0 +1,82 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_teardown
+short_description: Delete a set of manifests in an order that does not hang
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Deletes custom resources while their operator runs, then webhooks and APIServices, workloads, claims (also those
+    that StatefulSets made), volumes, storage drivers, other objects, CRDs and namespaces, and waits at each stage.
+  - A deletion that hangs past O(grace_seconds) is finished as M(lifeboat.k8s.ns_force_finalize) would finish it.
+  - With O(keep_data=false), volumes go by the policy that they had before this collection set Retain.
+    C(Delete) erases the disk.
+  - Nothing is deleted if the selection has a system namespace, or a CRD with resources outside it. A namespace of the
+    manifests that holds other workloads needs O(force), as does an object in a system namespace, other than RBAC.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
+  - lifeboat.k8s.deletion
+options:
+  manifests:
+    description:
+      - YAML or JSON files, folders of them (with their subfolders), and kustomize folders, which need C(kustomize) or
+        C(kubectl) on the PATH. At most 32 MiB and 5,000 objects.
+      - A relative path starts from the folder where C(ansible-playbook) was run, else from your playbook's folder.
+    type: list
+    elements: str
+  namespaces:
+    description:
+      - Namespaces to delete, with all that they hold.
+      - If there is just one, it is also where objects without a namespace are, rather than the context's namespace.
+    type: list
+    elements: str
+  crds:
+    description: CRDs to delete, by their full names. Their namespaced resources must be in the selection.
+    type: list
+    elements: str
+seealso:
+  - module: lifeboat.k8s.k8s_rebuild
+"""
+
+EXAMPLES = r"""
+- name: See what taking the shop down would delete
+  lifeboat.k8s.k8s_teardown:
+    namespaces: [shop]
+  check_mode: true
+
+- name: Take the shop down, and keep its volumes for the next time
+  lifeboat.k8s.k8s_teardown:
+    namespaces: [shop]
+"""
+
+RETURN = r"""
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+data_left:
+  description: With O(keep_data=false), each C(volume) whose disk or folder still holds data, with a C(detail).
+  returned: success
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._ansible.deletion_options import DELETION
+from ..module_utils._ansible.options import APPROVAL, Spec, names
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.k8s_teardown import tear_down
+
+OPTIONS: Spec = {**APPROVAL, **DELETION, "manifests": names(), "namespaces": names(), "crds": names()}
+MODULE = Module("k8s_teardown", OPTIONS, tear_down)
+
+if __name__ == "__main__":
+    MODULE.main()

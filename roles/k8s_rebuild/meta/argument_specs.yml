@@ -1,0 +1,100 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: Apply a set of manifests in a working order
+    description: Apply a set of manifests in a working order.
+    options:
+      lifeboat_allow_downtime:
+        type: raw
+        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+          Defaults to V(false).
+      lifeboat_allow_managed:
+        type: raw
+        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
+          A boolean. Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_cloud:
+        type: raw
+        description: Whether a cloud may be called. Only C(lifeboat_snapshot_name) needs one. A boolean. Defaults
+          to V(true).
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
+          absent. A whole number. Defaults to V(16).
+      lifeboat_connection:
+        type: raw
+        description: More connection options by their names in the modules, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. Retain is set all the same.
+      lifeboat_fix_cluster_blockers:
+        type: raw
+        description: To finish an earlier deletion, may bypass a dead webhook or remove a dead APIService of others.
+          A boolean. Defaults to V(false).
+      lifeboat_force:
+        type: raw
+        description: May finish an earlier deletion with content left or unchecked. What is orphaned is listed.
+          A boolean. Defaults to V(false).
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
+      lifeboat_grace_seconds:
+        type: raw
+        description: How long an object may be Terminating before its finalizers count as abandoned. Also how long
+          operators get to become ready before their resources are applied all the same. A whole number. Defaults
+          to V(30).
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_manifests:
+        type: list
+        elements: str
+        description: YAML or JSON files, folders of them (with their subfolders), and kustomize folders, which need
+          C(kustomize) or C(kubectl) on the PATH. At most 32 MiB and 5,000 objects. A relative path starts from
+          the folder where C(ansible-playbook) was run, else from your playbook's folder.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: Namespaces to create, besides those of the manifests. If there is just one, it is also where
+          objects without a namespace go, rather than the context's namespace.
+      lifeboat_reclaim_policy:
+        type: str
+        description: V(original) takes the kept volumes off Retain again, once they are Bound. One of V(Retain),
+          V(original). Defaults to V(Retain).
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_snapshot_name:
+        type: str
+        description: Start each claim on a cloud disk from its snapshot of this name, on a new disk. The earlier
+          disk is kept. The claims must not exist yet, so tear down first.
+      lifeboat_snapshot_timeout:
+        type: raw
+        description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
+          number. Defaults to V(3600).
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+          number. Defaults to V(300).

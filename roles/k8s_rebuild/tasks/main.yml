@@ -1,0 +1,10 @@
+---
+- name: Apply a set of manifests in a working order
+  lifeboat.k8s.k8s_rebuild:
+    from_variables: true
+  register: lifeboat_result
+  failed_when: false
+
+- name: Report, and fail if anything did
+  ansible.builtin.import_role:
+    name: lifeboat.k8s._report
