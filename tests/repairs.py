@@ -6,8 +6,8 @@ from lab import wait_until
 JOURNAL = "lifeboat-system"
 
 
-def rebind(lab, **options):
-    return call("pv_rebind", lab.kubeconfig, **{"timeout": 60} | options)
+def rebind(lab, kubeconfig=None, **options):
+    return call("pv_rebind", kubeconfig or lab.kubeconfig, **{"timeout": 60} | options)
 
 
 def succeeded(result):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Literal, TypeAlias
 
 from .._engine.entry import Entry
@@ -45,6 +45,9 @@ class Wishes:
     @property
     def changes_something(self) -> bool:
         return bool(self.to_claim or self.to_zone or self.to_csi or self.snapshot or self.previous)
+
+    def without_changes(self) -> Wishes:
+        return replace(self, to_claim="", to_zone="", to_csi=False, snapshot="", previous=None)
 
 
 @dataclass(eq=False)

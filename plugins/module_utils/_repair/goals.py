@@ -56,8 +56,7 @@ def swap_only(survey: Survey, goal: Goal) -> Repair | None:
     volume = goal.pair.volume or goal.volume
     if volume is None or goal.holder is None or (goal.pair.volume and not is_terminating(volume)):
         return None
-    wishes = replace(goal.wishes, to_claim="", to_zone="", to_csi=False, snapshot="", previous=None)
-    target = Target(goal.pair, replace(wishes, restore_policy=False))
+    target = Target(goal.pair, replace(goal.wishes.without_changes(), restore_policy=False))
     return Repair(_plain_goal(survey, target, volume, goal.holder), DiskWork())
 
 
@@ -142,7 +141,7 @@ def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> Disk
     if wishes.previous:
         same_disk = wishes.previous_is_same_disk
         mark(goal, "previous", volume_manifest(survey.seen, wishes.previous), offline=not same_disk)
-        return DiskWork()
+        return DiskWork(survey.disk_of(goal.volume) if goal.volume and not same_disk else None)
     if wishes.changes_something:
         refuse_if_stranded(survey, goal)
     if wishes.to_csi:

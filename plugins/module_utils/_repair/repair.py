@@ -83,9 +83,9 @@ def _advise(run: Run, plan: RepairPlan) -> None:
             )
         if succeeded and goal.change and not (goal.change == "disk" and run.settings.check_mode):
             notes.extend(filter(None, [manifest_advice(goal)]))
-        if succeeded and goal.change == "disk" and disk and disk.disk:
+        if succeeded and goal.change in ("disk", "previous") and disk and disk.disk:
             notes.append(
-                f"The old disk of {goal.volume_ref} is kept: {disk.ref}. Delete it when you no longer need it."
+                f"{goal.volume_ref} leaves disk {disk.ref} behind, with its data. Delete it when you are sure."
             )
         if succeeded and goal.wishes.to_claim and goal.claim:
             notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._cloud.choice import is_called
+from .._diagnosis.chains import chains_of
 from .._engine.run import Observation, Run
 from .._errors import BadInput
 from .._kube.objects import Obj
@@ -37,7 +38,9 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
         return targets
 
     plan = repair(run, request, find_targets, seen, endangered)
-    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs]}
+    states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
+    chains = chains_of(plan.troubled, plan.findings, disks=states)
+    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains}
 
 
 def _wishes(options: Mapping[str, Any]) -> Wishes:

@@ -1,0 +1,76 @@
+"""Find, describe and prune the journal's operations."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .._diagnosis.operations import OPERATION
+from .._engine.context import Context
+from .._engine.entry import Operation
+from .._engine.journal import Contents
+from .._engine.plan import Job, Plan, Stage, Step
+from .._engine.report import Refusal
+from .._engine.run import Observation
+from .._errors import BadInput
+from .._kube.access import may
+from .._kube.kinds import CONFIG_MAP, PVC
+from .._kube.objects import Obj, Ref, parse_time, phase_of
+from .._text import did_you_mean, listed, playbook_command
+
+
+def ref_of(operation: Operation) -> Ref:
+    return Ref(OPERATION, "", operation.id)
+
+
+def find(journal: Contents, operation_id: str) -> Operation:
+    for name, error in journal.damaged.items():
+        if name.startswith(f"op-{operation_id}-"):
+            raise error
+    for operation in journal.operations:
+        if operation.id == operation_id:
+            return operation
+    near = did_you_mean(operation_id, (operation.id for operation in journal.operations))
+    raise BadInput(f"The journal has no operation {operation_id}.{near} `{playbook_command('rollback')}` lists them.")
+
+
+def summary(operation: Operation, running: set[str]) -> Obj:
+    states = {entry.state for entry in operation.entries}
+    if operation.id in running:
+        state = "running"
+    elif "open" in states:
+        state = "unfinished"
+    else:
+        state = "done" if "done" in states else "undone" if "undone" in states else "cancelled"
+    subjects = dict.fromkeys(str(entry.subjects[0]) for entry in operation.entries)
+    head = {"id": operation.id, "module": operation.module, "started": operation.started}
+    return {**head, "state": state, "arguments": operation.arguments, "objects": list(subjects)}
+
+
+def line(operation: Obj) -> str:
+    return f"{operation['id']} {operation['module']}, {operation['state']}: {listed(operation['objects'], most=3)}"
+
+
+def plan_prune(operation_id: str, age: int, namespace: str, seen: Observation) -> Plan:
+    """Never an unfinished operation, nor one that may hold the only copy of a Lost claim's volume."""
+    plan = Plan([stage := Stage("Prune")])
+    named = [find(seen.history, operation_id)] if operation_id else None
+    lost = {Ref.of(PVC, claim) for claim in seen.list(PVC) if phase_of(claim) == "Lost"}
+    for operation in named or seen.history.operations:
+        if seen.now() - parse_time(operation.started) < age:
+            continue
+        ref, needed = ref_of(operation), lost.intersection(ref for e in operation.entries for ref in e.subjects)
+        if operation.is_open or needed:
+            cause = "it is unfinished" if operation.is_open else f"{listed(needed)} is Lost, and may need its copies"
+            if named:
+                plan.refusals.append(Refusal(ref, f"It is kept: {cause}.", playbook_command("diagnose")))
+            else:
+                plan.notes.append(f"{ref} is kept: {cause}.")
+            continue
+        needs = may("get delete", CONFIG_MAP, namespace)
+        stage.jobs.append(Job((ref,), [Step("prune", ref, "Delete its records", partial(_remove, operation), needs)]))
+    return plan
+
+
+def _remove(operation: Operation, context: Context) -> None:
+    for record in operation.records:
+        context.journal.remove(record)

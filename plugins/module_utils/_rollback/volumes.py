@@ -1,0 +1,87 @@
+"""Undo what repairs did to volumes and claims. Both halves are themselves journalled repairs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._engine.entry import Entry, Operation
+from .._engine.report import Refusal, Report
+from .._engine.run import Observation
+from .._kube.kinds import PVC
+from .._kube.objects import Obj, Ref, is_terminating
+from .._repair.goal import Goal, Wishes
+from .._repair.survey import Request, Target
+from .._repair.swap import essence
+from .._repair.targets import pair_now, resume
+from .._text import playbook_command
+from .._topology.keys import placing_labels
+from .._volumes.copies import REBIND
+from .._workloads.pauses import PAUSE
+
+
+def rebinds_of(operation: Operation) -> list[Entry]:
+    return [entry for entry in operation.entries if entry.type == REBIND and entry.state in ("open", "done")]
+
+
+def to_settle(seen: Observation, operation: Operation, consent: Wishes) -> list[Target]:
+    """A half-done repair is first brought to a sound state, by the shortest way: back if it can be, else forward."""
+    volumes = {entry.subjects[0] for entry in rebinds_of(operation)}
+    targets = []
+    for entry in seen.unfinished.entries(REBIND, "open"):
+        if entry.subjects[0] not in volumes:
+            continue
+        target = resume(seen, entry, consent)
+        if entry.operation == operation.id and target.prior and not _is_past_return(target.prior):
+            if _has_not_begun(seen, target.prior):
+                continue
+            target = replace(target, wishes=target.wishes.without_changes())
+        targets.append(target)
+    return targets
+
+
+def to_reverse(seen: Observation, operation: Operation, consent: Wishes, request: Request, report: Report) -> list[Target]:
+    targets = []
+    for entry in rebinds_of(operation):
+        goal = Goal.from_entry(entry, pair_now(seen, entry))
+        live, old, wishes = goal.pair.volume, goal.volume, consent
+        if goal.claim and goal.holder and goal.wishes.to_claim == Ref.of(PVC, goal.holder).full_name:
+            wishes = replace(wishes, to_claim=Ref.of(PVC, goal.claim).full_name)
+        if goal.change and old and not (live and _alike(live, old)):
+            if obstacle := _obstacle(goal, old, request):
+                report.refusals.append(obstacle)
+                continue
+            wishes = replace(wishes, previous=old, previous_is_same_disk=not goal.offline)
+        if wishes.changes_something:
+            targets.append(Target(goal.pair, wishes, named=True))
+        elif is_terminating(goal.volume) or is_terminating(goal.claim):
+            report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
+    return targets
+
+
+def _obstacle(goal: Goal, old: Obj, request: Request) -> Refusal | None:
+    live = goal.pair.volume
+    if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
+        detail = "It has been deleted or changed again since. Undo the later operation first."
+        return Refusal(goal.volume_ref, detail, playbook_command("rollback"))
+    if goal.change == "disk" and request.disks:
+        state = request.disks.states([old])[goal.volume_ref.name]
+        if state.status != "present":
+            return Refusal(goal.volume_ref, f"It stays on its new disk: the old one is {state.status}. {state.reason}")
+    return None
+
+
+def _alike(one: Obj, other: Obj) -> bool:
+    return essence(one) == essence(other) and placing_labels(one) == placing_labels(other)
+
+
+def _is_past_return(goal: Goal) -> bool:
+    old_claim_has_gone = bool(goal.wishes.to_claim) and (not goal.holder_must_go or is_terminating(goal.holder))
+    return goal.is_committed or old_claim_has_gone
+
+
+def _has_not_begun(seen: Observation, goal: Goal) -> bool:
+    """With its pods running, a Terminating claim is as the operation found it. With them stopped, it will go."""
+    if not goal.pair.is_bound or (is_terminating(goal.pair.volume) and not is_terminating(goal.volume)):
+        return False
+    paused = any(goal.pair.claim_ref in entry.subjects for entry in seen.unfinished.entries(PAUSE, "open"))
+    return not (paused and is_terminating(goal.holder))

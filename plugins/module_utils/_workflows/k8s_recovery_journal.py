@@ -1,0 +1,100 @@
+"""The workflow of k8s_recovery_journal."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from .._disks.targets import age_in_seconds
+from .._engine.entry import Operation
+from .._engine.lease import running_operations
+from .._engine.plan import Job, Plan, Stage
+from .._engine.report import Refusal
+from .._engine.run import Observation, Run
+from .._errors import BadInput
+from .._kube.objects import Obj
+from .._repair.goal import Wishes
+from .._repair.repair import repair, request_from
+from .._repair.survey import Request, Target
+from .._repair.targets import resume
+from .._rollback.operations import find, line, plan_prune, ref_of, summary
+from .._rollback.undo import undo
+from .._text import playbook_command
+from .._volumes.copies import REBIND
+from .._workloads.pauses import PAUSE
+from .._workloads.resume import resume_steps
+from .crd_force_delete import finish_crds
+from .k8s_rebuild import rebuild
+from .k8s_teardown import tear_down
+from .ns_force_finalize import unstick
+from .pv_etcd_undelete import undelete
+
+# These are finished by running them again with their stored arguments. Repairs are finished from their entries.
+_REPEATABLE: dict[str, Callable[[Run, Mapping[str, Any]], object]] = {
+    "crd_force_delete": finish_crds,
+    "k8s_rebuild": rebuild,
+    "k8s_teardown": tear_down,
+    "ns_force_finalize": unstick,
+    "pv_etcd_undelete": undelete,
+}
+_OPPOSITES = {"k8s_teardown": "rebuild", "k8s_rebuild": "teardown"}
+_MOST_LISTED = 20
+
+
+def manage(run: Run, options: Mapping[str, Any]) -> Obj:
+    operation_id = (options["operation"] or "").strip()
+    state = options["state"] or ("undone" if operation_id else "listed")
+    if state == "pruned":
+        if not (operation_id or options["older_than"]):
+            raise BadInput("Say what to prune: set lifeboat_older_than, such as 30d, or lifeboat_operation.")
+        age = age_in_seconds(options["older_than"]) if options["older_than"] else -1
+        run.carry_out(partial(plan_prune, operation_id, age, run.journal.namespace))
+    elif state != "listed":
+        if not operation_id:
+            raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{playbook_command('rollback')}` lists them.")
+        act = _finish if state == "finished" else _undo
+        consent = Wishes(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
+        act(run, find(run.journal.read(), operation_id), consent, request_from(run, options), options)
+    return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
+
+
+def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
+    journal = run.journal.read()
+    running = running_operations(run.client, run.journal.namespace) - {run.journal.operation.id}
+    operations = [find(journal, operation_id)] if operation_id else journal.operations
+    summaries = [summary(operation, running) for operation in reversed(operations)]
+    if show:
+        run.report.notes += [line(each) for each in summaries[:_MOST_LISTED]] or ["The journal is empty."]
+        run.report.errors += map(str, journal.damaged.values())
+    return summaries
+
+
+def _undo(run: Run, operation: Operation, consent: Wishes, request: Request, _: Mapping[str, Any]) -> None:
+    if opposite := _OPPOSITES.get(operation.module):
+        command = playbook_command(opposite, manifests=",".join(operation.arguments.get("manifests") or ["PATH"]))
+        run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
+    else:
+        undo(run, operation, consent, request)
+
+
+def _finish(run: Run, operation: Operation, consent: Wishes, request: Request, options: Mapping[str, Any]) -> None:
+    def targets(seen: Observation) -> list[Target]:
+        entries = seen.unfinished.entries(REBIND, "open")
+        return [resume(seen, entry, consent) for entry in entries if entry.operation == operation.id]
+
+    def plan_resume(seen: Observation) -> Plan:
+        entries = (entry for entry in seen.unfinished.entries(PAUSE, "open") if entry.operation == operation.id)
+        return Plan([Stage("Resume", [Job(entry.subjects, resume_steps([entry]), [entry]) for entry in entries])])
+
+    if not operation.is_open:
+        run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
+    elif workflow := _REPEATABLE.get(operation.module):
+        workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
+    else:
+        repair(run, request, targets, run.observe())
+        run.carry_out(plan_resume)
+    if not (run.settings.check_mode or run.report.problems()) and find(run.journal.read(), operation.id).is_open:
+        detail = "Its work was run again, but its record is still open."
+        run.report.refusals.append(Refusal(ref_of(operation), detail, playbook_command("rollback", operation=operation.id)))

@@ -1,0 +1,96 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_recovery_journal
+short_description: List, finish, undo and prune journalled operations
+version_added: 0.1.0
+author: The lifeboat.k8s maintainers
+description:
+  - Every run that changes a cluster keeps a record of it there. This module reads and acts on those records.
+  - Undoing puts back policies, replica counts, affinities, claim names, webhooks and the previous disk, and says what
+    cannot be put back. It never marks anything deleted again, and never sets C(Delete) on a volume that is not
+    safely Bound.
+extends_documentation_fragment:
+  - lifeboat.k8s.options
+  - lifeboat.k8s.options.downtime
+  - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.timeout
+options:
+  operation:
+    description: The id of an operation, as the list and each run's report give it.
+    type: str
+  state:
+    description: What to do. Without it, O(operation) is undone if it is set, and otherwise the journal is listed.
+    type: str
+    choices: [listed, finished, undone, pruned]
+  older_than:
+    description:
+      - Prune the operations older than this, such as V(90m), V(12h) or V(30d).
+      - Unfinished ones are kept, and so are those that concern a Lost claim.
+    type: str
+  cloud:
+    description: With V(false) no cloud is called, so a previous disk is not checked before it is used again.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Set Retain
+  lifeboat.k8s.k8s_pv_retain:
+    namespaces: [shop]
+
+- name: List the operations, newest first
+  lifeboat.k8s.k8s_recovery_journal:
+  register: journal
+
+- name: Undo the newest
+  lifeboat.k8s.k8s_recovery_journal:
+    operation: "{{ journal.operations[0].id }}"
+
+- name: Forget what is more than a month old
+  lifeboat.k8s.k8s_recovery_journal:
+    state: pruned
+    older_than: 30d
+"""
+
+RETURN = r"""
+operations:
+  description:
+    - The journal afterwards, newest first.
+    - Each has C(id), C(module), C(started), C(arguments), C(objects) and a C(state), which is V(running),
+      V(unfinished), V(done), V(undone) or V(cancelled).
+  returned: when the journal could be read
+  type: list
+  elements: dict
+actions:
+  description: What was done, or would be in check mode. The other fields of the report are returned beside it.
+  returned: always
+  type: list
+  elements: dict
+succeeded:
+  description: False if anything failed or was refused.
+  returned: always
+  type: bool
+"""
+
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.options import DOWNTIME, Spec
+from ..module_utils._ansible.runner import Module
+from ..module_utils._workflows.k8s_recovery_journal import manage
+
+OPTIONS: Spec = {
+    **DOWNTIME,
+    **CLOUD,
+    **SNAPSHOT_TIMEOUT,
+    "operation": {"type": "str"},
+    "state": {"type": "str", "choices": ["listed", "finished", "undone", "pruned"]},
+    "older_than": {"type": "str"},
+    "cloud": {"type": "bool", "default": True},
+}
+MODULE = Module("k8s_recovery_journal", OPTIONS, manage)
+
+if __name__ == "__main__":
+    MODULE.main()

@@ -1,0 +1,75 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: List, finish, undo or prune journalled operations
+    description: List, finish, undo or prune journalled operations.
+    options:
+      lifeboat_allow_downtime:
+        type: raw
+        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+          Defaults to V(false).
+      lifeboat_allow_managed:
+        type: raw
+        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
+          A boolean. Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_cloud:
+        type: raw
+        description: With V(false) no cloud is called, so a previous disk is not checked before it is used again.
+          A boolean. Defaults to V(true).
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
+          absent. A whole number. Defaults to V(16).
+      lifeboat_connection:
+        type: raw
+        description: More connection options by their names in the modules, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_older_than:
+        type: str
+        description: Prune the operations older than this, such as V(90m), V(12h) or V(30d). Unfinished ones are
+          kept, and so are those that concern a Lost claim.
+      lifeboat_operation:
+        type: str
+        description: The id of an operation, as the list and each run's report give it.
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_snapshot_timeout:
+        type: raw
+        description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
+          number. Defaults to V(3600).
+      lifeboat_state:
+        type: str
+        description: What to do. Without it, C(lifeboat_operation) is undone if it is set, and otherwise the journal
+          is listed. One of V(listed), V(finished), V(undone), V(pruned).
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+          number. Defaults to V(300).
