@@ -1,7 +1,10 @@
 """Renamed topology keys, and `move`."""
 
 import pytest
+
 from in_process import done
+from lab.clouds.builder import add_nodes, cloud_claim
+from lab.incidents import aks_upgrade
 from repairs import (
     assert_healthy,
     assert_pod_sees,
@@ -13,10 +16,8 @@ from repairs import (
     succeeded,
 )
 
-from lab.clouds.builder import add_nodes, cloud_claim
-from lab.incidents import aks_upgrade
-
 pytestmark = pytest.mark.usefixtures("cloud_environment")
+STATIC = {"metadata": {"name": "written-by-hand"}}
 
 
 def attachment_uids(lab):
@@ -62,12 +63,14 @@ def test_a_move_to_another_zone_carries_the_last_write(lab, space, name, form):
     cloud = lab.clouds[name]
     cloud.rate_limits = False
     add_nodes(lab, cloud)
-    staged = cloud_claim(lab, cloud, space, "web", form, pod=False, zone=cloud.zones[0])
+    staged = cloud_claim(lab, cloud, space, "web", form, pod=False, zone=cloud.zones[0], extra=STATIC)
     lab.deployment(space, "web", staged.claim, last_write="the last order")
     options = {"claims": staged.claim.ref, "to_zone": cloud.zones[1], "allow_downtime": True}
 
     if name == "aws":
-        report = check_run_and_repeat(lab, "move", **{f"lifeboat_{key}": value for key, value in options.items()}).report
+        report = check_run_and_repeat(
+            lab, "move", **{f"lifeboat_{key}": value for key, value in options.items()}
+        ).report
     else:
         report = succeeded(rebind(lab, **options))
         assert not succeeded(rebind(lab, **options))["changed"]
@@ -123,7 +126,7 @@ def test_a_claim_goes_to_another_namespace_and_its_statefulset_stays_stopped(lab
 @pytest.mark.parametrize(("name", "live"), [("aws", True), ("azure", True), ("gcp", False)])
 def test_in_tree_volumes_become_csi_volumes_live_only_where_the_handle_stays(lab, space, name, live):
     cloud = lab.clouds[name]
-    staged = cloud_claim(lab, cloud, space, "web", "in-tree", pod=False)
+    staged = cloud_claim(lab, cloud, space, "web", "in-tree", pod=False, extra=STATIC)
     lab.deployment(space, "web", staged.claim, last_write="the last order")
     pods, attachments = lab.pod_uids(space), attachment_uids(lab)
 
@@ -145,8 +148,13 @@ def test_impossible_moves_are_refused_before_any_pod_stops(lab, space):
     aws = lab.clouds.aws
     claim = cloud_claim(lab, aws, space, "web", "in-tree", zone=aws.zones[0]).claim
     taken = lab.claim(space, "taken")
-    gone_node = {"required": {"nodeSelectorTerms": [{"matchExpressions": [
-        {"key": "kubernetes.io/hostname", "operator": "In", "values": ["long-gone"]}]}]}}
+    gone_node = {
+        "required": {
+            "nodeSelectorTerms": [
+                {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["long-gone"]}]}
+            ]
+        }
+    }
     local = lab.claim(space, "local", "local", extra={"spec": {"nodeAffinity": gone_node}})
     pods = lab.pod_uids(space)
 

@@ -1,7 +1,9 @@
 """`recover`, `restore` and `protect` on the three simulated clouds."""
 
 import pytest
+
 from in_process import call, done
+from lab.clouds.builder import cloud_claim
 from repairs import (
     assert_healthy,
     assert_pod_sees,
@@ -14,8 +16,6 @@ from repairs import (
     refusal,
     succeeded,
 )
-
-from lab.clouds.builder import cloud_claim
 
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 

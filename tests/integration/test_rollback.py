@@ -1,7 +1,10 @@
 """`rollback`: list, finish, undo and prune."""
 
 import pytest
+
 from in_process import call, done
+from lab.clouds.builder import add_nodes, cloud_claim
+from lab.incidents import aks_upgrade
 from repairs import (
     JOURNAL,
     assert_healthy,
@@ -16,9 +19,6 @@ from repairs import (
     release,
     succeeded,
 )
-
-from lab.clouds.builder import add_nodes, cloud_claim
-from lab.incidents import aks_upgrade
 
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 

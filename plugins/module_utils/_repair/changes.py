@@ -8,7 +8,7 @@ from functools import partial
 from .._engine.plan import Plan
 from .._engine.report import Finding, Refusal
 from .._kube.kinds import CSI_DRIVER, PV
-from .._kube.objects import Obj, Ref, is_terminating, merge_patch
+from .._kube.objects import Obj, Ref, annotations_of, is_terminating, merge_patch, name_of
 from .._text import playbook_command
 from .._topology.conflict import Conflict, explain
 from .._topology.csi import to_csi
@@ -60,12 +60,13 @@ def refuse_if_stranded(survey: Survey, goal: Goal) -> None:
         raise Refused(f"{conflict.detail} Its data is on that node, so it cannot be moved: bring the node back.")
 
 
-def convert_to_csi(survey: Survey, target: Target, goal: Goal, project: str | None = None) -> None:
+def convert_to_csi(survey: Survey, target: Target, goal: Goal) -> None:
     volume = goal.new_volume
     driver = in_tree_driver(volume)
     if "csi" in volume["spec"] or (driver is None and not target.named):
         return
-    manifest, same_handle = to_csi(volume, survey.nodes, project)
+    state = survey.disk_of(volume)
+    manifest, same_handle = to_csi(volume, survey.nodes, state.disk.ref.account if state and state.disk else None)
     if driver and not survey.nodes.with_driver(driver):
         registered = survey.seen.get(Ref(CSI_DRIVER, "", driver))
         raise Refused(f"The CSI driver {driver} {'runs on no node' if registered else 'is not installed'}. Install it.")
@@ -76,8 +77,7 @@ def convert_to_csi(survey: Survey, target: Target, goal: Goal, project: str | No
 def manifest_advice(goal: Goal) -> str:
     """What to change in the manifest of a volume that someone wrote, now that its immutable fields differ."""
     old = goal.volume
-    annotations = (old or {}).get("metadata", {}).get("annotations") or {}
-    if old is None or ("pv.kubernetes.io/provisioned-by" in annotations and LAST_APPLIED not in annotations):
+    if old is None or (name_of(old).startswith("pvc-") and LAST_APPLIED not in annotations_of(old)):
         return ""
     before, after = essence(old), essence(goal.new_volume)
     edits = [

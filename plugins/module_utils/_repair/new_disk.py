@@ -44,10 +44,14 @@ def require_cloud(survey: Survey) -> Disks:
 
 def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWork:
     state = survey.disk_of(goal.volume) if goal.volume else None
+    if state and state.status == "other" and not target.named:
+        if survey.request.from_snapshot or goal.wishes.to_zone:
+            plan.notes.append(f"{goal.volume_ref} stays on its disk. {state.reason}")
+        return DiskWork(state)
     if goal.wishes.snapshot or (survey.request.from_snapshot and not goal.entry.record):
         return _from_snapshot(survey, goal, state, plan)
     if goal.wishes.to_zone:
-        return _to_zone(survey, target, goal, state)
+        return _to_zone(survey, goal, state)
     if state is None or state.status != "missing" or state.ref is None or goal.volume is None:
         return DiskWork(state)
     disks = require_cloud(survey)
@@ -126,13 +130,10 @@ def _choose(survey: Survey, state: DiskState | None, claim: Ref | None, name: st
     return choose_snapshot(require_cloud(survey), state, claim, name, alone=pinned or len(survey.targets) == 1)
 
 
-def _to_zone(survey: Survey, target: Target, goal: Goal, state: DiskState | None) -> DiskWork:
+def _to_zone(survey: Survey, goal: Goal, state: DiskState | None) -> DiskWork:
     disks, zones = require_cloud(survey), split_list(goal.wishes.to_zone)
     if state is None or state.disk is None:
-        if state and state.status == "other" and not target.named:
-            return DiskWork(state)
-        reason = state.reason if state and state.reason else "It is no EBS, Compute Engine or Azure disk."
-        raise Refused(f"Its disk cannot be moved. {reason}")
+        raise Refused(f"Its disk cannot be moved. {state.reason if state else ''}")
     disk = state.disk
     if set(zones) <= set(disk.zones):
         if conflict_of(survey, goal.new_volume):
@@ -144,7 +145,7 @@ def _to_zone(survey: Survey, target: Target, goal: Goal, state: DiskState | None
             raise Refused(f"Zone {zone} is in another region than its disk, which is in {home}. Choose a zone there.")
     if not set(zones) & set(survey.nodes.zones):
         raise Refused(f"No node is in zone {listed(zones)}. The nodes are in {listed(survey.nodes.zones) or 'none'}.")
-    rehearsal = Snapshot("(to be taken)", "", disk.ref, disk.uid, "ready", datetime.now(UTC), region=home)
+    rehearsal = Snapshot(disk.ref.id, "", disk.ref, disk.uid, "ready", datetime.now(UTC), region=home)
     request = RestoreRequest(rehearsal, goal.token, ",".join(zones), like=disk, volume=goal.volume)
     _check_placement(survey, goal, disks.clouds.restore_target(request))
     mark(goal, "disk", goal.new_volume, offline=True)

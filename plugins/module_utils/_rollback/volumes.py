@@ -39,7 +39,9 @@ def to_settle(seen: Observation, operation: Operation, consent: Wishes) -> list[
     return targets
 
 
-def to_reverse(seen: Observation, operation: Operation, consent: Wishes, request: Request, report: Report) -> list[Target]:
+def to_reverse(
+    seen: Observation, operation: Operation, consent: Wishes, request: Request, report: Report
+) -> list[Target]:
     targets = []
     for entry in rebinds_of(operation):
         goal = Goal.from_entry(entry, pair_now(seen, entry))

@@ -53,7 +53,9 @@ def manage(run: Run, options: Mapping[str, Any]) -> Obj:
         run.carry_out(partial(plan_prune, operation_id, age, run.journal.namespace))
     elif state != "listed":
         if not operation_id:
-            raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{playbook_command('rollback')}` lists them.")
+            raise BadInput(
+                f"Set lifeboat_operation to the one to be {state}. `{playbook_command('rollback')}` lists them."
+            )
         act = _finish if state == "finished" else _undo
         consent = Wishes(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
         act(run, find(run.journal.read(), operation_id), consent, request_from(run, options), options)
@@ -97,4 +99,6 @@ def _finish(run: Run, operation: Operation, consent: Wishes, request: Request, o
         run.carry_out(plan_resume)
     if not (run.settings.check_mode or run.report.problems()) and find(run.journal.read(), operation.id).is_open:
         detail = "Its work was run again, but its record is still open."
-        run.report.refusals.append(Refusal(ref_of(operation), detail, playbook_command("rollback", operation=operation.id)))
+        run.report.refusals.append(
+            Refusal(ref_of(operation), detail, playbook_command("rollback", operation=operation.id))
+        )
