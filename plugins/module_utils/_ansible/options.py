@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, TypeAlias
 
-from ansible.module_utils.basic import env_fallback
+from ansible.module_utils.errors import AnsibleFallbackNotFound
 
 Spec: TypeAlias = dict[str, dict[str, Any]]
 
 
+def _first_set(*variables: str) -> str:
+    """Unlike env_fallback, this passes over the empty variables that AWX credentials inject."""
+    for variable in variables:
+        if value := os.environ.get(variable, "").strip():
+            return value
+    raise AnsibleFallbackNotFound
+
+
 def _connection(name: str, *aliases: str, **settings: Any) -> Spec:
     variables = [f"K8S_AUTH_{each.upper()}" for each in (name, *aliases)]
-    settings = {"type": "str", "fallback": (env_fallback, variables), **settings}
+    settings = {"type": "str", "fallback": (_first_set, variables), **settings}
     return {name: {**settings, "aliases": list(aliases)} if aliases else settings}
 
 
