@@ -1,9 +1,15 @@
 ---
 # Internal: every playbook runs its role through this one.
 - name: Work on each cluster
-  hosts: "{{ lifeboat_hosts | default('') | trim or 'localhost' }}"
+  hosts: "{{ query('lifeboat.k8s._clusters', lifeboat_hosts | default('')) }}"
   gather_facts: false
   tasks:
-    - name: Run the role
-      ansible.builtin.include_role:
-        name: lifeboat.k8s.{{ __lifeboat_role }}
+    - name: Treat hosts as clusters, which are reached from this machine
+      # A host's own ansible_connection wins. A task that is delegated to an etcd host must really go there.
+      connection: >-
+        {{ lookup('ansible.builtin.config', 'DEFAULT_TRANSPORT')
+           if __lifeboat_role == 'pv_etcd_undelete' and lifeboat_etcd_host | default('', true) | trim else 'local' }}
+      block:
+        - name: Run the role
+          ansible.builtin.include_role:
+            name: lifeboat.k8s.{{ '_fleet' if ansible_play_hosts_all | length > 1 else __lifeboat_role }}

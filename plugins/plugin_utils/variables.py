@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
+from difflib import SequenceMatcher
 from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import BadInput
 from ..module_utils._text import did_you_mean
@@ -27,29 +31,80 @@ OPTION_VARIABLES = frozenset(
 # Read by the playbooks, roles and action plugins themselves.
 OTHER_VARIABLES = frozenset({"connection", "etcd_host", "hosts", "report", "result"})
 
+# Someone who sets one of these expects it to narrow the work.
+_NARROWING = ("namespaces", "claims", "volumes", "workloads", "selector", "crds")
+_CLUSTER_NAMING = ("kubeconfig", "context", "expect_cluster", "host")
+
 
 def refuse_unknown(names: Iterable[str]) -> None:
-    known = {PREFIX + name for name in OPTION_VARIABLES | OTHER_VARIABLES}
+    known = OPTION_VARIABLES | OTHER_VARIABLES
     for name in sorted(names):
-        if name.startswith(PREFIX) and name not in known:
-            # Compared without the prefix, which would make every name look near.
-            near = did_you_mean(name.removeprefix(PREFIX), OPTION_VARIABLES | OTHER_VARIABLES, PREFIX)
+        start, _, rest = name.lower().replace("-", "_").partition("_")
+        if name == PREFIX + rest and rest in known:
+            continue
+        # Compared apart, since the prefix would make every name look near.
+        if name.startswith(PREFIX) or (rest in known and _is_typo(start)):
+            near = f" Did you mean {PREFIX}{rest}?" if rest in known else did_you_mean(rest, known, PREFIX)
             raise BadInput(f"{name} is not a variable of lifeboat.k8s, so nothing was done.{near}")
 
 
-def options_from(variables: Mapping[str, Any], accepted: set[str], resolve: Callable[[Any], Any]) -> dict[str, Any]:
-    """The options that the variables set. Text is trimmed, and an empty answer sets nothing."""
+def options_from(
+    variables: Mapping[str, Any], accepted: Mapping[str, Mapping[str, Any]], resolve: Callable[[Any], Any]
+) -> dict[str, Any]:
+    """The options that the variables set, given their documentation. Text is trimmed; an empty answer sets nothing."""
     refuse_unknown(variables)
     connection = _tidy(resolve(variables.get(f"{PREFIX}connection"))) or {}
     if not isinstance(connection, Mapping):
         raise BadInput("lifeboat_connection must be a dictionary of connection options, such as host and api_key.")
-    options = dict(connection)
-    for name in OPTION_VARIABLES & accepted:
+    options = {name: tidy for name, value in connection.items() if (tidy := _tidy(value)) is not None}
+    for name in sorted(OPTION_VARIABLES & accepted.keys()):
         value = _tidy(resolve(variables.get(PREFIX + name)))
         if value is not None:
-            options[name] = value
+            options[name] = _converted(PREFIX + name, value, accepted[name])
     return options
+
+
+def unused_selection(variables: Mapping[str, Any], accepted: Iterable[str], resolve: Callable[[Any], Any]) -> list[str]:
+    names = (PREFIX + name for name in _NARROWING if name not in accepted)
+    return [name for name in names if _tidy(resolve(variables.get(name)))]
+
+
+def require_named_cluster(host: str, options: Mapping[str, Any]) -> None:
+    """A host of a fleet must not fall back on whichever cluster is the current one."""
+    if not any(options.get(name) for name in _CLUSTER_NAMING):
+        raise BadInput(
+            f"The host {host} does not say which cluster it is, so nothing was done. Give it lifeboat_context, "
+            "lifeboat_kubeconfig, lifeboat_connection or lifeboat_expect_cluster in the inventory, "
+            "and pass lifeboat_hosts with -e."
+        )
+
+
+def _is_typo(start: str) -> bool:
+    return SequenceMatcher(None, f"{start}_", PREFIX).ratio() >= 0.85
 
 
 def _tidy(value: Any) -> Any:
     return (value.strip() or None) if isinstance(value, str) else value
+
+
+def _converted(name: str, value: Any, option: Mapping[str, Any]) -> Any:
+    """Ansible would convert these too, but its errors name the option and not the variable."""
+    if choices := option.get("choices"):
+        if option.get("type") == "list":
+            return value
+        for choice in choices:
+            if str(choice).lower() == str(value).lower():
+                return choice
+        raise BadInput(f"{name} is {value!r}. It must be one of: {', '.join(map(str, choices))}.")
+    if option.get("type") == "bool":
+        try:
+            return boolean(value)
+        except TypeError:
+            raise BadInput(f"{name} is {value!r}. It must be yes, no, true or false.") from None
+    if option.get("type") == "int":
+        if not re.fullmatch(r"[+-]?[0-9]{1,12}(\.0)?", str(value)):
+            raise BadInput(f"{name} is {value!r}. It must be a whole number, with no unit.")
+        return int(float(value))
+    if option.get("type") == "dict" and not isinstance(value, Mapping | str):
+        raise BadInput(f"{name} must be a dictionary.")
+    return value

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 from .._errors import BadInput, MissingLibrary
+from .._text import split_list
 from .errors import Unauthorized
-from .kubeconfig import Context, find_context
+from .kubeconfig import Context, find_context, users_path
 from .objects import Obj
 
 KUBERNETES_REQUIREMENT = "kubernetes>=33.1,!=36.0.0,!=36.0.1,!=36.0.2,<38"
@@ -38,6 +41,7 @@ class Connection:
         except ImportError as error:
             raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster") from error
         self._loader_class, self._config_error = kube_config.KubeConfigLoader, ConfigException
+        options = {name: value.strip() if isinstance(value, str) else value for name, value in options.items()}
         context = _base_context(options)
         self.context, self.namespace = context.name, context.namespace
         self._cluster = _with_cluster_options(context.cluster, options)
@@ -80,12 +84,14 @@ class Connection:
         token, ca_file, cert_file, key_file, expiry = (
             getattr(loader, name, None) for name in ("token", "ssl_ca_cert", "cert_file", "key_file", "expiry")
         )
-        if self._user.get("exec") and not (token or cert_file):
+        if (plugin := self._user.get("exec")) and not (token or cert_file):
             cause = "; ".join(record.getMessage() for record in logged.buffer)
             raise Unauthorized(
-                f"The kubeconfig's login command {self._user['exec'].get('command')} gave no credentials: {cause}. "
-                "Check that it is installed and that you are logged in to the cloud."
+                f"The kubeconfig's login command {plugin.get('command')} gave no credentials: {cause}. Check that it "
+                f"is installed and that you are logged in to the cloud. {plugin.get('installHint') or ''}".strip()
             )
+        if token and not re.fullmatch(r"\w+ [!-~]+", token.strip()):
+            raise BadInput(f"The token for {self.server} has a space or a line break in it. Copy it again, whole.")
         return Credentials(token and token.strip(), ca_file, cert_file, key_file, expiry and expiry.timestamp())
 
 
@@ -102,11 +108,12 @@ def _base_context(options: Mapping[str, Any]) -> Context:
         return Context("", {}, {})
     context = find_context(options.get("kubeconfig"), options.get("context"))
     if context and options.get("host") and not _same_server(options["host"], context.cluster["server"]):
+        _refuse_stray_host(options, context)
         return Context("", context.cluster, context.user)  # The context's name would now describe another cluster.
     if context:
         return context
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
-    if host and port and not options.get("host"):
+    if host and port and not options.get("host") and os.path.exists(f"{_SERVICE_ACCOUNT}/token"):
         server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
         cluster = {"server": server, "certificate-authority": f"{_SERVICE_ACCOUNT}/ca.crt"}
         return Context("in-cluster", cluster, {"tokenFile": f"{_SERVICE_ACCOUNT}/token"})
@@ -118,9 +125,31 @@ def _base_context(options: Mapping[str, Any]) -> Context:
     )
 
 
-def _url(host: str) -> str:
-    host = host.strip().rstrip("/")
-    return host if "://" in host else f"https://{host}"
+def _refuse_stray_host(options: Mapping[str, Any], context: Context) -> None:
+    """One AWX credential would otherwise send every host of a fleet to the same cluster."""
+
+    def is_ambient(name: str) -> bool:
+        return bool(options.get(name) == os.environ.get(f"K8S_AUTH_{name.upper()}", "").strip())
+
+    if is_ambient("host") and any(options.get(name) and not is_ambient(name) for name in ("kubeconfig", "context")):
+        raise BadInput(
+            f"Two clusters are named: K8S_AUTH_HOST is {options['host']}, but the context {context.name} is "
+            f"{context.cluster['server']}. Unset the variable (in AWX, detach the credential), or name no context."
+        )
+
+
+def _url(host: object) -> str:
+    text = str(host).strip().rstrip("/")
+    url = text if "://" in text else f"https://{text}"
+    try:
+        parts = urlsplit(url)
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        shown = re.sub(r"[^/]*@", "...@", text)
+        raise BadInput(f"{shown} is not an API server's address. It should look like https://name:6443.")
+    return url
 
 
 def _same_server(one: str, other: str) -> bool:
@@ -131,7 +160,7 @@ def _with_cluster_options(cluster: Obj, options: Mapping[str, Any]) -> Obj:
     cluster = {**cluster, "server": _url(options.get("host") or cluster["server"])}
     if options.get("ca_cert"):
         cluster.pop("certificate-authority-data", None)
-        cluster["certificate-authority"] = options["ca_cert"]
+        cluster["certificate-authority"] = str(users_path(options["ca_cert"]))
     if options.get("validate_certs") is not None:
         cluster["insecure-skip-tls-verify"] = not options["validate_certs"]
     return cluster
@@ -145,11 +174,25 @@ def _with_user_options(user: Obj, options: Mapping[str, Any]) -> Obj:
         "client_cert": "client-certificate",
         "client_key": "client-key",
     }
-    given = {key: options[option].strip() for option, key in names.items() if options.get(option)}
+    given = {key: options[option] for option, key in names.items() if options.get(option)}
+    for key in given.keys() & {"client-certificate", "client-key"}:
+        given[key] = str(users_path(given[key]))
+    if "token" in given:
+        given["token"] = re.sub(r"(?i)^bearer\s+", "", given["token"])
     return given or user
 
 
 def _impersonation(user: Obj, options: Mapping[str, Any]) -> list[tuple[str, str]]:
-    name = options.get("impersonate_user") or user.get("as")
-    groups = options.get("impersonate_groups") or user.get("as-groups") or []
-    return [*([("Impersonate-User", name)] if name else []), *(("Impersonate-Group", group) for group in groups)]
+    groups = split_list(options.get("impersonate_groups"))
+    if options.get("impersonate_user"):
+        user = {"as": options["impersonate_user"]}  # The kubeconfig's groups and uid belong to another user.
+    values = {
+        "User": [user.get("as")],
+        "Uid": [user.get("as-uid")],
+        "Group": groups or user.get("as-groups") or [],
+        **{f"Extra-{quote(key, safe='')}": each for key, each in (user.get("as-user-extra") or {}).items()},
+    }
+    headers = [(f"Impersonate-{name}", str(value)) for name, each in values.items() for value in each if value]
+    if headers and not user.get("as"):
+        raise BadInput("Groups can be impersonated only with a user. Set impersonate_user too.")
+    return headers

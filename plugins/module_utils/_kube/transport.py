@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import random
 import ssl
@@ -12,11 +13,11 @@ import warnings
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import SplitResult, unquote, urlencode, urlsplit
 
-from .._errors import BadInput
+from .._errors import BadInput, MissingLibrary
 from .connection import Connection, Credentials
-from .errors import KubeError, Unreachable, from_reply
+from .errors import KubeError, Unauthorized, Unreachable, from_reply
 from .objects import Obj
 
 _CONNECT_SECONDS = 10
@@ -139,13 +140,25 @@ def _new_pool(connection: Connection, login: Credentials, size: int) -> Any:
     if not proxy:
         return urllib3.PoolManager(**settings)
     address = urlsplit(proxy)
+    if address.scheme in ("socks5", "socks5h"):
+        return _socks_pool(address, settings)
     if address.scheme not in ("http", "https"):
-        raise BadInput(f"The proxy's scheme is {address.scheme}: only http and https proxies are supported.")
+        raise BadInput(f"The proxy's scheme is {address.scheme}: only http, https and socks5 proxies are supported.")
     header_options: dict[str, Any] = dict(connection.proxy_headers)
     if address.username:
         header_options["proxy_basic_auth"] = f"{unquote(address.username)}:{unquote(address.password or '')}"
     bare = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
     return urllib3.ProxyManager(bare, proxy_headers=urllib3.make_headers(**header_options), **settings)
+
+
+def _socks_pool(address: SplitResult, settings: Mapping[str, Any]) -> Any:
+    if importlib.util.find_spec("socks") is None:
+        raise MissingLibrary("PySocks", "to use a socks5 proxy")
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    login = [unquote(part) if part else None for part in (address.username, address.password)]
+    # As with kubectl, the proxy looks up the server's name.
+    return SOCKSProxyManager(f"socks5h://{address.netloc.rpartition('@')[2]}", login[0], login[1], **settings)
 
 
 def _tls_context(connection: Connection, login: Credentials) -> ssl.SSLContext:
@@ -169,11 +182,15 @@ def _proxy_for(connection: Connection) -> str | None:
     if connection.no_proxy and _is_exempt(server.hostname or "", connection.no_proxy):
         return None
     if connection.proxy:
-        return connection.proxy if "://" in connection.proxy else f"http://{connection.proxy}"
+        return _with_scheme(connection.proxy)
     ambient = urllib.request.getproxies_environment()
     if _is_exempt(server.hostname or "", f"localhost,127.0.0.0/8,::1,{ambient.get('no', '')}"):
         return None
-    return ambient.get(server.scheme)
+    return _with_scheme(ambient[server.scheme]) if server.scheme in ambient else None
+
+
+def _with_scheme(proxy: str) -> str:
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _is_exempt(host: str, no_proxy: str) -> bool:
@@ -183,6 +200,8 @@ def _is_exempt(host: str, no_proxy: str) -> bool:
 
 
 def _explain(server: str, error: Exception) -> str:
+    if "mismatch" in str(error) or "doesn't match" in str(error):
+        return f"The certificate of {server} is for another name ({error}). Set tls-server-name in the kubeconfig."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return f"The certificate of {server} is not trusted ({error}). Give the cluster's CA (ca_cert or kubeconfig)."
     return (
@@ -204,8 +223,13 @@ def _decode(data: bytes, url: str) -> Obj:
 def _error(reply: Any, request: str) -> KubeError:
     try:
         status = json.loads(reply.data)
+        if reply.status == 403 and 'User "system:anonymous"' in status["message"]:
+            return Unauthorized(
+                "The API server got no credentials. Check the context's user in the kubeconfig, or K8S_AUTH_API_KEY.",
+                reply.status,
+            )
         return from_reply(reply.status, status.get("reason", ""), status["message"], request)
-    except (ValueError, KeyError, AttributeError):
+    except (ValueError, KeyError, AttributeError, TypeError):
         text = reply.data[:200].decode(errors="replace").strip()
     if reply.status == 404 and text != "404 page not found":
         # A gateway's own 404 page does not say that an object is absent.

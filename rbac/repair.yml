@@ -1,0 +1,97 @@
+# For protect, recover, restore, move and undelete_etcd, and for rolling those back.
+# Whoever may create pods and volumes can reach any Secret and any node: guard this account like an administrator's.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: lifeboat-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lifeboat
+  namespace: lifeboat-system
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lifeboat-repair
+rules:
+  # Finalizers are removed by patch.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [get, list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes]
+    verbs: [get, list]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  # With lifeboat_allow_downtime. Only bare pods are created again.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, create, delete]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get, list, patch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, patch]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list, patch]
+  # To keep a claim's owner where OwnerReferencesPermissionEnforcement is on, as on OpenShift.
+  - apiGroups: [apps]
+    resources: [statefulsets/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods/finalizers]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lifeboat-repair
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lifeboat-repair
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat
+    namespace: lifeboat-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lifeboat-repair
+  namespace: lifeboat-system
+rules:
+  # The journal. Only pruning deletes from it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lifeboat-repair
+  namespace: lifeboat-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lifeboat-repair
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat
+    namespace: lifeboat-system
