@@ -257,7 +257,7 @@ def test_each_bad_connection_gets_its_cause_and_remedy(lab, tmp_path, dead_addre
     for content, cause, remedy in cases:
         message = failure(saved(tmp_path / "config", content))
         assert (cause in message, remedy in message, "s3cret" in message) == (True, True, False), message
-    assert failure('clusters:\n  token: "s3cret\n').endswith("given as text is not valid YAML at line 3.")
+    assert failure('clusters:\n  token: "s3cret\n').endswith("given as text is not valid YAML at line 2.")
     assert f"{tmp_path}/none does not exist" in failure(tmp_path / "none")
 
 

@@ -1,5 +1,7 @@
 ---
 - name: Run the role on several clusters
+  # A host that cannot be reached then fails in its report, and stays for the summary.
+  ignore_unreachable: true
   block:
     - name: Run the role on each cluster
       ansible.builtin.include_role:
