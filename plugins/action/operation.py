@@ -54,6 +54,9 @@ class ActionModule(NormalAction):  # type: ignore[misc]
             Display().warning(f"{name} is set, but {self._task.action} does not select by it.")
 
     def _prepare_local_run(self, task_vars: dict[str, Any], progress_path: str) -> dict[str, Any]:
+        # CI systems and AWX pass unset inputs as empty variables, which Ansible would take for values.
+        for name in [name for name, value in os.environ.items() if name.startswith("K8S_AUTH_") and not value.strip()]:
+            del os.environ[name]
         self._task.environment = [
             *(self._task.environment or []),
             {"LIFEBOAT_PROGRESS_FILE": progress_path, "LIFEBOAT_START_FOLDER": os.getcwd()},

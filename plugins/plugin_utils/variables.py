@@ -95,7 +95,7 @@ def _converted(name: str, value: Any, option: Mapping[str, Any]) -> Any:
         for choice in choices:
             if str(choice).lower() == str(value).lower():
                 return choice
-        raise BadInput(f"{name} is {value!r}. It must be one of: {', '.join(map(str, choices))}.")
+        raise BadInput(f"{name} must be one of {', '.join(map(str, choices))}; got: {value}")
     if option.get("type") == "bool":
         try:
             return boolean(value)

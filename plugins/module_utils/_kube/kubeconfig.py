@@ -107,7 +107,7 @@ def _anchor_paths(body: Obj, folder: Path) -> None:
             body[key] = str(folder / str(body[key]))
     command = dig(body, "exec", "command")
     if isinstance(command, str) and os.sep in command:
-        body["exec"]["command"] = str(folder / command)
+        body["exec"] = {**body.get("exec", {}), "command": str(folder / command)}
 
 
 def _merged(configs: list[Obj], section: str) -> dict[str, Obj]:
