@@ -90,7 +90,8 @@ class Blockers:
         """Discovery and the Available condition each lag, so either one's word is enough."""
         stale = {".".join(reversed(version.split("/"))): cause for version, cause in discovery.unavailable.items()}
         found = []
-        for obj in self._list(API_SERVICE):
+        registered = self._list(API_SERVICE)
+        for obj in registered:
             cause = stale.pop(name_of(obj), "")
             available = condition_of(obj, "Available")
             if cause or (dig(obj, "spec", "service") and dig(available, "status") != "True"):
@@ -99,7 +100,9 @@ class Blockers:
                     said = dig(available, "message") if dig(available, "status") == "False" else cause
                     backend = Backend("up", f"{backend.detail} ({said})", backend.service)
                 found.append(Blocker(Ref.of(API_SERVICE, obj), obj, backend))
-        return found + [Blocker(Ref(API_SERVICE, "", name), {}, Backend("unknown", why)) for name, why in stale.items()]
+        if registered:
+            return found  # Discovery may still name one that was just removed.
+        return [Blocker(Ref(API_SERVICE, "", name), {}, Backend("unknown", why)) for name, why in stale.items()]
 
     def dead_webhooks(self) -> list[Blocker]:
         """Those that reject every request that they match, since nothing is there to answer."""

@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from .._engine.plan import Job, Plan, Stage
 from .._engine.report import Finding, Refusal
 from .._engine.run import Observation, Run
 from .._errors import BadInput, TimedOut
-from .._kube.errors import ServerError
+from .._kube.errors import NotFound, ServerError
 from .._kube.kinds import API_SERVICE, CRD, NAMESPACE, PV
 from .._kube.objects import Ref, is_terminating
-from .._text import listed
+from .._text import listed, split_list
 from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import set_retain
 from . import bypass, moves
@@ -29,6 +28,8 @@ from .policy import Policy, unstick_command
 from .probes import Prober
 
 _LONGEST_PAUSE = 8.0
+# A fault has to be seen twice, this far apart, before a target is given up.
+_CONFIRMING_PAUSE = 1.0
 
 
 def finish_deletions(run: Run, targets: Iterable[Ref], policy: Policy) -> list[Ref]:
@@ -48,7 +49,7 @@ class _Finisher:
     def __init__(self, run: Run, targets: list[Ref], policy: Policy) -> None:
         self._run, self._policy, self._pending = run, policy, targets
         self._assessor = Assessor(policy)
-        self._kept: dict[Ref, dict[Ref | None, Pair]] = {}
+        self._kept: dict[tuple[Ref, Ref | None], Pair] = {}
         self._clearing = Clearing(run, policy)
         self._outlooks: list[Outlook] = []
         self._tried: set[tuple[str, Ref, str]] = set()
@@ -64,10 +65,9 @@ class _Finisher:
             self._refuse_held(self._outlooks)
         else:
             self._work()
-        kept = [(target, pair) for target, pairs in self._kept.items() for pair in pairs.values()]
-        going = [pair for target, pair in kept if target not in self.refused]
-        owned = [pair for target, pair in kept if target not in self.refused and target.kind not in (NAMESPACE, PV)]
-        reserve_released(run, going, wait_for=owned)
+        going = [(target, pair) for (target, _), pair in self._kept.items() if target not in self.refused]
+        owned = [pair for target, pair in going if target.kind not in (NAMESPACE, PV)]
+        reserve_released(run, (pair for _, pair in going), owned=owned)
         close_finished_entries(run)
 
     def _work(self) -> None:
@@ -83,33 +83,38 @@ class _Finisher:
                 self._give_up()
                 return
             confirmed = not busy
-            self._pause(waits, pause)
+            self._pause(waits, pause if busy else _CONFIRMING_PAUSE)
             pause = min(pause * 2, _LONGEST_PAUSE)
             self._look(self._protected() if self._pending else self._run.observe())
 
     def _protected(self) -> Observation:
         """A fresh view of the cluster, taken once every volume that the targets could release is on Retain."""
         seen = self._run.observe()
-        if not self._policy.keep_data:
-            return seen
+        if self._policy.keep_data and self._unkept(seen):
+            self._clearing.past_webhooks(self._keep)
+            return self._run.observe()
+        return seen
+
+    def _unkept(self, seen: Observation) -> list[tuple[Ref, Pair]]:
         found = Dependents(seen, self._pending).pairs()
-        new = [
-            (t, pair) for t, pairs in found.items() for pair in pairs if pair.volume_ref not in self._kept.get(t, {})
-        ]
-        if not new:
-            return seen
-        pairs = [pair for _, pair in new]
-        if self._policy.fix_cluster_blockers and not self._run.settings.check_mode:
-            for volume in [pair.volume for pair in pairs if pair.volume and policy_of(pair.volume) != "Retain"][:1]:
-                self._clearing.past_webhooks(partial(self._run.client.edit, PV, volume, set_retain, dry_run=True))
-        first = len(self._run.report.actions)
-        self._clearing.past_webhooks(lambda: keep(self._run, pairs))
-        failed = {action.target for action in self._run.report.actions[first:] if action.status == "failed"}
+        return [(ref, pair) for ref in found for pair in found[ref] if (ref, pair.volume_ref) not in self._kept]
+
+    def _keep(self) -> None:
+        run = self._run
+        new = self._unkept(run.observe())
+        exposed = next((pair.volume for _, pair in new if pair.volume and policy_of(pair.volume) != "Retain"), None)
+        if exposed and self._policy.fix_cluster_blockers and not run.settings.check_mode:
+            # Raises if a dead webhook has to be bypassed first.
+            with contextlib.suppress(NotFound):
+                run.client.edit(PV, exposed, set_retain, dry_run=True)
+        first = len(run.report.actions)
+        keep(run, [pair for _, pair in new])
+        failed = {action.target for action in run.report.actions[first:] if action.status == "failed"}
         for target, pair in new:
-            self._kept.setdefault(target, {})[pair.volume_ref] = pair
+            self._kept[target, pair.volume_ref] = pair
             if pair.volume_ref in failed and target in self._pending:
-                self._refuse(target, [Hold(f"It is left as it is, since {pair.volume_ref} is not on Retain")], "")
-        return self._run.observe()
+                detail = f"It is left as it is, since {pair.volume_ref} could not be set to Retain"
+                self._refuse(target, [Hold(detail, unstick_command(target))])
 
     def _look(self, seen: Observation) -> None:
         run, blockers = self._run, Blockers(self._run.client)
@@ -152,14 +157,14 @@ class _Finisher:
 
     def _approve(self, forecast: Plan) -> None:
         """The first round may be only a wait, so an approval has to be compared with the forecast."""
-        report, expected = self._run.report, self._run.settings.expect_plan
-        if report.plan_id or not any(forecast.jobs()):
+        report, expected = self._run.report, split_list(self._run.settings.expect_plan)
+        if report.plan_id or not self._outlooks:
             return
         report.plan_id = forecast.digest(report.cluster.get("uid", ""))
-        if expected and expected != report.plan_id:
+        if expected and report.plan_id not in expected:
             raise BadInput(
-                f"The targets have changed since plan {expected} was approved: the plan is now {report.plan_id}. "
-                "Nothing was removed. Review it with --check, and approve that one (lifeboat_expect_plan)."
+                f"The targets have changed since plan {listed(expected)} was approved, so nothing was removed. "
+                f"The plan is now {report.plan_id}: review it with --check, and set lifeboat_expect_plan to it."
             )
 
     def _act(self) -> bool:
@@ -183,7 +188,7 @@ class _Finisher:
             if outlook.nudge:
                 self._assessor.nudges[target] = Nudge(now, len(outlook.case.contents.items))
             if stopped.intersection(move.step.target for move in outlook.moves):
-                self._refuse(target, [Hold("A step towards its deletion could not be taken")], unstick_command(target))
+                self._refuse(target, [Hold("A step towards its deletion could not be taken", unstick_command(target))])
             elif any(blocker in cleared for blocker in outlook.blockers):
                 outlook.waits.append(Wait(now, "the bypass to take effect"))
                 self._assessor.nudges.pop(target, None)
@@ -241,12 +246,12 @@ class _Finisher:
                     Finding("orphaned_object", "warning", i.ref, detail, command) for i in case.contents.items
                 )
             else:
-                self._refuse(case.target, outlook.holds, unstick_command(case.target, force=True))
+                self._refuse(case.target, outlook.holds)
 
-    def _refuse(self, target: Ref, holds: list[Hold], otherwise: str) -> None:
+    def _refuse(self, target: Ref, holds: list[Hold]) -> None:
         causes = list(dict.fromkeys(hold.detail for hold in holds)) or ["It is still there"]
         more = f" {len(causes) - 20} more causes are not shown." if len(causes) > 20 else ""
-        command = next((hold.next for hold in holds if hold.next), otherwise)
+        command = next((hold.next for hold in holds if hold.next), unstick_command(target, force=True))
         self._run.report.refusals.append(Refusal(target, ". ".join(causes[:20]) + f".{more}", command))
         self.refused.append(target)
         self._pending = [ref for ref in self._pending if ref != target]

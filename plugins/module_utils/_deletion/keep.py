@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Collection, Iterable
 from functools import partial
 
@@ -15,15 +16,16 @@ from .._kube.errors import Forbidden, KubeError, ServerError
 from .._kube.kinds import CRD, NAMESPACE, PV, PVC
 from .._kube.objects import Obj, Ref, dig, is_terminating, owners_of, phase_of, uid_of
 from .._kube.view import View
-from .._text import playbook_command
-from .._volumes.pairs import Pair, pair_up, policy_of, reserved_for
+from .._text import listed, playbook_command
+from .._volumes.pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid
 from .._volumes.retain import retain
 from .contents import look_up
 
 KEEP = "keep"
 _STAGE = "Reserve the kept volumes"
-# The garbage collector starts on an owner's dependents at once, unless it has yet to discover the owner's type.
-_COLLECTOR_SECONDS = 45
+# The garbage collector starts on an owner's dependents at once, but their pods take time to stop.
+_COLLECTOR_SECONDS = 5
+_STOPPING_SECONDS = 60
 
 
 class Dependents:
@@ -46,11 +48,12 @@ class Dependents:
 
     def _cause(self, pair: Pair) -> Ref | None:
         space = Ref(NAMESPACE, "", pair.claim_ref.namespace) if pair.claim_ref else None
-        # A volume that is only reserved by name has no claim to lose.
-        claimed = pair.claim is not None or bool(pair.claim_ref and pair.claim_ref.uid)
-        for ref in (pair.volume_ref, *((pair.claim_ref, space) if claimed else ())):
-            if ref in self._targets:
+        for ref in (pair.volume_ref, pair.claim_ref):
+            if ref in self._targets and (ref == pair.volume_ref or _is_claimed(pair)):
                 return ref
+        # What a namespace released before it went is no longer part of its deletion.
+        if space and space in self._targets and _is_claimed(pair) and (pair.claim or self._seen.find(space)):
+            return space
         if not self._has_owners:
             return None
         home = self._seen.find(space) if space and pair.claim else None
@@ -82,6 +85,11 @@ class Dependents:
             return min(suspects, key=str)  # An owner that cannot be read may lead to any of them.
 
 
+def _is_claimed(pair: Pair) -> bool:
+    """A volume that is only reserved by name has no claim to lose."""
+    return pair.claim is not None or bool(reserved_uid(pair.volume))
+
+
 def retain_claims(run: Run, claims: Iterable[Ref]) -> list[Pair]:
     """Call before deleting these claims, or the namespaces and owners given in their place."""
     pairs = [pair for group in Dependents(run.observe(), list(claims)).pairs().values() for pair in group]
@@ -93,7 +101,9 @@ def keep(run: Run, pairs: Collection[Pair]) -> None:
     """Set Retain, and note in the journal that each volume is to be reserved once its claim has gone."""
     retain(run, pairs)
     if not run.settings.check_mode:
-        noted = {entry.subjects for entry in run.journal.operation.entries if entry.type == KEEP}
+        noted = {
+            entry.subjects for entry in run.journal.operation.entries if (entry.type, entry.state) == (KEEP, "open")
+        }
         run.journal.save(Entry(KEEP, subjects, {}) for subjects in _reservations(pairs) if subjects not in noted)
     for pair in pairs:
         if pair.claim and is_terminating(pair.volume) and pair.volume_ref:
@@ -104,29 +114,34 @@ def keep(run: Run, pairs: Collection[Pair]) -> None:
             )
 
 
-def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, wait_for: Iterable[Pair] = ()) -> None:
+def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collection[Pair] | None = None) -> None:
     """Reserve each kept volume whose claim has gone, also for a run that was killed.
 
-    Check mode has no journal of its own, and shows `foreseen`. The claims of `wait_for` get time to be collected.
+    Check mode has no journal of its own, and shows `foreseen`. The claims of `owned` get time to follow their owners.
+    Those that stay, or without `owned` all that this run has kept and not deleted, are dropped from the journal.
     """
     entries = run.observe().unfinished.entries(KEEP, "open")
-    if not run.settings.check_mode:
-        _await_collection(run, [pair.claim_ref for pair in wait_for if pair.claim_ref and pair.claim])
-    claims = look_up(run.client, (entry.subjects[1] for entry in entries))
     by_volume: dict[tuple[Ref, ...], list[Entry]] = {}
     if run.settings.check_mode:
         by_volume = {subjects: [] for subjects in _reservations(foreseen)}
-    own = {entry.subjects for entry in entries if entry.operation == run.journal.operation.id}
+    elif owned:
+        _await_collection(run, [claim for _, claim in _reservations(owned)])
+    own = [entry.subjects for entry in entries if entry.operation == run.journal.operation.id]
+    settled = set(own if owned is None else _reservations(owned))
+    claims = look_up(run.client, (entry.subjects[1] for entry in entries))
     spared = []
     for entry in entries:
         claim = claims.get(entry.subjects[1])
         if uid_of(claim) != entry.subjects[1].uid:
             by_volume.setdefault(entry.subjects, []).append(entry)
-        elif entry.subjects in own and not is_terminating(claim):
+        elif entry.subjects in settled and not is_terminating(claim):
             spared.append(entry)
     jobs = [Job((), [_reserve_step(*subjects)], group) for subjects, group in by_volume.items()]
     run.apply_at_once(Plan([Stage(_STAGE, jobs)]))
-    run.journal.close(spared, "cancelled")
+    if spared and not run.settings.check_mode:
+        run.journal.close(spared, "cancelled")
+        names = listed(dict.fromkeys(entry.subjects[1].full_name for entry in spared))
+        run.report.notes.append(f"These claims are still there, and their volumes stay on Retain: {names}.")
 
 
 def _reservations(pairs: Iterable[Pair]) -> list[tuple[Ref, ...]]:
@@ -135,13 +150,17 @@ def _reservations(pairs: Iterable[Pair]) -> list[tuple[Ref, ...]]:
 
 
 def _await_collection(run: Run, claims: list[Ref]) -> None:
-    def have_gone() -> bool:
-        live = look_up(run.client, claims)
-        return not any(uid_of(live.get(claim)) == claim.uid for claim in claims)
+    started = time.monotonic()
 
-    with contextlib.suppress(TimedOut):  # One that stays has another owner or a user, and keeps its volume.
-        limit = min(_COLLECTOR_SECONDS, run.settings.timeout)
-        run.context.wait("the claims of the deleted owners to go", have_gone, limit)
+    def have_settled() -> bool:
+        live = look_up(run.client, claims)
+        left = [live[claim] for claim in claims if uid_of(live.get(claim)) == claim.uid]
+        # One that is not deleted by now has another owner.
+        return not left or (time.monotonic() > started + _COLLECTOR_SECONDS and not any(map(is_terminating, left)))
+
+    with contextlib.suppress(TimedOut):  # The journal then keeps the reservation for the next run.
+        limit = min(_STOPPING_SECONDS, run.settings.timeout)
+        run.context.wait("the claims of the deleted owners to go", have_settled, limit)
 
 
 def _reserve_step(volume: Ref, claim: Ref) -> Step:

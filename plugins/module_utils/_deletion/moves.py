@@ -88,8 +88,10 @@ def nudge(target: Item) -> Move:
     """Any change to the object makes its controller look again, instead of waiting out a back-off of up to a minute."""
 
     def touch(client: Client, dry_run: bool) -> None:
+        stamp = format_time(client.now(), "milliseconds")
+
         def change(current: Obj) -> None:
-            current["metadata"].setdefault("annotations", {})[_NUDGED] = format_time(client.now(), "milliseconds")
+            current["metadata"].setdefault("annotations", {})[_NUDGED] = stamp
 
         with contextlib.suppress(NotFound):
             client.edit(target.ref.kind, target.obj, change, dry_run=dry_run)

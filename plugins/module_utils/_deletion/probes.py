@@ -64,7 +64,7 @@ class Prober:
         blamed = self._blockers.behind(str(error))
         outlook.blockers += blamed
         if not blamed:
-            outlook.holds.append(Hold(f"{what}: {str(error).rstrip('.')}"))
+            outlook.holds.append(Hold(f"{what}: {str(error).rstrip('.')}", unstick_command(outlook.case.target)))
         elif not self._policy.fix_cluster_blockers:
             command = unstick_command(outlook.case.target, fix_cluster_blockers=True)
             outlook.holds += (Hold(str(blocker), command) for blocker in blamed)
