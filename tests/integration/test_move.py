@@ -17,11 +17,11 @@ from repairs import (
 )
 
 pytestmark = pytest.mark.usefixtures("cloud_environment")
-STATIC = {"metadata": {"name": "written-by-hand"}}
 
 
-def attachment_uids(lab):
-    return {attachment["metadata"]["uid"] for attachment in lab.api.list("volumeattachment")}
+def attachment_uids(lab, claim):
+    own = (each for each in lab.api.list("volumeattachment") if claim.volume in each["spec"]["source"].values())
+    return {attachment["metadata"]["uid"] for attachment in own}
 
 
 @pytest.mark.parametrize(("version", "action"), [("1.34", "rename_topology"), ("1.25", "swap_volume")])
@@ -63,7 +63,9 @@ def test_a_move_to_another_zone_carries_the_last_write(lab, space, name, form):
     cloud = lab.clouds[name]
     cloud.rate_limits = False
     add_nodes(lab, cloud)
-    staged = cloud_claim(lab, cloud, space, "web", form, pod=False, zone=cloud.zones[0], extra=STATIC)
+    staged = cloud_claim(
+        lab, cloud, space, "web", form, pod=False, zone=cloud.zones[0], extra={"metadata": {"name": f"{space}-static"}}
+    )
     lab.deployment(space, "web", staged.claim, last_write="the last order")
     options = {"claims": staged.claim.ref, "to_zone": cloud.zones[1], "allow_downtime": True}
 
@@ -126,9 +128,11 @@ def test_a_claim_goes_to_another_namespace_and_its_statefulset_stays_stopped(lab
 @pytest.mark.parametrize(("name", "live"), [("aws", True), ("azure", True), ("gcp", False)])
 def test_in_tree_volumes_become_csi_volumes_live_only_where_the_handle_stays(lab, space, name, live):
     cloud = lab.clouds[name]
-    staged = cloud_claim(lab, cloud, space, "web", "in-tree", pod=False, extra=STATIC)
+    staged = cloud_claim(
+        lab, cloud, space, "web", "in-tree", pod=False, extra={"metadata": {"name": f"{space}-static"}}
+    )
     lab.deployment(space, "web", staged.claim, last_write="the last order")
-    pods, attachments = lab.pod_uids(space), attachment_uids(lab)
+    pods, attachments = lab.pod_uids(space), attachment_uids(lab, staged.claim)
 
     result = rebind(lab, namespaces=space, to_csi=True)
     if not live:
@@ -139,7 +143,7 @@ def test_in_tree_volumes_become_csi_volumes_live_only_where_the_handle_stays(lab
     assert lab.api.get("pv", staged.claim.volume)["spec"]["csi"]["volumeHandle"] == staged.disk.id
     assert_pod_sees(lab, space, "web", [staged.claim.content if live else "the last order"])
     assert (lab.pod_uids(space) == pods) is live
-    assert (attachment_uids(lab) == attachments) is live
+    assert (attachment_uids(lab, staged.claim) == attachments) is live
     assert any("set spec.csi to" in note for note in result["notes"])
     assert not succeeded(rebind(lab, namespaces=space, to_csi=True))["changed"]
 
