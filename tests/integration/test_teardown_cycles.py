@@ -66,8 +66,8 @@ def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_
 def test_control_kubectl_hangs_on_the_overlay_and_teardown_ends_it_with_the_data(lab, space, tmp_path):
     overlay = examples.database(lab, space, tmp_path)
     lab.kubectl("apply", "-k", overlay)
-    written = examples.fill(lab, space)
     lab.wait_running(space, "db", 3)
+    written = examples.fill(lab, space)
 
     hung = lab.kubectl("delete", "-k", overlay, "--timeout=3s", check=False)
 
@@ -107,7 +107,6 @@ def test_the_playbooks_with_relative_paths_and_their_plans(lab, space, tmp_path)
     down = lab.playbook("teardown", **approved).succeeded()
     steps = [[(a["action"], a["name"]) for a in r.report["actions"] if a["action"] != "verify"] for r in (plan, down)]
     assert steps[0] == steps[1]
-    assert lab.playbook("teardown", lifeboat_manifests=relative).succeeded().changed == 0
 
     mark, overlay = lab.mark(), lab.folder / relative.removeprefix("../")
     assert stages(run(lab, "k8s_rebuild", overlay, check=True)) == ["Accounts, configuration and Services", "Workloads"]

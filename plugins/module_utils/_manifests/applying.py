@@ -35,7 +35,7 @@ def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -
         if claim and claim.uid:
             set_retain(wanted)  # With a claim's uid, the volume would be erased if that claim has just gone.
         return wanted
-    # Apply replaces a claimRef as a whole: without its uid the claim would be Lost.
+    # Older servers replace a claimRef as a whole, and without its uid the claim would be Lost.
     kept = ["claimRef", "nodeAffinity"]
     if place_of(live) != place_of(manifest):
         wanted["spec"] = spec = {key: value for key, value in spec.items() if key not in source_of(manifest)}

@@ -30,6 +30,13 @@ _PLAIN_SCALARS = {
     "float": r"[-+]?(\.[0-9]+|[0-9]{1,30}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?",
     "merge": r"<<",
 }
+_HINTS = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    "\u00a0": "There is a no-break space, as text copied from a web page has. Replace it with a space.",
+    r"^```": "Remove the Markdown fence.",
+    r"^\s*//": "Remove the // comment.",
+    r"\{\{": "If it is a Helm chart, save the output of `helm template` and give that.",
+}
 _SPACE = re.compile(r"\s*")
 
 
@@ -99,10 +106,14 @@ def _yaml_values(text: str, source: str) -> list[tuple[int, Any]]:
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         if opened := getattr(error, "context_mark", None):
             problem += f" ({getattr(error, 'context', '')} from line {opened.line + 1})"
-        hint = " If it is a Helm chart, save the output of `helm template` and give that." if "{{" in text else ""
-        where = f"{source}, line {mark.line + 1 if mark else line}"
-        raise BadInput(f"{where}: this is not valid YAML: {problem}.{hint}") from error
+        line = mark.line + 1 if mark else line
+        raise BadInput(f"{source}, line {line}: this is not valid YAML: {problem}.{_hint(text, line)}") from error
     return values
+
+
+def _hint(text: str, line: int) -> str:
+    nearby = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+    return next((f" {advice}" for pattern, advice in _HINTS.items() if re.search(pattern, nearby, re.MULTILINE)), "")
 
 
 def _limit_size(events: Iterator[Any], source: str) -> None:
@@ -177,5 +188,11 @@ def _number(text: str) -> float:
 
 
 def _mapping(loader: Any, node: Any) -> dict[str, Any]:
+    import yaml
+
+    for key, _ in node.value if node.id == "mapping" else ():
+        # Such a line looks indented, and would silently belong to another mapping.
+        if key.id == "scalar" and key.value.startswith("\u00a0"):
+            raise yaml.MarkedYAMLError(problem="the indentation is not made of spaces", problem_mark=key.start_mark)
     pairs = loader.construct_mapping(node, deep=True).items()
     return {key if isinstance(key, str) else json.dumps(key): value for key, value in pairs}

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._errors import BadInput
 from .._kube.objects import Obj, as_manifest, controller_of, dig, uid_of
+from .._text import did_you_mean
 from .decoding import values_in
 
 # They describe a binding that is over. A new claim that has them is Lost at once.
@@ -19,6 +20,11 @@ _STALE_ANNOTATIONS = (
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",
 )
+_METADATA = {
+    *("name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences", "clusterName"),
+    *("uid", "resourceVersion", "generation", "selfLink", "managedFields"),
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+}
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 # What planners read before the server has seen it. A star stands for each item of a list.
@@ -98,6 +104,9 @@ def _check_identity(value: Any, origin: str) -> None:
 
 def _check_shape(value: Obj, origin: str) -> None:
     name = value["metadata"]["name"]
+    # A misspelt `namespace` would aim a teardown at another namespace's object.
+    if unknown := min(value["metadata"].keys() - _METADATA, default=None):
+        raise BadInput(f"{origin}: metadata has no field {unknown!r:.60}.{did_you_mean(unknown, _METADATA)}")
     for key in ("labels", "annotations"):
         if not isinstance(value["metadata"].get(key) or {}, dict):
             raise BadInput(f"{origin}: metadata.{key} must be a mapping of names to text.")
@@ -136,4 +145,6 @@ def _fresh(value: Obj) -> Obj:
     if manifest["kind"] == "PersistentVolume" and isinstance(claim := dig(manifest, "spec", "claimRef"), dict):
         claim.pop("uid", None)
         claim.pop("resourceVersion", None)
+    if manifest["kind"] == "ClusterRole" and manifest.get("aggregationRule"):
+        manifest.pop("rules", None)  # A controller fills them in, and each apply would empty them.
     return manifest

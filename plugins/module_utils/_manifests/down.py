@@ -62,7 +62,7 @@ class Survey:
         return cls(seen, inventory, holdings, guards.stranded_hooks(seen, inventory))
 
     def refusals(self, policy: Policy) -> list[Refusal]:
-        found = [*guards.refusals(self.inventory, self.stranded, policy), *self.holdings.refusals]
+        found = [*guards.refusals(self.seen, self.inventory, self.stranded, policy), *self.holdings.refusals]
         for pair in () if policy.keep_data else self.holdings.others:
             if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.holdings.pairs}:
                 detail = f"It belongs to {pair.claim_ref}, which is outside the selection."
@@ -89,12 +89,12 @@ class Teardown:
                 self._add_volumes()
             else:
                 self._add_deletions(title, by_stage[title])
-        if not self._sequence.stages and not self._inventory.memory.entry:
-            return Plan(notes=["All of it is gone already.", *self._notes()])
-        proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._prove, writes=False)
         ended = unfinished_seeds(self._survey.seen, self._bundle)
         if not self._policy.keep_data:
-            ended += unfinished_keeps(self._survey.seen, self._bundle.ref)
+            ended += unfinished_keeps(self._survey.seen, self._bundle)
+        if not (self._sequence.stages or self._inventory.memory.entry or ended):
+            return Plan(notes=["All of it is gone already.", *self._notes()])
+        proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
         self._sequence.stages[0].jobs[0].entries.append(self._entry)
         return Plan(self._sequence.stages, notes=list(self._notes()))
@@ -170,7 +170,7 @@ class Teardown:
 
     def _add_volumes(self) -> None:
         if self._policy.keep_data:
-            jobs = keep_jobs(self._survey.seen, self._bundle.ref, self._survey.holdings.volumes())
+            jobs = keep_jobs(self._survey.seen, self._bundle, self._survey.holdings.volumes())
             self._sequence.add_jobs(VOLUMES, jobs)
         elif volumes := [volume for _, volume in self._doomed_volumes()]:
             self._sequence.add(VOLUMES, map(self._disposal, volumes))

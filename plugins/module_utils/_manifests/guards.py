@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
 from .._deletion.policy import Policy
 from .._engine.report import Refusal
-from .._kube.kinds import CRD, NAMESPACE, POD, PVC
-from .._kube.objects import Ref, is_terminating, owners_of
+from .._engine.run import Observation
+from .._kube.kinds import CRD, NAMESPACE, POD, PVC, Kind
+from .._kube.objects import Ref, dig, is_terminating, name_of, owners_of
 from .._kube.view import View
-from .._text import listed
+from .._text import listed, playbook_command
+from .._volumes.copies import REBIND
 from .._workloads.templates import WORKLOAD_KINDS, is_finished, is_scheduled, kind_of_owner, named_claims
 from .bundle import Bundle
 from .hooks import HOOK_KINDS, backends_of
@@ -19,6 +22,8 @@ from .inventory import Inventory, Live
 
 _SYSTEM = re.compile(r"default|kube-(system|public|node-lease)|openshift(-.*)?|gke-managed-.*")
 _RBAC = "rbac.authorization.k8s.io"
+_SNAPSHOTS = "volumesnapshots.snapshot.storage.k8s.io"
+_SNAPSHOT_CONTENT = Kind("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "volumesnapshotcontents", False)
 
 
 def is_system(namespace: str, journal_namespace: str) -> bool:
@@ -90,7 +95,30 @@ def stranded_hooks(seen: View, inventory: Inventory) -> list[Live]:
     return stranded
 
 
-def refusals(inventory: Inventory, stranded: list[Live], policy: Policy) -> Iterator[Refusal]:
+def snapshots_at_stake(seen: View, inventory: Inventory) -> Iterator[Refusal]:
+    """A VolumeSnapshot takes the snapshot behind it along, unless its content says Retain."""
+    doomed = {live.ref.uid: live.ref for live in inventory.selected.values() if live.ref.kind.resource == _SNAPSHOTS}
+    for content in seen.list(_SNAPSHOT_CONTENT) if doomed else ():
+        ref = doomed.get(dig(content, "spec", "volumeSnapshotRef", "uid"))
+        if ref and dig(content, "spec", "deletionPolicy") == "Delete" and not _going(inventory.objects[ref.uid]):
+            patch = '{"spec":{"deletionPolicy":"Retain"}}'
+            command = shlex.join(["kubectl", "patch", "volumesnapshotcontent", name_of(content), "--type=merge", "-p"])
+            detail = "Deleting it would delete its snapshot. Keep that first, or let it go with lifeboat_force=true."
+            yield Refusal(ref, detail, f"{command} {shlex.quote(patch)}")
+
+
+def repairs_under_way(seen: Observation, inventory: Inventory) -> Iterator[Refusal]:
+    """Their volumes may exist only in the journal, where a teardown could neither keep nor erase them."""
+    claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC}
+    for entry in seen.unfinished.entries(REBIND, "open"):
+        for claim in claims.intersection(entry.subjects):
+            yield Refusal(claim, "A repair of it is unfinished.", playbook_command("recover", claims=claim.full_name))
+
+
+def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], policy: Policy) -> Iterator[Refusal]:
+    if policy.keep_data and not policy.force:
+        yield from snapshots_at_stake(seen, inventory)
+    yield from repairs_under_way(seen, inventory)
     if not policy.force:
         yield from foreign_workloads(inventory)
     yield from resources_outside(inventory)

@@ -19,15 +19,16 @@ from .._repair.swap import SWAP_NEEDS, swap
 from .._volumes.attachments import wait_for_attachments
 from .._volumes.manifests import reserve, volume_manifest
 from .._volumes.pairs import Pair, reserved_for, reserved_uid
+from .bundle import Bundle
 
 # A volume that was itself being deleted, and so vanishes with its claim. `object` takes its place.
 OUTLIVE = "outlive_claim"
 _DETACH_NEEDS = may("list", ATTACHMENT)
 
 
-def keep_jobs(seen: Observation, whole: Ref, volumes: Iterable[tuple[Pair, Obj]]) -> Iterator[Job]:
+def keep_jobs(seen: Observation, bundle: Bundle, volumes: Iterable[tuple[Pair, Obj]]) -> Iterator[Job]:
     """To run once the claims are gone."""
-    begun = {entry.subjects[0]: entry for entry in unfinished_keeps(seen, whole)}
+    begun = {entry.subjects[0]: entry for entry in unfinished_keeps(seen, bundle)}
     for pair, volume in volumes:
         ref = Ref.of(PV, volume)
         claim = pair.claim_ref and replace(pair.claim_ref, uid="")
@@ -36,7 +37,7 @@ def keep_jobs(seen: Observation, whole: Ref, volumes: Iterable[tuple[Pair, Obj]]
                 manifest = volume_manifest(seen, volume)
                 if claim:
                     reserve(manifest, claim)
-                entry = Entry(OUTLIVE, (ref, whole), {"object": manifest})
+                entry = Entry(OUTLIVE, (ref, bundle.ref), {"object": manifest})
                 yield Job((ref,), [_recreate_step(entry)], [entry])
         elif claim and (pair.claim or reserved_uid(volume)):
             detail = f"Keep it, reserved for claim {claim.full_name}"
@@ -48,8 +49,15 @@ def keep_jobs(seen: Observation, whole: Ref, volumes: Iterable[tuple[Pair, Obj]]
         yield Job((ref,), [] if is_done else [_recreate_step(entry)], [entry])
 
 
-def unfinished_keeps(seen: Observation, whole: Ref) -> list[Entry]:
-    return [entry for entry in seen.unfinished.entries(OUTLIVE, "open") if whole in entry.subjects]
+def unfinished_keeps(seen: Observation, bundle: Bundle) -> list[Entry]:
+    """Also those of a teardown that selected the same claims in another way."""
+
+    def is_ours(entry: Entry) -> bool:
+        claim = reserved_for(entry.data["object"])
+        has_claim = claim and (claim.namespace in bundle.namespaces or bundle.claim_spec(claim) is not None)
+        return bool(has_claim) or bundle.ref in entry.subjects or entry.subjects[0] in bundle.items
+
+    return list(filter(is_ours, seen.unfinished.entries(OUTLIVE, "open")))
 
 
 def _recreate_step(entry: Entry) -> Step:

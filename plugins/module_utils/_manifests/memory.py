@@ -28,20 +28,27 @@ class Memory:
 
     @classmethod
     def of(cls, seen: Observation, bundle: Bundle) -> Memory:
-        entries = [e for e in seen.history.entries(TEARDOWN) if e.subjects[0] == bundle.ref and e.state != "cancelled"]
+        entries = [entry for entry in seen.history.entries(TEARDOWN) if _is_about(entry, bundle)]
         if not entries:
             return cls()
         entry = entries[-1]
         volumes = {name: (_claim(claim), place) for name, (claim, place) in entry.data["volumes"].items()}
+        if entry.subjects[0] != bundle.ref:
+            volumes = {name: had for name, had in volumes.items() if had[0] and had[0].namespace in bundle.namespaces}
         if entry.state != "open":
             return cls(volumes=volumes)
         claims = {ref for ref in map(_claim, entry.data["claims"]) if ref}
-        return cls(entry, entry.data["keep_data"], set(entry.data["owners"]), claims, volumes)
+        owners = set(entry.data["owners"])
+        if entry.subjects[0] != bundle.ref:
+            # What that selection had outside the namespaces is no part of this one.
+            owners, claims = set(), {claim for claim in claims if claim.namespace in bundle.namespaces}
+        return cls(entry, entry.data["keep_data"], owners, claims, volumes)
 
     def to_entry(self, bundle: Bundle) -> Entry:
         entry = self.entry or Entry(TEARDOWN, (bundle.ref,), {})
         entry.data = {
             "keep_data": self.keep_data,
+            "namespaces": sorted(bundle.namespaces),
             "owners": sorted(self.owners),
             "claims": sorted(claim.full_name for claim in self.claims),
             "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()},
@@ -49,6 +56,12 @@ class Memory:
             + playbook_command("rebuild", manifests="PATH"),
         }
         return entry
+
+
+def _is_about(entry: Entry, bundle: Bundle) -> bool:
+    """A teardown of namespaces by name and one of their manifests are about the same things."""
+    same_namespaces = bool(bundle.namespaces) and set(entry.data["namespaces"]) == bundle.namespaces
+    return entry.state in ("open", "done") and (entry.subjects[0] == bundle.ref or same_namespaces)
 
 
 def _claim(text: str) -> Ref | None:

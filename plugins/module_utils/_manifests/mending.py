@@ -35,7 +35,9 @@ def mend(run: Run, bundle: Bundle, remover: Remover, wishes: Wishes) -> Observat
         retain(run, damage.endangered())
         if run.report.problems():
             break
-        plan = run.carry_out(partial(_plan, run, bundle, remover, damage), damage.seen)
+        # An empty plan is not carried out: an approval is tied to the first plan of a run.
+        if (plan := damage.plan(remover)).stages or plan.refusals:
+            run.carry_out(partial(_plan, run, bundle, remover, damage), damage.seen)
         broken = damage.broken()
         if broken and not run.report.problems():
             repair_pairs(run, broken, wishes)
@@ -86,7 +88,7 @@ class _Damage:
         erased = [Ref.of(PV, volume) for _, volume in self._erasing]
         sequence.add("Finish the teardown", [remover.wait_step(whole, erased)] if erased else [])
         loose = [(pair, volume) for pair, volume in self._kept if self._is_loose(pair)]
-        sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, whole, loose))
+        sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, self._bundle, loose))
         return Plan(sequence.stages)
 
     def _erase_step(self, volume: Obj, remover: Remover) -> Step:

@@ -81,7 +81,11 @@ def test_an_export_loses_what_tied_it_to_its_old_life():
 
 REFUSED = {
     "invalid": (f"{FIRST}---\nkind: [\napiVersion: v1\nb: c\n", r"app.yaml, line 12: this is not valid YAML"),
-    "tab": ("metadata:\n\tname: x\n", r"app.yaml, line 2: this is not valid YAML"),
+    "tab": ("metadata:\n\tname: x\n", r"app.yaml, line 2: this is not valid YAML.*not tabs"),
+    "fence": (f"```yaml\n{CLEAN}```\n", "line 1: .*Markdown fence"),
+    "no-break space after a key": (SECOND.replace("kind: ", "kind:\u00a0"), "no-break space"),
+    "no-break spaces as indentation": (SECOND + "\u00a0\u00a0namespace: shop\n", "line 5: .*no-break space"),
+    "misspelt namespace": (SECOND + "  namespce: shop\n", "Did you mean namespace"),
     "chart": ("metadata:\n  name: {{ .Values.name }}\n", r"line 2: .*helm template"),
     "no separator": (FIRST + SECOND, r"line 9: apiVersion appears twice"),
     "values file": (f"{FIRST}---\nreplicas: 3\n", r"line 10: .* has no apiVersion"),
