@@ -1,12 +1,13 @@
 """Both examples go down and up, again and again."""
 
+import contextlib
 import os
 import shutil
 
 import pytest
 
 from in_process import call, done
-from lab import examples, wait_until
+from lab import LabError, examples, wait_until
 from lab.examples import CLAIMS
 from lab.operator import Operator
 
@@ -56,7 +57,9 @@ def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_
                 "erase",
                 "verify",
             }
-            wait_until(lambda: examples.stored(lab) - before == kept, "etcd to hold only the kept volumes", 20)
+            with contextlib.suppress(LabError):  # The server tidies up after a CRD in its own time.
+                wait_until(lambda: examples.stored(lab) - before == kept, timeout=20)
+            assert examples.stored(lab) - before == kept
             assert [lab.disks.exists(volume) for volume in volumes if "demo-db" in str(volume)] == [keep_data] * 3
             assert result["data_left"] == []
             assert not run(lab, "k8s_teardown", *paths, keep_data=keep_data)["changed"]
