@@ -143,6 +143,14 @@ def test_an_operation_is_unfinished_only_once_its_run_is_dead(lab, space):
     assert list(incidents(diagnose(lab.kubeconfig, namespaces=space))) == [("operation_unfinished", record)]
 
 
+def test_a_pause_that_was_asked_for_is_only_a_warning(lab, space):
+    lab.deployment(space, "web", lab.claim(space, "data"))
+    assert call("k8s_workload_pause", lab.kubeconfig, namespaces=space)["succeeded"]
+    [finding] = incidents(diagnose(lab.kubeconfig, namespaces=space)).values()
+    assert (finding["code"], finding["severity"]) == ("operation_unfinished", "warning")
+    assert f"Deployment {space}/web" in finding["detail"]
+
+
 def test_a_cloud_that_refuses_makes_a_disk_unknown_and_cloud_false_never_calls_it(lab, space, monkeypatch):
     claim = lab.claim(space, "data", "ebs")
     for name, value in lab.clouds.env.items():

@@ -1,9 +1,11 @@
 """One cluster with every incident at once: each is found, nothing else is, and the printed commands clear them all."""
 
-import pytest
+import re
+import shlex
 
 from lab import drivers, wait_until
 from lab.clouds.builder import cloud_claim
+from lab.environment import ROOT
 from lab.incidents import load
 
 HOLD = "example.com/hold"
@@ -126,24 +128,81 @@ def incidents(report):
     return {(f["code"], f["namespace"], f["name"]) for f in report["findings"] if f["severity"] != "advice"}
 
 
-@pytest.fixture(scope="module")
-def staged(lab):
-    with lab.scope():
-        stages = (stage_healthy, stage_volumes, stage_disks, stage_placement, stage_deletions, stage_blockers)
-        yield set().union(*(stage(lab) for stage in stages))
+def stage_killed_run(lab):
+    """recover is killed at its worst moment, while the volume object is absent."""
+    claim = lab.claim(lab.namespace("killed"), "data")
+    lab.api.delete("pv", claim.volume)
+
+    def creates_the_volume(request):
+        return (
+            request.method == "POST" and request.path.endswith("/persistentvolumes") and "dryRun" not in request.query
+        )
+
+    with lab.proxy() as proxy:
+        proxy.kill_before(creates_the_volume, lambda: run.kill())
+        run = lab.start_playbook("recover", env=proxy.env, lifeboat_claims=claim.ref)
+        run.wait()
+    lab.api.wait_for("pvc", claim.name, claim.namespace, "Lost")
+    [lease] = lab.api.list("lease", "lifeboat-system")
+    # As it will be 15 s from now.
+    lab.api.patch(
+        "lease", lease["metadata"]["name"], {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}, "lifeboat-system"
+    )
+    operation = lease["metadata"]["name"].removeprefix("run-")
+    return {("operation_unfinished", "", operation), ("pvc_lost", claim.namespace, claim.name)}
 
 
-def test_each_incident_is_found_and_nothing_else(lab, staged):
+def summary_of(run):
+    start = run.stdout.index("Cluster ")
+    return run.stdout[start : run.stdout.index("ok: ", start)]
+
+
+def follow(lab, run):
+    """Type what the summary says, from the top."""
+    for command in dict.fromkeys(re.findall(r"^  Next: (.*)", summary_of(run), re.MULTILINE)):
+        program, *words = shlex.split(command)
+        if program == "kubectl":
+            lab.kubectl(*words)
+        else:
+            assert program == "ansible-playbook"
+            lab.playbook(words[0], args=words[1:]).succeeded()
+
+
+def test_each_incident_is_found_and_the_printed_commands_clear_them_all(lab, space):
+    stages = (
+        stage_deletions,
+        stage_killed_run,
+        stage_healthy,
+        stage_volumes,
+        stage_disks,
+        stage_placement,
+        stage_blockers,
+    )
+    staged = set().union(*(stage(lab) for stage in stages))
+
     run = lab.playbook("diagnose").succeeded()
-    print(run.stdout)
+
     assert incidents(run.report) == staged
+    documented = re.findall(r"^\| `(\w+)` \|.*\|.*\|.*\|$", (ROOT / "docs" / "reports.md").read_text(), re.MULTILINE)
+    assert {finding["code"] for finding in run.report["findings"]} == set(documented)
     advice = {(f["code"], f["name"]) for f in run.report["findings"] if f["severity"] == "advice"}
     assert {each for each in advice if each[0] != "delete_policy"} == {
         ("in_tree_volume", "healthy-old-plugin"),
         ("deprecated_topology", "healthy-old-keys"),
     }
-    assert ("delete_policy", "search-logs") in advice
     assert ("delete_policy", "spare") not in advice
     assert (run.changed, lab.writes(run), lab.clouds.aws.writes) == (0, [], [])
-    summary = run.stdout[run.stdout.index("Cluster ") : run.stdout.index("ok: ", run.stdout.index("Cluster "))]
-    assert [line for line in summary.splitlines() if len(line) > 100 and not line.startswith("  Next: ")] == []
+    assert [line for line in summary_of(run).splitlines() if len(line) > 100 and not line.startswith("  Next: ")] == []
+
+    lab.clouds.gcp.clear_faults()
+    follow(lab, run)
+    # A shared disk takes two steps: Retain, and only then the removal of the spare volume.
+    run = lab.playbook("diagnose").succeeded()
+    assert {code for code, _, _ in incidents(run.report)} == {"disk_shared"}
+    follow(lab, run)
+
+    assert "No incident found." in lab.playbook("diagnose", lifeboat_fail_on="warning").succeeded().stdout
+    claims = [claim["metadata"] for claim in lab.api.list("pvc")]
+    assert len(claims) == 19
+    for claim in claims:
+        assert lab.content(claim["namespace"], claim["name"]) == f"data of {claim['namespace']}/{claim['name']}"

@@ -106,7 +106,7 @@ def _volume_terminating(pair: Pair, ref: Ref, volume: Obj) -> Finding:
         detail = f"The volume is being deleted, and waits for {listed(finalizers_of(volume))}."
         if pair.claim is None:
             detail += " unstick finishes that and keeps the disk; recover, with the same variable, brings it back."
-            command = playbook_command("unstick", volumes=ref.name)
+            command = command if _destroys(volume) else playbook_command("unstick", volumes=ref.name)
     elif _destroys(volume):
         severity = "critical"
         detail = f"The volume is being deleted. If its claim goes, the policy {policy_of(volume)} may destroy the disk."
