@@ -48,6 +48,7 @@ def stage_disks(lab):
 
 def stage_placement(lab):
     aws, space = lab.clouds.aws, lab.namespace("search")
+    aws.rate_limits = False  # A move takes two snapshots, which EBS keeps 15 s apart.
     beta = drivers.affinity("failure-domain.beta.kubernetes.io/zone", "lab-a")
     renamed = lab.claim(space, "index", extra={"spec": {"nodeAffinity": beta}})
     lab.deployment(space, "indexer", renamed, wait=False)
