@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import pytest
+
 from lab import drivers, wait_until
 from lab.clouds.builder import cloud_claim
 from lab.environment import ROOT
@@ -169,6 +171,7 @@ def follow(lab, run):
             lab.playbook(words[0], args=words[1:]).succeeded()
 
 
+@pytest.mark.timeout(1500)  # Twenty playbook runs, which a busy machine makes slow.
 def test_each_incident_is_found_and_the_printed_commands_clear_them_all(lab, space):
     stages = (
         stage_deletions,
