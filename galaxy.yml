@@ -15,12 +15,15 @@ build_ignore:
   - .*
   - "*.tar.gz"
   - ansible.cfg
+  - awx
   - build
   - collections
   - constraints.txt
-  - extensions/molecule
+  - CONTRIBUTING.md
+  - extensions
   - Makefile
   - pyproject.toml
   - requirements-dev.txt
   - tests
   - tools
+  - "*__pycache__"

@@ -18,7 +18,7 @@ from ansible_collections.lifeboat.k8s.plugins.plugin_utils.variables import OPTI
 ROLES = Path(__file__).resolve().parent.parent / "roles"
 _HEADER = "---\n# Written by `make specs` from the modules' documentation.\n"
 _OWN_VARIABLES = {
-    "connection": ("dict", "More connection options by their names in the modules, such as C(host) and C(api_key)."),
+    "connection": ("raw", "A dictionary of more connection options, such as C(host) and C(api_key)."),
     "report": ("str", "Also write the report to this C(.json), C(.md) or C(.html) file."),
     "etcd_host": ("str", "The inventory host, such as a control-plane node, from which etcd is reached."),
 }
@@ -62,7 +62,7 @@ def _variable(option: dict[str, Any]) -> dict[str, Any]:
     """Surveys send an empty text for no answer, which only the types str, list and raw accept."""
     lines = option["description"]
     text = " ".join([lines] if isinstance(lines, str) else lines)
-    text = re.sub(r"O\((\w+)([^)]*)\)", lambda found: f"C({PREFIX}{found[1]}{found[2]})", text)
+    text = re.sub(r"\bO\((\w+)", lambda found: f"C({PREFIX * (found[1] in OPTION_VARIABLES)}{found[1]}", text)
     text = re.sub(r"\bRV\(", "C(", text)
     kind = option.get("type", "str")
     text += {"bool": " A boolean.", "int": " A whole number."}.get(kind, "")

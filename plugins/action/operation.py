@@ -44,19 +44,19 @@ class ActionModule(NormalAction):  # type: ignore[misc]
 
     def _take_variables(self, task_vars: dict[str, Any]) -> None:
         resolve = self._templar.template
-        accepted = documented_options(self._task.action.rpartition(".")[2])
+        module = self._task.action.rpartition(".")[2]
+        accepted = documented_options(module)
         self._task.args = options_from(task_vars, accepted, resolve) | self._task.args
         # A report that cannot be written is refused before the work, not after it.
         report_path(resolve(task_vars.get("lifeboat_report")), task_vars)
         if self._is_local() and split_list(resolve(task_vars.get("lifeboat_hosts"))) not in ([], ["localhost"]):
             require_named_cluster(task_vars["inventory_hostname"], self._task.args)
         for name in unused_selection(task_vars, accepted, resolve):
-            Display().warning(f"{name} is set, but {self._task.action} does not select by it.")
+            if module == "k8s_teardown":
+                raise BadInput(f"teardown does not select by {name}, so it would delete more than that. Unset it.")
+            Display().warning(f"{name} is set, but {module} does not select by it.")
 
     def _prepare_local_run(self, task_vars: dict[str, Any], progress_path: str) -> dict[str, Any]:
-        # CI systems and AWX pass unset inputs as empty variables, which Ansible would take for values.
-        for name in [name for name, value in os.environ.items() if name.startswith("K8S_AUTH_") and not value.strip()]:
-            del os.environ[name]
         self._task.environment = [
             *(self._task.environment or []),
             {"LIFEBOAT_PROGRESS_FILE": progress_path, "LIFEBOAT_START_FOLDER": os.getcwd()},

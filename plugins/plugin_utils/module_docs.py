@@ -21,8 +21,17 @@ def documented_options(module: str) -> dict[str, dict[str, Any]]:
     return options | (documentation.get("options") or {})
 
 
+def module_text(module: str, name: str) -> str:
+    """A module's DOCUMENTATION, EXAMPLES or RETURN."""
+    return _constant(_PLUGINS / "modules" / f"{module}.py", name)
+
+
 def _yaml_constant(path: Path, name: str) -> Any:
+    return yaml.load(_constant(path, name), Loader=_Loader)
+
+
+def _constant(path: Path, name: str) -> str:
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == name:
-            return yaml.load(ast.literal_eval(node.value), Loader=_Loader)
+            return str(ast.literal_eval(node.value))
     raise LookupError(f"{path} has no {name}")

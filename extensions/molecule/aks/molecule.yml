@@ -1,0 +1,4 @@
+---
+# A running database's in-tree Azure volumes were deleted.
+scenario:
+  name: aks

@@ -1,0 +1,4 @@
+---
+# A running database's EBS volumes and claims were deleted.
+scenario:
+  name: eks

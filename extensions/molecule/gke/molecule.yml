@@ -1,0 +1,4 @@
+---
+# A running database's Compute Engine volumes were deleted.
+scenario:
+  name: gke

@@ -1,0 +1,4 @@
+---
+# Brings the example database back, on the volumes that teardown kept.
+scenario:
+  name: rebuild

@@ -1,0 +1,4 @@
+---
+# Takes the example database down, and keeps its volumes.
+scenario:
+  name: teardown
