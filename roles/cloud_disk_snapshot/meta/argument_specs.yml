@@ -29,7 +29,7 @@ argument_specs:
           absent. A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
-        description: More connection options by their names in the modules, such as C(host) and C(api_key).
+        description: A dictionary of more connection options, such as C(host) and C(api_key).
       lifeboat_context:
         type: str
         description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
@@ -70,8 +70,7 @@ argument_specs:
           it narrows what they select.
       lifeboat_snapshot:
         type: raw
-        description: If false, no snapshot is taken, which leaves only C(lifeboat_retain). A boolean. Defaults to
-          V(true).
+        description: If false, no snapshot is taken, which leaves only C(retain). A boolean. Defaults to V(true).
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case

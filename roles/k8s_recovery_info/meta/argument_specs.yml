@@ -30,7 +30,7 @@ argument_specs:
           absent. A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
-        description: More connection options by their names in the modules, such as C(host) and C(api_key).
+        description: A dictionary of more connection options, such as C(host) and C(api_key).
       lifeboat_context:
         type: str
         description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
