@@ -34,6 +34,16 @@ _COLORS = {
 }
 
 
+def _suppressed_crash(registered: object) -> str:
+    """Under the roles' `failed_when: false`, a crash's message is only in this value, which templating would blank."""
+    summary = registered.get("failed_when_suppressed_exception") if isinstance(registered, dict) else None
+    event, messages = getattr(summary, "event", None), []
+    while event:
+        messages.append(str(event.msg))
+        event = event.chain and event.chain.event
+    return f"The module crashed, which is a bug. {' '.join(messages)}" if messages else ""
+
+
 class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
     _VALID_ARGS = frozenset({"result", "path"})
@@ -44,6 +54,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         result = self._task.args.get("result")
         if not isinstance(result, dict):
             return {"failed": True, "msg": "result must be the registered result of a lifeboat.k8s module."}
+        if "format" not in result and not result.get("msg"):
+            result = {**result, "msg": _suppressed_crash(task_vars.get("lifeboat_result"))}
         aim = self._aim(task_vars, result.get("cluster") or {})
         document = from_result(result, check_mode=bool(self._task.check_mode), aim=aim)
         written = self._write(document, task_vars)

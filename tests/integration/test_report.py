@@ -47,6 +47,16 @@ def test_a_module_that_gave_no_report_fails_the_play_with_its_message(lab):
     assert "got: sometimes" in (run.home / "report.md").read_text()
 
 
+def test_a_crash_is_reported_with_its_cause(lab, tmp_path):
+    module = "from ansible.module_utils.basic import AnsibleModule\nAnsibleModule({})\nraise ValueError('the cause')\n"
+    (tmp_path / "crashing.py").write_text(module)
+    crash = {"crashing": {}, "register": "lifeboat_result", "failed_when": False}
+    report = {"ansible.builtin.import_role": {"name": "lifeboat.k8s._report"}}
+    run = lab.tasks([crash, report], env={"ANSIBLE_LIBRARY": tmp_path})
+    assert run.failed == 1
+    assert "the cause" in run.report["errors"][0]
+
+
 def test_a_report_that_cannot_be_written_fails_the_play(lab):
     run = lab.playbook("diagnose", lifeboat_report="report.pdf")
     assert run.failed == 1

@@ -60,7 +60,11 @@ def advice(document: Document) -> list[Item]:
 
 
 def title(document: Document) -> str:
-    return f"Cluster {document['cluster']['name']}" if document["cluster"] else "No cluster was reached"
+    if document["cluster"]:
+        return f"Cluster {document['cluster']['name']}"
+    # Disks that are named by their IDs need no cluster.
+    needed_none = document["succeeded"] or document["actions"] or document["refusals"]
+    return "No cluster was used" if needed_none else "No cluster was reached"
 
 
 def subtitle(document: Document) -> str:

@@ -188,6 +188,10 @@ def test_a_module_that_died_is_reported_with_its_last_words():
     assert all("MemoryError" in render(died) for render in (console.render, markdown.render, page.render))
 
 
+def test_work_that_needs_no_cluster_is_not_called_unreachable():
+    assert console.render(report(cluster={})).startswith("No cluster was used")
+
+
 def test_only_a_preview_offers_its_plan_for_approval():
     preview = report(check_mode=True, plan_id="abc", actions=[action("pv", "planned")])
     assert "-e lifeboat_expect_plan=abc" in console.render(preview)
