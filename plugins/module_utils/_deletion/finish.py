@@ -28,6 +28,7 @@ from .policy import Policy, unstick_command
 from .probes import Prober
 
 _LONGEST_PAUSE = 8.0
+_CONTROLLER_PAUSE = 5.5
 # A fault has to be seen twice, this far apart, before a target is given up.
 _CONFIRMING_PAUSE = 1.0
 
@@ -207,6 +208,8 @@ class _Finisher:
     def _pause(self, waits: list[Wait], longest: float) -> None:
         """Until something is due, or a cheap look shows that the targets have gone."""
         client = self._run.client
+        if waits and all(wait.on_controller for wait in waits) and not any(o.moves for o in self._outlooks):
+            longest = max(longest, _CONTROLLER_PAUSE)  # Until it has acted, another look would show nothing new.
         seconds = min([longest, *(max(wait.until - client.now(), 0.25) for wait in waits)])
         present = [outlook.case.target for outlook in self._outlooks if outlook.case.obj]
         if waits and longest > 1:
