@@ -244,3 +244,8 @@ def test_findings_name_each_fault_and_their_commands_cure_it(lab, space, port):
     cured = unstick(lab, fix_cluster_blockers=True)
     assert sorted(done(cured)) == sorted([api, gone])
     assert {each["name"] for each in cured["refusals"]} == {down}
+
+    undone = call("k8s_recovery_journal", lab.kubeconfig, operation=cured["operation"])
+    assert undone["succeeded"], undone["msg"]
+    assert lab.api.get("apiservice", api)
+    assert lab.api.get(VALIDATING, gone)
