@@ -28,9 +28,18 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 class Lab(StorageBuilders, WorkloadBuilders):
-    def __init__(self, kubernetes=None, *, etcd_tls=False, etcd_prefix="/registry", apiserver_flags=(), etcd_flags=()):
+    def __init__(
+        self,
+        kubernetes=None,
+        *,
+        etcd_tls=False,
+        etcd_prefix="/registry",
+        apiserver_flags=(),
+        etcd_flags=(),
+        go_env=None,
+    ):
         self.bin = binaries.locate(kubernetes)
-        self._options = (etcd_tls, etcd_prefix, apiserver_flags, etcd_flags)
+        self._options = (etcd_tls, etcd_prefix, apiserver_flags, etcd_flags, go_env)
         self._teardown = contextlib.ExitStack()
         self._clouds = None
         self._clouds_lock = threading.Lock()

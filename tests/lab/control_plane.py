@@ -19,8 +19,8 @@ START_TIMEOUT = 300
 
 
 class ControlPlane:
-    def __init__(self, folder, programs, etcd_tls, etcd_prefix, apiserver_flags, etcd_flags):
-        self._folder, self._programs = folder, programs
+    def __init__(self, folder, programs, etcd_tls, etcd_prefix, apiserver_flags, etcd_flags, go_env):
+        self._folder, self._programs, self._go_env = folder, programs, go_env
         self._ports = [Port() for _ in range(3)]
         api_port, etcd_port, peer_port = (port.number for port in self._ports)
         self.authority = Authority(folder / "pki")
@@ -114,7 +114,7 @@ class ControlPlane:
         return path
 
     def _daemon(self, program, *flags):
-        return Daemon([self._programs / program, *flags], self._folder / f"{program}.log")
+        return Daemon([self._programs / program, *flags], self._folder / f"{program}.log", self._go_env)
 
     def _etcd_flags(self, peer_port):
         peer = f"http://127.0.0.1:{peer_port}"

@@ -25,10 +25,14 @@ class Etcd:
             raise LabError(f"etcd answered {reply.status} to {path}: {reply.data!r}")
         return reply.json()
 
-    def keys(self, start=""):
-        """The full keys that begin with `start`."""
+    def revision(self):
+        return int(self.call("kv/range", {"key": _encode("/")})["header"]["revision"])
+
+    def keys(self, start="", since=0):
+        """The full keys that begin with `start`, and were created at revision `since` or later."""
         first = self._full(start).encode()
         span = {"key": _encode(first), "range_end": _encode(first + b"\xff"), "keys_only": True}
+        span["min_create_revision"] = since
         return [base64.b64decode(pair["key"]).decode() for pair in self.call("kv/range", span).get("kvs", [])]
 
     def get(self, key):
@@ -37,6 +41,11 @@ class Etcd:
 
     def put(self, key, value):
         self.call("kv/put", {"key": _encode(self._full(key)), "value": _encode(value)})
+
+    def put_all(self, values):
+        """Write the keys in one transaction."""
+        puts = [{"key": _encode(self._full(key)), "value": _encode(value)} for key, value in values.items()]
+        self.call("kv/txn", {"success": [{"request_put": put} for put in puts]})
 
     def delete(self, *keys):
         """Remove the keys in one transaction."""

@@ -43,9 +43,10 @@ class Port:
 
 
 class Daemon:
-    def __init__(self, command, log):
+    def __init__(self, command, log, env=None):
         self.command = [str(word) for word in command]
         self.log = log
+        self._env = {"GOGC": "200", "PATH": os.defpath} | (env or {})
         self._process = None
 
     def start(self):
@@ -58,7 +59,7 @@ class Daemon:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                env={"GOGC": "200", "PATH": os.defpath},
+                env=self._env,
             )
 
     def stop(self):

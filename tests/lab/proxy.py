@@ -89,6 +89,8 @@ class Proxy:
     def _call_hook(self, hook, request):
         try:
             hook(request)
+        except ConnectionAbortedError:  # a hook's way to hang up
+            raise
         except Exception as error:  # kept, and raised in the test's own thread
             self._errors.append(traceback.format_exc())
             raise ConnectionAbortedError from error

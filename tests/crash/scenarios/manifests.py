@@ -1,0 +1,50 @@
+"""Tearing down and rebuilding."""
+
+from crash.scenarios.catalogue import scenario
+from crash.scenarios.clouds import snapshot
+from crash.scene import Command
+from lab.examples import manifest, statefulset, write
+
+
+def installed(scene, *more, **spec):
+    """A database of one replica with a volume that its class would delete. Returns the modules' options."""
+    claim = scene.claim("data-db-0")
+    path = write(scene.lab.folder / f"{scene.name}.yaml", statefulset(scene.name, "", 1, **spec), *more)
+    options = {"manifests": [str(path)]}
+    scene.succeed(Command("k8s_rebuild", options))
+    scene.lab.wait_running(scene.name, "db", 1)
+    return claim, options
+
+
+def _with_namespace(scene):
+    return installed(scene, manifest("Namespace", scene.name), manifest("ConfigMap", "settings", scene.name))
+
+
+@scenario("teardown")
+def teardown(scene):
+    _, options = _with_namespace(scene)
+    scene.contents, scene.running = {}, []
+    return Command("k8s_teardown", options)
+
+
+@scenario("teardown")
+def teardown_keeping_the_claim(scene):
+    _, options = installed(scene, persistentVolumeClaimRetentionPolicy={"whenDeleted": "Delete"})
+    scene.contents, scene.running = {}, []
+    return Command("k8s_teardown", options)
+
+
+@scenario("rebuild")
+def rebuild(scene):
+    _, options = _with_namespace(scene)
+    scene.succeed(Command("k8s_teardown", options))
+    return Command("k8s_rebuild", options)
+
+
+@scenario("rebuild", ["gcp"])
+def rebuild_from_snapshots(scene):
+    claim, options = installed(scene)
+    scene.succeed(snapshot(scene, snapshot_name="golden"))
+    scene.lab.disks.write(claim.pv, f"scribbles in {scene.name}")
+    scene.succeed(Command("k8s_teardown", options))
+    return Command("k8s_rebuild", options | {"snapshot_name": "golden"})
