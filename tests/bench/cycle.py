@@ -1,8 +1,12 @@
-"""A teardown and a rebuild of both examples, against the same steps by kubectl plus two empty playbooks."""
+"""A teardown and a rebuild of both examples, against the same steps by kubectl plus two empty playbooks.
+
+PYTHONPATH=tests python tests/bench/cycle.py [ROUNDS]
+"""
 
 import json
 import os
 import statistics
+import sys
 import time
 
 import yaml
@@ -12,7 +16,6 @@ from lab.environment import guard_this_process
 from lab.examples import CLAIMS
 from lab.operator import Operator
 
-ROUNDS = 5
 TARGET = 1.5
 SPACE, WIDGETS = "shop", "widgets-bench"
 
@@ -64,7 +67,7 @@ def _seconds(*actions):
     return time.monotonic() - started
 
 
-def main():
+def main(rounds=5):
     guard_this_process()
     with Lab() as lab, Operator(lab, WIDGETS, f"{WIDGETS}.example.com") as operator:
         paths = [examples.database(lab, lab.namespace(SPACE), lab.folder), examples.operator(lab.folder, WIDGETS)]
@@ -84,7 +87,7 @@ def main():
         playbook("rebuild")()
         written = examples.fill(lab, SPACE)
         times = {name: [] for name in ways}
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for name, actions in ways.items():
                 operator.reconcile()
                 times[name].append(_seconds(*actions))
@@ -92,7 +95,7 @@ def main():
     ours, kubectl, startup = (statistics.median(times[name]) for name in ways)
     ratios = [a / (b + c) for a, b, c in zip(*times.values(), strict=True)]
     print("Teardown and rebuild of examples/database and examples/operator together, data kept.")
-    print(f"Method: {ROUNDS} rounds on one lab, each way in turn, wall clock, medians; data checked after each cycle.")
+    print(f"Method: {rounds} rounds on one lab, each way in turn, wall clock, medians; data checked after each cycle.")
     print("An empty playbook is one ansible.builtin.ping on localhost.")
     print(f"  teardown + rebuild playbooks   {ours:6.1f} s")
     print(f"  the same steps by kubectl      {kubectl:6.1f} s")
@@ -101,4 +104,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

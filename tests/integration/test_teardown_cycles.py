@@ -38,6 +38,11 @@ def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_
     before = examples.stored(lab)
     kept = {f"/registry/persistentvolumes/demo-db-{index}" for index in range(3) if keep_data}
     expected = dict.fromkeys(CLAIMS, "")
+
+    def left_in_etcd():
+        # By name, since controllers may still be writing about an earlier test's objects.
+        return {key for key in examples.stored(lab) - before if any(n in key for n in (space, "demo-db", "widget"))}
+
     with Operator(lab, widgets, f"{widgets}.example.com") as operator:
         for cycle in range(cycles):
             assert run(lab, "k8s_rebuild", *paths)["changed"]
@@ -58,8 +63,8 @@ def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_
                 "verify",
             }
             with contextlib.suppress(LabError):  # The server tidies up after a CRD in its own time.
-                wait_until(lambda: examples.stored(lab) - before == kept, timeout=20)
-            assert examples.stored(lab) - before == kept
+                wait_until(lambda: left_in_etcd() == kept)
+            assert left_in_etcd() == kept
             assert [lab.disks.exists(volume) for volume in volumes if "demo-db" in str(volume)] == [keep_data] * 3
             assert result["data_left"] == []
             assert not run(lab, "k8s_teardown", *paths, keep_data=keep_data)["changed"]
