@@ -23,9 +23,11 @@ options:
     description: The id of an operation, as the list and each run's report give it.
     type: str
   state:
-    description: What to do. Without it, O(operation) is undone if it is set, and otherwise the journal is listed.
+    description:
+      - What to do. Without it, O(operation) is undone if it is set, and otherwise the journal is listed.
+      - V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing else.
     type: str
-    choices: [listed, finished, undone, pruned]
+    choices: [listed, finished, undone, abandoned, pruned]
   older_than:
     description:
       - Prune the operations older than this, such as V(90m), V(12h) or V(30d).
@@ -86,7 +88,7 @@ OPTIONS: Spec = {
     **CLOUD,
     **SNAPSHOT_TIMEOUT,
     "operation": {"type": "str"},
-    "state": {"type": "str", "choices": ["listed", "finished", "undone", "pruned"]},
+    "state": {"type": "str", "choices": ["listed", "finished", "undone", "abandoned", "pruned"]},
     "older_than": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }

@@ -161,5 +161,5 @@ def test_a_stuck_attachment_is_removed_only_where_its_node_is_gone(lab, space):
             lab.api.create({**head, "metadata": metadata, "spec": spec | {"nodeName": node}})
             lab.api.delete("volumeattachment", metadata["name"])
 
-        assert done(succeeded(rebind(lab, namespaces=space)), "remove_attachment") == [f"{space}-stuck"]
+        assert done(succeeded(rebind(lab, namespaces=space, timeout=1)), "remove_attachment") == [f"{space}-stuck"]
     assert lab.api.get("volumeattachment", f"{space}-in-use")

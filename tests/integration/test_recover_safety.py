@@ -210,10 +210,11 @@ def test_pods_that_come_back_stop_the_repair_safely(lab, space):
         assert "started again" in refusal(running.result())
 
     assert_healthy(lab, claims[1:])
-    lab.api.patch("sts", "db", {"spec": {"replicas": 0}}, space)
-    lab.release_pod(space, "db-0")
-    lab.api.wait_gone("pvc", claims[0].name, space, uid=claims[0].uid)
-    succeeded(rebind(lab, namespaces=space))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(rebind, lab, namespaces=space, allow_downtime=True)
+        lab.api.wait_for("sts", "db", space, lambda found: found["spec"]["replicas"] == 0)
+        lab.release_pod(space, "db-0")
+        succeeded(running.result())
     assert_healthy(lab, claims)
     assert lab.api.get("sts", "db", space)["spec"]["replicas"] == 2
     assert open_records(lab) == []

@@ -57,6 +57,8 @@ class FieldChange:
 
         def change(current: Obj) -> None:
             for item in self.fields:
+                if read(current, item.path) not in (item.before, item.after):
+                    raise LifeboatError(f"Its {item.path[-1]} changed meanwhile. Run the same command again.")
                 _write(current, item.path, item.after)
 
         context.client.edit(self.target.kind, obj, change)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from .client import Client
 from .errors import Forbidden, Invalid, NotFound
@@ -22,6 +23,7 @@ class View:
         self._lists: dict[Kind, dict[str, builtins.list[Obj]]] = {}
         self._by_namespace: dict[Kind, dict[str, builtins.list[Obj]]] = {}
         self._indexes: dict[tuple[Kind, str], dict[tuple[str, str], Obj]] = {}
+        self._references: dict[tuple[Kind, str, object], dict[Ref, builtins.list[Obj]]] = {}
         self._objects: dict[Ref, Obj | None] = {}
         self._served: dict[str, builtins.list[Obj]] = {}
 
@@ -43,6 +45,16 @@ class View:
         if key not in self._indexes:
             self._indexes[key] = {(namespace_of(obj), name_of(obj)): obj for obj in self.list(*key)}
         return self._indexes[key].get((ref.namespace, ref.name))
+
+    def index(self, kind: Kind, namespace: str, keys: Callable[[Obj], Iterable[Ref]]) -> dict[Ref, builtins.list[Obj]]:
+        """The objects by what each refers to. Any other key gives an empty list."""
+        if (kind, namespace, keys) not in self._references:
+            index = defaultdict(builtins.list)
+            for obj in self.list(kind, namespace):
+                for key in keys(obj):
+                    index[key].append(obj)
+            self._references[kind, namespace, keys] = index
+        return self._references[kind, namespace, keys]
 
     def get(self, ref: Ref) -> Obj | None:
         """One object, by a request of its own, with its managedFields."""

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from .._engine.context import Context
+from .._engine.plan import Step
 from .._engine.report import Refusal
+from .._errors import LifeboatError
+from .._kube.access import may
 from .._kube.errors import Forbidden
-from .._kube.kinds import NAMESPACE, PVC
+from .._kube.kinds import NAMESPACE, PV, PVC
 from .._kube.objects import Obj, Ref, controller_of, dig, finalizers_of, is_terminating, name_of
 from .._text import listed, playbook_command, split_list
 from .._topology.zones import volume_zones
 from .._volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
+from .._volumes.pairs import volume_name_of
+from .._volumes.retain import set_retain
 from .._workloads.managers import managers_of
 from .._workloads.stop import Stop
 from .._workloads.users import claims_of_pod
@@ -67,6 +73,24 @@ def require_no_casualties(survey: Survey, claims: set[Ref], repaired: set[Ref]) 
                     "run. Select it too, or see its own refusal.",
                     playbook_command("recover", namespaces=claim.namespace, allow_downtime=True),
                 )
+
+
+def last_look_step(stop: Stop, repaired: frozenset[Ref]) -> Step:
+    """The plan may be minutes old by the time the pods stop, and letting go of a claim cannot be taken back."""
+
+    def look(context: Context) -> None:
+        for ref in sorted(stop.claims | stop.claims_let_go, key=str):
+            claim = context.client.get(ref)
+            volume = context.client.get(Ref(PV, "", name)) if (name := volume_name_of(claim)) else None
+            if claim is None or volume is None or _is_ephemeral(claim):
+                continue
+            if ref in repaired:
+                context.client.edit(PV, volume, set_retain)
+            if is_terminating(volume) or (is_terminating(claim) and ref not in repaired):
+                raise LifeboatError(f"{ref} or its volume was deleted meanwhile, so no pod was stopped. Run again.")
+
+    needs = may("get", PV) + may("get", PVC, stop.namespace)
+    return Step("check", min(stop.claims, key=str), "Look at the claims once more", look, needs, writes=False)
 
 
 def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:

@@ -10,7 +10,8 @@ from .._errors import LifeboatError
 from .._kube.kinds import PV, PVC
 from .._kube.objects import Obj, Ref, annotations_of, is_terminating
 from .._volumes.copies import REBIND
-from .._volumes.pairs import Pair, volume_name_of
+from .._volumes.manifests import has_same_source
+from .._volumes.pairs import Pair, reserved_for, volume_name_of
 
 # Names the entry that changed a volume or created a claim, so that a later run can tell that it did.
 CHANGED_BY = "lifeboat.k8s/changed-by"
@@ -124,6 +125,20 @@ class Goal:
         if self.pair.volume is None:
             return bool(self.change) and (self.ready or not self.offline)
         return self.has_changed(self.pair.volume)
+
+    @property
+    def is_past_return(self) -> bool:
+        old_claim_has_gone = bool(self.wishes.to_claim) and (not self.holder_must_go or is_terminating(self.holder))
+        return self.is_committed or old_claim_has_gone
+
+    @property
+    def is_outdated(self) -> bool:
+        """The volume of this name is now another disk, or has served another claim since."""
+        live = self.pair.volume
+        if live is None:
+            return False
+        same_disk = any(known and has_same_source(live, known) for known in (self.volume, self.new_volume))
+        return not same_disk or reserved_for(live) not in (None, reserved_for(self.volume), *self.entry.subjects)
 
     @property
     def needs_stop(self) -> bool:

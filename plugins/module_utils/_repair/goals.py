@@ -62,7 +62,7 @@ def swap_only(survey: Survey, goal: Goal) -> Repair | None:
 
 def _carry_on(survey: Survey, target: Target, goal: Goal) -> Repair:
     """The change was made, or can no longer be taken back, so the journal's manifest stands."""
-    goal.wishes = target.wishes
+    goal.wishes, goal.target = target.wishes, target.wishes.to_claim or goal.target
     if goal.pair.volume:
         goal.new_volume = volume_manifest(survey.seen, goal.pair.volume)
     settle_claim(survey, target, goal)
@@ -90,7 +90,10 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
     if pair.volume and pair.claim:
         return pair.volume, prior.claim if prior and prior.claim and prior.wishes.to_claim else pair.claim
     if prior:
-        return pair.volume or prior.volume or prior.new_volume, prior.claim or pair.claim
+        volume = pair.volume or prior.volume or prior.new_volume
+        if pair.volume is None:
+            _refuse_if_disk_is_taken(survey, volume)
+        return volume, prior.claim or pair.claim
     if pair.volume and not target.named:
         _report_released(pair.volume, plan)
         return None
@@ -126,9 +129,14 @@ def _without_copy(survey: Survey, target: Target) -> tuple[Obj, Obj | None] | No
 def _plain_goal(survey: Survey, target: Target, volume: Obj, claim: Obj | None) -> Goal:
     pair, prior = target.pair, target.prior
     name = target.wishes.to_claim or (pair.claim_ref.full_name if pair.claim_ref else "")
+    if name and not all(name.partition("/")):
+        raise Refused(
+            f"Its claimRef, {name}, lacks a namespace or a name. Set lifeboat_to_claim to the claim it is for."
+        )
     goal = Goal(pair, target.wishes, volume, claim, volume_manifest(survey.seen, volume), name)
     if prior:
-        goal.entry, goal.token, goal.new_claim = prior.entry, prior.token, prior.new_claim
+        goal.entry, goal.token = prior.entry, prior.token
+        goal.new_claim = prior.new_claim if goal.target == prior.target else None
         # Pods that have run since may have written to the disk, so a snapshot from before is no longer final.
         ran = pair.claim_ref is not None and bool(pods_using(survey.seen, {pair.claim_ref}))
         goal.attempt = prior.attempt + ran
@@ -161,5 +169,5 @@ def _report_released(volume: Obj, plan: Plan) -> None:
 
 
 def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:
-    for finding in shared_findings([volume], [volume, *survey.seen.list(PV)]):
+    for finding in shared_findings([volume], [volume, *survey.volumes_on_like_disks(volume)]):
         raise Refused(f"The journal's copy of its volume cannot be used. {finding.detail}")

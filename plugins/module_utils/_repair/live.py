@@ -79,11 +79,18 @@ def verify_step(volume: Ref, claim: Ref, *, may_be_terminating: bool = False) ->
     return Step("verify", claim, "Read both back", apply, may("get patch", PVC, claim.namespace), writes=False)
 
 
+def drop_if_untouched(goal: Goal, context: Context) -> None:
+    """A repair that failed before its first write leaves no open entry for a run weeks later to act on."""
+    planned, volume = goal.pair.volume, context.client.get(goal.volume_ref)
+    if planned and volume and planned["metadata"]["resourceVersion"] == volume["metadata"]["resourceVersion"]:
+        context.journal.close([goal.entry], "cancelled")
+
+
 def _swap_steps(survey: Survey, goal: Goal) -> list[Step]:
     ref, old, steps = goal.volume_ref, goal.pair.volume, []
     later = goal.offline_change_is_due
     manifest = volume_manifest(survey.seen, goal.volume) if later and goal.volume else goal.new_volume
-    if old and any(map(is_in_flight, survey.attachments[ref.name])) and not survey.stuck(ref.name):
+    if old and any(map(is_in_flight, survey.attachments[ref.name])) and not survey.stuck[ref.name]:
         settle = partial(wait_for_attachments, volume=ref.name, until_none=False)
         steps.append(Step("wait", ref, "Wait for its attachments", settle, may("list", ATTACHMENT), writes=False))
     claim = Ref.of(PVC, goal.holder) if goal.holder else goal.target_ref and replace(goal.target_ref, uid="")

@@ -48,7 +48,7 @@ def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWor
         if survey.request.from_snapshot or goal.wishes.to_zone:
             plan.notes.append(f"{goal.volume_ref} stays on its disk. {state.reason}")
         return DiskWork(state)
-    if goal.wishes.snapshot or (survey.request.from_snapshot and not goal.entry.record):
+    if goal.wishes.snapshot or survey.request.from_snapshot:
         return _from_snapshot(survey, goal, state, plan)
     if goal.wishes.to_zone:
         return _to_zone(survey, goal, state)

@@ -6,17 +6,19 @@ from dataclasses import replace
 from functools import partial
 
 from .._engine.context import Context
+from .._engine.entry import Entry
 from .._engine.plan import Job, Outcome, Step
 from .._engine.recreate import rehearse
 from .._errors import LifeboatError
 from .._kube.access import may
-from .._kube.kinds import ATTACHMENT, PV, PVC
-from .._kube.objects import Obj, Ref, is_terminating
+from .._kube.kinds import ATTACHMENT, PV, PVC, Kind
+from .._kube.objects import Obj, Ref, is_terminating, namespace_of
 from .._volumes.attachments import wait_for_attachments
 from .._volumes.pairs import volume_name_of
 from .._workloads.resume import note_move, resume_steps
 from .._workloads.stop import Stop
 from .binding import bind, delete_claim, point, verify, wait_until_gone
+from .consent import last_look_step
 from .goal import Goal
 from .goals import Repair
 from .live import WHAT_CHANGES, bind_step, verify_step
@@ -27,15 +29,11 @@ from .swap import SWAP_NEEDS, essence, swap
 
 def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
     goals = [repair.goal for repair in repairs]
-    leaving = [(goal, goal.holder, goal.target_ref) for goal in goals if goal.holder_must_go]
-    for goal, holder, target in leaving:
-        if holder and target and goal.wishes.to_claim:
-            for entry in stop.entries:
-                note_move(entry, Ref.of(PVC, holder), target)
+    note_moves(stop.entries, goals)
     resume = resume_steps(stop.entries)
     steps = [
-        *(step for goal in goals for step in _rehearsals(goal)),
-        *stop.steps(partial(_reserve_freed, [goal for goal, holder, _ in leaving if is_terminating(holder)])),
+        last_look_step(stop, stop.claims),
+        *stop.steps(partial(_reserve_freed, [goal for goal in goals if is_terminating(goal.holder)])),
         *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
         *(step for goal in goals for step in _claim_steps(goal)),
         *resume,
@@ -47,13 +45,24 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
     return Job(tuple(subjects), steps, [*(goal.written() for goal in goals), *stop.entries], [*salvage, *resume])
 
 
-def _rehearsals(goal: Goal) -> list[Step]:
-    manifests = [(PVC, goal.new_claim)] if goal.new_claim else []
-    manifests += [(PV, goal.new_volume)] if goal.offline_change_is_due else []
-    return [
-        Step("check", Ref.of(kind, body), "Rehearse", partial(rehearse, kind=kind, manifest=body), writes=False)
-        for kind, body in manifests
-    ]
+def note_moves(pauses: list[Entry], goals: list[Goal]) -> None:
+    for goal in goals:
+        if goal.wishes.to_claim and goal.claim and goal.target_ref:
+            for entry in pauses:
+                note_move(entry, Ref.of(PVC, goal.claim), goal.target_ref)
+
+
+def rehearsal_job(repairs: list[Repair], stop: Stop) -> Job:
+    """A job of its own: if it fails, the real one never starts, and its journal entries are dropped."""
+
+    def step(kind: Kind, manifest: Obj, replaces: bool = True) -> Step:
+        apply = partial(rehearse, kind=kind, manifest=manifest, replaces=replaces)
+        return Step("check", Ref.of(kind, manifest), "Rehearse its creation", apply, writes=False)
+
+    goals = [repair.goal for repair in repairs]
+    steps = [step(PV, goal.new_volume) for goal in goals if goal.offline_change_is_due]
+    steps += [step(PVC, g.new_claim, namespace_of(g.new_claim) == stop.namespace) for g in goals if g.new_claim]
+    return Job(tuple(ref for goal in goals for ref in goal.subjects), [*steps, *stop.rehearsals()])
 
 
 def _reserve_freed(goals: list[Goal], context: Context) -> None:

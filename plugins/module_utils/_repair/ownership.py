@@ -15,8 +15,8 @@ from .survey import Survey, Target
 
 def copy_of(survey: Survey, pair: Pair) -> Copy | None:
     """The journal's newest copy. For a live claim it must be of that very claim, since names get used again."""
-    for copy in survey.copies:
-        if copy.volume_ref != pair.volume_ref or copy.claim_ref != pair.claim_ref:
+    for copy in survey.copies[pair.volume_ref] if pair.volume_ref else ():
+        if copy.claim_ref != pair.claim_ref:
             continue
         made_by = annotations_of(copy.claim).get(CHANGED_BY)
         same = uid_of(copy.claim) == uid_of(pair.claim) or (made_by and not uid_of(copy.claim))
@@ -64,7 +64,7 @@ def _check_holder(survey: Survey, target: Target, goal: Goal) -> None:
         other.claim_ref for other in survey.pairs_by_subject[goal.volume_ref] if other.claim_ref != pair.claim_ref
     ]
     foreign = owner is not None and owner.namespace != pair.claim_ref.namespace
-    chosen = sum(other.pair.volume_ref == pair.volume_ref for other in survey.targets) == 1 and target.named
+    chosen = len(survey.targets_by_subject[goal.volume_ref]) == 1 and target.named
     if (rivals or foreign) and not chosen:
         cause = f"is also named by {listed(rivals)}" if rivals else f"holds the data of {owner}"
         raise Refused(
@@ -91,7 +91,7 @@ def _check_sole_candidate(survey: Survey, target: Target) -> None:
     if claim is None or target.prior or target.wishes.to_claim:
         return
     volumes = [pair.volume for pair in survey.pairs_by_subject[claim] if pair.volume]
-    chosen = [other for other in survey.targets if other.pair.claim_ref == claim and other.named]
+    chosen = [other for other in survey.targets_by_subject[claim] if other.named]
     if len(volumes) > 1 and chosen != [target]:
         names = [f"{name_of(volume)} (created {volume['metadata']['creationTimestamp']})" for volume in volumes]
         raise Refused(

@@ -16,17 +16,19 @@ from .._engine.report import Refusal
 from .._errors import LifeboatError
 from .._kube.errors import KubeError
 from .._kube.objects import Ref, is_terminating
+from .._text import playbook_command
 from .._volumes.attachments import node_of, removal_step
-from .._volumes.pairs import Pair
+from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import original_policy, put_back_step
 from .._workloads.pauses import BY_REPAIR, open_pauses
-from .._workloads.resume import resume_steps
+from .._workloads.resume import resume_jobs
 from .._workloads.stop import Stop, group_by_user
-from .._workloads.users import pods_using, users_of
+from .._workloads.users import pods_using
 from .consent import objections
+from .goal import Goal
 from .goals import Repair, repair_for, swap_only
-from .live import live_steps, require_safe_swap
-from .offline import offline_job
+from .live import drop_if_untouched, live_steps, require_safe_swap
+from .offline import note_moves, offline_job, rehearsal_job
 from .survey import Survey, Target
 
 
@@ -53,26 +55,49 @@ def plan_repairs(survey: Survey) -> RepairPlan:
     offline = [offline_job(survey, repairs, stop) for repairs, stop in stopping]
     plan.stages += [
         Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
+        Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
         Stage("Prepare disks", early),
         Stage("Repair with the pods stopped", offline),
-        Stage("Resume", _resume_jobs(survey, offline)),
+        Stage("Resume", _resume_jobs(survey, plan, offline)),
         Stage("Put policies back", _policy_jobs(plan)),
     ]
     return plan
 
 
 def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
+    if target.prior and target.prior.is_outdated:
+        plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
+        return
     try:
         repair = repair_for(survey, target, plan)
         if repair is None:
+            _note_policy(target, plan)
             return
         require_safe_swap(survey, repair.goal)
         plan.repairs.append(repair)
     except (KubeError, DamagedRecord):
         raise  # What could not be read may matter to every target.
     except LifeboatError as error:
-        plan.refusals.append(Refusal(target.pair.subjects[0], str(error), getattr(error, "next_step", "")))
+        detail = str(error)
+        if target.prior:
+            drop = playbook_command("rollback", operation=target.prior.entry.operation, state="abandoned")
+            detail += f" If you have finished this repair by hand, drop its record: `{drop}`"
+        plan.refusals.append(Refusal(target.pair.subjects[0], detail, getattr(error, "next_step", "")))
     plan.troubled.append(target.pair)
+
+
+def _note_policy(target: Target, plan: RepairPlan) -> None:
+    volume = target.pair.volume
+    if target.wishes.restore_policy and volume and original_policy(volume) != policy_of(volume):
+        plan.notes.append(
+            "Volumes that need no repair stay on Retain. rollback or k8s_pv_retain puts their policy back."
+        )
+
+
+def _dropping_job(goal: Goal) -> Job:
+    detail = f"Drop the unfinished repair of operation {goal.entry.operation}: this is no longer its volume"
+    step = Step("drop_entry", goal.volume_ref, detail, lambda context: context.journal.close([goal.entry], "cancelled"))
+    return Job((goal.volume_ref,), [step])
 
 
 def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
@@ -104,8 +129,7 @@ def _is_under_way(repair: Repair) -> bool:
 def _attachment_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
     jobs = []
     for pair in {target.pair.volume_ref: target.pair for target in survey.targets}.values():
-        for stuck in survey.stuck(pair.volume_ref.name) if pair.volume_ref else ():
-            step = removal_step(stuck)
+        for stuck in survey.stuck[pair.volume_ref.name] if pair.volume_ref else ():
             state = survey.disk_of(pair.volume) if pair.volume else None
             attached = state.disk.attached if state and state.disk else None
             detached = attached is False or (state is not None and state.status == "missing")
@@ -114,11 +138,12 @@ def _attachment_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
             if not stuck.node_is_gone and wanted and not is_terminating(stuck.attachment):
                 continue  # It would be made again at once: the cause is elsewhere.
             plan.troubled.append(pair)
-            if stuck.node_is_gone or detached:
+            step = removal_step(stuck, is_detached=detached)
+            if detached or (stuck.node_is_gone and not attached):
                 jobs.append(Job((step.target, *pair.subjects), [step]))
             else:
                 doubt = "the cloud says that the disk is attached" if attached else "no cloud confirms a detach"
-                detail = f"{stuck.cause} It is kept: its node exists and {doubt}, so the disk may be in use there."
+                detail = f"{stuck.cause} It is kept: {doubt}, so the disk may be in use there."
                 plan.refusals.append(Refusal(step.target, detail, "detach the disk or remove the node, and run again"))
     return jobs
 
@@ -132,7 +157,7 @@ def _groups_to_stop(survey: Survey, plan: RepairPlan) -> list[tuple[list[Repair]
     paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
     repaired = {ref for repair in plan.repairs for ref in repair.goal.subjects}
     groups, dropped = [], []
-    for group, users in group_by_user(claims, users_of(survey.seen, claims, paused)):
+    for group, users in group_by_user(survey.seen, claims, paused):
         repairs = [by_claim[claim] for claim in sorted(group, key=str)]
         stop = Stop.plan(survey.seen, group, users, paused, BY_REPAIR)
         if refusals := objections(survey, [repair.goal for repair in repairs], stop, repaired):
@@ -164,18 +189,20 @@ def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snaps
 def _live_job(survey: Survey, repair: Repair) -> Job | None:
     goal = repair.goal
     steps = live_steps(survey, goal)
-    return Job(goal.subjects, steps, [goal.written()]) if steps or not goal.needs_stop else None
+    if goal.needs_stop and not steps:
+        return None
+    drop = Step("salvage", goal.volume_ref, "Drop it if untouched", partial(drop_if_untouched, goal), writes=False)
+    return Job(goal.subjects, steps, [goal.written()], [] if goal.entry.record else [drop])
 
 
-def _resume_jobs(survey: Survey, offline: list[Job]) -> list[Job]:
+def _resume_jobs(survey: Survey, plan: RepairPlan, offline: list[Job]) -> list[Job]:
     """For what an earlier run stopped, and whose claims need no more than this plan's other stages."""
     chosen = {ref for target in survey.targets for ref in (target.prior or target.pair).subjects}
     handled = {entry.id for job in offline for entry in job.entries}
-    return [
-        Job(entry.subjects, resume_steps([entry]), [entry])
-        for entry in open_pauses(survey.seen.unfinished, BY_REPAIR)
-        if entry.id not in handled and chosen.intersection(entry.subjects)
-    ]
+    paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
+    entries = [entry for entry in paused if entry.id not in handled and chosen.intersection(entry.subjects)]
+    note_moves(entries, [repair.goal for repair in plan.repairs])
+    return resume_jobs(entries)
 
 
 def _policy_jobs(plan: RepairPlan) -> list[Job]:

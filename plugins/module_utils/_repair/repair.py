@@ -11,7 +11,7 @@ from .._disks.disks import Disks
 from .._disks.snapshots import Naming
 from .._engine.run import Observation, Run
 from .._kube.objects import dig
-from .._volumes.pairs import Pair
+from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import retain
 from .._workloads.managers import flux
 from .changes import manifest_advice
@@ -43,17 +43,20 @@ def repair(
     retained: Iterable[Pair] = (),
 ) -> RepairPlan:
     """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
-    plans: dict[Observation, RepairPlan] = {}
+    safe = {pair.volume_ref for pair in retained}
+    plans: list[RepairPlan] = []
 
     def planner(observation: Observation) -> RepairPlan:
-        if observation not in plans:
-            plans[observation] = plan_repairs(Survey(observation, request, find_targets(observation)))
-        return plans[observation]
+        plans.append(plan_repairs(Survey(observation, request, find_targets(observation))))
+        # Each plan may find more, since deletions can go on while we wait for the lease.
+        exposed = [pair for pair in plans[-1].troubled if pair.volume_ref not in safe]
+        safe.update(pair.volume_ref for pair in exposed)
+        retain(run, exposed)
+        patched = any(pair.volume and policy_of(pair.volume) != "Retain" for pair in exposed)
+        return planner(run.observe()) if patched and not run.settings.check_mode else plans[-1]
 
-    safe = {pair.volume_ref for pair in retained}
-    retain(run, (pair for pair in planner(seen).troubled if pair.volume_ref not in safe))
     run.carry_out(planner, seen)
-    plan = list(plans.values())[-1]
+    plan = plans[-1]
     _advise(run, plan)
     return plan
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
+from .._cloud.errors import HandleError
+from .._cloud.handles import locate
 from .._disks.disks import Disks, DiskState
 from .._disks.snapshots import Naming
 from .._engine.run import Observation
@@ -16,6 +20,9 @@ from .._volumes.attachments import Stuck, stuck_attachments, volume_of
 from .._volumes.copies import Copy, copies_in
 from .._volumes.pairs import Pair, pair_up
 from .goal import Goal, Wishes
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,15 +58,16 @@ class Survey:
 
     @cached_property
     def pairs_by_subject(self) -> dict[Ref, list[Pair]]:
-        index = defaultdict(list)
-        for pair in pair_up(self.seen.list(PV), self.seen.list(PVC)):
-            for ref in pair.subjects:
-                index[ref].append(pair)
-        return index
+        return _index(pair_up(self.seen.list(PV), self.seen.list(PVC)), lambda pair: pair.subjects)
 
     @cached_property
-    def copies(self) -> list[Copy]:
-        return copies_in(self.seen.history)
+    def targets_by_subject(self) -> dict[Ref, list[Target]]:
+        return _index(self.targets, lambda target: target.pair.subjects)
+
+    @cached_property
+    def copies(self) -> dict[Ref, list[Copy]]:
+        """By volume, newest first."""
+        return _index(copies_in(self.seen.history), lambda copy: [copy.volume_ref])
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -67,15 +75,37 @@ class Survey:
 
     @cached_property
     def attachments(self) -> dict[str, list[Obj]]:
-        index = defaultdict(list)
-        for attachment in self.seen.list(ATTACHMENT):
-            index[volume_of(attachment)].append(attachment)
-        return index
+        return _index(self.seen.list(ATTACHMENT), lambda attachment: [volume_of(attachment)])
 
-    def stuck(self, volume: str) -> list[Stuck]:
-        own = self.attachments[volume]
-        return stuck_attachments(own, self.seen.list(NODE), self.seen.now()) if own else []
+    @cached_property
+    def stuck(self) -> dict[str, list[Stuck]]:
+        attachments = self.seen.list(ATTACHMENT)
+        found = stuck_attachments(attachments, self.seen.list(NODE), self.seen.now()) if attachments else []
+        return _index(found, lambda stuck: [volume_of(stuck.attachment)])
+
+    def volumes_on_like_disks(self, volume: Obj) -> list[Obj]:
+        return [other for name in _disk_names(volume) for other in self._volumes_by_disk_name[name]]
+
+    @cached_property
+    def _volumes_by_disk_name(self) -> dict[str, list[Obj]]:
+        return _index(self.seen.list(PV), _disk_names)
 
     def disk_of(self, volume: Obj) -> DiskState | None:
         disks = self.request.disks
         return disks.states([volume])[name_of(volume)] if disks else None
+
+
+def _index(items: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, list[T]]:
+    index = defaultdict(list)
+    for item in items:
+        for key in keys(item):
+            index[key].append(item)
+    return index
+
+
+def _disk_names(volume: Obj) -> list[str]:
+    try:
+        disk = locate(volume)
+    except HandleError:
+        return []
+    return [disk.name.lower()] if disk else []

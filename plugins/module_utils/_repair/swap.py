@@ -12,7 +12,7 @@ from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import PV
 from .._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, uid_of
-from .._volumes.manifests import reserve
+from .._volumes.manifests import has_same_source, reserve
 from .._volumes.pairs import policy_of, reserved_for
 from .._volumes.retain import set_retain
 from .goal import CHANGED_BY
@@ -76,8 +76,7 @@ def _remove(context: Context, old: Obj) -> None:
 
 def _adopt(context: Context, found: Obj, manifest: Obj) -> None:
     """A GitOps tool may have been quicker, and made the volume from its own manifest."""
-    sources = {key: value for key, value in essence(manifest).items() if isinstance(value, dict)}
-    if any(key != "nodeAffinity" and not _holds(essence(found).get(key), value) for key, value in sources.items()):
+    if not has_same_source(found, manifest):
         raise LifeboatError(
             "Something else created a different volume of this name meanwhile. The journal has the original, and its "
             "disk is untouched. Set the other one to Retain, delete it, and run the same command again."
@@ -89,8 +88,8 @@ def _adopt(context: Context, found: Obj, manifest: Obj) -> None:
             current["spec"]["claimRef"] = manifest["spec"]["claimRef"]
 
     context.client.edit(PV, found, make_safe)
-
-
-def _holds(actual: Obj | None, wanted: Obj) -> bool:
-    """The server adds defaults and drops empty values."""
-    return actual is not None and all(actual.get(key) == value for key, value in wanted.items() if value)
+    if annotations_of(found).get(CHANGED_BY) != annotations_of(manifest).get(CHANGED_BY):
+        raise LifeboatError(
+            "Something else created it again from its own manifest, without the change. It is on Retain. "
+            "Pause whatever applies it (Argo CD, Flux, an operator), then run the same command again."
+        )

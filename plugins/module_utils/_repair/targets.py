@@ -18,30 +18,40 @@ from .survey import Target
 def targets_of(seen: Observation, selected: Selected, wishes: Wishes) -> list[Target]:
     chosen = {ref for pair in selected.pairs for ref in pair.subjects}
     resumed: dict[Ref, Target] = {}
+    outdated = []
     for entry in seen.unfinished.entries(REBIND, "open"):
         originals = (entry.data["volume"], entry.data["claim"])
         if chosen.intersection(entry.subjects) or selected.includes(entry.subjects, originals):
-            resumed[entry.subjects[0]] = resume(seen, entry, wishes)
+            target = resume(seen, entry, wishes)
+            if target.prior and target.prior.is_outdated:
+                outdated.append(target)
+            else:
+                resumed[entry.subjects[0]] = target
     waiting = {ref for target in resumed.values() if target.prior for ref in target.prior.subjects}
-    targets = list(resumed.values())
+    targets = [*resumed.values(), *outdated]
     for pair in selected.pairs:
         if pair.volume_ref in resumed or (pair.volume is None and pair.claim_ref in waiting):
             continue
-        targets.append(Target(pair, wishes, selected.names(*pair.subjects)))
+        targets.append(Target(pair, wishes, selected.names_pair(pair)))
     return targets
 
 
 def resume(seen: Observation, entry: Entry, wishes: Wishes) -> Target:
-    """What was asked for and consented to then still holds. A plain repair gives way to a new wish."""
+    """What is asked for now counts. The stored wish counts only for a change that is too far along to drop."""
     prior = Goal.from_entry(entry, pair_now(seen, entry))
-    base = wishes if wishes.changes_something and not prior.wishes.changes_something else prior.wishes
-    merged = replace(
-        base,
-        allow_downtime=wishes.allow_downtime or prior.wishes.allow_downtime,
-        allow_managed=wishes.allow_managed or prior.wishes.allow_managed,
-        restore_policy=wishes.restore_policy or prior.wishes.restore_policy,
-    )
-    return Target(prior.pair, merged, True, prior)
+    wishes = replace(wishes, restore_policy=wishes.restore_policy or prior.wishes.restore_policy)
+    may_aim_anew = bool(wishes.to_claim) and prior.pair.claim is None
+    if prior.is_past_return and not may_aim_anew:
+        consent = {name: getattr(wishes, name) for name in ("allow_downtime", "allow_managed", "restore_policy")}
+        wishes = replace(prior.wishes, **consent)
+    return Target(prior.pair, wishes, True, prior)
+
+
+def as_first_asked(seen: Observation, entry: Entry, consent: Wishes) -> Target:
+    """For finishing an operation by its id: its own wishes, and the consent given then or now."""
+    wishes = Wishes(**entry.data["wishes"])
+    downtime, managed = wishes.allow_downtime or consent.allow_downtime, wishes.allow_managed or consent.allow_managed
+    return resume(seen, entry, replace(wishes, allow_downtime=downtime, allow_managed=managed))
 
 
 def pair_now(seen: Observation, entry: Entry) -> Pair:

@@ -6,7 +6,7 @@ from functools import partial
 
 from .._diagnosis.operations import OPERATION
 from .._engine.context import Context
-from .._engine.entry import Operation
+from .._engine.entry import Entry, Operation
 from .._engine.journal import Contents
 from .._engine.plan import Job, Plan, Stage, Step
 from .._engine.report import Refusal
@@ -16,6 +16,7 @@ from .._kube.access import may
 from .._kube.kinds import CONFIG_MAP, PVC
 from .._kube.objects import Obj, Ref, parse_time, phase_of
 from .._text import did_you_mean, listed, playbook_command
+from .._volumes.copies import REBIND
 
 
 def ref_of(operation: Operation) -> Ref:
@@ -50,17 +51,33 @@ def line(operation: Obj) -> str:
     return f"{operation['id']} {operation['module']}, {operation['state']}: {listed(operation['objects'], most=3)}"
 
 
+def plan_abandon(operation_id: str, seen: Observation) -> Plan:
+    """Close what is open without touching the cluster. The copies stay in the journal."""
+    entries = [entry for entry in find(seen.history, operation_id).entries if entry.state == "open"]
+    jobs = []
+    for entry in entries:
+        detail = f"Leave it as it is, and drop the unfinished {entry.type}"
+        jobs.append(Job(entry.subjects, [Step("drop_entry", entry.subjects[0], detail, partial(_drop, entry))]))
+    return Plan([Stage("Abandon", jobs)])
+
+
+def _drop(entry: Entry, context: Context) -> None:
+    context.journal.close([entry], "cancelled")
+
+
 def plan_prune(operation_id: str, age: int, namespace: str, seen: Observation) -> Plan:
     """Never an unfinished operation, nor one that may hold the only copy of a Lost claim's volume."""
     plan = Plan([stage := Stage("Prune")])
     named = [find(seen.history, operation_id)] if operation_id else None
     lost = {Ref.of(PVC, claim) for claim in seen.list(PVC) if phase_of(claim) == "Lost"}
+    kept = [other for other in seen.history.operations if named and other.started < named[0].started]
     for operation in named or seen.history.operations:
         if seen.now() - parse_time(operation.started) < age:
             continue
         ref, needed = ref_of(operation), lost.intersection(ref for e in operation.entries for ref in e.subjects)
-        if operation.is_open or needed:
-            cause = "it is unfinished" if operation.is_open else f"{listed(needed)} is Lost, and may need its copies"
+        cause = "it is unfinished" if operation.is_open else needed and f"{listed(needed)} is Lost, and may need it"
+        if cause := cause or _outdates(operation, kept):
+            kept.append(operation)
             if named:
                 plan.refusals.append(Refusal(ref, f"It is kept: {cause}.", playbook_command("diagnose")))
             else:
@@ -69,6 +86,13 @@ def plan_prune(operation_id: str, age: int, namespace: str, seen: Observation) -
         needs = may("get delete", CONFIG_MAP, namespace)
         stage.jobs.append(Job((ref,), [Step("prune", ref, "Delete its records", partial(_remove, operation), needs)]))
     return plan
+
+
+def _outdates(operation: Operation, older: list[Operation]) -> str:
+    """Without it, an older copy that names a volume's previous disk would pass for the newest."""
+    changed = {entry.subjects[0] for entry in operation.entries if entry.type == REBIND and entry.data["change"]}
+    others = [other.id for other in older if any(changed.intersection(entry.subjects) for entry in other.entries)]
+    return f"it outdates the copies in {listed(others)}, which must be pruned first" if others else ""
 
 
 def _remove(operation: Operation, context: Context) -> None:

@@ -12,7 +12,7 @@ from .._kube.objects import Obj, Ref, is_terminating
 from .._repair.goal import Goal, Wishes
 from .._repair.survey import Request, Target
 from .._repair.swap import essence
-from .._repair.targets import pair_now, resume
+from .._repair.targets import as_first_asked, pair_now, resume
 from .._text import playbook_command
 from .._topology.keys import placing_labels
 from .._volumes.copies import REBIND
@@ -30,12 +30,15 @@ def to_settle(seen: Observation, operation: Operation, consent: Wishes) -> list[
     for entry in seen.unfinished.entries(REBIND, "open"):
         if entry.subjects[0] not in volumes:
             continue
-        target = resume(seen, entry, consent)
-        if entry.operation == operation.id and target.prior and not _is_past_return(target.prior):
-            if _has_not_begun(seen, target.prior):
-                continue
-            target = replace(target, wishes=target.wishes.without_changes())
-        targets.append(target)
+        if entry.operation != operation.id:
+            targets.append(as_first_asked(seen, entry, consent))
+            continue
+        goal = Goal.from_entry(entry, pair_now(seen, entry))
+        if goal.wishes.to_claim and goal.claim and goal.pair.claim is None:
+            targets.append(resume(seen, entry, replace(consent, to_claim=Ref.of(PVC, goal.claim).full_name)))
+        elif goal.is_past_return or not _has_not_begun(seen, goal):
+            target = as_first_asked(seen, entry, consent)
+            targets.append(target if goal.is_past_return else replace(target, wishes=target.wishes.without_changes()))
     return targets
 
 
@@ -74,11 +77,6 @@ def _obstacle(goal: Goal, old: Obj, request: Request) -> Refusal | None:
 
 def _alike(one: Obj, other: Obj) -> bool:
     return essence(one) == essence(other) and placing_labels(one) == placing_labels(other)
-
-
-def _is_past_return(goal: Goal) -> bool:
-    old_claim_has_gone = bool(goal.wishes.to_claim) and (not goal.holder_must_go or is_terminating(goal.holder))
-    return goal.is_committed or old_claim_has_gone
 
 
 def _has_not_begun(seen: Observation, goal: Goal) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._engine.entry import Entry
 from .._engine.journal import Contents
 from .._kube.kinds import PV, PVC
-from .._kube.objects import Obj, Ref
+from .._kube.objects import Obj, Ref, uid_of
 from .pairs import reserved_for
 
 # Both types hold `volume` and `claim` as they were. A rebind also holds `new_volume` and `new_claim`.
@@ -37,7 +37,10 @@ def copies_in(journal: Contents) -> list[Copy]:
         # Within one operation, Retain came before any rebind.
         entries = sorted(wanted.intersection(operation.entries), key=lambda entry: (entry.type == RETAIN, entry.id))
         copies += filter(None, map(_copy_of, entries))
-    return copies
+    # A repair that was resumed may have ended after a later operation took its copy.
+    done = journal.entries(REBIND, "done")
+    replaced = {uid_of(entry.data["volume"]) for entry in done if entry.data["change"]} - {""}
+    return sorted(copies, key=lambda copy: uid_of(copy.volume) in replaced)
 
 
 def _copy_of(entry: Entry) -> Copy | None:

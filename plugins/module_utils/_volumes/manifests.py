@@ -68,6 +68,16 @@ def reserve(volume: Obj, claim: Ref) -> None:
     volume["spec"]["claimRef"] = {**name, "uid": claim.uid} if claim.uid else name
 
 
+def has_same_source(volume: Obj, manifest: Obj) -> bool:
+    """Whether both name the same storage. The server adds defaults and drops empty values."""
+    for key, wanted in manifest["spec"].items():
+        if isinstance(wanted, dict) and key not in ("capacity", "claimRef", "nodeAffinity"):
+            actual = volume["spec"].get(key)
+            if actual is None or any(value and actual.get(name) != value for name, value in wanted.items()):
+                return False
+    return True
+
+
 def misfit(volume: Obj, claim: Obj) -> str:
     """Why the volume cannot serve the claim. The binder checks nothing when a volume is reserved."""
     from kubernetes.utils import parse_quantity

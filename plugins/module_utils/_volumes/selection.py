@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .._engine.run import Observation
@@ -64,6 +65,15 @@ class Selected:
     def names(self, *refs: Ref | None) -> bool:
         """Whether the user asked for one of these by name, rather than with a namespace or a label."""
         return any(ref in self.named_claims or ref in self.selection.volumes for ref in refs)
+
+    def names_pair(self, pair: Pair) -> bool:
+        """A claim that has a volume does not also name the Released ones that it had before."""
+        is_leftover = pair.claim is None and pair.claim_ref in self._live_claims
+        return self.names(pair.volume_ref) if is_leftover else self.names(*pair.subjects)
+
+    @cached_property
+    def _live_claims(self) -> set[Ref | None]:
+        return {pair.claim_ref for pair in self.all_pairs if pair.claim}
 
     def includes(self, refs: Iterable[Ref], objects: Iterable[Obj | None]) -> bool:
         refs, selection = tuple(refs), self.selection

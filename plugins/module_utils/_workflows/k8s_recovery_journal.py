@@ -10,7 +10,7 @@ from typing import Any
 from .._disks.targets import age_in_seconds
 from .._engine.entry import Operation
 from .._engine.lease import running_operations
-from .._engine.plan import Job, Plan, Stage
+from .._engine.plan import Plan, Stage
 from .._engine.report import Refusal
 from .._engine.run import Observation, Run
 from .._errors import BadInput
@@ -18,13 +18,13 @@ from .._kube.objects import Obj
 from .._repair.goal import Wishes
 from .._repair.repair import repair, request_from
 from .._repair.survey import Request, Target
-from .._repair.targets import resume
-from .._rollback.operations import find, line, plan_prune, ref_of, summary
+from .._repair.targets import as_first_asked
+from .._rollback.operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .._rollback.undo import undo
 from .._text import playbook_command
 from .._volumes.copies import REBIND
 from .._workloads.pauses import PAUSE
-from .._workloads.resume import resume_steps
+from .._workloads.resume import resume_jobs
 from .crd_force_delete import finish_crds
 from .k8s_rebuild import rebuild
 from .k8s_teardown import tear_down
@@ -56,7 +56,7 @@ def manage(run: Run, options: Mapping[str, Any]) -> Obj:
             raise BadInput(
                 f"Set lifeboat_operation to the one to be {state}. `{playbook_command('rollback')}` lists them."
             )
-        act = _finish if state == "finished" else _undo
+        act = {"finished": _finish, "undone": _undo, "abandoned": _abandon}[state]
         consent = Wishes(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
         act(run, find(run.journal.read(), operation_id), consent, request_from(run, options), options)
     return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
@@ -73,7 +73,11 @@ def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
     return summaries
 
 
-def _undo(run: Run, operation: Operation, consent: Wishes, request: Request, _: Mapping[str, Any]) -> None:
+def _abandon(run: Run, operation: Operation, consent: Wishes, request: Request, options: Mapping[str, Any]) -> None:
+    run.carry_out(partial(plan_abandon, operation.id))
+
+
+def _undo(run: Run, operation: Operation, consent: Wishes, request: Request, options: Mapping[str, Any]) -> None:
     if opposite := _OPPOSITES.get(operation.module):
         command = playbook_command(opposite, manifests=",".join(operation.arguments.get("manifests") or ["PATH"]))
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
@@ -84,11 +88,11 @@ def _undo(run: Run, operation: Operation, consent: Wishes, request: Request, _: 
 def _finish(run: Run, operation: Operation, consent: Wishes, request: Request, options: Mapping[str, Any]) -> None:
     def targets(seen: Observation) -> list[Target]:
         entries = seen.unfinished.entries(REBIND, "open")
-        return [resume(seen, entry, consent) for entry in entries if entry.operation == operation.id]
+        return [as_first_asked(seen, entry, consent) for entry in entries if entry.operation == operation.id]
 
     def plan_resume(seen: Observation) -> Plan:
         entries = (entry for entry in seen.unfinished.entries(PAUSE, "open") if entry.operation == operation.id)
-        return Plan([Stage("Resume", [Job(entry.subjects, resume_steps([entry]), [entry]) for entry in entries])])
+        return Plan([Stage("Resume", resume_jobs(list(entries)))])
 
     if not operation.is_open:
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")

@@ -9,15 +9,14 @@ from typing import Any
 from .._engine.plan import Job, Plan, Stage
 from .._engine.report import Refusal
 from .._engine.run import Observation, Run
-from .._repair.consent import require_consent, require_no_casualties
+from .._repair.consent import last_look_step, require_consent, require_no_casualties
 from .._repair.goal import Refused
 from .._repair.survey import Request, Survey
 from .._volumes.retain import retain
 from .._volumes.selection import Selection, require_some, select
 from .._workloads.pauses import BY_REQUEST, PAUSE, open_pauses
-from .._workloads.resume import resume_steps
+from .._workloads.resume import resume_jobs
 from .._workloads.stop import Stop, group_by_user
-from .._workloads.users import users_of
 
 
 def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
@@ -33,10 +32,10 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
 
 
 def _plan_pause(selection: Selection, options: Mapping[str, Any], seen: Observation) -> Plan:
-    plan = Plan([stage := Stage("Pause")])
+    plan = Plan([checks := Stage("Rehearse"), stage := Stage("Pause")])
     claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
     paused, survey = open_pauses(seen.unfinished, BY_REQUEST), Survey(seen, Request(), [])
-    for group, users in group_by_user(claims, users_of(seen, claims, paused)):
+    for group, users in group_by_user(seen, claims, paused):
         stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
         if not (stop.disturbed or stop.pods):
             continue
@@ -46,11 +45,13 @@ def _plan_pause(selection: Selection, options: Mapping[str, Any], seen: Observat
         except Refused as refused:
             plan.refusals += [Refusal(claim, str(refused), refused.next_step) for claim in sorted(group, key=str)]
         else:
-            stage.jobs.append(Job(tuple(sorted(group, key=str)), stop.steps(), stop.entries, closes_entries=False))
+            subjects = tuple(sorted(group, key=str))
+            checks.jobs.append(Job(subjects, [*stop.rehearsals(), last_look_step(stop, frozenset())]))
+            stage.jobs.append(Job(subjects, stop.steps(), stop.entries, closes_entries=False))
     return plan
 
 
 def _plan_resume(selection: Selection, seen: Observation) -> Plan:
     claims = {pair.claim_ref for pair in select(seen, selection).pairs}
     entries = [entry for entry in seen.unfinished.entries(PAUSE, "open") if claims.intersection(entry.subjects)]
-    return Plan([Stage("Resume", [Job(entry.subjects, resume_steps([entry]), [entry]) for entry in entries])])
+    return Plan([Stage("Resume", resume_jobs(entries))])

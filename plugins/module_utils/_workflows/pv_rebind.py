@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._cloud.choice import is_called
@@ -11,6 +12,7 @@ from .._engine.run import Observation, Run
 from .._errors import BadInput
 from .._kube.objects import Obj
 from .._repair.goal import Wishes
+from .._repair.planner import RepairPlan
 from .._repair.repair import repair, request_from, require_cloud_access
 from .._repair.survey import Request, Target
 from .._repair.targets import targets_of
@@ -31,16 +33,25 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
 
     def find_targets(observation: Observation) -> list[Target]:
         current = selected if observation is seen else select(observation, selection, may_be_gone=request.from_snapshot)
-        targets = targets_of(observation, current, wishes)
+        targets = [each for each in targets_of(observation, current, wishes) if each.named or not wishes.to_claim]
         targets += _only_in_snapshots(request, current, targets, wishes)
         if not targets:
             require_some(current)
         return targets
 
     plan = repair(run, request, find_targets, seen, endangered)
+    if _finished_another_change(run, plan) and (wishes.changes_something or request.from_snapshot):
+        # If that was this very change, there is nothing left to do.
+        repair(run, replace(request, force=False), find_targets, run.observe())
     states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
     chains = chains_of(plan.troubled, plan.findings, disks=states)
     return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains}
+
+
+def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
+    own = run.journal.operation.id
+    resumed = any(each.goal.entry.operation != own and each.goal.entry.state == "done" for each in plan.repairs)
+    return resumed and not run.report.problems()
 
 
 def _wishes(options: Mapping[str, Any]) -> Wishes:
@@ -63,7 +74,8 @@ def _wishes(options: Mapping[str, Any]) -> Wishes:
 
 
 def _require_one_named(selected: Selected) -> None:
-    if len(selected.pairs) != 1 or not selected.names(*selected.pairs[0].subjects):
+    named = [pair for pair in selected.pairs if selected.names_pair(pair)]
+    if len(named) != 1 or selected.selection.namespaces or selected.selection.everything:
         raise BadInput(
             f"lifeboat_to_claim takes one volume, named in lifeboat_claims or lifeboat_volumes, "
             f"and the selection has {len(selected.pairs)}."

@@ -69,8 +69,12 @@ def pause_of(view: View, user: User, earlier: Entry | None, by: str) -> Pause:
         if all(item.before == item.after for item in change.fields):
             return Pause(user, change, None)
         entry = change.entry(PAUSE, *claims, by=by)
-    volumes = {claim.name: dig(view.find(claim), "spec", "volumeName") or "" for claim in claims}
-    entry.data["volumes"] = volumes | (earlier.data["volumes"] if earlier else {})
+    volumes = {claim.name: name for claim in claims if (name := dig(view.find(claim), "spec", "volumeName"))}
+    # For the claims being repaired now, the present volume is the right one.
+    fixed = {claim.name for claim in user.claims} & volumes.keys()
+    entry.data["volumes"] = volumes | {
+        k: v for k, v in (earlier.data["volumes"] if earlier else {}).items() if k not in fixed
+    }
     if earlier:
         entry = replace(earlier, subjects=entry.subjects, data=earlier.data | entry.data)
     return Pause(user, change, entry)

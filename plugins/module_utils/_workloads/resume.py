@@ -7,13 +7,15 @@ from functools import partial
 
 from .._engine.context import Context
 from .._engine.entry import Entry
-from .._engine.fields import FieldChange
-from .._engine.plan import Outcome, Step
+from .._engine.fields import FieldChange, read
+from .._engine.plan import Job, Outcome, Step
 from .._engine.recreate import create_or_find
 from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.kinds import CRON_JOB, JOB, POD, PV, PVC, Kind
 from .._kube.objects import Obj, Ref, dig, is_terminating, phase_of
+from .._text import playbook_command
+from .pauses import BY_REPAIR
 from .templates import named_claims, pod_spec_path
 
 
@@ -25,6 +27,10 @@ def resume_steps(entries: list[Entry]) -> list[Step]:
         needs = may("get create" if user.kind == POD else "get patch", user.kind, user.namespace)
         steps.append(Step("resume", user, _description(entry), partial(_resume, entry), needs))
     return steps
+
+
+def resume_jobs(entries: list[Entry]) -> list[Job]:
+    return [Job(entry.subjects, resume_steps([entry]), [entry]) for entry in entries]
 
 
 def note_move(entry: Entry, source: Ref, target: Ref) -> None:
@@ -41,9 +47,21 @@ def _description(entry: Entry) -> str:
 
 
 def _resume(entry: Entry, context: Context) -> Outcome:
-    outcome = _start(entry, _moves_made(entry, context), context)
+    if _is_stopped(entry, context):
+        outcome = _start(entry, _moves_made(entry, context), context)
+    else:
+        outcome = Outcome("It is not stopped, so there is nothing to resume.", changed=False)
     context.journal.close([entry])
     return outcome
+
+
+def _is_stopped(entry: Entry, context: Context) -> bool:
+    if "object" in entry.data:
+        pod = context.client.get(entry.subjects[0])
+        return pod is None or is_terminating(pod)
+    workload = context.client.get_same(entry.subjects[0])
+    fields = FieldChange.from_entry(entry).fields
+    return workload is not None and any(read(workload, item.path) == item.after for item in fields)
 
 
 def _moves_made(entry: Entry, context: Context) -> dict[str, Ref]:
@@ -55,8 +73,13 @@ def _moves_made(entry: Entry, context: Context) -> dict[str, Ref]:
             moved = Ref(PVC, *target.split("/"))
             if claim is None and (claim := context.client.get(moved)):
                 moves[ref.name] = moved
-        if not _is_fit(claim, entry.data["volumes"].get(ref.name, ""), context):
-            raise LifeboatError(f"It is not resumed until {ref} is live and on its own volume. Run recover on that.")
+        volume = entry.data["volumes"].get(ref.name, "") if entry.data["by"] == BY_REPAIR else ""
+        if not _is_fit(claim, volume, context):
+            drop = playbook_command("rollback", operation=entry.operation, state="abandoned")
+            raise LifeboatError(
+                f"It is not resumed until {ref} is live and on its own volume, which recover sees to. "
+                f"If you have dealt with it by hand, drop the record: `{drop}`"
+            )
     return moves
 
 
@@ -64,7 +87,7 @@ def _is_fit(claim: Obj | None, volume: str, context: Context) -> bool:
     if claim is None or is_terminating(claim):
         return False
     if not volume:
-        return True  # It had none when the pods stopped.
+        return True  # It had none when the pods stopped, or the user chose the pause and may have changed it.
     is_bound = phase_of(claim) == "Bound" and dig(claim, "spec", "volumeName") == volume
     return is_bound and context.client.get(Ref(PV, "", volume)) is not None
 

@@ -20,7 +20,7 @@ from .._text import listed
 from .managers import managers_of
 from .pauses import Pause, earlier_entry, pause_of
 from .templates import is_finished
-from .users import User, claims_of_pod, pods_using
+from .users import User, claims_of_pod, pods_using, users_of
 
 # A StatefulSet does not scale down while another of its pods is unhealthy. After this long, we delete the pod.
 _STALL_SECONDS = 5
@@ -64,24 +64,26 @@ class Stop:
         refs = [pause.user.ref for pause in self.pauses if not pause.is_in_effect]
         return [sentence for ref in refs for sentence in managers_of(view, ref)]
 
+    def rehearsals(self) -> list[Step]:
+        pods = [entry.data["object"] for entry in self.entries if "object" in entry.data]
+        checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
+        return [Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks]
+
     def steps(self, meanwhile: Callable[[Context], None] = lambda context: None) -> list[Step]:
         """`meanwhile` is called again and again while the pods stop."""
         pods = may("list delete", POD, self.namespace)
-        checks, stops = [], []
+        stops = []
         for pause in self.pauses:
             ref = pause.user.ref
             if pause.change is None:
                 stops.append(Step("pause", ref, pause.description, partial(_delete_pod, pause.user.obj), pods))
-                if pause.entry:
-                    check = partial(rehearse, kind=POD, manifest=pause.entry.data["object"])
-                    checks.append(Step("check", ref, "Check that it can be created again", check, writes=False))
             elif not pause.is_in_effect:
                 stops.append(pause.change.step("pause", pause.description))
         for pod in filter(is_finished, self.pods):
             detail = "Delete the finished pod, which holds a claim"
             stops.append(Step("delete_pod", Ref.of(POD, pod), detail, partial(_delete_pod, pod), pods))
         first = min(self.claims, key=str)
-        return [*checks, *stops, Step("wait", first, "Wait for the pods", partial(self._wait, meanwhile), pods, False)]
+        return [*stops, Step("wait", first, "Wait for the pods", partial(self._wait, meanwhile), pods, False)]
 
     def fingerprint(self, context: Context) -> str:
         """Changes if a workload is started in between, so that a snapshot from before that is not taken as final."""
@@ -125,11 +127,15 @@ class Stop:
                 raise _came_back(f"{pause.user.ref} has been started again")
 
 
-def group_by_user(claims: set[Ref], users: list[User]) -> list[tuple[set[Ref], list[User]]]:
-    """Claims that share a user are stopped together, and once."""
+def group_by_user(view: View, claims: set[Ref], paused: list[Entry]) -> list[tuple[set[Ref], list[User]]]:
+    """Claims that share a user, or a pod that has finished, are stopped together and once."""
+    users = users_of(view, claims, paused)
     group_of = {claim: {claim} for claim in claims}
-    for user in users:
-        merged = set().union(*(group_of[claim] for claim in user.claims))
+    for shared in (
+        *(user.claims for user in users),
+        *(claims_of_pod(pod) & claims for pod in pods_using(view, claims)),
+    ):
+        merged = set().union(*(group_of[claim] for claim in shared))
         group_of.update(dict.fromkeys(merged, merged))
     groups: dict[int, tuple[set[Ref], list[User]]] = {}
     for claim in sorted(claims, key=str):

@@ -24,12 +24,8 @@ class User:
 
 
 def pods_using(view: View, claims: set[Ref]) -> list[Obj]:
-    return [
-        pod
-        for namespace in sorted({claim.namespace for claim in claims})
-        for pod in view.list(POD, namespace)
-        if claims_of_pod(pod) & claims
-    ]
+    using = (pod for claim in sorted(claims, key=str) for pod in view.index(POD, claim.namespace, claims_of_pod)[claim])
+    return list({uid_of(pod): pod for pod in using}.values())
 
 
 def claims_of_pod(pod: Obj) -> set[Ref]:

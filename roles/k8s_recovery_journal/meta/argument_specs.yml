@@ -68,7 +68,8 @@ argument_specs:
       lifeboat_state:
         type: str
         description: What to do. Without it, C(lifeboat_operation) is undone if it is set, and otherwise the journal
-          is listed. One of V(listed), V(finished), V(undone), V(pruned).
+          is listed. V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing
+          else. One of V(listed), V(finished), V(undone), V(abandoned), V(pruned).
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -1,0 +1,192 @@
+"""Repairs while the cluster changes under them, and repairs that meet what earlier runs left behind."""
+
+import pytest
+
+from in_process import call, done
+from lab.clouds.builder import cloud_claim
+from repairs import (
+    assert_healthy,
+    assert_pod_sees,
+    delete_claims,
+    delete_volumes,
+    open_records,
+    policy,
+    rebind,
+    refusal,
+    release,
+    succeeded,
+)
+
+
+def used_claim(lab, space, name, **pod):
+    claim = lab.claim(space, name)
+    lab.deployment(space, name, claim, **pod)
+    return claim
+
+
+def when(method, ending):
+    return lambda request: request.method == method and ending in request.path and "dryRun" not in request.query
+
+
+def rebind_while(lab, moment, happening, **options):
+    with lab.proxy() as proxy:
+        rule = proxy.on(moment, before=lambda request: happening())
+        result = rebind(lab, proxy.kubeconfig, allow_downtime=True, **options)
+    assert rule.hits == 1
+    return result
+
+
+def rebind_until(lab, moment, **options):
+    """Fails at one request, which leaves the operation unfinished."""
+    with lab.proxy() as proxy:
+        proxy.answer(moment, 422, times=100)
+        result = rebind(lab, proxy.kubeconfig, allow_downtime=True, **options)
+    assert open_records(lab)
+    return result
+
+
+def quota(lab, space, claims):
+    manifest = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "claims"}}
+    lab.api.create({**manifest, "spec": {"hard": {"persistentvolumeclaims": str(claims)}}}, space)
+    lab.api.wait_for("quota", "claims", space, lambda found: found["status"].get("used"))
+
+
+def test_a_claim_deleted_while_the_lease_is_taken_is_retained_before_its_pods_stop(lab, space):
+    first, second = used_claim(lab, space, "first"), used_claim(lab, space, "second")
+    delete_claims(lab, [first])
+
+    succeeded(rebind_while(lab, when("POST", "/leases"), lambda: delete_claims(lab, [second]), namespaces=space))
+
+    assert_healthy(lab, [first, second], same_uid=False)
+
+
+def test_delete_put_back_after_the_plan_is_undone_before_the_pods_stop(lab, space):
+    claim = used_claim(lab, space, "web")
+    delete_claims(lab, [claim])
+
+    def sync():
+        lab.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+
+    succeeded(rebind_while(lab, lambda request: "dryRun" in request.query, sync, namespaces=space))
+
+    assert_healthy(lab, [claim])
+
+
+@pytest.mark.parametrize("change", ["another claim is deleted", "it is scaled"])
+def test_no_pod_stops_on_a_plan_that_has_gone_stale(lab, space, change):
+    claim, other = lab.claim(space, "a", "nfs"), lab.claim(space, "b", "nfs")
+    lab.deployment(space, "web", [claim, other])
+    pods = lab.pod_uids(space)
+    delete_claims(lab, [claim])
+
+    def happen():
+        if change == "it is scaled":
+            lab.api.patch("deploy", "web", {"spec": {"replicas": 2}}, space)
+        else:
+            delete_claims(lab, [other])
+
+    assert "meanwhile" in refusal(
+        rebind_while(lab, lambda request: "dryRun" in request.query, happen, claims=claim.ref)
+    )
+    assert lab.pod_uids(space).items() >= pods.items()
+
+
+def test_claims_that_share_only_a_finished_pod_are_repaired_together(lab, space):
+    claims = [lab.claim(space, name) for name in ("a", "b")]
+    lab.job(space, "backup", claims, exit_code=0)
+    delete_claims(lab, claims)
+
+    succeeded(rebind(lab, namespaces=space, allow_downtime=True))
+
+    assert_healthy(lab, claims, same_uid=False)
+
+
+def test_a_quota_that_will_never_have_room_is_found_before_the_pods_stop(lab, space):
+    claim, other = used_claim(lab, space, "web"), lab.namespace()
+    pods = lab.pod_uids(space)
+    quota(lab, other, 0)
+    assert "quota" in refusal(rebind(lab, claims=claim.ref, to_claim=f"{other}/web", allow_downtime=True))
+    quota(lab, space, 0)
+    delete_claims(lab, [claim])
+    assert "quota" in refusal(rebind(lab, claims=claim.ref, allow_downtime=True))
+    assert lab.pod_uids(space) == pods
+    assert open_records(lab) == []
+
+
+def test_a_half_done_move_can_be_given_another_target(lab, space):
+    claim = used_claim(lab, space, "web")
+    rebind_until(lab, when("POST", "/persistentvolumeclaims"), claims=claim.ref, to_claim=f"{space}/wrong")
+
+    succeeded(rebind(lab, claims=claim.ref, to_claim=f"{space}/right", allow_downtime=True))
+
+    assert [found["metadata"]["name"] for found in lab.api.list("pvc", space)] == ["right"]
+    assert_pod_sees(lab, space, "web", [claim.content])
+    assert open_records(lab) == []
+
+
+@pytest.mark.usefixtures("cloud_environment")
+@pytest.mark.parametrize(
+    ("stopped_at", "then", "content"),
+    [("pause", "right", "right"), ("pause", None, "latest"), ("create", "right", "right")],
+)
+def test_an_interrupted_restore_does_not_override_the_next_command(lab, space, stopped_at, then, content):
+    gcp = lab.clouds.gcp
+    staged = cloud_claim(lab, gcp, space, "web")
+    for name in ("wrong", "right"):
+        gcp.write(staged.disk, name)
+        succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space, snapshot_name=name))
+    gcp.write(staged.disk, "latest")
+    with lab.proxy() as proxy:
+        moment = when("PATCH", "/deployments/") if stopped_at == "pause" else when("POST", "/persistentvolumes")
+
+        def refuse_all_but_the_lease(request):
+            proxy.answer(lambda later: "/leases" not in later.path, 422, times=100)
+
+        # The pause goes through; the volume's creation does not.
+        proxy.on(moment, before=refuse_all_but_the_lease, status=None if stopped_at == "pause" else 422)
+        refusal(
+            rebind(
+                lab, proxy.kubeconfig, namespaces=space, from_snapshot=True, snapshot_name="wrong", allow_downtime=True
+            )
+        )
+    assert open_records(lab)
+
+    options = {"from_snapshot": True, "snapshot_name": then, "allow_downtime": True} if then else {}
+    succeeded(rebind(lab, namespaces=space, **options))
+
+    assert_pod_sees(lab, space, "web", [content])
+    assert open_records(lab) == []
+
+
+def test_an_unfinished_repair_does_not_act_on_another_volume_of_its_name(lab, space):
+    old = lab.claim(space, "old", "nfs", volume=f"{space}-reused")
+    delete_volumes(lab, [old])
+    rebind_until(lab, when("POST", "/persistentvolumes"), namespaces=space)
+    delete_claims(lab, [old])
+    tenant = lab.claim(lab.namespace(), "new", "nfs", volume=old.volume, policy="Retain")
+    release(lab, tenant)
+
+    result = succeeded(rebind(lab, all=True))
+
+    assert done(result) == done(result, "drop_entry") == [old.volume]
+    assert lab.api.list("pvc", space) == []
+
+
+def test_a_repair_that_was_finished_by_hand_can_be_abandoned(lab, space):
+    claim = used_claim(lab, space, "web")
+    delete_claims(lab, [claim])
+    operation = rebind_until(lab, when("POST", "/persistentvolumeclaims"), namespaces=space)["operation"]
+    by_hand = lab.claim(space, "web", volume=f"{space}-by-hand", content="from a backup")
+    lab.api.patch("deploy", "web", {"spec": {"replicas": 1}}, space)
+
+    assert f"lifeboat_operation={operation} -e lifeboat_state=abandoned" in refusal(rebind(lab, namespaces=space))
+    succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=operation, state="abandoned"))
+
+    assert not succeeded(rebind(lab, claims=claim.ref))["changed"], "the claim does not name its earlier volume"
+    assert_healthy(lab, [by_hand], same_uid=True)
+    assert policy(lab, claim) == "Retain"
+
+
+def test_a_claim_ref_without_a_namespace_is_refused(lab, space):
+    lab.volume(f"{space}-odd", "nfs", extra={"spec": {"claimRef": {"name": "data"}}})
+    assert "lacks a namespace" in refusal(rebind(lab, volumes=f"{space}-odd"))
