@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
-LAB := PYTHONPATH=tests:collections $(BIN)/python -m lab
+RUN := PYTHONPATH=tests:collections $(BIN)/python
+BENCHMARKS ?= recover snapshots unstick cycle diagnose
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: specs setup lint test demo lab-up lab-down lab-stage
+.PHONY: setup lint prepare test test-full bench demo lab-up lab-down lab-stage specs
 
 setup: $(READY)
 
@@ -22,21 +23,33 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/ansible-lint --offline
 
-test: lint
-	$(LAB) install
+# Everything that needs a download, since the tests themselves reach loopback only.
+prepare: $(READY)
+	$(RUN) -m lab install
+	$(RUN) tools/prepare_tests.py
+
+test: lint prepare
 	$(BIN)/pytest -n 3 --dist loadfile
 
+test-full: prepare
+	$(RUN) tools/test_full.py
+
+# One missed target does not keep the other benchmarks from running.
+bench: $(READY)
+	@status=0; for name in $(BENCHMARKS); do echo "== $$name"; $(RUN) -m bench.$$name || status=1; done; exit $$status
+
 demo: $(READY)
-	$(LAB) demo
+	$(RUN) -m lab demo
 
 lab-up: $(READY)
-	$(LAB) up
+	$(RUN) -m lab up
 
 lab-down: $(READY)
-	$(LAB) down
+	$(RUN) -m lab down
 
 lab-stage: $(READY)
-	$(LAB) stage $(INCIDENT)
+	$(RUN) -m lab stage $(INCIDENT)
 
 specs: $(READY)
-	PYTHONPATH=collections $(BIN)/python tools/role_specs.py
+	$(RUN) tools/role_specs.py
+	$(RUN) tools/reference.py
