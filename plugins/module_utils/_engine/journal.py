@@ -14,7 +14,7 @@ from .._kube.access import Permission, may
 from .._kube.client import Client
 from .._kube.errors import AlreadyExists, NotFound
 from .._kube.kinds import CONFIG_MAP, NAMESPACE
-from .._kube.objects import Obj, Ref, format_time, is_terminating, name_of
+from .._kube.objects import Obj, Ref, format_time, is_terminating, labels_of, name_of
 from .entry import FORMAT, DamagedRecord, Entry, Operation, State
 
 OPERATION_LABEL = "lifeboat.k8s/operation"
@@ -155,6 +155,8 @@ class Journal:
             for entry_id in sorted({key.partition(".")[0] for key in data} - {"operation"}):
                 text, state = data[f"{entry_id}.json"], data[f"{entry_id}.state"]
                 operation.entries.append(Entry.decode(entry_id, text, state, operation.id, name))
+            if not operation.entries or labels_of(record)[STATE_LABEL] != _shard_state(data):
+                raise ValueError("an entry is missing")
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedRecord(
                 f"The journal record {self.namespace}/{name} is damaged ({type(error).__name__}: {error}). It may hold "

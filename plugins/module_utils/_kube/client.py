@@ -7,6 +7,7 @@ import copy
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from .errors import Conflict, Expired, KubeError, NotFound, Replaced
@@ -80,6 +81,11 @@ class Client:
 
     def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False) -> Obj:
         """After a dropped reply, AlreadyExists may mean our own object: callers read it and compare."""
+        for attempt in range(1, _CONFLICT_TRIES):
+            # Two creations may race for one ResourceQuota.
+            with suppress(Conflict):
+                return self._write("POST", kind.path(namespace_of(manifest)), manifest, dry_run)
+            time.sleep(random.uniform(0, 0.02 * attempt))
         return self._write("POST", kind.path(namespace_of(manifest)), manifest, dry_run)
 
     def apply(self, kind: Kind, manifest: Obj, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Obj:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from .._engine.context import Context
 from .._engine.plan import Outcome
@@ -88,7 +89,7 @@ def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating
             return True
         state += f", the claim is {phase_of(claim)}"
         if time.monotonic() >= next_nudge:
-            context.client.edit(PVC, claim, lambda current: _touch(current, context.client.now()))
+            context.client.edit(PVC, claim, partial(_touch, now=context.client.now()))
             next_nudge, pause = time.monotonic() + pause, pause * 2
         return False
 
