@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from .._engine.plan import Job, Plan, Stage
 from .._engine.report import Finding, Refusal
 from .._engine.run import Observation, Run
-from .._errors import BadInput, TimedOut
+from .._errors import TimedOut
 from .._kube.errors import NotFound, ServerError
 from .._kube.kinds import API_SERVICE, CRD, NAMESPACE, PV
 from .._kube.objects import Ref, is_terminating
-from .._text import listed, split_list
+from .._text import listed
 from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import set_retain
 from . import bypass, moves
@@ -60,7 +60,9 @@ class _Finisher:
         run = self._run
         if self._pending:
             self._look(self._protected())
-        self._approve(forecast := self._forecast())
+        forecast = self._forecast()
+        if self._outlooks:
+            run.hold_to_approval(forecast)  # The first round may be only a wait, which would approve anything.
         if run.settings.check_mode:
             run.carry_out(lambda seen: forecast)
             self._refuse_held(self._outlooks)
@@ -155,18 +157,6 @@ class _Finisher:
             return outlook.moves + (self._forced(outlook) if self._policy.force else [])
 
         return self._plan(foreseen)
-
-    def _approve(self, forecast: Plan) -> None:
-        """The first round may be only a wait, so an approval has to be compared with the forecast."""
-        report, expected = self._run.report, split_list(self._run.settings.expect_plan)
-        if report.plan_id or not self._outlooks:
-            return
-        report.plan_id = forecast.digest(report.cluster.get("uid", ""))
-        if expected and report.plan_id not in expected:
-            raise BadInput(
-                f"The targets have changed since plan {listed(expected)} was approved, so nothing was removed. "
-                f"The plan is now {report.plan_id}: review it with --check, and set lifeboat_expect_plan to it."
-            )
 
     def _act(self) -> bool:
         """Carry out this round's moves. True if any of them was new."""

@@ -85,7 +85,7 @@ class Run:
             self._lease.acquire(scopes, self.settings.timeout, self.progress)
             plan = planner(self.observe())
         self._record(plan)
-        self._hold_to_approval(plan)
+        self.hold_to_approval(plan)
         self._refuse_impossible(plan)
         self._executor.execute(plan)
         return plan
@@ -100,14 +100,14 @@ class Run:
         self.report.refusals += plan.refusals
         self.report.notes += plan.notes
 
-    def _hold_to_approval(self, plan: Plan) -> None:
+    def hold_to_approval(self, plan: Plan) -> None:
         if self.report.plan_id:
             return  # Later rounds follow from the first.
         self.report.plan_id = plan.digest(self.report.cluster.get("uid", ""))
         expected = split_list(self.settings.expect_plan)  # A fleet's approval has one id for each cluster.
-        if expected and self.report.plan_id not in expected and any(job.steps for job in plan.jobs()):
+        if expected and self.report.plan_id not in expected and any(plan.jobs()):
             raise BadInput(
-                f"The targets have changed since plan {listed(expected)} was approved, so nothing was repaired. "
+                f"The targets have changed since plan {listed(expected)} was approved, so it was not carried out. "
                 f"The plan is now {self.report.plan_id}: review it with --check, and set lifeboat_expect_plan to it."
             )
 
