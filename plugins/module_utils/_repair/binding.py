@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from functools import partial
 
 from .._engine.context import Context
 from .._engine.plan import Outcome
@@ -89,15 +88,16 @@ def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating
             return True
         state += f", the claim is {phase_of(claim)}"
         if time.monotonic() >= next_nudge:
-            context.client.edit(PVC, claim, partial(_touch, now=context.client.now()))
+            nudge(context, claim)
             next_nudge, pause = time.monotonic() + pause, pause * 2
         return False
 
     context.wait(lambda: f"{target} to bind ({state})", bound)
 
 
-def _touch(claim: Obj, now: float) -> None:
-    claim["metadata"].setdefault("annotations", {})[REBOUND_AT] = format_time(now, "milliseconds")
+def nudge(context: Context, claim: Obj) -> None:
+    stamp = {REBOUND_AT: format_time(context.client.now(), "milliseconds")}
+    context.client.edit(PVC, claim, lambda current: current["metadata"].setdefault("annotations", {}).update(stamp))
 
 
 def _require(context: Context, ref: Ref) -> Obj:

@@ -53,11 +53,16 @@ def repair_for(survey: Survey, target: Target, plan: Plan) -> Repair | None:
 
 def swap_only(survey: Survey, goal: Goal) -> Repair | None:
     """What can still be done, with no downtime, for a goal that was refused: a volume that stays."""
-    volume = goal.pair.volume or goal.volume
-    if volume is None or goal.holder is None or (goal.pair.volume and not is_terminating(volume)):
+    volume, entry = goal.pair.volume or goal.volume, goal.entry
+    was_swap_only = bool(entry.record) and not (entry.data["new_claim"] or entry.data["change"])
+    needs_swap = goal.pair.volume is None or is_terminating(volume)
+    if volume is None or goal.holder is None or not (needs_swap or was_swap_only):
         return None
     target = Target(goal.pair, replace(goal.wishes.without_changes(), restore_policy=False))
-    return Repair(_plain_goal(survey, target, volume, goal.holder), DiskWork())
+    swap = _plain_goal(survey, target, volume, goal.holder)
+    if was_swap_only:
+        swap.entry = entry
+    return Repair(swap, DiskWork())
 
 
 def _carry_on(survey: Survey, target: Target, goal: Goal) -> Repair:

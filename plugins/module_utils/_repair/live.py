@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from .._engine.context import Context
 from .._engine.plan import Step
-from .._errors import LifeboatError
+from .._errors import LifeboatError, TimedOut
 from .._kube.access import may
-from .._kube.kinds import ATTACHMENT, NODE, PV, PVC
-from .._kube.objects import Obj, Ref, condition_holds, is_terminating
+from .._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
+from .._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating
 from .._volumes.attachments import is_in_flight, node_of, wait_for_attachments
 from .._volumes.manifests import volume_manifest
-from .binding import bind, verify
+from .._workloads.templates import is_scheduled
+from .._workloads.users import pods_using
+from .binding import bind, nudge, verify
 from .goal import Goal, Refused
 from .survey import Survey
 from .swap import SWAP_NEEDS, change_in_place, swap
@@ -25,6 +28,7 @@ WHAT_CHANGES = {
     "disk": "on the new disk",
     "previous": "as it was before",
 }
+_PLACEMENT_SECONDS = (3, 5)
 
 
 def swaps_live(goal: Goal) -> bool:
@@ -57,12 +61,14 @@ def live_steps(survey: Survey, goal: Goal) -> list[Step]:
         detail = "Rename its topology keys in place"
         steps.append(Step("rename_topology", ref, detail, partial(_rename, goal), may("get patch", PV)))
     if goal.needs_stop or is_terminating(goal.holder):
-        if swapping and goal.holder:
+        if goal.holder and (swapping or not goal.needs_stop):
             steps.append(verify_step(ref, Ref.of(PVC, goal.holder), may_be_terminating=True))
     elif target:
         if not (goal.pair.is_bound or (swapping and goal.holder)):
             steps.append(bind_step(goal, target, creates=goal.pair.claim_ref != target or goal.pair.claim is None))
         steps.append(verify_step(ref, target))
+        if goal.change == "affinity":
+            steps += _placement_steps(survey, target)
     return steps
 
 
@@ -84,6 +90,29 @@ def drop_if_untouched(goal: Goal, context: Context) -> None:
     planned, volume = goal.pair.volume, context.client.get(goal.volume_ref)
     if planned and volume and planned["metadata"]["resourceVersion"] == volume["metadata"]["resourceVersion"]:
         context.journal.close([goal.entry], "cancelled")
+
+
+def _placement_steps(survey: Survey, claim: Ref) -> list[Step]:
+    waiting = [Ref.of(POD, pod) for pod in pods_using(survey.seen, {claim}) if not is_scheduled(pod)]
+    apply, needs = partial(_await_placement, claim, waiting), may("get", POD, claim.namespace)
+    return [Step("wait", claim, "Wait for its pods to be placed", apply, needs, writes=False)] if waiting else []
+
+
+def _await_placement(claim: Ref, pods: list[Ref], context: Context) -> None:
+    """The scheduler may retry before it has seen the new volume, and would then wait five minutes."""
+
+    def unplaced() -> list[Obj]:
+        return [pod for pod in map(context.client.get_same, pods) if pod and not is_scheduled(pod)]
+
+    for seconds in _PLACEMENT_SECONDS:
+        with suppress(TimedOut):
+            context.wait(f"the pods of {claim} to be placed", lambda: not unplaced(), min(seconds, context.timeout))
+            return
+        if current := context.client.get(claim):
+            nudge(context, current)
+    for pod in unplaced():
+        reason = dig(condition_of(pod, "PodScheduled"), "message") or "no reason yet"
+        context.report.notes.append(f"{Ref.of(POD, pod)} has no node yet. The scheduler says: {reason}")
 
 
 def _swap_steps(survey: Survey, goal: Goal) -> list[Step]:
