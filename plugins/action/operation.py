@@ -13,6 +13,7 @@ from ansible.utils.display import Display
 from ..module_utils._errors import BadInput
 from ..module_utils._kube.kubeconfig import parsed_if_content
 from ..module_utils._text import split_list
+from ..plugin_utils import local_module
 from ..plugin_utils.module_docs import documented_options
 from ..plugin_utils.progress import progress_file
 from ..plugin_utils.report.destination import report_path
@@ -34,10 +35,18 @@ class ActionModule(NormalAction):  # type: ignore[misc]
         with progress_file(lambda line: Display().display(f"[{host}] {line}")) as path:
             if self._is_local():
                 task_vars = self._prepare_local_run(task_vars, path)
-            result = dict(super().run(tmp, task_vars))
+            result = self._run_module(task_vars)
         # It repeats a kubeconfig's secrets when Ansible rejects some other option.
         result.pop("invocation", None)
         return result
+
+    def _run_module(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        interpreter = self._templar.template(task_vars.get("ansible_python_interpreter"))
+        if not (self._is_local() and local_module.is_possible(self._task, self._connection, interpreter)):
+            return dict(super().run(None, task_vars))
+        environment: dict[str, object] = {}
+        self._compute_environment_string(environment)
+        return local_module.run_module(self._task, environment, self._loader.get_basedir())
 
     def _is_local(self) -> bool:
         return self._connection.transport in ("local", "ansible.builtin.local")

@@ -14,6 +14,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ansible.utils.display import Display
+
 _COLLECTIONS = Path(__file__).parents[5]
 _LAUNCH = (
     "import runpy, sys; folder, module = sys.argv[1:]; del sys.argv[1:]; "
@@ -41,8 +43,12 @@ def run_module(task: Any, environment: Mapping[str, object], folder: str) -> dic
         check=False,
     )
     try:
-        return dict(json.loads(process.stdout.strip().splitlines()[-1]))
+        result = dict(json.loads(process.stdout.strip().splitlines()[-1]))
     except (ValueError, IndexError, TypeError):
         said = process.stderr.decode(errors="replace").strip()[-4000:]
         message = f"The module {name} ended with status {process.returncode} and no result. Run the command again."
         return {"failed": True, "msg": f"{message}\n{said}".strip()}
+    for warning in result.pop("warnings", None) or ():
+        # ansible-core sends a structure, which only its own runner unpacks.
+        Display().warning(warning.get("event", {}).get("msg", str(warning)) if isinstance(warning, dict) else warning)
+    return result

@@ -114,7 +114,7 @@ def _merged(configs: list[Obj], section: str) -> dict[str, Obj]:
     merged: dict[str, Obj] = {}
     for config in configs:
         items = config.get(section) or []
-        for item in items if isinstance(items, list) else [None]:
+        for item in items if isinstance(items, list) else [{}]:
             body = (item.get(_SECTIONS[section]) or {}) if isinstance(item, dict) and "name" in item else None
             if not isinstance(body, dict):
                 raise BadInput(f"The kubeconfig's {section} must be a list of name and {_SECTIONS[section]} entries.")
