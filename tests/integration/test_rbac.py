@@ -1,0 +1,109 @@
+"""Each operation as a service account that holds only the roles in rbac/."""
+
+import pytest
+
+from in_process import call, done
+from lab import Lab, examples, wait_until
+from lab.environment import ROOT
+
+
+@pytest.fixture(scope="module")
+def lab():
+    """As strict as OpenShift: an owner reference needs permissions of its own."""
+    with Lab(apiserver_flags=["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]) as strict:
+        yield strict
+
+
+def account(lab, name, *files, may):
+    """A kubeconfig for a shipped account, once the authorizer knows that it `may` do something."""
+    for file in files:
+        lab.kubectl("apply", "-f", ROOT / "rbac" / f"{file}.yml")
+    user = f"--as=system:serviceaccount:lifeboat-system:{name}"
+    for question in (may, "list configmaps -n lifeboat-system"):
+        wait_until(lambda q=question: not lab.kubectl("auth", "can-i", *q.split(), user, check=False).returncode, may)
+    return lab.kubeconfig_for(lab.kubectl("create", "token", name, "-n", "lifeboat-system").stdout.strip())
+
+
+def succeed(module, kubeconfig, **options):
+    result = call(module, kubeconfig, **options)
+    assert result["succeeded"], result["msg"]
+    return result
+
+
+def denied(lab, mark):
+    return {(each.verb, each.resource) for each in lab.requests(mark) if each.code == 403}
+
+
+def test_the_read_role_sees_incidents_and_can_change_nothing(lab, space):
+    reader = account(lab, "lifeboat-read", "read", may="list nodes")
+    claim = lab.claim(space, "data")
+    lab.deployment(space, "db", claim)
+    lab.api.delete("pv", claim.volume)
+
+    for selection in ({"namespaces": [space]}, {"workloads": [f"{space}/deployment/db"]}, {}):
+        result = succeed("k8s_recovery_info", reader, **selection)
+        assert "pv_terminating" in {finding["code"] for finding in result["findings"]}
+        assert [text for text in result["unseen"] if "orphans and blockers" not in text] == []
+    assert "rbac/" in call("pv_rebind", reader, namespaces=[space])["msg"]
+    assert lab.api.get("pv", claim.volume)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+
+
+def test_the_repair_role_suffices_for_every_repair(lab, space):
+    repairer = account(lab, "lifeboat", "repair", may="create persistentvolumes")
+    owned = lab.statefulset(space, "db", replicas=2, when_deleted="Delete", when_scaled="Delete")
+    users = {"pod": lab.pod, "deployment": lab.deployment, "daemonset": lab.daemonset, "job": lab.job}
+    used = [lab.claim(space, name) for name in users]
+    for claim in used:
+        users[claim.name](space, claim.name, claim)
+    lab.cronjob(space, "nightly", used[0])
+    live, released = lab.claim(space, "live"), lab.claim(space, "released", policy="Retain")
+    lab.pod(space, "live", live)
+    for claim in (*owned, *used, released):
+        lab.api.delete("pvc", claim.name, space)
+    for claim in (live, owned[0]):
+        lab.api.delete("pv", claim.volume)
+    lab.api.wait_for("pv", released.volume, until="Released")
+    mark = lab.mark()
+
+    options = {"namespaces": [space], "volumes": [released.volume], "allow_downtime": True}
+    assert succeed("pv_rebind", repairer, check=True, **options)["changed"]
+    succeed("pv_rebind", repairer, reclaim_policy="original", **options)
+    moved = succeed("pv_rebind", repairer, claims=[live.ref], to_claim=f"{space}/renamed", allow_downtime=True)
+    assert lab.content(space, "renamed") == live.content
+    succeed("k8s_recovery_journal", repairer, operation=moved["operation"], state="undone", allow_downtime=True)
+
+    for claim in (*owned, *used, released, live):
+        assert lab.content(space, claim.name) == claim.content, claim.name
+        assert "deletionTimestamp" not in lab.api.get("pvc", claim.name, space)["metadata"]
+    assert denied(lab, mark) == set()
+    assert lab.api.get("pvc", owned[0].name, space)["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet"
+
+
+def test_unstick_needs_the_deletion_role_and_no_more(lab, space):
+    metadata = {"name": "held", "finalizers": ["example.com/gone"]}
+    lab.api.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}, space)
+    lab.api.delete("namespace", space)
+    options = {"namespaces": [space], "grace_seconds": 0}
+
+    repairer = account(lab, "lifeboat", "repair", may="create persistentvolumes")
+    assert not call("ns_force_finalize", repairer, timeout=1, **options)["succeeded"]
+    assert lab.api.get("secret", "held", space)
+
+    deleter = account(lab, "lifeboat", "deletion", may="delete secrets")
+    assert "held" in done(succeed("ns_force_finalize", deleter, **options))
+    assert lab.api.get("namespace", space) is None
+
+
+def test_teardown_and_rebuild_with_their_roles(lab, space, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(lab.bin), prepend=":")
+    overlay = examples.database(lab, space, tmp_path)
+    lab.kubectl("apply", "-k", overlay)
+    lab.wait_running(space, "db", 3)
+    written = examples.fill(lab, space)
+
+    deleter = account(lab, "lifeboat", "repair", "deletion", may="delete secrets")
+    succeed("k8s_teardown", deleter, manifests=[str(overlay)])
+    assert lab.api.list("pvc", space) == []
+
+    succeed("k8s_rebuild", account(lab, "lifeboat", "rebuild", may="create secrets"), manifests=[str(overlay)])
+    assert {name: lab.content(space, name) for name in examples.CLAIMS} == written
