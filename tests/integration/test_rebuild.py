@@ -252,3 +252,18 @@ def test_a_rebuild_from_snapshots_that_failed_midway_makes_no_second_disk(lab, s
 
     assert examples.contents(lab, space, CLAIMS[:1]) == golden
     assert len(lab.clouds.aws.disks()) == 2
+
+
+def test_scaling_down_by_manifest_keeps_the_disk_and_no_secret_is_shown(lab, space, tmp_path):
+    storage, path = lab.storage_class(), tmp_path / "app.yaml"
+    retention = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+    run(lab, "k8s_rebuild", write(path, statefulset(space, storage, 2, **retention)))
+    last = lab.fill(space, "data-db-1")
+    run(lab, "k8s_rebuild", write(path, statefulset(space, storage, 1, **retention)))
+    lab.api.wait_for("pv", last.volume, until="Released")
+    assert lab.disks.read(last.pv) == last.content
+
+    write(path, manifest("Secret", "key", space, stringData={"password": 83920174}))
+    result = call("k8s_rebuild", lab.kubeconfig, manifests=[str(path)])
+    assert "rejects this Secret" in result["msg"]
+    assert "83920174" not in json.dumps(result)

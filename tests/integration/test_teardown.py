@@ -231,3 +231,35 @@ def test_a_volume_snapshot_is_not_deleted_unasked(lab, space):
     lab.kubectl(*shlex.split(refusal(lab, namespaces=[space]).partition("Next: kubectl")[2]))
 
     assert run(lab, "k8s_teardown", namespaces=[space], check=True)["changed"]
+
+
+def test_a_claim_elsewhere_that_goes_with_its_owner_keeps_its_disk(lab, space, tmp_path):
+    tenant = manifest("ClusterRole", space, None, "rbac.authorization.k8s.io/v1")
+    owner = {"apiVersion": tenant["apiVersion"], "kind": "ClusterRole", "name": space}
+    owner["uid"] = lab.api.create(tenant)["metadata"]["uid"]
+    claim = lab.claim(space, "data", claim_extra={"metadata": {"ownerReferences": [owner]}})
+    assert done(run(lab, "k8s_teardown", write(tmp_path / "app.yaml", tenant)), "retain") == [claim.volume]
+    lab.api.wait_gone("pvc", "data", space)
+    assert lab.disks.read(claim.pv) == claim.content
+
+
+def test_a_volume_from_an_earlier_life_of_a_claim_is_neither_erased_nor_reused(lab, space, tmp_path):
+    old = lab.claim(space, "data")
+    assert call("k8s_pv_retain", lab.kubeconfig, namespaces=[space])["succeeded"]
+    lab.api.delete("pvc", "data", space)
+    lab.api.wait_gone("pvc", "data", space)
+    path = write(
+        tmp_path / "app.yaml", manifest("PersistentVolumeClaim", "data", space, spec=claim_spec(lab.storage_class()))
+    )
+    assert not run(lab, "k8s_teardown", path, keep_data=False)["changed"]
+    lab.claim(space, "data", volume=f"{space}-newer")
+    assert [run(lab, "k8s_teardown", path, keep_data=False)["changed"] for _ in range(2)] == [True, False]
+    run(lab, "k8s_rebuild", path)
+    assert (lab.content(space, "data"), lab.disks.read(old.pv)) == ("", old.content)
+
+
+def test_what_would_make_a_gitops_controller_prune_is_refused(lab, space):
+    application = manifest("ConfigMap", "shop", space)
+    application["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io"]
+    lab.api.create(application)
+    assert "would delete all that it has deployed" in refusal(lab, namespaces=[space])

@@ -58,6 +58,16 @@ def would_change(client: Client, item: Item, live: Obj) -> bool:
         raise
 
 
+def rejection(item: Item, error: KubeError) -> str:
+    """The server quotes the values that it rejects, which for a Secret must not reach a report."""
+    if item.ref.kind.resource == "secrets" and not isinstance(error, Forbidden):
+        return (
+            f"{item.origin}: the server rejects this Secret (HTTP {error.status}). Check that its values are quoted "
+            "text, in base64 under data, and that it is not immutable; `kubectl apply --dry-run=server` says more."
+        )
+    return f"{item.origin}: {error}"
+
+
 def apply_step(item: Item, exists: bool, claim: Ref | None = None) -> Step:
     verbs = "" if item.unserved else "get patch" if exists else "get create patch"
     needs = may(verbs, item.ref.kind, item.ref.namespace)
@@ -74,7 +84,7 @@ def _apply(item: Item, claim: Ref | None, context: Context) -> Outcome:
             return _apply_once(context.client, item, claim)
         except KubeError as error:
             if not (isinstance(error, Conflict | NotFound) or _is_passing(error)):
-                raise LifeboatError(f"{item.origin}: {error}") from error
+                raise LifeboatError(rejection(item, error)) from error
             obstacle = str(error)
             return None
 

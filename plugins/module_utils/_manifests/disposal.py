@@ -8,6 +8,7 @@ from functools import partial
 
 from .._engine.context import Context
 from .._engine.plan import Outcome, Step
+from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import ATTACHMENT, PV
@@ -52,13 +53,18 @@ def dispose_step(volume: Obj, policy: str, grace: int, not_erased: Callable[[Con
     ref = Ref.of(PV, volume)
     erase = will_be_erased(volume, policy)
     detail = f"ERASE the {place_of(volume)}, by its policy {policy}" if erase else "Delete the volume, but not its data"
-    apply = partial(_dispose, ref, policy if erase else "", max(grace, _DELETER_SECONDS), not_erased)
+    apply = partial(_dispose, volume, policy if erase else "", max(grace, _DELETER_SECONDS), not_erased)
     needs = may("get list patch delete", PV) + may("list", ATTACHMENT)
     return Step("erase" if erase else "delete", ref, detail, apply, needs)
 
 
-def _dispose(ref: Ref, policy: str, patience: int, tell: Callable[[Context, str], None], context: Context) -> Outcome:
+def _dispose(
+    planned: Obj, policy: str, patience: int, tell: Callable[[Context, str], None], context: Context
+) -> Outcome:
+    ref = Ref.of(PV, planned)
     volume = context.client.get_same(ref)
+    if volume and reserved_for(volume) not in (None, reserved_for(planned)):
+        raise LifeboatError(f"{reserved_for(volume)} has taken it meanwhile, so it stays.")
     if volume and policy:
         try:
             context.client.edit(PV, volume, partial(_release, policy))

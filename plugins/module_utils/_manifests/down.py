@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from .._deletion.keep import Dependents
 from .._deletion.policy import Policy
 from .._engine.context import Context
 from .._engine.entry import Entry
@@ -15,20 +16,20 @@ from .._engine.report import Refusal
 from .._engine.run import Observation, Run
 from .._errors import LifeboatError
 from .._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
-from .._kube.objects import Obj, Ref, as_manifest, is_terminating, name_of, owners_of
-from .._text import listed
+from .._kube.objects import Obj, Ref, as_manifest, is_terminating, name_of, owners_of, phase_of
+from .._text import listed, playbook_command
 from .._volumes.pairs import Pair, policy_of, reserved_for
 from .._workloads.templates import WORKLOAD_KINDS
 from . import guards
-from .bundle import Bundle
+from .bundle import Bundle, kinds_defined_by
 from .disposal import dispose_step, left_behind, own_policy
-from .holdings import Holdings, holdings_of
+from .holdings import Holdings, holdings_of, is_released
 from .hooks import HOOK_KINDS, is_dead
 from .inventory import Inventory, Live, take_inventory
 from .keeping import keep_jobs, unfinished_keeps
 from .memory import Memory
 from .order import serves_storage
-from .removal import Remover
+from .removal import Remover, off_retain
 from .seeding import unfinished_seeds
 from .sequence import Sequence
 
@@ -53,16 +54,24 @@ class Survey:
     inventory: Inventory
     holdings: Holdings
     stranded: list[Live]
+    # Pairs beyond the holdings that the garbage collector will take along with an owner.
+    dependents: list[Pair]
 
     @classmethod
     def take(cls, run: Run, bundle: Bundle, seen: Observation) -> Survey:
         inventory = take_inventory(run, bundle, Memory.of(seen, bundle))
         claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC} | inventory.memory.claims
         holdings = holdings_of(seen, bundle, inventory.memory, claims)
-        return cls(seen, inventory, holdings, guards.stranded_hooks(seen, inventory))
+        owners = [live.ref for live in inventory.selected.values() if live.ref.kind not in (PVC, POD)]
+        held = {pair.volume_ref for pair in holdings.pairs}
+        owned = (pair for pairs in Dependents(seen, owners).pairs().values() for pair in pairs)
+        dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
+        return cls(seen, inventory, holdings, guards.stranded_hooks(seen, inventory), dependents)
 
     def refusals(self, policy: Policy) -> list[Refusal]:
         found = [*guards.refusals(self.seen, self.inventory, self.stranded, policy), *self.holdings.refusals]
+        erased = set() if policy.keep_data else {name_of(volume) for _, volume in self.holdings.volumes()}
+        found += () if policy.force else guards.storage_in_use(self.seen, self.inventory, erased)
         for pair in () if policy.keep_data else self.holdings.others:
             if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.holdings.pairs}:
                 detail = f"It belongs to {pair.claim_ref}, which is outside the selection."
@@ -113,7 +122,7 @@ class Teardown:
             for name, (claim, place) in earlier.volumes.items()
             if earlier.entry or Ref(PV, "", name) in self._bundle.items
         }
-        for pair, volume in self._doomed_volumes() or self._survey.holdings.volumes():
+        for pair, volume in self._survey.holdings.volumes() if self._policy.keep_data else self._doomed_volumes():
             left = "" if self._policy.keep_data else left_behind(volume, own_policy(self._bundle, volume))
             # A volume that an earlier attempt has begun to erase is Terminating now, and says nothing new.
             if not (earlier.entry and not earlier.keep_data and is_terminating(volume) and name_of(volume) in volumes):
@@ -127,7 +136,16 @@ class Teardown:
     def _doomed_volumes(self) -> list[tuple[Pair, Obj]]:
         holdings = self._survey.holdings
         others = [(pair, pair.volume) for pair in holdings.others if pair.volume]
-        return [] if self._policy.keep_data else holdings.volumes() + others
+        return [found for found in holdings.volumes() if not self._is_from_the_past(found[0])] + others
+
+    def _is_from_the_past(self, pair: Pair) -> bool:
+        """Released before any teardown saw it: only its claim's name ties it to the selection."""
+        ref = pair.volume_ref
+        return (
+            is_released(pair)
+            and ref not in self._bundle.items
+            and not (ref and ref.name in self._inventory.memory.volumes)
+        )
 
     def _stage_of(self, live: Live) -> str:
         kind, owners = live.ref.kind, self._inventory.owners(live)
@@ -148,9 +166,30 @@ class Teardown:
             # A namespace takes its own content along.
             lives = [live for live in lives if live.listed or live.ref.namespace not in self._bundle.namespaces]
         lives = sorted(lives, key=lambda live: str(live.ref))
+        if lives and self._policy.keep_data and title in (RESOURCES, WORKLOADS, REST):
+            self._sequence.add(title, [Step("check", self._bundle.ref, "Check", self._require_retain, writes=False)])
+        if lives and title == CRDS:
+            self._sequence.add(title, [Step("check", self._bundle.ref, "Check", self._require_unused, writes=False)])
         self._sequence.add_jobs(title, (self._deletion(live) for live in lives if self._is_deleted_by_us(live)))
         if lives:
             self._sequence.add(title, [self._remover.wait_step(self._bundle.ref, [live.ref for live in lives])])
+
+    def _require_retain(self, context: Context) -> None:
+        """An owner takes its claims along, so by their own stage it would be too late."""
+        pairs = (*self._survey.holdings.pairs, *self._survey.dependents)
+        claims = {pair.claim_ref for pair in pairs if pair.claim and not pair.contested}
+        for volume in context.client.list(PV) if claims else ():
+            if policy_of(volume) != "Retain" and phase_of(volume) == "Bound" and reserved_for(volume) in claims:
+                raise LifeboatError(off_retain(name_of(volume)))
+
+    def _require_unused(self, context: Context) -> None:
+        """Minutes may have passed since the plan was made."""
+        for live in self._inventory.selected.values():
+            for kind in kinds_defined_by(live.obj)[:1] if live.ref.kind == CRD and not is_terminating(live.obj) else ():
+                found = (Ref.of(kind, obj) for obj in context.client.list(kind, metadata_only=True))
+                others = [r for r in found if r.uid not in self._inventory.selected]
+                if outside := [ref for ref in others if ref.namespace not in self._bundle.namespaces]:
+                    raise LifeboatError(f"{live.ref} is kept: it has gained {listed(outside)}, outside the selection.")
 
     def _is_deleted_by_us(self, live: Live) -> bool:
         """What has an owner goes with it. Deleted first, it would only be made again."""
@@ -188,6 +227,9 @@ class Teardown:
     def _notes(self) -> Iterator[str]:
         for pair in self._survey.holdings.others if self._policy.keep_data else ():
             yield f"{pair.volume_ref} is left as it is: it does not belong to a claim of the selection."
+        for pair in self._survey.dependents:
+            fate = "is kept" if self._policy.keep_data else "goes by its present policy"
+            yield f"{pair.claim_ref} goes with its owner, and {pair.volume_ref} {fate}."
 
     def _prove(self, context: Context) -> Outcome:
         left: list[Ref] = []
@@ -195,6 +237,10 @@ class Teardown:
         def nothing_left() -> bool:
             inventory = take_inventory(self._run, self._bundle, self._memory)
             left[:] = [live.ref for live in inventory.selected.values()]
+            present = {ref.name for ref in left if ref.kind == NAMESPACE}
+            if orphans := [ref for ref in left if ref.namespace in self._bundle.namespaces - present]:
+                command = playbook_command("unstick", namespaces=orphans[0].namespace)
+                raise LifeboatError(f"The namespace is gone, but {listed(orphans)} is still stored. Next: {command}")
             if again := [live.ref for live in inventory.selected.values() if _is_new(live)]:
                 raise LifeboatError(
                     f"{listed(again)} came back after being deleted. Pause whatever creates it (Argo CD, Flux, an "

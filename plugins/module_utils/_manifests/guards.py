@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from .._deletion.policy import Policy
 from .._engine.report import Refusal
 from .._engine.run import Observation
-from .._kube.kinds import CRD, NAMESPACE, POD, PVC, Kind
-from .._kube.objects import Ref, dig, is_terminating, name_of, owners_of
+from .._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, POD, PV, PVC, Kind
+from .._kube.objects import Ref, dig, finalizers_of, is_terminating, name_of, owners_of
 from .._kube.view import View
 from .._text import listed, playbook_command
 from .._volumes.copies import REBIND
@@ -19,6 +19,7 @@ from .._workloads.templates import WORKLOAD_KINDS, is_finished, is_scheduled, ki
 from .bundle import Bundle
 from .hooks import HOOK_KINDS, backends_of
 from .inventory import Inventory, Live
+from .order import serves_storage
 
 _SYSTEM = re.compile(r"default|kube-(system|public|node-lease)|openshift(-.*)?|gke-managed-.*")
 _RBAC = "rbac.authorization.k8s.io"
@@ -41,7 +42,7 @@ def system_refusals(bundle: Bundle, journal_namespace: str, force: bool) -> Iter
 
 
 def foreign_workloads(inventory: Inventory) -> Iterator[Refusal]:
-    """A namespace that was named is meant with all that it holds; one in a manifest may be shared."""
+    """A namespace that is named without manifests is meant with all that it holds; otherwise it may be shared."""
     foreign = defaultdict(list)
     doomed = {live.ref.name for live in inventory.objects.values() if live.ref.kind == NAMESPACE and not _going(live)}
     for uid, live in inventory.selected.items():
@@ -50,7 +51,8 @@ def foreign_workloads(inventory: Inventory) -> Iterator[Refusal]:
         # What a workload made is told of through that workload, or is on its way out if that is gone.
         if live.ref.namespace in doomed and not any(map(kind_of_owner, owners_of(live.obj))):
             foreign[live.ref.namespace].append(f"{live.ref.kind.name} {live.ref.name}")
-    for namespace in sorted(foreign.keys() - set(inventory.bundle.named_namespaces)):
+    has_manifests = len(inventory.bundle.items) > len(inventory.bundle.named_namespaces)
+    for namespace in sorted(foreign.keys() - (set() if has_manifests else set(inventory.bundle.named_namespaces))):
         yield Refusal(
             Ref(NAMESPACE, "", namespace),
             f"It holds workloads that are not in the manifests: {listed(foreign[namespace])}.",
@@ -107,6 +109,34 @@ def snapshots_at_stake(seen: View, inventory: Inventory) -> Iterator[Refusal]:
             yield Refusal(ref, detail, f"{command} {shlex.quote(patch)}")
 
 
+def pruners(inventory: Inventory, keep_data: bool) -> Iterator[Refusal]:
+    for live in inventory.selected.values():
+        is_argo = any(name.startswith("resources-finalizer.argocd.argoproj.io") for name in finalizers_of(live.obj))
+        is_flux = live.ref.kind.name in ("Kustomization", "HelmRelease") and "finalizers.fluxcd.io" in finalizers_of(
+            live.obj
+        )
+        if (is_argo or is_flux) and not _going(live) and (keep_data or not live.listed):
+            yield Refusal(
+                live.ref,
+                "Its controller would delete all that it has deployed, anywhere, claims included.",
+                "Remove its finalizer to keep those, or run protect on them and then set lifeboat_force=true",
+            )
+
+
+def storage_in_use(seen: View, inventory: Inventory, erased: set[str]) -> Iterator[Refusal]:
+    """Longhorn and its like keep each disk as a custom resource, which Retain does not protect."""
+    selected = inventory.selected.values()
+    if not any(inventory.is_custom(live.ref.kind) and not live.listed for live in selected):
+        return
+    if any(live.ref.kind in WORKLOAD_KINDS and serves_storage(live.ref.kind, live.obj) for live in selected):
+        drivers = {live.ref.name for live in selected if live.ref.kind == CSI_DRIVER}
+        staying = (volume for volume in seen.list(PV) if name_of(volume) not in erased and "csi" in volume["spec"])
+        # Some drivers register themselves, so the selection may not say which one it runs.
+        if names := [name_of(v) for v in staying if not drivers or v["spec"]["csi"]["driver"] in drivers]:
+            detail = f"It holds a storage driver and custom resources that may be the disks of {listed(names)}."
+            yield Refusal(inventory.bundle.ref, detail, "Move that data first, or if they are not: lifeboat_force=true")
+
+
 def repairs_under_way(seen: Observation, inventory: Inventory) -> Iterator[Refusal]:
     """Their volumes may exist only in the journal, where a teardown could neither keep nor erase them."""
     claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC}
@@ -121,6 +151,7 @@ def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], poli
     yield from repairs_under_way(seen, inventory)
     if not policy.force:
         yield from foreign_workloads(inventory)
+        yield from pruners(inventory, policy.keep_data)
     yield from resources_outside(inventory)
     yield from claims_in_use(inventory)
     for live in () if policy.fix_cluster_blockers else stranded:

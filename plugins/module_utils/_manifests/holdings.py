@@ -71,7 +71,10 @@ def is_released(pair: Pair) -> bool:
 
 def _likeliest(pairs: list[Pair], memory: Memory) -> list[Pair]:
     reserved = [pair for pair in pairs if not is_released(pair)]
-    return reserved or [pair for pair in pairs if pair.volume and name_of(pair.volume) in memory.volumes] or pairs
+    remembered = [pair for pair in pairs if pair.volume and name_of(pair.volume) in memory.volumes]
+    # If the last teardown saw the claim on another volume, these are from an earlier life, even once that one is gone.
+    had_another = any(claim == pairs[0].claim_ref for claim, _ in memory.volumes.values())
+    return reserved or remembered or ([] if had_another else pairs)
 
 
 def _ambiguous(claim: Ref, pairs: list[Pair]) -> Refusal:

@@ -14,7 +14,7 @@ from .._errors import LifeboatError
 from .._kube.client import Client
 from .._kube.discovery import discover
 from .._kube.errors import NotFound, ServerError
-from .._kube.kinds import CRD, ENDPOINT_SLICE, NAMESPACE, PV, PVC, STATEFUL_SET, Kind
+from .._kube.kinds import CRD, ENDPOINT_SLICE, PV, PVC, STATEFUL_SET, Kind
 from .._kube.objects import Obj, Ref, name_of, owners_of, uid_of
 from .._text import playbook_command
 from .._workloads.templates import WORKLOAD_KINDS, ordinal_of
@@ -119,7 +119,7 @@ def custom_types(client: Client, bundle: Bundle) -> set[str]:
 
 def take_inventory(run: Run, bundle: Bundle, memory: Memory) -> Inventory:
     listed = read_listed(run, bundle)
-    whole = [ref.name for ref in listed if ref.kind == NAMESPACE]
+    whole = sorted(bundle.namespaces)  # Also those that are gone, which may have left orphans.
     content = discover(run.client).holding_content(namespaced=True) if whole else []
     lists = [(kind, name) for name in whole for kind in content if kind.resource not in _NOT_CONTENT]
     shared = {ref.namespace for ref in (*bundle.items, *memory.claims)} - bundle.namespaces - {""}
@@ -129,7 +129,19 @@ def take_inventory(run: Run, bundle: Bundle, memory: Memory) -> Inventory:
     for (kind, _), objects in zip(lists, each(run, lambda where: _list(run.client, *where), lists), strict=True):
         inventory.objects |= {uid_of(obj): Live(Ref.of(kind, obj), obj) for obj in objects if uid_of(obj)}
     inventory.objects |= {uid_of(obj): Live(Ref.of(ref.kind, obj), obj, True) for ref, obj in listed.items()}
+    _add_other_owners(run, inventory)
     return inventory
+
+
+def _add_other_owners(run: Run, inventory: Inventory) -> None:
+    """An object with several owners stays if one of them does, even one of a type that was not read."""
+    view = run.observe()
+    for live in [live for live in inventory.objects.values() if len(owners_of(live.obj)) > 1]:
+        for owner in (owner for owner in owners_of(live.obj) if owner["uid"] not in inventory.objects):
+            kind = view.kind(owner["apiVersion"], owner["kind"])
+            found = view.get(Ref(kind, live.ref.namespace if kind.namespaced else "", owner["name"])) if kind else None
+            if kind and found and uid_of(found) == owner["uid"]:
+                inventory.objects[owner["uid"]] = Live(Ref.of(kind, found), found)
 
 
 def _list(client: Client, kind: Kind, namespace: str) -> list[Obj]:

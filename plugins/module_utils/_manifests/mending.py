@@ -7,14 +7,14 @@ from functools import partial
 from .._engine.plan import Plan, Step
 from .._engine.run import Observation, Run
 from .._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
-from .._kube.objects import Obj, Ref, is_terminating, phase_of
+from .._kube.objects import Obj, Ref, dig, is_terminating, phase_of
 from .._repair.goal import Wishes
 from .._repair.repair import repair_pairs
 from .._volumes.copies import REBIND
 from .._volumes.pairs import Pair, policy_of, volume_name_of
 from .._volumes.retain import retain
 from .._workloads.templates import is_scheduled, named_claims, ordinal_of
-from .bundle import Bundle
+from .bundle import Bundle, Item
 from .disposal import dispose_step
 from .holdings import holdings_of, is_released
 from .hooks import HOOK_KINDS, is_dead
@@ -65,7 +65,16 @@ class _Damage:
         self._kept = [found for found in volumes if found not in self._erasing]
 
     def endangered(self) -> list[Pair]:
-        return [pair for pair, _ in self._kept if pair.is_at_risk or self._ending]
+        is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
+        return [pair for pair, _ in self._kept if pair.is_at_risk or is_stormy]
+
+    def _would_drop_claims(self, item: Item) -> bool:
+        live = self._listed.get(item.ref)
+        policies = (
+            dig(each, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") for each in (live, item.manifest)
+        )
+        keeps = all(dig(live, "spec", key) == item.manifest["spec"].get(key) for key in ("replicas", "ordinals"))
+        return live is not None and "Delete" in policies and not keeps
 
     def broken(self) -> list[Pair]:
         """Pairs whose claim is to stay, and that are not sound."""
@@ -98,7 +107,7 @@ class _Damage:
     def _is_being_erased(self, pair: Pair, volume: Obj) -> bool:
         """As a teardown was asked to. Retain might come too late now, and a half-erased disk must not be reused."""
         asked = not self._memory.keep_data and pair.volume_ref and pair.volume_ref.name in self._memory.volumes
-        return bool(asked) and policy_of(volume) != "Retain" and (is_released(pair) or self._is_leaving(pair))
+        return bool(asked) and policy_of(volume) != "Retain" and is_released(pair)
 
     def _is_leaving(self, pair: Pair) -> bool:
         """Whether its claim goes by itself, with nothing there to make an empty one in its place."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from .._kube.kinds import SERVICE, Kind
 from .._kube.objects import Obj, Ref, dig, labels_of, name_of, namespace_of
-from .._workloads.templates import WORKLOAD_KINDS, pod_spec_path
+from .._workloads.templates import WORKLOAD_KINDS, named_claims, pod_spec_path
 from .bundle import Bundle
 from .hooks import HOOK_KINDS, backends_of
 
@@ -16,6 +16,8 @@ _STORAGE_IMAGE = re.compile(r"(provisioner|csi-attacher|csi-node-driver-registra
 
 def serves_storage(kind: Kind, workload: Obj) -> bool:
     """A CSI driver or a provisioner, which must outlast the volumes that it detaches and erases."""
+    if named_claims(kind, workload) or dig(workload, "spec", "volumeClaimTemplates"):
+        return False  # Its own claim could not go before it.
     containers = dig(workload, *pod_spec_path(kind), "containers") or []
     return any(_STORAGE_IMAGE.search(container.get("image", "")) for container in containers)
 

@@ -17,7 +17,7 @@ from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import NAMESPACE, PV, PVC, Kind
-from .._kube.objects import Obj, Ref, dig, is_terminating, name_of, owners_of, parse_time, uid_of
+from .._kube.objects import Obj, Ref, dig, is_terminating, owners_of, parse_time, uid_of
 from .._text import listed
 from .._volumes.pairs import policy_of, volume_name_of
 
@@ -103,7 +103,11 @@ def _require_retained(context: Context, claims: list[Obj]) -> None:
         name = volume_name_of(claim)
         volume = context.client.get(Ref(PV, "", name)) if name else None
         if volume and policy_of(volume) != "Retain" and dig(volume, "spec", "claimRef", "uid") == uid_of(claim):
-            raise LifeboatError(
-                f"Volume {name} of claim {name_of(claim)} is not on Retain: it is new, or something set its policy "
-                "back. It was not deleted. Pause whatever applies it (Argo CD, Flux), and run the same command again."
-            )
+            raise LifeboatError(off_retain(name))
+
+
+def off_retain(volume: str) -> str:
+    return (
+        f"Volume {volume} is not on Retain: it is new, or something set its policy back. Its claim was not deleted. "
+        "Pause whatever applies it (Argo CD, Flux), and run the same command again."
+    )

@@ -20,7 +20,7 @@ from .._volumes.manifests import misfit
 from .._volumes.pairs import policy_of, reserved_for, volume_name_of
 from .._volumes.retain import put_back_step
 from .._workloads.templates import WORKLOAD_KINDS
-from .applying import apply_step, would_change
+from .applying import apply_step, rejection, would_change
 from .bundle import Bundle, Item
 from .disposal import own_policy
 from .holdings import holdings_of, place_of
@@ -91,7 +91,7 @@ class Rebuild:
             raise
         except KubeError as error:
             advice = "Correct it. For a field that cannot change, run teardown first."
-            self._refusals.append(Refusal(item.ref, f"The server rejects {item.origin}: {error}", advice))
+            self._refusals.append(Refusal(item.ref, rejection(item, error), advice))
             return False
 
     def _stage_of(self, item: Item) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._deletion.bypass import put_back
-from .._deletion.keep import reserve_released
+from .._deletion.keep import keep, reserve_released
 from .._deletion.policy import Policy
 from .._engine.plan import Plan
 from .._engine.run import Observation, Run
@@ -23,6 +23,13 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
     policy, bundle = Policy.from_options(options), Bundle.from_options(run, options)
     if not bundle.items and not bundle.crds:
         raise BadInput("Say what to tear down: set lifeboat_manifests, lifeboat_namespaces or lifeboat_crds.")
+    try:
+        return _tear_down(run, bundle, policy)
+    finally:
+        put_back(run)  # What a run that was killed while it finished a hung deletion may have left bypassed.
+
+
+def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
     run.report.refusals += system_refusals(bundle, run.settings.journal_namespace, policy.force)
     if run.report.refusals:
         return {"data_left": []}
@@ -31,6 +38,7 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
     if policy.keep_data:
         exposed = (pair for pair, volume in first.holdings.volumes() if pair.claim or policy_of(volume) != "Retain")
         retain(run, (pair for pair in exposed if pair.is_at_risk or not refusals))
+        keep(run, [] if refusals else first.dependents)
     run.report.refusals += refusals
     if run.report.problems():
         return {"data_left": []}
@@ -41,9 +49,8 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
         return planned[-1].plan()
 
     run.carry_out(planner, first.seen)
-    # What a run that was killed while it finished a hung deletion may have left open.
-    put_back(run)
-    reserve_released(run)
+    dependents = first.dependents if policy.keep_data else []
+    reserve_released(run, dependents, wait_for=[] if run.report.problems() else dependents)
     left = planned[-1].data_left()
     run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
     return {"data_left": left}
