@@ -260,6 +260,6 @@ def test_a_volume_from_an_earlier_life_of_a_claim_is_neither_erased_nor_reused(l
 
 def test_what_would_make_a_gitops_controller_prune_is_refused(lab, space):
     application = manifest("ConfigMap", "shop", space)
-    application["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io"]
+    application["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io/background"]
     lab.api.create(application)
     assert "would delete all that it has deployed" in refusal(lab, namespaces=[space])

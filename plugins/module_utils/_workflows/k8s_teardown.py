@@ -50,7 +50,7 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
 
     run.carry_out(planner, first.seen)
     dependents = first.dependents if policy.keep_data else []
-    reserve_released(run, dependents, wait_for=[] if run.report.problems() else dependents)
+    reserve_released(run, dependents, owned=[] if run.report.problems() else dependents)
     left = planned[-1].data_left()
     run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
     return {"data_left": left}
