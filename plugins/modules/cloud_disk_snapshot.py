@@ -16,6 +16,7 @@ description:
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection
+  - lifeboat.k8s.options.approval
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.naming
   - lifeboat.k8s.cloud.timeout
@@ -31,6 +32,7 @@ options:
       - V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier disks.
       - V(absent) deletes those of them that this collection made and that match O(snapshot_name) and O(older_than).
         It needs at least one of the two.
+        Without O(snapshot_name), it keeps the last snapshot of a missing disk, and any that an unfinished run needs.
     type: str
     choices: [present, list, absent]
     default: present
@@ -127,7 +129,7 @@ succeeded:
 
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
-from ..module_utils._ansible.options import SELECTION, Spec, names
+from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
 from ..module_utils._workflows.cloud_disk_snapshot import manage_snapshots
 
 OPTIONS: Spec = {
@@ -140,7 +142,9 @@ OPTIONS: Spec = {
     "cloud": {"type": "bool", "default": True},
 }
 MODULE = CloudModule(
-    "cloud_disk_snapshot", {**SELECTION, **CLOUD, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS}, manage_snapshots
+    "cloud_disk_snapshot",
+    {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
+    manage_snapshots,
 )
 
 if __name__ == "__main__":

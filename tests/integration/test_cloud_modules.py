@@ -5,6 +5,11 @@ import json
 import pytest
 import yaml
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.entry import Entry
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.journal import Journal
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.client import Client
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.connection import Connection
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
 from in_process import call, done
 from lab.clouds.builder import cloud_claim
 
@@ -222,6 +227,31 @@ def test_deleting_touches_only_our_matching_snapshots_of_the_selection(lab, spac
     assert not run(SNAPSHOT, state="absent", snapshot_name=old[other.claim.ref], **selection)["changed"]
     assert len(done(run(SNAPSHOT, state="absent", snapshot_name="NEW", **selection))) == 1
     assert (len(azure.snapshots(mine.disk)), len(azure.snapshots(other.disk))) == (1, 2)
+
+
+@pytest.mark.parametrize("name", ["aws", *(pytest.param(n, marks=pytest.mark.full) for n in ("gcp", "azure"))])
+def test_age_alone_spares_what_is_still_needed_and_deleting_honours_the_approval(lab, space, clouds, run, name):
+    cloud, taken = clouds[name], {}
+    _, lost = (stage(lab, cloud, space, claim) for claim in ("live", "lost"))
+    for label, days in (("older", 50), ("newer", 40)):
+        for snapshot in run(SNAPSHOT, namespaces=[space], snapshot_name=label)["snapshots"]:
+            cloud.age_snapshot(snapshot["id"], days * 86400)
+            taken[snapshot["claim"].partition("/")[2], label] = snapshot["id"]
+    cloud.delete_disk(lost.disk)
+    journal = Journal(Client(Transport(Connection({"kubeconfig": str(lab.kubeconfig)}))), "lifeboat-system", "", {})
+    journal.save([restore := Entry("rebind", (), {"wishes": {"snapshot": taken["live", "older"]}})])
+    expire = {"namespaces": [space], "state": "absent", "older_than": "30d"}
+
+    stale = run(SNAPSHOT, expect_plan="0123456789abcdef", **expire)
+    result = run(SNAPSHOT, expect_plan=run(SNAPSHOT, check=True, **expire)["plan_id"], **expire)
+    journal.close([restore])
+
+    assert (stale["changed"], "lifeboat_expect_plan" in stale["msg"]) == (False, True)
+    assert (
+        set(done(result)) == {s["id"] for s in result["snapshots"]} == {taken["live", "newer"], taken["lost", "older"]}
+    )
+    assert all(words in " ".join(result["notes"]) for words in ("which is missing", journal.operation.id))
+    assert done(run(SNAPSHOT, snapshot_name=taken["lost", "newer"], **expire)) == [taken["lost", "newer"]]
 
 
 def test_one_snapshots_id_never_serves_several_claims(lab, space, clouds, run):

@@ -253,6 +253,7 @@ def test_an_attachment_is_cleared_before_its_volume(lab, space):
     assert (lab.api.get("pv", name), lab.disks.read(volume)) == (None, "kept")
 
 
+@pytest.mark.full
 def test_volumes_that_their_sidecars_have_abandoned(lab, space):
     provisioner = {"metadata": {"finalizers": ["external-provisioner.volume.kubernetes.io/finalizer"]}}
     unknown, attachment = deletions.failed_attachment(lab, f"{space}-attached", driver="removed.example")
@@ -322,6 +323,7 @@ def test_a_list_that_fails_is_not_taken_for_empty(lab, space):
     assert lab.api.get("secret", "held", space)
 
 
+@pytest.mark.full
 def test_a_connection_that_is_cut_while_listing_finalizes_nothing(lab, space, monkeypatch):
     monkeypatch.setattr(transport, "_RETRY_SECONDS", 1)
     deletions.held(lab, space, kind="Secret")

@@ -78,6 +78,7 @@ def test_dead_webhooks_are_named_and_with_consent_bypassed_and_put_back(lab, spa
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_a_crd_whose_conversion_webhook_is_gone(lab, space):
     crd, _ = dead_conversion.build(lab, space)
     claim = lab.claim(space, "data")
@@ -94,6 +95,7 @@ def test_a_crd_whose_conversion_webhook_is_gone(lab, space):
     assert keys_of(lab, crd.group, crd.name) == []
 
 
+@pytest.mark.full
 def test_a_webhook_that_rejects_retain_and_the_journal_too(lab, space):
     claim = lab.claim(space, "data", claim_extra={"metadata": {"finalizers": [deletions.FINALIZER]}})
     deletions.delete_namespaces(lab, space)
@@ -113,6 +115,7 @@ def test_a_webhook_that_rejects_retain_and_the_journal_too(lab, space):
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_a_bypass_is_put_back_on_failure_and_after_a_kill(lab, space):
     deletions.held(lab, space)
     hook = deletions.dead_webhook(lab, space, ["UPDATE"])

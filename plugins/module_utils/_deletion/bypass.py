@@ -7,7 +7,8 @@ reject the journal itself.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 from .._engine.context import Context
 from .._engine.entry import Entry
@@ -26,6 +27,7 @@ from .blockers import WEBHOOK_KINDS, Blocker, fails_closed, is_webhook_failure
 BYPASS = "bypass"
 REMOVED = "removed_blocker"
 STAGE = "Clear cluster-wide blockers"
+_PUT_BACK = "Put bypassed webhooks back"
 # The operation's id, then the names of the webhooks whose failurePolicy was Fail.
 MARK = "lifeboat.k8s/bypassed"
 
@@ -59,22 +61,31 @@ def removal_jobs(blockers: Iterable[Blocker]) -> list[Job]:
 
 
 def put_back(run: Run) -> None:
-    """Undo this run's bypasses, and those of runs that were killed."""
-    entries = run.observe().unfinished.entries(BYPASS, "open")
-    marked = _marked(run)
-    alive = _alive(run, {*(entry.operation for entry in entries), *(words[0] for words in marked.values())})
-    entries = [entry for entry in entries if entry.operation not in alive]
-    conversions = [entry for entry in entries if entry.subjects[0].kind == CRD]
+    """Undo this run's bypasses, and those of runs that were killed. A journal fault is raised only afterwards."""
+    is_alive = cache(partial(_is_alive, run))
+    own = run.journal.operation
+    try:
+        _undo(run, own.entries, is_alive)
+        journal = run.observe().unfinished
+        _undo(run, (entry for other in journal.operations if other.id != own.id for entry in other.entries), is_alive)
+        for error in journal.damaged.values():
+            raise error
+    finally:
+        jobs = [Job((), [_restore_step(ref, words)]) for ref, words in _marked(run).items() if not is_alive(words[0])]
+        run.apply_at_once(Plan([Stage(_PUT_BACK, jobs)]))
+
+
+def _undo(run: Run, entries: Iterable[Entry], is_alive: Callable[[str], bool]) -> None:
+    due = [
+        entry for entry in entries if (entry.type, entry.state) == (BYPASS, "open") and not is_alive(entry.operation)
+    ]
+    conversions = [entry for entry in due if entry.subjects[0].kind == CRD]
     detail = "Put the conversion webhook back"
     jobs = [Job((), [FieldChange.from_entry(entry).undo_step("put_back", detail)], [entry]) for entry in conversions]
-    try:
-        run.apply_at_once(Plan([Stage("Put bypassed webhooks back", jobs)]))
-        if not run.settings.check_mode:
-            # First, since the webhooks may reject it afterwards. From here on their annotations are the record.
-            run.journal.close((entry for entry in entries if entry not in conversions), "undone")
-    finally:
-        jobs = [Job((), [_restore_step(ref, words)]) for ref, words in marked.items() if words[0] not in alive]
-        run.apply_at_once(Plan([Stage("Put bypassed webhooks back", jobs)]))
+    run.apply_at_once(Plan([Stage(_PUT_BACK, jobs)]))
+    if not run.settings.check_mode:
+        # First, since the webhooks may reject it afterwards. From here on their annotations are the record.
+        run.journal.close((entry for entry in due if entry not in conversions), "undone")
 
 
 def _by_object(blockers: Iterable[Blocker]) -> dict[Ref, list[Blocker]]:
@@ -151,16 +162,17 @@ def _marked(run: Run) -> dict[Ref, list[str]]:
     return marked
 
 
-def _alive(run: Run, operations: set[str]) -> set[str]:
-    """Those of other runs that are still going. A killed run looks alive until its lease runs out."""
-    others = operations - {run.journal.operation.id}
+def _is_alive(run: Run, operation: str) -> bool:
+    """Whether it is another run's, and still going. A killed run looks alive until its lease runs out."""
+    if operation == run.journal.operation.id:
+        return False
 
-    def running() -> set[str]:
-        return others & running_operations(run.client, run.journal.namespace) if others else set()
+    def has_ended() -> bool:
+        return operation not in running_operations(run.client, run.journal.namespace)
 
     with contextlib.suppress(TimedOut):
-        run.context.wait("another run's bypass to end", lambda: not running(), DURATION_SECONDS + 2)
-    return running()
+        run.context.wait("another run's bypass to end", has_ended, DURATION_SECONDS + 2)
+    return not has_ended()
 
 
 def _restore_step(ref: Ref, words: list[str]) -> Step:

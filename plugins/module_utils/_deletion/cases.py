@@ -26,21 +26,33 @@ class Case:
     groups: list[Blocker] = field(default_factory=list)
     # Namespaces that no longer exist, where some of this is.
     absent: set[str] = field(default_factory=set)
+    # The target could not be read, so whether it exists is unknown.
+    unreadable: bool = False
+    # A new namespace took the name while the content was being listed.
+    replaced: bool = False
+
+    @property
+    def is_lost_namespace(self) -> bool:
+        return self.target.kind == NAMESPACE and self.obj is None and not self.unreadable
 
     @property
     def is_over(self) -> bool:
         """A namespace that is gone, and in which nothing was found."""
-        return self.target.kind == NAMESPACE and self.obj is None and not self.contents.items
+        return self.is_lost_namespace and not self.contents.items
 
 
 def is_revived(obj: Obj | None) -> bool:
     return REVIVED in annotations_of(obj)
 
 
+def is_in_use(namespace: Obj | None) -> bool:
+    return namespace is not None and not is_terminating(namespace) and not is_revived(namespace)
+
+
 def observe(client: Client, seen: View, blockers: Blockers, targets: Collection[Ref], concurrency: int) -> list[Case]:
     """A case for each target that is being deleted, and for each namespace that is gone."""
     cases = [case for target in targets if (case := _case(seen, target, many=len(targets) > 3))]
-    if spaces := {case.target.name: case for case in cases if case.target.kind == NAMESPACE}:
+    if spaces := {case.target.name: case for case in cases if case.target.kind == NAMESPACE and not case.unreadable}:
         discovery = discover(client)
         found = scan(client, discovery.holding_content(), spaces, concurrency=concurrency)
         # A type that was removed since discovery holds nothing that anyone could reach.
@@ -48,6 +60,7 @@ def observe(client: Client, seen: View, blockers: Blockers, targets: Collection[
         groups = blockers.api_services(discovery)
         for name, contents in by_namespace(found, spaces).items():
             spaces[name].contents, spaces[name].groups = contents, groups
+        cases = _confirmed(client, cases)
     for case in cases:
         if case.obj and case.target.kind == CRD:
             case.contents = instances_of(client, case.obj)
@@ -63,7 +76,7 @@ def _case(seen: View, target: Ref, many: bool) -> Case | None:
     try:
         obj = seen.find(target) if many and target.kind in (NAMESPACE, PV) else seen.get(target)
     except ServerError as error:
-        return Case(target, None, Contents([], {target.kind.resource: error}))
+        return _unreadable(target, error)
     if obj is None:
         return Case(target, None) if target.kind == NAMESPACE else None
     if target.kind == NAMESPACE and is_revived(obj):
@@ -71,9 +84,24 @@ def _case(seen: View, target: Ref, many: bool) -> Case | None:
     return Case(target, obj) if is_terminating(obj) and target.uid in ("", uid_of(obj)) else None
 
 
+def _unreadable(target: Ref, error: ServerError) -> Case:
+    return Case(target, None, Contents([], {target.kind.resource: error}), unreadable=True)
+
+
+def _confirmed(client: Client, cases: list[Case]) -> list[Case]:
+    """Lists go by a namespace's name, so only reading it again afterwards shows whose content they returned."""
+    filled = {case.target: case for case in cases if case.target.kind == NAMESPACE and case.contents.items}
+    try:
+        live = look_up(client, filled)
+    except ServerError as error:
+        return [_unreadable(case.target, error) if case.target in filled else case for case in cases]
+    replaced = {ref for ref, obj in live.items() if uid_of(obj) != uid_of(filled[ref].obj)}
+    return [Case(case.target, None, replaced=True) if case.target in replaced else case for case in cases]
+
+
 def _find_absent_namespaces(client: Client, cases: list[Case]) -> None:
     for case in cases:
-        if case.target.kind == NAMESPACE and case.obj is None:
+        if case.is_lost_namespace:
             case.absent = {case.target.name}
     others = [case for case in cases if case.target.kind != NAMESPACE]
     names = {ref.namespace for case in others for ref in (case.target, *(item.ref for item in case.contents.items))}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from .._kube.client import Client
 from .._kube.errors import Forbidden, KubeError, NotFound, Unauthorized, Unreachable
-from .._kube.kinds import Kind
+from .._kube.kinds import NAMESPACE, Kind
 from .._kube.objects import Obj, Ref, dig, name_of, namespace_of, parse_time
 
 # Past this many namespaces, one list of the whole cluster is cheaper than a list for each.
@@ -105,12 +105,33 @@ def by_namespace(found: Contents, namespaces: Iterable[str]) -> dict[str, Conten
 
 def instances_of(client: Client, crd: Obj) -> Contents:
     """Read in the stored version where it is served, since that needs no conversion."""
-    spec = crd["spec"]
+    if kinds := _served(crd):
+        return scan(client, kinds[:1])
+    return Contents([], {name_of(crd): NotFound("the CRD serves no version; set `served: true` on one")})
+
+
+def has_instances_outside(client: Client, crd: Obj, targets: Collection[Ref]) -> bool:
+    """For a CRD whose conversion fails. What cannot be listed counts as an instance."""
+
+    def is_outside(item: Item) -> bool:
+        return item.ref not in targets and Ref(NAMESPACE, "", item.ref.namespace) not in targets
+
+    kinds = _served(crd)
+    for kind in kinds:
+        if not (found := scan(client, [kind])).unlisted:
+            return any(map(is_outside, found.items))
+    # They are stored in several versions. A namespace that has none can still be listed.
+    spaces = _try_list(client, NAMESPACE, "") if kinds and kinds[0].namespaced else None
+    others = (name_of(space) for space in spaces or () if Ref.of(NAMESPACE, space) not in targets)
+    return spaces is None or not all(scan(client, kinds[:1], [name]).is_empty for name in others)
+
+
+def _served(crd: Obj) -> list[Kind]:
+    """The stored version first."""
+    spec, names = crd["spec"], crd["spec"]["names"]
     served = sorted((v for v in spec["versions"] if v["served"]), key=lambda version: not version["storage"])
-    if not served:
-        return Contents([], {name_of(crd): NotFound("the CRD serves no version; set `served: true` on one")})
-    api_version = f"{spec['group']}/{served[0]['name']}"
-    return scan(client, [Kind(api_version, spec["names"]["kind"], spec["names"]["plural"], spec["scope"] != "Cluster")])
+    namespaced = spec["scope"] != "Cluster"
+    return [Kind(f"{spec['group']}/{each['name']}", names["kind"], names["plural"], namespaced) for each in served]
 
 
 def look_up(client: Client, refs: Iterable[Ref]) -> dict[Ref, Obj]:

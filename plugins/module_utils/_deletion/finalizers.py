@@ -69,6 +69,12 @@ def foreign(finalizers: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in finalizers if name not in _CONTROL_PLANE and name != CRD_CLEANUP)
 
 
+def guarded(ref: Ref, finalizers: Iterable[str]) -> str:
+    """Why only force may remove these finalizers; empty if none of them is a guard."""
+    guards = [name for name in finalizers if _GUARD.search(name)]
+    return f"{ref} has the finalizer {listed(guards)}, a guard against deletion by mistake" if guards else ""
+
+
 def running_users(pods: Iterable[Obj], claim: str) -> list[Obj]:
     """The pods that may have this claim mounted."""
 
@@ -131,8 +137,8 @@ def _in_use(item: Item, seen: View, due: float) -> Verdict | None:
 
 def _hazard(item: Item, whole_namespace: bool) -> str:
     ref, finalizers = item.ref, finalizers_of(item.obj)
-    if guards := [name for name in finalizers if _GUARD.search(name)]:
-        return f"{ref} has the finalizer {listed(guards)}, a guard against deletion by mistake"
+    if guard := guarded(ref, finalizers):
+        return guard
     if "orphan" in finalizers and not whole_namespace and not foreign(finalizers):
         return f"{ref} was deleted so as to keep its dependents, which would go if its finalizer `orphan` were removed"
     if ref.kind == ATTACHMENT:

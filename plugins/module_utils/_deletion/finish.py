@@ -18,7 +18,7 @@ from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import set_retain
 from . import bypass, moves
 from .blockers import Blocker, Blockers
-from .cases import observe
+from .cases import is_in_use, observe
 from .cluster import Clearing, close_finished_entries
 from .contents import Item, look_up
 from .keep import Dependents, keep, reserve_released
@@ -93,14 +93,25 @@ class _Finisher:
     def _protected(self) -> Observation:
         """A fresh view of the cluster, taken once every volume that the targets could release is on Retain."""
         seen = self._run.observe()
-        if self._policy.keep_data and self._unkept(seen):
-            self._clearing.past_webhooks(self._keep)
-            return self._run.observe()
+        if not (self._policy.keep_data and self._unkept(seen)):
+            return seen
+        self._clearing.past_webhooks(self._keep)
+        seen = self._run.observe()
+        for target, pair in () if self._run.settings.check_mode else self._unkept(seen):
+            if target in self._pending and (target, pair.volume_ref) in self._kept:
+                detail = f"It is left as it is, since something keeps taking Retain off {pair.volume_ref}. Stop that"
+                self._refuse(target, [Hold(detail, unstick_command(target))])
         return seen
 
     def _unkept(self, seen: Observation) -> list[tuple[Ref, Pair]]:
         found = Dependents(seen, self._pending).pairs()
-        return [(ref, pair) for ref in found for pair in found[ref] if (ref, pair.volume_ref) not in self._kept]
+        return [
+            (target, pair)
+            for target, pairs in found.items()
+            if not (target.kind == NAMESPACE and is_in_use(seen.find(target)))
+            for pair in pairs
+            if (target, pair.volume_ref) not in self._kept or (pair.volume and policy_of(pair.volume) != "Retain")
+        ]
 
     def _keep(self) -> None:
         run = self._run
@@ -123,7 +134,9 @@ class _Finisher:
         run, blockers = self._run, Blockers(self._run.client)
         cases = observe(run.client, seen, blockers, self._pending, run.settings.concurrency)
         for case in cases:
-            if case.is_over and case.contents.unlisted:
+            if case.replaced:
+                run.report.notes.append(f"{case.target} has just been created again. The new one is left alone.")
+            elif case.is_over and case.contents.unlisted:
                 unknown = listed(case.contents.unlisted)
                 run.report.notes.append(f"{case.target} is gone, but {unknown} could not be checked for orphans.")
         cases = [case for case in cases if not case.is_over]
@@ -164,10 +177,11 @@ class _Finisher:
         def planner(seen: Observation) -> Plan:
             if seen is not self._seen:
                 self._look(seen)
+            self._protected()  # Last of all: a scan or a wait for the lease gives GitOps time to put Delete back.
             return self._plan(lambda outlook: outlook.moves)
 
         first = len(self._run.report.actions)
-        plan = planner(self._seen)
+        plan = self._plan(lambda outlook: outlook.moves)
         if any(plan.jobs()):
             plan = self._run.carry_out(planner, self._seen)
         now, cleared = self._run.client.now(), self._to_clear()
@@ -232,7 +246,7 @@ class _Finisher:
             self._report_blockers(outlook)
             if not (outlook.holds or everything):
                 report.notes += (f"A real run would wait for {wait.detail}." for wait in outlook.waits[:5])
-            elif self._policy.force and (case.target in forced or (case.target.kind == NAMESPACE and not case.obj)):
+            elif self._policy.force and (case.target in forced or case.is_lost_namespace):
                 detail = f"It was left behind when {case.target} was forced."
                 command = unstick_command(case.target)
                 report.findings += (

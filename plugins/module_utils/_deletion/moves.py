@@ -76,10 +76,17 @@ def _still_safe(client: Client, item: Item, current: Obj) -> None:
             raise LifeboatError("Its policy or its claim has just changed. Run the same command again.")
 
 
-def delete(item: Item, detail: str) -> Move:
+def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
     ref = item.ref
-    needs = may("delete", ref.kind, ref.namespace)
-    step = Step("delete", ref, detail, lambda context: context.client.delete(ref.kind, item.obj), needs)
+
+    def apply(context: Context) -> None:
+        def still_an_orphan(current: Obj) -> None:
+            if orphan and context.client.get(Ref(NAMESPACE, "", ref.namespace)):
+                raise LifeboatError("Its namespace has just been created again, so it is left alone.")
+
+        context.client.delete(ref.kind, item.obj, check=still_an_orphan)
+
+    step = Step("delete", ref, detail, apply, may("delete", ref.kind, ref.namespace))
     entry = Entry(RELEASE, (ref,), {"cannot_undo": f"{ref} was deleted."})
     return Move(step, lambda client: client.delete(ref.kind, item.obj, dry_run=True), entry)
 

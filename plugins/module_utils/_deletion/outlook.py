@@ -13,7 +13,7 @@ from . import moves
 from .blockers import Blocker
 from .cases import Case
 from .contents import Item, created_at, deleted_at, is_event
-from .finalizers import ARGO_CD, foreign, judge, volume_in_use
+from .finalizers import ARGO_CD, foreign, guarded, judge, volume_in_use
 from .moves import Move
 from .policy import Policy, unstick_command
 
@@ -96,6 +96,15 @@ class Assessor:
 
     def _container(self, outlook: Outlook, target: Item, seen: View) -> None:
         case = outlook.case
+        guard = guarded(target.ref, [*finalizers_of(target.obj), *(dig(target.obj, "spec", "finalizers") or ())])
+        if guard and not self._policy.force:
+            # If the deletion is a mistake, releasing the content would do the harm.
+            due = deleted_at(target.obj) + self._policy.grace_seconds
+            if seen.now() < due:
+                outlook.waits.append(Wait(due, guard))
+            else:
+                outlook.holds.append(Hold(guard))
+            return
         for item in case.contents.items:
             if is_terminating(item.obj):
                 self._judge(outlook, item, seen)
@@ -166,7 +175,7 @@ class Assessor:
             if is_terminating(item.obj):
                 self._judge(outlook, item, seen)
                 continue
-            outlook.moves.append(moves.delete(item, "Delete this orphan"))
+            outlook.moves.append(moves.delete(item, "Delete this orphan", orphan=True))
             if finalizers := foreign(finalizers_of(item.obj)):
                 outlook.later.append(moves.remove_finalizers(item, finalizers))
         # Last, so that no orphaned workload is there to start its pods again.

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .._kube.client import FIELD_MANAGER, Client
 from .._kube.errors import AlreadyExists, Conflict, Forbidden, KubeError, NotFound, Unauthorized, Unreachable
-from .._kube.objects import Obj, dig, is_terminating, parse_time
-from .blockers import Blockers
-from .contents import deleted_at
+from .._kube.kinds import CRD
+from .._kube.objects import Obj, Ref, dig, is_terminating, parse_time
+from .blockers import Blocker, Blockers
+from .contents import deleted_at, has_instances_outside
 from .moves import Move
 from .outlook import REACTION_SECONDS, Hold, Outlook, Wait
 from .policy import Policy, unstick_command
@@ -18,9 +19,12 @@ from .policy import Policy, unstick_command
 class Prober:
     def __init__(self, client: Client, blockers: Blockers, policy: Policy, concurrency: int) -> None:
         self._client, self._blockers, self._policy, self._concurrency = client, blockers, policy, concurrency
+        self._targets: set[Ref] = set()
+        self._shared: dict[Ref, bool] = {}
 
     def probe(self, outlooks: list[Outlook]) -> None:
         """Turn each write that would fail into a blocker or a hold."""
+        self._targets = {outlook.case.target for outlook in outlooks}
         # A webhook that hangs takes seconds over each request, so one object of a type speaks for the rest at first.
         speakers = {_group(move): move for outlook in outlooks for move in _candidates(outlook)}
         results = self._try(speakers.values())
@@ -62,12 +66,27 @@ class Prober:
 
     def _obstacle(self, outlook: Outlook, what: str, error: KubeError) -> None:
         blamed = self._blockers.behind(str(error))
+        if shared := next(filter(self._converts_for_others, blamed), None):
+            detail = (
+                f"{shared}. It is not bypassed, since resources outside the targets may need it and could lose fields. "
+                "Bring the webhook back, or name their namespaces too if those are being deleted"
+            )
+            outlook.holds.append(Hold(detail, shared.remedy))
+            return
         outlook.blockers += blamed
         if not blamed:
             outlook.holds.append(Hold(f"{what}: {str(error).rstrip('.')}", unstick_command(outlook.case.target)))
         elif not self._policy.fix_cluster_blockers:
             command = unstick_command(outlook.case.target, fix_cluster_blockers=True)
             outlook.holds += (Hold(str(blocker), command) for blocker in blamed)
+
+    def _converts_for_others(self, blocker: Blocker) -> bool:
+        """The strategy None holds for the whole cluster, and a write under it stores an unconverted object for good."""
+        if blocker.ref.kind != CRD or is_terminating(blocker.obj):
+            return False
+        if blocker.ref not in self._shared:
+            self._shared[blocker.ref] = has_instances_outside(self._client, blocker.obj, self._targets)
+        return self._shared[blocker.ref]
 
     def _controller_at_work(self, move: Move, obj: Obj | None) -> Wait | None:
         """Age alone does not show that a finalizer is abandoned: some clean-ups take half an hour."""

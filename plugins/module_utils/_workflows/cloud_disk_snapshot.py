@@ -10,10 +10,12 @@ from .._cloud import choice
 from .._cloud.clouds import cloud_of_snapshot_id, unwrap
 from .._cloud.model import DiskRef, Snapshot
 from .._disks.disks import SNAPSHOT, Disks
+from .._disks.expiry import still_needed
 from .._disks.findings import describe, disk_findings
 from .._disks.snapshots import Naming, Wanted, plan_snapshots
 from .._disks.targets import age_in_seconds, named_disks, selects_volumes
 from .._engine.context import Context
+from .._engine.journal import Contents
 from .._engine.plan import Job, Outcome, Plan, Stage, Step
 from .._engine.report import Refusal
 from .._engine.run import Run
@@ -39,7 +41,10 @@ def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
         run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
     found = [snapshot for snapshot in called if choice.age_seconds(snapshot) > seconds]
     if options["state"] == "absent":
-        run.apply_at_once(_plan_deletions(disks, found, by_name=bool(name)))
+        found = found if name else _expired(run, disks, found, every)
+        plan = _plan_deletions(disks, found, by_name=bool(name))
+        run.hold_to_approval(plan)
+        run.apply_at_once(plan)
         found = [snapshot for snapshot in found if snapshot.ours]
     elif found:
         run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
@@ -118,6 +123,17 @@ def _was_of(selected: Selected, snapshot: Snapshot, cluster: str | None) -> bool
     namespace, _, name = record.claim_name.partition("/")
     refs = [Ref(PV, "", name_of(record.volume)), *([Ref(PVC, namespace, name)] if name else [])]
     return selected.includes(refs, (record.volume, record.claim))
+
+
+def _expired(run: Run, disks: Disks, found: list[Snapshot], every: list[Snapshot]) -> list[Snapshot]:
+    old = [snapshot for snapshot in found if snapshot.ours]
+    # Named disks need no cluster, and then there is no journal to ask.
+    needed = still_needed(disks, old, every, run.observe().unfinished if old and run.report.cluster else Contents())
+    run.report.notes += (
+        f"Snapshot {snapshot_id} is kept: {reason}. To delete it, give its ID as lifeboat_snapshot_name."
+        for snapshot_id, reason in needed.items()
+    )
+    return [snapshot for snapshot in old if snapshot.id not in needed]
 
 
 def _plan_deletions(disks: Disks, snapshots: list[Snapshot], *, by_name: bool) -> Plan:

@@ -42,6 +42,10 @@ argument_specs:
         type: str
         description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
           is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. Retain is set all the same.
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
@@ -88,8 +92,9 @@ argument_specs:
         type: str
         description: V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier
           disks. V(absent) deletes those of them that this collection made and that match C(lifeboat_snapshot_name)
-          and C(lifeboat_older_than). It needs at least one of the two. One of V(present), V(list), V(absent). Defaults
-          to V(present).
+          and C(lifeboat_older_than). It needs at least one of the two. Without C(lifeboat_snapshot_name), it keeps
+          the last snapshot of a missing disk, and any that an unfinished run needs. One of V(present), V(list),
+          V(absent). Defaults to V(present).
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -42,6 +42,10 @@ argument_specs:
         type: str
         description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
           is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. Retain is set all the same.
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
