@@ -12,7 +12,7 @@ from .._engine.run import Run
 from .._errors import BadInput
 from .._kube.client import Client
 from .._kube.transport import Transport
-from .runner import Module, _settings, _show_progress
+from .runner import Module, settings_from, show_progress
 
 
 class _NoCluster(Transport):
@@ -30,5 +30,5 @@ class CloudModule(Module):
     def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report) -> Run:
         if selects_volumes(params) or params["expect_cluster"]:
             return super()._start(params, check_mode, report)
-        settings = _settings(params, check_mode)
-        return Run(Client(_NoCluster()), settings, report, module=self.name, arguments={}, progress=_show_progress)
+        settings = settings_from(params, check_mode)
+        return Run(Client(_NoCluster()), settings, report, module=self.name, arguments={}, progress=show_progress)

@@ -67,13 +67,13 @@ class Module:
         return {**result, "msg": listed(problems, most=10)} if problems else result
 
     def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report) -> Run:
-        settings = _settings(params, check_mode)
+        settings = settings_from(params, check_mode)
         client = Client(Transport(Connection(params), pool_size=MOST_CONCURRENCY))
         report.cluster = identify(client, params["expect_cluster"])
         # Dictionaries are where credentials go, so they stay out of the journal.
         plain = (name for name, option in self.options.items() if option["type"] != "dict" and not option.get("no_log"))
         arguments = {name: params[name] for name in plain if params[name] is not None and name != "expect_plan"}
-        return Run(client, settings, report, module=self.name, arguments=arguments, progress=_show_progress)
+        return Run(client, settings, report, module=self.name, arguments=arguments, progress=show_progress)
 
 
 class _DiscreetModule(AnsibleModule):  # type: ignore[misc]
@@ -96,7 +96,7 @@ def _secrets_in(value: object, key: str = "") -> Iterator[str]:
         yield value
 
 
-def _settings(params: Mapping[str, Any], check_mode: bool) -> Settings:
+def settings_from(params: Mapping[str, Any], check_mode: bool) -> Settings:
     if not 1 <= params["concurrency"] <= MOST_CONCURRENCY:
         raise BadInput(f"lifeboat_concurrency is {params['concurrency']}; it must be from 1 to {MOST_CONCURRENCY}.")
     if params["timeout"] < 1:
@@ -108,7 +108,7 @@ def _settings(params: Mapping[str, Any], check_mode: bool) -> Settings:
     )
 
 
-def _show_progress(message: str) -> None:
+def show_progress(message: str) -> None:
     """Modules cannot print, so the action plugin follows a file."""
     path = os.environ.get(PROGRESS_VARIABLE)
     if not path:

@@ -6,16 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from .keys import (
-    DRIVER_ZONE_KEY,
-    HOSTNAME,
-    REGION_KEYS,
-    STABLE_KEY,
-    Json,
-    driver_of,
-    expressions_in,
-    terms_of,
-)
+from .._kube.objects import Obj
+from .keys import DRIVER_ZONE_KEY, HOSTNAME, REGION_KEYS, STABLE_KEY, driver_of, expressions_in, terms_of
 from .nodes import Nodes, NodesLike
 from .rename import find_renames
 from .scheduler import fitting_nodes, label_requirements, matching, matching_label, migrated_nodes, migrated_terms
@@ -39,7 +31,7 @@ class Conflict:
     node_zones: tuple[str, ...]
 
 
-def explain(pv: Json, nodes: NodesLike) -> Conflict | None:
+def explain(pv: Obj, nodes: NodesLike) -> Conflict | None:
     """None if some node fits, or if there are no nodes to judge by."""
     index = Nodes.of(nodes)
     if not index.names or fitting_nodes(pv, index):
@@ -54,7 +46,7 @@ def explain(pv: Json, nodes: NodesLike) -> Conflict | None:
     return Conflict(cause, detail, volume_zones(pv), index.zones)
 
 
-def _renamed_key(pv: Json, nodes: Nodes) -> _Reason | None:
+def _renamed_key(pv: Obj, nodes: Nodes) -> _Reason | None:
     renames = find_renames(pv, nodes)
     if not renames:
         return None
@@ -64,7 +56,7 @@ def _renamed_key(pv: Json, nodes: Nodes) -> _Reason | None:
     )
 
 
-def _lost_node(pv: Json, nodes: Nodes) -> _Reason | None:
+def _lost_node(pv: Obj, nodes: Nodes) -> _Reason | None:
     pins = [
         expression
         for expression in expressions_in(terms_of(pv))
@@ -82,7 +74,7 @@ def _lost_node(pv: Json, nodes: Nodes) -> _Reason | None:
     return "node_gone", f"The volume is tied to node {_listed(wanted, 'or')}, which is no longer in the cluster."
 
 
-def _elsewhere(pv: Json, nodes: Nodes) -> _Reason | None:
+def _elsewhere(pv: Obj, nodes: Nodes) -> _Reason | None:
     for noun, wanted, present in (
         ("zone", volume_zones(pv), nodes.zones),
         ("region", required_values(pv, REGION_KEYS), nodes.regions),
@@ -92,7 +84,7 @@ def _elsewhere(pv: Json, nodes: Nodes) -> _Reason | None:
     return None
 
 
-def _missing_driver(pv: Json, nodes: Nodes) -> _Reason | None:
+def _missing_driver(pv: Obj, nodes: Nodes) -> _Reason | None:
     driver = driver_of(pv) or ""
     key = DRIVER_ZONE_KEY.get(driver)
     if key is None or nodes.with_key(key) or nodes.with_driver(driver) or not nodes.knows_drivers:
@@ -104,7 +96,7 @@ def _missing_driver(pv: Json, nodes: Nodes) -> _Reason | None:
     )
 
 
-def _unmet_requirement(pv: Json, nodes: Nodes) -> _Reason:
+def _unmet_requirement(pv: Obj, nodes: Nodes) -> _Reason:
     unmet = [each for each in expressions_in(_effective_terms(pv, nodes)) if not matching(each, nodes)]
     unmet += [each for each in label_requirements(pv) if not matching_label(each, nodes)]
     unmet = [each for each in (_as_nodes_name_it(each, nodes) for each in unmet) if not matching(each, nodes)]
@@ -119,14 +111,14 @@ def _unmet_requirement(pv: Json, nodes: Nodes) -> _Reason:
     return "wrong_value", f"The volume requires {asked}, but the nodes have {found}."
 
 
-def _as_nodes_name_it(requirement: Json, nodes: Nodes) -> Json:
+def _as_nodes_name_it(requirement: Obj, nodes: Nodes) -> Obj:
     """A beta key that could be renamed is not the obstacle; its value may be."""
     key: str = requirement["key"]
     stable = STABLE_KEY.get(key, key)
     return {**requirement, "key": stable} if nodes.with_key(stable) and not nodes.with_key(key) else requirement
 
 
-def _effective_terms(pv: Json, nodes: Nodes) -> list[Json] | None:
+def _effective_terms(pv: Obj, nodes: Nodes) -> list[Obj] | None:
     return migrated_terms(pv) if migrated_nodes(pv, nodes) else terms_of(pv)
 
 

@@ -8,6 +8,7 @@ from .._cloud.errors import HandleError
 from .._cloud.handles import locate
 from .._cloud.model import DiskRef
 from .._errors import LifeboatError
+from .._kube.objects import Obj, labels_of
 from .keys import (
     BETA_ZONE,
     DRIVER_ZONE_KEY,
@@ -16,11 +17,9 @@ from .keys import (
     ZONE_KEYS,
     ZONE_SEPARATOR,
     InTreePlugin,
-    Json,
     expressions_in,
     in_tree_plugin,
     is_zone,
-    labels_of,
     terms_of,
 )
 from .nodes import Nodes, NodesLike
@@ -38,7 +37,7 @@ class Untranslatable(LifeboatError):
     """The volume has no CSI form that is known to be right."""
 
 
-def to_csi(pv: Json, nodes: NodesLike, project: str | None = None) -> tuple[Json, bool]:
+def to_csi(pv: Obj, nodes: NodesLike, project: str | None = None) -> tuple[Obj, bool]:
     """The CSI volume, and whether its handle is the one under which migration attaches the in-tree volume.
 
     Only then does an existing attachment carry over. A Compute Engine handle gains its project, from `project` or from
@@ -71,7 +70,7 @@ def to_csi(pv: Json, nodes: NodesLike, project: str | None = None) -> tuple[Json
     return result, handle == migrated_handle
 
 
-def _disk_of(pv: Json) -> tuple[InTreePlugin, DiskRef]:
+def _disk_of(pv: Obj) -> tuple[InTreePlugin, DiskRef]:
     name, plugin = pv["metadata"]["name"], in_tree_plugin(pv)
     if "csi" in pv["spec"]:
         raise Untranslatable(f"Volume {name} is already a CSI volume.")
@@ -92,7 +91,7 @@ def _project_of(nodes: Nodes) -> str:
     return projects.pop() if len(projects) == 1 else ""
 
 
-def _migrated_gce(pv: Json, disk: DiskRef) -> str:
+def _migrated_gce(pv: Obj, disk: DiskRef) -> str:
     """Migration takes the disk's place from the volume's labels alone."""
     zones = (labels_of(pv).get(BETA_ZONE) or labels_of(pv).get(ZONE, "")).split(ZONE_SEPARATOR)
     if len(zones) == 1:
@@ -110,7 +109,7 @@ def _gce_access_modes(modes: list[str]) -> list[str]:
     return modes if modes in (["ReadOnlyMany"], ["ReadWriteOncePod"]) else ["ReadWriteOnce"]
 
 
-def _pin_zone(pv: Json, disk: DiskRef, driver_key: str, nodes: Nodes) -> None:
+def _pin_zone(pv: Obj, disk: DiskRef, driver_key: str, nodes: Nodes) -> None:
     """Require the disk's zone under the key that the driver gives new volumes, or else one that the nodes have."""
     preferred = (ZONE, driver_key) if disk.cloud == "aws" else (driver_key, ZONE)
     key = next((each for each in (*preferred, BETA_ZONE) if nodes.with_key(each)), None)
@@ -123,7 +122,7 @@ def _pin_zone(pv: Json, disk: DiskRef, driver_key: str, nodes: Nodes) -> None:
         pv["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": with_requirement(terms_of(pv), key, zones)}}
 
 
-def _hand_over(metadata: Json, plugin: InTreePlugin) -> None:
+def _hand_over(metadata: Obj, plugin: InTreePlugin) -> None:
     """A CSI provisioner deletes only volumes that name it, and adds its own finalizer when the policy is Delete."""
     annotations = metadata.get("annotations") or {}
     annotations.pop(MIGRATED_TO, None)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-Json = dict[str, Any]
+from .._kube.objects import Obj, labels_of
 
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
@@ -59,46 +58,42 @@ IN_TREE_PLUGINS = (
 )
 
 
-def in_tree_plugin(pv: Json) -> InTreePlugin | None:
+def in_tree_plugin(pv: Obj) -> InTreePlugin | None:
     return next((plugin for plugin in IN_TREE_PLUGINS if plugin.source in pv["spec"]), None)
 
 
-def in_tree_driver(pv: Json) -> str | None:
+def in_tree_driver(pv: Obj) -> str | None:
     """The CSI driver that replaces this volume's in-tree plugin, if it uses one."""
     plugin = in_tree_plugin(pv)
     return plugin.driver if plugin else None
 
 
-def driver_of(pv: Json) -> str | None:
+def driver_of(pv: Obj) -> str | None:
     """The CSI driver that serves the volume, directly or through migration."""
     return pv["spec"].get("csi", {}).get("driver") or in_tree_driver(pv)
 
 
-def labels_of(obj: Json) -> dict[str, str]:
-    return obj["metadata"].get("labels") or {}
-
-
-def placing_labels(pv: Json) -> dict[str, str]:
+def placing_labels(pv: Obj) -> dict[str, str]:
     labels = labels_of(pv)
     return {key: labels[key] for key in PLACING_LABELS if key in labels}
 
 
-def terms_of(pv: Json) -> list[Json] | None:
+def terms_of(pv: Obj) -> list[Obj] | None:
     """The affinity's alternatives. None allows every node, whereas an empty list allows none."""
     required = (pv["spec"].get("nodeAffinity") or {}).get("required")
     return None if required is None else required.get("nodeSelectorTerms") or []
 
 
-def expressions_in(terms: list[Json] | None) -> Iterator[Json]:
+def expressions_in(terms: list[Obj] | None) -> Iterator[Obj]:
     for term in terms or ():
         yield from term.get("matchExpressions") or ()
 
 
-def keys_used(pv: Json) -> set[str]:
+def keys_used(pv: Obj) -> set[str]:
     return {expression["key"] for expression in expressions_in(terms_of(pv))} | set(placing_labels(pv))
 
 
-def deprecated_keys(pv: Json) -> list[str]:
+def deprecated_keys(pv: Obj) -> list[str]:
     """The beta keys that the volume depends on, in its affinity or its labels."""
     return sorted(keys_used(pv) & STABLE_KEY.keys())
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from .keys import REGION_KEYS, ZONE_KEYS, Json, is_zone, labels_of
+from .._kube.objects import Obj, labels_of
+from .keys import REGION_KEYS, ZONE_KEYS, is_zone
 
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
@@ -17,7 +18,7 @@ class Nodes:
     migrated to CSI, and the server counts as current.
     """
 
-    def __init__(self, nodes: Iterable[Json], csi_nodes: Iterable[Json] | None = None, minor: int | None = None):
+    def __init__(self, nodes: Iterable[Obj], csi_nodes: Iterable[Obj] | None = None, minor: int | None = None):
         self.minor = minor
         self.knows_drivers = csi_nodes is not None
         self.labels: dict[str, dict[str, str]] = {}
@@ -58,14 +59,14 @@ class Nodes:
         """The nodes that serve an in-tree plugin's volumes through its CSI driver."""
         return self.names & self._by_migrated_plugin.get(plugin, set())
 
-    def _add_node(self, node: Json) -> None:
+    def _add_node(self, node: Obj) -> None:
         name = node["metadata"]["name"]
         self.labels[name] = labels_of(node)
         self.provider_ids.append(node.get("spec", {}).get("providerID", ""))
         for key, value in self.labels[name].items():
             self._by_label.setdefault(key, {}).setdefault(value, set()).add(name)
 
-    def _add_csi_node(self, csi_node: Json) -> None:
+    def _add_csi_node(self, csi_node: Obj) -> None:
         name = csi_node["metadata"]["name"]
         for driver in csi_node.get("spec", {}).get("drivers") or ():
             self._by_driver[driver["name"]].add(name)
@@ -73,4 +74,4 @@ class Nodes:
             self._by_migrated_plugin[plugin].add(name)
 
 
-NodesLike = Nodes | Iterable[Json]
+NodesLike = Nodes | Iterable[Obj]

@@ -6,19 +6,18 @@ import copy
 import json
 from collections.abc import Mapping
 
+from .._kube.objects import Obj, labels_of
 from .keys import (
     DRIVER_ZONE_KEY,
     PLACING_LABELS,
     STABLE_KEY,
     ZONE,
     ZONE_KEYS,
-    Json,
     driver_of,
     expressions_in,
     in_tree_driver,
     is_zone,
     keys_used,
-    labels_of,
     placing_labels,
     terms_of,
 )
@@ -28,14 +27,14 @@ from .scheduler import fitting_nodes
 Renames = dict[str, str]
 
 
-def renamed(pv: Json, nodes: NodesLike) -> Json | None:
+def renamed(pv: Obj, nodes: NodesLike) -> Obj | None:
     """A copy that some node fits, or None if the volume fits already or no rename would help."""
     index = Nodes.of(nodes)
     renames = None if fitting_nodes(pv, index) else find_renames(pv, index)
     return with_keys(pv, renames) if renames else None
 
 
-def find_renames(pv: Json, nodes: Nodes) -> Renames | None:
+def find_renames(pv: Obj, nodes: Nodes) -> Renames | None:
     """The best renames for a volume that fits nowhere: those that work in place, then those that fit most nodes."""
     placement = json.dumps([terms_of(pv), placing_labels(pv), driver_of(pv), in_tree_driver(pv)], sort_keys=True)
     if placement not in nodes.renames_by_placement:
@@ -43,7 +42,7 @@ def find_renames(pv: Json, nodes: Nodes) -> Renames | None:
     return nodes.renames_by_placement[placement]
 
 
-def with_keys(pv: Json, renames: Mapping[str, str]) -> Json:
+def with_keys(pv: Obj, renames: Mapping[str, str]) -> Obj:
     """A copy with the keys renamed, and with values and order as they were."""
     result = copy.deepcopy(pv)
     for expression in expressions_in(terms_of(result)):
@@ -56,7 +55,7 @@ def with_keys(pv: Json, renames: Mapping[str, str]) -> Json:
     return result
 
 
-def _search(pv: Json, nodes: Nodes) -> Renames | None:
+def _search(pv: Obj, nodes: Nodes) -> Renames | None:
     keys = sorted(keys_used(pv) & {*STABLE_KEY, *ZONE_KEYS})
     if not keys:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import re
 
+from .._kube.objects import Obj, labels_of
 from .keys import (
     BETA_REGION,
     BETA_ZONE,
@@ -14,10 +15,8 @@ from .keys import (
     STABLE_KEY,
     ZONE,
     ZONE_SEPARATOR,
-    Json,
     expressions_in,
     in_tree_plugin,
-    labels_of,
     placing_labels,
     terms_of,
 )
@@ -30,13 +29,13 @@ _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _NO_NODE: frozenset[str] = frozenset()
 
 
-def fitting_nodes(pv: Json, nodes: NodesLike) -> frozenset[str]:
+def fitting_nodes(pv: Obj, nodes: NodesLike) -> frozenset[str]:
     """The names of the nodes that the volume allows. Taints, cordons and capacity are not its concern."""
     index = Nodes.of(nodes)
     return _allowed_by_affinity(pv, index) & _allowed_by_labels(pv, index)
 
 
-def matching(expression: Json, nodes: Nodes) -> frozenset[str]:
+def matching(expression: Obj, nodes: Nodes) -> frozenset[str]:
     """The nodes that satisfy one requirement. One that the scheduler cannot parse is satisfied by none."""
     key, operator, values = expression["key"], expression["operator"], expression.get("values") or []
     if not all(_LABEL_VALUE.fullmatch(value) for value in values):
@@ -56,13 +55,13 @@ def matching(expression: Json, nodes: Nodes) -> frozenset[str]:
     return nodes.with_value(key, (v for v, n in numbers.items() if (n > bound if operator == "Gt" else n < bound)))
 
 
-def label_requirements(pv: Json) -> list[Json]:
+def label_requirements(pv: Obj) -> list[Obj]:
     """The volume's zone and region labels as requirements. A label with an empty entry is ignored."""
     listed = {key: value.split(ZONE_SEPARATOR) for key, value in placing_labels(pv).items()}
     return [{"key": key, "operator": "In", "values": values} for key, values in listed.items() if all(values)]
 
 
-def matching_label(requirement: Json, nodes: Nodes) -> frozenset[str]:
+def matching_label(requirement: Obj, nodes: Nodes) -> frozenset[str]:
     """The nodes that one of the volume's labels allows. A node without any zone or region label is always allowed."""
     key, values = requirement["key"], requirement["values"]
     allowed = nodes.with_value(key, values)
@@ -71,13 +70,13 @@ def matching_label(requirement: Json, nodes: Nodes) -> frozenset[str]:
     return allowed | nodes.names.difference(*(nodes.with_key(label) for label in PLACING_LABELS))
 
 
-def migrated_nodes(pv: Json, nodes: Nodes) -> frozenset[str]:
+def migrated_nodes(pv: Obj, nodes: Nodes) -> frozenset[str]:
     """The nodes that are judged by `migrated_terms` rather than by the volume's own."""
     plugin = in_tree_plugin(pv)
     return nodes.migrated(plugin.name) if plugin and plugin.scheduled_by_driver_key else _NO_NODE
 
 
-def migrated_terms(pv: Json) -> list[Json] | None:
+def migrated_terms(pv: Obj) -> list[Obj] | None:
     """The affinity after CSI migration, which moves one generation of zone key to the driver's own."""
     plugin, terms, labels = in_tree_plugin(pv), copy.deepcopy(terms_of(pv)), labels_of(pv)
     if plugin is None or not plugin.scheduled_by_driver_key:
@@ -93,7 +92,7 @@ def migrated_terms(pv: Json) -> list[Json] | None:
     return with_requirement(terms, driver_key, zones) if zones else terms
 
 
-def with_requirement(terms: list[Json] | None, key: str, values: list[str]) -> list[Json]:
+def with_requirement(terms: list[Obj] | None, key: str, values: list[str]) -> list[Obj]:
     """The terms, each also requiring one of the values."""
     return [
         {
@@ -104,7 +103,7 @@ def with_requirement(terms: list[Json] | None, key: str, values: list[str]) -> l
     ]
 
 
-def _rename_if_valued(expressions: list[Json], old: str, new: str) -> bool:
+def _rename_if_valued(expressions: list[Obj], old: str, new: str) -> bool:
     found = [expression for expression in expressions if expression["key"] == old]
     if not any(expression.get("values") for expression in found):
         return False
@@ -113,14 +112,14 @@ def _rename_if_valued(expressions: list[Json], old: str, new: str) -> bool:
     return True
 
 
-def _allowed_by_affinity(pv: Json, nodes: Nodes) -> frozenset[str]:
+def _allowed_by_affinity(pv: Obj, nodes: Nodes) -> frozenset[str]:
     allowed, migrated = _allowed_by_terms(terms_of(pv), nodes), migrated_nodes(pv, nodes)
     if not migrated:
         return allowed
     return (allowed - migrated) | (_allowed_by_terms(migrated_terms(pv), nodes) & migrated)
 
 
-def _allowed_by_terms(terms: list[Json] | None, nodes: Nodes) -> frozenset[str]:
+def _allowed_by_terms(terms: list[Obj] | None, nodes: Nodes) -> frozenset[str]:
     if terms is None:
         return nodes.names
     # Volumes are checked against a node's labels alone, so matchFields restricts nothing; it only makes a term count.
@@ -133,7 +132,7 @@ def _allowed_by_terms(terms: list[Json] | None, nodes: Nodes) -> frozenset[str]:
     )
 
 
-def _allowed_by_labels(pv: Json, nodes: Nodes) -> frozenset[str]:
+def _allowed_by_labels(pv: Obj, nodes: Nodes) -> frozenset[str]:
     return nodes.names.intersection(*(matching_label(requirement, nodes) for requirement in label_requirements(pv)))
 
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection
 
 from .._cloud.topology import aws_region
-from .keys import ZONE_KEYS, ZONE_SEPARATOR, Json, expressions_in, is_zone, placing_labels, terms_of
+from .._kube.objects import Obj
+from .keys import ZONE_KEYS, ZONE_SEPARATOR, expressions_in, is_zone, placing_labels, terms_of
 
 _GOOGLE_ZONE = re.compile(r"([a-z]+-[a-z]+\d+)-[a-z][a-z0-9]*")
 _AZURE_ZONE = re.compile(r"([a-z][a-z0-9]+)-\d+")
@@ -18,7 +19,7 @@ def region_of(zone: str) -> str | None:
     return found[1] if found else aws_region(zone) or None
 
 
-def required_values(pv: Json, keys: Collection[str]) -> tuple[str, ...]:
+def required_values(pv: Obj, keys: Collection[str]) -> tuple[str, ...]:
     """The values that the affinity accepts for any of the keys; failing that, those in the volume's labels."""
     accepted = {
         value
@@ -30,5 +31,5 @@ def required_values(pv: Json, keys: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted((accepted or labelled) - {""}))
 
 
-def volume_zones(pv: Json) -> tuple[str, ...]:
+def volume_zones(pv: Obj) -> tuple[str, ...]:
     return tuple(filter(is_zone, required_values(pv, ZONE_KEYS)))
