@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._manifests import mending
 from in_process import call, done
 from lab import examples, wait_until
 from lab.examples import CLAIMS, deployment, manifest, statefulset, write
@@ -267,3 +268,17 @@ def test_scaling_down_by_manifest_keeps_the_disk_and_no_secret_is_shown(lab, spa
     result = call("k8s_rebuild", lab.kubeconfig, manifests=[str(path)])
     assert "rejects this Secret" in result["msg"]
     assert "83920174" not in json.dumps(result)
+
+
+def test_an_abandoned_teardown_is_no_consent_to_erase_later(lab, space, tmp_path, monkeypatch):
+    claim = lab.claim(space, "data")
+    path = write(tmp_path / "app.yaml", *authored(claim))
+    with lab.proxy() as proxy:
+        proxy.answer(lambda request: request.method == "DELETE" and "claims" in request.path, 403)
+        assert not call("k8s_teardown", proxy.kubeconfig, manifests=[str(path)], keep_data=False)["succeeded"]
+    monkeypatch.setattr(mending, "_CONSENT_SECONDS", -5)
+    with lab.paused("provisioner"):
+        lab.api.delete("pvc", "data", space)
+        lab.api.wait_for("pv", claim.volume, until="Released")
+        run(lab, "k8s_rebuild", path)
+    assert lab.content(space, "data") == claim.content

@@ -80,6 +80,8 @@ def test_neighbours_are_left_alone_or_stop_the_teardown(lab, space, tmp_path):
 
     whole = write(tmp_path / "whole.yaml", manifest("Namespace", space), statefulset(space, "x"))
     assert "not in the manifests: StatefulSet db-2." in refusal(lab, whole)
+    assert "StatefulSet db-2" in refusal(lab, path, namespaces=[space])
+    assert f"PersistentVolumeClaim {theirs.name}" in refusal(lab, whole, keep_data=False)
     assert "db-2" in [a["name"] for a in run(lab, "k8s_teardown", whole, force=True, check=True)["actions"]]
 
     lab.pod(space, "backup", "data-db-0", node=lab.api.get("pod", "db-0", space)["spec"]["nodeName"])
@@ -106,6 +108,14 @@ def test_a_crd_in_use_elsewhere_is_refused_and_an_absent_operator_is_not_waited_
     assert f"outside the selection: {space}/theirs" in refusal(lab, folder, force=True)
     assert f"{name}/large, {name}/small" in refusal(lab, crds=[crd], namespaces=[space])
     lab.api.delete(crd, "theirs", space)
+    busy = {"manifests": [str(folder)], "grace_seconds": 2}
+    with lab.proxy() as proxy, Operator(lab, name, f"{name}.example.com").slowly(4) as operator:
+        late = manifest("Widget", "late", space, f"{name}.example.com/v1")
+        proxy.on(lambda r: r.method == "DELETE" and "clusterroles/" in r.path, before=lambda *_: lab.api.create(late))
+        assert f"it has gained Widget {space}/late" in call("k8s_teardown", proxy.kubeconfig, **busy)["msg"]
+    assert sorted(operator.cleaned) == ["large", "small"]
+    lab.api.delete(crd, "late", space)
+    lab.api.create(late | {"metadata": {"name": "abandoned", "namespace": name, "finalizers": [FINALIZER]}})
 
     run(lab, "k8s_teardown", namespaces=[name, "never-was"], crds=[crd], grace_seconds=1)
 
@@ -188,10 +198,11 @@ def test_a_claim_is_not_deleted_once_its_volume_is_off_retain_again(lab, space, 
         lab.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
 
     with lab.proxy() as proxy:
-        proxy.on(lambda request: request.method == "DELETE" and "deployments" in request.path, before=sync)
+        proxy.on(lambda request: request.method == "POST" and "leases" in request.path, before=sync)
         result = call("k8s_teardown", proxy.kubeconfig, manifests=[str(path)])
     assert "is not on Retain" in result["msg"]
     assert lab.content(space, "data") == claim.content
+    assert lab.api.get("deployment", "web", space)
 
 
 @pytest.mark.parametrize("next_module", ["k8s_teardown", "k8s_rebuild"])
@@ -263,3 +274,38 @@ def test_what_would_make_a_gitops_controller_prune_is_refused(lab, space):
     application["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io/background"]
     lab.api.create(application)
     assert "would delete all that it has deployed" in refusal(lab, namespaces=[space])
+
+
+def test_a_claim_stays_while_another_owner_does(lab, space, tmp_path):
+    made = [lab.api.create(manifest("ConfigMap", name, space)) for name in ("ours", "theirs")]
+    owners = [{"apiVersion": "v1", "kind": "ConfigMap"} | {k: m["metadata"][k] for k in ("name", "uid")} for m in made]
+    claim = lab.claim(space, "data", claim_extra={"metadata": {"ownerReferences": owners}})
+    path = write(tmp_path / "app.yaml", manifest("ConfigMap", "ours", space))
+    assert done(run(lab, "k8s_teardown", path, keep_data=False)) == ["ours"]
+    assert lab.content(space, "data") == claim.content
+
+
+def test_a_provisioner_with_a_claim_goes_but_a_driver_that_keeps_disks_as_resources_does_not(lab, space, tmp_path):
+    claim = lab.claim(space, "exports")
+    server = deployment(space, "nfs", claim.name)
+    server["spec"]["template"]["spec"]["containers"][0]["image"] = "lab.example/nfs-provisioner:4"
+    lab.api.create(server)
+    lab.wait_running(space, "nfs", 1)
+    path = write(tmp_path / "app.yaml", server, manifest("PersistentVolumeClaim", claim.name, space, spec={}))
+    assert done(run(lab, "k8s_teardown", path), "delete") == ["nfs", claim.name]
+
+    # A driver whose disks are custom resources, as Longhorn's are.
+    name = f"{space}-widgets"
+    install = examples.operator(tmp_path, name) / "install.yaml"
+    install.write_text(install.read_text().replace("busybox", "csi-provisioner"))
+    run(lab, "k8s_rebuild", install.parent)
+    assert f"may be the disks of {claim.volume}" in refusal(lab, install)
+
+
+def test_orphans_of_a_namespace_that_was_forced_are_not_called_gone(lab, space):
+    lab.api.create(manifest("Secret", "left", space))
+    lab.etcd.delete(f"namespaces/{space}")
+    lab.api.wait_gone("namespace", space)
+    result = call("k8s_teardown", lab.kubeconfig, namespaces=[space])
+    assert f"Secret {space}/left" in result["msg"]
+    assert "lifeboat.k8s.unstick" in result["msg"]

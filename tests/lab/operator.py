@@ -1,6 +1,7 @@
 """Stands in for the operator of examples/operator: it handles its finalizer only while its Deployment is up."""
 
 import threading
+import time
 
 import urllib3
 
@@ -15,6 +16,7 @@ class Operator:
 
     def __init__(self, lab, namespace="widgets", group="demo.example.com"):
         self.cleaned = []
+        self._delay, self._deleted_at = 0, {}
         self._api, self._namespace = lab.api, namespace
         self._root = f"/apis/{group}/v1"
         self._lock = threading.Lock()
@@ -28,6 +30,11 @@ class Operator:
     def __exit__(self, *_error):
         self._stopped.set()
         self._thread.join()
+
+    def slowly(self, seconds):
+        """Take this long over each deletion, writing nothing meanwhile."""
+        self._delay = seconds
+        return self
 
     def reconcile(self):
         """One pass over the Widgets. Tests call it to be sure that each has its finalizer."""
@@ -50,6 +57,9 @@ class Operator:
     def _sync(self, widget):
         metadata, wanted = widget["metadata"], not is_terminating(widget)
         if (FINALIZER in finalizers(widget)) == wanted:
+            return
+        now = time.monotonic()
+        if not wanted and now - self._deleted_at.setdefault(metadata["uid"], now) < self._delay:
             return
         names = [name for name in finalizers(widget) if name != FINALIZER] + [FINALIZER] * wanted
         patch = {"metadata": {"finalizers": names, "resourceVersion": metadata["resourceVersion"]}}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .._deletion.keep import Dependents
@@ -16,7 +16,7 @@ from .._engine.report import Refusal
 from .._engine.run import Observation, Run
 from .._errors import LifeboatError
 from .._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
-from .._kube.objects import Obj, Ref, as_manifest, is_terminating, name_of, owners_of, phase_of
+from .._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of, phase_of
 from .._text import listed, playbook_command
 from .._volumes.pairs import Pair, policy_of, reserved_for
 from .._workloads.templates import WORKLOAD_KINDS
@@ -28,7 +28,7 @@ from .hooks import HOOK_KINDS, is_dead
 from .inventory import Inventory, Live, take_inventory
 from .keeping import keep_jobs, unfinished_keeps
 from .memory import Memory
-from .order import serves_storage
+from .order import operators_in, serves_storage
 from .removal import Remover, off_retain
 from .seeding import unfinished_seeds
 from .sequence import Sequence
@@ -68,6 +68,11 @@ class Survey:
         dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
         return cls(seen, inventory, holdings, guards.stranded_hooks(seen, inventory), dependents)
 
+    def needs_force(self, policy: Policy, journal_namespace: str) -> bool:
+        present = {live.ref for live in self.inventory.selected.values() if not is_terminating(live.obj)}
+        in_system = guards.system_refusals(self.inventory.bundle, journal_namespace, force=False)
+        return any(each.target in present for each in in_system) or bool(self.refusals(replace(policy, force=False)))
+
     def refusals(self, policy: Policy) -> list[Refusal]:
         found = [*guards.refusals(self.seen, self.inventory, self.stranded, policy), *self.holdings.refusals]
         erased = set() if policy.keep_data else {name_of(volume) for _, volume in self.holdings.volumes()}
@@ -82,6 +87,9 @@ class Survey:
 class Teardown:
     def __init__(self, run: Run, survey: Survey, policy: Policy) -> None:
         self._run, self._survey, self._policy, self._remover = run, survey, policy, Remover(run, policy)
+        if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
+            # Consent to pass a guard is no consent to leave orphans.
+            self._remover = Remover(run, replace(policy, force=False))
         self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
         self._sequence = Sequence(self._bundle.ref)
         self._memory = self._remembered()
@@ -101,7 +109,7 @@ class Teardown:
         ended = unfinished_seeds(self._survey.seen, self._bundle)
         if not self._policy.keep_data:
             ended += unfinished_keeps(self._survey.seen, self._bundle)
-        if not (self._sequence.stages or self._inventory.memory.entry or ended):
+        if not (self._sequence.stages or self._inventory.selected or self._inventory.memory.entry or ended):
             return Plan(notes=["All of it is gone already.", *self._notes()])
         proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
@@ -127,7 +135,14 @@ class Teardown:
             # A volume that an earlier attempt has begun to erase is Terminating now, and says nothing new.
             if not (earlier.entry and not earlier.keep_data and is_terminating(volume) and name_of(volume) in volumes):
                 volumes[name_of(volume)] = (pair.claim_ref, left)
-        return Memory(earlier.entry, self._policy.keep_data, earlier.owners | owners, earlier.claims | claims, volumes)
+        return Memory(
+            earlier.entry,
+            self._policy.keep_data,
+            earlier.owners | owners,
+            earlier.claims | claims,
+            volumes,
+            self._survey.seen.now(),
+        )
 
     def _may_own(self, live: Live) -> bool:
         kind = live.ref.kind
@@ -172,7 +187,13 @@ class Teardown:
             self._sequence.add(title, [Step("check", self._bundle.ref, "Check", self._require_unused, writes=False)])
         self._sequence.add_jobs(title, (self._deletion(live) for live in lives if self._is_deleted_by_us(live)))
         if lives:
-            self._sequence.add(title, [self._remover.wait_step(self._bundle.ref, [live.ref for live in lives])])
+            refs, attended = [live.ref for live in lives], title == RESOURCES and self._operator_runs()
+            self._sequence.add(title, [self._remover.wait_step(self._bundle.ref, refs, attended=attended)])
+
+    def _operator_runs(self) -> bool:
+        operators = operators_in(self._bundle)
+        running = (live.obj for live in self._inventory.selected.values() if live.ref in operators)
+        return any(dig(obj, "status", "readyReplicas") and not is_terminating(obj) for obj in running)
 
     def _require_retain(self, context: Context) -> None:
         """An owner takes its claims along, so by their own stage it would be too late."""
@@ -227,6 +248,8 @@ class Teardown:
     def _notes(self) -> Iterator[str]:
         for pair in self._survey.holdings.others if self._policy.keep_data else ():
             yield f"{pair.volume_ref} is left as it is: it does not belong to a claim of the selection."
+        if unchecked := self._inventory.unchecked:
+            yield f"These APIs do not answer, so what they hold was not checked: {listed(unchecked)}."
         for pair in self._survey.dependents:
             fate = "is kept" if self._policy.keep_data else "goes by its present policy"
             yield f"{pair.claim_ref} goes with its owner, and {pair.volume_ref} {fate}."

@@ -41,12 +41,13 @@ def system_refusals(bundle: Bundle, journal_namespace: str, force: bool) -> Iter
             yield Refusal(ref, "It is in a system namespace.", "If it is yours to delete: lifeboat_force=true")
 
 
-def foreign_workloads(inventory: Inventory) -> Iterator[Refusal]:
+def foreign_workloads(inventory: Inventory, keep_data: bool) -> Iterator[Refusal]:
     """A namespace that is named without manifests is meant with all that it holds; otherwise it may be shared."""
     foreign = defaultdict(list)
     doomed = {live.ref.name for live in inventory.objects.values() if live.ref.kind == NAMESPACE and not _going(live)}
     for uid, live in inventory.selected.items():
-        if live.ref.kind not in WORKLOAD_KINDS or uid in inventory.declared or _going(live):
+        matters = live.ref.kind in WORKLOAD_KINDS or (live.ref.kind == PVC and not keep_data)
+        if not matters or uid in inventory.declared or _going(live):
             continue
         # What a workload made is told of through that workload, or is on its way out if that is gone.
         if live.ref.namespace in doomed and not any(map(kind_of_owner, owners_of(live.obj))):
@@ -55,7 +56,7 @@ def foreign_workloads(inventory: Inventory) -> Iterator[Refusal]:
     for namespace in sorted(foreign.keys() - (set() if has_manifests else set(inventory.bundle.named_namespaces))):
         yield Refusal(
             Ref(NAMESPACE, "", namespace),
-            f"It holds workloads that are not in the manifests: {listed(foreign[namespace])}.",
+            f"It holds what is not in the manifests: {listed(foreign[namespace])}.",
             "Take the Namespace out of the manifests, or have them deleted with it: lifeboat_force=true",
         )
 
@@ -150,7 +151,7 @@ def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], poli
         yield from snapshots_at_stake(seen, inventory)
     yield from repairs_under_way(seen, inventory)
     if not policy.force:
-        yield from foreign_workloads(inventory)
+        yield from foreign_workloads(inventory, policy.keep_data)
         yield from pruners(inventory, policy.keep_data)
     yield from resources_outside(inventory)
     yield from claims_in_use(inventory)

@@ -45,6 +45,8 @@ class Inventory:
     memory: Memory
     objects: dict[str, Live] = field(default_factory=dict)
     custom_types: set[str] = field(default_factory=set)
+    # API versions that could not be asked.
+    unchecked: list[str] = field(default_factory=list)
 
     @cached_property
     def declared(self) -> set[str]:
@@ -120,12 +122,14 @@ def custom_types(client: Client, bundle: Bundle) -> set[str]:
 def take_inventory(run: Run, bundle: Bundle, memory: Memory) -> Inventory:
     listed = read_listed(run, bundle)
     whole = sorted(bundle.namespaces)  # Also those that are gone, which may have left orphans.
-    content = discover(run.client).holding_content(namespaced=True) if whole else []
+    discovery = discover(run.client) if whole else None
+    content = discovery.holding_content(namespaced=True) if discovery else []
     lists = [(kind, name) for name in whole for kind in content if kind.resource not in _NOT_CONTENT]
     shared = {ref.namespace for ref in (*bundle.items, *memory.claims)} - bundle.namespaces - {""}
     lists += [(kind, name) for name in sorted(shared) for kind in _DEPENDENTS]
     lists += [(kind, "") for ref, crd in listed.items() if ref.kind == CRD for kind in kinds_defined_by(crd)[:1]]
     inventory = Inventory(bundle, memory, custom_types=custom_types(run.client, bundle))
+    inventory.unchecked = sorted(discovery.unavailable.keys() - bundle.aggregated) if discovery else []
     for (kind, _), objects in zip(lists, each(run, lambda where: _list(run.client, *where), lists), strict=True):
         inventory.objects |= {uid_of(obj): Live(Ref.of(kind, obj), obj) for obj in objects if uid_of(obj)}
     inventory.objects |= {uid_of(obj): Live(Ref.of(ref.kind, obj), obj, True) for ref, obj in listed.items()}

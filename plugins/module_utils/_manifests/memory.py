@@ -25,6 +25,7 @@ class Memory:
     claims: set[Ref] = field(default_factory=set)
     # The claim that each volume had, and where its data is.
     volumes: dict[str, tuple[Ref | None, str]] = field(default_factory=dict)
+    planned_at: float = 0
 
     @classmethod
     def of(cls, seen: Observation, bundle: Bundle) -> Memory:
@@ -42,13 +43,14 @@ class Memory:
         if entry.subjects[0] != bundle.ref:
             # What that selection had outside the namespaces is no part of this one.
             owners, claims = set(), {claim for claim in claims if claim.namespace in bundle.namespaces}
-        return cls(entry, entry.data["keep_data"], owners, claims, volumes)
+        return cls(entry, entry.data["keep_data"], owners, claims, volumes, entry.data.get("planned_at", 0))
 
     def to_entry(self, bundle: Bundle) -> Entry:
         entry = self.entry or Entry(TEARDOWN, (bundle.ref,), {})
         entry.data = {
             "keep_data": self.keep_data,
             "namespaces": sorted(bundle.namespaces),
+            "planned_at": int(self.planned_at),
             "owners": sorted(self.owners),
             "claims": sorted(claim.full_name for claim in self.claims),
             "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()},

@@ -26,6 +26,8 @@ from .sequence import Sequence
 
 # An owner that goes in one round releases its claims for the next.
 _ROUNDS = 3
+# After this long, a volume that is being erased is more likely an accident than an abandoned teardown's work.
+_CONSENT_SECONDS = 900
 
 
 def mend(run: Run, bundle: Bundle, remover: Remover, wishes: Wishes) -> Observation:
@@ -107,7 +109,8 @@ class _Damage:
     def _is_being_erased(self, pair: Pair, volume: Obj) -> bool:
         """As a teardown was asked to. Retain might come too late now, and a half-erased disk must not be reused."""
         asked = not self._memory.keep_data and pair.volume_ref and pair.volume_ref.name in self._memory.volumes
-        return bool(asked) and policy_of(volume) != "Retain" and is_released(pair)
+        is_recent = self.seen.now() - self._memory.planned_at < _CONSENT_SECONDS
+        return bool(asked) and is_recent and policy_of(volume) != "Retain" and is_released(pair)
 
     def _is_leaving(self, pair: Pair) -> bool:
         """Whether its claim goes by itself, with nothing there to make an empty one in its place."""

@@ -23,6 +23,7 @@ from .._volumes.pairs import policy_of, volume_name_of
 
 # The garbage collector learns of a new resource type only every 30 s, so it is not waited for longer than this.
 _COLLECTOR_SECONDS = 2
+_ATTENDED_GRACES = 10
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class Remover:
         """Puts an object that is being deleted already into the plan. The wait that follows does the work."""
         return Step("finish_deletion", ref, "See its deletion through", lambda _: None)
 
-    def wait_step(self, whole: Ref, refs: list[Ref]) -> Step:
-        return Step("wait", whole, "Wait until they are gone", partial(self._wait, refs), writes=False)
+    def wait_step(self, whole: Ref, refs: list[Ref], *, attended: bool = False) -> Step:
+        """`attended`: their operator is running, and may be busy with something outside the cluster."""
+        return Step("wait", whole, "Wait until they are gone", partial(self._wait, refs, attended), writes=False)
 
     def _delete(self, ref: Ref, obj: Obj, context: Context) -> Outcome:
         def check(current: Obj) -> None:
@@ -49,7 +51,8 @@ class Remover:
         context.client.delete(ref.kind, obj, check=check)
         return Outcome()
 
-    def _wait(self, refs: list[Ref], context: Context) -> Outcome:
+    def _wait(self, refs: list[Ref], attended: bool, context: Context) -> Outcome:
+        grace = self.policy.grace_seconds * (_ATTENDED_GRACES if attended else 1)
         left: dict[Ref, Obj] = {ref: {} for ref in refs}
         started = time.monotonic()
 
@@ -58,11 +61,11 @@ class Remover:
             left = remaining(context, left)
             if time.monotonic() - started > _COLLECTOR_SECONDS:
                 self._collect(context, left)
-            return not left or any(self._is_overdue(obj, context) for obj in left.values())
+            return not left or any(_is_overdue(obj, grace, context) for obj in left.values())
 
         while left:
-            context.wait(lambda: f"{listed(left)} to go", gone_or_hung, pace=0.25)  # noqa: B023
-            hung = [ref for ref, obj in left.items() if self._is_overdue(obj, context)]
+            context.wait(lambda: f"{listed(left)} to go", gone_or_hung, context.timeout + grace * attended, pace=0.25)  # noqa: B023
+            hung = [ref for ref, obj in left.items() if _is_overdue(obj, grace, context)]
             if hung and (stuck := finish_deletions(self.run, hung, self.policy)):
                 raise LifeboatError(f"The later stages were not begun, because of {listed(stuck)}.")
             left = {ref: obj for ref, obj in left.items() if ref not in hung}
@@ -74,10 +77,11 @@ class Remover:
             if not is_terminating(obj) and present.isdisjoint(owner["uid"] for owner in owners_of(obj)):
                 self._delete(ref, context.client.get_same(ref) or obj, context)
 
-    def _is_overdue(self, obj: Obj, context: Context) -> bool:
-        # A pod's deletionTimestamp is the end of its own grace period.
-        since = dig(obj, "metadata", "deletionTimestamp")
-        return bool(since) and context.client.now() - parse_time(since) > self.policy.grace_seconds + 1
+
+def _is_overdue(obj: Obj, grace: int, context: Context) -> bool:
+    # A pod's deletionTimestamp is the end of its own grace period.
+    since = dig(obj, "metadata", "deletionTimestamp")
+    return bool(since) and context.client.now() - parse_time(since) > grace + 1
 
 
 def remaining(context: Context, refs: Iterable[Ref]) -> dict[Ref, Obj]:
