@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from .._engine.run import Observation
 from .._errors import BadInput
 from .._kube.kinds import NAMESPACE, PV, PVC
-from .._kube.objects import Obj, Ref, labels_of, name_of
+from .._kube.objects import Obj, Ref, is_terminating, labels_of, name_of
 from .._kube.selectors import Selector
 from .._text import did_you_mean, split_list
 from .._workloads.templates import WORKLOAD_KINDS, claims_among, kind_called
@@ -70,6 +70,14 @@ class Selected:
         """A claim that has a volume does not also name the Released ones that it had before."""
         is_leftover = pair.claim is None and pair.claim_ref in self._live_claims
         return self.names(pair.volume_ref) if is_leftover else self.names(*pair.subjects)
+
+    def with_claims_gone_since(self, earlier: Selected) -> Selected:
+        """A Terminating claim can go at any moment. Its volume then stays selected, as if it had been named."""
+        doomed = {pair.volume_ref for pair in earlier.pairs if is_terminating(pair.claim)}
+        freed = {ref: p for p in self.all_pairs if (ref := p.volume_ref) and ref in doomed and p.claim is None}
+        kept = [pair for pair in self.pairs if pair.claim or pair.volume_ref not in freed]
+        selection = replace(self.selection, volumes=self.selection.volumes.union(freed))
+        return replace(self, selection=selection, pairs=[*kept, *freed.values()])
 
     @cached_property
     def _live_claims(self) -> set[Ref | None]:

@@ -32,7 +32,9 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
     require_cloud_access(request, selected.pairs)
 
     def find_targets(observation: Observation) -> list[Target]:
-        current = selected if observation is seen else select(observation, selection, may_be_gone=request.from_snapshot)
+        current = selected
+        if observation is not seen:
+            current = select(observation, selection, may_be_gone=request.from_snapshot).with_claims_gone_since(selected)
         targets = [each for each in targets_of(observation, current, wishes) if each.named or not wishes.to_claim]
         targets += _only_in_snapshots(request, current, targets, wishes)
         if not targets:
