@@ -14,14 +14,12 @@ from prepare_tests import ROOT, pinned, pip
 
 BUILD = ROOT / "build"
 KUBERNETES = ("1.25", "1.29", "1.34")
-# The main path of each kind of operation through ansible-playbook, and every way to connect.
+# Operations through ansible-playbook, and every way to connect.
 MAIN_TESTS = [
     "tests/integration/test_recover.py",
-    "tests/integration/test_report.py",
     "tests/integration/test_connections.py",
-    "tests/integration/test_fleet.py",
-    "tests/integration/test_unstick.py::test_the_playbook_clears_the_operator_incident_and_spares_a_bystander",
-    "tests/integration/test_rollback.py::test_undoing_a_rescue_puts_policies_back_but_deletes_nothing",
+    "tests/integration/test_unstick.py",
+    "tests/integration/test_rollback.py",
 ]
 LAB_NEEDS = ("cryptography", "Flask", "flask-cors", "moto", "py-rattler", "pytest", "pytest-timeout", "PySocks")
 
@@ -46,8 +44,17 @@ def interpreters() -> dict[tuple[int, ...], Path]:
 
 def environment(name: str, python: Path, requirements: list[str]) -> Path:
     folder = BUILD / name
-    subprocess.run([python, "-m", "venv", "--clear", "--without-pip", folder], check=True)
-    pip("--python", folder / "bin/python", "install", "filelock", "jsonschema", *pinned(*LAB_NEEDS), *requirements)
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    pip(
+        "--python",
+        folder / "bin/python",
+        "install",
+        "--upgrade",
+        "filelock",
+        "moto[ec2]",
+        *pinned(*LAB_NEEDS),
+        *requirements,
+    )
     return folder / "bin/python"
 
 

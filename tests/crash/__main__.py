@@ -14,6 +14,7 @@ from crash import matrix
 from crash.forks import Forks
 from crash.results import Results, summary
 from crash.scenarios import SCENARIOS
+from crash.tap import KILL_AFTER
 from lab import Lab
 from lab.environment import ROOT, guard_this_process
 
@@ -81,7 +82,9 @@ def _run(lab, forks, results, only_show, is_chosen, jobs):
                 print(scenario.name, *baseline.writes, sep="\n    ", flush=True)
             elif baseline:
                 points += [(scenario, baseline, *point) for point in results[scenario].due(baseline.writes)]
-        random.Random(0).shuffle(points)  # A fault in any operation then shows early.
+        # A run that is cut short has then tried the most telling fault at as many writes as it could.
+        random.Random(0).shuffle(points)
+        points.sort(key=lambda point: point[-1] != KILL_AFTER)
         list(pool.map(lambda point: disturb(*point), points))
 
 

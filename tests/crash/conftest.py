@@ -24,9 +24,3 @@ def stage(lab, forks):
     """`with stage(name) as (scene, command):`"""
     with lab.scope():
         yield lambda name: matrix.staged(lab, forks, SCENARIOS[name])
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if any(part in item.name for part in ("409 on creates", "500 after each", "never_guessed_at", "promises_hold")):
-            item.add_marker(pytest.mark.xfail(reason="not fixed yet"))

@@ -126,7 +126,7 @@ def test_two_runs_at_once(stage, baseline, name):
 
 def test_a_cancelled_job_whose_module_lives_on_and_the_next_job(lab, stage, baseline):
     def is_module(pid):
-        return b"AnsiballZ" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        return b"ansible-playbook" not in Path(f"/proc/{pid}/cmdline").read_bytes()
 
     def cancel():
         family = [tap.process.process.pid, *tap.process.descendants()]
@@ -182,8 +182,8 @@ def test_a_run_that_stalls_with_a_write_on_its_way_and_wakes_after_another_has_f
 @pytest.mark.parametrize(
     "write",
     [
-        WHILE_ABSENT,
-        pytest.param("POST /namespaces/SCENE-journal/leases/run-OPERATION #1", marks=pytest.mark.full),
+        "POST /namespaces/SCENE-journal/leases/run-OPERATION #1",
+        pytest.param(WHILE_ABSENT, marks=pytest.mark.full),
         pytest.param("PATCH /persistentvolumes/SCENE-data finalizers #1", marks=pytest.mark.full),
         pytest.param("PATCH /namespaces/SCENE/deployments/data replicas #1", marks=pytest.mark.full),
     ],

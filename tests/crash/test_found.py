@@ -1,13 +1,10 @@
 """Faults that the crash matrix and the property test have found, each at the point that showed it."""
 
-import pytest
-
 from crash.scenarios.catalogue import rebind
 from crash.tap import KILL_AFTER, Tap
 from repairs import refusal
 
 
-@pytest.mark.xfail(reason="not fixed yet")
 def test_a_killed_swap_under_a_refused_claim_does_not_stay_open(stage):
     with stage("claim-and-volume-of-deployment") as (scene, _):
         without_consent = rebind(scene)

@@ -126,8 +126,9 @@ def test_the_promises_hold(lab, forks, seed):
             require_outcome(scene, case, case in troubled and case not in refused, original)
         assert all(policy(lab, case.claim) == "Retain" for case in refused)
 
-        # Tell the truth: nothing is left for a second run.
+        # Tell the truth: nothing is left for a second run. It may only keep a fresh copy of what is still refused.
         again, writes = watched(scene, command)
+        writes = [write for write in writes if not (refused and write.path.endswith(f"{scene.journal}/configmaps"))]
         assert (again["changed"], writes) == (False, [])
 
 

@@ -118,7 +118,7 @@ def stuck_attachment(scene):
     scene.api.create(
         {"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": metadata, "spec": spec}
     )
-    return rebind(scene)
+    return rebind(scene, timeout=8)  # How long it leaves the attacher to do the job.
 
 
 @scenario("move")
