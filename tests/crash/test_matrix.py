@@ -52,12 +52,13 @@ def test_the_comparison_sees_what_a_bad_repair_would_leave(lab, stage, baseline)
                 require_state(scene, expected, timeout=0)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("write", "fault"),
     [
         ("PATCH /namespaces/SCENE/deployments/data replicas #1", KILL_AFTER),
-        pytest.param("POST /persistentvolumes/SCENE-data #1", KILL_BEFORE, marks=pytest.mark.full),
-        pytest.param("POST /namespaces/SCENE/persistentvolumeclaims/data #1", DROP_REPLY, marks=pytest.mark.full),
+        ("POST /persistentvolumes/SCENE-data #1", KILL_BEFORE),
+        ("POST /namespaces/SCENE/persistentvolumeclaims/data #1", DROP_REPLY),
     ],
 )
 def test_through_ansible_playbook_with_the_lease_left_to_run_out(stage, baseline, write, fault):
