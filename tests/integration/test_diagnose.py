@@ -36,6 +36,7 @@ def shop(lab):
         lab.deployment(space, "web", broken)
         lab.claim(space, "healthy")
         lab.api.delete("pvc", "broken", space)
+        lab.remove_stragglers()
         yield space
 
 

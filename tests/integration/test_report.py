@@ -16,6 +16,7 @@ def failed_volume(lab, name, message):
     lab.volume(name, "nfs", extra={"spec": reference})
     lab.api.wait_for("pv", name, until="Failed")
     lab.api.patch("pv", name, {"status": {"message": message}}, subresource="status")
+    lab.remove_stragglers()
 
 
 def test_each_cluster_of_a_fleet_gets_its_own_file_and_commands_even_on_failure(lab, space, tmp_path):

@@ -17,6 +17,7 @@ def remove_new_objects(api, etcd, old_keys, kept_namespaces):
         path = key.removeprefix(root)
         return path.startswith(_KEPT) or path.endswith(_DEFAULTS) or not namespaces.isdisjoint(path.split("/")[1:-1])
 
+    removed = set()
     # An older pod may have been attached anew.
     old_keys = set(old_keys)
     for attachment in api.list("volumeattachment"):
@@ -28,5 +29,21 @@ def remove_new_objects(api, etcd, old_keys, kept_namespaces):
         if not new:
             break
         etcd.delete(*new)
+        removed.update(key.removeprefix(root) for key in new)
         time.sleep(0.05)
     api.forget_custom_kinds()
+    return removed
+
+
+def remove_stragglers(api, etcd, removed):
+    """Remove what a slow controller has since made for a namespace, volume or node that was `removed` and is absent."""
+    root = etcd.prefix.rstrip("/") + "/"
+    paths = {key.removeprefix(root) for key in etcd.keys()}  # noqa: SIM118
+    gone = removed - paths
+    late = [path for path in paths if any(f"namespaces/{part}" in gone for part in path.split("/")[1:-1])]
+    for attachment in api.list("volumeattachment"):
+        volume, node = attachment["spec"]["source"].get("persistentVolumeName"), attachment["spec"]["nodeName"]
+        if f"persistentvolumes/{volume}" in gone or f"minions/{node}" in gone:
+            late.append(f"volumeattachments/{attachment['metadata']['name']}")
+    if late:
+        etcd.delete(*(root + path for path in late))

@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 
 from lab import audit, binaries
-from lab.cleanup import remove_new_objects
+from lab.cleanup import remove_new_objects, remove_stragglers
 from lab.control_plane import ControlPlane
 from lab.disks import Disks
 from lab.errors import LabError
@@ -44,6 +44,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self._clouds = None
         self._clouds_lock = threading.Lock()
         self._namespaces = []
+        self._removed = set()
         self._runs = []
 
     def __enter__(self):
@@ -118,18 +119,24 @@ class Lab(StorageBuilders, WorkloadBuilders):
     @contextlib.contextmanager
     def scope(self):
         """Remove afterwards every object created inside, except in namespaces that `namespace` made earlier."""
+        if not self._namespaces:
+            self.remove_stragglers()
         keys, namespaces, runs = set(self.etcd.keys()), list(self._namespaces), len(self._runs)
         cloud_mark = self._clouds.mark() if self._clouds else -1
         try:
             yield self
         finally:
             self._kill_runs(runs)
-            remove_new_objects(self.api, self.etcd, keys, namespaces)
+            self._removed |= remove_new_objects(self.api, self.etcd, keys, namespaces)
             self._namespaces = namespaces
             self.nodes.restore_defaults()
             if self._clouds:
                 self._clouds.rewind(cloud_mark)
         self._raise_simulator_crashes()
+
+    def remove_stragglers(self):
+        """A test that examines the whole cluster calls this last, as earlier tests' controllers may have been slow."""
+        remove_stragglers(self.api, self.etcd, self._removed)
 
     @contextlib.contextmanager
     def paused(self, part):
