@@ -29,7 +29,7 @@ prepare: $(READY)
 	$(RUN) tools/prepare_tests.py
 
 test: lint prepare
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile
 
 test-full: prepare
 	$(RUN) tools/test_full.py

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -43,6 +44,7 @@ class Module:
         return {**COMMON, **self.options}
 
     def main(self) -> None:
+        gc.set_threshold(100_000)  # Imports and lists make many objects and few cycles; the default rescans them all.
         module = _DiscreetModule(argument_spec=self.argument_spec, supports_check_mode=True)
         result = self.execute(module.params, module.check_mode)
         if module._diff:

@@ -71,10 +71,12 @@ def wait_until_gone(claim: Ref, context: Context) -> None:
 def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating: bool = False) -> None:
     """Read both objects back until each names the other and both are Bound."""
     state, next_nudge, pause = "", 0.0, 1.0
+    volume: Obj = {}
 
     def bound() -> bool:
-        nonlocal state, next_nudge, pause
-        volume = _require(context, volume_ref)
+        nonlocal state, next_nudge, pause, volume
+        if phase_of(volume) != "Bound" or time.monotonic() >= next_nudge:
+            volume = _require(context, volume_ref)
         state = f"the volume is {phase_of(volume)}"
         if phase_of(volume) == "Pending":
             return False  # The binder has not seen it yet, so it could still mark the claim Lost.
