@@ -1,16 +1,14 @@
-"""A teardown and a rebuild of both examples, against the same steps by kubectl plus two empty playbooks.
-
-PYTHONPATH=tests python tests/bench/cycle.py [ROUNDS]
-"""
+"""A teardown and a rebuild of both examples, against the same steps by kubectl plus two empty playbooks."""
 
 import json
 import os
 import statistics
 import sys
-import time
+from functools import partial
 
 import yaml
 
+from bench.measure import at_most, empty_playbook, seconds
 from lab import Lab, examples
 from lab.environment import guard_this_process
 from lab.examples import CLAIMS
@@ -60,13 +58,6 @@ def _as_list(items):
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
 
 
-def _seconds(*actions):
-    started = time.monotonic()
-    for action in actions:
-        action()
-    return time.monotonic() - started
-
-
 def main(rounds=5):
     guard_this_process()
     with Lab() as lab, Operator(lab, WIDGETS, f"{WIDGETS}.example.com") as operator:
@@ -76,13 +67,10 @@ def main(rounds=5):
         def playbook(name):
             return lambda: lab.playbook(name, env=env, lifeboat_manifests=paths).succeeded()
 
-        def empty():
-            lab.tasks([{"ansible.builtin.ping": {}}]).succeeded()
-
         ways = {
             "lifeboat": (playbook("teardown"), playbook("rebuild")),
             "kubectl": (by_hand.down, by_hand.up),
-            "empty": (empty, empty),
+            "empty": (partial(empty_playbook, lab),) * 2,
         }
         playbook("rebuild")()
         written = examples.fill(lab, SPACE)
@@ -90,18 +78,18 @@ def main(rounds=5):
         for _ in range(rounds):
             for name, actions in ways.items():
                 operator.reconcile()
-                times[name].append(_seconds(*actions))
+                times[name].append(sum(map(seconds, actions)))
                 assert examples.contents(lab, SPACE) == written, f"{name} lost or swapped data"
     ours, kubectl, startup = (statistics.median(times[name]) for name in ways)
     ratios = [a / (b + c) for a, b, c in zip(*times.values(), strict=True)]
     print("Teardown and rebuild of examples/database and examples/operator together, data kept.")
     print(f"Method: {rounds} rounds on one lab, each way in turn, wall clock, medians; data checked after each cycle.")
-    print("An empty playbook is one ansible.builtin.ping on localhost.")
     print(f"  teardown + rebuild playbooks   {ours:6.1f} s")
     print(f"  the same steps by kubectl      {kubectl:6.1f} s")
     print(f"  two empty playbooks            {startup:6.1f} s")
-    print(f"  ratio {ours / (kubectl + startup):.2f} (rounds: {min(ratios):.2f} to {max(ratios):.2f}; target {TARGET})")
+    label = f"Cost against kubectl plus two empty playbooks (rounds: {min(ratios):.2f} to {max(ratios):.2f})"
+    return 0 if at_most(TARGET, ours / (kubectl + startup), label) else 1
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,7 +1,5 @@
 """What diagnose costs on a large cluster, against a tenth of it. Linux only, since memory is read from /proc.
 
-    PYTHONPATH=tests python tests/bench/diagnose.py [VOLUMES]
-
 Each volume has a claim and two pods, and is Terminating with the policy Delete, so that every one is reported.
 """
 
@@ -13,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.measure import at_most
 from lab import Lab
 from lab.environment import guard_this_process
 from lab.storage import claim_spec
@@ -49,10 +48,12 @@ def main(volumes=5000):
             costs.append(cost := _best([_measure(lab, size) for _ in range(RUNS)]))
             print(f"{size} volumes, {2 * size} pods: {cost.seconds:.1f} s, {cost.mib:.0f} MiB, {cost.requests} calls")
         small, large = costs
-        ratio = large.seconds / small.seconds
-        print(f"time ratio {ratio:.1f} (at most {MOST_RATIO}); peak {large.mib:.0f} MiB (under {MOST_MIB})")
         print(f"{large.requests - small.requests} more requests for {4 * (volumes - volumes // 10)} more objects")
-    return 0 if ratio <= MOST_RATIO and large.mib < MOST_MIB else 1
+    met = [
+        at_most(MOST_RATIO, large.seconds / small.seconds, "Cost of ten times the objects"),
+        at_most(MOST_MIB, large.mib, "All processes, MiB"),
+    ]
+    return 0 if all(met) else 1
 
 
 def _best(costs):

@@ -1,10 +1,6 @@
-"""Rescue Terminating volumes with `recover` and with kubernetes.core, in turn, on one lab.
-
-PYTHONPATH=tests:collections .venv/bin/python -m bench.recover
-"""
+"""Rescue Terminating volumes with `recover` and with kubernetes.core, in turn, on one lab."""
 
 import argparse
-import json
 import re
 import statistics
 import sys
@@ -13,7 +9,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench.snapshots import PEERS, install_peer
+from bench import peers
+from bench.measure import at_least, at_most, empty_playbook, seconds
 from lab import Lab, environment
 
 PEER_PLAYBOOK = Path(__file__).with_name("recover_peer.yml")
@@ -34,34 +31,17 @@ def incident(lab, count):
                 sys.exit(f"{claim.ref} was not rescued.")
 
 
-def timed(start, while_running=None):
-    began = time.monotonic()
-    run = start()
-    while while_running and run.process.poll() is None:
-        while_running(run)
-        time.sleep(0.25)
-    run.process.wait()
-    seconds = time.monotonic() - began
-    run.wait().succeeded()
-    return seconds
-
-
-def empty(lab, folder):
-    playbook = folder / "empty.yml"
-    playbook.write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": []}]))
-    return timed(lambda: lab.start_playbook(playbook, lifeboat_report=None))
-
-
 def peer(lab, count):
     variables = {"ansible_python_interpreter": sys.executable, "lifeboat_report": None}
-    env = {"ANSIBLE_COLLECTIONS_PATH": PEERS}
     with incident(lab, count) as space:
-        return timed(lambda: lab.start_playbook(PEER_PLAYBOOK, env=env, namespace_name=space, **variables))
+        return seconds(
+            lambda: lab.playbook(PEER_PLAYBOOK, env=peers.ENV, namespace_name=space, **variables).succeeded()
+        )
 
 
 def ours(lab, count, while_running=None):
     with incident(lab, count) as space:
-        return _recover(lab, space, while_running)
+        return seconds(_recover, lab, space, while_running)
 
 
 def until_retained(lab, count):
@@ -86,7 +66,11 @@ def until_retained(lab, count):
 
 
 def _recover(lab, space, while_running=None):
-    return timed(lambda: lab.start_playbook("recover", lifeboat_namespaces=space, lifeboat_report=None), while_running)
+    run = lab.start_playbook("recover", lifeboat_namespaces=space, lifeboat_report=None)
+    while while_running and run.process.poll() is None:
+        while_running(run)
+        time.sleep(0.25)
+    run.wait().succeeded()
 
 
 def peak_mib(run):
@@ -98,20 +82,16 @@ def peak_mib(run):
     return max(peaks) / 1024
 
 
-def verdict(text, value, target, *, at_most):
-    met = value <= target if at_most else value >= target
-    print(f"{text}: {value:.2f} (target: {'at most' if at_most else 'at least'} {target}) {'met' if met else 'MISSED'}")
-    return met
-
-
-def small(lab, folder, rounds):
-    rows = [(empty(lab, folder), ours(lab, 50), peer(lab, 50), until_retained(lab, 50)) for _ in range(rounds)]
+def small(lab, rounds):
+    rows = [
+        (seconds(empty_playbook, lab), ours(lab, 50), peer(lab, 50), until_retained(lab, 50)) for _ in range(rounds)
+    ]
     nothing, own, other, retained = (statistics.median(column) for column in zip(*rows, strict=True))
     print(f"Medians of {rounds} rounds, 50 volumes: empty playbook {nothing:.2f} s, recover {own:.2f} s, ", end="")
     print(f"kubernetes.core {other:.2f} s, all on Retain after {retained:.2f} s")
     return [
-        verdict("Speed against kubernetes.core", other / own, 2, at_most=False),
-        verdict("Time to Retain, in empty playbooks", retained / nothing, 3, at_most=True),
+        at_least(2, other / own, "Speed against kubernetes.core"),
+        at_most(3, retained / nothing, "Time to Retain, in empty playbooks"),
     ]
 
 
@@ -122,9 +102,9 @@ def large(lab, count):
     print(f"One round: recover {tenth:.1f} s for {count // 10} volumes and {whole:.1f} s for {count}, ", end="")
     print(f"kubernetes.core {other:.1f} s for {count}")
     return [
-        verdict("Speed against kubernetes.core", other / whole, 1, at_most=False),
-        verdict("Cost of ten times the volumes", whole / tenth, 12, at_most=True),
-        verdict("Largest process, MiB", max(samples), 300, at_most=True),
+        at_least(1, other / whole, "Speed against kubernetes.core"),
+        at_most(12, whole / tenth, "Cost of ten times the volumes"),
+        at_most(300, max(samples), "Largest process, MiB"),
     ]
 
 
@@ -133,11 +113,11 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--large", type=int, default=1000, help="0 leaves the large run out")
     arguments = parser.parse_args()
-    install_peer()
+    print("The peer is", peers.install("kubernetes.core"))
     environment.guard_this_process()
     with Lab() as lab:
         ours(lab, 1)  # Fills the caches of the disk and the API server.
-        met = small(lab, Path(lab.folder), arguments.rounds) if arguments.rounds else []
+        met = small(lab, arguments.rounds) if arguments.rounds else []
         met += large(lab, arguments.large) if arguments.large else []
     return 0 if all(met) else 1
 

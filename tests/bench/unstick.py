@@ -1,17 +1,15 @@
 """What unstick costs, against the same fix by raw API calls, and for many namespaces against one.
 
-    PYTHONPATH=tests python tests/bench/unstick.py [RUNS]
-
 Each namespace is held by a custom resource whose operator is gone, and its grace is over. The raw fix removes that
 finalizer, annotates the namespace and polls until it is gone. Every clock starts once the namespace controller's
 back-off has grown past 5 s, so that no side wins by a retry that happened to be due.
 """
 
-import json
 import statistics
 import sys
 import time
 
+from bench.measure import at_most, empty_playbook, seconds
 from lab import Lab
 from lab.environment import guard_this_process
 from lab.incidents import _deletions as deletions
@@ -28,24 +26,24 @@ def main(runs=3):
     guard_this_process()
     with Lab() as lab:
         crd = deletions.install(lab)
-        empty = lab.folder / "empty.yml"
-        empty.write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": []}]))
         lab.playbook("unstick", lifeboat_namespaces="warm-up").succeeded()
         samples = {"empty playbook": [], "raw API calls": [], "unstick, 1": [], f"unstick, {MANY}": []}
         for _ in range(runs):
-            samples["empty playbook"].append(_timed(lambda: lab.playbook(empty).succeeded()))
-            samples["raw API calls"].append(_timed(_by_hand, lab, crd, *_stuck(lab, crd, 1)))
+            samples["empty playbook"].append(seconds(empty_playbook, lab))
+            samples["raw API calls"].append(seconds(_by_hand, lab, crd, *_stuck(lab, crd, 1)))
             for count in (1, MANY):
                 names = _stuck(lab, crd, count)
-                samples[f"unstick, {count}"].append(_timed(_unstick, lab, names))
+                samples[f"unstick, {count}"].append(seconds(_unstick, lab, names))
                 assert deletions.keys_of(lab, *names) == []
-    for name, seconds in samples.items():
-        print(f"{name:<16}{statistics.median(seconds):5.1f} s  (from {min(seconds):.1f} to {max(seconds):.1f})")
+    for name, taken in samples.items():
+        print(f"{name:<16}{statistics.median(taken):5.1f} s  (from {min(taken):.1f} to {max(taken):.1f})")
     start, raw, one, many = map(statistics.median, samples.values())
-    print(f"unstick / (empty playbook + raw API calls): {one / (start + raw):.2f} (at most {MOST_RAW_RATIO})")
-    print(f"{MANY} namespaces / 1: {many / one:.2f} (under {MOST_MANY_RATIO})")
     print(f"Medians of {runs} on Kubernetes {lab.version}. Both fixes wait up to 5 s for the namespace controller.")
-    return 0 if one / (start + raw) <= MOST_RAW_RATIO and many / one < MOST_MANY_RATIO else 1
+    met = [
+        at_most(MOST_RAW_RATIO, one / (start + raw), "Cost against an empty playbook plus raw API calls"),
+        at_most(MOST_MANY_RATIO, many / one, f"Cost of {MANY} namespaces against one"),
+    ]
+    return 0 if all(met) else 1
 
 
 def _stuck(lab, crd, count):
@@ -67,12 +65,6 @@ def _by_hand(lab, crd, name):
 
 def _unstick(lab, names):
     lab.playbook("unstick", lifeboat_namespaces=names, lifeboat_grace_seconds=GRACE_SECONDS).succeeded()
-
-
-def _timed(action, *arguments):
-    started = time.monotonic()
-    action(*arguments)
-    return time.monotonic() - started
 
 
 if __name__ == "__main__":
