@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+from .._placement import REGION_KEYS, ZONE_KEYS
 from . import topology
 from .errors import HandleError, MalformedHandle, NoSingleDisk, UnmanagedDisk
 from .model import Cloud, Disk, DiskRef, Manifest
@@ -148,7 +149,7 @@ def _locate_aws(pv: Manifest) -> DiskRef:
     ref = _parse_aws(_handle(pv, "awsElasticBlockStore", "volumeID"))
     zones = [ref.zone] if ref.zone else topology.zones_of(pv)
     regions = list({topology.aws_region(zone) for zone in zones} - {""})
-    regions = regions or topology.in_affinity(pv, topology.REGION_KEYS) or topology.in_labels(pv, topology.REGION_KEYS)
+    regions = regions or topology.in_affinity(pv, REGION_KEYS) or topology.in_labels(pv, REGION_KEYS)
     accounts = topology.in_affinity(pv, [topology.AWS_ACCOUNT])
     return replace(ref, zone=_only(zones), region=_only(regions), account=_only(accounts))
 
@@ -181,7 +182,7 @@ def _locate_gcp(pv: Manifest) -> DiskRef:
         raise MalformedHandle(f"malformed handle {handle[:300]!r}; pdName must be the bare name of a disk.")
     if ref.zone or ref.region:
         return ref
-    labelled = topology.in_labels(pv, topology.ZONE_KEYS)
+    labelled = topology.in_labels(pv, ZONE_KEYS)
     if len(labelled) > 1:
         return replace(ref, region=topology.gcp_region(labelled[0]))
     if "/regions/" in handle:

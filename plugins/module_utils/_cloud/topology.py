@@ -3,26 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from .._placement import ZONE, ZONE_KEYS, ZONE_SEPARATOR, expressions_in, terms_of
 from .model import Manifest
 
-ZONE = "topology.kubernetes.io/zone"
-# The deprecated key comes first because Kubernetes' own translation of in-tree volumes prefers it.
-ZONE_KEYS = (
-    "failure-domain.beta.kubernetes.io/zone",
-    ZONE,
-    "topology.ebs.csi.aws.com/zone",
-    "topology.ebs.csi.eks.amazonaws.com/zone",
-    "topology.gke.io/zone",
-    "topology.disk.csi.azure.com/zone",
-)
-REGION_KEYS = (
-    "failure-domain.beta.kubernetes.io/region",
-    "topology.kubernetes.io/region",
-    "topology.ebs.csi.aws.com/region",
-)
 AWS_ZONE_ID = "topology.k8s.aws/zone-id"
 AWS_ACCOUNT = "topology.ebs.csi.aws.com/account-id"
 
@@ -37,24 +23,14 @@ def gcp_region(zone: str) -> str:
     return zone.rpartition("-")[0]
 
 
-def _terms(pv: Manifest) -> list[dict[str, Any]]:
-    required = ((pv.get("spec") or {}).get("nodeAffinity") or {}).get("required") or {}
-    return list(required.get("nodeSelectorTerms") or [])
-
-
-def _expressions(pv: Manifest) -> Iterator[dict[str, Any]]:
-    for term in _terms(pv):
-        yield from term.get("matchExpressions") or []
-
-
 def in_affinity(pv: Manifest, keys: Sequence[str]) -> list[str]:
-    wanted = [e for e in _expressions(pv) if e["key"] in keys and e["operator"] == "In"]
+    wanted = [e for e in expressions_in(terms_of(pv)) if e["key"] in keys and e["operator"] == "In"]
     return sorted({value for expression in wanted for value in expression.get("values") or [] if value})
 
 
 def in_labels(pv: Manifest, keys: Sequence[str]) -> list[str]:
     labels = (pv.get("metadata") or {}).get("labels") or {}
-    return next((sorted(labels[key].split("__")) for key in keys if labels.get(key)), [])
+    return next((sorted(labels[key].split(ZONE_SEPARATOR)) for key in keys if labels.get(key)), [])
 
 
 def zones_of(pv: Manifest) -> list[str]:
@@ -65,8 +41,8 @@ def follow(pv: Manifest, zones: Sequence[str], zone_id: str = "") -> None:
     """Make the volume's zone labels and affinity name `zones`, in place. All other requirements stay."""
     labels = pv["metadata"].get("labels") or {}
     for key in labels.keys() & set(ZONE_KEYS):
-        if sorted(labels[key].split("__")) != sorted(zones):
-            labels[key] = "__".join(zones)
+        if sorted(labels[key].split(ZONE_SEPARATOR)) != sorted(zones):
+            labels[key] = ZONE_SEPARATOR.join(zones)
     if AWS_ZONE_ID in labels:
         labels[AWS_ZONE_ID] = zone_id
         if not zone_id:
@@ -74,7 +50,7 @@ def follow(pv: Manifest, zones: Sequence[str], zone_id: str = "") -> None:
     if in_affinity(pv, ZONE_KEYS) == sorted(zones):
         return
     terms: list[dict[str, Any]] = []
-    for term in _terms(pv) or [{}]:
+    for term in terms_of(pv) or [{}]:
         moved = {**term, "matchExpressions": _moved(term.get("matchExpressions") or [], zones, zone_id)}
         if moved not in terms:
             terms.append(moved)

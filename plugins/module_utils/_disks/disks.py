@@ -12,12 +12,12 @@ from .._cloud.clouds import Clouds, anywhere
 from .._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
 from .._cloud.handles import locate
 from .._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
-from .._cloud.topology import REGION_KEYS
 from .._engine.run import Run
 from .._errors import BadInput, LifeboatError
 from .._kube.errors import Forbidden
 from .._kube.kinds import NODE, PV, Kind
 from .._kube.objects import Obj, Ref, dig, labels_of, name_of
+from .._placement import REGION_KEYS
 
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
 DISK = Kind("lifeboat.k8s/v1", "Disk", "disks", False)

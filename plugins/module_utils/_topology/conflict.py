@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._kube.objects import Obj
-from .keys import DRIVER_ZONE_KEY, HOSTNAME, REGION_KEYS, STABLE_KEY, driver_of, expressions_in, terms_of
+from .._placement import DRIVER_ZONE_KEY, REGION_KEYS, expressions_in, terms_of
+from .keys import HOSTNAME, STABLE_KEY, driver_of
 from .nodes import Nodes, NodesLike
 from .rename import find_renames
 from .scheduler import fitting_nodes, label_requirements, matching, matching_label, migrated_nodes, migrated_terms

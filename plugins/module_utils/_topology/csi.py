@@ -9,19 +9,8 @@ from .._cloud.handles import locate
 from .._cloud.model import DiskRef
 from .._errors import LifeboatError
 from .._kube.objects import Obj, labels_of
-from .keys import (
-    BETA_ZONE,
-    DRIVER_ZONE_KEY,
-    STABLE_KEY,
-    ZONE,
-    ZONE_KEYS,
-    ZONE_SEPARATOR,
-    InTreePlugin,
-    expressions_in,
-    in_tree_plugin,
-    is_zone,
-    terms_of,
-)
+from .._placement import BETA_ZONE, DRIVER_ZONE_KEY, ZONE, ZONE_KEYS, ZONE_SEPARATOR, expressions_in, terms_of
+from .keys import STABLE_KEY, InTreePlugin, in_tree_plugin, is_zone
 from .nodes import Nodes, NodesLike
 from .rename import with_keys
 from .scheduler import with_requirement

@@ -1,16 +1,12 @@
-"""The label keys that place a volume, and where a volume mentions them."""
+"""Deprecated label keys and in-tree plugins, and which of them a volume depends on."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._kube.objects import Obj, labels_of
+from .._placement import BETA_REGION, BETA_ZONE, REGION, ZONE, expressions_in, terms_of
 
-ZONE = "topology.kubernetes.io/zone"
-REGION = "topology.kubernetes.io/region"
-BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
-BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 HOSTNAME = "kubernetes.io/hostname"
 
 # Exactly the renames that an API server may accept on an existing volume.
@@ -24,17 +20,6 @@ STABLE_KEY = {
 
 # On a volume, these labels bind the scheduler just as an affinity does.
 PLACING_LABELS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
-ZONE_SEPARATOR = "__"
-
-DRIVER_ZONE_KEY = {
-    "ebs.csi.aws.com": "topology.ebs.csi.aws.com/zone",
-    "ebs.csi.eks.amazonaws.com": "topology.ebs.csi.eks.amazonaws.com/zone",
-    "pd.csi.storage.gke.io": "topology.gke.io/zone",
-    "disk.csi.azure.com": "topology.disk.csi.azure.com/zone",
-    "cinder.csi.openstack.org": "topology.cinder.csi.openstack.org/zone",
-}
-ZONE_KEYS = (ZONE, BETA_ZONE, *DRIVER_ZONE_KEY.values())
-REGION_KEYS = (REGION, BETA_REGION)
 
 
 @dataclass(frozen=True)
@@ -76,17 +61,6 @@ def driver_of(pv: Obj) -> str | None:
 def placing_labels(pv: Obj) -> dict[str, str]:
     labels = labels_of(pv)
     return {key: labels[key] for key in PLACING_LABELS if key in labels}
-
-
-def terms_of(pv: Obj) -> list[Obj] | None:
-    """The affinity's alternatives. None allows every node, whereas an empty list allows none."""
-    required = (pv["spec"].get("nodeAffinity") or {}).get("required")
-    return None if required is None else required.get("nodeSelectorTerms") or []
-
-
-def expressions_in(terms: list[Obj] | None) -> Iterator[Obj]:
-    for term in terms or ():
-        yield from term.get("matchExpressions") or ()
 
 
 def keys_used(pv: Obj) -> set[str]:

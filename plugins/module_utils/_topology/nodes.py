@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from .._kube.objects import Obj, labels_of
-from .keys import REGION_KEYS, ZONE_KEYS, is_zone
+from .._placement import REGION_KEYS, ZONE_KEYS
+from .keys import is_zone
 
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 

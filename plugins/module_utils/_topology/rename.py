@@ -7,20 +7,8 @@ import json
 from collections.abc import Mapping
 
 from .._kube.objects import Obj, labels_of
-from .keys import (
-    DRIVER_ZONE_KEY,
-    PLACING_LABELS,
-    STABLE_KEY,
-    ZONE,
-    ZONE_KEYS,
-    driver_of,
-    expressions_in,
-    in_tree_driver,
-    is_zone,
-    keys_used,
-    placing_labels,
-    terms_of,
-)
+from .._placement import DRIVER_ZONE_KEY, ZONE, ZONE_KEYS, expressions_in, terms_of
+from .keys import PLACING_LABELS, STABLE_KEY, driver_of, in_tree_driver, is_zone, keys_used, placing_labels
 from .nodes import Nodes, NodesLike
 from .scheduler import fitting_nodes
 

@@ -6,20 +6,8 @@ import copy
 import re
 
 from .._kube.objects import Obj, labels_of
-from .keys import (
-    BETA_REGION,
-    BETA_ZONE,
-    DRIVER_ZONE_KEY,
-    PLACING_LABELS,
-    REGION,
-    STABLE_KEY,
-    ZONE,
-    ZONE_SEPARATOR,
-    expressions_in,
-    in_tree_plugin,
-    placing_labels,
-    terms_of,
-)
+from .._placement import BETA_REGION, BETA_ZONE, DRIVER_ZONE_KEY, REGION, ZONE, ZONE_SEPARATOR, expressions_in, terms_of
+from .keys import PLACING_LABELS, STABLE_KEY, in_tree_plugin, placing_labels
 from .nodes import Nodes, NodesLike
 
 # From this minor version on, a volume's beta label is also satisfied by a node's stable one.

@@ -7,7 +7,8 @@ from collections.abc import Collection
 
 from .._cloud.topology import aws_region
 from .._kube.objects import Obj
-from .keys import ZONE_KEYS, ZONE_SEPARATOR, expressions_in, is_zone, placing_labels, terms_of
+from .._placement import ZONE_KEYS, ZONE_SEPARATOR, expressions_in, terms_of
+from .keys import is_zone, placing_labels
 
 _GOOGLE_ZONE = re.compile(r"([a-z]+-[a-z]+\d+)-[a-z][a-z0-9]*")
 _AZURE_ZONE = re.compile(r"([a-z][a-z0-9]+)-\d+")
