@@ -46,7 +46,7 @@ def test_undoing_a_rescue_puts_policies_back_but_deletes_nothing(lab, space):
 
     assert_healthy(lab, claims, same_uid=True)
     assert [policy(lab, claim) for claim in (*claims, later_released)] == ["Delete", "Retain"]
-    assert any(f"{later_released.volume} stays on Retain" in note for note in run.report["notes"])
+    assert any(f"{later_released.volume}: It stays on Retain" in note for note in run.report["notes"])
     assert states(lab) == ["undone"]
     assert not succeeded(journal(lab, operation=operation))["changed"]
 

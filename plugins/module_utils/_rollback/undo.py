@@ -11,16 +11,17 @@ from .._engine.entry import Entry, Operation
 from .._engine.fields import FieldChange
 from .._engine.plan import Job, Outcome, Plan, Stage, Step
 from .._engine.recreate import create_or_find
+from .._engine.report import Refusal
 from .._engine.run import Observation, Run
 from .._kube.access import may
-from .._kube.kinds import NAMESPACE, PV, PVC
+from .._kube.kinds import PV, PVC
 from .._kube.objects import Ref
 from .._repair.goal import Wishes
 from .._repair.repair import repair
 from .._repair.survey import Request
 from .._volumes.copies import RETAIN
-from .._volumes.pairs import Pair, pair_up, policy_of
-from .._volumes.retain import original_policy, put_back_step, why_unsafe
+from .._volumes.pairs import pair_up, policy_of
+from .._volumes.retain import plan_put_back
 from .._workloads.pauses import BY_REPAIR, PAUSE, open_pauses
 from .._workloads.resume import resume_steps
 from .operations import find, ref_of
@@ -58,7 +59,11 @@ def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Pl
             objects.jobs.append(Job(entry.subjects, steps))
         elif entry.type == RETAIN and policy_of(entry.data["volume"]) != "Retain":
             pair = pairs.get(Ref.of(PV, entry.data["volume"]))
-            policies.jobs += _policy_jobs(seen, pair, plan) if pair else []
+            planned = plan_put_back(seen, pair) if pair else None
+            if isinstance(planned, Refusal):
+                plan.notes.append(f"{planned.target}: {planned.detail}")
+            elif planned:
+                policies.jobs.append(planned)
     if entries:
         step = Step("mark_undone", ref_of(operation), "Record it as undone", partial(_mark_undone, entries))
         record.jobs.append(Job((ref_of(operation), *sorted(subjects, key=str)), [step]))
@@ -82,17 +87,6 @@ def _create_again(entry: Entry, context: Context) -> Outcome:
         return Outcome("One of that name is there again, and is kept.", changed=False)
     create_or_find(context, entry.subjects[0].kind, entry.data["object"])
     return Outcome()
-
-
-def _policy_jobs(seen: Observation, pair: Pair, plan: Plan) -> list[Job]:
-    if pair.volume is None or (policy := original_policy(pair.volume)) == policy_of(pair.volume):
-        return []
-    ref = Ref.of(PV, pair.volume)
-    namespace = seen.get(Ref(NAMESPACE, "", pair.claim_ref.namespace)) if pair.claim_ref else None
-    if hazard := why_unsafe(pair, namespace):
-        plan.notes.append(f"{ref} stays on Retain: {hazard}, so {policy} could destroy its disk.")
-        return []
-    return [Job(pair.subjects, [put_back_step(ref, policy)])]
 
 
 def _mark_undone(entries: list[Entry], context: Context) -> None:

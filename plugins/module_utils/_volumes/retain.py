@@ -8,13 +8,14 @@ from functools import partial
 from .._engine.context import Context
 from .._engine.entry import Entry
 from .._engine.plan import Job, Outcome, Plan, Stage, Step
-from .._engine.report import Finding
-from .._engine.run import Run
+from .._engine.report import Finding, Refusal
+from .._engine.run import Observation, Run
 from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import NAMESPACE, PV, PVC
 from .._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
+from .._text import playbook_command
 from .copies import RETAIN
 from .pairs import Pair, policy_of, reserved_for
 
@@ -47,6 +48,22 @@ def set_retain(volume: Obj) -> None:
 def original_policy(volume: Obj) -> str:
     """The policy that the volume had before any run of ours changed it."""
     return annotations_of(volume).get(ORIGINAL_POLICY, "Retain") if policy_of(volume) == "Retain" else policy_of(volume)
+
+
+def plan_put_back(seen: Observation, pair: Pair) -> Job | Refusal | None:
+    """None if the volume has its original policy already."""
+    if pair.volume is None or (policy := original_policy(pair.volume)) == policy_of(pair.volume):
+        return None
+    ref = Ref.of(PV, pair.volume)
+    namespace = seen.get(Ref(NAMESPACE, "", pair.claim_ref.namespace)) if pair.claim_ref else None
+    if hazard := why_unsafe(pair, namespace):
+        command = playbook_command("recover", volumes=ref.name, reclaim_policy="original")
+        return Refusal(ref, _stays(hazard, policy), command)
+    return Job(pair.subjects, [put_back_step(ref, policy)])
+
+
+def _stays(hazard: str, policy: str) -> str:
+    return f"It stays on Retain: {hazard}, so {policy} could destroy its disk."
 
 
 def put_back_step(volume: Ref, policy: str) -> Step:
@@ -92,7 +109,7 @@ def _put_back(ref: Ref, context: Context) -> Outcome:
         if ORIGINAL_POLICY not in annotations_of(current):
             return
         if hazard := _hazard(context, current):
-            raise LifeboatError(f"It stays on Retain: {hazard}, so {original_policy(current)} could destroy its disk.")
+            raise LifeboatError(_stays(hazard, original_policy(current)))
         current["spec"]["persistentVolumeReclaimPolicy"] = original_policy(current)
         del current["metadata"]["annotations"][ORIGINAL_POLICY]
 

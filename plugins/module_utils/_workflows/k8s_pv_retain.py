@@ -6,14 +6,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from .._engine.plan import Job, Plan, Stage
+from .._engine.plan import Plan, Stage
 from .._engine.report import Refusal
 from .._engine.run import Observation, Run
-from .._kube.kinds import NAMESPACE, PV
-from .._kube.objects import Ref
-from .._text import playbook_command
-from .._volumes.pairs import policy_of
-from .._volumes.retain import original_policy, put_back_step, retain, why_unsafe
+from .._volumes.retain import plan_put_back, retain
 from .._volumes.selection import Selection, require_some, select
 
 
@@ -31,14 +27,9 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> None:
 def _plan_originals(selection: Selection, seen: Observation) -> Plan:
     plan = Plan([stage := Stage("Put policies back")])
     for pair in select(seen, selection).pairs:
-        if pair.volume is None or pair.contested or (policy := original_policy(pair.volume)) == policy_of(pair.volume):
-            continue
-        ref = Ref.of(PV, pair.volume)
-        namespace = seen.get(Ref(NAMESPACE, "", pair.claim_ref.namespace)) if pair.claim_ref else None
-        if hazard := why_unsafe(pair, namespace):
-            detail = f"It stays on Retain: {hazard}, so {policy} could destroy its disk."
-            command = playbook_command("recover", volumes=ref.name, reclaim_policy="original")
-            plan.refusals.append(Refusal(ref, detail, command))
-        else:
-            stage.jobs.append(Job(pair.subjects, [put_back_step(ref, policy)]))
+        planned = None if pair.contested else plan_put_back(seen, pair)
+        if isinstance(planned, Refusal):
+            plan.refusals.append(planned)
+        elif planned:
+            stage.jobs.append(planned)
     return plan
