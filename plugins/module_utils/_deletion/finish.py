@@ -10,22 +10,20 @@ from .._engine.plan import Job, Plan, Stage
 from .._engine.report import Finding, Refusal
 from .._engine.run import Observation, Run
 from .._errors import TimedOut
-from .._kube.errors import NotFound, ServerError
-from .._kube.kinds import API_SERVICE, CRD, NAMESPACE, PV
+from .._kube.errors import ServerError
+from .._kube.kinds import API_SERVICE, CRD, NAMESPACE
 from .._kube.objects import Ref, is_terminating
 from .._text import listed
-from .._volumes.pairs import Pair, policy_of
-from .._volumes.retain import set_retain
 from . import bypass, moves
 from .blockers import Blocker, Blockers
-from .cases import is_in_use, observe
+from .cases import observe
 from .cluster import Clearing, close_finished_entries
 from .contents import Item, look_up
-from .keep import Dependents, keep, reserve_released
 from .moves import Move
 from .outlook import Assessor, Hold, Nudge, Outlook, Wait
 from .policy import Policy, unstick_command
 from .probes import Prober
+from .safeguard import Safeguard
 
 _LONGEST_PAUSE = 8.0
 _CONTROLLER_PAUSE = 5.5
@@ -50,8 +48,8 @@ class _Finisher:
     def __init__(self, run: Run, targets: list[Ref], policy: Policy) -> None:
         self._run, self._policy, self._pending = run, policy, targets
         self._assessor = Assessor(policy)
-        self._kept: dict[tuple[Ref, Ref | None], Pair] = {}
         self._clearing = Clearing(run, policy)
+        self._safeguard = Safeguard(run, policy, self._clearing, lambda: self._pending, self._refuse)
         self._outlooks: list[Outlook] = []
         self._tried: set[tuple[str, Ref, str]] = set()
         self.refused: list[Ref] = []
@@ -59,7 +57,7 @@ class _Finisher:
     def finish(self) -> None:
         run = self._run
         if self._pending:
-            self._look(self._protected())
+            self._look(self._safeguard.observe())
         forecast = self._forecast()
         if self._outlooks:
             run.hold_to_approval(forecast)  # The first round may be only a wait, which would approve anything.
@@ -68,9 +66,7 @@ class _Finisher:
             self._refuse_held(self._outlooks)
         else:
             self._work()
-        going = [(target, pair) for (target, _), pair in self._kept.items() if target not in self.refused]
-        owned = [pair for target, pair in going if target.kind not in (NAMESPACE, PV)]
-        reserve_released(run, (pair for _, pair in going), owned=owned)
+        self._safeguard.reserve(but=self.refused)
         close_finished_entries(run)
 
     def _work(self) -> None:
@@ -88,47 +84,7 @@ class _Finisher:
             confirmed = not busy
             self._pause(waits, pause if busy else _CONFIRMING_PAUSE)
             pause = min(pause * 2, _LONGEST_PAUSE)
-            self._look(self._protected() if self._pending else self._run.observe())
-
-    def _protected(self) -> Observation:
-        """A fresh view of the cluster, taken once every volume that the targets could release is on Retain."""
-        seen = self._run.observe()
-        if not (self._policy.keep_data and self._unkept(seen)):
-            return seen
-        self._clearing.past_webhooks(self._keep)
-        seen = self._run.observe()
-        for target, pair in () if self._run.settings.check_mode else self._unkept(seen):
-            if target in self._pending and (target, pair.volume_ref) in self._kept:
-                detail = f"It is left as it is, since something keeps taking Retain off {pair.volume_ref}. Stop that"
-                self._refuse(target, [Hold(detail, unstick_command(target))])
-        return seen
-
-    def _unkept(self, seen: Observation) -> list[tuple[Ref, Pair]]:
-        found = Dependents(seen, self._pending).pairs()
-        return [
-            (target, pair)
-            for target, pairs in found.items()
-            if not (target.kind == NAMESPACE and is_in_use(seen.find(target)))
-            for pair in pairs
-            if (target, pair.volume_ref) not in self._kept or (pair.volume and policy_of(pair.volume) != "Retain")
-        ]
-
-    def _keep(self) -> None:
-        run = self._run
-        new = self._unkept(run.observe())
-        exposed = next((pair.volume for _, pair in new if pair.volume and policy_of(pair.volume) != "Retain"), None)
-        if exposed and self._policy.fix_cluster_blockers and not run.settings.check_mode:
-            # Raises if a dead webhook has to be bypassed first.
-            with contextlib.suppress(NotFound):
-                run.client.edit(PV, exposed, set_retain, dry_run=True)
-        first = len(run.report.actions)
-        keep(run, [pair for _, pair in new])
-        failed = {action.target for action in run.report.actions[first:] if action.status == "failed"}
-        for target, pair in new:
-            self._kept[target, pair.volume_ref] = pair
-            if pair.volume_ref in failed and target in self._pending:
-                detail = f"It is left as it is, since {pair.volume_ref} could not be set to Retain"
-                self._refuse(target, [Hold(detail, unstick_command(target))])
+            self._look(self._safeguard.observe() if self._pending else self._run.observe())
 
     def _look(self, seen: Observation) -> None:
         run, blockers = self._run, Blockers(self._run.client)
@@ -177,7 +133,8 @@ class _Finisher:
         def planner(seen: Observation) -> Plan:
             if seen is not self._seen:
                 self._look(seen)
-            self._protected()  # Last of all: a scan or a wait for the lease gives GitOps time to put Delete back.
+            # Last of all: a scan or a wait for the lease gives GitOps time to put Delete back.
+            self._safeguard.observe()
             return self._plan(lambda outlook: outlook.moves)
 
         first = len(self._run.report.actions)

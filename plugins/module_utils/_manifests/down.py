@@ -3,35 +3,32 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
-from .._deletion.keep import Dependents
 from .._deletion.policy import Policy
 from .._engine.context import Context
 from .._engine.entry import Entry
-from .._engine.plan import Job, Outcome, Plan, Step
-from .._engine.report import Refusal
-from .._engine.run import Observation, Run
-from .._errors import LifeboatError
+from .._engine.plan import Job, Plan, Step
+from .._engine.run import Run
 from .._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
-from .._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of, phase_of
-from .._text import listed, playbook_command
-from .._volumes.pairs import Pair, policy_of, reserved_for
+from .._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of
+from .._text import listed
+from .._volumes.pairs import Pair
 from .._workloads.templates import WORKLOAD_KINDS
-from . import guards
-from .bundle import Bundle, kinds_defined_by
+from .checks import Checks
 from .disposal import dispose_step, left_behind, own_policy
-from .holdings import Holdings, holdings_of, is_released
+from .holdings import is_released
 from .hooks import HOOK_KINDS, is_dead
-from .inventory import Inventory, Live, take_inventory
+from .inventory import Live
 from .keeping import keep_jobs, unfinished_keeps
 from .memory import Memory
 from .order import operators_in, serves_storage
-from .removal import Remover, off_retain
+from .removal import Remover
 from .seeding import unfinished_seeds
 from .sequence import Sequence
+from .survey import Survey
 
 DEAD_HOOKS = "Webhooks and APIServices that no longer answer"
 RESOURCES = "Custom resources"
@@ -46,44 +43,6 @@ NAMESPACES = "Namespaces"
 STAGES = (DEAD_HOOKS, RESOURCES, HOOKS, WORKLOADS, CLAIMS, VOLUMES, DRIVERS, REST, CRDS, NAMESPACES)
 
 
-@dataclass
-class Survey:
-    """All that a teardown is planned from."""
-
-    seen: Observation
-    inventory: Inventory
-    holdings: Holdings
-    stranded: list[Live]
-    # Pairs beyond the holdings that the garbage collector will take along with an owner.
-    dependents: list[Pair]
-
-    @classmethod
-    def take(cls, run: Run, bundle: Bundle, seen: Observation) -> Survey:
-        inventory = take_inventory(run, bundle, Memory.of(seen, bundle))
-        claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC} | inventory.memory.claims
-        holdings = holdings_of(seen, bundle, inventory.memory, claims)
-        owners = [live.ref for live in inventory.selected.values() if live.ref.kind not in (PVC, POD)]
-        held = {pair.volume_ref for pair in holdings.pairs}
-        owned = (pair for pairs in Dependents(seen, owners).pairs().values() for pair in pairs)
-        dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
-        return cls(seen, inventory, holdings, guards.stranded_hooks(seen, inventory), dependents)
-
-    def needs_force(self, policy: Policy, journal_namespace: str) -> bool:
-        present = {live.ref for live in self.inventory.selected.values() if not is_terminating(live.obj)}
-        in_system = guards.system_refusals(self.inventory.bundle, journal_namespace, force=False)
-        return any(each.target in present for each in in_system) or bool(self.refusals(replace(policy, force=False)))
-
-    def refusals(self, policy: Policy) -> list[Refusal]:
-        found = [*guards.refusals(self.seen, self.inventory, self.stranded, policy), *self.holdings.refusals]
-        erased = set() if policy.keep_data else {name_of(volume) for _, volume in self.holdings.volumes()}
-        found += () if policy.force else guards.storage_in_use(self.seen, self.inventory, erased)
-        for pair in () if policy.keep_data else self.holdings.others:
-            if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.holdings.pairs}:
-                detail = f"It belongs to {pair.claim_ref}, which is outside the selection."
-                found.append(Refusal(pair.volume_ref, detail, "Add that claim to the manifests, or take this out."))
-        return found
-
-
 class Teardown:
     def __init__(self, run: Run, survey: Survey, policy: Policy) -> None:
         self._run, self._survey, self._policy, self._remover = run, survey, policy, Remover(run, policy)
@@ -93,6 +52,7 @@ class Teardown:
         self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
         self._sequence = Sequence(self._bundle.ref)
         self._memory = self._remembered()
+        self._checks = Checks(run, survey, self._memory)
         self._entry = self._memory.to_entry(self._bundle)
 
     def plan(self) -> Plan:
@@ -111,7 +71,7 @@ class Teardown:
             ended += unfinished_keeps(self._survey.seen, self._bundle)
         if not (self._sequence.stages or self._inventory.selected or self._inventory.memory.entry or ended):
             return Plan(notes=["All of it is gone already.", *self._notes()])
-        proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._prove, writes=False)
+        proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._checks.prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
         self._sequence.stages[0].jobs[0].entries.append(self._entry)
         return Plan(self._sequence.stages, notes=list(self._notes()))
@@ -182,35 +142,21 @@ class Teardown:
             lives = [live for live in lives if live.listed or live.ref.namespace not in self._bundle.namespaces]
         lives = sorted(lives, key=lambda live: str(live.ref))
         if lives and self._policy.keep_data and title in (RESOURCES, WORKLOADS, REST):
-            self._sequence.add(title, [Step("check", self._bundle.ref, "Check", self._require_retain, writes=False)])
+            self._add_check(title, self._checks.require_retain)
         if lives and title == CRDS:
-            self._sequence.add(title, [Step("check", self._bundle.ref, "Check", self._require_unused, writes=False)])
+            self._add_check(title, self._checks.require_unused)
         self._sequence.add_jobs(title, (self._deletion(live) for live in lives if self._is_deleted_by_us(live)))
         if lives:
             refs, attended = [live.ref for live in lives], title == RESOURCES and self._operator_runs()
             self._sequence.add(title, [self._remover.wait_step(self._bundle.ref, refs, attended=attended)])
 
+    def _add_check(self, title: str, check: Callable[[Context], None]) -> None:
+        self._sequence.add(title, [Step("check", self._bundle.ref, "Check", check, writes=False)])
+
     def _operator_runs(self) -> bool:
         operators = operators_in(self._bundle)
         running = (live.obj for live in self._inventory.selected.values() if live.ref in operators)
         return any(dig(obj, "status", "readyReplicas") and not is_terminating(obj) for obj in running)
-
-    def _require_retain(self, context: Context) -> None:
-        """An owner takes its claims along, so by their own stage it would be too late."""
-        pairs = (*self._survey.holdings.pairs, *self._survey.dependents)
-        claims = {pair.claim_ref for pair in pairs if pair.claim and not pair.contested}
-        for volume in context.client.list(PV) if claims else ():
-            if policy_of(volume) != "Retain" and phase_of(volume) == "Bound" and reserved_for(volume) in claims:
-                raise LifeboatError(off_retain(name_of(volume)))
-
-    def _require_unused(self, context: Context) -> None:
-        """Minutes may have passed since the plan was made."""
-        for live in self._inventory.selected.values():
-            for kind in kinds_defined_by(live.obj)[:1] if live.ref.kind == CRD and not is_terminating(live.obj) else ():
-                found = (Ref.of(kind, obj) for obj in context.client.list(kind, metadata_only=True))
-                others = [r for r in found if r.uid not in self._inventory.selected]
-                if outside := [ref for ref in others if ref.namespace not in self._bundle.namespaces]:
-                    raise LifeboatError(f"{live.ref} is kept: it has gained {listed(outside)}, outside the selection.")
 
     def _is_deleted_by_us(self, live: Live) -> bool:
         """What has an owner goes with it. Deleted first, it would only be made again."""
@@ -253,37 +199,3 @@ class Teardown:
         for pair in self._survey.dependents:
             fate = "is kept" if self._policy.keep_data else "goes by its present policy"
             yield f"{pair.claim_ref} goes with its owner, and {pair.volume_ref} {fate}."
-
-    def _prove(self, context: Context) -> Outcome:
-        left: list[Ref] = []
-
-        def nothing_left() -> bool:
-            inventory = take_inventory(self._run, self._bundle, self._memory)
-            left[:] = [live.ref for live in inventory.selected.values()]
-            present = {ref.name for ref in left if ref.kind == NAMESPACE}
-            if orphans := [ref for ref in left if ref.namespace in self._bundle.namespaces - present]:
-                command = playbook_command("unstick", namespaces=orphans[0].namespace)
-                raise LifeboatError(f"The namespace is gone, but {listed(orphans)} is still stored. Next: {command}")
-            if again := [live.ref for live in inventory.selected.values() if _is_new(live)]:
-                raise LifeboatError(
-                    f"{listed(again)} came back after being deleted. Pause whatever creates it (Argo CD, Flux, an "
-                    "operator outside the selection), and run the same command again."
-                )
-            return not left
-
-        context.wait(lambda: f"{listed(left)} to go", nothing_left)
-        kept = self._kept(context) if self._policy.keep_data else 0
-        return Outcome("Nothing is left" + (f" but {kept} kept volume{'s' * (kept > 1)}" if kept else ""))
-
-    def _kept(self, context: Context) -> int:
-        expected = {name_of(volume): pair.claim_ref for pair, volume in self._survey.holdings.volumes()}
-        volumes = {name_of(volume): volume for volume in context.client.list(PV)} if expected else {}
-        for name, claim in expected.items():
-            volume = volumes.get(name)
-            if not volume or is_terminating(volume) or policy_of(volume) != "Retain" or reserved_for(volume) != claim:
-                raise LifeboatError(f"Volume {name} is not kept as it should be. Run the same command again.")
-        return len(expected)
-
-
-def _is_new(live: Live) -> bool:
-    return not is_terminating(live.obj) and (live.listed or not owners_of(live.obj))

@@ -13,8 +13,9 @@ from .._engine.run import Observation, Run
 from .._errors import BadInput
 from .._kube.objects import Obj
 from .._manifests.bundle import Bundle
-from .._manifests.down import Survey, Teardown
+from .._manifests.down import Teardown
 from .._manifests.guards import system_refusals
+from .._manifests.survey import Survey
 from .._volumes.pairs import policy_of
 from .._volumes.retain import retain
 

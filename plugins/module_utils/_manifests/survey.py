@@ -1,0 +1,54 @@
+"""All that a teardown is planned from, and the reasons to refuse it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._deletion.keep import Dependents
+from .._deletion.policy import Policy
+from .._engine.report import Refusal
+from .._engine.run import Observation, Run
+from .._kube.kinds import POD, PVC
+from .._kube.objects import is_terminating, name_of
+from .._volumes.pairs import Pair
+from . import guards
+from .bundle import Bundle
+from .holdings import Holdings, holdings_of
+from .inventory import Inventory, Live, take_inventory
+from .memory import Memory
+
+
+@dataclass
+class Survey:
+    seen: Observation
+    inventory: Inventory
+    holdings: Holdings
+    stranded: list[Live]
+    # Pairs beyond the holdings that the garbage collector will take along with an owner.
+    dependents: list[Pair]
+
+    @classmethod
+    def take(cls, run: Run, bundle: Bundle, seen: Observation) -> Survey:
+        inventory = take_inventory(run, bundle, Memory.of(seen, bundle))
+        claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC} | inventory.memory.claims
+        holdings = holdings_of(seen, bundle, inventory.memory, claims)
+        owners = [live.ref for live in inventory.selected.values() if live.ref.kind not in (PVC, POD)]
+        held = {pair.volume_ref for pair in holdings.pairs}
+        owned = (pair for pairs in Dependents(seen, owners).pairs().values() for pair in pairs)
+        dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
+        return cls(seen, inventory, holdings, guards.stranded_hooks(seen, inventory), dependents)
+
+    def needs_force(self, policy: Policy, journal_namespace: str) -> bool:
+        present = {live.ref for live in self.inventory.selected.values() if not is_terminating(live.obj)}
+        in_system = guards.system_refusals(self.inventory.bundle, journal_namespace, force=False)
+        return any(each.target in present for each in in_system) or bool(self.refusals(replace(policy, force=False)))
+
+    def refusals(self, policy: Policy) -> list[Refusal]:
+        found = [*guards.refusals(self.seen, self.inventory, self.stranded, policy), *self.holdings.refusals]
+        erased = set() if policy.keep_data else {name_of(volume) for _, volume in self.holdings.volumes()}
+        found += () if policy.force else guards.storage_in_use(self.seen, self.inventory, erased)
+        for pair in () if policy.keep_data else self.holdings.others:
+            if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.holdings.pairs}:
+                detail = f"It belongs to {pair.claim_ref}, which is outside the selection."
+                found.append(Refusal(pair.volume_ref, detail, "Add that claim to the manifests, or take this out."))
+        return found
