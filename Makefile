@@ -6,6 +6,8 @@ RUN := PYTHONPATH=tests:collections $(BIN)/python
 BENCHMARKS ?= recover snapshots unstick cycle diagnose
 
 export PATH := $(BIN):$(PATH)
+# Many container images set this, and each ansible-playbook would then compile Ansible again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup lint prepare test test-full bench demo lab-up lab-down lab-stage specs
 

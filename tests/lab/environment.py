@@ -21,6 +21,7 @@ NO_REAL_ACCOUNTS = {
 
 def guarded(source=os.environ):
     kept = {name: value for name, value in source.items() if not re.search(FOREIGN, name)}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # Each run would compile Ansible again.
     folders = [str(GUARD), *filter(None, source.get("PYTHONPATH", "").split(os.pathsep))]
     programs = [str(Path(sys.executable).parent), *source.get("PATH", os.defpath).split(os.pathsep)]
     paths = {"PYTHONPATH": folders, "PATH": programs}
