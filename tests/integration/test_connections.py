@@ -145,6 +145,15 @@ def test_an_exec_plugin_runs_again_only_when_its_token_has_expired(lab, space, t
     assert (tmp_path / "logins").read_text() == ".."
 
 
+def test_an_exec_plugin_that_waits_for_an_answer_is_given_up(lab, tmp_path, login):
+    os.mkfifo(tmp_path / "status.json")
+    run = lab.playbook("diagnose", lifeboat_kubeconfig=login, lifeboat_timeout=2)
+    saved(tmp_path / "status.json", {})  # Lets the plugin end.
+    assert run.rc == 2
+    assert f"by {tmp_path}/login has not ended after 2 s" in run.report["errors"][0]
+    assert "Traceback" not in run.stdout
+
+
 def test_a_repair_outlives_a_token_that_is_rejected_halfway(lab, space, tmp_path, login):
     claim = lab.claim(space, "data")
     lab.api.delete("pv", claim.volume)

@@ -2,58 +2,43 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from logging.handlers import BufferingHandler
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from .._errors import BadInput, MissingLibrary
+from .._errors import BadInput
 from .._text import split_list
-from .errors import Unauthorized
 from .kubeconfig import Context, find_context, users_path
+from .login import Credentials, log_in, require_loader
 from .objects import Obj
 
-KUBERNETES_REQUIREMENT = "kubernetes>=33.1,!=36.0.0,!=36.0.1,!=36.0.2,<38"
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-
-
-@dataclass(frozen=True)
-class Credentials:
-    authorization: str | None
-    ca_file: str | None
-    cert_file: str | None
-    key_file: str | None
-    expires: float | None
 
 
 class Connection:
     """One cluster's address and credentials. Options have the names and meanings of kubernetes.core."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        try:
-            from kubernetes.config import ConfigException, kube_config
-        except ImportError as error:
-            raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster") from error
-        self._loader_class, self._config_error = kube_config.KubeConfigLoader, ConfigException
+        require_loader()
         options = {name: value.strip() if isinstance(value, str) else value for name, value in options.items()}
         context = _base_context(options)
         self.context, self.namespace = context.name, context.namespace
-        self._cluster = _with_cluster_options(context.cluster, options)
-        self._user = _with_user_options(context.user, options)
-        self.server: str = self._cluster["server"]
-        self.verify = not self._cluster.get("insecure-skip-tls-verify")
-        self.server_name: str | None = self._cluster.get("tls-server-name")
-        self.proxy: str | None = options.get("proxy") or self._cluster.get("proxy-url")
+        cluster = _with_cluster_options(context.cluster, options)
+        user = _with_user_options(context.user, options)
+        self.server: str = cluster["server"]
+        self.verify = not cluster.get("insecure-skip-tls-verify")
+        self.server_name: str | None = cluster.get("tls-server-name")
+        self.proxy: str | None = options.get("proxy") or cluster.get("proxy-url")
         self.no_proxy: str | None = options.get("no_proxy")
         self.proxy_headers: dict[str, str] = {k: v for k, v in (options.get("proxy_headers") or {}).items() if v}
         self.impersonation = _impersonation(context.user, options)
         self._lock = threading.Lock()
+        self._log_in = partial(log_in, cluster, user, options.get("timeout"))
         self._credentials = self._log_in()
 
     def credentials(self, rejected: Credentials | None = None) -> Credentials:
@@ -63,43 +48,6 @@ class Connection:
             if held is rejected or (held.expires is not None and held.expires <= time.time()):
                 self._credentials = self._log_in()
             return self._credentials
-
-    def _log_in(self) -> Credentials:
-        config = {
-            "current-context": "chosen",
-            "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-            "clusters": [{"name": "chosen", "cluster": self._cluster}],
-            "users": [{"name": "chosen", "user": self._user}],
-        }
-        # The loader only logs a failed exec plugin, and would go on as the anonymous user.
-        logged = BufferingHandler(capacity=100)
-        logging.getLogger().addHandler(logged)
-        try:
-            loader = self._loader_class(config)
-            loader.load_and_set(_Settings())
-        except (self._config_error, OSError, ValueError) as error:
-            raise BadInput(f"The credentials for {self.server} cannot be loaded: {error}") from error
-        finally:
-            logging.getLogger().removeHandler(logged)
-        token, ca_file, cert_file, key_file, expiry = (
-            getattr(loader, name, None) for name in ("token", "ssl_ca_cert", "cert_file", "key_file", "expiry")
-        )
-        if (plugin := self._user.get("exec")) and not (token or cert_file):
-            cause = "; ".join(record.getMessage() for record in logged.buffer)
-            raise Unauthorized(
-                f"The kubeconfig's login command {plugin.get('command')} gave no credentials: {cause}. Check that it "
-                f"is installed and that you are logged in to the cloud. {plugin.get('installHint') or ''}".strip()
-            )
-        if token and not re.fullmatch(r"\w+ [!-~]+", token.strip()):
-            raise BadInput(f"The token for {self.server} has a space or a line break in it. Copy it again, whole.")
-        return Credentials(token and token.strip(), ca_file, cert_file, key_file, expiry and expiry.timestamp())
-
-
-class _Settings:
-    """Stands in for the client's Configuration, which the loader fills and we do not use."""
-
-    def __init__(self) -> None:
-        self.api_key: dict[str, str] = {}
 
 
 def _base_context(options: Mapping[str, Any]) -> Context:

@@ -16,8 +16,9 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlencode, urlsplit
 
 from .._errors import BadInput, MissingLibrary
-from .connection import Connection, Credentials
+from .connection import Connection
 from .errors import KubeError, Unauthorized, Unreachable, from_reply
+from .login import Credentials
 from .objects import Obj
 
 _CONNECT_SECONDS = 10

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.connection import KUBERNETES_REQUIREMENT
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.login import KUBERNETES_REQUIREMENT
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import documented_options
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.variables import OPTION_VARIABLES, OTHER_VARIABLES
 from lab.environment import ROOT
