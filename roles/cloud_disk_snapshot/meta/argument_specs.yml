@@ -45,7 +45,8 @@ argument_specs:
       lifeboat_expect_plan:
         type: str
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
-          now differ. Retain is set all the same.
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          is never refused.
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application

@@ -26,7 +26,8 @@ argument_specs:
       lifeboat_expect_plan:
         type: str
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
-          now differ. Retain is set all the same.
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          is never refused.
       lifeboat_fix_cluster_blockers:
         type: raw
         description: May bypass a dead admission or conversion webhook until the run ends. May remove an APIService

@@ -53,7 +53,8 @@ argument_specs:
       lifeboat_expect_plan:
         type: str
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
-          now differ. Retain is set all the same.
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          is never refused.
       lifeboat_force:
         type: raw
         description: Restore a claim again from the snapshot that its present disk came from. A boolean. Defaults
