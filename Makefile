@@ -30,8 +30,9 @@ prepare: $(READY)
 	$(RUN) -m lab install
 	$(RUN) tools/prepare_tests.py
 
+# The long files have few tests, and would otherwise start last.
 test: lint prepare
-	$(BIN)/pytest -n 4 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 test-full: prepare
 	$(RUN) tools/test_full.py
