@@ -57,7 +57,7 @@ def test_ansible_builder_reads_the_execution_environment(tmp_path):
     assert "kubernetes>=" in (tmp_path / "image/_build/requirements.txt").read_text()
 
 
-@pytest.mark.parametrize("source", ["tarball", "git"])
+@pytest.mark.parametrize("source", ["tarball", "git", "README"])
 def test_recover_runs_once_installed_with_only_ansible_core_and_kubernetes(lab, space, tarball, tmp_path, source):
     env = environment_of("bare", tmp_path, KUBECONFIG=lab.kubeconfig)
     probe = "import importlib.util as u; print([n for n in ('boto3', 'azure', 'pytest') if u.find_spec(n)])"
@@ -69,7 +69,11 @@ def test_recover_runs_once_installed_with_only_ansible_core_and_kubernetes(lab, 
         for words in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
             output_of("git", *words, cwd=clone, env=env)
         address = f"git+file://{clone}"
-    output_of("ansible-galaxy", "collection", "install", "--offline", address, cwd=tmp_path, env=env)
+    if source == "README":
+        command = next(line for line in (ROOT / "README.md").read_text().splitlines() if "collection install" in line)
+        output_of("sh", "-c", command, cwd=copy_of_project(tmp_path / "clone"), env=env)
+    else:
+        output_of("ansible-galaxy", "collection", "install", "--offline", address, cwd=tmp_path, env=env)
     claim = lab.claim(space, "data")
     lab.pod(space, "db", claim)
     lab.api.delete("pv", claim.volume)
