@@ -45,7 +45,7 @@ def interpreters() -> dict[tuple[int, ...], Path]:
 def environment(name: str, python: Path, requirements: list[str]) -> Path:
     folder = BUILD / name
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-    wanted = [*pinned(*LAB_NEEDS), "filelock", "moto[ec2]", "PyJWT", *requirements]
+    wanted = [*pinned(*LAB_NEEDS, "google-cloud-compute"), "filelock", "moto[ec2]", "PyJWT", *requirements]
     pip("--python", folder / "bin/python", "install", "--upgrade", *wanted)
     return folder / "bin/python"
 
