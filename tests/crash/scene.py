@@ -53,7 +53,7 @@ class Scene:
         for _ in range(10):
             if not (keys := self.stored()):
                 break
-            self.lab.etcd.delete(*{*keys}, *attachments)
+            self.lab.erase(*{*keys}, *attachments)
             attachments = []
         for disk in self.disks():
             self.cloud.delete_disk(disk)

@@ -163,6 +163,15 @@ def test_a_node_that_is_not_ready_ends_no_pod(lab, space):
     lab.api.wait_gone("pod", "db", space)
 
 
+def test_what_outlives_an_erased_namespace_is_swept(lab, space):
+    erased = lab.namespace()
+    for namespace in (space, erased):
+        lab.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "late"}}, namespace)
+    lab.erase(*lab.etcd.keys(f"namespaces/{erased}"))
+    lab.remove_stragglers()
+    assert [bool(lab.etcd.get(f"configmaps/{namespace}/late")) for namespace in (space, erased)] == [True, False]
+
+
 def test_a_scope_removes_cloud_disks_and_stuck_custom_resources(lab, space):
     crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}

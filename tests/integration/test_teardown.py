@@ -304,7 +304,7 @@ def test_a_provisioner_with_a_claim_goes_but_a_driver_that_keeps_disks_as_resour
 
 def test_orphans_of_a_namespace_that_was_forced_are_not_called_gone(lab, space):
     lab.api.create(manifest("Secret", "left", space))
-    lab.etcd.delete(f"namespaces/{space}")
+    lab.erase(f"namespaces/{space}")
     lab.api.wait_gone("namespace", space)
     result = call("k8s_teardown", lab.kubeconfig, namespaces=[space])
     assert f"Secret {space}/left" in result["msg"]

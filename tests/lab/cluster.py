@@ -134,6 +134,11 @@ class Lab(StorageBuilders, WorkloadBuilders):
                 self._clouds.rewind(cloud_mark)
         self._raise_simulator_crashes()
 
+    def erase(self, *keys):
+        """Remove keys from etcd, and remember them for `remove_stragglers`."""
+        self.etcd.delete(*keys)
+        self._removed.update(key.removeprefix(self.etcd.prefix.rstrip("/") + "/") for key in keys)
+
     def remove_stragglers(self):
         """A test that examines the whole cluster calls this last, as earlier tests' controllers may have been slow."""
         remove_stragglers(self.api, self.etcd, self._removed)
