@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.measure import at_most
+from bench.measure import at_most, under
 from lab import Lab
 from lab.environment import guard_this_process
 from lab.storage import claim_spec
@@ -51,7 +51,7 @@ def main(volumes=5000):
         print(f"{large.requests - small.requests} more requests for {4 * (volumes - volumes // 10)} more objects")
     met = [
         at_most(MOST_RATIO, large.seconds / small.seconds, "Cost of ten times the objects"),
-        at_most(MOST_MIB, large.mib, "All processes, MiB"),
+        under(MOST_MIB, large.mib, "All processes, MiB"),
     ]
     return 0 if all(met) else 1
 

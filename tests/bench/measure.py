@@ -21,6 +21,10 @@ def at_most(target, value, label):
     return _verdict(value <= target, f"{label}: {value:.2f} (target: at most {target})")
 
 
+def under(target, value, label):
+    return _verdict(value < target, f"{label}: {value:.2f} (target: under {target})")
+
+
 def at_least(target, value, label):
     return _verdict(value >= target, f"{label}: {value:.2f} (target: at least {target})")
 

@@ -9,7 +9,7 @@ import statistics
 import sys
 import time
 
-from bench.measure import at_most, empty_playbook, seconds
+from bench.measure import at_most, empty_playbook, seconds, under
 from lab import Lab
 from lab.environment import guard_this_process
 from lab.incidents import _deletions as deletions
@@ -41,7 +41,7 @@ def main(runs=3):
     print(f"Medians of {runs} on Kubernetes {lab.version}. Both fixes wait up to 5 s for the namespace controller.")
     met = [
         at_most(MOST_RAW_RATIO, one / (start + raw), "Cost against an empty playbook plus raw API calls"),
-        at_most(MOST_MANY_RATIO, many / one, f"Cost of {MANY} namespaces against one"),
+        under(MOST_MANY_RATIO, many / one, f"Cost of {MANY} namespaces against one"),
     ]
     return 0 if all(met) else 1
 
