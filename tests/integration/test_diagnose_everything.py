@@ -202,7 +202,7 @@ def test_each_incident_is_found_and_the_printed_commands_clear_them_all(lab, spa
     follow(lab, run)
     # A shared disk takes two steps: Retain, and only then the removal of the spare volume.
     run = lab.playbook("diagnose").succeeded()
-    assert {code for code, _, _ in incidents(run.report)} == {"disk_shared"}
+    assert incidents(run.report) == {each for each in staged if each[0] == "disk_shared"}, summary_of(run)
     follow(lab, run)
 
     assert "No incident found." in lab.playbook("diagnose", lifeboat_fail_on="warning").succeeded().stdout
