@@ -21,6 +21,10 @@ def refusal(result):
     return result["msg"]
 
 
+def takes_the_lease(request):
+    return request.method == "POST" and request.path.endswith("/leases")
+
+
 def delete_volumes(lab, claims):
     for claim in claims:
         lab.api.delete("pv", claim.volume)
@@ -29,6 +33,18 @@ def delete_volumes(lab, claims):
 def delete_claims(lab, claims):
     for claim in claims:
         lab.api.delete("pvc", claim.name, claim.namespace)
+
+
+def delete_both(lab, claim):
+    delete_volumes(lab, [claim])
+    delete_claims(lab, [claim])
+
+
+def let_go(lab, claim):
+    """Its pod ends, so the Terminating claim goes, and the Terminating volume with it."""
+    for pod in lab.pod_uids(claim.namespace, claim.name):
+        lab.api.delete("pod", pod, claim.namespace)
+    lab.api.wait_gone("pv", claim.volume)
 
 
 def release(lab, claim):

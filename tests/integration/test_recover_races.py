@@ -7,14 +7,17 @@ from lab.clouds.builder import cloud_claim
 from repairs import (
     assert_healthy,
     assert_pod_sees,
+    delete_both,
     delete_claims,
     delete_volumes,
+    let_go,
     open_records,
     policy,
     rebind,
     refusal,
     release,
     succeeded,
+    takes_the_lease,
 )
 
 
@@ -55,9 +58,53 @@ def test_a_claim_deleted_while_the_lease_is_taken_is_retained_before_its_pods_st
     first, second = used_claim(lab, space, "first"), used_claim(lab, space, "second")
     delete_claims(lab, [first])
 
-    succeeded(rebind_while(lab, when("POST", "/leases"), lambda: delete_claims(lab, [second]), namespaces=space))
+    succeeded(rebind_while(lab, takes_the_lease, lambda: delete_claims(lab, [second]), namespaces=space))
 
     assert_healthy(lab, [first, second], same_uid=False)
+
+
+@pytest.mark.parametrize("with_a_neighbour", [False, True])
+def test_a_claim_and_its_volume_that_go_while_the_lease_is_taken_come_back(lab, space, with_a_neighbour):
+    claims = [used_claim(lab, space, name) for name in ["web", *["other"] * with_a_neighbour]]
+    delete_both(lab, claims[0])
+
+    succeeded(rebind_while(lab, takes_the_lease, lambda: let_go(lab, claims[0]), namespaces=space))
+
+    assert_healthy(lab, claims)
+    assert_pod_sees(lab, space, "web", [claims[0].content])
+    assert not succeeded(rebind(lab, namespaces=space))["changed"]
+
+
+def test_a_volume_that_goes_while_the_lease_is_taken_is_offered_when_its_claim_has_started_afresh(lab, space):
+    claim = used_claim(lab, space, "web")
+    delete_both(lab, claim)
+
+    def start_afresh():
+        let_go(lab, claim)
+        lab.dynamic_claim(space, "web", content="empty")
+
+    [refused] = rebind_while(lab, takes_the_lease, start_afresh, namespaces=space)["refusals"]
+
+    assert f"lifeboat_volumes={claim.volume} -e lifeboat_to_claim={claim.ref}-rescued" in refused["detail"]
+    succeeded(rebind(lab, volumes=claim.volume, to_claim=f"{claim.ref}-rescued"))
+    assert lab.content(space, "web-rescued") == claim.content
+
+
+def test_a_volume_that_went_between_two_runs_is_pointed_out_and_comes_back_by_name(lab, space):
+    claim, elsewhere = used_claim(lab, space, "web"), lab.claim(lab.namespace(), "other")
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    delete_both(lab, claim)
+    let_go(lab, claim)
+    hint = f"{claim.volume} (claim {claim.ref})"
+
+    assert hint in " ".join(lab.playbook("recover", lifeboat_namespaces=space).stdout.split())
+    whole = succeeded(rebind(lab, all=True))
+    assert (whole["changed"], hint in str(whole["notes"])) == (False, True)
+    assert hint not in str(succeeded(rebind(lab, namespaces=elsewhere.namespace))["notes"])
+
+    assert hint not in str(succeeded(rebind(lab, volumes=claim.volume))["notes"])
+    assert_healthy(lab, [claim])
+    assert hint not in str(succeeded(rebind(lab, namespaces=space))["notes"])
 
 
 def test_delete_put_back_after_the_plan_is_undone_before_the_pods_stop(lab, space):

@@ -16,6 +16,7 @@ from lab import Lab, wait_until
 from lab.etcd import Etcd
 from lab.pki import Authority
 from lab.processes import Daemon, Port
+from repairs import delete_both, let_go, takes_the_lease
 
 JOURNAL = "lifeboat-system"
 
@@ -44,13 +45,8 @@ def deleted_in_use(lab, namespace, name="data", **options):
     """A claim and its volume, both deleted under a running pod."""
     claim = lab.claim(namespace, name, **options)
     lab.pod(namespace, name, claim)
-    delete(lab, claim)
+    delete_both(lab, claim)
     return claim
-
-
-def delete(lab, claim):
-    lab.api.delete("pvc", claim.name, claim.namespace)
-    lab.api.delete("pv", claim.volume)
 
 
 def marks(lab, claim):
@@ -140,7 +136,7 @@ def rescue_a_statefulset(lab, namespace, **options):
     bystander = deleted_in_use(lab, namespace, "other")
     pods = lab.pod_uids(namespace)
     for claim in claims:
-        delete(lab, claim)
+        delete_both(lab, claim)
     keys = [f"{lab.etcd.prefix}/persistentvolumeclaims/{claim.ref}" for claim in claims]
     stored = {key: lab.etcd.get(key) for key in keys}
     before = [lab.api.get("pvc", claim.name, namespace) for claim in claims]
@@ -358,6 +354,18 @@ def test_a_claim_that_is_already_gone_is_not_called_rescued(lab, space):
     assert "already gone" in undelete(lab, space)["notes"][0]
 
 
+def test_a_claim_that_goes_while_the_lease_is_taken_is_not_called_rescued(lab, space):
+    claim = lab.claim(space, "data")
+    lab.deployment(space, "data", claim)
+    delete_both(lab, claim)
+    with lab.proxy() as proxy:
+        proxy.on(takes_the_lease, before=lambda request: let_go(lab, claim))
+        [refused] = call("pv_etcd_undelete", proxy.kubeconfig, namespaces=space, **access(lab))["refusals"]
+    assert refused["next"].endswith(f"recover -e lifeboat_volumes={claim.volume}")
+    assert call("pv_rebind", lab.kubeconfig, volumes=claim.volume)["succeeded"]
+    assert lab.content(space, "data") == claim.content
+
+
 def test_a_dropped_reply_is_read_back(lab, space):
     claim, writes = deleted_in_use(lab, space), []
     with relay(lab, lambda send: writes.append(send())) as etcd:
@@ -407,7 +415,7 @@ def test_an_object_that_is_deleted_again_is_no_success(lab, space):
 
     def delete_again(send):
         reply = send()
-        delete(lab, claim)
+        delete_both(lab, claim)
         return reply
 
     with relay(lab, delete_again) as etcd:

@@ -9,6 +9,7 @@ from functools import partial
 from .._engine.context import Context
 from .._engine.entry import Entry
 from .._engine.plan import Job, Outcome, Step
+from .._engine.report import Refusal
 from .._engine.run import Observation
 from .._errors import LifeboatError
 from .._kube.access import may
@@ -16,7 +17,9 @@ from .._kube.kinds import ATTACHMENT, PV
 from .._kube.objects import Obj, Ref, is_terminating, phase_of
 from .._repair.binding import point
 from .._repair.swap import SWAP_NEEDS, swap
+from .._text import playbook_command
 from .._volumes.attachments import wait_for_attachments
+from .._volumes.copies import REBIND
 from .._volumes.manifests import reserve, volume_manifest
 from .._volumes.pairs import Pair, reserved_for, reserved_uid
 from .bundle import Bundle
@@ -58,6 +61,16 @@ def unfinished_keeps(seen: Observation, bundle: Bundle) -> list[Entry]:
         return bool(has_claim) or bundle.ref in entry.subjects or entry.subjects[0] in bundle.items
 
     return list(filter(is_ours, seen.unfinished.entries(OUTLIVE, "open")))
+
+
+def gone_refusals(seen: Observation, earlier: Iterable[Pair]) -> list[Refusal]:
+    """For volumes that were to be kept, and that went with their claims before a run could replace them."""
+    ending = {pair.volume_ref for pair in earlier if pair.volume_ref and is_terminating(pair.volume)}
+    if not (gone := {ref for ref in ending if seen.find(ref) is None}):
+        return []
+    gone -= {entry.subjects[0] for kind in (OUTLIVE, REBIND) for entry in seen.unfinished.entries(kind, "open")}
+    detail = "It was being deleted, and has gone meanwhile. Its disk stays, but a rebuild would not find it."
+    return [Refusal(ref, detail, playbook_command("recover", volumes=ref.name)) for ref in sorted(gone, key=str)]
 
 
 def _recreate_step(entry: Entry) -> Step:

@@ -19,7 +19,7 @@ from .disposal import dispose_step
 from .holdings import holdings_of, is_released
 from .hooks import HOOK_KINDS, is_dead
 from .inventory import read_listed
-from .keeping import keep_jobs
+from .keeping import gone_refusals, keep_jobs
 from .memory import Memory
 from .removal import Remover
 from .sequence import Sequence
@@ -32,9 +32,13 @@ _CONSENT_SECONDS = 900
 
 def mend(run: Run, bundle: Bundle, remover: Remover, wishes: Wishes) -> Observation:
     """Returns a view of the cluster as it is afterwards."""
+    retained: list[Pair] = []
     for _ in range(_ROUNDS):
         damage = _Damage(run, bundle, run.observe())
-        retain(run, damage.endangered())
+        # A listed volume that is absent is simply created again.
+        run.report.refusals += gone_refusals(damage.seen, (p for p in retained if p.volume_ref not in bundle.items))
+        retained = damage.endangered()
+        retain(run, retained)
         if run.report.problems():
             break
         # An empty plan is not carried out: an approval is tied to the first plan of a run.

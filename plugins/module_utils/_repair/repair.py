@@ -10,9 +10,12 @@ from .._cloud.handles import cloud_of
 from .._disks.disks import Disks
 from .._disks.snapshots import Naming
 from .._engine.run import Observation, Run
+from .._errors import LifeboatError
 from .._kube.objects import dig
+from .._text import listed
 from .._volumes.pairs import Pair, policy_of
 from .._volumes.retain import retain
+from .._volumes.selection import Selected, left_in_journal
 from .._workloads.managers import flux
 from .changes import manifest_advice
 from .goal import Wishes
@@ -72,6 +75,20 @@ def require_cloud_access(request: Request, pairs: list[Pair]) -> None:
     if request.disks and request.only_cloud:
         volumes = (pair.volume for pair in pairs if pair.volume and cloud_of(pair.volume) == request.only_cloud)
         request.disks.clouds.check_access(request.disks.located(volumes).values())
+
+
+def point_out_gone_volumes(run: Run, selected: Selected) -> None:
+    """They may have been deleted on purpose, so only a name brings them back."""
+    try:
+        copies = left_in_journal(selected, run.journal.read())
+    except LifeboatError:
+        return  # Only a hint. Whatever needs the journal fails with the cause.
+    names = [c.volume_ref.name + (f" (claim {c.claim_ref.full_name})" if c.claim_ref else "") for c in copies]
+    if names:
+        run.report.notes.append(
+            f"Gone from the cluster, but the journal has a copy: {listed(names)}. "
+            "If the disk is still there, naming the volume in lifeboat_volumes brings it back with its claim."
+        )
 
 
 def _advise(run: Run, plan: RepairPlan) -> None:

@@ -35,6 +35,12 @@ class Pair:
         return self.is_bound and not is_terminating(self.volume) and not is_terminating(self.claim)
 
     @property
+    def is_being_deleted(self) -> bool:
+        """Both are still there, and at least one is Terminating."""
+        both = self.volume is not None and self.claim is not None and not self.contested
+        return both and (is_terminating(self.volume) or is_terminating(self.claim))
+
+    @property
     def is_at_risk(self) -> bool:
         """Its policy could delete the disk at any moment."""
         if self.volume is None or self.contested:

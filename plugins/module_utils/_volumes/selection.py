@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from .._engine.journal import Contents
 from .._engine.run import Observation
 from .._errors import BadInput
 from .._kube.kinds import NAMESPACE, PV, PVC
-from .._kube.objects import Obj, Ref, is_terminating, labels_of, name_of
+from .._kube.objects import Obj, Ref, labels_of, name_of
 from .._kube.selectors import Selector
 from .._text import did_you_mean, split_list
 from .._workloads.templates import WORKLOAD_KINDS, claims_among, kind_called
-from .copies import copies_in
+from .copies import REBIND, Copy, copies_in
 from .pairs import Pair, pair_up
 
 MOST_NAMES = 10_000
@@ -71,10 +72,11 @@ class Selected:
         is_leftover = pair.claim is None and pair.claim_ref in self._live_claims
         return self.names(pair.volume_ref) if is_leftover else self.names(*pair.subjects)
 
-    def with_claims_gone_since(self, earlier: Selected) -> Selected:
-        """A Terminating claim can go at any moment. Its volume then stays selected, as if it had been named."""
-        doomed = {pair.volume_ref for pair in earlier.pairs if is_terminating(pair.claim)}
-        freed = {ref: p for p in self.all_pairs if (ref := p.volume_ref) and ref in doomed and p.claim is None}
+    def with_claims_gone_since(self, earlier: Iterable[Pair]) -> Selected:
+        """What is Terminating can go at any moment. It stays selected, as if its volume had been named."""
+        present = {pair.volume_ref: pair for pair in self.all_pairs}
+        doomed = (present.get(p.volume_ref, Pair(p.volume_ref, p.claim_ref)) for p in earlier if p.is_being_deleted)
+        freed = {pair.volume_ref: pair for pair in doomed if pair.volume_ref and pair.claim is None}
         kept = [pair for pair in self.pairs if pair.claim or pair.volume_ref not in freed]
         selection = replace(self.selection, volumes=self.selection.volumes.union(freed))
         return replace(self, selection=selection, pairs=[*kept, *freed.values()])
@@ -113,6 +115,18 @@ def require_some(selected: Selected) -> None:
     whole_cluster = selected.selection.everything and selected.selection.selector is None
     if not selected.pairs and not whole_cluster:
         raise BadInput("The selection matches no claim and no volume. `kubectl get pvc,pv -A` lists what there is.")
+
+
+def left_in_journal(selected: Selected, journal: Contents) -> list[Copy]:
+    """The newest copy of each selected volume that is gone, and that neither a name nor a repair brings back."""
+    known = {pair.volume_ref for pair in (*selected.all_pairs, *selected.pairs)}
+    known.update(ref for entry in journal.entries(REBIND, "open") for ref in entry.subjects)
+    newest = {copy.volume_ref: copy for copy in reversed(copies_in(journal))}
+    return [
+        copy
+        for ref, copy in newest.items()
+        if ref not in known and selected.includes(filter(None, (ref, copy.claim_ref)), (copy.volume, copy.claim))
+    ]
 
 
 def parse_claim(text: str, variable: str) -> Ref:

@@ -15,6 +15,7 @@ from .._kube.objects import Obj
 from .._manifests.bundle import Bundle
 from .._manifests.down import Teardown
 from .._manifests.guards import system_refusals
+from .._manifests.keeping import gone_refusals
 from .._manifests.survey import Survey
 from .._volumes.pairs import policy_of
 from .._volumes.retain import retain
@@ -47,7 +48,8 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
 
     def planner(seen: Observation) -> Plan:
         planned.append(Teardown(run, first if seen is first.seen else Survey.take(run, bundle, seen), policy))
-        return planned[-1].plan()
+        gone = gone_refusals(seen, first.holdings.pairs) if policy.keep_data else []
+        return Plan(refusals=gone) if gone else planned[-1].plan()
 
     run.carry_out(planner, first.seen)
     dependents = first.dependents if policy.keep_data else []

@@ -13,7 +13,7 @@ from .._errors import BadInput
 from .._kube.objects import Obj
 from .._repair.goal import Wishes
 from .._repair.planner import RepairPlan
-from .._repair.repair import repair, request_from, require_cloud_access
+from .._repair.repair import point_out_gone_volumes, repair, request_from, require_cloud_access
 from .._repair.survey import Request, Target
 from .._repair.targets import targets_of
 from .._volumes.pairs import Pair
@@ -30,11 +30,16 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
     endangered = [pair for pair in selected.pairs if pair.is_at_risk]
     retain(run, endangered)
     require_cloud_access(request, selected.pairs)
+    if not (wishes.changes_something or request.from_snapshot):
+        point_out_gone_volumes(run, selected)
+    ever_selected = list(selected.pairs)
 
     def find_targets(observation: Observation) -> list[Target]:
         current = selected
         if observation is not seen:
-            current = select(observation, selection, may_be_gone=request.from_snapshot).with_claims_gone_since(selected)
+            current = select(observation, selection, may_be_gone=request.from_snapshot)
+            current = current.with_claims_gone_since(ever_selected)
+            ever_selected.extend(current.pairs)
         targets = [each for each in targets_of(observation, current, wishes) if each.named or not wishes.to_claim]
         targets += _only_in_snapshots(request, current, targets, wishes)
         if not targets:
