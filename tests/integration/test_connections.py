@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube import connecti
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
 from in_process import call
 from lab.processes import Port
+from repairs import assert_healthy, delete_volumes, rebind, refusal, succeeded
 
 REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 ALL_RULES = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
@@ -51,6 +53,16 @@ def config(lab, name="lab", user=None, **cluster):
 def saved(path, content):
     path.write_text(json.dumps(content))
     return str(path)
+
+
+def through(proxy, kubeconfig):
+    content = json.loads(Path(kubeconfig).read_text())
+    content["clusters"][0]["cluster"]["server"] = proxy.url
+    return saved(Path(kubeconfig), content)
+
+
+def creates_a_volume(request):
+    return request.method == "POST" and request.path.endswith("/persistentvolumes") and "dryRun" not in request.query
 
 
 def failure(kubeconfig, **options):
@@ -154,22 +166,36 @@ def test_an_exec_plugin_that_waits_for_an_answer_is_given_up(lab, tmp_path, logi
     assert "Traceback" not in run.stdout
 
 
+def test_a_login_that_hangs_halfway_is_waited_for_once_and_the_next_run_finishes(lab, space, tmp_path, login):
+    claims, status = lab.claims(space, 4), tmp_path / "status.json"
+    delete_volumes(lab, claims)
+    saved(status, {"token": lab.token})
+
+    def log_out(request):
+        status.unlink()
+        os.mkfifo(status)
+
+    with lab.proxy() as proxy:
+        proxy.on(lambda request: status.is_fifo(), times=None, forward=False, status=401)
+        proxy.on(creates_a_volume, before=log_out, forward=False, status=401)
+        result = call("pv_rebind", through(proxy, login), namespaces=[space], timeout=5, concurrency=1)
+    saved(status, {})  # Lets the plugin end.
+
+    assert "has not ended after 5 s" in refusal(result)
+    assert (tmp_path / "logins").read_text() == ".."
+    succeeded(rebind(lab, namespaces=space))
+    assert_healthy(lab, claims, same_uid=True)
+
+
 def test_a_repair_outlives_a_token_that_is_rejected_halfway(lab, space, tmp_path, login):
     claim = lab.claim(space, "data")
     lab.api.delete("pv", claim.volume)
     saved(tmp_path / "status.json", {"token": lab.service_account(space, [ALL_RULES])})
     with lab.proxy() as proxy:
-        content = json.loads((tmp_path / "config").read_text())
-        content["clusters"][0]["cluster"]["server"] = proxy.url
         renew = lambda request: saved(tmp_path / "status.json", {"token": lab.token})  # noqa: E731
-        rule = proxy.on(
-            lambda request: request.method == "POST" and request.path.endswith("/persistentvolumes") and request.number,
-            before=renew,
-            forward=False,
-            status=401,
-        )
+        rule = proxy.on(creates_a_volume, before=renew, forward=False, status=401)
         mark = lab.mark()
-        result = call("pv_rebind", saved(tmp_path / "config", content), namespaces=[space])
+        result = call("pv_rebind", through(proxy, login), namespaces=[space])
 
     assert result["succeeded"], result["msg"]
     assert (rule.hits, (tmp_path / "logins").read_text()) == (1, "..")

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 from .._errors import BadInput
 from .._text import split_list
 from .kubeconfig import Context, find_context, users_path
-from .login import Credentials, log_in, require_loader
+from .login import Credentials, LoginHangs, log_in, require_loader
 from .objects import Obj
 
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -40,14 +40,25 @@ class Connection:
         self._lock = threading.Lock()
         self._log_in = partial(log_in, cluster, user, options.get("timeout"))
         self._credentials = self._log_in()
+        self._hang = ""
 
     def credentials(self, rejected: Credentials | None = None) -> Credentials:
         """Current credentials; fetched again when they have expired or are the ones just rejected."""
         with self._lock:
             held = self._credentials
             if held is rejected or (held.expires is not None and held.expires <= time.time()):
-                self._credentials = self._log_in()
+                self._credentials = self._log_in_again()
             return self._credentials
+
+    def _log_in_again(self) -> Credentials:
+        # Otherwise every request of a large repair would start another login, and wait for it in turn.
+        if self._hang:
+            raise LoginHangs(self._hang)
+        try:
+            return self._log_in()
+        except LoginHangs as error:
+            self._hang = str(error)
+            raise
 
 
 def _base_context(options: Mapping[str, Any]) -> Context:

@@ -19,6 +19,10 @@ KUBERNETES_REQUIREMENT = "kubernetes>=33.1,!=36.0.0,!=36.0.1,!=36.0.2,<38"
 _MOST_SECONDS = 90  # Time enough for a login in a browser.
 
 
+class LoginHangs(Unauthorized):
+    """The login command is still running."""
+
+
 @dataclass(frozen=True)
 class Credentials:
     authorization: str | None
@@ -51,7 +55,7 @@ def log_in(cluster: Obj, user: Obj, timeout: float | None) -> Credentials:
         loader = kube_config.KubeConfigLoader(config)
         seconds = min(timeout or _MOST_SECONDS, _MOST_SECONDS)
         if not _ends_within(seconds, lambda: loader.load_and_set(_Settings())):
-            raise Unauthorized(
+            raise LoginHangs(
                 f"The login to {server}{f' by {command}' if command else ''} has not ended after {seconds} s. It may "
                 "be asking a question that cannot be shown here. Log in with `kubectl version`, and run this again."
             )
