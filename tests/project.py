@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from lab.environment import ROOT
+from lab.environment import GUARD, ROOT
 
 _GENERATED = (".*", "__pycache__", "build", "*.tar.gz")
 
@@ -22,8 +22,9 @@ def copy_of_project(target):
 
 def fresh_environment(home, **variables):
     """Nothing of the checkout or of the user, but the lab's guard."""
-    kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "KUBECONFIG", "AWS_EC2_METADATA_DISABLED")}
+    kept = {name: os.environ[name] for name in ("PATH", "KUBECONFIG", "AWS_EC2_METADATA_DISABLED")}
     own = {"HOME": home, "LC_ALL": "C.UTF-8", "ANSIBLE_NOCOLOR": 1, "ANSIBLE_REMOTE_TMP": home / "remote"}
+    own["PYTHONPATH"] = GUARD
     return {name: str(value) for name, value in (kept | own | variables).items() if value is not None}
 
 
