@@ -106,7 +106,7 @@ options:
   expect_plan:
     description:
       - The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps now differ.
-      - What only adds safety does not wait for it, so Retain is set all the same, and C(protect) is never refused.
+      - What only adds safety does not wait for it, so Retain is set all the same, and C(protect) takes its snapshots.
     type: str
 """
 

@@ -54,7 +54,7 @@ argument_specs:
         type: str
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
           now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
-          is never refused.
+          takes its snapshots.
       lifeboat_force:
         type: raw
         description: Restore a claim again from the snapshot that its present disk came from. A boolean. Defaults

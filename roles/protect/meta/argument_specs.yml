@@ -46,7 +46,7 @@ argument_specs:
         type: str
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
           now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
-          is never refused.
+          takes its snapshots.
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application

@@ -51,7 +51,7 @@ argument_specs:
         type: str
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
           now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
-          is never refused.
+          takes its snapshots.
       lifeboat_journal_namespace:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
