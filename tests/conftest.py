@@ -17,6 +17,13 @@ def lab():
         yield shared
 
 
+@pytest.fixture(scope="module")
+def unused_lab():
+    """For a file that judges the whole cluster, where no earlier test's attachments may turn up."""
+    with Lab() as fresh:
+        yield fresh
+
+
 @pytest.fixture
 def space(lab):
     """The name of a new namespace. Whatever the test creates in the cluster, anywhere, is removed afterwards."""

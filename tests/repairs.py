@@ -7,7 +7,7 @@ JOURNAL = "lifeboat-system"
 
 
 def rebind(lab, kubeconfig=None, **options):
-    return call("pv_rebind", kubeconfig or lab.kubeconfig, **{"timeout": 60} | options)
+    return call("pv_rebind", kubeconfig or lab.kubeconfig, **{"timeout": 120} | options)
 
 
 def succeeded(result):

@@ -6,7 +6,7 @@ import sys
 
 from lab import environment
 
-PACKAGE = "ansible==12.3.0"
+CONSTRAINTS = environment.ROOT / "constraints.txt"
 FOLDER = environment.ROOT / "build" / "peers"
 ENV = {"ANSIBLE_COLLECTIONS_PATH": FOLDER}
 
@@ -16,5 +16,5 @@ def install(collection):
     manifest = FOLDER.joinpath("ansible_collections", *collection.split("."), "MANIFEST.json")
     if not manifest.exists():
         options = ["--quiet", "--no-deps", "--no-compile", "--target", FOLDER]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, PACKAGE], check=True)
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, "ansible", "-c", CONSTRAINTS], check=True)
     return f"{collection} {json.loads(manifest.read_text())['collection_info']['version']}"

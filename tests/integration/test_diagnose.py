@@ -15,6 +15,11 @@ from in_process import call
 RBAC = "rbac.authorization.k8s.io"
 
 
+@pytest.fixture(scope="module")
+def lab(unused_lab):
+    return unused_lab
+
+
 def diagnose(kubeconfig, **options):
     return call("k8s_recovery_info", kubeconfig, **options)
 
@@ -36,7 +41,6 @@ def shop(lab):
         lab.deployment(space, "web", broken)
         lab.claim(space, "healthy")
         lab.api.delete("pvc", "broken", space)
-        lab.remove_stragglers()
         yield space
 
 

@@ -172,7 +172,8 @@ def follow(lab, run):
 
 
 @pytest.mark.timeout(1500)  # Twenty playbook runs, which a busy machine makes slow.
-def test_each_incident_is_found_and_the_printed_commands_clear_them_all(lab, space):
+def test_each_incident_is_found_and_the_printed_commands_clear_them_all(new_lab):
+    lab = new_lab()
     stages = (
         stage_deletions,
         stage_killed_run,

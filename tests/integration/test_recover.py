@@ -32,7 +32,13 @@ def test_terminating_volumes_of_every_kind_are_swapped_under_their_pods(lab, spa
     for claim in claims:
         lab.pod(space, claim.name, claim)
     healthy = lab.claim(space, "healthy")
-    pods, attachments = lab.pod_uids(space), {a["metadata"]["uid"] for a in lab.api.list("volumeattachment")}
+
+    def own_attachments():
+        every = lab.api.list("volumeattachment")
+        return {a["metadata"]["uid"] for a in every if space in a["spec"]["source"]["persistentVolumeName"]}
+
+    pods, attachments = lab.pod_uids(space), own_attachments()
+    assert len(attachments) == 2
     attached = lab.api.get("pv", claims[0].volume)["metadata"]["finalizers"]
     delete_volumes(lab, claims)
 
@@ -42,7 +48,7 @@ def test_terminating_volumes_of_every_kind_are_swapped_under_their_pods(lab, spa
 
     assert_healthy(lab, claims, same_uid=True)
     assert lab.pod_uids(space) == pods
-    assert attachments <= {a["metadata"]["uid"] for a in lab.api.list("volumeattachment")}
+    assert own_attachments() == attachments
     first = lab.writes(run)[: len(claims)]
     assert {write.name for write in first} == {claim.volume for claim in claims}
     assert all(write.body["spec"] == {"persistentVolumeReclaimPolicy": "Retain"} for write in first)

@@ -4,10 +4,16 @@ import json
 import shlex
 
 import ansible_runner
+import pytest
 
 from lab import environment
 
 HOSTILE = "{{ 6 * 7 }} \x1b[2J<script>alert(1)</script>"
+
+
+@pytest.fixture(scope="module")
+def lab(unused_lab):
+    return unused_lab
 
 
 def failed_volume(lab, name, message):
@@ -16,7 +22,6 @@ def failed_volume(lab, name, message):
     lab.volume(name, "nfs", extra={"spec": reference})
     lab.api.wait_for("pv", name, until="Failed")
     lab.api.patch("pv", name, {"status": {"message": message}}, subresource="status")
-    lab.remove_stragglers()
 
 
 def test_each_cluster_of_a_fleet_gets_its_own_file_and_commands_even_on_failure(lab, space, tmp_path):

@@ -29,7 +29,7 @@ def remove_new_objects(api, etcd, old_keys, kept_namespaces):
         if not new:
             break
         etcd.delete(*new)
-        removed.update(key.removeprefix(root) for key in new)
+        removed.update(new)
         time.sleep(0.05)
     api.forget_custom_kinds()
     return removed
@@ -39,7 +39,7 @@ def remove_stragglers(api, etcd, removed):
     """Remove what a slow controller has since made for a namespace, volume or node that was `removed` and is absent."""
     root = etcd.prefix.rstrip("/") + "/"
     paths = {key.removeprefix(root) for key in etcd.keys()}  # noqa: SIM118
-    gone = removed - paths
+    gone = {key.removeprefix(root) for key in removed} - paths
     late = [path for path in paths if any(f"namespaces/{part}" in gone for part in path.split("/")[1:-1])]
     for attachment in api.list("volumeattachment"):
         volume, node = attachment["spec"]["source"].get("persistentVolumeName"), attachment["spec"]["nodeName"]

@@ -137,10 +137,10 @@ class Lab(StorageBuilders, WorkloadBuilders):
     def erase(self, *keys):
         """Remove keys from etcd, and remember them for `remove_stragglers`."""
         self.etcd.delete(*keys)
-        self._removed.update(key.removeprefix(self.etcd.prefix.rstrip("/") + "/") for key in keys)
+        self._removed.update(keys)
 
     def remove_stragglers(self):
-        """A test that examines the whole cluster calls this last, as earlier tests' controllers may have been slow."""
+        """Sweep what controllers have made for erased objects so far."""
         remove_stragglers(self.api, self.etcd, self._removed)
 
     @contextlib.contextmanager
