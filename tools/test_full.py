@@ -8,12 +8,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from prepare_tests import ROOT, pinned, pip
 
 BUILD = ROOT / "build"
-KUBERNETES = ("1.25", "1.29", "1.34")
+# Each Kubernetes version is paired with one set of Python packages: all nine pairs would take three times as long.
+PACKAGES_FOR = {"1.25": "oldest", "1.29": "pinned", "1.34": "newest"}
 # Operations through ansible-playbook, and every way to connect.
 MAIN_TESTS = [
     "tests/integration/test_recover.py",
@@ -22,6 +24,7 @@ MAIN_TESTS = [
     "tests/integration/test_rollback.py",
 ]
 LAB_NEEDS = ("cryptography", "Flask", "flask-cors", "moto", "py-rattler", "pytest", "pytest-timeout", "PySocks")
+SDKS = ("azure-identity", "azure-mgmt-compute", "boto3", "google-cloud-compute", "protobuf")
 
 
 def run(*command: str | Path, **variables: str) -> bool:
@@ -42,12 +45,23 @@ def interpreters() -> dict[tuple[int, ...], Path]:
     return {version: path for version, path in found.items() if version >= (3, 11)}
 
 
-def environment(name: str, python: Path, requirements: list[str]) -> Path:
-    folder = BUILD / name
+@cache
+def python_with(packages: str) -> Path:
+    """The interpreter of an environment with the pinned, oldest or newest Python, ansible-core and client."""
+    if packages == "pinned":
+        return Path(sys.executable)
+    pythons, folder = interpreters(), BUILD / packages
+    python, requirements = {
+        "oldest": (pythons[min(pythons)], ["ansible-core==2.19.*", "kubernetes==33.1.0"]),
+        "newest": (pythons[max(pythons)], ["ansible-core", "kubernetes<38"]),
+    }[packages]
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-    wanted = [*pinned(*LAB_NEEDS, "google-cloud-compute"), "filelock", "moto[ec2]", "PyJWT", *requirements]
-    pip("--python", folder / "bin/python", "install", "--upgrade", *wanted)
-    return folder / "bin/python"
+    program = folder / "bin/python"
+    wanted = [*pinned(*LAB_NEEDS, *SDKS), "filelock", "moto[ec2]", "PyJWT", *requirements]
+    pip("--python", program, "install", "--upgrade", *wanted)
+    show = "import sys, importlib.metadata as m; print(sys.version, *map(m.version, sys.argv[1:]))"
+    run(program, "-c", show, "ansible-core", "kubernetes")
+    return program
 
 
 def slow(_: argparse.Namespace) -> Iterator[bool]:
@@ -58,25 +72,21 @@ def slow(_: argparse.Namespace) -> Iterator[bool]:
 
 
 def versions(arguments: argparse.Namespace) -> Iterator[bool]:
-    pythons = interpreters()
-    for name, python, requirements in [
-        ("oldest", pythons[min(pythons)], ["ansible-core==2.19.*", "kubernetes==33.1.0"]),
-        ("newest", pythons[max(pythons)], ["ansible-core", "kubernetes<38"]),
-    ]:
-        program = environment(name, python, requirements)
-        show = "import sys, importlib.metadata as m; print(sys.version, *map(m.version, sys.argv[1:]))"
-        yield run(program, "-c", show, "ansible-core", "kubernetes")
-        yield run(program, "-m", "pytest", "-q", "-k", arguments.k, *MAIN_TESTS)
+    for packages in ("oldest", "newest"):
+        yield run(python_with(packages), "-m", "pytest", "-q", "-k", arguments.k, *MAIN_TESTS)
 
 
 def faults(arguments: argparse.Namespace) -> Iterator[bool]:
-    for version in KUBERNETES:
+    for version, packages in PACKAGES_FOR.items():
         everything = ("-m", "full or not full", "-k", arguments.k, "tests/crash")
-        yield run(sys.executable, "-m", "pytest", "-q", *everything, LIFEBOAT_LAB_KUBERNETES=version)
+        yield run(python_with(packages), "-m", "pytest", "-q", *everything, LIFEBOAT_LAB_KUBERNETES=version)
 
 
 def matrix(arguments: argparse.Namespace) -> Iterator[bool]:
-    yield run(sys.executable, "-m", "crash", *["--resume"] * arguments.resume, "--kubernetes", *KUBERNETES)
+    if not arguments.resume:
+        shutil.rmtree(BUILD / "crash", ignore_errors=True)  # Each version's summary counts every stored result.
+    for version, packages in PACKAGES_FOR.items():
+        yield run(python_with(packages), "-m", "crash", *["--resume"] * arguments.resume, "--kubernetes", version)
 
 
 def main() -> None:
