@@ -92,6 +92,32 @@ def test_undoing_a_move_to_another_namespace_brings_the_claim_and_its_replicas_b
     assert lab.api.list("pvc", other) == []
 
 
+def test_a_move_whose_new_claim_has_gone_is_undone_all_the_same(lab, space):
+    claim = lab.claim(space, "old")
+    operation = succeeded(rebind(lab, claims=claim.ref, to_claim=f"{space}/new"))["operation"]
+    lab.api.delete("pvc", "new", space)
+    lab.api.wait_for("pv", claim.volume, until="Released")
+
+    succeeded(journal(lab, operation=operation))
+
+    assert_healthy(lab, [claim])
+
+
+@pytest.mark.parametrize("since", ["moved again", "deleted"])
+def test_a_move_that_cannot_be_put_back_is_not_recorded_as_undone(lab, space, since):
+    claim = lab.claim(space, "old")
+    operation = succeeded(rebind(lab, claims=claim.ref, to_claim=f"{space}/new"))["operation"]
+    if since == "deleted":
+        lab.api.delete("pvc", "new", space)
+        delete_volumes(lab, [claim])
+        lab.api.wait_gone("pv", claim.volume)
+    else:
+        succeeded(rebind(lab, volumes=claim.volume, to_claim=f"{space}/newer"))
+
+    assert "deleted or changed again since" in refusal(journal(lab, operation=operation))
+    assert "undone" not in states(lab)
+
+
 @pytest.mark.parametrize("state", ["finished", "undone"])
 def test_a_half_done_repair_ends_with_the_claim_and_its_pods_back_either_way(lab, space, state):
     claim = lab.claim(space, "web")

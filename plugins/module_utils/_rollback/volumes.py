@@ -16,6 +16,7 @@ from .._repair.targets import as_first_asked, pair_now, resume
 from .._text import playbook_command
 from .._topology.keys import placing_labels
 from .._volumes.copies import REBIND
+from .._volumes.pairs import reserved_for
 from .._workloads.pauses import PAUSE
 
 
@@ -49,8 +50,13 @@ def to_reverse(
     for entry in rebinds_of(operation):
         goal = Goal.from_entry(entry, pair_now(seen, entry))
         live, old, wishes = goal.pair.volume, goal.volume, consent
-        if goal.claim and goal.holder and goal.wishes.to_claim == Ref.of(PVC, goal.holder).full_name:
-            wishes = replace(wishes, to_claim=Ref.of(PVC, goal.claim).full_name)
+        if goal.claim and goal.wishes.to_claim:
+            owner, first = Ref.of(PVC, goal.holder) if goal.holder else reserved_for(live), Ref.of(PVC, goal.claim)
+            if owner and owner.full_name == goal.wishes.to_claim:
+                wishes = replace(wishes, to_claim=first.full_name)
+            elif owner != first:
+                report.refusals.append(_changed_since(goal))
+                continue
         if goal.change and old and not (live and _alike(live, old)):
             if obstacle := _obstacle(goal, old, request):
                 report.refusals.append(obstacle)
@@ -66,13 +72,17 @@ def to_reverse(
 def _obstacle(goal: Goal, old: Obj, request: Request) -> Refusal | None:
     live = goal.pair.volume
     if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
-        detail = "It has been deleted or changed again since. Undo the later operation first."
-        return Refusal(goal.volume_ref, detail, playbook_command("rollback"))
+        return _changed_since(goal)
     if goal.change == "disk" and request.disks:
         state = request.disks.states([old])[goal.volume_ref.name]
         if state.status != "present":
             return Refusal(goal.volume_ref, f"It stays on its new disk: the old one is {state.status}. {state.reason}")
     return None
+
+
+def _changed_since(goal: Goal) -> Refusal:
+    detail = "It has been deleted or changed again since. Undo the later operation first."
+    return Refusal(goal.volume_ref, detail, playbook_command("rollback"))
 
 
 def _alike(one: Obj, other: Obj) -> bool:
