@@ -12,7 +12,6 @@ from lab.examples import CLAIMS, deployment, manifest, statefulset, write
 from lab.incidents import hung_kustomize_delete
 from lab.operator import Operator
 from lab.storage import claim_spec
-from repairs import delete_both, let_go, takes_the_lease
 
 
 def run(lab, module, path, **options):
@@ -282,27 +281,4 @@ def test_an_abandoned_teardown_is_no_consent_to_erase_later(lab, space, tmp_path
         lab.api.delete("pvc", "data", space)
         lab.api.wait_for("pv", claim.volume, until="Released")
         run(lab, "k8s_rebuild", path)
-    assert lab.content(space, "data") == claim.content
-
-
-@pytest.mark.parametrize("module", ["k8s_teardown", "k8s_rebuild"])
-def test_a_volume_that_goes_while_the_lease_is_taken_is_not_replaced_by_an_empty_one(lab, space, tmp_path, module):
-    claim = lab.dynamic_claim(space, "data")
-    lab.deployment(space, "data", claim)
-    spec = claim_spec(claim.pv["spec"]["storageClassName"])
-    live = manifest("Deployment", "data", space, "apps/v1", spec=lab.api.get("deployment", "data", space)["spec"])
-    path = write(tmp_path / "app.yaml", manifest("PersistentVolumeClaim", "data", space, spec=spec), live)
-    delete_both(lab, claim)
-    options = {"manifests": [str(path)]} | ({"allow_downtime": True} if module == "k8s_rebuild" else {})
-
-    with lab.proxy() as proxy:
-        proxy.on(takes_the_lease, before=lambda request: let_go(lab, claim))
-        result = call(module, proxy.kubeconfig, **options)
-
-    [refused] = result["refusals"]
-    assert (done(result, "apply"), done(result, "delete")) == ([], [])
-    assert refused["next"].endswith(f"recover -e lifeboat_volumes={claim.volume}")
-    assert call("pv_rebind", lab.kubeconfig, volumes=claim.volume)["succeeded"]
-    run(lab, "k8s_teardown", path)
-    run(lab, "k8s_rebuild", path)
     assert lab.content(space, "data") == claim.content

@@ -4,6 +4,8 @@ import pytest
 
 from in_process import call, done
 from lab.clouds.builder import cloud_claim
+from lab.examples import manifest
+from lab.storage import claim_spec
 from repairs import (
     assert_healthy,
     assert_pod_sees,
@@ -88,6 +90,78 @@ def test_a_volume_that_goes_while_the_lease_is_taken_is_offered_when_its_claim_h
     assert f"lifeboat_volumes={claim.volume} -e lifeboat_to_claim={claim.ref}-rescued" in refused["detail"]
     succeeded(rebind(lab, volumes=claim.volume, to_claim=f"{claim.ref}-rescued"))
     assert lab.content(space, "web-rescued") == claim.content
+
+
+def test_a_claim_and_its_volume_come_back_even_if_the_journal_took_no_copy(lab, space):
+    claim = used_claim(lab, space, "web")
+    delete_both(lab, claim)
+    with lab.proxy() as proxy:
+        copy = proxy.answer(when("POST", "/configmaps"), 422)
+        proxy.on(takes_the_lease, before=lambda request: let_go(lab, claim))
+        result = succeeded(rebind(lab, proxy.kubeconfig, namespaces=space, allow_downtime=True))
+    assert (copy.hits, "No copy" in str(result["notes"])) == (1, True)
+    assert_healthy(lab, [claim])
+
+
+def test_a_claim_that_is_deleted_and_goes_while_the_lease_is_taken_comes_back_only_by_name(lab, space):
+    claim = lab.claim(space, "web")
+    delete_volumes(lab, [claim])
+
+    def tear_down():
+        delete_claims(lab, [claim])
+        lab.api.wait_gone("pv", claim.volume)
+
+    [refused] = rebind_while(lab, takes_the_lease, tear_down, namespaces=space)["refusals"]
+
+    assert lab.api.list("pvc", space) == []
+    assert refused["next"].endswith(f"recover -e lifeboat_volumes={claim.volume}")
+    succeeded(rebind(lab, volumes=claim.volume))
+    assert_healthy(lab, [claim])
+
+
+def test_a_waiting_claim_that_gets_an_empty_disk_while_the_lease_is_taken_is_no_success(lab, space):
+    claim = lab.claim(space, "web", policy="Retain")
+    release(lab, claim)
+    lab.api.create(manifest("PersistentVolumeClaim", "web", space, spec=claim_spec("")))
+
+    def provision():
+        lab.volume(f"{space}-empty", reserved_for=(space, "web"))
+        lab.fill(space, "web", "")
+
+    assert f"The old data is safe on {claim.volume}" in refusal(
+        rebind_while(lab, takes_the_lease, provision, namespaces=space)
+    )
+
+
+@pytest.mark.parametrize(("access_mode", "comes_back"), [("ReadWriteOnce", False), ("ReadWriteMany", True)])
+def test_a_disk_that_was_given_another_volume_by_hand_gets_no_second_writer(lab, space, access_mode, comes_back):
+    modes = {"spec": {"accessModes": [access_mode]}}
+    claim = lab.claim(space, "web", access_mode=access_mode, claim_extra=modes)
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    delete_both(lab, claim)
+    lab.api.wait_gone("pv", claim.volume)
+    spec = claim.pv["spec"] | {"claimRef": {"namespace": space, "name": "other"}}
+    lab.api.create(manifest("PersistentVolume", f"{space}-by-hand", spec=spec))
+
+    result = rebind(lab, volumes=claim.volume)
+
+    assert (result["succeeded"], bool(lab.api.get("pv", claim.volume))) == (comes_back, comes_back)
+    assert (f"also that of {space}-by-hand" in str(result["refusals"])) is not comes_back
+
+
+def test_the_journals_copy_follows_changes_to_the_volume_and_claim(lab, space):
+    claim = lab.claim(space, "web")
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    lab.api.patch("pv", claim.volume, {"spec": {"capacity": {"storage": "5Gi"}}})
+    lab.api.patch("pvc", "web", {"metadata": {"labels": {"tier": "gold"}}}, space)
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    delete_both(lab, claim)
+    lab.api.wait_gone("pv", claim.volume)
+
+    succeeded(rebind(lab, volumes=claim.volume))
+
+    assert lab.api.get("pv", claim.volume)["spec"]["capacity"] == {"storage": "5Gi"}
+    assert lab.api.get("pvc", "web", space)["metadata"]["labels"] == {"tier": "gold"}
 
 
 def test_a_volume_that_went_between_two_runs_is_pointed_out_and_comes_back_by_name(lab, space):

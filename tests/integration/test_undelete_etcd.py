@@ -14,8 +14,10 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._etcd import value
 from in_process import call, done
 from lab import Lab, wait_until
 from lab.etcd import Etcd
+from lab.examples import manifest
 from lab.pki import Authority
 from lab.processes import Daemon, Port
+from lab.storage import claim_spec
 from repairs import delete_both, let_go, takes_the_lease
 
 JOURNAL = "lifeboat-system"
@@ -364,6 +366,23 @@ def test_a_claim_that_goes_while_the_lease_is_taken_is_not_called_rescued(lab, s
     assert refused["next"].endswith(f"recover -e lifeboat_volumes={claim.volume}")
     assert call("pv_rebind", lab.kubeconfig, volumes=claim.volume)["succeeded"]
     assert lab.content(space, "data") == claim.content
+
+
+def test_a_claim_that_goes_and_is_applied_again_is_not_called_rescued(lab, space):
+    claim = lab.claim(space, "data")
+    lab.pod(space, "data", claim)
+    lab.api.delete("pvc", "data", space)
+
+    def apply_again(request):
+        lab.api.delete("pod", "data", space)
+        lab.api.wait_gone("pvc", "data", space)
+        lab.api.create(manifest("PersistentVolumeClaim", "data", space, spec=claim_spec("")))
+
+    with lab.proxy() as proxy:
+        proxy.on(takes_the_lease, before=apply_again)
+        [refused] = call("pv_etcd_undelete", proxy.kubeconfig, namespaces=space, **access(lab))["refusals"]
+    assert refused["next"].endswith(f"recover -e lifeboat_volumes={claim.volume}")
+    assert "already gone" in undelete(lab, space)["notes"][0]
 
 
 def test_a_dropped_reply_is_read_back(lab, space):

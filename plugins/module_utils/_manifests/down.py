@@ -19,7 +19,6 @@ from .._volumes.pairs import Pair
 from .._workloads.templates import WORKLOAD_KINDS
 from .checks import Checks
 from .disposal import dispose_step, left_behind, own_policy
-from .holdings import is_released
 from .hooks import HOOK_KINDS, is_dead
 from .inventory import Live
 from .keeping import keep_jobs, unfinished_keeps
@@ -117,7 +116,7 @@ class Teardown:
         """Released before any teardown saw it: only its claim's name ties it to the selection."""
         ref = pair.volume_ref
         return (
-            is_released(pair)
+            pair.is_released
             and ref not in self._bundle.items
             and not (ref and ref.name in self._inventory.memory.volumes)
         )

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from .._engine.report import Refusal
 from .._kube.kinds import PV, PVC
-from .._kube.objects import Obj, Ref, dig, name_of, uid_of
+from .._kube.objects import Obj, Ref, dig, name_of
 from .._kube.view import View
 from .._text import listed
-from .._volumes.pairs import Pair, pair_up, reserved_uid, volume_name_of
+from .._volumes.pairs import Pair, pair_up, volume_name_of
 from .bundle import Bundle
 from .memory import Memory
 
@@ -35,6 +35,9 @@ class Holdings:
     def volumes(self) -> list[tuple[Pair, Obj]]:
         return [(pair, pair.volume) for pair in self.pairs if pair.volume and not pair.contested]
 
+    def bound_claims(self) -> set[Ref]:
+        return {pair.claim_ref for pair in self.pairs if pair.claim_ref and pair.is_bound}
+
 
 def holdings_of(seen: View, bundle: Bundle, memory: Memory, claims: Collection[Ref] = ()) -> Holdings:
     """`claims` are selected besides those that the manifests, their namespaces and the journal tell of."""
@@ -53,7 +56,7 @@ def holdings_of(seen: View, bundle: Bundle, memory: Memory, claims: Collection[R
                 holdings.pairs.append(pair)
             elif is_listed:
                 holdings.others.append(pair)
-        elif is_listed or remembered or is_named or (is_inside and not is_released(pair)):
+        elif is_listed or remembered or is_named or (is_inside and not pair.is_released):
             spare[claim].append(pair)
     for claim, pairs in spare.items():
         chosen = [] if volume_name_of(seen.find(claim)) else _likeliest(pairs, memory)
@@ -64,13 +67,8 @@ def holdings_of(seen: View, bundle: Bundle, memory: Memory, claims: Collection[R
     return holdings
 
 
-def is_released(pair: Pair) -> bool:
-    """By its claimRef, since the phase may lag behind."""
-    return reserved_uid(pair.volume) not in ("", uid_of(pair.claim))
-
-
 def _likeliest(pairs: list[Pair], memory: Memory) -> list[Pair]:
-    reserved = [pair for pair in pairs if not is_released(pair)]
+    reserved = [pair for pair in pairs if not pair.is_released]
     remembered = [pair for pair in pairs if pair.volume and name_of(pair.volume) in memory.volumes]
     # If the last teardown saw the claim on another volume, these are from an earlier life, even once that one is gone.
     had_another = any(claim == pairs[0].claim_ref for claim, _ in memory.volumes.values())

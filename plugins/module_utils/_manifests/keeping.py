@@ -10,18 +10,17 @@ from .._engine.context import Context
 from .._engine.entry import Entry
 from .._engine.plan import Job, Outcome, Step
 from .._engine.report import Refusal
-from .._engine.run import Observation
+from .._engine.run import Observation, Run
 from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.kinds import ATTACHMENT, PV
 from .._kube.objects import Obj, Ref, is_terminating, phase_of
-from .._repair.binding import point
+from .._repair.binding import point, taken_name
 from .._repair.swap import SWAP_NEEDS, swap
-from .._text import playbook_command
 from .._volumes.attachments import wait_for_attachments
 from .._volumes.copies import REBIND
 from .._volumes.manifests import reserve, volume_manifest
-from .._volumes.pairs import Pair, reserved_for, reserved_uid
+from .._volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_name_of
 from .bundle import Bundle
 
 # A volume that was itself being deleted, and so vanishes with its claim. `object` takes its place.
@@ -37,10 +36,7 @@ def keep_jobs(seen: Observation, bundle: Bundle, volumes: Iterable[tuple[Pair, O
         claim = pair.claim_ref and replace(pair.claim_ref, uid="")
         if is_terminating(volume):
             if ref not in begun or begun[ref].subjects[0].uid != ref.uid:
-                manifest = volume_manifest(seen, volume)
-                if claim:
-                    reserve(manifest, claim)
-                entry = Entry(OUTLIVE, (ref, bundle.ref), {"object": manifest})
+                entry = _outlive_entry(seen, bundle, pair, volume)
                 yield Job((ref,), [_recreate_step(entry)], [entry])
         elif claim and (pair.claim or reserved_uid(volume)):
             detail = f"Keep it, reserved for claim {claim.full_name}"
@@ -63,14 +59,42 @@ def unfinished_keeps(seen: Observation, bundle: Bundle) -> list[Entry]:
     return list(filter(is_ours, seen.unfinished.entries(OUTLIVE, "open")))
 
 
-def gone_refusals(seen: Observation, earlier: Iterable[Pair]) -> list[Refusal]:
-    """For volumes that were to be kept, and that went with their claims before a run could replace them."""
-    ending = {pair.volume_ref for pair in earlier if pair.volume_ref and is_terminating(pair.volume)}
-    if not (gone := {ref for ref in ending if seen.find(ref) is None}):
-        return []
-    gone -= {entry.subjects[0] for kind in (OUTLIVE, REBIND) for entry in seen.unfinished.entries(kind, "open")}
-    detail = "It was being deleted, and has gone meanwhile. Its disk stays, but a rebuild would not find it."
-    return [Refusal(ref, detail, playbook_command("recover", volumes=ref.name)) for ref in sorted(gone, key=str)]
+def catch_up(run: Run, bundle: Bundle, seen: Observation, earlier: Iterable[Pair]) -> Observation:
+    """Deletions go on while a run waits. Returns a view in which the volumes that were to be kept still count.
+
+    One that has vanished with its claim is journalled, so that this run or the next creates it again.
+    """
+    entries = []
+    for pair in earlier:
+        if not (pair.volume and pair.is_at_risk):
+            continue
+        ref, claim = Ref.of(PV, pair.volume), seen.find(pair.claim_ref) if pair.claim_ref else None
+        if pair.claim_ref and (other := volume_name_of(claim)) not in ("", ref.name):
+            run.report.refusals.append(Refusal(pair.claim_ref, taken_name(pair.claim_ref, other, ref)))
+        elif seen.find(ref) is None and _leaves_its_disk(pair) and _is_unowned(seen, ref, claim):
+            entries.append(_outlive_entry(seen, bundle, pair, pair.volume))
+    if not entries:
+        return seen
+    run.journal.save(entries)
+    return run.observe()
+
+
+def _leaves_its_disk(pair: Pair) -> bool:
+    """Any other volume may have gone because its disk was erased."""
+    return bool(pair.volume and is_terminating(pair.volume) and (pair.claim or policy_of(pair.volume) == "Retain"))
+
+
+def _is_unowned(seen: Observation, volume: Ref, claim: Obj | None) -> bool:
+    """Neither an unfinished operation nor the repair of a Lost claim will create it."""
+    entries = (entry for kind in (OUTLIVE, REBIND) for entry in seen.unfinished.entries(kind, "open"))
+    return (claim is None or phase_of(claim) == "Pending") and all(entry.subjects[0] != volume for entry in entries)
+
+
+def _outlive_entry(seen: Observation, bundle: Bundle, pair: Pair, volume: Obj) -> Entry:
+    manifest = volume_manifest(seen, volume)
+    if pair.claim_ref:
+        reserve(manifest, replace(pair.claim_ref, uid=""))
+    return Entry(OUTLIVE, (Ref.of(PV, volume), bundle.ref), {"object": manifest})
 
 
 def _recreate_step(entry: Entry) -> Step:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 
 from .._engine.plan import Plan, Step
+from .._engine.report import Refusal
 from .._engine.run import Observation, Run
 from .._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from .._kube.objects import Obj, Ref, dig, is_terminating, phase_of
@@ -16,10 +18,10 @@ from .._volumes.retain import retain
 from .._workloads.templates import is_scheduled, named_claims, ordinal_of
 from .bundle import Bundle, Item
 from .disposal import dispose_step
-from .holdings import holdings_of, is_released
+from .holdings import holdings_of
 from .hooks import HOOK_KINDS, is_dead
 from .inventory import read_listed
-from .keeping import gone_refusals, keep_jobs
+from .keeping import catch_up, keep_jobs, unfinished_keeps
 from .memory import Memory
 from .removal import Remover
 from .sequence import Sequence
@@ -32,43 +34,48 @@ _CONSENT_SECONDS = 900
 
 def mend(run: Run, bundle: Bundle, remover: Remover, wishes: Wishes) -> Observation:
     """Returns a view of the cluster as it is afterwards."""
-    retained: list[Pair] = []
+    damage = _Damage(run, bundle, run.observe())
     for _ in range(_ROUNDS):
-        damage = _Damage(run, bundle, run.observe())
-        # A listed volume that is absent is simply created again.
-        run.report.refusals += gone_refusals(damage.seen, (p for p in retained if p.volume_ref not in bundle.items))
-        retained = damage.endangered()
-        retain(run, retained)
+        retain(run, damage.endangered())
         if run.report.problems():
             break
         # An empty plan is not carried out: an approval is tied to the first plan of a run.
         if (plan := damage.plan(remover)).stages or plan.refusals:
-            run.carry_out(partial(_plan, run, bundle, remover, damage), damage.seen)
+            run.carry_out(partial(_plan, damage, remover), damage.seen)
         broken = damage.broken()
         if broken and not run.report.problems():
             repair_pairs(run, broken, wishes)
         if not (plan.stages or broken):
             return damage.seen
-        if run.settings.check_mode or run.report.problems():
+        if run.settings.check_mode:
             break
-    return run.observe()
+        damage = damage.later(run.observe())
+    else:
+        detail = "It has gone with its claim, and is yet to be created again."
+        absent = (entry.subjects[0] for entry in unfinished_keeps(damage.seen, bundle))
+        run.report.refusals += (Refusal(ref, detail, "Run the same command again.") for ref in absent)
+    return damage.seen
 
 
-def _plan(run: Run, bundle: Bundle, remover: Remover, first: _Damage, seen: Observation) -> Plan:
-    return (first if seen is first.seen else _Damage(run, bundle, seen)).plan(remover)
+def _plan(first: _Damage, remover: Remover, seen: Observation) -> Plan:
+    return (first if seen is first.seen else first.later(seen)).plan(remover)
 
 
 class _Damage:
-    def __init__(self, run: Run, bundle: Bundle, seen: Observation) -> None:
-        self.seen, self._bundle = seen, bundle
+    def __init__(self, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> None:
+        self.seen, self._run, self._bundle = seen, run, bundle
         self._memory = Memory.of(seen, bundle)
-        self._holdings = holdings_of(seen, bundle, self._memory, self._memory.claims)
+        self._holdings = holdings_of(seen, bundle, self._memory, self._memory.claims.union(earlier_claims))
         self._listed = read_listed(run, bundle)
         self._ending = {Ref.of(ref.kind, obj) for ref, obj in self._listed.items() if is_terminating(obj)}
         self._rebinding = {ref for entry in seen.unfinished.entries(REBIND, "open") for ref in entry.subjects}
         volumes = self._holdings.volumes()
         self._erasing = [(pair, volume) for pair, volume in volumes if self._is_being_erased(pair, volume)]
         self._kept = [found for found in volumes if found not in self._erasing]
+
+    def later(self, seen: Observation) -> _Damage:
+        seen = catch_up(self._run, self._bundle, seen, (pair for pair, _ in self._kept))
+        return _Damage(self._run, self._bundle, seen, self._holdings.bound_claims())
 
     def endangered(self) -> list[Pair]:
         is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
@@ -114,7 +121,7 @@ class _Damage:
         """As a teardown was asked to. Retain might come too late now, and a half-erased disk must not be reused."""
         asked = not self._memory.keep_data and pair.volume_ref and pair.volume_ref.name in self._memory.volumes
         is_recent = self.seen.now() - self._memory.planned_at < _CONSENT_SECONDS
-        return bool(asked) and is_recent and policy_of(volume) != "Retain" and is_released(pair)
+        return bool(asked) and is_recent and policy_of(volume) != "Retain" and pair.is_released
 
     def _is_leaving(self, pair: Pair) -> bool:
         """Whether its claim goes by itself, with nothing there to make an empty one in its place."""
@@ -133,7 +140,7 @@ class _Damage:
     def _is_loose(self, pair: Pair) -> bool:
         if self._rebinding.intersection(pair.subjects):
             return False
-        is_off = is_released(pair) or is_terminating(pair.volume)
+        is_off = pair.is_released or is_terminating(pair.volume)
         return self._is_leaving(pair) or (is_off and not self._is_held(pair))
 
     def _is_held(self, pair: Pair) -> bool:
@@ -146,5 +153,5 @@ class _Damage:
         # A listed volume that is absent is simply created for its claim.
         if self._is_leaving(pair) or (pair.volume is None and pair.volume_ref in self._bundle.items):
             return False
-        troubled = is_terminating(pair.claim) or is_terminating(pair.volume) or is_released(pair)
+        troubled = is_terminating(pair.claim) or is_terminating(pair.volume) or pair.is_released
         return self._is_held(pair) and (troubled or phase_of(pair.claim) == "Lost")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .._deletion.keep import Dependents
@@ -9,7 +10,7 @@ from .._deletion.policy import Policy
 from .._engine.report import Refusal
 from .._engine.run import Observation, Run
 from .._kube.kinds import POD, PVC
-from .._kube.objects import is_terminating, name_of
+from .._kube.objects import Ref, is_terminating, name_of
 from .._volumes.pairs import Pair
 from . import guards
 from .bundle import Bundle
@@ -28,10 +29,11 @@ class Survey:
     dependents: list[Pair]
 
     @classmethod
-    def take(cls, run: Run, bundle: Bundle, seen: Observation) -> Survey:
+    def take(cls, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> Survey:
+        """`earlier_claims` were in the selection a moment ago, so their volumes still are."""
         inventory = take_inventory(run, bundle, Memory.of(seen, bundle))
         claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC} | inventory.memory.claims
-        holdings = holdings_of(seen, bundle, inventory.memory, claims)
+        holdings = holdings_of(seen, bundle, inventory.memory, claims.union(earlier_claims))
         owners = [live.ref for live in inventory.selected.values() if live.ref.kind not in (PVC, POD)]
         held = {pair.volume_ref for pair in holdings.pairs}
         owned = (pair for pairs in Dependents(seen, owners).pairs().values() for pair in pairs)

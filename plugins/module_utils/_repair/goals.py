@@ -9,8 +9,8 @@ from .._disks.findings import shared_findings
 from .._engine.plan import Plan
 from .._engine.report import Finding
 from .._kube.kinds import PV
-from .._kube.objects import Obj, Ref, is_terminating, phase_of
-from .._text import playbook_command
+from .._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
+from .._text import listed, playbook_command
 from .._volumes.manifests import volume_manifest
 from .._volumes.pairs import reserved_for
 from .._workloads.users import pods_using
@@ -103,8 +103,14 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
         _report_released(pair.volume, plan)
         return None
     if pair.volume is None and not (target.named or phase_of(pair.claim) == "Lost" or survey.request.from_snapshot):
+        if target.last_seen:
+            raise Refused(
+                "It has been deleted since this run began, and its volume went with it. If that was not meant, "
+                "name the volume.",
+                playbook_command("recover", volumes=target.last_seen.volume_ref.name),
+            )
         return None
-    copy = copy_of(survey, pair)
+    copy = target.last_seen or copy_of(survey, pair)
     if pair.volume:
         return pair.volume, copy.claim if copy else None
     if copy:
@@ -174,5 +180,10 @@ def _report_released(volume: Obj, plan: Plan) -> None:
 
 
 def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:
+    unusable = "The journal's copy of its volume cannot be used."
     for finding in shared_findings([volume], [volume, *survey.volumes_on_like_disks(volume)]):
-        raise Refused(f"The journal's copy of its volume cannot be used. {finding.detail}")
+        raise Refused(f"{unusable} {finding.detail}")
+    if others := survey.volumes_with_handle_of(volume):
+        raise Refused(
+            f"{unusable} Its disk is also that of {listed(map(name_of, others))}. Two writers can corrupt it."
+        )

@@ -7,7 +7,7 @@ from .._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, p
 from .._text import listed, playbook_command
 from .._volumes.copies import Copy
 from .._volumes.manifests import claim_for, claim_manifest, misfit
-from .._volumes.pairs import Pair, reserved_for, reserved_uid, volume_name_of
+from .._volumes.pairs import Pair, reserved_for, volume_name_of
 from .binding import taken_name
 from .goal import CHANGED_BY, Goal, Refused
 from .survey import Survey, Target
@@ -27,8 +27,7 @@ def copy_of(survey: Survey, pair: Pair) -> Copy | None:
 
 def needs_binding(pair: Pair) -> bool:
     """A claim that is Lost, or that waits in vain because its volume remembers an earlier claim."""
-    stale = reserved_uid(pair.volume) not in ("", uid_of(pair.claim))
-    return pair.claim is not None and (stale or phase_of(pair.claim) == "Lost")
+    return pair.claim is not None and (pair.is_released or phase_of(pair.claim) == "Lost")
 
 
 def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:

@@ -48,6 +48,8 @@ class Target:
     named: bool = False
     # The goal that an earlier run left unfinished.
     prior: Goal | None = None
+    # The objects as this run saw them, if the claim has gone since.
+    last_seen: Copy | None = None
 
 
 class Survey:
@@ -90,6 +92,15 @@ class Survey:
     def _volumes_by_disk_name(self) -> dict[str, list[Obj]]:
         return _index(self.seen.list(PV), _disk_names)
 
+    def volumes_with_handle_of(self, volume: Obj) -> list[Obj]:
+        """For any CSI driver. A file system that many nodes may mount is meant to have several volumes."""
+        is_shareable = any(mode.endswith("Many") for mode in volume["spec"].get("accessModes", ()))
+        return [] if is_shareable else [other for key in _handles(volume) for other in self._volumes_by_handle[key]]
+
+    @cached_property
+    def _volumes_by_handle(self) -> dict[tuple[str, str], list[Obj]]:
+        return _index(self.seen.list(PV), _handles)
+
     def disk_of(self, volume: Obj) -> DiskState | None:
         disks = self.request.disks
         return disks.states([volume])[name_of(volume)] if disks else None
@@ -101,6 +112,11 @@ def _index(items: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, list
         for key in keys(item):
             index[key].append(item)
     return index
+
+
+def _handles(volume: Obj) -> list[tuple[str, str]]:
+    csi = volume["spec"].get("csi")
+    return [(csi["driver"], csi["volumeHandle"])] if csi else []
 
 
 def _disk_names(volume: Obj) -> list[str]:

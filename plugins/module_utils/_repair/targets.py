@@ -32,7 +32,9 @@ def targets_of(seen: Observation, selected: Selected, wishes: Wishes) -> list[Ta
     for pair in selected.pairs:
         if pair.volume_ref in resumed or (pair.volume is None and pair.claim_ref in waiting):
             continue
-        targets.append(Target(pair, wishes, selected.names_pair(pair)))
+        targets.append(
+            Target(pair, wishes, selected.names_pair(pair), last_seen=selected.last_seen.get(pair.volume_ref))
+        )
     return targets
 
 

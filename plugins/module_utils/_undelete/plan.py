@@ -14,13 +14,13 @@ from .._etcd.value import without_deletion_mark
 from .._kube.kinds import PV, PVC
 from .._kube.objects import Obj, Ref, is_terminating
 from .._text import playbook_command
-from .._volumes.pairs import Pair, reserved_uid
+from .._volumes.pairs import Pair
 from .._volumes.selection import Selected
 from .obstacles import obstacle
 from .steps import ENTRY_TYPE, TooLate, Undelete, original, read_same
 
 
-def plan_undelete(seen: Observation, selected: Selected, store: Callable[[], Store]) -> Plan:
+def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair], store: Callable[[], Store]) -> Plan:
     """etcd is opened only if there is a mark to clear."""
     plan = Plan([stage := Stage("Cancel deletions")])
     marked = _marked(selected.pairs)
@@ -37,7 +37,10 @@ def plan_undelete(seen: Observation, selected: Selected, store: Callable[[], Sto
     for uid in unfinished.keys() - {ref.uid for ref in marked}:
         entry = unfinished[uid]
         stage.jobs.append(Job(entry.subjects, [Undelete(entry.subjects[0], entry).verify_step()], [entry]))
-    for pair in selected.pairs:
+    too_late = _unbound_since(first_seen, selected)
+    detail = "It or its claim has gone since this run began, so that deletion can no longer be cancelled."
+    plan.refusals += (Refusal(ref, detail, _recover_command(ref)) for ref in too_late)
+    for pair in (pair for pair in selected.pairs if pair.volume_ref not in too_late):
         if (refusal := _already_gone(pair)) and selected.names(*pair.subjects):
             plan.refusals.append(refusal)
         elif refusal:
@@ -52,11 +55,17 @@ def _marked(pairs: list[Pair]) -> dict[Ref, Obj]:
     return {Ref.of(kind, obj): obj for kind, obj in claims + volumes if obj and is_terminating(obj)}
 
 
+def _unbound_since(first_seen: list[Pair], selected: Selected) -> list[Ref]:
+    bound = {pair.volume_ref for pair in selected.all_pairs if pair.is_bound}
+    doomed = (pair.volume_ref for pair in first_seen if pair.is_bound and not pair.is_healthy)
+    return [ref for ref in doomed if ref and ref not in bound]
+
+
 def _already_gone(pair: Pair) -> Refusal | None:
     gone = None
     if pair.volume_ref and pair.volume is None:
         gone = pair.volume_ref
-    elif pair.claim is None and reserved_uid(pair.volume):
+    elif pair.is_released and not pair.contested:
         gone = pair.claim_ref
     if gone is None:
         return None

@@ -35,19 +35,18 @@ class Pair:
         return self.is_bound and not is_terminating(self.volume) and not is_terminating(self.claim)
 
     @property
-    def is_being_deleted(self) -> bool:
-        """Both are still there, and at least one is Terminating."""
-        both = self.volume is not None and self.claim is not None and not self.contested
-        return both and (is_terminating(self.volume) or is_terminating(self.claim))
+    def is_released(self) -> bool:
+        """The volume remembers a claim that has gone. By its claimRef, since the phase may lag behind."""
+        return reserved_uid(self.volume) not in ("", uid_of(self.claim))
 
     @property
     def is_at_risk(self) -> bool:
         """Its policy could delete the disk at any moment."""
         if self.volume is None or self.contested:
             return False
-        stale = reserved_uid(self.volume) not in ("", uid_of(self.claim))
         marked = is_terminating(self.volume) or is_terminating(self.claim)
-        return marked or stale or phase_of(self.volume) in ("Released", "Failed") or phase_of(self.claim) == "Lost"
+        unbound = phase_of(self.volume) in ("Released", "Failed") or phase_of(self.claim) == "Lost"
+        return marked or unbound or self.is_released
 
 
 def policy_of(volume: Obj) -> str:

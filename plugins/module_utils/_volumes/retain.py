@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import deepcopy
 from functools import partial
 
 from .._engine.context import Context
@@ -14,7 +15,7 @@ from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import NAMESPACE, PV, PVC
-from .._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
+from .._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, phase_of, uid_of
 from .._text import playbook_command
 from .copies import RETAIN
 from .pairs import Pair, policy_of, reserved_for
@@ -92,12 +93,26 @@ def _retain(ref: Ref, volume: Obj, context: Context) -> None:
 
 
 def _keep_copies(run: Run, volumes: Iterable[tuple[Obj, Pair]]) -> None:
-    kept = {(uid_of(e.data["volume"]), uid_of(e.data["claim"])) for e in run.journal.read().entries(RETAIN)}
+    newest = {uid_of(entry.data["volume"]): entry.data for entry in run.journal.read().entries(RETAIN)}
+
+    def is_kept(volume: Obj, claim: Obj | None) -> bool:
+        copy = newest.get(uid_of(volume))
+        if copy is None or policy_of(volume) != "Retain":
+            return False
+        retained = deepcopy(copy["volume"])
+        set_retain(retained)
+        return (_substance(retained), _substance(copy["claim"])) == (_substance(volume), _substance(claim))
+
     run.journal.save(
         Entry(RETAIN, pair.subjects, {"volume": volume, "claim": pair.claim}, state="done")
         for volume, pair in volumes
-        if policy_of(volume) != "Retain" or (uid_of(volume), uid_of(pair.claim)) not in kept
+        if not is_kept(volume, pair.claim)
     )
+
+
+def _substance(obj: Obj | None) -> tuple[object, ...]:
+    """What an object that is made from a copy would have."""
+    return (uid_of(obj), obj["spec"], labels_of(obj), annotations_of(obj)) if obj else ()
 
 
 def _put_back(ref: Ref, context: Context) -> Outcome:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from .._engine.journal import Contents
 from .._engine.run import Observation
 from .._errors import BadInput
 from .._kube.kinds import NAMESPACE, PV, PVC
-from .._kube.objects import Obj, Ref, labels_of, name_of
+from .._kube.objects import Obj, Ref, is_terminating, labels_of, name_of
 from .._kube.selectors import Selector
 from .._text import did_you_mean, split_list
 from .._workloads.templates import WORKLOAD_KINDS, claims_among, kind_called
@@ -62,6 +62,8 @@ class Selected:
     pairs: list[Pair]
     # Every pair of the cluster, selected or not.
     all_pairs: list[Pair]
+    # By volume: the objects as this run saw them, before the claim went.
+    last_seen: Mapping[Ref | None, Copy] = field(default_factory=dict)
 
     def names(self, *refs: Ref | None) -> bool:
         """Whether the user asked for one of these by name, rather than with a namespace or a label."""
@@ -73,13 +75,21 @@ class Selected:
         return self.names(pair.volume_ref) if is_leftover else self.names(*pair.subjects)
 
     def with_claims_gone_since(self, earlier: Iterable[Pair]) -> Selected:
-        """What is Terminating can go at any moment. It stays selected, as if its volume had been named."""
+        """A volume at risk stays selected when its claim goes, or is given another volume.
+
+        It then counts as named, unless its claim has been deleted since, which may have been meant.
+        """
         present = {pair.volume_ref: pair for pair in self.all_pairs}
-        doomed = (present.get(p.volume_ref, Pair(p.volume_ref, p.claim_ref)) for p in earlier if p.is_being_deleted)
-        freed = {pair.volume_ref: pair for pair in doomed if pair.volume_ref and pair.claim is None}
+        freed, last_seen, owed = {}, {}, set()
+        for was in earlier:
+            now = present.get(was.volume_ref, Pair(was.volume_ref, was.claim_ref))
+            if was.volume and was.claim and was.is_at_risk and now.claim is None:
+                freed[was.volume_ref], last_seen[was.volume_ref] = now, Copy(was.volume, was.claim)
+                if is_terminating(was.claim) or was.claim_ref in self._live_claims:
+                    owed.add(Ref.of(PV, was.volume))
         kept = [pair for pair in self.pairs if pair.claim or pair.volume_ref not in freed]
-        selection = replace(self.selection, volumes=self.selection.volumes.union(freed))
-        return replace(self, selection=selection, pairs=[*kept, *freed.values()])
+        selection = replace(self.selection, volumes=self.selection.volumes | owed)
+        return replace(self, selection=selection, pairs=[*kept, *freed.values()], last_seen=last_seen)
 
     @cached_property
     def _live_claims(self) -> set[Ref | None]:

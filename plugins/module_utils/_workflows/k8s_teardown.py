@@ -11,11 +11,11 @@ from .._deletion.policy import Policy
 from .._engine.plan import Plan
 from .._engine.run import Observation, Run
 from .._errors import BadInput
-from .._kube.objects import Obj
+from .._kube.objects import Obj, is_terminating
 from .._manifests.bundle import Bundle
 from .._manifests.down import Teardown
 from .._manifests.guards import system_refusals
-from .._manifests.keeping import gone_refusals
+from .._manifests.keeping import catch_up
 from .._manifests.survey import Survey
 from .._volumes.pairs import policy_of
 from .._volumes.retain import retain
@@ -38,7 +38,8 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
     first = Survey.take(run, bundle, run.observe())
     refusals = first.refusals(policy)
     if policy.keep_data:
-        exposed = (pair for pair, volume in first.holdings.volumes() if pair.claim or policy_of(volume) != "Retain")
+        volumes = first.holdings.volumes()
+        exposed = (p for p, volume in volumes if p.claim or is_terminating(volume) or policy_of(volume) != "Retain")
         retain(run, (pair for pair in exposed if pair.is_at_risk or not refusals))
         keep(run, [] if refusals else first.dependents)
     run.report.refusals += refusals
@@ -46,10 +47,15 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
         return {"data_left": []}
     planned: list[Teardown] = []
 
+    def survey_again(seen: Observation) -> Survey:
+        if not policy.keep_data:
+            return Survey.take(run, bundle, seen)
+        seen = catch_up(run, bundle, seen, first.holdings.pairs)
+        return Survey.take(run, bundle, seen, first.holdings.bound_claims())
+
     def planner(seen: Observation) -> Plan:
-        planned.append(Teardown(run, first if seen is first.seen else Survey.take(run, bundle, seen), policy))
-        gone = gone_refusals(seen, first.holdings.pairs) if policy.keep_data else []
-        return Plan(refusals=gone) if gone else planned[-1].plan()
+        planned.append(Teardown(run, first if seen is first.seen else survey_again(seen), policy))
+        return Plan() if run.report.problems() else planned[-1].plan()
 
     run.carry_out(planner, first.seen)
     dependents = first.dependents if policy.keep_data else []

@@ -24,9 +24,7 @@ def undelete(run: Run, options: Mapping[str, Any]) -> None:
     require_some(selected)
     retain(run, (pair for pair in selected.pairs if pair.is_at_risk))
     store = cache(partial(_open_store, run, options))
-    run.carry_out(
-        lambda seen: plan_undelete(seen, select(seen, selection).with_claims_gone_since(selected.pairs), store)
-    )
+    run.carry_out(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
 
 
 def _open_store(run: Run, options: Mapping[str, Any]) -> Store:
