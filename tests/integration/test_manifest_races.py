@@ -5,7 +5,7 @@ import pytest
 from in_process import call, done
 from lab.examples import manifest, write
 from lab.storage import claim_spec
-from repairs import delete_both, delete_claims, let_go, open_records, refusal, succeeded, takes_the_lease
+from repairs import delete_both, delete_claims, let_go, open_records, refusal, release, succeeded, takes_the_lease
 
 BOTH = pytest.mark.parametrize("module", ["k8s_teardown", "k8s_rebuild"])
 
@@ -46,6 +46,37 @@ def test_a_volume_that_goes_while_the_lease_is_taken_is_not_replaced_by_an_empty
     succeeded(run(lab, "k8s_rebuild", path))
     assert lab.content(space, "data") == claim.content
     assert open_records(lab) == []
+
+
+@BOTH
+def test_a_volume_of_an_earlier_claim_does_not_take_the_place_of_one_that_goes(lab, space, tmp_path, module):
+    earlier = lab.dynamic_claim(space, "data", lab.storage_class(policy="Retain"), content="stale")
+    release(lab, earlier)
+    claim, path = app(lab, space, tmp_path)
+    delete_both(lab, claim)
+
+    succeeded(run_while(lab, module, path, lambda: let_go(lab, claim)))
+
+    succeeded(run(lab, "k8s_rebuild", path))
+    assert lab.content(space, "data") == claim.content
+    assert lab.api.get("pv", earlier.volume)["status"]["phase"] == "Released"
+
+
+def test_a_volume_that_goes_because_its_disk_was_erased_is_not_created_again(lab, space, tmp_path):
+    claim = lab.claim(space, "data", extra={"metadata": {"finalizers": ["lab.example/hold"]}})
+    delete_claims(lab, [claim])
+    lab.wait_disk_gone(claim.pv)
+    lab.api.wait_for("pv", claim.volume, until=lambda volume: "deletionTimestamp" in volume["metadata"])
+    lab.api.create(as_written(claim))
+
+    def let_it_go():
+        lab.api.patch("pv", claim.volume, {"metadata": {"finalizers": None}})
+        lab.volume(f"{space}-fresh")
+
+    result = run_while(lab, "k8s_rebuild", write(tmp_path / "app.yaml", as_written(claim)), let_it_go)
+
+    assert lab.api.get("pv", claim.volume) is None
+    assert "Retain may have come too late" in str(result["notes"])
 
 
 def test_a_run_that_stops_leaves_such_a_volume_to_the_next(lab, space, tmp_path):

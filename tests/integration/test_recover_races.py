@@ -133,6 +133,32 @@ def test_a_waiting_claim_that_gets_an_empty_disk_while_the_lease_is_taken_is_no_
     )
 
 
+def test_a_released_volume_that_is_deleted_while_the_lease_is_taken_stays_deleted(lab, space):
+    claim = lab.claim(space, "web", policy="Retain")
+    release(lab, claim)
+    lab.api.create(manifest("PersistentVolumeClaim", "web", space, spec=claim_spec("")))
+
+    def delete_it():
+        delete_volumes(lab, [claim])
+        lab.api.wait_gone("pv", claim.volume)
+
+    assert "has gone since this run began" in refusal(rebind_while(lab, takes_the_lease, delete_it, namespaces=space))
+    assert lab.api.get("pv", claim.volume) is None
+
+
+def test_the_swap_of_a_volume_that_shares_its_handle_is_resumed(lab, space):
+    claim = lab.claim(space, "web", policy="Retain")
+    spec = claim.pv["spec"] | {"claimRef": {"namespace": space, "name": "other"}}
+    lab.api.create(manifest("PersistentVolume", f"{space}-twin", spec=spec))
+    delete_volumes(lab, [claim])
+    rebind_until(lab, when("POST", "/persistentvolumes"), claims=claim.ref)
+    assert lab.api.get("pv", claim.volume) is None
+
+    succeeded(rebind(lab, claims=claim.ref))
+
+    assert_healthy(lab, [claim], same_uid=True)
+
+
 @pytest.mark.parametrize(("access_mode", "comes_back"), [("ReadWriteOnce", False), ("ReadWriteMany", True)])
 def test_a_disk_that_was_given_another_volume_by_hand_gets_no_second_writer(lab, space, access_mode, comes_back):
     modes = {"spec": {"accessModes": [access_mode]}}

@@ -7,12 +7,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from .._engine.report import Refusal
+from .._engine.run import Observation
 from .._kube.kinds import PV, PVC
 from .._kube.objects import Obj, Ref, dig, name_of
-from .._kube.view import View
 from .._text import listed
-from .._volumes.pairs import Pair, pair_up, volume_name_of
+from .._volumes.pairs import Pair, pair_up, reserved_for, volume_name_of
 from .bundle import Bundle
+from .keeping import unfinished_keeps
 from .memory import Memory
 
 _DISK_IDS = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "azureDisk": "diskURI"}
@@ -39,7 +40,7 @@ class Holdings:
         return {pair.claim_ref for pair in self.pairs if pair.claim_ref and pair.is_bound}
 
 
-def holdings_of(seen: View, bundle: Bundle, memory: Memory, claims: Collection[Ref] = ()) -> Holdings:
+def holdings_of(seen: Observation, bundle: Bundle, memory: Memory, claims: Collection[Ref] = ()) -> Holdings:
     """`claims` are selected besides those that the manifests, their namespaces and the journal tell of."""
     holdings = Holdings()
     spare: dict[Ref, list[Pair]] = defaultdict(list)
@@ -58,8 +59,11 @@ def holdings_of(seen: View, bundle: Bundle, memory: Memory, claims: Collection[R
                 holdings.others.append(pair)
         elif is_listed or remembered or is_named or (is_inside and not pair.is_released):
             spare[claim].append(pair)
+    # A volume that the journal is to create again has its claim's data, even while it is absent.
+    promised = {reserved_for(entry.data["object"]): entry.subjects[0] for entry in unfinished_keeps(seen, bundle)}
     for claim, pairs in spare.items():
-        chosen = [] if volume_name_of(seen.find(claim)) else _likeliest(pairs, memory)
+        rivals = [pair for pair in pairs if not pair.is_released or promised.get(claim) in (None, pair.volume_ref)]
+        chosen = _likeliest(rivals, memory) if rivals and not volume_name_of(seen.find(claim)) else []
         if len(chosen) > 1:
             holdings.refusals.append(_ambiguous(claim, chosen))
         holdings.pairs += chosen

@@ -81,7 +81,9 @@ def catch_up(run: Run, bundle: Bundle, seen: Observation, earlier: Iterable[Pair
 
 def _leaves_its_disk(pair: Pair) -> bool:
     """Any other volume may have gone because its disk was erased."""
-    return bool(pair.volume and is_terminating(pair.volume) and (pair.claim or policy_of(pair.volume) == "Retain"))
+    if pair.volume is None or not is_terminating(pair.volume):
+        return False
+    return not pair.is_released or policy_of(pair.volume) == "Retain"
 
 
 def _is_unowned(seen: Observation, volume: Ref, claim: Obj | None) -> bool:

@@ -20,6 +20,8 @@ from .new_disk import DiskWork, objects_from_snapshot, plan_disk, token_for
 from .ownership import copy_of, needs_binding, settle_claim
 from .survey import Survey, Target
 
+_UNUSABLE = "The journal's copy of its volume cannot be used."
+
 
 @dataclass(frozen=True)
 class Repair:
@@ -105,7 +107,7 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
     if pair.volume is None and not (target.named or phase_of(pair.claim) == "Lost" or survey.request.from_snapshot):
         if target.last_seen:
             raise Refused(
-                "It has been deleted since this run began, and its volume went with it. If that was not meant, "
+                "Its volume has gone since this run began. If that was not meant, and the disk is still there, "
                 "name the volume.",
                 playbook_command("recover", volumes=target.last_seen.volume_ref.name),
             )
@@ -115,6 +117,7 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
         return pair.volume, copy.claim if copy else None
     if copy:
         _refuse_if_disk_is_taken(survey, copy.volume)
+        _refuse_if_handle_is_taken(survey, copy.volume)
         return copy.volume, pair.claim or copy.claim
     return _without_copy(survey, target)
 
@@ -180,10 +183,14 @@ def _report_released(volume: Obj, plan: Plan) -> None:
 
 
 def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:
-    unusable = "The journal's copy of its volume cannot be used."
     for finding in shared_findings([volume], [volume, *survey.volumes_on_like_disks(volume)]):
-        raise Refused(f"{unusable} {finding.detail}")
+        raise Refused(f"{_UNUSABLE} {finding.detail}")
+
+
+def _refuse_if_handle_is_taken(survey: Survey, volume: Obj) -> None:
+    """Not for a swap that is resumed, which only puts back what was there."""
     if others := survey.volumes_with_handle_of(volume):
         raise Refused(
-            f"{unusable} Its disk is also that of {listed(map(name_of, others))}. Two writers can corrupt it."
+            f"{_UNUSABLE} Its disk is also that of {listed(map(name_of, others))}, and two writers can corrupt it. "
+            "Use that volume, or set it to Retain, delete it and run again."
         )

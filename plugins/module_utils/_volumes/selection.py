@@ -77,7 +77,8 @@ class Selected:
     def with_claims_gone_since(self, earlier: Iterable[Pair]) -> Selected:
         """A volume at risk stays selected when its claim goes, or is given another volume.
 
-        It then counts as named, unless its claim has been deleted since, which may have been meant.
+        It then counts as named, unless its claim has been deleted since, or it was Released and has gone: either may
+        have been meant.
         """
         present = {pair.volume_ref: pair for pair in self.all_pairs}
         freed, last_seen, owed = {}, {}, set()
@@ -85,7 +86,8 @@ class Selected:
             now = present.get(was.volume_ref, Pair(was.volume_ref, was.claim_ref))
             if was.volume and was.claim and was.is_at_risk and now.claim is None:
                 freed[was.volume_ref], last_seen[was.volume_ref] = now, Copy(was.volume, was.claim)
-                if is_terminating(was.claim) or was.claim_ref in self._live_claims:
+                is_wanted = is_terminating(was.claim) or was.claim_ref in self._live_claims
+                if is_wanted and (now.volume or not was.is_released):
                     owed.add(Ref.of(PV, was.volume))
         kept = [pair for pair in self.pairs if pair.claim or pair.volume_ref not in freed]
         selection = replace(self.selection, volumes=self.selection.volumes | owed)
