@@ -31,7 +31,8 @@ prepare: $(READY)
 	$(RUN) tools/prepare_tests.py
 
 # The long files have few tests, and would otherwise start last.
-test: lint prepare
+test: $(READY)
+	$(MAKE) --no-print-directory -j2 prepare lint
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 test-full: prepare

@@ -171,9 +171,7 @@ def follow(lab, run):
             lab.playbook(words[0], args=words[1:]).succeeded()
 
 
-@pytest.mark.timeout(1500)  # Twenty playbook runs, which a busy machine makes slow.
-def test_each_incident_is_found_and_the_printed_commands_clear_them_all(new_lab):
-    lab = new_lab()
+def stage_everything(lab):
     stages = (
         stage_deletions,
         stage_killed_run,
@@ -183,7 +181,12 @@ def test_each_incident_is_found_and_the_printed_commands_clear_them_all(new_lab)
         stage_placement,
         stage_blockers,
     )
-    staged = set().union(*(stage(lab) for stage in stages))
+    return set().union(*(stage(lab) for stage in stages))
+
+
+def test_each_incident_is_found_and_nothing_else(new_lab):
+    lab = new_lab()
+    staged = stage_everything(lab)
 
     run = lab.playbook("diagnose").succeeded()
 
@@ -198,6 +201,15 @@ def test_each_incident_is_found_and_the_printed_commands_clear_them_all(new_lab)
     assert ("delete_policy", "spare") not in advice
     assert (run.changed, lab.writes(run), lab.clouds.aws.writes) == (0, [], [])
     assert [line for line in summary_of(run).splitlines() if len(line) > 100 and not line.startswith("  Next: ")] == []
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1500)  # Twenty playbook runs, which a busy machine makes slow.
+def test_the_printed_commands_clear_every_incident(new_lab):
+    lab = new_lab()
+    staged = stage_everything(lab)
+    run = lab.playbook("diagnose").succeeded()
+    assert incidents(run.report) == staged
 
     lab.clouds.gcp.clear_faults()
     follow(lab, run)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
@@ -17,6 +18,7 @@ def examples_of(module):
     return yaml.safe_load(module_text(module, "EXAMPLES"))
 
 
+@pytest.mark.full
 def test_the_examples_run(lab, space):
     claims = lab.statefulset(lab.namespace("shop"), "db", kind="ebs")
     lab.clouds.aws.rate_limits = False

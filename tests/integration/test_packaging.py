@@ -44,6 +44,7 @@ def test_galaxy_importer_has_no_complaint(tarball, tmp_path, lint):
     assert [line for line in output.splitlines() if line.startswith(("WARNING", "ERROR"))] == []
 
 
+@pytest.mark.full
 def test_antsibull_docs_has_no_complaint(tarball, tmp_path):
     with tarfile.open(tarball) as archive:
         archive.extractall(tmp_path / "collection", filter="data")
