@@ -1,7 +1,15 @@
 """Faults that the crash matrix and the property test have found, each at the point that showed it."""
 
+import threading
+
+from crash.forks import Forks
+from crash.matrix import staged
+from crash.scenarios import SCENARIOS
 from crash.scenarios.catalogue import rebind
+from crash.state import require_data
 from crash.tap import KILL_AFTER, Tap
+from lab.admission import volume_update_webhook
+from lab.audit import LAB_USER
 from repairs import refusal
 
 
@@ -12,3 +20,28 @@ def test_a_killed_swap_under_a_refused_claim_does_not_stay_open(stage):
         scene.expire_leases()
         assert "lifeboat_allow_downtime" in refusal(scene.run(without_consent))
         assert scene.open_records() == []
+
+
+def test_the_attachers_last_patch_does_not_delete_the_volume_that_replaces_the_old_one(new_lab):
+    """A patch that removes the last finalizer deletes by name, once admission has let it through."""
+    # With a cache that is not behind, the server reads the object once more, and the window is too short to aim at.
+    lab, scenario = new_lab(apiserver_flags=["--watch-cache=false"]), SCENARIOS["rebuild-from-snapshots-gcp"]
+    held, created, released = threading.Event(), threading.Event(), threading.Event()
+
+    def review(request):
+        is_last = "finalizers" not in request["object"]["metadata"]
+        if is_last and request["userInfo"]["username"] == LAB_USER and not held.is_set():
+            held.set()
+            created.wait(2)
+            released.set()
+
+    def is_to_volumes(method):
+        return lambda request: request.is_write and request.method == method and "/persistentvolumes" in request.path
+
+    with Forks(lab) as forks, staged(lab, forks, scenario) as (scene, command), lab.proxy() as proxy:
+        proxy.on(is_to_volumes("DELETE"), after=lambda _: held.wait(30))
+        proxy.on(is_to_volumes("POST"), after=lambda _: created.set())
+        with volume_update_webhook(lab, f"{scene.name}-data-db-0", review):
+            scene.succeed(command, kubeconfig=proxy.kubeconfig)
+        assert released.is_set()
+        require_data(scene)

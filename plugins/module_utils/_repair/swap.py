@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from contextlib import suppress
+import time
+from collections.abc import Callable
 
 from .._engine.context import Context
 from .._engine.recreate import create_or_find, rehearse
@@ -11,7 +12,7 @@ from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.errors import NotFound
 from .._kube.kinds import PV
-from .._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, uid_of
+from .._kube.objects import Obj, Ref, annotations_of, finalizers_of, is_terminating, labels_of, phase_of, uid_of
 from .._volumes.manifests import has_same_source, reserve
 from .._volumes.pairs import policy_of, reserved_for
 from .._volumes.retain import set_retain
@@ -19,6 +20,9 @@ from .goal import CHANGED_BY
 
 SWAP_NEEDS = may("get create patch delete", PV)
 _NOT_THE_DISK = ("claimRef", "persistentVolumeReclaimPolicy")
+_PROTECTION = "kubernetes.io/pv-protection"
+# How long controllers get to take their own finalizers off a volume that no claim holds.
+_CONTROLLER_SECONDS = 5
 
 
 def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) -> None:
@@ -60,18 +64,44 @@ def _remove(context: Context, old: Obj) -> None:
         if essence(current) != essence(old) or reserved_for(current) != reserved_for(old):
             raise LifeboatError("It changed while the repair was being prepared. Run the same command again.")
 
-    def let_go(current: Obj) -> None:
-        check(current)
-        current["metadata"].pop("finalizers", None)
-
     # On a live volume the controller would put its finalizer straight back, so the deletion comes first.
     marked: Obj | None = old
     if not is_terminating(old):
         context.client.delete(PV, old, check=check)
         marked = context.client.get_same(Ref.of(PV, old))
     if marked:
-        with suppress(NotFound):
-            context.client.edit(PV, marked, let_go)
+        _let_go(context, marked, check)
+
+
+def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> None:
+    """A patch that removes the last finalizer deletes by name, whatever uid it gives.
+
+    If ours overtook a controller's, that one could delete the new volume. So controllers go first, unless a claim
+    keeps them waiting.
+    """
+    ref, deadline = Ref.of(PV, marked), time.monotonic() + _CONTROLLER_SECONDS
+    volume, is_our_turn = marked, False
+
+    def strip(current: Obj) -> None:
+        nonlocal is_our_turn
+        check(current)
+        is_held = phase_of(current) == "Bound" and _PROTECTION in finalizers_of(current)
+        is_our_turn = is_held or time.monotonic() > deadline
+        if is_our_turn:
+            current["metadata"].pop("finalizers", None)
+
+    def gone() -> bool:
+        nonlocal volume
+        try:
+            context.client.edit(PV, volume, strip)
+        except NotFound:
+            return True
+        if is_our_turn or (current := context.client.get_same(ref)) is None:
+            return True
+        volume = current
+        return False
+
+    context.wait(f"the old {ref} to go", gone, _CONTROLLER_SECONDS + context.timeout, pace=0.25)
 
 
 def _adopt(context: Context, found: Obj, manifest: Obj) -> None:
