@@ -1,5 +1,6 @@
 """Faults that the crash matrix and the property test have found, each at the point that showed it."""
 
+import contextlib
 import threading
 
 from crash.forks import Forks
@@ -11,6 +12,10 @@ from crash.tap import KILL_AFTER, Tap
 from lab.admission import volume_update_webhook
 from lab.audit import LAB_USER
 from repairs import refusal
+
+
+def is_to_volumes(method):
+    return lambda request: request.is_write and request.method == method and "/persistentvolumes" in request.path
 
 
 def test_a_killed_swap_under_a_refused_claim_does_not_stay_open(stage):
@@ -35,13 +40,27 @@ def test_the_attachers_last_patch_does_not_delete_the_volume_that_replaces_the_o
             created.wait(2)
             released.set()
 
-    def is_to_volumes(method):
-        return lambda request: request.is_write and request.method == method and "/persistentvolumes" in request.path
-
     with Forks(lab) as forks, staged(lab, forks, scenario) as (scene, command), lab.proxy() as proxy:
         proxy.on(is_to_volumes("DELETE"), after=lambda _: held.wait(30))
         proxy.on(is_to_volumes("POST"), after=lambda _: created.set())
         with volume_update_webhook(lab, f"{scene.name}-data-db-0", review):
             scene.succeed(command, kubeconfig=proxy.kubeconfig)
         assert released.is_set()
+        require_data(scene)
+
+
+def test_a_volume_that_waits_for_a_silent_attacher_is_kept_on_retain_and_then_replaced(lab, stage):
+    with stage("rebuild-from-snapshots-gcp") as (scene, command), lab.proxy() as proxy, contextlib.ExitStack() as pause:
+        name, policies = f"{scene.name}-data-db-0", []
+
+        def note_policy(request):
+            policies.append(request.json().get("spec", {}).get("persistentVolumeReclaimPolicy"))
+
+        delete = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
+        pause.enter_context(lab.paused("attacher"))
+        proxy.on(is_to_volumes("DELETE"), after=lambda _: lab.api.patch("pv", name, delete))
+        proxy.on(is_to_volumes("PATCH"), times=None, before=note_policy)
+        proxy.on(is_to_volumes("POST"), after=lambda _: pause.close())
+        scene.succeed(command, kubeconfig=proxy.kubeconfig)
+        assert policies[0] == "Retain"
         require_data(scene)

@@ -84,11 +84,13 @@ def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> None
 
     def strip(current: Obj) -> None:
         nonlocal is_our_turn
-        check(current)
         is_held = phase_of(current) == "Bound" and _PROTECTION in finalizers_of(current)
         is_our_turn = is_held or time.monotonic() > deadline
         if is_our_turn:
+            check(current)
             current["metadata"].pop("finalizers", None)
+        else:
+            set_retain(current)  # A GitOps tool may put Delete back while we wait.
 
     def gone() -> bool:
         nonlocal volume
