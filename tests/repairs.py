@@ -25,6 +25,15 @@ def takes_the_lease(request):
     return request.method == "POST" and request.path.endswith("/leases")
 
 
+def creates_a_volume(request):
+    return request.method == "POST" and request.path.endswith("/persistentvolumes") and "dryRun" not in request.query
+
+
+def sends(method, part):
+    """Matches a request with `part` in its path, unless it is a dry run."""
+    return lambda request: request.method == method and part in request.path and "dryRun" not in request.query
+
+
 def delete_volumes(lab, claims):
     for claim in claims:
         lab.api.delete("pv", claim.volume)

@@ -11,11 +11,7 @@ from crash.state import require_data
 from crash.tap import KILL_AFTER, Tap
 from lab.admission import volume_update_webhook
 from lab.audit import LAB_USER
-from repairs import refusal
-
-
-def is_to_volumes(method):
-    return lambda request: request.is_write and request.method == method and "/persistentvolumes" in request.path
+from repairs import creates_a_volume, refusal, sends
 
 
 def test_a_killed_swap_under_a_refused_claim_does_not_stay_open(stage):
@@ -41,8 +37,8 @@ def test_the_attachers_last_patch_does_not_delete_the_volume_that_replaces_the_o
             released.set()
 
     with Forks(lab) as forks, staged(lab, forks, scenario) as (scene, command), lab.proxy() as proxy:
-        proxy.on(is_to_volumes("DELETE"), after=lambda _: held.wait(30))
-        proxy.on(is_to_volumes("POST"), after=lambda _: created.set())
+        proxy.on(sends("DELETE", "/persistentvolumes"), after=lambda _: held.wait(30))
+        proxy.on(creates_a_volume, after=lambda _: created.set())
         with volume_update_webhook(lab, f"{scene.name}-data-db-0", review):
             scene.succeed(command, kubeconfig=proxy.kubeconfig)
         assert released.is_set()
@@ -58,9 +54,9 @@ def test_a_volume_that_waits_for_a_silent_attacher_is_kept_on_retain_and_then_re
 
         delete = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
         pause.enter_context(lab.paused("attacher"))
-        proxy.on(is_to_volumes("DELETE"), after=lambda _: lab.api.patch("pv", name, delete))
-        proxy.on(is_to_volumes("PATCH"), times=None, before=note_policy)
-        proxy.on(is_to_volumes("POST"), after=lambda _: pause.close())
+        proxy.on(sends("DELETE", "/persistentvolumes"), after=lambda _: lab.api.patch("pv", name, delete))
+        proxy.on(sends("PATCH", "/persistentvolumes"), times=None, before=note_policy)
+        proxy.on(creates_a_volume, after=lambda _: pause.close())
         scene.succeed(command, kubeconfig=proxy.kubeconfig)
         assert policies[0] == "Retain"
         require_data(scene)

@@ -17,7 +17,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube import connecti
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
 from in_process import call
 from lab.processes import Port
-from repairs import assert_healthy, delete_volumes, rebind, refusal, succeeded
+from repairs import assert_healthy, creates_a_volume, delete_volumes, rebind, refusal, succeeded
 
 REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 ALL_RULES = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
@@ -59,10 +59,6 @@ def through(proxy, kubeconfig):
     content = json.loads(Path(kubeconfig).read_text())
     content["clusters"][0]["cluster"]["server"] = proxy.url
     return saved(Path(kubeconfig), content)
-
-
-def creates_a_volume(request):
-    return request.method == "POST" and request.path.endswith("/persistentvolumes") and "dryRun" not in request.query
 
 
 def failure(kubeconfig, **options):

@@ -9,6 +9,7 @@ from lab import drivers, wait_until
 from lab.clouds.builder import cloud_claim
 from lab.environment import ROOT
 from lab.incidents import load
+from repairs import creates_a_volume
 
 HOLD = "example.com/hold"
 
@@ -136,13 +137,8 @@ def stage_killed_run(lab):
     claim = lab.claim(lab.namespace("killed"), "data")
     lab.api.delete("pv", claim.volume)
 
-    def creates_the_volume(request):
-        return (
-            request.method == "POST" and request.path.endswith("/persistentvolumes") and "dryRun" not in request.query
-        )
-
     with lab.proxy() as proxy:
-        proxy.kill_before(creates_the_volume, lambda: run.kill())
+        proxy.kill_before(creates_a_volume, lambda: run.kill())
         run = lab.start_playbook("recover", env=proxy.env, lifeboat_claims=claim.ref)
         run.wait()
     lab.api.wait_for("pvc", claim.name, claim.namespace, "Lost")

@@ -12,6 +12,7 @@ from lab.examples import CLAIMS, deployment, manifest, statefulset, write
 from lab.incidents import hung_kustomize_delete
 from lab.operator import Operator
 from lab.storage import claim_spec
+from repairs import sends
 
 
 def run(lab, module, path, **options):
@@ -246,7 +247,7 @@ def test_a_rebuild_from_snapshots_that_failed_midway_makes_no_second_disk(lab, s
     options = {"manifests": [str(path)], "snapshot_name": "golden"}
     for method, resource in (("POST", "persistentvolumes"), ("PATCH", "statefulsets")):
         with lab.proxy() as proxy:
-            proxy.answer(lambda r, m=method, k=resource: r.method == m and k in r.path and "dryRun" not in r.query, 403)
+            proxy.answer(sends(method, resource), 403)
             assert not call("k8s_rebuild", proxy.kubeconfig, **options)["succeeded"]
 
     run(lab, "k8s_rebuild", path, snapshot_name="golden")

@@ -7,6 +7,7 @@ from repairs import (
     assert_healthy,
     assert_pod_sees,
     check_run_and_repeat,
+    creates_a_volume,
     delete_claims,
     delete_volumes,
     lose_volume,
@@ -123,11 +124,6 @@ def test_a_run_killed_while_a_volume_is_absent_is_finished_by_the_next(lab, spac
     pods = lab.pod_uids(space)
     delete_volumes(lab, claims)
     killed = threading.Event()
-
-    def creates_a_volume(request):
-        return (
-            request.method == "POST" and request.path.endswith("/persistentvolumes") and "dryRun" not in request.query
-        )
 
     with lab.proxy() as proxy:
         proxy.kill_before(creates_a_volume, lambda: (run.kill(), killed.set()))

@@ -18,6 +18,7 @@ from repairs import (
     rebind,
     refusal,
     release,
+    sends,
     succeeded,
     takes_the_lease,
 )
@@ -27,10 +28,6 @@ def used_claim(lab, space, name, **pod):
     claim = lab.claim(space, name)
     lab.deployment(space, name, claim, **pod)
     return claim
-
-
-def when(method, ending):
-    return lambda request: request.method == method and ending in request.path and "dryRun" not in request.query
 
 
 def rebind_while(lab, moment, happening, **options):
@@ -96,7 +93,7 @@ def test_a_claim_and_its_volume_come_back_even_if_the_journal_took_no_copy(lab, 
     claim = used_claim(lab, space, "web")
     delete_both(lab, claim)
     with lab.proxy() as proxy:
-        copy = proxy.answer(when("POST", "/configmaps"), 422)
+        copy = proxy.answer(sends("POST", "/configmaps"), 422)
         proxy.on(takes_the_lease, before=lambda request: let_go(lab, claim))
         result = succeeded(rebind(lab, proxy.kubeconfig, namespaces=space, allow_downtime=True))
     assert (copy.hits, "No copy" in str(result["notes"])) == (1, True)
@@ -151,7 +148,7 @@ def test_the_swap_of_a_volume_that_shares_its_handle_is_resumed(lab, space):
     spec = claim.pv["spec"] | {"claimRef": {"namespace": space, "name": "other"}}
     lab.api.create(manifest("PersistentVolume", f"{space}-twin", spec=spec))
     delete_volumes(lab, [claim])
-    rebind_until(lab, when("POST", "/persistentvolumes"), claims=claim.ref)
+    rebind_until(lab, sends("POST", "/persistentvolumes"), claims=claim.ref)
     assert lab.api.get("pv", claim.volume) is None
 
     succeeded(rebind(lab, claims=claim.ref))
@@ -262,7 +259,7 @@ def test_a_quota_that_will_never_have_room_is_found_before_the_pods_stop(lab, sp
 
 def test_a_half_done_move_can_be_given_another_target(lab, space):
     claim = used_claim(lab, space, "web")
-    rebind_until(lab, when("POST", "/persistentvolumeclaims"), claims=claim.ref, to_claim=f"{space}/wrong")
+    rebind_until(lab, sends("POST", "/persistentvolumeclaims"), claims=claim.ref, to_claim=f"{space}/wrong")
 
     succeeded(rebind(lab, claims=claim.ref, to_claim=f"{space}/right", allow_downtime=True))
 
@@ -284,7 +281,7 @@ def test_an_interrupted_restore_does_not_override_the_next_command(lab, space, s
         succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space, snapshot_name=name))
     gcp.write(staged.disk, "latest")
     with lab.proxy() as proxy:
-        moment = when("PATCH", "/deployments/") if stopped_at == "pause" else when("POST", "/persistentvolumes")
+        moment = sends("PATCH", "/deployments/") if stopped_at == "pause" else sends("POST", "/persistentvolumes")
 
         def refuse_all_but_the_lease(request):
             proxy.answer(lambda later: "/leases" not in later.path, 422, times=100)
@@ -308,7 +305,7 @@ def test_an_interrupted_restore_does_not_override_the_next_command(lab, space, s
 def test_an_unfinished_repair_does_not_act_on_another_volume_of_its_name(lab, space):
     old = lab.claim(space, "old", "nfs", volume=f"{space}-reused")
     delete_volumes(lab, [old])
-    rebind_until(lab, when("POST", "/persistentvolumes"), namespaces=space)
+    rebind_until(lab, sends("POST", "/persistentvolumes"), namespaces=space)
     delete_claims(lab, [old])
     tenant = lab.claim(lab.namespace(), "new", "nfs", volume=old.volume, policy="Retain")
     release(lab, tenant)
@@ -322,7 +319,7 @@ def test_an_unfinished_repair_does_not_act_on_another_volume_of_its_name(lab, sp
 def test_a_repair_that_was_finished_by_hand_can_be_abandoned(lab, space):
     claim = used_claim(lab, space, "web")
     delete_claims(lab, [claim])
-    operation = rebind_until(lab, when("POST", "/persistentvolumeclaims"), namespaces=space)["operation"]
+    operation = rebind_until(lab, sends("POST", "/persistentvolumeclaims"), namespaces=space)["operation"]
     by_hand = lab.claim(space, "web", volume=f"{space}-by-hand", content="from a backup")
     lab.api.patch("deploy", "web", {"spec": {"replicas": 1}}, space)
 

@@ -15,6 +15,7 @@ from lab import wait_until
 from lab.incidents import _deletions as deletions
 from lab.incidents import dead_conversion, operator_removed
 from lab.incidents._deletions import keys_of, open_records
+from repairs import sends
 
 VALIDATING = "validatingwebhookconfiguration"
 
@@ -122,17 +123,14 @@ def test_a_bypass_is_put_back_on_failure_and_after_a_kill(lab, space):
     before = settings_of(lab, hook)
     deletions.delete_namespaces(lab, space)
 
-    def is_the_release(request):
-        return request.method == "PATCH" and "/configmaps/held" in request.path and "dryRun" not in request.query
-
     with lab.proxy() as proxy:
-        proxy.answer(is_the_release, 422, times=None)
+        proxy.answer(sends("PATCH", "/configmaps/held"), 422, times=None)
         failed = unstick(lab, proxy.env["KUBECONFIG"], namespaces=[space], fix_cluster_blockers=True)
     assert (failed["succeeded"], done(failed, "bypass_webhook")) == (False, [hook])
     assert settings_of(lab, hook) == before
 
     with lab.proxy() as proxy:
-        rule = proxy.kill_after(is_the_release, lambda: run.kill())
+        rule = proxy.kill_after(sends("PATCH", "/configmaps/held"), lambda: run.kill())
         options = {"lifeboat_namespaces": space, "lifeboat_grace_seconds": 0, "lifeboat_fix_cluster_blockers": "yes"}
         run = lab.start_playbook("unstick", env=proxy.env, **options)
         run.wait()

@@ -6,6 +6,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube import transpor
 from in_process import call, done
 from lab.incidents import _deletions as deletions
 from lab.incidents import dead_conversion
+from repairs import sends
 
 DELETE = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
 
@@ -16,10 +17,6 @@ def unstick(kubeconfig, **options):
 
 def causes(result):
     return " ".join(each["detail"] for each in result["refusals"])
-
-
-def is_real(request, method, part):
-    return request.method == method and part in request.path and "dryRun" not in request.query
 
 
 def test_a_namespace_that_is_created_again_during_the_scan_is_left_alone(lab, space):
@@ -41,7 +38,7 @@ def test_an_orphan_is_not_deleted_once_its_namespace_is_back(lab, space):
         deletions.held(lab, space, finalizer=None)
         deletions.finalize_by_hand(lab, space)
         with lab.proxy() as proxy:
-            journalled = lambda request: is_real(request, "POST", "/lifeboat-system/configmaps")  # noqa: E731
+            journalled = sends("POST", "/lifeboat-system/configmaps")
             proxy.on(journalled, before=lambda *_: lab.namespace(space), times=1)
             result = unstick(proxy.kubeconfig, namespaces=[space])
     assert (done(result, "delete"), "created again" in result["msg"]) == ([], True)
@@ -57,12 +54,12 @@ def test_retain_is_set_again_before_a_claim_is_released(lab, space):
         lab.api.patch("pv", claim.volume, DELETE)
 
     with lab.proxy() as proxy:
-        proxy.on(lambda request: is_real(request, "PATCH", "/persistentvolumes/"), after=put_delete_back, times=None)
+        proxy.on(sends("PATCH", "/persistentvolumes/"), after=put_delete_back, times=None)
         fought = unstick(proxy.kubeconfig, namespaces=[space])
     assert ("keeps taking Retain off" in causes(fought), done(fought, "remove_finalizer")) == (True, [])
 
     with lab.proxy() as proxy:
-        proxy.on(lambda request: is_real(request, "POST", "/leases"), before=put_delete_back, times=1)
+        proxy.on(sends("POST", "/leases"), before=put_delete_back, times=1)
         result = unstick(proxy.kubeconfig, namespaces=[space])
     assert result["succeeded"], result["msg"]
     assert [a["action"] for a in result["actions"]][:3] == ["retain", "retain", "remove_finalizer"]
@@ -130,10 +127,10 @@ def test_a_damaged_journal_record_leaves_no_bypass_behind(lab, space):
     record = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "op-damaged", "labels": labels}}
 
     with lab.proxy() as proxy:
-        bypassed = lambda request: is_real(request, "PATCH", hook)  # noqa: E731
+        bypassed = sends("PATCH", hook)
         proxy.on(bypassed, after=lambda *_: lab.api.create(record, "lifeboat-system"), times=1)
         # Ends the run early, with both bypasses in place.
-        proxy.answer(lambda request: is_real(request, "PATCH", "/configmaps/held"), 422, times=None)
+        proxy.answer(sends("PATCH", "/configmaps/held"), 422, times=None)
         result = unstick(proxy.kubeconfig, namespaces=[space], fix_cluster_blockers=True)
     lab.api.delete("configmap", "op-damaged", "lifeboat-system")
 
