@@ -3,6 +3,8 @@
 import contextlib
 import threading
 
+import pytest
+
 from crash.forks import Forks
 from crash.matrix import staged
 from crash.scenarios import SCENARIOS
@@ -12,6 +14,17 @@ from crash.tap import KILL_AFTER, Tap
 from lab.admission import volume_update_webhook
 from lab.audit import LAB_USER
 from repairs import creates_a_volume, refusal, sends
+
+VOLUMES = "/persistentvolumes"
+
+
+def policy(name):
+    return {"spec": {"persistentVolumeReclaimPolicy": name}}
+
+
+def wait_for_the_attachers_turn(lab, volume):
+    """With the attacher paused, its finalizer is the last, and no other controller has anything left to write."""
+    lab.api.wait_for("pv", volume, until=lambda pv: len(pv["metadata"]["finalizers"]) == 1)
 
 
 def test_a_killed_swap_under_a_refused_claim_does_not_stay_open(stage):
@@ -37,26 +50,87 @@ def test_the_attachers_last_patch_does_not_delete_the_volume_that_replaces_the_o
             released.set()
 
     with Forks(lab) as forks, staged(lab, forks, scenario) as (scene, command), lab.proxy() as proxy:
-        proxy.on(sends("DELETE", "/persistentvolumes"), after=lambda _: held.wait(30))
+        name = f"{scene.name}-data-db-0"
+
+        def let_the_attacher_go_last(_request):
+            wait_for_the_attachers_turn(lab, name)
+            pause.close()
+            held.wait(30)
+
+        proxy.on(sends("DELETE", VOLUMES), after=let_the_attacher_go_last)
         proxy.on(creates_a_volume, after=lambda _: created.set())
-        with volume_update_webhook(lab, f"{scene.name}-data-db-0", review):
+        with volume_update_webhook(lab, name, review), contextlib.ExitStack() as pause:
+            pause.enter_context(lab.paused("attacher"))
             scene.succeed(command, kubeconfig=proxy.kubeconfig)
         assert released.is_set()
         require_data(scene)
 
 
-def test_a_volume_that_waits_for_a_silent_attacher_is_kept_on_retain_and_then_replaced(lab, stage):
+@pytest.fixture
+def silent_attacher(lab, stage):
+    """A rebuild must wait for the old volume to go, and something puts Delete back as the wait begins."""
     with stage("rebuild-from-snapshots-gcp") as (scene, command), lab.proxy() as proxy, contextlib.ExitStack() as pause:
-        name, policies = f"{scene.name}-data-db-0", []
+        name = f"{scene.name}-data-db-0"
 
-        def note_policy(request):
-            policies.append(request.json().get("spec", {}).get("persistentVolumeReclaimPolicy"))
+        def put_delete_back(_request):
+            wait_for_the_attachers_turn(lab, name)
+            lab.api.patch("pv", name, policy("Delete"))
 
-        delete = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
         pause.enter_context(lab.paused("attacher"))
-        proxy.on(sends("DELETE", "/persistentvolumes"), after=lambda _: lab.api.patch("pv", name, delete))
-        proxy.on(sends("PATCH", "/persistentvolumes"), times=None, before=note_policy)
-        proxy.on(creates_a_volume, after=lambda _: pause.close())
-        scene.succeed(command, kubeconfig=proxy.kubeconfig)
-        assert policies[0] == "Retain"
-        require_data(scene)
+        proxy.on(sends("DELETE", VOLUMES), after=put_delete_back)
+        yield scene, command, proxy, name, pause.close
+
+
+def test_a_volume_that_waits_for_a_silent_attacher_is_kept_on_retain_and_then_replaced(silent_attacher):
+    scene, command, proxy, _, wake_attacher = silent_attacher
+    policies = []
+
+    def note_policy(request):
+        policies.append(request.json().get("spec", {}).get("persistentVolumeReclaimPolicy"))
+
+    proxy.on(sends("PATCH", VOLUMES), times=None, before=note_policy)
+    proxy.on(creates_a_volume, after=lambda _: wake_attacher())
+    scene.succeed(command, kubeconfig=proxy.kubeconfig)
+    assert policies[0] == "Retain"
+    require_data(scene)
+
+
+def test_a_run_killed_after_retain_in_that_wait_is_finished_by_the_next(lab, silent_attacher):
+    scene, command, proxy, name, wake_attacher = silent_attacher
+    process = scene.prepare(command, proxy.kubeconfig)
+    proxy.kill_after(sends("PATCH", VOLUMES), process.kill)
+    assert process.start().wait() is None
+    assert lab.api.get("pv", name)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    wake_attacher()
+    lab.api.wait_gone("pv", name)
+    scene.expire_leases()
+    scene.succeed(command)
+    require_data(scene)
+    assert sorted(disk.content.startswith("scribbles") for disk in scene.disks()) == [False, True]
+
+
+def test_a_failed_read_in_that_wait_is_not_taken_for_a_volume_that_has_gone(lab, silent_attacher):
+    scene, command, proxy, name, wake_attacher = silent_attacher
+    proxy.on(sends("PATCH", VOLUMES), after=lambda _: proxy.answer(sends("GET", f"{VOLUMES}/{name}"), 403))
+    assert "Forbidden" in refusal(scene.run(command, kubeconfig=proxy.kubeconfig))
+    assert not any(map(creates_a_volume, proxy.requests))
+    assert lab.api.get("pv", name)["metadata"]["finalizers"]
+    wake_attacher()
+    lab.api.wait_gone("pv", name)
+    scene.succeed(command)
+    require_data(scene)
+
+
+def test_another_volume_that_takes_the_name_in_that_wait_is_left_alone(lab, silent_attacher):
+    scene, command, proxy, name, wake_attacher = silent_attacher
+
+    def replace(_request):
+        lab.api.patch("pv", name, policy("Retain"))
+        wake_attacher()
+        lab.api.wait_gone("pv", name)
+        lab.volume(name, policy="Delete")
+
+    proxy.on(sends("PATCH", VOLUMES), before=replace)
+    assert "a different volume of this name" in refusal(scene.run(command, kubeconfig=proxy.kubeconfig))
+    assert lab.api.get("pv", name)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+    assert [write for write in proxy.writes if VOLUMES in write.path and write.status < 300][-1].method == "DELETE"
