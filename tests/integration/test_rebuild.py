@@ -271,6 +271,22 @@ def test_scaling_down_by_manifest_keeps_the_disk_and_no_secret_is_shown(lab, spa
     assert "83920174" not in json.dumps(result)
 
 
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_a_claim_may_be_seen_going_only_if_the_manifest_scales_it_away(lab, space, tmp_path, replicas):
+    storage, path = lab.storage_class(), tmp_path / "app.yaml"
+    retention = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+    run(lab, "k8s_rebuild", write(path, statefulset(space, storage, 2, **retention)))
+    last = lab.fill(space, "data-db-1")
+    lab.api.patch("pvc", last.name, {"metadata": {"finalizers": ["lab.example/slow"]}}, space)
+    write(path, statefulset(space, storage, replicas, **retention))
+    with lab.proxy() as proxy:
+        proxy.on(sends("PATCH", "/statefulsets/"), after=lambda _: lab.api.delete("pvc", last.name, space))
+        result = call("k8s_rebuild", proxy.kubeconfig, manifests=[str(path)])
+    assert result["succeeded"] == (replicas == 1), result.get("msg")
+    assert ("data-db-1 has been deleted meanwhile" in result.get("msg", "")) == (replicas == 3)
+    assert lab.api.get("pv", last.volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+
 def test_an_abandoned_teardown_is_no_consent_to_erase_later(lab, space, tmp_path, monkeypatch):
     claim = lab.claim(space, "data")
     path = write(tmp_path / "app.yaml", *authored(claim))

@@ -172,9 +172,18 @@ class Rebuild:
 
     def _verify(self, context: Context) -> Outcome:
         watched = [item.ref for item in self._bundle.items.values() if not item.unserved]
-        owed = {claim: Ref.of(PV, volume) for claim, volume in self._owed.items()}
-        Watch(context, [*self._bundle.expected_claims(), *watched], owed).wait()
+        expected = dict.fromkeys(self._bundle.expected_claims())
+        owed = {
+            claim: Ref.of(PV, volume)
+            for claim, volume in self._owed.items()
+            if claim in expected or not self._is_bound_replica(claim, volume)
+        }
+        Watch(context, [*expected, *watched], owed).wait()
         return Outcome("Claims are Bound and workloads are ready")
+
+    def _is_bound_replica(self, claim: Ref, volume: Obj) -> bool:
+        """Past the manifest's replica count such a claim is owed nothing, and its StatefulSet may be deleting it."""
+        return self._bundle.claim_spec(claim) is not None and volume_name_of(self._seen.find(claim)) == name_of(volume)
 
 
 def plan_policies(bundle: Bundle, seen: Observation) -> Plan:
