@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
-RUN := PYTHONPATH=tests:collections $(BIN)/python
+RUN := PYTHONPATH=.:tests:collections $(BIN)/python
 BENCHMARKS ?= recover snapshots unstick cycle diagnose
 
 export PATH := $(BIN):$(PATH)

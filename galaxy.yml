@@ -21,6 +21,7 @@ build_ignore:
   - constraints.txt
   - CONTRIBUTING.md
   - extensions
+  - lab
   - Makefile
   - pyproject.toml
   - requirements-dev.txt

@@ -29,7 +29,7 @@ SDKS = ("azure-identity", "azure-mgmt-compute", "boto3", "google-cloud-compute",
 
 def run(*command: str | Path, **variables: str) -> bool:
     print("+", *(f"{name}={value}" for name, value in variables.items()), *command, flush=True)
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(["tests", "collections"]), **variables}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([".", "tests", "collections"]), **variables}
     return subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode == 0
 
 

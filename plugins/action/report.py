@@ -13,8 +13,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.color import stringc
 from ansible.utils.display import Display
 
-from ..module_utils._diagnosis.commands import aimed
 from ..module_utils._errors import BadInput
+from ..module_utils._operations.diagnose.commands import aimed
 from ..plugin_utils.report import console, markdown, page
 from ..plugin_utils.report.artifacts import artifacts
 from ..plugin_utils.report.destination import report_path, write_whole

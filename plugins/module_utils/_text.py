@@ -1,14 +1,10 @@
-"""Small helpers for text that people type and text that we tell them to type."""
+"""Small helpers for text that people type and read."""
 
 from __future__ import annotations
 
 import difflib
-import json
 import re
-import shlex
 from collections.abc import Iterable
-
-_PLAIN_VALUE = re.compile(r"[\w./:,@=+-]+", re.ASCII)
 
 
 def split_list(value: str | Iterable[object] | None) -> list[str]:
@@ -28,16 +24,3 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
-
-
-def playbook_command(playbook: str, **variables: str | bool) -> str:
-    """A command that is safe to paste into a shell. Variables are given without their prefix."""
-    words = ["ansible-playbook", f"lifeboat.k8s.{playbook}"]
-    for name, value in variables.items():
-        text = str(value).lower() if isinstance(value, bool) else value
-        if _PLAIN_VALUE.fullmatch(text):
-            words += ["-e", f"lifeboat_{name}={text}"]
-        else:
-            # Ansible splits key=value at spaces, and would evaluate braces without the tag.
-            words += ["-e", f"{{lifeboat_{name}: !unsafe {json.dumps(text)}}}"]
-    return shlex.join(words)

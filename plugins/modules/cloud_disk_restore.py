@@ -97,7 +97,7 @@ succeeded:
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import SELECTION, Spec, names
-from ..module_utils._workflows.cloud_disk_restore import restore_disks
+from ..module_utils._operations.restore_disk.workflow import restore_disks
 
 OPTIONS: Spec = {
     "disks": names(),

@@ -130,7 +130,7 @@ succeeded:
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
-from ..module_utils._workflows.cloud_disk_snapshot import manage_snapshots
+from ..module_utils._operations.protect.snapshot import manage_snapshots
 
 OPTIONS: Spec = {
     "disks": names(),

@@ -57,7 +57,7 @@ succeeded:
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.crd_force_delete import finish_crds
+from ..module_utils._operations.unstick.crds import finish_crds
 
 MODULE = Module("crd_force_delete", {"crds": names(), **DELETION, **APPROVAL}, finish_crds)
 

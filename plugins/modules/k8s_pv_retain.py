@@ -47,7 +47,7 @@ succeeded:
 
 from ..module_utils._ansible.options import RECLAIM_POLICY, SELECTION
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.k8s_pv_retain import set_policy
+from ..module_utils._operations.protect.retain import set_policy
 
 MODULE = Module("k8s_pv_retain", {**SELECTION, **RECLAIM_POLICY}, set_policy)
 

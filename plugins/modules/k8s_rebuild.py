@@ -87,7 +87,7 @@ from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, Spec, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.k8s_rebuild import rebuild
+from ..module_utils._operations.rebuild.workflow import rebuild
 
 OPTIONS: Spec = {
     **APPROVAL,

@@ -72,7 +72,7 @@ from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.options import SELECTION, Spec
 from ..module_utils._ansible.runner import Module
 from ..module_utils._engine.report import SEVERITIES
-from ..module_utils._workflows.k8s_recovery_info import diagnose
+from ..module_utils._operations.diagnose.workflow import diagnose
 
 OPTIONS: Spec = {"cloud": {"type": "bool", "default": True}, "fail_on": {"type": "str", "choices": list(SEVERITIES)}}
 

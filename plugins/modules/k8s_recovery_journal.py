@@ -81,7 +81,7 @@ succeeded:
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import DOWNTIME, Spec
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.k8s_recovery_journal import manage
+from ..module_utils._operations.rollback.workflow import manage
 
 OPTIONS: Spec = {
     **DOWNTIME,

@@ -73,7 +73,7 @@ data_left:
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, Spec, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.k8s_teardown import tear_down
+from ..module_utils._operations.teardown.workflow import tear_down
 
 OPTIONS: Spec = {**APPROVAL, **DELETION, "manifests": names(), "namespaces": names(), "crds": names()}
 MODULE = Module("k8s_teardown", OPTIONS, tear_down)

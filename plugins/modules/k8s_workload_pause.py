@@ -53,7 +53,7 @@ succeeded:
 
 from ..module_utils._ansible.options import DOWNTIME, SELECTION, Spec
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.k8s_workload_pause import pause_or_resume
+from ..module_utils._operations.pause.workflow import pause_or_resume
 
 OPTIONS: Spec = {
     **SELECTION,

@@ -67,7 +67,7 @@ succeeded:
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.ns_force_finalize import unstick
+from ..module_utils._operations.unstick.workflow import unstick
 
 TARGETS = {"namespaces": names(), "crds": names(), "volumes": names()}
 MODULE = Module("ns_force_finalize", {**TARGETS, **DELETION, **APPROVAL}, unstick)

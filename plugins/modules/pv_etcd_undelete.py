@@ -73,7 +73,7 @@ succeeded:
 
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.pv_etcd_undelete import undelete
+from ..module_utils._operations.undelete.workflow import undelete
 
 ETCD: Spec = {
     "etcd_endpoint": names(),

@@ -113,7 +113,7 @@ succeeded:
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
 from ..module_utils._ansible.runner import Module
-from ..module_utils._workflows.pv_rebind import rebind
+from ..module_utils._operations.repair.workflow import rebind
 
 OPTIONS: Spec = {
     **SELECTION,

@@ -1,4 +1,4 @@
-"""Run the crash matrix: `PYTHONPATH=tests:collections python -m crash --help`."""
+"""Run the crash matrix: `PYTHONPATH=.:tests:collections python -m crash --help`."""
 
 import argparse
 import fnmatch

@@ -78,7 +78,7 @@ class Forks:
         address = self._folder / f"{flavour}.socket"
         with self._lock:
             if flavour not in self._servers:
-                path = os.pathsep.join(map(str, (GUARD, ROOT / "tests", ROOT / "collections")))
+                path = os.pathsep.join(map(str, (GUARD, ROOT, ROOT / "tests", ROOT / "collections")))
                 command = [sys.executable, "-m", "crash.forks", address, flavour]
                 self._servers[flavour] = Daemon(command, self._folder / f"{flavour}.log", {"PYTHONPATH": path})
                 self._servers[flavour].start()

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.conflict import explain
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.csi import to_csi
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.nodes import MIGRATED_PLUGINS, Nodes
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.rename import renamed
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.scheduler import fitting_nodes
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.conflict import explain
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.csi import to_csi
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.nodes import MIGRATED_PLUGINS, Nodes
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.rename import renamed
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.scheduler import fitting_nodes
 from lab.waiting import wait_until
 
 ZONES, REGIONS = ["us-east1-b", "us-east1-c"], ["us-east1", "us-west1"]

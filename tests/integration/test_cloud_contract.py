@@ -19,11 +19,15 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
     RestoreRequest,
     SnapshotRequest,
 )
-from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.disks import DiskState
-from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.snapshots import Naming, Wanted, snapshot_step
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput, LifeboatError, TimedOut
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.snapshots import (
+    Naming,
+    Wanted,
+    snapshot_step,
+)
 from lab import clouds as simulators
 from lab import environment
 

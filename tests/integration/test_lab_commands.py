@@ -19,7 +19,7 @@ def python(*arguments):
 
 
 def lab_environment():
-    return os.environ | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{ROOT / 'tests'}"}
+    return os.environ | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{ROOT}"}
 
 
 def command(*arguments):

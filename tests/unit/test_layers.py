@@ -1,7 +1,9 @@
-"""Imports in module_utils point one way: down the table in docs/architecture.md."""
+"""Imports in module_utils point one way: down the table in docs/architecture.md, and never round in a circle."""
 
 import ast
 import re
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -9,33 +11,40 @@ UTILS = ROOT / "plugins" / "module_utils"
 
 
 def ranks():
-    table = (ROOT / "docs" / "architecture.md").read_text().partition("## Layers")[2].partition("## The engine")[0]
+    table = (ROOT / "docs" / "architecture.md").read_text().partition("## Layers")[2].partition("\n## ")[0]
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     return {folder: rank for rank, row in enumerate(rows) for folder in re.findall(r"`(\w+)`", row)}
 
 
 def imports():
+    """Pairs of the importing file and what it imports, each as the parts of a path below module_utils."""
     for path in UTILS.glob("_*/**/*.py"):
-        parts = path.relative_to(UTILS).parts
+        parts = path.relative_to(UTILS).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
-                yield parts, node
+                base = parts[: -node.level] if node.level else ("outside",)
+                yield parts, (*base, *(node.module or node.names[0].name).split("."))
 
 
 def test_every_folder_is_in_the_table():
-    assert {path.parent.name for path in UTILS.glob("_*/*.py")} == set(ranks())
+    assert {path.relative_to(UTILS).parts[0] for path in UTILS.glob("_*/**/*.py")} == set(ranks())
 
 
 def test_imports_point_down():
     rank = ranks()
-    upward = [
-        ("/".join(parts), node.module)
-        for parts, node in imports()
-        if node.level == len(parts) and rank.get(node.module.partition(".")[0], len(rank)) <= rank[parts[0]]
-    ]
-    assert upward == []
+    between = [(source, target) for source, target in imports() if target[0] in rank and target[0] != source[0]]
+    assert between
+    assert [(source, target) for source, target in between if rank[target[0]] <= rank[source[0]]] == []
+
+
+def test_no_two_operations_import_each_other():
+    needs = defaultdict(set)
+    for source, target in imports():
+        if source[0] == target[0] == "_operations" and source[1] != target[1]:
+            needs[source[1]].add(target[1])
+    order = list(TopologicalSorter(needs).static_order())
+    assert order.index("repair") < order.index("rollback")
 
 
 def test_only_one_folder_knows_ansible():
-    knowing = {parts[0] for parts, node in imports() if not node.level and node.module.partition(".")[0] == "ansible"}
-    assert knowing == {"_ansible"}
+    assert {source[0] for source, target in imports() if target[:2] == ("outside", "ansible")} == {"_ansible"}

@@ -3,9 +3,10 @@ import shlex
 import pytest
 from ansible.parsing.dataloader import DataLoader
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._command import Command
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.selectors import Selector
-from ansible_collections.lifeboat.k8s.plugins.module_utils._text import playbook_command, split_list
+from ansible_collections.lifeboat.k8s.plugins.module_utils._text import split_list
 
 
 @pytest.mark.parametrize("typed", ["a,b", " a , b ,", "a\r\nb\r\n", ["a", " b", "", None], ["a\nb", "a"]])
@@ -15,7 +16,7 @@ def test_lists_as_people_type_them(typed):
 
 @pytest.mark.parametrize("value", ["two words", "$(reboot); 'x' \"y\"", "{{ 6 * 7 }}", "a\nb"])
 def test_a_printed_command_keeps_text_as_text(value):
-    words = shlex.split(playbook_command("restore", snapshot_name=value))
+    words = shlex.split(str(Command("restore", snapshot_name=value)))
     assert words[:3] == ["ansible-playbook", "lifeboat.k8s.restore", "-e"]
     assert [DataLoader().load(word) for word in words[3:]] == [{"lifeboat_snapshot_name": value}]
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from .._disks.targets import selects_volumes
 from .._engine.report import Report
 from .._engine.run import Run
 from .._errors import BadInput
 from .._kube.client import Client
 from .._kube.transport import Transport
+from .._resources.disks.targets import selects_volumes
 from .runner import Module, settings_from, show_progress
 
 

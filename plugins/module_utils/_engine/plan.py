@@ -11,6 +11,7 @@ from .._kube.access import Permission
 from .._kube.objects import Obj, Ref
 from .context import Context
 from .entry import Entry
+from .letting_go import LetGo
 from .report import Finding, Refusal
 
 
@@ -39,6 +40,8 @@ class Step:
     writes: bool = True
     # False for steps that only add safety, which an approved plan need not foresee.
     needs_approval: bool = True
+    # The gate refuses any deletion, finalizer removal or return to Delete that is not declared here.
+    lets_go: tuple[LetGo, ...] = ()
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from .._command import NextStep
 from .._kube.objects import Obj, Ref
 
 FORMAT = 1
@@ -26,12 +27,12 @@ class Finding:
     severity: Severity
     target: Ref
     detail: str
-    next: str = ""
+    next: NextStep = ""
     data: Obj = field(default_factory=dict)
 
     def to_json(self) -> Obj:
         head = {"code": self.code, "severity": self.severity, **_named(self.target)}
-        return {**head, "detail": self.detail, "next": self.next, "data": self.data}
+        return {**head, "detail": self.detail, "next": str(self.next), "data": self.data}
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ class Refusal:
 
     target: Ref
     detail: str
-    next: str = ""
+    next: NextStep = ""
 
     def to_json(self) -> Obj:
-        return {**_named(self.target), "detail": self.detail, "next": self.next}
+        return {**_named(self.target), "detail": self.detail, "next": str(self.next)}
 
     def __str__(self) -> str:
         return f"{self.target}: {self.detail}" + (f" Next: {self.next}" if self.next else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...module_utils._diagnosis.commands import PLAYBOOK_COMMAND
+from ...module_utils._operations.diagnose.commands import PLAYBOOK_COMMAND
 
 WIDTH = 100
 

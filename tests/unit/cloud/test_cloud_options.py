@@ -9,8 +9,8 @@ import pytest
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.azure import credentials as azure
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.errors import AccessDenied
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.options import OPTIONS, Redactor, resolve
-from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.targets import age_in_seconds
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.targets import age_in_seconds
 
 LOOPBACK = {"endpoint": "https://127.0.0.1:1", "adfs_authority_url": "https://127.0.0.1:1"}
 PRINCIPAL = {"client_id": "client", "tenant": "tenant"}

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import Disk, DiskRef, Record, Snapshot
-from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.disks import DiskState
-from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.findings import shared_findings
-from ansible_collections.lifeboat.k8s.plugins.module_utils._disks.restores import NoSnapshot, choose_snapshot
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.findings import shared_findings
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.restores import NoSnapshot, choose_snapshot
 
 CLAIM = Ref(PVC, "shop", "data")
 

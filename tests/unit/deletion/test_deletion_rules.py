@@ -4,15 +4,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._deletion.contents import Item
-from ansible_collections.lifeboat.k8s.plugins.module_utils._deletion.finalizers import judge, leaves, running_users
-from ansible_collections.lifeboat.k8s.plugins.module_utils._deletion.policy import Policy
-from ansible_collections.lifeboat.k8s.plugins.module_utils._deletion.targets import MOST_NAMES, named
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.discovery import discover
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import ServerError, Unreachable
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import CONFIG_MAP, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import format_time
+from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.finalizers import (
+    judge,
+    leaves,
+    running_users,
+)
+from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.policy import Policy
+from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.targets import MOST_NAMES, named
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.contents import Item
 
 DELETED = 1_000_000
 PROTECTION = "kubernetes.io/pvc-protection"

@@ -2,21 +2,21 @@ import shlex
 
 import pytest
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._diagnosis.commands import aimed
-from ansible_collections.lifeboat.k8s.plugins.module_utils._text import playbook_command
+from ansible_collections.lifeboat.k8s.plugins.module_utils._command import Command
+from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.diagnose.commands import aimed
 
 
 @pytest.mark.parametrize("ending", ["", ".", ", then wait.", ").", "`"])
 @pytest.mark.parametrize("value", ["a.b/c,d/e", "it's {{ odd }}"])
 def test_a_command_in_a_sentence_gains_the_context_once(ending, value):
-    before = f"Run {playbook_command('recover', claims=value)}{ending}"
-    after = f"Run {playbook_command('recover', claims=value, context='my prod')}{ending}"
+    before = f"Run {Command('recover', claims=value)}{ending}"
+    after = f"Run {Command('recover', claims=value, context='my prod')}{ending}"
     assert aimed(before, {"context": "my prod"}) == after
     assert aimed(after, {"context": "my prod"}) == after
 
 
 def test_a_fleet_command_names_its_inventory_and_host():
-    command = aimed(playbook_command("diagnose"), {"hosts": "eu"}, ["/my fleet/hosts.yml"])
+    command = aimed(str(Command("diagnose")), {"hosts": "eu"}, ["/my fleet/hosts.yml"])
     assert shlex.split(command)[2:] == ["-e", "lifeboat_hosts=eu", "-i", "/my fleet/hosts.yml"]
 
 

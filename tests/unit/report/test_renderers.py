@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._command import Command
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine import report as engine
-from ansible_collections.lifeboat.k8s.plugins.module_utils._text import playbook_command
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.report import console, document, markdown, page
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.report.artifacts import artifacts
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.report.text import printable
@@ -57,7 +57,7 @@ def chain(claim, volume, user="StatefulSet db", disk="vol-1"):
 def deleted_volumes(count, prefix="data"):
     claims = {f"pv-{n}": f"shop/{prefix}-{n}" for n in range(count)}
     return report(
-        findings=[finding(volume, next=playbook_command("recover", claims=claim)) for volume, claim in claims.items()],
+        findings=[finding(volume, next=str(Command("recover", claims=claim))) for volume, claim in claims.items()],
         chains=[chain(claim, volume) for volume, claim in claims.items()],
         examined={"volumes": count},
     )
@@ -68,7 +68,7 @@ def filled_with(text):
     findings = [finding(text, detail=text, next=text), finding("other", "advice", "delete_policy", text, text)]
     return report(
         cluster=dict.fromkeys(CLUSTER, text),
-        findings=[*findings, finding("third", "error", next=playbook_command("recover", volumes=text))],
+        findings=[*findings, finding("third", "error", next=str(Command("recover", volumes=text)))],
         chains=[chain(text, text, text, text)],
         actions=[action(text, "failed", text, text), action(text, "done", text, text)],
         refusals=[item(text, text, kind=text, namespace=text, next=text)],
@@ -145,15 +145,15 @@ def test_a_thousand_volumes_fit_on_a_screen_and_the_files_hold_them_all():
 
 def test_commands_with_different_consents_are_not_merged():
     commands = [
-        playbook_command("recover", claims="a/b"),
-        playbook_command("recover", claims="a/c", allow_downtime=True),
+        str(Command("recover", claims="a/b")),
+        str(Command("recover", claims="a/c", allow_downtime=True)),
     ]
     text = console.render(report(findings=[finding(str(n), next=command) for n, command in enumerate(commands)]))
     assert [line.removeprefix("  Next: ") for line in text.splitlines() if "Next:" in line] == commands
 
 
 def test_lines_fit_100_columns_but_commands_and_names_stay_whole():
-    command = playbook_command("move", claims="shop/" + "x" * 60, to_zone="it's  a zone")
+    command = str(Command("move", claims="shop/" + "x" * 60, to_zone="it's  a zone"))
     kubectl = "kubectl -n lifeboat-system get configmap " + "y" * 70 + " -o yaml"
     prose = "Some words that go on. " * 9
     long = deleted_volumes(3, prefix="d" * 70) | {"notes": [f"{prose} Run {command}. {prose} `{kubectl}`, {prose}"]}
@@ -165,7 +165,7 @@ def test_lines_fit_100_columns_but_commands_and_names_stay_whole():
 
 def test_refusals_with_one_cause_are_told_once():
     refusals = [
-        item(f"c{n}", "Pods must stop.", next=playbook_command("recover", claims=f"a/c{n}", allow_downtime=True))
+        item(f"c{n}", "Pods must stop.", next=str(Command("recover", claims=f"a/c{n}", allow_downtime=True)))
         for n in range(3)
     ]
     refused = report(refusals=refusals, succeeded=False)

@@ -2,14 +2,17 @@ import copy
 
 import pytest
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology import rename
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.conflict import explain
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.csi import Untranslatable, to_csi
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.keys import deprecated_keys, in_tree_driver
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.nodes import Nodes
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.rename import renamed
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.scheduler import fitting_nodes
-from ansible_collections.lifeboat.k8s.plugins.module_utils._topology.zones import region_of, volume_zones
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology import rename
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.conflict import explain
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.csi import Untranslatable, to_csi
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.keys import (
+    deprecated_keys,
+    in_tree_driver,
+)
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.nodes import Nodes
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.rename import renamed
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.scheduler import fitting_nodes
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.zones import region_of, volume_zones
 
 ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"

@@ -1,0 +1,82 @@
+"""Looking at a cluster with whatever permissions there are, and keeping count of what stayed hidden."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import TypeVar
+
+from ..._engine.run import Observation, Run
+from ..._kube.errors import Forbidden, Invalid, ServerError
+from ..._kube.kinds import NAMESPACE, PV, PVC, Kind
+from ..._kube.objects import Obj, Ref
+
+T = TypeVar("T")
+
+# Past this many namespaces, one list of the whole cluster is cheaper than a list for each.
+_NAMESPACED_LISTS = 5
+
+
+class PartialView(Observation):
+    """Volumes or claims that cannot be listed look absent here: ask `hidden` before concluding that they are."""
+
+    def __init__(self, run: Run, namespaces: Collection[str]) -> None:
+        """`namespaces` are where to look for claims if the whole cluster's may not be listed."""
+        super().__init__(run.client, run.journal)
+        self.unseen: builtins.list[str] = []
+        self.hidden: set[Kind] = set()
+        self._namespaces = namespaces
+        self._storage: dict[Kind, builtins.list[Obj]] = {}
+        # Namespaces that are gone but still hold objects: selecting one is no typing mistake.
+        self.with_orphans: set[str] = set()
+
+    def attempt(self, what: str, read: Callable[[], T]) -> T | None:
+        """None if the server will not say. `what` completes "Could not see ..."."""
+        try:
+            return read()
+        except (Forbidden, Invalid, ServerError) as error:
+            self.unseen.append(f"Could not see {what}. {error}")
+            return None
+
+    def list(self, kind: Kind, namespace: str = "") -> builtins.list[Obj]:
+        if kind not in (PV, PVC) or namespace:
+            return super().list(kind, namespace)
+        if kind not in self._storage:
+            if kind == PV:
+                found = self.attempt("the volumes, so nor their policies and disks", lambda: self._client.list(PV))
+            else:
+                found = self.attempt("the claims", self._claims)
+            if found is None:
+                self.hidden.add(kind)
+            self._storage[kind] = found or []
+        return self._storage[kind]
+
+    def get(self, ref: Ref) -> Obj | None:
+        """A namespace that may not be read, or that holds orphans, is taken to exist."""
+        if ref.kind != NAMESPACE:
+            return super().get(ref)
+        with suppress(Forbidden):
+            if ref.name not in self.with_orphans:
+                return super().get(ref)
+        return {"metadata": {"name": ref.name}}
+
+    def within(self, kind: Kind, namespaces: Collection[str], keep: Callable[[Obj], Obj | None]) -> builtins.list[Obj]:
+        """What `keep` leaves of the objects in at least these namespaces."""
+        if len(namespaces) > _NAMESPACED_LISTS:
+            try:
+                return self._client.list(kind, keep=keep)
+            except Forbidden:
+                pass  # The namespaces may still be open to this user one by one.
+        return [obj for namespace in sorted(namespaces) for obj in self._client.list(kind, namespace, keep=keep)]
+
+    def trimmed(self, kind: Kind, what: str, keep: Callable[[Obj], Obj | None]) -> builtins.list[Obj] | None:
+        return self.attempt(what, lambda: self._client.list(kind, keep=keep))
+
+    def _claims(self) -> builtins.list[Obj]:
+        try:
+            return self._client.list(PVC)
+        except Forbidden:
+            if not self._namespaces:
+                raise
+        return [claim for namespace in sorted(self._namespaces) for claim in self._client.list(PVC, namespace)]

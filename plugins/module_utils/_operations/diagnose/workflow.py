@@ -1,0 +1,104 @@
+"""The workflow of k8s_recovery_info."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..._engine.lease import running_operations
+from ..._engine.report import SEVERITIES, Finding, Severity
+from ..._engine.run import Run
+from ..._errors import BadInput, LifeboatError
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref
+from ..._resources.disks.disks import Disks
+from ..._resources.volumes.selection import Selected, Selection, require_some, select
+from ..._text import listed
+from ..unstick.findings import deletion_findings
+from .commands import aimed
+from .operations import operation_findings
+from .partial_view import PartialView
+from .storage import diagnose_storage
+
+# Within a severity: first what is losing data by the second, then what one more event would lose.
+_FIRST = ("pv_released", "pvc_terminating", "pvc_lost", "pv_terminating", "pv_failed", "disk_missing")
+
+
+def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:
+    selection = Selection.from_options(options, required=False)
+    view = PartialView(run, selection.namespaces | {ref.namespace for ref in selection.claims | selection.workloads})
+    deletions = _deletions(run, view, selection)
+    selected = _select(view, selection, deletions)
+    disks = Disks(run, options) if options["cloud"] else None
+    storage, chains = diagnose_storage(view, selected, disks, run.report.cluster["version"])
+    aim = {name: options[name] for name in ("kubeconfig", "context") if isinstance(options[name], str)}
+    findings = [*_operations(run, view, selected), *storage, *deletions]
+    findings.sort(key=lambda finding: _FIRST.index(finding.code) if finding.code in _FIRST else len(_FIRST))
+    run.report.findings += [replace(finding, next=aimed(str(finding.next), aim)) for finding in findings]
+    if disks is None:
+        run.report.notes.append("No cloud was asked (lifeboat_cloud is false), so a missing disk would not show.")
+    if options["fail_on"]:
+        run.report.errors += _alarms(findings, view, options["fail_on"])
+    examined = {
+        "volumes": len({pair.volume_ref for pair in selected.pairs if pair.volume}),
+        "claims": len({pair.claim_ref for pair in selected.pairs if pair.claim}),
+    }
+    return {"chains": chains, "unseen": list(dict.fromkeys(view.unseen)), "examined": examined}
+
+
+def _is_whole_cluster(selection: Selection) -> bool:
+    return selection.everything and selection.selector is None
+
+
+def _deletions(run: Run, view: PartialView, selection: Selection) -> list[Finding]:
+    if not _is_whole_cluster(selection) and not selection.namespaces:
+        return []
+    namespaces = () if selection.everything else sorted(selection.namespaces)
+    found = deletion_findings(run.client, namespaces, concurrency=run.settings.concurrency)
+    view.unseen += found.unseen
+    return found.findings
+
+
+def _select(view: PartialView, selection: Selection, deletions: list[Finding]) -> Selected:
+    view.with_orphans = {finding.target.namespace for finding in deletions}
+    try:
+        selected = select(view, selection)
+        if selection.selector or selection.workloads:
+            require_some(selected)
+    except (BadInput, Forbidden) as error:
+        if view.hidden & {PV, PVC}:
+            raise LifeboatError(" ".join(["The selection could not be looked up.", *view.unseen[-2:]])) from error
+        raise
+    return selected
+
+
+def _operations(run: Run, view: PartialView, selected: Selected) -> list[Finding]:
+    namespace = run.settings.journal_namespace
+    # Leases before and after: a run that starts or ends while the journal is read is not one that was killed.
+    before = view.attempt("which runs are alive", lambda: running_operations(run.client, namespace))
+    journal = view.attempt("the journal, so nor unfinished operations", lambda: view.unfinished)
+    if journal is None or not (journal.operations or journal.damaged):
+        return []
+    running = None if before is None else before | running_operations(run.client, namespace)
+    if alive := sorted({operation.id for operation in journal.operations} & (running or set())):
+        run.report.notes.append(f"Operation {listed(alive)} is running now: some findings may be its work in progress.")
+    subjects = {ref for pair in selected.pairs for ref in pair.subjects}
+
+    def is_selected(ref: Ref) -> bool:
+        namespace = ref.name if ref.kind == NAMESPACE else ref.namespace
+        return ref in subjects or namespace in selected.selection.namespaces or _is_whole_cluster(selected.selection)
+
+    return list(operation_findings(journal, namespace, running, is_selected))
+
+
+def _alarms(findings: list[Finding], view: PartialView, fail_on: Severity) -> list[str]:
+    """A scheduled check must not pass because it was blind."""
+    levels = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    alarms = []
+    if count := len({(finding.code, finding.target) for finding in findings if finding.severity in levels}):
+        alarms.append(f"lifeboat_fail_on is {fail_on}, and {count} of the findings reached that severity.")
+    if view.hidden or (view.unseen and "warning" in levels):
+        alarms.append(f"lifeboat_fail_on is {fail_on}, and part of the cluster could not be seen.")
+    return alarms

@@ -1,0 +1,57 @@
+"""The workflow of k8s_workload_pause."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ..._engine.plan import Job, Plan, Stage
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._resources.volumes.retain import retain
+from ..._resources.volumes.selection import Selection, require_some, select
+from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
+from ..._resources.workloads.resume import resume_jobs
+from ..._resources.workloads.stop import Stop, group_by_user
+from ..repair.consent import last_look_step, require_consent, require_no_casualties
+from ..repair.goal import Refused
+from ..repair.survey import Request, Survey
+
+
+def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
+    selection = Selection.from_options(options)
+    seen = run.observe()
+    selected = select(seen, selection)
+    require_some(selected)
+    if options["state"] == "resumed":
+        run.carry_out(partial(_plan_resume, selection), seen)
+        return
+    retain(run, (pair for pair in selected.pairs if pair.is_at_risk))
+    run.carry_out(partial(_plan_pause, selection, options), seen)
+
+
+def _plan_pause(selection: Selection, options: Mapping[str, Any], seen: Observation) -> Plan:
+    plan = Plan([checks := Stage("Rehearse"), stage := Stage("Pause")])
+    claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
+    paused, survey = open_pauses(seen.unfinished, BY_REQUEST), Survey(seen, Request(), [])
+    for group, users in group_by_user(seen, claims, paused):
+        stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
+        if not (stop.disturbed or stop.pods):
+            continue
+        try:
+            require_no_casualties(survey, stop.claims_let_go | group, set())
+            require_consent(stop, stop.managers(seen), downtime=True, managed=options["allow_managed"])
+        except Refused as refused:
+            plan.refusals += [Refusal(claim, str(refused), refused.next_step) for claim in sorted(group, key=str)]
+        else:
+            subjects = tuple(sorted(group, key=str))
+            checks.jobs.append(Job(subjects, [*stop.rehearsals(), last_look_step(stop, frozenset())]))
+            stage.jobs.append(Job(subjects, stop.steps(), stop.entries, closes_entries=False))
+    return plan
+
+
+def _plan_resume(selection: Selection, seen: Observation) -> Plan:
+    claims = {pair.claim_ref for pair in select(seen, selection).pairs}
+    entries = [entry for entry in seen.unfinished.entries(PAUSE, "open") if claims.intersection(entry.subjects)]
+    return Plan([Stage("Resume", resume_jobs(entries))])

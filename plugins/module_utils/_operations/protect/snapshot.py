@@ -1,0 +1,152 @@
+"""The workflow of cloud_disk_snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from ..._cloud import choice
+from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
+from ..._cloud.model import DiskRef, Snapshot
+from ..._engine.context import Context
+from ..._engine.journal import Contents
+from ..._engine.plan import Job, Outcome, Plan, Stage, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Run
+from ..._errors import BadInput
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, name_of
+from ..._resources.disks.disks import SNAPSHOT, Disks
+from ..._resources.disks.expiry import still_needed
+from ..._resources.disks.findings import describe, disk_findings
+from ..._resources.disks.snapshots import Naming, Wanted, plan_snapshots
+from ..._resources.disks.targets import age_in_seconds, named_disks, selects_volumes
+from ..._resources.volumes.retain import retain
+from ..._resources.volumes.selection import Selected, Selection, require_some, select
+from ..._text import did_you_mean, listed
+
+
+def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
+    if options["state"] == "present":
+        return {"snapshots": _take(run, options)}
+    name, age = (options["snapshot_name"] or "").strip(), (options["older_than"] or "").strip()
+    if options["state"] == "absent" and not (name or age):
+        raise BadInput("Say which snapshots to delete: set lifeboat_snapshot_name, lifeboat_older_than or both.")
+    seconds = age_in_seconds(age) if age else float("-inf")
+    disks = Disks(run, options)
+    every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in _find(run, disks, options)}.values())
+    called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
+    if name and not called:
+        run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
+    found = [snapshot for snapshot in called if choice.age_seconds(snapshot) > seconds]
+    if options["state"] == "absent":
+        found = found if name else _expired(run, disks, found, every)
+        plan = _plan_deletions(disks, found, by_name=bool(name))
+        run.hold_to_approval(plan)
+        run.apply_at_once(plan)
+        found = [snapshot for snapshot in found if snapshot.ours]
+    elif found:
+        run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
+    return {"snapshots": [snapshot.summary() for snapshot in found]}
+
+
+def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
+    named = named_disks(options)
+    selected = None
+    if not named:
+        selection = Selection.from_options(options)
+        require_some(selected := select(run.observe(), selection))
+        if options["retain"]:
+            retain(run, selected.pairs)
+    if not (options["cloud"] and options["snapshot"]):
+        run.report.notes.append("No snapshot was taken: lifeboat_cloud or lifeboat_snapshot is false.")
+        return []
+    if options["older_than"]:
+        raise BadInput("lifeboat_older_than applies only to the states list and absent.")
+    naming, disks = Naming.from_options(options), Disks(run, options)
+    wanted = _wanted(run, disks, selected) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
+    run.apply_at_once(plan_snapshots(disks, wanted, naming, "ready" if options["wait"] else "captured"))
+    failed = {action.target for action in run.report.actions if action.status == "failed"}
+    taken = [(item, item.snapshot) for item in wanted if item.snapshot and item.state.target not in failed]
+    return [{**snapshot.summary(), "reused": item.reused} for item, snapshot in taken]
+
+
+def _wanted(run: Run, disks: Disks, selected: Selected) -> list[Wanted]:
+    pairs = {name_of(pair.volume): pair for pair in selected.pairs if pair.volume and not pair.contested}
+    volumes = [pair.volume for pair in pairs.values() if pair.volume]
+    states = disks.states(volumes)
+    run.report.findings += disk_findings(disks, volumes)
+    if bare := [pair.subjects[0].full_name for pair in selected.pairs if not pair.volume or pair.contested]:
+        run.report.notes.append(f"Not snapshotted, as they have no volume of their own now: {listed(bare)}.")
+    # A volume whose Retain failed needs its snapshot all the more, so the job has a subject of its own.
+    return [Wanted((Ref(SNAPSHOT, "", name),), states[name], pair.claim) for name, pair in pairs.items()]
+
+
+def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[Snapshot]:
+    if not options["cloud"]:
+        raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
+    if named := named_disks(options):
+        return _of_disks(disks, named)
+    if not selects_volumes(options) and cloud_of_snapshot_id(options["snapshot_name"] or ""):
+        return disks.clouds.find(options["snapshot_name"])
+    selection = Selection.from_options(options)
+    seen = run.observe()
+    selected = select(seen, selection, may_be_gone=True)
+    refs = disks.located(pair.volume for pair in selected.pairs if pair.volume and not pair.contested).values()
+    # Only a selection of live volumes tells where all their snapshots are.
+    all_live = selected.pairs and all(pair.volume for pair in selected.pairs)
+    ours = [] if all_live and not refs else disks.own_snapshots(refs if all_live else ())
+    # Another cluster's snapshots of a claim with the same name can be seen, for a rebuild, but not deleted.
+    cluster = disks.cluster if options["state"] == "absent" or all_live else None
+    found = _of_disks(disks, refs) + [snapshot for snapshot in ours if _was_of(selected, snapshot, cluster)]
+    if not found:
+        try:
+            require_some(select(seen, selection))
+        except BadInput as unknown_name:
+            if options["state"] == "list":
+                raise
+            # Not an error: an earlier run may have deleted the last trace of that claim.
+            run.report.notes.append(str(unknown_name))
+    return found
+
+
+def _of_disks(disks: Disks, refs: Iterable[DiskRef]) -> list[Snapshot]:
+    return [snapshot for found in disks.snapshots(refs).values() for snapshot in unwrap(found)]
+
+
+def _was_of(selected: Selected, snapshot: Snapshot, cluster: str | None) -> bool:
+    """Whether it was taken of a selected claim or volume, which may be gone or on another disk by now."""
+    record = snapshot.record
+    if not (record and record.volume) or (cluster is not None and (not cluster or record.cluster != cluster)):
+        return False
+    namespace, _, name = record.claim_name.partition("/")
+    refs = [Ref(PV, "", name_of(record.volume)), *([Ref(PVC, namespace, name)] if name else [])]
+    return selected.includes(refs, (record.volume, record.claim))
+
+
+def _expired(run: Run, disks: Disks, found: list[Snapshot], every: list[Snapshot]) -> list[Snapshot]:
+    old = [snapshot for snapshot in found if snapshot.ours]
+    # Named disks need no cluster, and then there is no journal to ask.
+    needed = still_needed(disks, old, every, run.observe().unfinished if old and run.report.cluster else Contents())
+    run.report.notes += (
+        f"Snapshot {snapshot_id} is kept: {reason}. To delete it, give its ID as lifeboat_snapshot_name."
+        for snapshot_id, reason in needed.items()
+    )
+    return [snapshot for snapshot in old if snapshot.id not in needed]
+
+
+def _plan_deletions(disks: Disks, snapshots: list[Snapshot], *, by_name: bool) -> Plan:
+    plan = Plan([stage := Stage("Delete snapshots")])
+    for snapshot in snapshots:
+        ref = Ref(SNAPSHOT, "", snapshot.id)
+        if snapshot.ours:
+            detail = f"Delete snapshot {describe(snapshot)} of disk {snapshot.source}"
+            stage.jobs.append(Job((ref,), [Step("delete_snapshot", ref, detail, partial(_delete, disks, snapshot))]))
+        elif by_name:
+            plan.refusals.append(Refusal(ref, "It was not made by lifeboat.k8s. Delete it with the cloud's tools."))
+    return plan
+
+
+def _delete(disks: Disks, snapshot: Snapshot, context: Context) -> Outcome:
+    return Outcome(changed=disks.clouds.delete(snapshot))

@@ -1,0 +1,221 @@
+"""Plan a rebuild: each thing is applied once all that it needs is there."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.plan import Job, Outcome, Plan, Stage, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._errors import TimedOut
+from ..._kube.errors import KubeError, Unreachable
+from ..._kube.kinds import CRD, NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
+from ..._resources.disks.disks import Disks
+from ..._resources.volumes.manifests import binding_mismatch
+from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
+from ..._resources.volumes.retain import put_back_step
+from ..._resources.webhooks import HOOK_KINDS
+from ..._resources.workloads.templates import WORKLOAD_KINDS
+from ..teardown.bundle import Bundle, Item
+from ..teardown.erasure import own_policy
+from ..teardown.inventory import custom_types, each, read_listed
+from ..teardown.order import operators_in
+from ..teardown.record import TeardownRecord
+from ..teardown.selected_volumes import place_of, select_pvs
+from ..teardown.sequence import Sequence
+from .apply import apply_step, rejection, would_change
+from .from_snapshots import SnapshotPlanner
+from .readiness import Watch
+
+NAMESPACES = "Namespaces"
+CRDS = "CRDs"
+SUPPORT = "Accounts, configuration and Services"
+VOLUMES = "Volumes"
+CLAIMS = "Claims"
+FOREIGN_RESOURCES = "Resources of installed operators"
+OPERATORS = "Operators"
+HOOKS = "Webhooks and APIServices"
+WORKLOADS = "Workloads"
+RESOURCES = "Custom resources"
+STAGES = (NAMESPACES, CRDS, SUPPORT, VOLUMES, CLAIMS, FOREIGN_RESOURCES, OPERATORS, HOOKS, WORKLOADS, RESOURCES)
+
+
+class Rebuild:
+    def __init__(
+        self, run: Run, bundle: Bundle, disks: Disks, snapshot_name: str, grace: int, seen: Observation
+    ) -> None:
+        self._run, self._bundle, self._grace, self._seen = run, bundle, grace, seen
+        self._record = TeardownRecord.of(seen, bundle)
+        self._pvs = select_pvs(seen, bundle, self._record, self._record.claims)
+        self._restores = SnapshotPlanner(seen, bundle, disks, snapshot_name).plan(self._pvs)
+        self._live = _surviving(read_listed(run, bundle))
+        self._custom = custom_types(run.client, bundle)
+        self._operators = operators_in(bundle)
+        self._owed = {p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref} | self._restores.volumes
+        self._refusals = [*self._pvs.refusals, *self._restores.refusals]
+
+    def plan(self) -> Plan:
+        items = list(self._bundle.items.values())
+        due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
+        self._refusals += [*self._mismatches(), *self._dangling()]
+        if self._refusals:
+            return Plan(refusals=sorted(self._refusals, key=str))
+        by_stage = defaultdict(list)
+        for item in due:
+            by_stage[self._stage_of(item)].append(item)
+        sequence = Sequence(self._bundle.ref)
+        sequence.add_jobs("Disks from snapshots", self._restores.jobs)
+        for title in STAGES:
+            sequence.add(title, (apply_step(i, i.ref in self._live, self._former_claim(i)) for i in by_stage[title]))
+            if title == CRDS and due:
+                sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
+            if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
+                sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
+        step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
+        sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
+        return Plan(sequence.stages, notes=[*self._restores.notes, *self._notes()])
+
+    def _is_due(self, item: Item) -> bool:
+        if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):
+            return True
+        try:
+            return would_change(self._run.client, item, self._live[item.ref])
+        except Unreachable:
+            raise
+        except KubeError as error:
+            advice = "Correct it. For a field that cannot change, run teardown first."
+            self._refusals.append(Refusal(item.ref, rejection(item, error), advice))
+            return False
+
+    def _stage_of(self, item: Item) -> str:
+        kind = item.ref.kind
+        if kind in WORKLOAD_KINDS:
+            return OPERATORS if item.ref in self._operators else WORKLOADS
+        if kind.resource in self._bundle.crds or kind.api_version in self._bundle.aggregated:
+            return RESOURCES
+        if kind.resource in self._custom:
+            return FOREIGN_RESOURCES
+        return (
+            HOOKS
+            if kind in HOOK_KINDS
+            else {NAMESPACE: NAMESPACES, CRD: CRDS, PV: VOLUMES, PVC: CLAIMS}.get(kind, SUPPORT)
+        )
+
+    def _former_claim(self, item: Item) -> Ref | None:
+        """A listed volume that a teardown deleted may have kept its data, which is still that claim's."""
+        if item.ref.kind != PV or item.ref in self._live:
+            return None
+        for pair in self._pvs.pairs:
+            if pair.volume_ref == item.ref and phase_of(pair.claim) in ("Lost", "Bound"):
+                return pair.claim_ref
+        if reserved_for(item.manifest):
+            return None
+        claim = self._record.volumes.get(item.ref.name, (None,))[0]
+        spec = self._bundle.claim_spec(claim) if claim and claim not in self._owed else None
+        if spec is None or spec.get("volumeName") or _mismatch(item.manifest, spec):
+            return None
+        return claim
+
+    def _mismatches(self) -> Iterator[Refusal]:
+        """The binder would pass over such a volume, and give the claim an empty one."""
+        for claim, volume in self._owed.items():
+            spec, item = self._bundle.claim_spec(claim), self._bundle.items.get(Ref.of(PV, volume))
+            if spec is None or volume_name_of(self._seen.find(claim)):
+                continue
+            cause = _mismatch(item.manifest if item and place_of(item.manifest) == place_of(volume) else volume, spec)
+            if spec.get("volumeName") not in (None, "", name_of(volume)):
+                cause = f"the claim names the volume {spec['volumeName']}"
+            if cause:
+                detail = f"Its data is on volume {name_of(volume)}, which it would not get back: {cause}."
+                yield Refusal(claim, detail, "Correct the manifest, or run teardown with lifeboat_keep_data=false.")
+        for item in self._bundle.of_kind(PV):
+            asked, actual = reserved_for(item.manifest), reserved_for(self._live.get(item.ref))
+            if asked and actual and asked != actual:
+                yield Refusal(item.ref, f"{item.origin} gives it to {asked}, but it holds the data of {actual}.")
+
+    def _dangling(self) -> Iterator[Refusal]:
+        namespaces = {item.ref.namespace for item in self._bundle.items.values()} - self._bundle.namespaces - {""}
+        for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
+            found = self._seen.get(ref)
+            if found is None or is_terminating(found):
+                detail = f"It {'is being deleted' if found else 'does not exist'}, and the manifests do not create it."
+                yield Refusal(ref, detail, f"Add it to them, or set lifeboat_namespaces={ref.name}")
+        known = {name_of(volume) for volume in self._owed.values()} | {
+            item.ref.name for item in self._bundle.of_kind(PV)
+        }
+        for item in self._bundle.of_kind(PVC):
+            name = volume_name_of(item.manifest)
+            if name and name not in known and not self._seen.find(Ref(PV, "", name)):
+                detail = f"{item.origin} names the volume {name}, which is in neither the cluster nor the manifests."
+                yield Refusal(item.ref, detail, "Add the volume, or remove spec.volumeName to start empty.")
+
+    def _notes(self) -> Iterator[str]:
+        if self._record.entry and not self._record.keep_data and self._pvs.volumes():
+            yield (
+                "A teardown without lifeboat_keep_data had not finished. A rebuild erases nothing, so the volumes that "
+                "it had not reached have their data. For an empty start, run that teardown again."
+            )
+        for item in self._bundle.of_kind(PV):
+            live = self._live.get(item.ref)
+            if live and place_of(live) != place_of(item.manifest):
+                yield f"{item.ref} stays on the {place_of(live)}, not its manifest's {place_of(item.manifest)}."
+
+    def _wait_for(self, refs: list[Ref], patience: int | None) -> list[Step]:
+        return [Step("wait", self._bundle.ref, "Wait", partial(_wait, refs, patience), writes=False)] if refs else []
+
+    def _verify(self, context: Context) -> Outcome:
+        watched = [item.ref for item in self._bundle.items.values() if not item.unserved]
+        expected = dict.fromkeys(self._bundle.expected_claims())
+        owed = {
+            claim: Ref.of(PV, volume)
+            for claim, volume in self._owed.items()
+            if claim in expected or not self._is_bound_replica(claim, volume)
+        }
+        Watch(context, [*expected, *watched], owed).wait()
+        return Outcome("Claims are Bound and workloads are ready")
+
+    def _is_bound_replica(self, claim: Ref, volume: Obj) -> bool:
+        """Past the manifest's replica count such a claim is owed nothing, and its StatefulSet may be deleting it."""
+        return self._bundle.claim_spec(claim) is not None and volume_name_of(self._seen.find(claim)) == name_of(volume)
+
+
+def plan_policies(bundle: Bundle, seen: Observation) -> Plan:
+    """Only ever on a Bound volume: on a Released one, Delete destroys the disk."""
+    expected = set(bundle.expected_claims())
+    stage = Stage("Put policies back")
+    for pair, volume in select_pvs(seen, bundle, TeardownRecord.of(seen, bundle)).volumes():
+        is_bound = pair.is_healthy or (pair.claim is None and pair.claim_ref in expected)
+        if is_bound and (policy := own_policy(bundle, volume)) != policy_of(volume):
+            stage.jobs.append(Job(pair.subjects, [put_back_step(Ref.of(PV, volume), policy)]))
+    return Plan([stage])
+
+
+def _wait(refs: list[Ref], patience: int | None, context: Context) -> None:
+    if patience is None:
+        Watch(context, refs).wait()
+        return
+    # An operator may need a later object in order to start. The last stage waits for it in earnest.
+    with suppress(TimedOut):
+        Watch(context, refs).wait(patience)
+
+
+def _mismatch(volume: Obj, claim_spec: Obj) -> str:
+    try:
+        return binding_mismatch(volume, {"spec": claim_spec})
+    except (KeyError, TypeError, ValueError):
+        return "the size or the access modes are missing or invalid"
+
+
+def _surviving(objects: dict[Ref, Obj]) -> dict[Ref, Obj]:
+    """In check mode, deletions that the run would have finished by now are still there."""
+    going = {ref for ref, obj in objects.items() if is_terminating(obj) and ref.kind != PV}
+    return {
+        ref: obj
+        for ref, obj in objects.items()
+        if going.isdisjoint((ref, Ref(NAMESPACE, "", ref.namespace), Ref(CRD, "", ref.kind.resource)))
+    }

@@ -1,0 +1,157 @@
+"""Before a rebuild: end what a teardown, ours or kubectl's, has left half done. No data is given up for it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import partial
+
+from ..._engine.plan import Plan, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
+from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
+from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
+from ..._resources.volumes.retain import retain
+from ..._resources.webhooks import HOOK_KINDS, is_dead
+from ..._resources.workloads.templates import is_scheduled, named_claims, ordinal_of
+from ..repair.goal import DesiredState
+from ..repair.repair import repair_pairs
+from ..teardown.bundle import Bundle, Item
+from ..teardown.erasure import dispose_step
+from ..teardown.inventory import read_listed
+from ..teardown.kept_volumes import catch_up, keep_jobs, unfinished_keeps
+from ..teardown.record import TeardownRecord
+from ..teardown.removal import Remover
+from ..teardown.selected_volumes import select_pvs
+from ..teardown.sequence import Sequence
+
+# An owner that goes in one round releases its claims for the next.
+_ROUNDS = 3
+# After this long, a volume that is being erased is more likely an accident than an abandoned teardown's work.
+_CONSENT_SECONDS = 900
+
+
+def finish_teardown(run: Run, bundle: Bundle, remover: Remover, desired: DesiredState) -> Observation:
+    """Returns a view of the cluster as it is afterwards."""
+    damage = _Damage(run, bundle, run.observe())
+    for _ in range(_ROUNDS):
+        retain(run, damage.endangered())
+        if run.report.problems():
+            break
+        # An empty plan is not carried out: an approval is tied to the first plan of a run.
+        if (plan := damage.plan(remover)).stages or plan.refusals:
+            run.carry_out(partial(_plan, damage, remover), damage.seen)
+        broken = damage.broken()
+        if broken and not run.report.problems():
+            repair_pairs(run, broken, desired)
+        if not (plan.stages or broken):
+            return damage.seen
+        if run.settings.check_mode:
+            break
+        damage = damage.later(run.observe())
+    else:
+        detail = "It has gone with its claim, and is yet to be created again."
+        absent = (entry.subjects[0] for entry in unfinished_keeps(damage.seen, bundle))
+        run.report.refusals += (Refusal(ref, detail, "Run the same command again.") for ref in absent)
+    return damage.seen
+
+
+def _plan(first: _Damage, remover: Remover, seen: Observation) -> Plan:
+    return (first if seen is first.seen else first.later(seen)).plan(remover)
+
+
+class _Damage:
+    def __init__(self, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> None:
+        self.seen, self._run, self._bundle = seen, run, bundle
+        self._record = TeardownRecord.of(seen, bundle)
+        self._pvs = select_pvs(seen, bundle, self._record, self._record.claims.union(earlier_claims))
+        self._listed = read_listed(run, bundle)
+        self._ending = {Ref.of(ref.kind, obj) for ref, obj in self._listed.items() if is_terminating(obj)}
+        self._rebinding = {ref for entry in seen.unfinished.entries(REBIND, "open") for ref in entry.subjects}
+        volumes = self._pvs.volumes()
+        self._erasing = [(pair, volume) for pair, volume in volumes if self._is_being_erased(pair, volume)]
+        self._kept = [found for found in volumes if found not in self._erasing]
+
+    def later(self, seen: Observation) -> _Damage:
+        seen = catch_up(self._run, self._bundle, seen, (pair for pair, _ in self._kept))
+        return _Damage(self._run, self._bundle, seen, self._pvs.bound_claims())
+
+    def endangered(self) -> list[Pair]:
+        is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
+        return [pair for pair, _ in self._kept if pair.is_at_risk or is_stormy]
+
+    def _would_drop_claims(self, item: Item) -> bool:
+        live = self._listed.get(item.ref)
+        policies = (
+            dig(each, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") for each in (live, item.manifest)
+        )
+        keeps = all(dig(live, "spec", key) == item.manifest["spec"].get(key) for key in ("replicas", "ordinals"))
+        return live is not None and "Delete" in policies and not keeps
+
+    def broken(self) -> list[Pair]:
+        """Pairs whose claim is to stay, and that are not sound."""
+        return [pair for pair in self._pvs.pairs if self._needs_repair(pair)]
+
+    def plan(self, remover: Remover) -> Plan:
+        if self._pvs.refusals:
+            return Plan(refusals=self._pvs.refusals)
+        whole, sequence = self._bundle.ref, Sequence(self._bundle.ref)
+        if any(ref.kind in (NAMESPACE, CRD) for ref in self._ending):
+            hooks = ((Ref.of(ref.kind, obj), obj) for ref, obj in self._listed.items() if ref.kind in HOOK_KINDS)
+            dead = [(ref, obj) for ref, obj in hooks if is_dead(self.seen, ref.kind, obj)]
+            detail = "Delete it until its backend is back"
+            sequence.add("Clear the way", (remover.delete_step(ref, obj, detail) for ref, obj in dead))
+        claims = (pair.claim_ref for pair in self._pvs.pairs if pair.claim_ref and self._is_leaving(pair))
+        going = sorted({*(ref for ref in self._ending if ref.kind not in (PV, PVC)), *claims}, key=str)
+        sequence.add("Finish the teardown", map(remover.finish_step, going))
+        sequence.add("Finish the teardown", [remover.wait_step(whole, going)] if going else [])
+        sequence.add("Finish the teardown", (self._erase_step(volume, remover) for _, volume in self._erasing))
+        erased = [Ref.of(PV, volume) for _, volume in self._erasing]
+        sequence.add("Finish the teardown", [remover.wait_step(whole, erased)] if erased else [])
+        loose = [(pair, volume) for pair, volume in self._kept if self._is_loose(pair)]
+        sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, self._bundle, loose))
+        return Plan(sequence.stages)
+
+    def _erase_step(self, volume: Obj, remover: Remover) -> Step:
+        grace = remover.policy.grace_seconds
+        return dispose_step(volume, policy_of(volume), grace, lambda context, said: context.report.notes.append(said))
+
+    def _is_being_erased(self, pair: Pair, volume: Obj) -> bool:
+        """As a teardown was asked to. Retain might come too late now, and a half-erased disk must not be reused."""
+        asked = not self._record.keep_data and pair.volume_ref and pair.volume_ref.name in self._record.volumes
+        is_recent = self.seen.now() - self._record.planned_at < _CONSENT_SECONDS
+        return bool(asked) and is_recent and policy_of(volume) != "Retain" and pair.is_released
+
+    def _is_leaving(self, pair: Pair) -> bool:
+        """Whether its claim goes by itself, with nothing there to make an empty one in its place."""
+        if pair.claim is None or pair.claim_ref is None or self._rebinding.intersection(pair.subjects):
+            return False
+        namespace, name = pair.claim_ref.namespace, pair.claim_ref.name
+        if Ref(NAMESPACE, "", namespace) in self._ending:
+            return True
+        if not is_terminating(pair.claim):
+            return False
+        pods = (pod for pod in self.seen.list(POD, namespace) if is_scheduled(pod) and not is_terminating(pod))
+        sets = (found for found in self.seen.list(STATEFUL_SET, namespace) if not is_terminating(found))
+        held = any(name in named_claims(POD, pod) for pod in pods)
+        return not held and all(ordinal_of(name, found) is None for found in sets)
+
+    def _is_loose(self, pair: Pair) -> bool:
+        if self._rebinding.intersection(pair.subjects):
+            return False
+        is_off = pair.is_released or is_terminating(pair.volume)
+        return self._is_leaving(pair) or (is_off and not self._is_held(pair))
+
+    def _is_held(self, pair: Pair) -> bool:
+        """A claim that merely names its volume, and has never been bound, takes it up once it is reserved."""
+        return bool(volume_name_of(pair.claim)) and phase_of(pair.claim) != "Pending"
+
+    def _needs_repair(self, pair: Pair) -> bool:
+        if self._rebinding.intersection(pair.subjects):
+            return True
+        # A listed volume that is absent is simply created for its claim.
+        if self._is_leaving(pair) or (pair.volume is None and pair.volume_ref in self._bundle.items):
+            return False
+        troubled = is_terminating(pair.claim) or is_terminating(pair.volume) or pair.is_released
+        return self._is_held(pair) and (troubled or phase_of(pair.claim) == "Lost")

@@ -1,0 +1,39 @@
+"""The workflow of k8s_rebuild."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ..._engine.run import Run
+from ..._errors import BadInput
+from ..._resources.disks.disks import Disks
+from ..._resources.volumes.kept import reserve_released
+from ..._text import split_list
+from ..repair.goal import DesiredState
+from ..teardown.bundle import Bundle
+from ..teardown.removal import Remover
+from ..unstick.bypass import put_back
+from ..unstick.policy import Policy
+from .planner import Rebuild, plan_policies
+from .unfinished_teardown import finish_teardown
+
+
+def rebuild(run: Run, options: Mapping[str, Any]) -> None:
+    if not split_list(options["manifests"]):
+        raise BadInput("Say what to rebuild: set lifeboat_manifests to files, folders or kustomize folders.")
+    name = (options["snapshot_name"] or "").strip()
+    if name and not options["cloud"]:
+        raise BadInput("lifeboat_snapshot_name needs the cloud, and lifeboat_cloud is false.")
+    policy = Policy.from_options({**options, "keep_data": True})
+    bundle, disks = Bundle.from_options(run, options), Disks(run, options)
+    desired = DesiredState(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
+    seen = finish_teardown(run, bundle, Remover(run, policy), desired)
+    put_back(run)
+    reserve_released(run)
+    if run.report.problems():
+        return
+    run.carry_out(lambda current: Rebuild(run, bundle, disks, name, policy.grace_seconds, current).plan(), seen)
+    if options["reclaim_policy"] == "original" and not run.report.problems():
+        run.carry_out(partial(plan_policies, bundle))

@@ -1,0 +1,122 @@
+"""Reserve a volume, create its claim, and see the two bound."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.plan import Outcome
+from ..._engine.recreate import create_or_find
+from ..._errors import LifeboatError
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, format_time, is_terminating, phase_of, uid_of
+from ..._resources.volumes.manifests import reserve
+from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_name_of
+from ..._resources.volumes.retain import set_retain
+
+# Touching the claim makes the binder look at once, rather than at its next pass in up to 15 s.
+REBOUND_AT = "lifeboat.k8s/rebound-at"
+
+
+def point(context: Context, volume_ref: Ref, claim: Ref) -> bool:
+    """Set the claimRef, with the claim's uid or, if the reference has none, as a reservation of the name.
+
+    The claimRef is never emptied: any claim in the cluster could then take the volume.
+    """
+    volume = _require(context, volume_ref)
+
+    def change(current: Obj) -> None:
+        owner = reserved_for(current)
+        holder = context.client.get(owner) if owner else None
+        if holder and volume_name_of(holder) == volume_ref.name and uid_of(holder) == reserved_uid(current):
+            if owner == claim:
+                return
+            raise LifeboatError(f"{volume_ref} is now bound to {owner}, and stays so.")
+        if owner != claim or reserved_uid(current) != claim.uid:
+            set_retain(current)
+            reserve(current, claim)
+
+    return context.client.edit(PV, volume, change) is not volume
+
+
+def bind(volume_ref: Ref, target: Ref, manifest: Obj | None, context: Context) -> Outcome:
+    """Give the volume to the claim of that name, creating the claim from `manifest` if there is none."""
+    claim = context.client.get(target)
+    created = claim is None
+    if claim is None:
+        if manifest is None:
+            again = Command("recover", volumes=volume_ref.name)
+            raise LifeboatError(f"The claim has gone meanwhile. Its volume is on Retain. Next: {again}")
+        point(context, volume_ref, replace(target, uid=""))
+        claim = create_or_find(context, PVC, manifest)
+    _require_own(claim, volume_ref)
+    return Outcome(changed=point(context, volume_ref, Ref.of(PVC, claim)) or created)
+
+
+def delete_claim(volume_ref: Ref, claim: Obj, context: Context) -> None:
+    def check(_: Obj) -> None:
+        if policy_of(_require(context, volume_ref)) != "Retain":
+            raise LifeboatError(f"Something has taken {volume_ref} off Retain, so its claim was not deleted.")
+
+    context.client.delete(PVC, claim, check=check)
+
+
+def wait_until_gone(claim: Ref, context: Context) -> None:
+    """By uid: a controller may already have made another claim of that name."""
+    context.wait(f"the old {claim} to go", lambda: context.client.get_same(claim) is None, pace=0.2)
+
+
+def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating: bool = False) -> None:
+    """Read both objects back until each names the other and both are Bound."""
+    state, next_nudge, pause = "", 0.0, 1.0
+    volume: Obj = {}
+
+    def bound() -> bool:
+        nonlocal state, next_nudge, pause, volume
+        if phase_of(volume) != "Bound" or time.monotonic() >= next_nudge:
+            volume = _require(context, volume_ref)
+        state = f"the volume is {phase_of(volume)}"
+        if phase_of(volume) == "Pending":
+            return False  # The binder has not seen it yet, so it could still mark the claim Lost.
+        claim = context.client.get(target)
+        if claim is None and may_be_terminating:
+            return True
+        if claim is None or is_terminating(volume) or (is_terminating(claim) and not may_be_terminating):
+            raise LifeboatError("The volume or its claim was deleted again meanwhile. Run the same command again.")
+        _require_own(claim, volume_ref)
+        if Pair(volume_ref, target, volume, claim).is_bound:
+            return True
+        state += f", the claim is {phase_of(claim)}"
+        if time.monotonic() >= next_nudge:
+            nudge(context, claim)
+            next_nudge, pause = time.monotonic() + pause, pause * 2
+        return False
+
+    context.wait(lambda: f"{target} to bind ({state})", bound)
+
+
+def nudge(context: Context, claim: Obj) -> None:
+    stamp = {REBOUND_AT: format_time(context.client.now(), "milliseconds")}
+    context.client.edit(PVC, claim, lambda current: current["metadata"].setdefault("annotations", {}).update(stamp))
+
+
+def _require(context: Context, ref: Ref) -> Obj:
+    volume = context.client.get(ref)
+    if volume is None:
+        raise LifeboatError(f"{ref} has gone meanwhile. The journal has it: run the same command again.")
+    return volume
+
+
+def _require_own(claim: Obj, volume_ref: Ref) -> None:
+    if volume_name_of(claim) not in ("", volume_ref.name):
+        raise LifeboatError(taken_name(Ref.of(PVC, claim), volume_name_of(claim), volume_ref))
+
+
+def taken_name(claim: Ref, other_volume: str, volume: Ref) -> str:
+    rename = Command("recover", volumes=volume.name, to_claim=f"{claim.full_name}-rescued")
+    return (
+        f"A newer {claim} is bound to another volume, {other_volume}. The old data is safe on {volume.name}. "
+        f"Either stop the pods, delete the newer claim and run again, or give the old data another name: {rename}"
+    )

@@ -1,0 +1,144 @@
+"""Every reason not to stop the users of some claims, looked for before any pod stops."""
+
+from __future__ import annotations
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.plan import Step
+from ..._engine.report import Refusal
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, controller_of, dig, finalizers_of, is_terminating, name_of
+from ..._resources.topology.zones import volume_zones
+from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
+from ..._resources.volumes.pairs import volume_name_of
+from ..._resources.volumes.retain import set_retain
+from ..._resources.workloads.managers import managers_of
+from ..._resources.workloads.stop import Stop
+from ..._resources.workloads.users import claims_of_pod
+from ..._text import listed, split_list
+from .goal import Goal, Refused
+from .survey import Survey
+
+_OWN_PROTECTION = "kubernetes.io/pvc-protection"
+
+
+def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref]) -> list[Refusal]:
+    """One refusal for each claim of the group, or none. `repaired` has the subjects of every repair in the plan."""
+    try:
+        for goal in goals:
+            if goal.holder and goal.holder_must_go:
+                _require_that_it_can_go(survey, goal, goal.holder)
+            _require_company(survey, goal, goals, stop)
+        require_no_casualties(survey, stop.claims_let_go - stop.claims, repaired)
+        leaving = [Ref.of(PVC, goal.holder) for goal in goals if goal.holder and goal.holder_must_go]
+        managers = stop.managers(survey.seen) + [
+            sentence for claim in leaving for sentence in managers_of(survey.seen, claim, owners_only=True)
+        ]
+        desired = [goal.desired for goal in goals]
+        require_consent(
+            stop,
+            managers,
+            downtime=all(each.allow_downtime for each in desired),
+            managed=all(each.allow_managed for each in desired),
+        )
+    except Refused as refused:
+        return [Refusal(claim, str(refused), refused.next_step) for claim in sorted(stop.claims, key=str)]
+    return []
+
+
+def require_consent(stop: Stop, managers: list[str], *, downtime: bool, managed: bool) -> None:
+    sentences, variables = [], []
+    if stop.disturbed and not downtime:
+        sentences.append(f"This needs downtime: {listed(stop.disturbed)} must stop.")
+        variables.append("-e lifeboat_allow_downtime=true")
+    if managers and not managed:
+        sentences += [*managers, "Do that first, or it would undo the stop."]
+        variables.append("-e lifeboat_allow_managed=true")
+    if sentences:
+        raise Refused(" ".join(sentences), f"the same command with {' '.join(variables)}")
+
+
+def require_no_casualties(survey: Survey, claims: set[Ref], repaired: set[Ref]) -> None:
+    """A pod that stops lets go of all its claims, and cannot mount a Terminating or absent volume again."""
+    for claim in sorted(claims, key=str):
+        for pair in survey.pairs_by_subject[claim]:
+            if pair.claim is None or pair.volume_ref is None or _is_ephemeral(pair.claim):
+                continue
+            volume_is_unfit = (pair.volume is None or is_terminating(pair.volume)) and pair.volume_ref not in repaired
+            if is_terminating(pair.claim) or volume_is_unfit:
+                raise Refused(
+                    f"Stopping the pods would let go of {claim}, which is damaged and is not being repaired in this "
+                    "run. Select it too, or see its own refusal.",
+                    Command("recover", namespaces=claim.namespace, allow_downtime=True),
+                )
+
+
+def last_look_step(stop: Stop, repaired: frozenset[Ref]) -> Step:
+    """The plan may be minutes old by the time the pods stop, and letting go of a claim cannot be taken back."""
+
+    def look(context: Context) -> None:
+        for ref in sorted(stop.claims | stop.claims_let_go, key=str):
+            claim = context.client.get(ref)
+            volume = context.client.get(Ref(PV, "", name)) if (name := volume_name_of(claim)) else None
+            if claim is None or volume is None or _is_ephemeral(claim):
+                continue
+            if ref in repaired:
+                context.client.edit(PV, volume, set_retain)
+            if is_terminating(volume) or (is_terminating(claim) and ref not in repaired):
+                raise LifeboatError(f"{ref} or its volume was deleted meanwhile, so no pod was stopped. Run again.")
+
+    needs = may("get", PV) + may("get", PVC, stop.namespace)
+    return Step("check", min(stop.claims, key=str), "Look at the claims once more", look, needs, writes=False)
+
+
+def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
+    ref = Ref.of(PVC, claim)
+    if _is_ephemeral(claim):
+        raise Refused(f"{ref} is an ephemeral volume of its pod, and goes with it. Its volume is on Retain.")
+    if goal.target_ref == ref and is_terminating(survey.seen.get(Ref(NAMESPACE, "", ref.namespace))):
+        raise Refused(
+            "Its namespace is being deleted, so the claim cannot be created again there. Its volume is on Retain. "
+            "When the namespace has gone, create it again and name the volume.",
+            Command("recover", volumes=goal.volume_ref.name),
+        )
+    others = [name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, *GARBAGE_COLLECTOR_FINALIZERS)]
+    if others:
+        raise Refused(
+            f"{ref} would stay Terminating after its pods stop, because of {listed(others)}."
+            f"{_snapshots_of(survey, ref)} Have that finalizer removed, then run again."
+        )
+
+
+def _snapshots_of(survey: Survey, claim: Ref) -> str:
+    kind = survey.seen.kind("snapshot.storage.k8s.io/v1", "VolumeSnapshot")
+    try:
+        snapshots = survey.seen.list(kind, claim.namespace) if kind else []
+    except Forbidden:
+        return ""
+    unready = [
+        f"{name_of(snapshot)} ({'failed' if dig(snapshot, 'status', 'error') else 'in progress'})"
+        for snapshot in snapshots
+        if dig(snapshot, "spec", "source", "persistentVolumeClaimName") == claim.name
+        and not dig(snapshot, "status", "readyToUse")
+    ]
+    return f" These VolumeSnapshots hold it: {listed(unready)}. Wait for them, or delete them." if unready else ""
+
+
+def _require_company(survey: Survey, goal: Goal, goals: list[Goal], stop: Stop) -> None:
+    """A pod cannot run with disks in two zones."""
+    zones, moving = set(split_list(goal.desired.to_zone)), {other.pair.claim_ref for other in goals}
+    pods = (claims for claims in map(claims_of_pod, stop.pods if zones else ()) if goal.pair.claim_ref in claims)
+    for claim in {claim for claims in pods for claim in claims} - moving:
+        for pair in survey.pairs_by_subject[claim]:
+            theirs = volume_zones(pair.volume) if pair.volume and pair.claim else ()
+            if theirs and not zones.intersection(theirs):
+                raise Refused(f"Its pod also uses {claim}, whose disk would stay in {listed(theirs)}. Select both.")
+
+
+def _is_ephemeral(claim: Obj) -> bool:
+    """A StatefulSet's claim may be owned by its pod too, but there the pod's name comes last."""
+    owner = controller_of(claim)
+    return owner is not None and owner["kind"] == "Pod" and name_of(claim).startswith(f"{owner['name']}-")

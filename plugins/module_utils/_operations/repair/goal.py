@@ -1,0 +1,201 @@
+"""Where one volume and its claim should end up. A goal lives in the journal, so any run can reach it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+from ..._command import NextStep
+from ..._engine.entry import Entry
+from ..._errors import LifeboatError
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
+from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.manifests import has_same_source
+from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
+
+# Names the entry that changed a volume or created a claim, so that a later run can tell that it did.
+CHANGED_BY = "lifeboat.k8s/changed-by"
+
+Change: TypeAlias = Literal["", "affinity", "csi", "disk", "previous"]
+
+
+class Refused(LifeboatError):
+    """One pair cannot be repaired as things stand."""
+
+    def __init__(self, detail: str, next_step: NextStep = "") -> None:
+        super().__init__(detail)
+        self.next_step = next_step
+
+
+@dataclass(frozen=True)
+class DesiredState:
+    """What is asked for beyond making the pair live and Bound."""
+
+    to_claim: str = ""
+    to_zone: str = ""
+    to_csi: bool = False
+    # The cloud's ID of the snapshot to put the claim on.
+    snapshot: str = ""
+    # For a rollback: the volume as it was.
+    previous: Obj | None = None
+    previous_is_same_disk: bool = False
+    allow_downtime: bool = False
+    allow_managed: bool = False
+    restore_policy: bool = False
+
+    @property
+    def changes_something(self) -> bool:
+        return bool(self.to_claim or self.to_zone or self.to_csi or self.snapshot or self.previous)
+
+    @classmethod
+    def from_json(cls, data: Obj) -> DesiredState:
+        return cls(
+            to_claim=data["to_claim"],
+            to_zone=data["to_zone"],
+            to_csi=data["to_csi"],
+            snapshot=data["snapshot"],
+            previous=data["previous"],
+            previous_is_same_disk=data["previous_is_same_disk"],
+            allow_downtime=data["allow_downtime"],
+            allow_managed=data["allow_managed"],
+            restore_policy=data["restore_policy"],
+        )
+
+    def to_json(self) -> Obj:
+        return {
+            "to_claim": self.to_claim,
+            "to_zone": self.to_zone,
+            "to_csi": self.to_csi,
+            "snapshot": self.snapshot,
+            "previous": self.previous,
+            "previous_is_same_disk": self.previous_is_same_disk,
+            "allow_downtime": self.allow_downtime,
+            "allow_managed": self.allow_managed,
+            "restore_policy": self.restore_policy,
+        }
+
+    def without_changes(self) -> DesiredState:
+        return replace(self, to_claim="", to_zone="", to_csi=False, snapshot="", previous=None)
+
+
+@dataclass(eq=False)
+class Goal:
+    """Every field but `pair` and `entry` is stored."""
+
+    pair: Pair
+    desired: DesiredState
+    # The objects as they were; None for one that was gone without a copy.
+    volume: Obj | None
+    claim: Obj | None
+    new_volume: Obj
+    # The claim that the volume ends up with, as namespace/name, and its manifest if it has to be created.
+    target: str
+    new_claim: Obj | None = None
+    change: Change = ""
+    in_place: bool = False
+    # The change needs the disk detached. It is `ready` once the pods have stopped and `new_volume` is final.
+    offline: bool = False
+    ready: bool = False
+    # These make snapshots and new disks repeatable.
+    token: str = ""
+    attempt: int = 0
+    entry: Entry = field(default_factory=lambda: Entry(REBIND, (), {}))
+
+    @classmethod
+    def from_entry(cls, entry: Entry, pair: Pair) -> Goal:
+        data = entry.data
+        return cls(
+            pair=pair,
+            desired=DesiredState.from_json(data["wishes"]),
+            volume=data["volume"],
+            claim=data["claim"],
+            new_volume=data["new_volume"],
+            target=data["target"],
+            new_claim=data["new_claim"],
+            change=data["change"],
+            in_place=data["in_place"],
+            offline=data["offline"],
+            ready=data["ready"],
+            token=data["token"],
+            attempt=data["attempt"],
+            entry=entry,
+        )
+
+    def written(self) -> Entry:
+        """The entry, brought up to date but not yet saved. Its keys are format 1, whatever the fields are called."""
+        self.entry.subjects = self.subjects
+        self.entry.data = {
+            "wishes": self.desired.to_json(),
+            "volume": self.volume,
+            "claim": self.claim,
+            "new_volume": self.new_volume,
+            "target": self.target,
+            "new_claim": self.new_claim,
+            "change": self.change,
+            "in_place": self.in_place,
+            "offline": self.offline,
+            "ready": self.ready,
+            "token": self.token,
+            "attempt": self.attempt,
+        }
+        return self.entry
+
+    @property
+    def volume_ref(self) -> Ref:
+        return self.pair.volume_ref or Ref.of(PV, self.new_volume)
+
+    @property
+    def target_ref(self) -> Ref | None:
+        return Ref(PVC, *self.target.split("/")) if self.target else None
+
+    @property
+    def subjects(self) -> tuple[Ref, ...]:
+        former = Ref.of(PVC, self.claim) if self.claim else None
+        return tuple(dict.fromkeys(filter(None, (self.volume_ref, self.pair.claim_ref, former, self.target_ref))))
+
+    @property
+    def holder(self) -> Obj | None:
+        """The live claim that names the volume."""
+        return self.pair.claim if volume_name_of(self.pair.claim) == self.volume_ref.name else None
+
+    @property
+    def holder_must_go(self) -> bool:
+        holder = self.holder
+        return bool(holder and self.new_claim and (is_terminating(holder) or Ref.of(PVC, holder) != self.target_ref))
+
+    def has_changed(self, volume: Obj | None) -> bool:
+        return annotations_of(volume).get(CHANGED_BY) == self.entry.id
+
+    @property
+    def change_is_due(self) -> bool:
+        return bool(self.change) and not self.has_changed(self.pair.volume)
+
+    @property
+    def offline_change_is_due(self) -> bool:
+        return self.offline and self.change_is_due and not (self.ready and self.pair.volume is None)
+
+    @property
+    def is_committed(self) -> bool:
+        """The change was made, or the old volume object was given up for it."""
+        if self.pair.volume is None:
+            return bool(self.change) and (self.ready or not self.offline)
+        return self.has_changed(self.pair.volume)
+
+    @property
+    def is_past_return(self) -> bool:
+        old_claim_has_gone = bool(self.desired.to_claim) and (not self.holder_must_go or is_terminating(self.holder))
+        return self.is_committed or old_claim_has_gone
+
+    @property
+    def is_outdated(self) -> bool:
+        """The volume of this name is now another disk, or has served another claim since."""
+        live = self.pair.volume
+        if live is None:
+            return False
+        same_disk = any(known and has_same_source(live, known) for known in (self.volume, self.new_volume))
+        return not same_disk or reserved_for(live) not in (None, reserved_for(self.volume), *self.entry.subjects)
+
+    @property
+    def needs_stop(self) -> bool:
+        return self.holder_must_go or self.offline_change_is_due

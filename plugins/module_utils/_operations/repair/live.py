@@ -1,0 +1,137 @@
+"""The steps of a goal that disturb no pod."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.plan import Step
+from ..._errors import LifeboatError, TimedOut
+from ..._kube.access import may
+from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
+from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating
+from ..._resources.volumes.attachments import is_in_flight, node_of, wait_for_attachments
+from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.workloads.templates import is_scheduled
+from ..._resources.workloads.users import pods_using
+from .binding import bind, nudge, verify
+from .goal import Goal, Refused
+from .survey import Survey
+from .swap import SWAP_NEEDS, change_in_place, swap
+
+WHAT_CHANGES = {
+    "": "without its deletion mark",
+    "affinity": "with topology keys that the nodes have",
+    "csi": "as a CSI volume",
+    "disk": "on the new disk",
+    "previous": "as it was before",
+}
+_PLACEMENT_SECONDS = (3, 5)
+
+
+def swaps_live(goal: Goal) -> bool:
+    volume = goal.pair.volume
+    if volume is None:
+        # With no old disk to go back to, the volume waits for its new one.
+        return not (goal.offline_change_is_due and goal.change == "disk" and goal.desired.snapshot)
+    return is_terminating(volume) or (goal.change_is_due and not goal.offline and not goal.in_place)
+
+
+def require_safe_swap(survey: Survey, goal: Goal) -> None:
+    """If controller-manager restarts while the object is absent, only the node's own status keeps the disk attached."""
+    if goal.pair.volume is None or not swaps_live(goal):
+        return
+    for attachment in survey.attachments[goal.volume_ref.name]:
+        node = survey.seen.find(Ref(NODE, "", node_of(attachment)))
+        if node and not condition_holds(node, "Ready") and not is_terminating(attachment):
+            raise Refused(
+                f"It is attached to node {node_of(attachment)}, which is not Ready, so replacing it now could detach "
+                "it. It is on Retain. Run again when the node is Ready, or has been removed."
+            )
+
+
+def live_steps(survey: Survey, goal: Goal) -> list[Step]:
+    ref, target, steps = goal.volume_ref, goal.target_ref, []
+    swapping = swaps_live(goal)
+    if swapping:
+        steps += _swap_steps(survey, goal)
+    elif goal.in_place and goal.change_is_due:
+        detail = "Rename its topology keys in place"
+        steps.append(Step("rename_topology", ref, detail, partial(_rename, goal), may("get patch", PV)))
+    if goal.needs_stop or is_terminating(goal.holder):
+        if goal.holder and (swapping or not goal.needs_stop):
+            steps.append(verify_step(ref, Ref.of(PVC, goal.holder), may_be_terminating=True))
+    elif target:
+        if not (goal.pair.is_bound or (swapping and goal.holder)):
+            steps.append(bind_step(goal, target, creates=goal.pair.claim_ref != target or goal.pair.claim is None))
+        steps.append(verify_step(ref, target))
+        if goal.change == "affinity":
+            steps += _placement_steps(survey, target)
+    return steps
+
+
+def bind_step(goal: Goal, target: Ref, *, creates: bool) -> Step:
+    creates = creates and goal.new_claim is not None
+    needs = may("get patch", PV) + may("get create" if creates else "get", PVC, target.namespace)
+    action, detail = ("create_claim", "Create it on") if creates else ("bind", "Bind it to")
+    apply = partial(bind, goal.volume_ref, target, goal.new_claim)
+    return Step(action, target, f"{detail} volume {goal.volume_ref.name}", apply, needs)
+
+
+def verify_step(volume: Ref, claim: Ref, *, may_be_terminating: bool = False) -> Step:
+    apply = partial(verify, volume, claim, may_be_terminating=may_be_terminating)
+    return Step("verify", claim, "Read both back", apply, may("get patch", PVC, claim.namespace), writes=False)
+
+
+def drop_if_untouched(goal: Goal, context: Context) -> None:
+    """A repair that failed before its first write leaves no open entry for a run weeks later to act on."""
+    planned, volume = goal.pair.volume, context.client.get(goal.volume_ref)
+    if planned and volume and planned["metadata"]["resourceVersion"] == volume["metadata"]["resourceVersion"]:
+        context.journal.close([goal.entry], "cancelled")
+
+
+def _placement_steps(survey: Survey, claim: Ref) -> list[Step]:
+    waiting = [Ref.of(POD, pod) for pod in pods_using(survey.seen, {claim}) if not is_scheduled(pod)]
+    apply, needs = partial(_await_placement, claim, waiting), may("get", POD, claim.namespace)
+    return [Step("wait", claim, "Wait for its pods to be placed", apply, needs, writes=False)] if waiting else []
+
+
+def _await_placement(claim: Ref, pods: list[Ref], context: Context) -> None:
+    """The scheduler may retry before it has seen the new volume, and would then wait five minutes."""
+
+    def unplaced() -> list[Obj]:
+        return [pod for pod in map(context.client.get_same, pods) if pod and not is_scheduled(pod)]
+
+    for seconds in _PLACEMENT_SECONDS:
+        with suppress(TimedOut):
+            context.wait(f"the pods of {claim} to be placed", lambda: not unplaced(), min(seconds, context.timeout))
+            return
+        if current := context.client.get(claim):
+            nudge(context, current)
+    for pod in unplaced():
+        reason = dig(condition_of(pod, "PodScheduled"), "message") or "no reason yet"
+        context.report.notes.append(f"{Ref.of(POD, pod)} has no node yet. The scheduler says: {reason}")
+
+
+def _swap_steps(survey: Survey, goal: Goal) -> list[Step]:
+    ref, old, steps = goal.volume_ref, goal.pair.volume, []
+    later = goal.offline_change_is_due
+    manifest = volume_manifest(survey.seen, goal.volume) if later and goal.volume else goal.new_volume
+    if old and any(map(is_in_flight, survey.attachments[ref.name])) and not survey.stuck[ref.name]:
+        settle = partial(wait_for_attachments, volume=ref.name, until_none=False)
+        steps.append(Step("wait", ref, "Wait for its attachments", settle, may("list", ATTACHMENT), writes=False))
+    claim = Ref.of(PVC, goal.holder) if goal.holder else goal.target_ref and replace(goal.target_ref, uid="")
+    apply = partial(swap, old=old, manifest=manifest, claim=claim)
+    if old is None:
+        return [Step("create_volume", ref, "Create it again from the journal", apply, SWAP_NEEDS)]
+    how = WHAT_CHANGES[goal.change if goal.change_is_due and not later else ""]
+    return [*steps, Step("swap_volume", ref, f"Re-create it on the same disk, {how}", apply, SWAP_NEEDS)]
+
+
+def _rename(goal: Goal, context: Context) -> None:
+    volume: Obj | None = context.client.get_same(goal.volume_ref)
+    if volume is None:
+        raise LifeboatError("It was deleted or replaced meanwhile. Run the same command again.")
+    context.client.edit(PV, volume, partial(change_in_place, goal.new_volume))

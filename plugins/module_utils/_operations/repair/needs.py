@@ -1,0 +1,197 @@
+"""Decide what one pair needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..._cloud.handles import cloud_of
+from ..._command import Command
+from ..._engine.plan import Plan
+from ..._engine.report import Finding
+from ..._kube.kinds import PV
+from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
+from ..._resources.disks.findings import shared_findings
+from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.volumes.pairs import reserved_for
+from ..._resources.workloads.users import pods_using
+from ..._text import listed
+from .changes import convert_to_csi, mark, refuse_if_stranded, repair_affinity
+from .goal import Goal, Refused
+from .new_disk import DiskWork, objects_from_snapshot, plan_disk, token_for
+from .ownership import copy_of, needs_binding, settle_claim
+from .survey import Survey, Target
+
+_UNUSABLE = "The journal's copy of its volume cannot be used."
+
+
+@dataclass(frozen=True)
+class Repair:
+    goal: Goal
+    disk: DiskWork
+
+
+def repair_for(survey: Survey, target: Target, plan: Plan) -> Repair | None:
+    """None when there is nothing to do. Raises a LifeboatError to refuse; `plan` takes findings and notes."""
+    prior = target.prior
+    if prior and prior.is_committed:
+        return _carry_on(survey, target, prior)
+    located = _located(survey, target)
+    originals = _originals(survey, located, plan) if located else None
+    if located is None or originals is None:
+        return None
+    goal = _plain_goal(survey, located, *originals)
+    if survey.request.only_cloud not in ("", cloud_of(goal.new_volume)) and not prior:
+        if located.pair.is_at_risk or located.named:
+            plan.notes.append(f"{goal.volume_ref} is no disk of this cloud, so it is left to the playbook recover.")
+        return None
+    disk = _add_changes(survey, located, goal, plan)
+    pair, moving = goal.pair, goal.target_ref != goal.pair.claim_ref
+    broken = pair.volume is None or is_terminating(pair.volume) or is_terminating(pair.claim) or needs_binding(pair)
+    unclaimed = goal.target_ref is not None and pair.claim is None
+    if not (prior or broken or unclaimed or moving or goal.change or disk.early):
+        return None
+    settle_claim(survey, located, goal)
+    return Repair(goal, disk)
+
+
+def swap_only(survey: Survey, goal: Goal) -> Repair | None:
+    """What can still be done, with no downtime, for a goal that was refused: a volume that stays."""
+    volume, entry = goal.pair.volume or goal.volume, goal.entry
+    was_swap_only = bool(entry.record) and not (entry.data["new_claim"] or entry.data["change"])
+    needs_swap = goal.pair.volume is None or is_terminating(volume)
+    if volume is None or goal.holder is None or not (needs_swap or was_swap_only):
+        return None
+    target = Target(goal.pair, replace(goal.desired.without_changes(), restore_policy=False))
+    swap = _plain_goal(survey, target, volume, goal.holder)
+    if was_swap_only:
+        swap.entry = entry
+    return Repair(swap, DiskWork())
+
+
+def _carry_on(survey: Survey, target: Target, goal: Goal) -> Repair:
+    """The change was made, or can no longer be taken back, so the journal's manifest stands."""
+    goal.desired, goal.target = target.desired, target.desired.to_claim or goal.target
+    if goal.pair.volume:
+        goal.new_volume = volume_manifest(survey.seen, goal.pair.volume)
+    settle_claim(survey, target, goal)
+    return Repair(goal, DiskWork())
+
+
+def _located(survey: Survey, target: Target) -> Target | None:
+    """A claim that is only in the journal may have given its volume to another claim."""
+    pair = target.pair
+    if target.prior or pair.volume or pair.claim or pair.volume_ref is None:
+        return target
+    current = next((other for other in survey.pairs_by_subject[pair.volume_ref] if other.volume), None)
+    if current is None:
+        return target
+    if current.claim is None or (current.claim_ref and current.claim_ref.full_name == target.desired.to_claim):
+        return replace(target, pair=current)
+    raise Refused(f"It is gone, and its volume {pair.volume_ref.name} now belongs to {current.claim_ref}.")
+
+
+def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | None] | None:
+    """The volume and the claim, from the cluster or from a copy. None for a pair that is to be left alone."""
+    pair, prior = target.pair, target.prior
+    if pair.contested:
+        raise Refused(f"Its volume is bound to {reserved_for(pair.volume)}. Delete this claim, or restore it.")
+    if pair.volume and pair.claim:
+        return pair.volume, prior.claim if prior and prior.claim and prior.desired.to_claim else pair.claim
+    if prior:
+        volume = pair.volume or prior.volume or prior.new_volume
+        if pair.volume is None:
+            _refuse_if_disk_is_taken(survey, volume)
+        return volume, prior.claim or pair.claim
+    if pair.volume and not target.named:
+        _report_released(pair.volume, plan)
+        return None
+    if pair.volume is None and not (target.named or phase_of(pair.claim) == "Lost" or survey.request.from_snapshot):
+        if target.last_seen:
+            raise Refused(
+                "Its volume has gone since this run began. If that was not meant, and the disk is still there, "
+                "name the volume.",
+                Command("recover", volumes=target.last_seen.volume_ref.name),
+            )
+        return None
+    copy = target.last_seen or copy_of(survey, pair)
+    if pair.volume:
+        return pair.volume, copy.claim if copy else None
+    if copy:
+        _refuse_if_disk_is_taken(survey, copy.volume)
+        _refuse_if_handle_is_taken(survey, copy.volume)
+        return copy.volume, pair.claim or copy.claim
+    return _without_copy(survey, target)
+
+
+def _without_copy(survey: Survey, target: Target) -> tuple[Obj, Obj | None] | None:
+    pair = target.pair
+    if survey.request.from_snapshot and pair.claim_ref:
+        volume, claim = objects_from_snapshot(survey, pair.claim_ref)
+        if pair.volume_ref:
+            volume["metadata"]["name"] = pair.volume_ref.name  # A claim can never name another volume.
+        elif survey.seen.find(Ref.of(PV, volume)):
+            raise Refused(f"Its volume's name, {Ref.of(PV, volume).name}, is now that of another claim's volume.")
+        return volume, pair.claim or claim
+    if pair.claim_ref and pair.volume_ref and phase_of(pair.claim) == "Lost":
+        raise Refused(
+            f"Its volume {pair.volume_ref.name} is gone, and the journal has no copy. If the disk is still there, "
+            "create a volume of that name for it, on Retain, and run again. If it has a snapshot of ours, restore it.",
+            Command("restore", claims=pair.claim_ref.full_name, allow_downtime=True),
+        )
+    return None
+
+
+def _plain_goal(survey: Survey, target: Target, volume: Obj, claim: Obj | None) -> Goal:
+    pair, prior = target.pair, target.prior
+    name = target.desired.to_claim or (pair.claim_ref.full_name if pair.claim_ref else "")
+    if name and not all(name.partition("/")):
+        raise Refused(
+            f"Its claimRef, {name}, lacks a namespace or a name. Set lifeboat_to_claim to the claim it is for."
+        )
+    goal = Goal(pair, target.desired, volume, claim, volume_manifest(survey.seen, volume), name)
+    if prior:
+        goal.entry, goal.token = prior.entry, prior.token
+        goal.new_claim = prior.new_claim if goal.target == prior.target else None
+        # Pods that have run since may have written to the disk, so a snapshot from before is no longer final.
+        ran = pair.claim_ref is not None and bool(pods_using(survey.seen, {pair.claim_ref}))
+        goal.attempt = prior.attempt + ran
+    goal.token = goal.token or token_for(goal)
+    return goal
+
+
+def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWork:
+    desired = goal.desired
+    if desired.previous:
+        same_disk = desired.previous_is_same_disk
+        mark(goal, "previous", volume_manifest(survey.seen, desired.previous), offline=not same_disk)
+        return DiskWork(survey.disk_of(goal.volume) if goal.volume and not same_disk else None)
+    if desired.changes_something:
+        refuse_if_stranded(survey, goal)
+    if desired.to_csi:
+        convert_to_csi(survey, target, goal)
+    disk = plan_disk(survey, target, goal, plan)
+    if goal.target:
+        repair_affinity(survey, target, goal, plan)
+    return disk
+
+
+def _report_released(volume: Obj, plan: Plan) -> None:
+    if phase_of(volume) in ("Released", "Failed"):
+        ref = Ref.of(PV, volume)
+        detail = f"No claim waits for it, so it is left {phase_of(volume)}, on Retain. Name it to get its claim back."
+        command = Command("recover", volumes=ref.name)
+        plan.findings.append(Finding(f"pv_{phase_of(volume).lower()}", "warning", ref, detail, command))
+
+
+def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:
+    for finding in shared_findings([volume], [volume, *survey.volumes_on_like_disks(volume)]):
+        raise Refused(f"{_UNUSABLE} {finding.detail}")
+
+
+def _refuse_if_handle_is_taken(survey: Survey, volume: Obj) -> None:
+    """Not for a swap that is resumed, which only puts back what was there."""
+    if others := survey.volumes_with_handle_of(volume):
+        raise Refused(
+            f"{_UNUSABLE} Its disk is also that of {listed(map(name_of, others))}, and two writers can corrupt it. "
+            "Use that volume, or set it to Retain, delete it and run again."
+        )

@@ -1,0 +1,169 @@
+"""Goals that put a claim on a new disk: from an existing snapshot, or from a fresh one in another zone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from ..._cloud.handles import point_at
+from ..._cloud.model import Disk, RestoreRequest, Snapshot
+from ..._cloud.record import manifests
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.plan import Outcome, Plan, Step
+from ..._kube.objects import Obj, Ref, annotations_of, uid_of
+from ..._resources.disks.disks import Disks, DiskState
+from ..._resources.disks.findings import describe, disk_findings
+from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step, undelete_step
+from ..._resources.disks.snapshots import Naming, Wanted, snapshot_step
+from ..._resources.topology.zones import region_of, volume_zones
+from ..._resources.workloads.stop import Stop
+from ..._text import listed, split_list
+from .changes import conflict_of, mark
+from .goal import Goal, Refused
+from .survey import Survey, Target
+
+RESTORED_FROM = "lifeboat.k8s/restored-from"
+
+
+@dataclass(frozen=True)
+class DiskWork:
+    """The cloud's share of a goal."""
+
+    state: DiskState | None = None
+    # Runs while the pods still do.
+    early: Step | None = None
+    # A copy into another zone, which can only be made once they have stopped.
+    zone: str = ""
+
+
+def require_cloud(survey: Survey) -> Disks:
+    if survey.request.disks is None:
+        raise Refused("This needs the cloud, and lifeboat_cloud is false.")
+    return survey.request.disks
+
+
+def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWork:
+    state = survey.disk_of(goal.volume) if goal.volume else None
+    if state and state.status == "other" and not target.named:
+        if survey.request.from_snapshot or goal.desired.to_zone:
+            plan.notes.append(f"{goal.volume_ref} stays on its disk. {state.reason}")
+        return DiskWork(state)
+    if goal.desired.snapshot or survey.request.from_snapshot:
+        return _from_snapshot(survey, goal, state, plan)
+    if goal.desired.to_zone:
+        return _to_zone(survey, goal, state)
+    if state is None or state.status != "missing" or state.ref is None or goal.volume is None:
+        return DiskWork(state)
+    disks = require_cloud(survey)
+    finding = disk_findings(disks, [goal.volume])[0]
+    if finding.data["recycle_bin"]:
+        return DiskWork(state, undelete_step(disks, goal.volume_ref, state.ref))
+    if survey.request.allow_restore and finding.next:
+        return _from_snapshot(survey, goal, state, plan)
+    plan.findings.append(finding)
+    consent = " Restoring loses what was written since, so it needs lifeboat_allow_restore." if finding.next else ""
+    raise Refused(finding.detail + consent, finding.next)
+
+
+def objects_from_snapshot(survey: Survey, claim: Ref) -> tuple[Obj, Obj | None]:
+    """The volume and claim as a snapshot records them, for when the cluster has neither."""
+    snapshot = _choose(survey, None, claim, survey.request.naming.name)
+    if snapshot.record is None or snapshot.record.volume is None:
+        raise Refused(
+            f"Snapshot {snapshot.id} does not describe a volume, and the cluster has none for this claim. "
+            "Make a disk with the module cloud_disk_restore, and write a volume for it."
+        )
+    return manifests(snapshot.record, snapshot.record.disk)
+
+
+def copy_steps(disks: Disks, goal: Goal, work: DiskWork, stop: Stop) -> tuple[Step, Step]:
+    """The final snapshot and the disk made from it. They are apart so that several snapshots upload at once."""
+    assert work.state is not None
+    state = work.state
+    wanted = Wanted(goal.subjects, state, goal.claim)
+
+    def take(context: Context) -> Outcome | None:
+        token = f"{goal.entry.id}:{goal.attempt}:{stop.fingerprint(context)}"
+        return snapshot_step(disks, wanted, Naming(token=token), "captured").apply(context)
+
+    def request() -> RestoreRequest:
+        assert wanted.snapshot is not None
+        return RestoreRequest(wanted.snapshot, goal.token, work.zone, like=state.disk, volume=goal.volume)
+
+    snapshot = Step("snapshot", goal.volume_ref, f"Snapshot disk {state.ref} with its pods stopped", take)
+    return snapshot, restore_step(disks, goal.volume_ref, request, lambda disk: _use(goal, disk))
+
+
+def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Plan) -> DiskWork:
+    disks, request = require_cloud(survey), survey.request
+    name = request.naming.name if request.from_snapshot else ""
+    origin = annotations_of(goal.pair.volume).get(RESTORED_FROM, "")
+    intact = goal.pair.volume is not None and state is not None and state.status != "missing"
+    source, pinned = state if goal.pair.volume or goal.holder else None, goal.desired.snapshot
+    try:
+        snapshot = _choose(survey, source, goal.pair.claim_ref, pinned or name, pinned=bool(pinned))
+    except NoSnapshot:
+        if intact and origin and name.lower() in ("", origin.lower()) and not request.force:
+            return DiskWork(state)  # Restored from someone else's snapshot, which the new disk does not list.
+        raise
+    if intact and origin == snapshot.id and not request.force and not goal.desired.snapshot:
+        plan.notes.append(
+            f"{goal.volume_ref} was restored from {describe(snapshot)} before, so it is left alone. "
+            "To go back to that snapshot once more, set lifeboat_force."
+        )
+        return DiskWork(state)
+    if state and state.status == "unknown":
+        raise Refused(f"Its disk could not be checked, so it is not replaced. {state.reason}")
+    goal.desired = replace(goal.desired, snapshot=snapshot.id)
+    like = state.disk if state else None
+    # The disk may have moved since the snapshot was taken, and the pods with it.
+    zones = like.zones if like else volume_zones(goal.new_volume) if goal.pair.volume else ()
+    zone = goal.desired.to_zone or (",".join(zones) if like or len(zones) == 1 else "")
+    restore = RestoreRequest(snapshot, goal.token, zone, like=like, volume=goal.new_volume)
+    _check_placement(survey, goal, disks.clouds.restore_target(restore))
+    mark(goal, "disk", goal.new_volume, offline=True)
+    goal.new_volume["metadata"]["annotations"][RESTORED_FROM] = snapshot.id
+    return DiskWork(state, restore_step(disks, goal.volume_ref, restore, lambda disk: _use(goal, disk)))
+
+
+def _choose(survey: Survey, state: DiskState | None, claim: Ref | None, name: str, pinned: bool = False) -> Snapshot:
+    return choose_snapshot(require_cloud(survey), state, claim, name, alone=pinned or len(survey.targets) == 1)
+
+
+def _to_zone(survey: Survey, goal: Goal, state: DiskState | None) -> DiskWork:
+    disks, zones = require_cloud(survey), split_list(goal.desired.to_zone)
+    if state is None or state.disk is None:
+        raise Refused(f"Its disk cannot be moved. {state.reason if state else ''}")
+    disk = state.disk
+    if set(zones) <= set(disk.zones):
+        if conflict_of(survey, goal.new_volume):
+            mark(goal, "affinity", point_at(goal.new_volume, disk), offline=False)  # Only the volume was wrong.
+        return DiskWork(state)
+    home = disk.ref.region or next(filter(None, map(region_of, disk.zones)), "")
+    for zone in zones:
+        if home and region_of(zone) not in (None, home):
+            raise Refused(f"Zone {zone} is in another region than its disk, which is in {home}. Choose a zone there.")
+    if not set(zones) & set(survey.nodes.zones):
+        raise Refused(f"No node is in zone {listed(zones)}. The nodes are in {listed(survey.nodes.zones) or 'none'}.")
+    rehearsal = Snapshot(disk.ref.id, "", disk.ref, disk.uid, "ready", datetime.now(UTC), region=home)
+    request = RestoreRequest(rehearsal, goal.token, ",".join(zones), like=disk, volume=goal.volume)
+    _check_placement(survey, goal, disks.clouds.restore_target(request))
+    mark(goal, "disk", goal.new_volume, offline=True)
+    return DiskWork(state, zone=",".join(zones))
+
+
+def _check_placement(survey: Survey, goal: Goal, disk: Disk) -> None:
+    conflict = conflict_of(survey, point_at(goal.new_volume, disk))
+    if conflict and conflict.cause != "renamed_key":
+        command = Command("restore", volumes=goal.volume_ref.name, to_zone="ZONE")
+        raise Refused(f"No node could use the new disk. {conflict.detail}", command if goal.desired.snapshot else "")
+
+
+def _use(goal: Goal, disk: Disk) -> None:
+    goal.new_volume = point_at(goal.new_volume, disk)
+
+
+def token_for(goal: Goal) -> str:
+    """The same for a run that starts over after a failure, so that it finds the disk that the first one made."""
+    return uid_of(goal.pair.volume) or goal.entry.id

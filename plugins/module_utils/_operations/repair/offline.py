@@ -1,0 +1,136 @@
+"""The job that stops the users of some claims, changes the volumes or claims, and starts the users again."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Job, Outcome, Step
+from ..._engine.recreate import rehearse
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.kinds import ATTACHMENT, PV, PVC, Kind
+from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
+from ..._resources.volumes.attachments import wait_for_attachments
+from ..._resources.volumes.pairs import volume_name_of
+from ..._resources.workloads.resume import note_move, resume_steps
+from ..._resources.workloads.stop import Stop
+from .binding import bind, delete_claim, point, verify, wait_until_gone
+from .consent import last_look_step
+from .goal import Goal
+from .live import WHAT_CHANGES, bind_step, verify_step
+from .needs import Repair
+from .new_disk import copy_steps, require_cloud
+from .survey import Survey
+from .swap import SWAP_NEEDS, essence, swap
+
+
+def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
+    goals = [repair.goal for repair in repairs]
+    note_moves(stop.entries, goals)
+    resume = resume_steps(stop.entries)
+    steps = [
+        last_look_step(stop, stop.claims),
+        *stop.steps(partial(_reserve_freed, [goal for goal in goals if is_terminating(goal.holder)])),
+        *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
+        *(step for goal in goals for step in _claim_steps(goal)),
+        *resume,
+    ]
+    salvage = [Step("salvage", goal.volume_ref, "Make it safe", partial(_salvage, goal)) for goal in goals]
+    subjects = dict.fromkeys(
+        (*(ref for goal in goals for ref in goal.subjects), *sorted(stop.claims_let_go, key=str)),
+    )
+    return Job(tuple(subjects), steps, [*(goal.written() for goal in goals), *stop.entries], [*salvage, *resume])
+
+
+def note_moves(pauses: list[Entry], goals: list[Goal]) -> None:
+    for goal in goals:
+        if goal.desired.to_claim and goal.claim and goal.target_ref:
+            for entry in pauses:
+                note_move(entry, Ref.of(PVC, goal.claim), goal.target_ref)
+
+
+def rehearsal_job(repairs: list[Repair], stop: Stop) -> Job:
+    """A job of its own: if it fails, the real one never starts, and its journal entries are dropped."""
+
+    def step(kind: Kind, manifest: Obj, replaces: bool = True) -> Step:
+        apply = partial(rehearse, kind=kind, manifest=manifest, replaces=replaces)
+        return Step("check", Ref.of(kind, manifest), "Rehearse its creation", apply, writes=False)
+
+    goals = [repair.goal for repair in repairs]
+    steps = [step(PV, goal.new_volume) for goal in goals if goal.offline_change_is_due]
+    steps += [step(PVC, g.new_claim, namespace_of(g.new_claim) == stop.namespace) for g in goals if g.new_claim]
+    return Job(tuple(ref for goal in goals for ref in goal.subjects), [*steps, *stop.rehearsals()])
+
+
+def _reserve_freed(goals: list[Goal], context: Context) -> None:
+    """As soon as a claim has gone, so that one which a controller makes in its place gets the same volume."""
+    for goal in list(goals):
+        if goal.holder and goal.target_ref and context.client.get_same(Ref.of(PVC, goal.holder)) is None:
+            point(context, goal.volume_ref, goal.target_ref)
+            goals.remove(goal)
+
+
+def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Step]:
+    detach, snapshots, disks, swaps = [], [], [], []
+    for repair in repairs:
+        goal, ref = repair.goal, repair.goal.volume_ref
+        # Detached means unmounted, so a snapshot taken after it holds the last write.
+        wait = partial(wait_for_attachments, volume=ref.name, until_none=True)
+        detach.append(Step("wait", ref, "Wait for it to detach", wait, may("list", ATTACHMENT), writes=False))
+        if repair.disk.zone:
+            snapshot, disk = copy_steps(require_cloud(survey), goal, repair.disk, stop)
+            snapshots.append(snapshot)
+            disks.append(disk)
+        detail = f"Re-create it {WHAT_CHANGES[goal.change]}"
+        swaps.append(Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS))
+    return [*detach, *snapshots, *disks, *swaps]
+
+
+def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
+    stop.require_stopped(context)
+    old = context.client.get(goal.volume_ref)
+    if old and goal.volume and essence(old) != essence(goal.volume):
+        raise LifeboatError("It changed while the repair was being prepared. Run the same command again.")
+    goal.ready = True
+    context.journal.save([goal.written()])
+    holder = context.client.get_same(Ref.of(PVC, goal.holder)) if goal.holder else None
+    swap(context, old, goal.new_volume, Ref.of(PVC, holder) if holder else goal.target_ref)
+
+
+def _claim_steps(goal: Goal) -> list[Step]:
+    target, holder, steps = goal.target_ref, goal.holder, []
+    if target is None:
+        return []
+    if holder and goal.holder_must_go:
+        old = Ref.of(PVC, holder)
+        if not is_terminating(holder):
+            delete = partial(delete_claim, goal.volume_ref, holder)
+            detail = f"Delete it; its volume goes to {goal.target}"
+            steps.append(Step("delete_claim", old, detail, delete, may("get delete", PVC, old.namespace)))
+        steps.append(Step("wait", old, "Wait for it to go", partial(wait_until_gone, old), writes=False))
+    if holder is None or goal.holder_must_go:
+        steps.append(bind_step(goal, target, creates=True))
+    return [*steps, verify_step(goal.volume_ref, target)]
+
+
+def _salvage(goal: Goal, context: Context) -> Outcome:
+    """After a failure: give a volume whose claim has gone a claim again, and drop a change that was not begun."""
+    old = Ref.of(PVC, goal.holder) if goal.holder else None
+    holder = context.client.get_same(old) if old else None
+    volume = context.client.get(goal.volume_ref)
+    if old and holder is None and volume and goal.target_ref:
+        outcome = bind(goal.volume_ref, goal.target_ref, goal.new_claim, context)
+        verify(goal.volume_ref, goal.target_ref, context)
+        return replace(outcome, detail=f"Its claim had gone, and is back as {goal.target}")
+    if _is_untouched(goal, volume, holder):
+        context.journal.close([goal.entry], "cancelled")
+        return Outcome("It is as it was, and the change is dropped", changed=False)
+    return Outcome("It is on Retain and in the journal. The same command goes on from here", changed=False)
+
+
+def _is_untouched(goal: Goal, volume: Obj | None, holder: Obj | None) -> bool:
+    intact = volume is not None and not is_terminating(volume) and not goal.has_changed(volume)
+    return intact and volume_name_of(holder) == goal.volume_ref.name and not is_terminating(holder)

@@ -1,0 +1,109 @@
+"""Which claim a volume belongs to. Every doubt is a refusal: a wrong answer hands one claim another's data."""
+
+from __future__ import annotations
+
+from ..._command import Command
+from ..._kube.kinds import NAMESPACE, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
+from ..._resources.volumes.copies import Copy
+from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_manifest
+from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
+from ..._text import listed
+from .binding import taken_name
+from .goal import CHANGED_BY, Goal, Refused
+from .survey import Survey, Target
+
+
+def copy_of(survey: Survey, pair: Pair) -> Copy | None:
+    """The journal's newest copy. For a live claim it must be of that very claim, since names get used again."""
+    for copy in survey.copies[pair.volume_ref] if pair.volume_ref else ():
+        if copy.claim_ref != pair.claim_ref:
+            continue
+        made_by = annotations_of(copy.claim).get(CHANGED_BY)
+        same = uid_of(copy.claim) == uid_of(pair.claim) or (made_by and not uid_of(copy.claim))
+        if pair.claim is None or (same and made_by == annotations_of(pair.claim).get(CHANGED_BY)):
+            return copy
+    return None
+
+
+def needs_binding(pair: Pair) -> bool:
+    """A claim that is Lost, or that waits in vain because its volume remembers an earlier claim."""
+    return pair.claim is not None and (pair.is_released or phase_of(pair.claim) == "Lost")
+
+
+def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:
+    """Check that the goal's volume may go to its claim, and prepare that claim if it has to be created."""
+    wanted = goal.target_ref
+    if wanted is None:
+        return
+    survey.seen.list(PVC)
+    present = survey.seen.find(wanted)
+    if goal.holder and wanted == goal.pair.claim_ref:
+        _check_holder(survey, target, goal)
+    elif present:
+        _check_waiter(survey, target, goal, present)
+    else:
+        _check_namespace(survey, wanted)
+        _check_sole_candidate(survey, target)
+    if present is None or is_terminating(present):
+        source = goal.holder or goal.claim
+        name = goal.volume_ref.name
+        goal.new_claim = (
+            claim_manifest(survey.seen, source, name, wanted) if source else claim_for(goal.new_volume, wanted)
+        )
+        goal.new_claim["metadata"].setdefault("annotations", {})[CHANGED_BY] = goal.entry.id
+
+
+def _check_holder(survey: Survey, target: Target, goal: Goal) -> None:
+    pair, owner = goal.pair, reserved_for(goal.pair.volume)
+    if pair.claim_ref is None or pair.volume is None or owner == pair.claim_ref:
+        return
+    if owner and survey.seen.find(owner) and volume_name_of(survey.seen.find(owner)) in ("", goal.volume_ref.name):
+        raise Refused(f"Its volume {goal.volume_ref.name} belongs to {owner}, which exists. It is not taken from it.")
+    rivals = [
+        other.claim_ref for other in survey.pairs_by_subject[goal.volume_ref] if other.claim_ref != pair.claim_ref
+    ]
+    foreign = owner is not None and owner.namespace != pair.claim_ref.namespace
+    chosen = len(survey.targets_by_subject[goal.volume_ref]) == 1 and target.named
+    if (rivals or foreign) and not chosen:
+        cause = f"is also named by {listed(rivals)}" if rivals else f"holds the data of {owner}"
+        raise Refused(
+            f"Its volume {goal.volume_ref.name} {cause}. If this claim should have it, name the claim.",
+            Command("recover", claims=pair.claim_ref.full_name),
+        )
+
+
+def _check_waiter(survey: Survey, target: Target, goal: Goal, claim: Obj) -> None:
+    ref, other = Ref.of(PVC, claim), volume_name_of(claim)
+    if goal.holder and other != goal.volume_ref.name:
+        raise Refused(f"The target {ref} already exists. Choose another lifeboat_to_claim, or delete that claim.")
+    if other not in ("", goal.volume_ref.name):
+        raise Refused(taken_name(ref, other, goal.volume_ref))
+    if is_terminating(claim):
+        raise Refused(f"{ref} is being deleted and has no volume. Run again when it has gone.")
+    _check_sole_candidate(survey, target)
+    if cause := binding_mismatch(goal.new_volume, claim):
+        raise Refused(f"{goal.volume_ref} cannot serve {ref}: {cause}. Create the claim again to match, or delete it.")
+
+
+def _check_sole_candidate(survey: Survey, target: Target) -> None:
+    claim = target.pair.claim_ref
+    if claim is None or target.prior or target.desired.to_claim:
+        return
+    volumes = [pair.volume for pair in survey.pairs_by_subject[claim] if pair.volume]
+    chosen = [other for other in survey.targets_by_subject[claim] if other.named]
+    if len(volumes) > 1 and chosen != [target]:
+        names = [f"{name_of(volume)} (created {volume['metadata']['creationTimestamp']})" for volume in volumes]
+        raise Refused(
+            f"Several volumes once belonged to {claim}: {listed(names)}. Name the right one, and only that, "
+            "in lifeboat_volumes."
+        )
+
+
+def _check_namespace(survey: Survey, claim: Ref) -> None:
+    namespace = survey.seen.get(Ref(NAMESPACE, "", claim.namespace))
+    if namespace is None or is_terminating(namespace):
+        state = "is being deleted" if namespace else "does not exist"
+        raise Refused(
+            f"The namespace of {claim} {state}. Create it, or set lifeboat_to_claim to a claim in another namespace."
+        )

@@ -1,0 +1,214 @@
+"""The whole plan of a repair: snapshots, live repairs, repairs with the pods stopped, and policies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..._cloud.clouds import unwrap
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.entry import DamagedRecord
+from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.report import Refusal
+from ..._errors import LifeboatError
+from ..._kube.errors import KubeError
+from ..._kube.objects import Ref, is_terminating
+from ..._resources.disks.disks import Disks
+from ..._resources.disks.findings import disk_findings
+from ..._resources.disks.snapshots import Wanted, plan_snapshots
+from ..._resources.volumes.attachments import node_of, removal_step
+from ..._resources.volumes.pairs import Pair, policy_of
+from ..._resources.volumes.retain import original_policy, put_back_step
+from ..._resources.workloads.pauses import BY_REPAIR, open_pauses
+from ..._resources.workloads.resume import resume_jobs
+from ..._resources.workloads.stop import Stop, group_by_user
+from ..._resources.workloads.users import pods_using
+from .consent import objections
+from .goal import Goal
+from .live import drop_if_untouched, live_steps, require_safe_swap
+from .needs import Repair, repair_for, swap_only
+from .offline import note_moves, offline_job, rehearsal_job
+from .survey import Survey, Target
+
+
+@dataclass
+class RepairPlan(Plan):
+    repairs: list[Repair] = field(default_factory=list)
+    # Pairs that need work, whether it is planned or refused.
+    troubled: list[Pair] = field(default_factory=list)
+
+
+def plan_repairs(survey: Survey) -> RepairPlan:
+    plan = RepairPlan()
+    volumes = [target.pair.volume for target in survey.targets if target.pair.volume]
+    if disks := survey.request.disks:
+        plan.findings += [found for found in disk_findings(disks, volumes) if found.code == "disk_unknown"]
+    for target in survey.targets:
+        _decide(survey, target, plan)
+    snapshots = _add_snapshots(survey, plan)
+    plan.stages.append(Stage("Remove stuck attachments", _attachment_jobs(survey, plan)))
+    stopping = _groups_to_stop(survey, plan)
+    early = [Job(each.goal.subjects, [each.disk.early]) for each in plan.repairs if each.disk.early]
+    if disks:
+        early += _warm_up_jobs(disks, stopping, snapshots)
+    offline = [offline_job(survey, repairs, stop) for repairs, stop in stopping]
+    plan.stages += [
+        Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
+        Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
+        Stage("Prepare disks", early),
+        Stage("Repair with the pods stopped", offline),
+        Stage("Resume", _resume_jobs(survey, plan, offline)),
+        Stage("Put policies back", _policy_jobs(plan)),
+    ]
+    return plan
+
+
+def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
+    if target.prior and target.prior.is_outdated:
+        plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
+        return
+    try:
+        repair = repair_for(survey, target, plan)
+        if repair is None:
+            _note_policy(target, plan)
+            return
+        require_safe_swap(survey, repair.goal)
+        plan.repairs.append(repair)
+    except (KubeError, DamagedRecord):
+        raise  # What could not be read may matter to every target.
+    except LifeboatError as error:
+        detail = str(error)
+        if target.prior:
+            drop = Command("rollback", operation=target.prior.entry.operation, state="abandoned")
+            detail += f" If you have finished this repair by hand, drop its record: `{drop}`"
+        plan.refusals.append(Refusal(target.pair.subjects[0], detail, getattr(error, "next_step", "")))
+    plan.troubled.append(target.pair)
+
+
+def _note_policy(target: Target, plan: RepairPlan) -> None:
+    volume = target.pair.volume
+    if target.desired.restore_policy and volume and original_policy(volume) != policy_of(volume):
+        plan.notes.append(
+            "Volumes that need no repair stay on Retain. rollback or k8s_pv_retain puts their policy back."
+        )
+
+
+def _dropping_job(goal: Goal) -> Job:
+    detail = f"Drop the unfinished repair of operation {goal.entry.operation}: this is no longer its volume"
+    step = Step("drop_entry", goal.volume_ref, detail, lambda context: context.journal.close([goal.entry], "cancelled"))
+    return Job((goal.volume_ref,), [step])
+
+
+def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
+    """Not for a volume that is absent, which must not wait, nor for a disk that is about to be left behind."""
+    request = survey.request
+    if request.disks is None or not request.snapshot:
+        return {}
+    wanted = {
+        repair.goal.volume_ref: Wanted(repair.goal.subjects, repair.disk.state, repair.goal.claim)
+        for repair in plan.repairs
+        if repair.disk.state and repair.goal.pair.volume and not repair.disk.early and not _is_under_way(repair)
+    }
+    snapshots = plan_snapshots(request.disks, list(wanted.values()), request.naming, "captured")
+    way_past = "mend that, or go on without a snapshot: the same command with -e lifeboat_snapshot=false"
+    plan.refusals += [Refusal(refusal.target, refusal.detail, way_past) for refusal in snapshots.refusals]
+    refused = {refusal.target for refusal in snapshots.refusals}
+    plan.repairs = [repair for repair in plan.repairs if repair.goal.volume_ref not in refused]
+    plan.stages += snapshots.stages
+    plan.notes += snapshots.notes
+    return wanted
+
+
+def _is_under_way(repair: Repair) -> bool:
+    """A resumed repair whose volume object or claim is already new has had its snapshot."""
+    goal = repair.goal
+    return bool(goal.entry.record) and not (goal.needs_stop or is_terminating(goal.pair.volume) or goal.change_is_due)
+
+
+def _attachment_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
+    jobs = []
+    for pair in {target.pair.volume_ref: target.pair for target in survey.targets}.values():
+        for stuck in survey.stuck[pair.volume_ref.name] if pair.volume_ref else ():
+            state = survey.disk_of(pair.volume) if pair.volume else None
+            attached = state.disk.attached if state and state.disk else None
+            detached = attached is False or (state is not None and state.status == "missing")
+            pods = pods_using(survey.seen, {pair.claim_ref} if pair.claim_ref else set())
+            wanted = any(pod["spec"].get("nodeName") == node_of(stuck.attachment) for pod in pods)
+            if not stuck.node_is_gone and wanted and not is_terminating(stuck.attachment):
+                continue  # It would be made again at once: the cause is elsewhere.
+            plan.troubled.append(pair)
+            step = removal_step(stuck, is_detached=detached)
+            if detached or (stuck.node_is_gone and not attached):
+                jobs.append(Job((step.target, *pair.subjects), [step]))
+            else:
+                doubt = "the cloud says that the disk is attached" if attached else "no cloud confirms a detach"
+                detail = f"{stuck.cause} It is kept: {doubt}, so the disk may be in use there."
+                plan.refusals.append(Refusal(step.target, detail, "detach the disk or remove the node, and run again"))
+    return jobs
+
+
+def _groups_to_stop(survey: Survey, plan: RepairPlan) -> list[tuple[list[Repair], Stop]]:
+    """A group that is refused keeps only the swaps that make its volumes stay."""
+    by_claim = {repair.goal.pair.claim_ref or repair.goal.volume_ref: repair for repair in plan.repairs}
+    claims = {claim for claim, repair in by_claim.items() if repair.goal.needs_stop and claim.namespace}
+    if not claims:
+        return []
+    paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
+    repaired = {ref for repair in plan.repairs for ref in repair.goal.subjects}
+    groups, dropped = [], []
+    for group, users in group_by_user(survey.seen, claims, paused):
+        repairs = [by_claim[claim] for claim in sorted(group, key=str)]
+        stop = Stop.plan(survey.seen, group, users, paused, BY_REPAIR)
+        if refusals := objections(survey, [repair.goal for repair in repairs], stop, repaired):
+            plan.refusals += refusals
+            dropped += [repair.goal for repair in repairs]
+        else:
+            groups.append((repairs, stop))
+    gone = set(dropped)
+    plan.repairs = [repair for repair in plan.repairs if repair.goal not in gone]
+    plan.repairs += filter(None, (swap_only(survey, goal) for goal in dropped))
+    return groups
+
+
+def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snapshots: dict[Ref, Wanted]) -> list[Job]:
+    """Snapshots are incremental: once the early one is uploaded, the final one has little left to copy."""
+
+    def wait(wanted: Wanted, context: Context) -> None:
+        if wanted.snapshot:
+            unwrap(disks.clouds.wait([wanted.snapshot], "ready", progress=context.progress)[0])
+
+    return [
+        Job(wanted.subjects, [Step("wait_snapshot", ref, "Wait for the upload", partial(wait, wanted), writes=False)])
+        for repairs, stop in stopping
+        for repair in repairs
+        if repair.disk.zone and stop.pods and (wanted := snapshots.get(ref := repair.goal.volume_ref))
+    ]
+
+
+def _live_job(survey: Survey, repair: Repair) -> Job | None:
+    goal = repair.goal
+    steps = live_steps(survey, goal)
+    if goal.needs_stop and not steps:
+        return None
+    drop = Step("salvage", goal.volume_ref, "Drop it if untouched", partial(drop_if_untouched, goal), writes=False)
+    return Job(goal.subjects, steps, [goal.written()], [] if goal.entry.record else [drop])
+
+
+def _resume_jobs(survey: Survey, plan: RepairPlan, offline: list[Job]) -> list[Job]:
+    """For what an earlier run stopped, and whose claims need no more than this plan's other stages."""
+    chosen = {ref for target in survey.targets for ref in (target.prior or target.pair).subjects}
+    handled = {entry.id for job in offline for entry in job.entries}
+    paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
+    entries = [entry for entry in paused if entry.id not in handled and chosen.intersection(entry.subjects)]
+    note_moves(entries, [repair.goal for repair in plan.repairs])
+    return resume_jobs(entries)
+
+
+def _policy_jobs(plan: RepairPlan) -> list[Job]:
+    goals = (repair.goal for repair in plan.repairs if repair.goal.desired.restore_policy and repair.goal.target)
+    return [
+        Job(goal.subjects, [put_back_step(goal.volume_ref, policy)], [goal.written()])
+        for goal in goals
+        if (policy := original_policy(goal.new_volume)) != "Retain"
+    ]

@@ -1,0 +1,116 @@
+"""Run a repair: Retain, plan, carry out, and tell the user what is left for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ..._cloud.handles import cloud_of
+from ..._engine.run import Observation, Run
+from ..._errors import LifeboatError
+from ..._kube.objects import dig
+from ..._resources.disks.disks import Disks
+from ..._resources.disks.snapshots import Naming
+from ..._resources.volumes.pairs import Pair, policy_of
+from ..._resources.volumes.retain import retain
+from ..._resources.volumes.selection import Selected, left_in_journal
+from ..._resources.workloads.managers import flux
+from ..._text import listed
+from .changes import manifest_advice
+from .goal import DesiredState
+from .planner import RepairPlan, plan_repairs
+from .survey import Request, Survey, Target
+from .targets import resume_or_start
+
+
+def request_from(run: Run, options: Mapping[str, Any]) -> Request:
+    minor = re.match(r"v?1\.(\d+)", run.report.cluster.get("version", ""))
+    return Request(
+        disks=Disks(run, options) if options.get("cloud", True) else None,
+        snapshot=bool(options.get("snapshot")),
+        naming=Naming.from_options(options),
+        allow_restore=bool(options.get("allow_restore")),
+        from_snapshot=bool(options.get("from_snapshot")),
+        force=bool(options.get("force")),
+        only_cloud=options.get("provider") or "",
+        minor_version=int(minor[1]) if minor else None,
+    )
+
+
+def repair(
+    run: Run,
+    request: Request,
+    find_targets: Callable[[Observation], list[Target]],
+    seen: Observation,
+    retained: Iterable[Pair] = (),
+) -> RepairPlan:
+    """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
+    safe = {pair.volume_ref for pair in retained}
+    plans: list[RepairPlan] = []
+
+    def planner(observation: Observation) -> RepairPlan:
+        plans.append(plan_repairs(Survey(observation, request, find_targets(observation))))
+        # Each plan may find more, since deletions can go on while we wait for the lease.
+        exposed = [pair for pair in plans[-1].troubled if pair.volume_ref not in safe]
+        safe.update(pair.volume_ref for pair in exposed)
+        retain(run, exposed)
+        patched = any(pair.volume and policy_of(pair.volume) != "Retain" for pair in exposed)
+        return planner(run.observe()) if patched and not run.settings.check_mode else plans[-1]
+
+    run.carry_out(planner, seen)
+    plan = plans[-1]
+    _advise(run, plan)
+    return plan
+
+
+def repair_pairs(run: Run, pairs: Iterable[Pair], desired: DesiredState, request: Request | None = None) -> RepairPlan:
+    """For other operations: make these pairs live and Bound, as if the user had named them."""
+    pairs = list(pairs)
+    retain(run, pairs)
+    return repair(run, request or Request(), lambda seen: resume_or_start(seen, pairs, desired), run.observe(), pairs)
+
+
+def require_cloud_access(request: Request, pairs: list[Pair]) -> None:
+    if request.disks and request.only_cloud:
+        volumes = (pair.volume for pair in pairs if pair.volume and cloud_of(pair.volume) == request.only_cloud)
+        request.disks.clouds.check_access(request.disks.located(volumes).values())
+
+
+def point_out_gone_volumes(run: Run, selected: Selected) -> None:
+    """They may have been deleted on purpose, so only a name brings them back."""
+    try:
+        copies = left_in_journal(selected, run.journal.read())
+    except LifeboatError:
+        return  # Only a hint. Whatever needs the journal fails with the cause.
+    names = [c.volume_ref.name + (f" (claim {c.claim_ref.full_name})" if c.claim_ref else "") for c in copies]
+    if names:
+        run.report.notes.append(
+            f"Gone from the cluster, but the journal has a copy: {listed(names)}. "
+            "If the disk is still there, naming the volume in lifeboat_volumes brings it back with its claim."
+        )
+
+
+def _advise(run: Run, plan: RepairPlan) -> None:
+    notes = run.report.notes
+    swapped = {a.target for a in run.report.actions if a.action == "swap_volume" and a.status in ("done", "planned")}
+    for goal, disk in ((each.goal, each.disk.state) for each in plan.repairs):
+        succeeded = goal.entry.state == "done" or run.settings.check_mode
+        if goal.volume_ref in swapped and goal.holder:
+            notes.append(
+                "While a volume object is replaced, its claim may get the event 'Data on the volume is lost!'. "
+                "That is false: the disk is not touched."
+            )
+        if succeeded and goal.change and not (goal.change == "disk" and run.settings.check_mode):
+            notes.extend(filter(None, [manifest_advice(goal)]))
+        if succeeded and goal.change in ("disk", "previous") and disk and disk.disk:
+            notes.append(
+                f"{goal.volume_ref} leaves disk {disk.ref} behind, with its data. Delete it when you are sure."
+            )
+        if succeeded and goal.desired.to_claim and goal.claim:
+            notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")
+        if goal.volume and dig(goal.volume, "spec", "claimRef") and flux(goal.volume):
+            notes.append(
+                f"Flux applies {goal.volume_ref}. It may undo Retain, and a claimRef in Git makes the claim Lost at "
+                "each reconcile: put Retain in Git, and take the claimRef out."
+            )

@@ -1,0 +1,127 @@
+"""What the repair planners are asked for, and what they look at."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from ..._cloud.errors import HandleError
+from ..._cloud.handles import locate
+from ..._engine.run import Observation
+from ..._kube.kinds import ATTACHMENT, CSI_NODE, NODE, PV, PVC
+from ..._kube.objects import Obj, Ref, name_of
+from ..._resources.disks.disks import Disks, DiskState
+from ..._resources.disks.snapshots import Naming
+from ..._resources.topology.nodes import Nodes
+from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_of
+from ..._resources.volumes.copies import Copy, copies_in
+from ..._resources.volumes.pairs import Pair, pair_up
+from .goal import DesiredState, Goal
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The settings of one run. `disks` is None when no cloud may be called."""
+
+    disks: Disks | None = None
+    snapshot: bool = False
+    naming: Naming = field(default_factory=Naming)
+    allow_restore: bool = False
+    # Put the claims on new disks from the snapshot called `naming.name`, or the newest; with `force`, once more.
+    from_snapshot: bool = False
+    force: bool = False
+    only_cloud: str = ""
+    minor_version: int | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    pair: Pair
+    desired: DesiredState
+    # The user asked for it by name, which is what it takes to revive a volume that no claim waits for.
+    named: bool = False
+    # The goal that an earlier run left unfinished.
+    prior: Goal | None = None
+    # The objects as this run saw them, if the claim has gone since.
+    last_seen: Copy | None = None
+
+
+class Survey:
+    """Indexes over one observation."""
+
+    def __init__(self, seen: Observation, request: Request, targets: list[Target]) -> None:
+        self.seen, self.request, self.targets = seen, request, targets
+
+    @cached_property
+    def pairs_by_subject(self) -> dict[Ref, list[Pair]]:
+        return _index(pair_up(self.seen.list(PV), self.seen.list(PVC)), lambda pair: pair.subjects)
+
+    @cached_property
+    def targets_by_subject(self) -> dict[Ref, list[Target]]:
+        return _index(self.targets, lambda target: target.pair.subjects)
+
+    @cached_property
+    def copies(self) -> dict[Ref, list[Copy]]:
+        """By volume, newest first."""
+        return _index(copies_in(self.seen.history), lambda copy: [copy.volume_ref])
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes(self.seen.list(NODE), self.seen.list(CSI_NODE), self.request.minor_version)
+
+    @cached_property
+    def attachments(self) -> dict[str, list[Obj]]:
+        return _index(self.seen.list(ATTACHMENT), lambda attachment: [volume_of(attachment)])
+
+    @cached_property
+    def stuck(self) -> dict[str, list[Stuck]]:
+        attachments = self.seen.list(ATTACHMENT)
+        found = stuck_attachments(attachments, self.seen.list(NODE), self.seen.now()) if attachments else []
+        return _index(found, lambda stuck: [volume_of(stuck.attachment)])
+
+    def volumes_on_like_disks(self, volume: Obj) -> list[Obj]:
+        return [other for name in _disk_names(volume) for other in self._volumes_by_disk_name[name]]
+
+    @cached_property
+    def _volumes_by_disk_name(self) -> dict[str, list[Obj]]:
+        return _index(self.seen.list(PV), _disk_names)
+
+    def volumes_with_handle_of(self, volume: Obj) -> list[Obj]:
+        """For any CSI driver. A file system that many nodes may mount is meant to have several volumes."""
+        is_shareable = any(mode.endswith("Many") for mode in volume["spec"].get("accessModes", ()))
+        return [] if is_shareable else [other for key in _handles(volume) for other in self._volumes_by_handle[key]]
+
+    @cached_property
+    def _volumes_by_handle(self) -> dict[tuple[str, str], list[Obj]]:
+        return _index(self.seen.list(PV), _handles)
+
+    def disk_of(self, volume: Obj) -> DiskState | None:
+        disks = self.request.disks
+        return disks.states([volume])[name_of(volume)] if disks else None
+
+
+def _index(items: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, list[T]]:
+    index = defaultdict(list)
+    for item in items:
+        for key in keys(item):
+            index[key].append(item)
+    return index
+
+
+def _handles(volume: Obj) -> list[tuple[str, str]]:
+    csi = volume["spec"].get("csi")
+    return [(csi["driver"], csi["volumeHandle"])] if csi else []
+
+
+def _disk_names(volume: Obj) -> list[str]:
+    try:
+        disk = locate(volume)
+    except HandleError:
+        return []
+    return [disk.name.lower()] if disk else []

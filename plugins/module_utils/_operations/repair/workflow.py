@@ -1,0 +1,107 @@
+"""The workflow of pv_rebind, behind the playbooks recover, restore and move."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..._cloud.choice import is_called
+from ..._engine.run import Observation, Run
+from ..._errors import BadInput
+from ..._kube.objects import Obj
+from ..._resources.chains import chains_of
+from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.retain import retain
+from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
+from .goal import DesiredState
+from .planner import RepairPlan
+from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access
+from .survey import Request, Target
+from .targets import targets_of
+
+
+def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
+    selection, desired, request = Selection.from_options(options), _desired(options), request_from(run, options)
+    seen = run.observe()
+    selected = select(seen, selection, may_be_gone=request.from_snapshot)
+    if desired.to_claim:
+        _require_one_named(selected)
+    endangered = [pair for pair in selected.pairs if pair.is_at_risk]
+    retain(run, endangered)
+    require_cloud_access(request, selected.pairs)
+    if not (desired.changes_something or request.from_snapshot):
+        point_out_gone_volumes(run, selected)
+    ever_selected = list(selected.pairs)
+
+    def find_targets(observation: Observation) -> list[Target]:
+        current = selected
+        if observation is not seen:
+            current = select(observation, selection, may_be_gone=request.from_snapshot)
+            current = current.with_claims_gone_since(ever_selected)
+            ever_selected.extend(current.pairs)
+        targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
+        targets += _only_in_snapshots(request, current, targets, desired)
+        if not targets:
+            require_some(current)
+        return targets
+
+    plan = repair(run, request, find_targets, seen, endangered)
+    if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
+        # If that was this very change, there is nothing left to do.
+        repair(run, replace(request, force=False), find_targets, run.observe())
+    states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
+    chains = chains_of(plan.troubled, plan.findings, disks=states)
+    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains}
+
+
+def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
+    own = run.journal.operation.id
+    resumed = any(each.goal.entry.operation != own and each.goal.entry.state == "done" for each in plan.repairs)
+    return resumed and not run.report.problems()
+
+
+def _desired(options: Mapping[str, Any]) -> DesiredState:
+    to_claim = (options["to_claim"] or "").strip()
+    desired = DesiredState(
+        to_claim=to_claim and parse_claim(to_claim, "lifeboat_to_claim").full_name,
+        to_zone=(options["to_zone"] or "").strip().lower(),
+        to_csi=options["to_csi"],
+        allow_downtime=options["allow_downtime"],
+        allow_managed=options["allow_managed"],
+        restore_policy=options["reclaim_policy"] == "original",
+    )
+    if options["require_move"] and not desired.changes_something:
+        raise BadInput("Say where to move: set lifeboat_to_zone, lifeboat_to_claim or lifeboat_to_csi.")
+    if not options["cloud"] and (desired.to_zone or options["from_snapshot"] or options["provider"]):
+        raise BadInput("This needs the cloud, and lifeboat_cloud is false.")
+    if options["from_snapshot"] and (desired.to_claim or desired.to_csi):
+        raise BadInput("A restore cannot also set lifeboat_to_claim or lifeboat_to_csi. Restore first, then move.")
+    return desired
+
+
+def _require_one_named(selected: Selected) -> None:
+    named = [pair for pair in selected.pairs if selected.names_pair(pair)]
+    if len(named) != 1 or selected.selection.namespaces or selected.selection.everything:
+        raise BadInput(
+            f"lifeboat_to_claim takes one volume, named in lifeboat_claims or lifeboat_volumes, "
+            f"and the selection has {len(selected.pairs)}."
+        )
+
+
+def _only_in_snapshots(
+    request: Request, selected: Selected, targets: list[Target], desired: DesiredState
+) -> list[Target]:
+    """A named set of snapshots brings back the selected namespaces' claims that have gone since."""
+    name, namespaces = request.naming.name, selected.selection.namespaces
+    if not (request.from_snapshot and request.disks and name and namespaces):
+        return []
+    known = {target.pair.claim_ref for target in targets}
+    found = {}
+    for snapshot in request.disks.own_snapshots():
+        record = snapshot.record
+        if record and record.claim_name and is_called(snapshot, name):
+            claim = parse_claim(record.claim_name, "The snapshot's record")
+            if claim not in known and selected.includes([claim], (record.volume, record.claim)):
+                found[claim] = Target(Pair(None, claim), desired, named=True)
+    return list(found.values())

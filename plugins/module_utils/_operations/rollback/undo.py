@@ -1,0 +1,93 @@
+"""Undo an operation: volumes first, then workloads and cluster objects, and reclaim policies last."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.entry import Entry, Operation
+from ..._engine.fields import FieldChange
+from ..._engine.plan import Job, Outcome, Plan, Stage, Step
+from ..._engine.recreate import create_or_find
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._kube.access import may
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Ref
+from ..._resources.volumes.copies import RETAIN
+from ..._resources.volumes.kept import KEEP, reserve_released
+from ..._resources.volumes.pairs import pair_up, policy_of
+from ..._resources.volumes.retain import plan_put_back
+from ..._resources.workloads.pauses import BY_REPAIR, PAUSE, open_pauses
+from ..._resources.workloads.resume import resume_steps
+from ..repair.goal import DesiredState
+from ..repair.repair import repair
+from ..repair.survey import Request
+from ..unstick.bypass import BYPASS, REMOVED, put_back
+from .operations import find, ref_of
+from .volumes import rebinds_of, to_reverse, to_settle
+
+
+def undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> None:
+    def now(seen: Observation) -> Operation:
+        return find(seen.history, operation.id)
+
+    if rebinds_of(operation):
+        repair(run, request, lambda seen: to_settle(seen, now(seen), consent), run.observe())
+        repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, request, run.report), run.observe())
+    unfinished = {entry.type for entry in operation.entries if entry.state == "open"}
+    if BYPASS in unfinished:
+        put_back(run)
+    if KEEP in unfinished:
+        reserve_released(run)
+    run.carry_out(lambda seen: _plan_rest(seen, now(seen), {refusal.target for refusal in run.report.refusals}))
+
+
+def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Plan:
+    plan = Plan([objects := Stage("Put back"), policies := Stage("Put policies back"), record := Stage("Record")])
+    entries = [entry for entry in operation.entries if entry.state in ("open", "done")]
+    refused = refused | {ref for entry in entries if refused.intersection(entry.subjects) for ref in entry.subjects}
+    entries = [entry for entry in entries if not refused.intersection(entry.subjects)]
+    subjects = {ref for entry in entries for ref in entry.subjects}
+    # What a killed attempt at this very rollback has stopped is in another operation.
+    stopped = [e for e in open_pauses(seen.unfinished, BY_REPAIR) if e.operation != operation.id]
+    pairs = {pair.volume_ref: pair for pair in pair_up(seen.list(PV), seen.list(PVC)) if not pair.contested}
+    for entry in [*entries, *(entry for entry in stopped if subjects.intersection(entry.subjects))]:
+        if "cannot_undo" in entry.data:
+            plan.notes.append(f"This cannot be put back: {entry.data['cannot_undo']}")
+        elif steps := _steps(entry):
+            objects.jobs.append(Job(entry.subjects, steps))
+        elif entry.type == RETAIN and policy_of(entry.data["volume"]) != "Retain":
+            pair = pairs.get(Ref.of(PV, entry.data["volume"]))
+            planned = plan_put_back(seen, pair) if pair else None
+            if isinstance(planned, Refusal):
+                plan.notes.append(f"{planned.target}: {planned.detail}")
+            elif planned:
+                policies.jobs.append(planned)
+    if entries:
+        step = Step("mark_undone", ref_of(operation), "Record it as undone", partial(_mark_undone, entries))
+        record.jobs.append(Job((ref_of(operation), *sorted(subjects, key=str)), [step]))
+    return plan
+
+
+def _steps(entry: Entry) -> list[Step]:
+    ref = entry.subjects[0]
+    if entry.type == PAUSE:
+        # A user that could not follow its claim to a new name was left stopped.
+        return resume_steps([entry]) if entry.state == "open" or "moves" in entry.data else []
+    if entry.type != REMOVED:
+        return []
+    if "fields" in entry.data:
+        return [FieldChange.from_entry(entry).undo_step("put_back", "Put its settings back")]
+    return [Step("put_back", ref, "Create it again", partial(_create_again, entry), may("get create", ref.kind))]
+
+
+def _create_again(entry: Entry, context: Context) -> Outcome:
+    if context.client.get(entry.subjects[0]):
+        return Outcome("One of that name is there again, and is kept.", changed=False)
+    create_or_find(context, entry.subjects[0].kind, entry.data["object"])
+    return Outcome()
+
+
+def _mark_undone(entries: list[Entry], context: Context) -> None:
+    context.journal.close(entries, "undone")

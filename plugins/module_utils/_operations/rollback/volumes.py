@@ -1,0 +1,97 @@
+"""Undo what repairs did to volumes and claims. Both halves are themselves journalled repairs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._command import Command
+from ..._engine.entry import Entry, Operation
+from ..._engine.report import Refusal, Report
+from ..._engine.run import Observation
+from ..._kube.kinds import PVC
+from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.topology.keys import placing_labels
+from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.pairs import reserved_for
+from ..._resources.workloads.pauses import PAUSE
+from ..repair.goal import DesiredState, Goal
+from ..repair.survey import Request, Target
+from ..repair.swap import essence
+from ..repair.targets import as_first_asked, pair_now, resume
+
+
+def rebinds_of(operation: Operation) -> list[Entry]:
+    return [entry for entry in operation.entries if entry.type == REBIND and entry.state in ("open", "done")]
+
+
+def to_settle(seen: Observation, operation: Operation, consent: DesiredState) -> list[Target]:
+    """A half-done repair is first brought to a sound state, by the shortest way: back if it can be, else forward."""
+    volumes = {entry.subjects[0] for entry in rebinds_of(operation)}
+    targets = []
+    for entry in seen.unfinished.entries(REBIND, "open"):
+        if entry.subjects[0] not in volumes:
+            continue
+        if entry.operation != operation.id:
+            targets.append(as_first_asked(seen, entry, consent))
+            continue
+        goal = Goal.from_entry(entry, pair_now(seen, entry))
+        if goal.desired.to_claim and goal.claim and goal.pair.claim is None:
+            targets.append(resume(seen, entry, replace(consent, to_claim=Ref.of(PVC, goal.claim).full_name)))
+        elif goal.is_past_return or not _has_not_begun(seen, goal):
+            target = as_first_asked(seen, entry, consent)
+            targets.append(target if goal.is_past_return else replace(target, desired=target.desired.without_changes()))
+    return targets
+
+
+def to_reverse(
+    seen: Observation, operation: Operation, consent: DesiredState, request: Request, report: Report
+) -> list[Target]:
+    targets = []
+    for entry in rebinds_of(operation):
+        goal = Goal.from_entry(entry, pair_now(seen, entry))
+        live, old, desired = goal.pair.volume, goal.volume, consent
+        if goal.claim and goal.desired.to_claim:
+            owner, first = Ref.of(PVC, goal.holder) if goal.holder else reserved_for(live), Ref.of(PVC, goal.claim)
+            if owner and owner.full_name == goal.desired.to_claim:
+                desired = replace(desired, to_claim=first.full_name)
+            elif owner != first:
+                report.refusals.append(_changed_since(goal))
+                continue
+        if goal.change and old and not (live and _alike(live, old)):
+            if obstacle := _obstacle(goal, old, request):
+                report.refusals.append(obstacle)
+                continue
+            desired = replace(desired, previous=old, previous_is_same_disk=not goal.offline)
+        if desired.changes_something:
+            targets.append(Target(goal.pair, desired, named=True))
+        elif is_terminating(goal.volume) or is_terminating(goal.claim):
+            report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
+    return targets
+
+
+def _obstacle(goal: Goal, old: Obj, request: Request) -> Refusal | None:
+    live = goal.pair.volume
+    if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
+        return _changed_since(goal)
+    if goal.change == "disk" and request.disks:
+        state = request.disks.states([old])[goal.volume_ref.name]
+        if state.status != "present":
+            return Refusal(goal.volume_ref, f"It stays on its new disk: the old one is {state.status}. {state.reason}")
+    return None
+
+
+def _changed_since(goal: Goal) -> Refusal:
+    detail = "It has been deleted or changed again since. Undo the later operation first."
+    return Refusal(goal.volume_ref, detail, Command("rollback"))
+
+
+def _alike(one: Obj, other: Obj) -> bool:
+    return essence(one) == essence(other) and placing_labels(one) == placing_labels(other)
+
+
+def _has_not_begun(seen: Observation, goal: Goal) -> bool:
+    """With its pods running, a Terminating claim is as the operation found it. With them stopped, it will go."""
+    if not goal.pair.is_bound or (is_terminating(goal.pair.volume) and not is_terminating(goal.volume)):
+        return False
+    paused = any(goal.pair.claim_ref in entry.subjects for entry in seen.unfinished.entries(PAUSE, "open"))
+    return not (paused and is_terminating(goal.holder))

@@ -1,0 +1,108 @@
+"""The workflow of k8s_recovery_journal."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from ..._command import Command
+from ..._engine.entry import Operation
+from ..._engine.lease import running_operations
+from ..._engine.plan import Plan, Stage
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._errors import BadInput
+from ..._kube.objects import Obj
+from ..._resources.disks.targets import age_in_seconds
+from ..._resources.volumes.copies import REBIND
+from ..._resources.workloads.pauses import PAUSE
+from ..._resources.workloads.resume import resume_jobs
+from ..rebuild.workflow import rebuild
+from ..repair.goal import DesiredState
+from ..repair.repair import repair, request_from
+from ..repair.survey import Request, Target
+from ..repair.targets import as_first_asked
+from ..teardown.workflow import tear_down
+from ..undelete.workflow import undelete
+from ..unstick.crds import finish_crds
+from ..unstick.workflow import unstick
+from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
+from .undo import undo
+
+# These are finished by running them again with their stored arguments. Repairs are finished from their entries.
+_REPEATABLE: dict[str, Callable[[Run, Mapping[str, Any]], object]] = {
+    "crd_force_delete": finish_crds,
+    "k8s_rebuild": rebuild,
+    "k8s_teardown": tear_down,
+    "ns_force_finalize": unstick,
+    "pv_etcd_undelete": undelete,
+}
+_OPPOSITES = {"k8s_teardown": "rebuild", "k8s_rebuild": "teardown"}
+_MOST_LISTED = 20
+
+
+def manage(run: Run, options: Mapping[str, Any]) -> Obj:
+    operation_id = (options["operation"] or "").strip()
+    state = options["state"] or ("undone" if operation_id else "listed")
+    if state == "pruned":
+        if not (operation_id or options["older_than"]):
+            raise BadInput("Say what to prune: set lifeboat_older_than, such as 30d, or lifeboat_operation.")
+        age = age_in_seconds(options["older_than"]) if options["older_than"] else -1
+        run.carry_out(partial(plan_prune, operation_id, age, run.journal.namespace))
+    elif state != "listed":
+        if not operation_id:
+            raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{Command('rollback')}` lists them.")
+        act = {"finished": _finish, "undone": _undo, "abandoned": _abandon}[state]
+        consent = DesiredState(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
+        act(run, find(run.journal.read(), operation_id), consent, request_from(run, options), options)
+    return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
+
+
+def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
+    journal = run.journal.read()
+    running = running_operations(run.client, run.journal.namespace) - {run.journal.operation.id}
+    operations = [find(journal, operation_id)] if operation_id else journal.operations
+    summaries = [summary(operation, running) for operation in reversed(operations)]
+    if show:
+        run.report.notes += [line(each) for each in summaries[:_MOST_LISTED]] or ["The journal is empty."]
+        run.report.errors += map(str, journal.damaged.values())
+    return summaries
+
+
+def _abandon(
+    run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]
+) -> None:
+    run.carry_out(partial(plan_abandon, operation.id))
+
+
+def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]) -> None:
+    if opposite := _OPPOSITES.get(operation.module):
+        command = Command(opposite, manifests=",".join(operation.arguments.get("manifests") or ["PATH"]))
+        run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
+    else:
+        undo(run, operation, consent, request)
+
+
+def _finish(
+    run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]
+) -> None:
+    def targets(seen: Observation) -> list[Target]:
+        entries = seen.unfinished.entries(REBIND, "open")
+        return [as_first_asked(seen, entry, consent) for entry in entries if entry.operation == operation.id]
+
+    def plan_resume(seen: Observation) -> Plan:
+        entries = (entry for entry in seen.unfinished.entries(PAUSE, "open") if entry.operation == operation.id)
+        return Plan([Stage("Resume", resume_jobs(list(entries)))])
+
+    if not operation.is_open:
+        run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
+    elif workflow := _REPEATABLE.get(operation.module):
+        workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
+    else:
+        repair(run, request, targets, run.observe())
+        run.carry_out(plan_resume)
+    if not (run.settings.check_mode or run.report.problems()) and find(run.journal.read(), operation.id).is_open:
+        detail = "Its work was run again, but its record is still open."
+        run.report.refusals.append(Refusal(ref_of(operation), detail, Command("rollback", operation=operation.id)))

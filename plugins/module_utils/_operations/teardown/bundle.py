@@ -1,0 +1,181 @@
+"""What the user selected: the manifests' objects, each with its resource type, and the named namespaces and CRDs."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ..._engine.run import Run
+from ..._errors import BadInput
+from ..._kube.errors import ServerError
+from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE, PVC, STATEFUL_SET, Kind
+from ..._kube.objects import Obj, Ref, dig, name_of, namespace_of
+from ..._kube.view import View
+from ..._manifests.documents import Document, is_namespace_name
+from ..._manifests.sources import MOST_OBJECTS, load, locate
+from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
+from ..._text import split_list
+
+# Stands for a whole selection, in the journal, the lease and the report.
+MANIFESTS = Kind("lifeboat.k8s/v1", "Manifests", "manifests", False)
+
+
+@dataclass(frozen=True)
+class Item:
+    ref: Ref
+    manifest: Obj
+    origin: str
+    # Its type comes from an APIService of the set that is not answering, so `ref.kind` is a guess.
+    unserved: bool = False
+
+
+@dataclass
+class Bundle:
+    items: dict[Ref, Item] = field(default_factory=dict)
+    named_namespaces: tuple[str, ...] = ()
+    named_crds: tuple[str, ...] = ()
+
+    @classmethod
+    def from_options(cls, run: Run, options: Mapping[str, Any]) -> Bundle:
+        namespaces, crds = split_list(options["namespaces"]), split_list(options.get("crds"))
+        for name in namespaces:
+            if not is_namespace_name(name):
+                raise BadInput(f"lifeboat_namespaces has {name!r}, which cannot be the name of a namespace.")
+        paths = locate(options["manifests"])
+        # So that finishing the operation from the journal, in another folder, reads the same files.
+        run.journal.operation.arguments["manifests"] = [str(path) for path in paths]
+        documents, seen = load(paths), run.observe()
+        homes = namespaces or [run.client.transport.connection.namespace or "default"]
+        bundle = cls({}, tuple(namespaces), tuple(crds))
+        bundle._add(_items(_authored(documents), seen, homes))
+        for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
+            manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
+            bundle.items.setdefault(ref, Item(ref, manifest, "lifeboat_namespaces"))
+        return bundle
+
+    def of_kind(self, *kinds: Kind) -> list[Item]:
+        return [item for item in self.items.values() if item.ref.kind in kinds]
+
+    @cached_property
+    def namespaces(self) -> set[str]:
+        """Those that go and come as a whole."""
+        return {item.ref.name for item in self.of_kind(NAMESPACE)}
+
+    @cached_property
+    def crds(self) -> set[str]:
+        return {*self.named_crds, *(item.ref.name for item in self.of_kind(CRD))}
+
+    @cached_property
+    def aggregated(self) -> set[str]:
+        """The API versions that the set's APIServices serve."""
+        return {_served_by(item.manifest) for item in self.of_kind(API_SERVICE)}
+
+    @cached_property
+    def ref(self) -> Ref:
+        """Taken from the objects that matter, so that it stays the same when a generated ConfigMap is renamed."""
+        main = self.of_kind(NAMESPACE, PVC, *WORKLOAD_KINDS) or self.items.values()
+        lines = sorted([*(str(item.ref) for item in main), *self.crds])
+        return Ref(MANIFESTS, "", hashlib.sha256("\n".join(lines).encode()).hexdigest()[:10])
+
+    @cached_property
+    def _stateful_sets(self) -> list[Item]:
+        return self.of_kind(STATEFUL_SET)
+
+    def claim_spec(self, claim: Ref) -> Obj | None:
+        """What the manifests ask of a claim, by themselves or through a StatefulSet. None if it is not theirs."""
+        if claim in self.items:
+            return dict(self.items[claim].manifest["spec"])
+        for item in self._stateful_sets:
+            if item.ref.namespace == claim.namespace and (ordinal := ordinal_of(claim.name, item.manifest)) is not None:
+                for template in item.manifest["spec"]["volumeClaimTemplates"]:
+                    if claim.name == f"{name_of(template)}-{item.ref.name}-{ordinal}":
+                        return dict(template.get("spec") or {})
+        return None
+
+    def expected_claims(self) -> list[Ref]:
+        """The listed claims, and those that the StatefulSets' replicas will make."""
+        claims = [item.ref for item in self.of_kind(PVC)]
+        for item in self._stateful_sets:
+            spec = item.manifest["spec"]
+            first, count = dig(spec, "ordinals", "start") or 0, spec.get("replicas")
+            for ordinal in range(first, first + min(1 if count is None else count, MOST_OBJECTS)):
+                names = (f"{name_of(t)}-{item.ref.name}-{ordinal}" for t in spec.get("volumeClaimTemplates") or [])
+                claims += [Ref(PVC, item.ref.namespace, name) for name in names]
+        return list(dict.fromkeys(claims))
+
+    def _add(self, items: Iterator[Item]) -> None:
+        known: dict[tuple[str, str], Item] = {}
+        for item in items:
+            first = known.setdefault((item.ref.kind.resource, item.ref.full_name), item)
+            if first.manifest != item.manifest:
+                raise BadInput(f"{item.ref} is defined twice, differently: in {first.origin} and in {item.origin}.")
+            self.items[first.ref] = first
+
+
+def _authored(documents: Sequence[Document]) -> list[Document]:
+    """Without what an export holds only because Kubernetes made it, and will make it again."""
+    uids = {document.uid for document in documents} - {""}
+
+    def is_generated(document: Document) -> bool:
+        kind, name = document.manifest["kind"], name_of(document.manifest)
+        if (kind, name) == ("Service", "kubernetes"):
+            return namespace_of(document.manifest) == "default"
+        return (kind, name) == ("ConfigMap", "kube-root-ca.crt") or (document.maker in uids and kind != PVC.name)
+
+    return [document for document in documents if not is_generated(document)]
+
+
+def _items(documents: Sequence[Document], seen: View, homes: Sequence[str]) -> Iterator[Item]:
+    manifests = [document.manifest for document in documents]
+    defined = {(kind.api_version, kind.name): kind for crd in _typed(manifests, CRD) for kind in kinds_defined_by(crd)}
+    aggregated = set(map(_served_by, _typed(manifests, API_SERVICE)))
+    for document in documents:
+        api_version, name = document.manifest["apiVersion"], document.manifest["kind"]
+        try:
+            kind = defined.get((api_version, name)) or seen.kind(api_version, name)
+        except ServerError:
+            if api_version not in aggregated:
+                raise
+            kind = None
+        if kind:
+            yield _placed(document, kind, homes)
+        elif api_version in aggregated:
+            guess = Kind(api_version, name, f"{name.lower()}s", bool(namespace_of(document.manifest)))
+            yield replace(_placed(document, guess, homes), unserved=True)
+        else:
+            raise BadInput(
+                f"{document.origin}: the kind {name} of {api_version} is unknown to the cluster, and no CRD in the "
+                "manifests defines it. Check its spelling and version (`kubectl api-resources`), or add its CRD."
+            )
+
+
+def _served_by(api_service: Obj) -> str:
+    return f"{dig(api_service, 'spec', 'group')}/{dig(api_service, 'spec', 'version')}"
+
+
+def _typed(manifests: Sequence[Obj], kind: Kind) -> list[Obj]:
+    return [found for found in manifests if (found["apiVersion"], found["kind"]) == (kind.api_version, kind.name)]
+
+
+def kinds_defined_by(crd: Obj) -> list[Kind]:
+    """One for each served version, the stored one first, since that needs no conversion."""
+    spec = crd["spec"]
+    versions = sorted((v for v in spec["versions"] if v.get("served")), key=lambda version: not version.get("storage"))
+    names, namespaced = spec["names"], spec["scope"] == "Namespaced"
+    return [Kind(f"{spec['group']}/{v['name']}", names["kind"], names["plural"], namespaced) for v in versions]
+
+
+def _placed(document: Document, kind: Kind, homes: Sequence[str]) -> Item:
+    metadata = {key: value for key, value in document.manifest["metadata"].items() if key != "namespace"}
+    if kind.namespaced:
+        if not namespace_of(document.manifest) and len(homes) > 1:
+            raise BadInput(
+                f"{document.origin}: {kind.name} {metadata['name']} has no namespace, and lifeboat_namespaces names "
+                "several. Give it one, or name only one."
+            )
+        metadata["namespace"] = namespace_of(document.manifest) or homes[0]
+    manifest = {**document.manifest, "metadata": metadata}
+    return Item(Ref.of(kind, manifest), manifest, document.origin)

@@ -1,0 +1,132 @@
+"""Keep a volume whose claim goes: on Retain, reserved for that claim's name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Job, Outcome, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.kinds import ATTACHMENT, PV
+from ..._kube.objects import Obj, Ref, is_terminating, phase_of
+from ..._resources.volumes.attachments import wait_for_attachments
+from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.manifests import reserve, volume_manifest
+from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_name_of
+from ..repair.binding import point, taken_name
+from ..repair.swap import SWAP_NEEDS, swap
+from .bundle import Bundle
+
+# A volume that was itself being deleted, and so vanishes with its claim. `object` takes its place.
+OUTLIVE = "outlive_claim"
+_DETACH_NEEDS = may("list", ATTACHMENT)
+
+
+def keep_jobs(seen: Observation, bundle: Bundle, volumes: Iterable[tuple[Pair, Obj]]) -> Iterator[Job]:
+    """To run once the claims are gone."""
+    begun = {entry.subjects[0]: entry for entry in unfinished_keeps(seen, bundle)}
+    for pair, volume in volumes:
+        ref = Ref.of(PV, volume)
+        claim = pair.claim_ref and replace(pair.claim_ref, uid="")
+        if is_terminating(volume):
+            if ref not in begun or begun[ref].subjects[0].uid != ref.uid:
+                entry = _outlive_entry(seen, bundle, pair, volume)
+                yield Job((ref,), [_recreate_step(entry)], [entry])
+        elif claim and (pair.claim or reserved_uid(volume)):
+            detail = f"Keep it, reserved for claim {claim.full_name}"
+            step = Step("reserve", ref, detail, partial(_reserve, ref, claim), may("get patch", PV) + _DETACH_NEEDS)
+            yield Job((ref,), [step])
+    for ref, entry in begun.items():
+        live = seen.find(ref)
+        is_done = live is not None and Ref.of(PV, live).uid != ref.uid
+        yield Job((ref,), [] if is_done else [_recreate_step(entry)], [entry])
+
+
+def unfinished_keeps(seen: Observation, bundle: Bundle) -> list[Entry]:
+    """Also those of a teardown that selected the same claims in another way."""
+
+    def is_ours(entry: Entry) -> bool:
+        claim = reserved_for(entry.data["object"])
+        has_claim = claim and (claim.namespace in bundle.namespaces or bundle.claim_spec(claim) is not None)
+        return bool(has_claim) or bundle.ref in entry.subjects or entry.subjects[0] in bundle.items
+
+    return list(filter(is_ours, seen.unfinished.entries(OUTLIVE, "open")))
+
+
+def catch_up(run: Run, bundle: Bundle, seen: Observation, earlier: Iterable[Pair]) -> Observation:
+    """Deletions go on while a run waits. Returns a view in which the volumes that were to be kept still count.
+
+    One that has vanished with its claim is journalled, so that this run or the next creates it again.
+    """
+    entries = []
+    for pair in earlier:
+        if not (pair.volume and pair.is_at_risk):
+            continue
+        ref, claim = Ref.of(PV, pair.volume), seen.find(pair.claim_ref) if pair.claim_ref else None
+        if pair.claim_ref and (other := volume_name_of(claim)) not in ("", ref.name):
+            run.report.refusals.append(Refusal(pair.claim_ref, taken_name(pair.claim_ref, other, ref)))
+        elif seen.find(ref) is None and _leaves_its_disk(pair) and _is_unowned(seen, ref, claim):
+            entries.append(_outlive_entry(seen, bundle, pair, pair.volume))
+    if not entries:
+        return seen
+    run.journal.save(entries)
+    return run.observe()
+
+
+def _leaves_its_disk(pair: Pair) -> bool:
+    """Any other volume may have gone because its disk was erased."""
+    if pair.volume is None or not is_terminating(pair.volume):
+        return False
+    return not pair.is_released or policy_of(pair.volume) == "Retain"
+
+
+def _is_unowned(seen: Observation, volume: Ref, claim: Obj | None) -> bool:
+    """Neither an unfinished operation nor the repair of a Lost claim will create it."""
+    entries = (entry for kind in (OUTLIVE, REBIND) for entry in seen.unfinished.entries(kind, "open"))
+    return (claim is None or phase_of(claim) == "Pending") and all(entry.subjects[0] != volume for entry in entries)
+
+
+def _outlive_entry(seen: Observation, bundle: Bundle, pair: Pair, volume: Obj) -> Entry:
+    manifest = volume_manifest(seen, volume)
+    if pair.claim_ref:
+        reserve(manifest, replace(pair.claim_ref, uid=""))
+    return Entry(OUTLIVE, (Ref.of(PV, volume), bundle.ref), {"object": manifest})
+
+
+def _recreate_step(entry: Entry) -> Step:
+    ref, manifest = entry.subjects[0], entry.data["object"]
+    claim = reserved_for(manifest)
+    detail = "It was being deleted: create it again on its disk" + (f", for claim {claim.full_name}" if claim else "")
+    return Step("recreate_volume", ref, detail, partial(_recreate, ref, manifest), SWAP_NEEDS + _DETACH_NEEDS)
+
+
+def _recreate(ref: Ref, manifest: Obj, context: Context) -> None:
+    wait_for_attachments(context, ref.name, until_none=True)
+    swap(context, context.client.get_same(ref), manifest, None)
+    wait_until_offered(context, ref)
+
+
+def _reserve(ref: Ref, claim: Ref, context: Context) -> Outcome:
+    changed = point(context, ref, claim)
+    wait_until_offered(context, ref)
+    if context.client.get(claim) is None:
+        wait_for_attachments(context, ref.name, until_none=True)
+    return Outcome(changed=changed)
+
+
+def wait_until_offered(context: Context, ref: Ref) -> None:
+    """Until the binder has seen the reservation, a new claim of that name could be given an empty volume."""
+
+    def offered() -> bool:
+        volume = context.client.get(ref)
+        if volume is None:
+            raise LifeboatError("The volume has gone meanwhile. Check that its disk still exists.")
+        return phase_of(volume) == "Available" or (phase_of(volume) == "Bound" and bool(reserved_uid(volume)))
+
+    context.wait(f"{ref} to be Available", offered, pace=0.25)

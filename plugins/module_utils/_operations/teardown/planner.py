@@ -1,0 +1,200 @@
+"""Plan a teardown: each thing goes while all that it needs in order to go is still there."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Job, Plan, Step
+from ..._engine.run import Run
+from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
+from ..._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of
+from ..._resources.volumes.pairs import Pair
+from ..._resources.webhooks import HOOK_KINDS, is_dead
+from ..._resources.workloads.templates import WORKLOAD_KINDS
+from ..._text import listed
+from ..rebuild.from_snapshots import unfinished_restores
+from ..unstick.policy import Policy
+from .checks import Checks
+from .erasure import dispose_step, left_behind, own_policy
+from .inventory import Live
+from .kept_volumes import keep_jobs, unfinished_keeps
+from .order import operators_in, serves_storage
+from .record import TeardownRecord
+from .removal import Remover
+from .sequence import Sequence
+from .survey import Survey
+
+DEAD_HOOKS = "Webhooks and APIServices that no longer answer"
+RESOURCES = "Custom resources"
+HOOKS = "Webhooks and APIServices"
+WORKLOADS = "Workloads"
+CLAIMS = "Claims"
+VOLUMES = "Volumes"
+DRIVERS = "Storage drivers"
+REST = "Other objects"
+CRDS = "CRDs"
+NAMESPACES = "Namespaces"
+STAGES = (DEAD_HOOKS, RESOURCES, HOOKS, WORKLOADS, CLAIMS, VOLUMES, DRIVERS, REST, CRDS, NAMESPACES)
+
+
+class Teardown:
+    def __init__(self, run: Run, survey: Survey, policy: Policy) -> None:
+        self._run, self._survey, self._policy, self._remover = run, survey, policy, Remover(run, policy)
+        if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
+            # Consent to pass a guard is no consent to leave orphans.
+            self._remover = Remover(run, replace(policy, force=False))
+        self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
+        self._sequence = Sequence(self._bundle.ref)
+        self._record = self._remembered()
+        self._checks = Checks(run, survey, self._record)
+        self._entry = self._record.to_entry(self._bundle)
+
+    def plan(self) -> Plan:
+        if refusals := self._survey.refusals(self._policy):
+            return Plan(refusals=refusals)
+        by_stage = defaultdict(list)
+        for live in (*self._inventory.selected.values(), *self._survey.stranded):
+            by_stage[self._stage_of(live)].append(live)
+        for title in STAGES:
+            if title == VOLUMES:
+                self._add_volumes()
+            else:
+                self._add_deletions(title, by_stage[title])
+        ended = unfinished_restores(self._survey.seen, self._bundle)
+        if not self._policy.keep_data:
+            ended += unfinished_keeps(self._survey.seen, self._bundle)
+        if not (self._sequence.stages or self._inventory.selected or self._inventory.record.entry or ended):
+            return Plan(notes=["All of it is gone already.", *self._notes()])
+        proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._checks.prove, writes=False)
+        self._sequence.conclude("Proof", proof, [self._entry, *ended])
+        self._sequence.stages[0].jobs[0].entries.append(self._entry)
+        return Plan(self._sequence.stages, notes=list(self._notes()))
+
+    def data_left(self) -> list[Obj]:
+        places = self._record.volumes.items()
+        return [{"volume": name, "detail": place} for name, (_, place) in sorted(places) if place]
+
+    def _remembered(self) -> TeardownRecord:
+        earlier, selected = self._inventory.record, self._inventory.selected
+        owners = {uid for uid in self._inventory.declared if self._may_own(self._inventory.objects[uid])}
+        claims = {live.ref for live in selected.values() if live.ref.kind == PVC}
+        # Of a finished teardown, only the places of the manifests' own volumes stay of interest.
+        volumes = {
+            name: (claim, place if earlier.entry else "")
+            for name, (claim, place) in earlier.volumes.items()
+            if earlier.entry or Ref(PV, "", name) in self._bundle.items
+        }
+        for pair, volume in self._survey.pvs.volumes() if self._policy.keep_data else self._doomed_volumes():
+            left = "" if self._policy.keep_data else left_behind(volume, own_policy(self._bundle, volume))
+            # A volume that an earlier attempt has begun to erase is Terminating now, and says nothing new.
+            if not (earlier.entry and not earlier.keep_data and is_terminating(volume) and name_of(volume) in volumes):
+                volumes[name_of(volume)] = (pair.claim_ref, left)
+        return TeardownRecord(
+            earlier.entry,
+            self._policy.keep_data,
+            earlier.owners | owners,
+            earlier.claims | claims,
+            volumes,
+            self._survey.seen.now(),
+        )
+
+    def _may_own(self, live: Live) -> bool:
+        kind = live.ref.kind
+        return kind != POD and (live.listed or kind in WORKLOAD_KINDS or self._inventory.is_custom(kind))
+
+    def _doomed_volumes(self) -> list[tuple[Pair, Obj]]:
+        pvs = self._survey.pvs
+        others = [(pair, pair.volume) for pair in pvs.others if pair.volume]
+        return [found for found in pvs.volumes() if not self._is_from_the_past(found[0])] + others
+
+    def _is_from_the_past(self, pair: Pair) -> bool:
+        """Released before any teardown saw it: only its claim's name ties it to the selection."""
+        ref = pair.volume_ref
+        return (
+            pair.is_released
+            and ref not in self._bundle.items
+            and not (ref and ref.name in self._inventory.record.volumes)
+        )
+
+    def _stage_of(self, live: Live) -> str:
+        kind, owners = live.ref.kind, self._inventory.owners(live)
+        if kind in HOOK_KINDS:
+            return DEAD_HOOKS if is_dead(self._survey.seen, kind, live.obj) else HOOKS
+        if kind in WORKLOAD_KINDS:
+            return DRIVERS if serves_storage(kind, live.obj) else WORKLOADS
+        # A network plugin's record of a pod, for one, must stay as long as the pod does.
+        if self._is_resource(live) and not any(owner.ref.kind in WORKLOAD_KINDS for owner in owners):
+            return RESOURCES
+        return {PVC: CLAIMS, CRD: CRDS, NAMESPACE: NAMESPACES}.get(kind, REST)
+
+    def _is_resource(self, live: Live) -> bool:
+        return self._inventory.is_custom(live.ref.kind) or live.ref.kind.api_version in self._bundle.aggregated
+
+    def _add_deletions(self, title: str, lives: list[Live]) -> None:
+        if title == REST:
+            # A namespace takes its own content along.
+            lives = [live for live in lives if live.listed or live.ref.namespace not in self._bundle.namespaces]
+        lives = sorted(lives, key=lambda live: str(live.ref))
+        if lives and self._policy.keep_data and title in (RESOURCES, WORKLOADS, REST):
+            self._add_check(title, self._checks.require_retain)
+        if lives and title == CRDS:
+            self._add_check(title, self._checks.require_unused)
+        self._sequence.add_jobs(title, (self._deletion(live) for live in lives if self._is_deleted_by_us(live)))
+        if lives:
+            refs, attended = [live.ref for live in lives], title == RESOURCES and self._operator_runs()
+            self._sequence.add(title, [self._remover.wait_step(self._bundle.ref, refs, attended=attended)])
+
+    def _add_check(self, title: str, check: Callable[[Context], None]) -> None:
+        self._sequence.add(title, [Step("check", self._bundle.ref, "Check", check, writes=False)])
+
+    def _operator_runs(self) -> bool:
+        operators = operators_in(self._bundle)
+        running = (live.obj for live in self._inventory.selected.values() if live.ref in operators)
+        return any(dig(obj, "status", "readyReplicas") and not is_terminating(obj) for obj in running)
+
+    def _is_deleted_by_us(self, live: Live) -> bool:
+        """What has an owner goes with it. Deleted first, it would only be made again."""
+        owners = self._inventory.owners(live)
+        follows = all(owner.ref.uid in self._inventory.selected for owner in owners) and bool(owners_of(live.obj))
+        return live.listed or live.ref.kind == PVC or not follows
+
+    def _deletion(self, live: Live) -> Job:
+        if is_terminating(live.obj):
+            return Job((live.ref,), [self._remover.finish_step(live.ref)])
+        if live in self._survey.stranded:
+            step = self._remover.delete_step(live.ref, live.obj, "Save it and delete it, since its Service goes")
+            saved = Entry("removed_hook", (live.ref,), {"object": as_manifest(live.obj)}, state="done")
+            return Job((live.ref,), [step], [saved])
+        detail = "Delete it, with all that it still holds" if live.ref.kind == NAMESPACE else "Delete"
+        return Job((live.ref,), [self._remover.delete_step(live.ref, live.obj, detail)])
+
+    def _add_volumes(self) -> None:
+        if self._policy.keep_data:
+            jobs = keep_jobs(self._survey.seen, self._bundle, self._survey.pvs.volumes())
+            self._sequence.add_jobs(VOLUMES, jobs)
+        elif volumes := [volume for _, volume in self._doomed_volumes()]:
+            self._sequence.add(VOLUMES, map(self._disposal, volumes))
+            self._sequence.add(VOLUMES, [self._remover.wait_step(self._bundle.ref, [Ref.of(PV, v) for v in volumes])])
+
+    def _disposal(self, volume: Obj) -> Step:
+        tell = partial(self._not_erased, name_of(volume))
+        return dispose_step(volume, own_policy(self._bundle, volume), self._policy.grace_seconds, tell)
+
+    def _not_erased(self, name: str, context: Context, sentence: str) -> None:
+        self._record.volumes[name] = (self._record.volumes[name][0], sentence)
+        self._entry.data["volumes"][name][1] = sentence
+        context.journal.save([self._entry])
+
+    def _notes(self) -> Iterator[str]:
+        for pair in self._survey.pvs.others if self._policy.keep_data else ():
+            yield f"{pair.volume_ref} is left as it is: it does not belong to a claim of the selection."
+        if unchecked := self._inventory.unchecked:
+            yield f"These APIs do not answer, so what they hold was not checked: {listed(unchecked)}."
+        for pair in self._survey.dependents:
+            fate = "is kept" if self._policy.keep_data else "goes by its present policy"
+            yield f"{pair.claim_ref} goes with its owner, and {pair.volume_ref} {fate}."

@@ -1,0 +1,108 @@
+"""Which volumes belong to a selection's claims."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ..._engine.report import Refusal
+from ..._engine.run import Observation
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, dig, name_of
+from ..._resources.volumes.pairs import Pair, pair_up, reserved_for, volume_name_of
+from ..._text import listed
+from .bundle import Bundle
+from .kept_volumes import unfinished_keeps
+from .record import TeardownRecord
+
+_DISK_IDS = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "azureDisk": "diskURI"}
+_NOT_SOURCES = frozenset(
+    {
+        *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
+        *("storageClassName", "volumeAttributesClassName", "volumeMode"),
+    }
+)
+
+
+@dataclass
+class SelectedPVs:
+    # Each claim with the volume that it has or is to get back, and the listed volumes that no claim has.
+    pairs: list[Pair] = field(default_factory=list)
+    # Listed volumes that belong to a claim outside the selection, or to an earlier claim of a name now in use.
+    others: list[Pair] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+
+    def volumes(self) -> list[tuple[Pair, Obj]]:
+        return [(pair, pair.volume) for pair in self.pairs if pair.volume and not pair.contested]
+
+    def bound_claims(self) -> set[Ref]:
+        return {pair.claim_ref for pair in self.pairs if pair.claim_ref and pair.is_bound}
+
+
+def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims: Collection[Ref] = ()) -> SelectedPVs:
+    """`claims` are selected besides those that the manifests, their namespaces and the journal tell of."""
+    pvs = SelectedPVs()
+    spare: dict[Ref, list[Pair]] = defaultdict(list)
+    for pair in pair_up(seen.list(PV), seen.list(PVC)):
+        claim, is_listed = pair.claim_ref, pair.volume_ref in bundle.items
+        if claim is None:
+            pvs.pairs += [pair] * is_listed
+            continue
+        is_named = claim in claims or bundle.claim_spec(claim) is not None
+        is_inside = claim.namespace in bundle.namespaces
+        remembered = pair.volume and record.volumes.get(name_of(pair.volume), (None,))[0] == claim
+        if pair.claim and (volume_name_of(pair.claim) or not pair.volume):
+            if is_named or is_inside:
+                pvs.pairs.append(pair)
+            elif is_listed:
+                pvs.others.append(pair)
+        elif is_listed or remembered or is_named or (is_inside and not pair.is_released):
+            spare[claim].append(pair)
+    # A volume that the journal is to create again has its claim's data, even while it is absent.
+    promised = {reserved_for(entry.data["object"]): entry.subjects[0] for entry in unfinished_keeps(seen, bundle)}
+    for claim, pairs in spare.items():
+        rivals = [pair for pair in pairs if not pair.is_released or promised.get(claim) in (None, pair.volume_ref)]
+        chosen = _likeliest(rivals, record) if rivals and not volume_name_of(seen.find(claim)) else []
+        if len(chosen) > 1:
+            pvs.refusals.append(_ambiguous(claim, chosen))
+        pvs.pairs += chosen
+        pvs.others += [pair for pair in pairs if pair not in chosen and pair.volume_ref in bundle.items]
+    return pvs
+
+
+def _likeliest(pairs: list[Pair], record: TeardownRecord) -> list[Pair]:
+    reserved = [pair for pair in pairs if not pair.is_released]
+    remembered = [pair for pair in pairs if pair.volume and name_of(pair.volume) in record.volumes]
+    # If the last teardown saw the claim on another volume, these are from an earlier life, even once that one is gone.
+    had_another = any(claim == pairs[0].claim_ref for claim, _ in record.volumes.values())
+    return reserved or remembered or ([] if had_another else pairs)
+
+
+def _ambiguous(claim: Ref, pairs: list[Pair]) -> Refusal:
+    names = listed(pair.volume_ref.name for pair in pairs if pair.volume_ref)
+    return Refusal(
+        claim,
+        f"Several volumes name this claim ({names}), and nothing says which has its data.",
+        "Set Retain on the others and delete them, which keeps their disks; then run the same command.",
+    )
+
+
+def source_of(volume: Obj) -> Obj:
+    """The part of a volume's spec that says what its disk is."""
+    return {key: value for key, value in volume["spec"].items() if key not in _NOT_SOURCES}
+
+
+def place_of(volume: Obj) -> str:
+    """Where a volume's data is, in words."""
+    spec = volume["spec"]
+    if handle := dig(spec, "csi", "volumeHandle"):
+        return f"disk {handle} of {dig(spec, 'csi', 'driver')}"
+    if path := dig(spec, "hostPath", "path") or dig(spec, "local", "path"):
+        return f"folder {path} on its node"
+    if "nfs" in spec:
+        return f"folder {dig(spec, 'nfs', 'server')}:{dig(spec, 'nfs', 'path')}"
+    for source, key in _DISK_IDS.items():
+        if source in spec:
+            return f"disk {dig(spec, source, key)}"
+    return f"{' '.join(source_of(volume))} storage of volume {name_of(volume)}"

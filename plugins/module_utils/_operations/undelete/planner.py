@@ -1,0 +1,90 @@
+"""Which deletions can be cancelled in etcd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..._command import Command
+from ..._engine.entry import Entry
+from ..._engine.plan import Job, Plan, Stage
+from ..._engine.report import Refusal
+from ..._engine.run import Observation
+from ..._etcd.errors import EncryptedValue, UnreadableValue
+from ..._etcd.store import Store
+from ..._etcd.value import without_deletion_mark
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.selection import Selected
+from .obstacles import obstacle
+from .steps import ENTRY_TYPE, TooLate, Undelete, original, read_same
+
+
+def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair], store: Callable[[], Store]) -> Plan:
+    """etcd is opened only if there is a mark to clear."""
+    plan = Plan([stage := Stage("Cancel deletions")])
+    marked = _marked(selected.pairs)
+    subjects = {ref for pair in selected.pairs for ref in pair.subjects}
+    entries = [entry for entry in seen.unfinished.entries(ENTRY_TYPE, "open") if entry.subjects[0] in subjects]
+    unfinished = {entry.subjects[0].uid: entry for entry in entries}
+    for ref, obj in marked.items():
+        planned = obstacle(seen, ref, obj) or _job(store(), ref, unfinished.get(ref.uid))
+        if isinstance(planned, Refusal):
+            plan.refusals.append(planned)
+        else:
+            stage.jobs.append(planned)
+    # What an interrupted run cleared only needs to be read back.
+    for uid in unfinished.keys() - {ref.uid for ref in marked}:
+        entry = unfinished[uid]
+        stage.jobs.append(Job(entry.subjects, [Undelete(entry.subjects[0], entry).verify_step()], [entry]))
+    too_late = _unbound_since(first_seen, selected)
+    detail = "It or its claim has gone since this run began, so that deletion can no longer be cancelled."
+    plan.refusals += (Refusal(ref, detail, _recover_command(ref)) for ref in too_late)
+    for pair in (pair for pair in selected.pairs if pair.volume_ref not in too_late):
+        if (refusal := _already_gone(pair)) and selected.names(*pair.subjects):
+            plan.refusals.append(refusal)
+        elif refusal:
+            plan.notes.append(str(refusal))
+    return plan
+
+
+def _marked(pairs: list[Pair]) -> dict[Ref, Obj]:
+    """Claims come first, because one is gone the moment that its last pod ends."""
+    claims = [(PVC, pair.claim) for pair in pairs]
+    volumes = [(PV, pair.volume) for pair in pairs if not pair.contested]
+    return {Ref.of(kind, obj): obj for kind, obj in claims + volumes if obj and is_terminating(obj)}
+
+
+def _unbound_since(first_seen: list[Pair], selected: Selected) -> list[Ref]:
+    bound = {pair.volume_ref for pair in selected.all_pairs if pair.is_bound}
+    doomed = (pair.volume_ref for pair in first_seen if pair.is_bound and not pair.is_healthy)
+    return [ref for ref in doomed if ref and ref not in bound]
+
+
+def _already_gone(pair: Pair) -> Refusal | None:
+    gone = None
+    if pair.volume_ref and pair.volume is None:
+        gone = pair.volume_ref
+    elif pair.is_released and not pair.contested:
+        gone = pair.claim_ref
+    if gone is None:
+        return None
+    return Refusal(gone, "It is already gone, so there is no deletion to cancel.", _recover_command(gone))
+
+
+def _recover_command(ref: Ref) -> Command:
+    if ref.kind == PVC:
+        return Command("recover", claims=ref.full_name)
+    return Command("recover", volumes=ref.name)
+
+
+def _job(store: Store, ref: Ref, unfinished: Entry | None) -> Job | Refusal:
+    try:
+        stored = read_same(store, ref)
+        without_deletion_mark(stored.value)
+    except (EncryptedValue, UnreadableValue) as error:
+        return Refusal(ref, f"It cannot be edited in etcd: {error}. Repair it through the API.", _recover_command(ref))
+    except TooLate as error:
+        return Refusal(ref, str(error), _recover_command(ref))
+    undelete = Undelete(ref, unfinished or Entry(ENTRY_TYPE, (ref,), original(store, ref, stored)))
+    return Job((ref,), [undelete.clear_step(store), undelete.verify_step()], [undelete.entry])

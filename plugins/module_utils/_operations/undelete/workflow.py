@@ -1,0 +1,38 @@
+"""The workflow of pv_etcd_undelete."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache, partial
+from typing import Any
+
+from ..._engine.run import Run
+from ..._etcd.endpoint import parse_endpoints
+from ..._etcd.gateway import Gateway
+from ..._etcd.store import KUBE_SYSTEM, Store
+from ..._etcd.value import require_protobuf
+from ..._kube.kinds import PV
+from ..._resources.volumes.retain import retain
+from ..._resources.volumes.selection import Selection, require_some, select
+from ..._text import split_list
+from .planner import plan_undelete
+
+
+def undelete(run: Run, options: Mapping[str, Any]) -> None:
+    selection = Selection.from_options(options)
+    selected = select(run.observe(), selection)
+    require_some(selected)
+    retain(run, (pair for pair in selected.pairs if pair.is_at_risk))
+    store = cache(partial(_open_store, run, options))
+    run.carry_out(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
+
+
+def _open_store(run: Run, options: Mapping[str, Any]) -> Store:
+    require_protobuf()
+    files = (options["etcd_ca_cert"], options["etcd_cert"], options["etcd_key"])
+    endpoints = parse_endpoints(split_list(options["etcd_endpoint"]), *files)
+    store = Store(Gateway.first_reachable(endpoints), options["etcd_prefix"])
+    # A list's resourceVersion is the revision that the API server's etcd has reached.
+    latest = run.client.transport.request("GET", PV.path(), query={"limit": "1"})["metadata"]["resourceVersion"]
+    store.confirm_cluster(run.client.transport.request("GET", KUBE_SYSTEM.kind.path("", KUBE_SYSTEM.name)), int(latest))
+    return store

@@ -1,0 +1,160 @@
+"""What finalizers are for, what skipping one leaves behind, and when one may be removed."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..._command import Command, NextStep
+from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
+from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, phase_of, uid_of
+from ..._kube.view import View
+from ..._resources.contents import Item, deleted_at
+from ..._resources.volumes.pairs import policy_of, reserved_for
+from ..._text import listed
+from .policy import Policy
+
+# Kubernetes' own controllers get this long, however short the grace.
+CONTROL_PLANE_SECONDS = 10
+CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
+ARGO_CD = "resources-finalizer.argocd.argoproj.io"
+_CONTROL_PLANE = {
+    "kubernetes.io/pvc-protection",
+    "kubernetes.io/pv-protection",
+    "batch.kubernetes.io/job-tracking",
+    "foregroundDeletion",
+    "orphan",
+}
+_DISK_DELETERS = {"external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"}
+_GUARD = re.compile(r"(disaster|delet(e|ion))-?protection|prevent-?delet|do-?not-?delete", re.IGNORECASE)
+_LEAVES = (
+    (r"load-balancer|elbv2\.k8s\.aws|ingress\.k8s\.aws|service\.k8s\.aws|networking\.gke\.io", "a cloud load balancer"),
+    (r"external-attacher/", "a disk that is still attached to its node"),
+    (
+        r"external-provisioner\.|kubernetes\.io/pv-controller",
+        "the disk. If the provisioner is running, check that it may patch volumes",
+    ),
+    (r"snapshot\.storage\.kubernetes\.io", "a snapshot, or one that was never completed"),
+    (
+        re.escape(ARGO_CD),
+        "the application's workloads running. Argo CD would delete them if it came back while this finalizer is there",
+    ),
+    (r"fluxcd\.io", "what Flux had applied"),
+    (r"crossplane\.io|cnrm\.cloud\.google\.com|services\.k8s\.aws|azure\.com", "the cloud resource that it stands for"),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """At `due`, the finalizers in `remove` count as abandoned, or else `hold` says why the object has to stay."""
+
+    due: float
+    remove: tuple[str, ...] = ()
+    hold: str = ""
+    # A command that helps. Without one, the way past a hold is force.
+    next: NextStep = ""
+
+
+def leaves(finalizer: str) -> str:
+    """What may be left behind when this finalizer's clean-up never runs; empty if nothing."""
+    if finalizer in _CONTROL_PLANE or finalizer == CRD_CLEANUP:
+        return ""
+    known = (text for pattern, text in _LEAVES if re.search(pattern, finalizer))
+    return next(known, "whatever its controller made outside the cluster")
+
+
+def foreign(finalizers: Iterable[str]) -> tuple[str, ...]:
+    """Those that Kubernetes does not remove by itself."""
+    return tuple(name for name in finalizers if name not in _CONTROL_PLANE and name != CRD_CLEANUP)
+
+
+def guarded(ref: Ref, finalizers: Iterable[str]) -> str:
+    """Why only force may remove these finalizers; empty if none of them is a guard."""
+    guards = [name for name in finalizers if _GUARD.search(name)]
+    return f"{ref} has the finalizer {listed(guards)}, a guard against deletion by mistake" if guards else ""
+
+
+def running_users(pods: Iterable[Obj], claim: str) -> list[Obj]:
+    """The pods that may have this claim mounted."""
+
+    def claims(pod: Obj) -> Iterable[str]:
+        for volume in dig(pod, "spec", "volumes") or []:
+            ephemeral = f"{name_of(pod)}-{volume['name']}" if "ephemeral" in volume else ""
+            yield dig(volume, "persistentVolumeClaim", "claimName") or ephemeral
+
+    running = (pod for pod in pods if dig(pod, "spec", "nodeName") and phase_of(pod) not in ("Succeeded", "Failed"))
+    return [pod for pod in running if claim in claims(pod)]
+
+
+def volume_in_use(volume: Obj, seen: View) -> str:
+    """Why neither this volume nor its attachments may be touched; empty if they may."""
+    owner = reserved_for(volume)
+    if owner is None:
+        return ""
+    claim = seen.find(owner)
+    if claim and (uid_of(claim) == owner.uid or dig(claim, "spec", "volumeName") == name_of(volume)):
+        return f"is still bound to {owner}"
+    users = running_users(seen.list(POD, owner.namespace), owner.name) if claim is None else []
+    return f"may still be mounted by the pod {listed(map(name_of, users))}" if users else ""
+
+
+def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = False) -> Verdict:
+    """For an object that is Terminating. With `whole_namespace`, everything around it is going too."""
+    finalizers = tuple(finalizers_of(item.obj))
+    since = deleted_at(item.obj)
+    # The timestamp is cut to whole seconds.
+    due = since + policy.grace_seconds + 1 if policy.grace_seconds else since
+    patient = max(due, since + CONTROL_PLANE_SECONDS)
+    if in_use := _in_use(item, seen, patient):
+        return in_use
+    if not finalizers:
+        return Verdict(patient, hold=f"{item.ref} has no finalizer, but its API server has not removed it")
+    if not policy.force and (hazard := _hazard(item, whole_namespace)):
+        return Verdict(due if foreign(finalizers) and item.ref.kind != ATTACHMENT else patient, hold=hazard)
+    if item.ref.kind == ATTACHMENT or not foreign(finalizers):
+        return Verdict(patient, finalizers)
+    return Verdict(due, foreign(finalizers))
+
+
+def _in_use(item: Item, seen: View, due: float) -> Verdict | None:
+    """What not even force removes."""
+    ref = item.ref
+    if ref.kind == PVC and (users := running_users(seen.list(POD, ref.namespace), ref.name)):
+        stopping = [deleted_at(pod) + CONTROL_PLANE_SECONDS for pod in users if is_terminating(pod)]
+        hold = f"{ref} keeps its protection while the pod {listed(map(name_of, users))} uses it"
+        return Verdict(max([due, *stopping]), hold=hold, next=_describe(Ref.of(POD, users[0])))
+    if ref.kind == PV and (cause := volume_in_use(item.obj, seen)):
+        return Verdict(due, hold=f"{ref} {cause}", next=Command("recover", volumes=ref.name))
+    if ref.kind == POD and not finalizers_of(item.obj):
+        hold = (
+            f"{ref} may still be running: the node {dig(seen.find(ref), 'spec', 'nodeName')} has not confirmed that it "
+            "stopped. Bring the node back, or delete the Node once its machine is off"
+        )
+        return Verdict(due, hold=hold, next=_describe(ref))
+    return None
+
+
+def _hazard(item: Item, whole_namespace: bool) -> str:
+    ref, finalizers = item.ref, finalizers_of(item.obj)
+    if guard := guarded(ref, finalizers):
+        return guard
+    if "orphan" in finalizers and not whole_namespace and not foreign(finalizers):
+        return f"{ref} was deleted so as to keep its dependents, which would go if its finalizer `orphan` were removed"
+    if ref.kind == ATTACHMENT:
+        error = dig(item.obj, "status", "detachError", "message") or "its attacher has not answered"
+        return (
+            f"{ref} is not confirmed as detached from {dig(item.obj, 'spec', 'nodeName')} ({error}), and "
+            "`attached: false` is no proof. Check the disk at its provider"
+        )
+    if ref.kind == PV and policy_of(item.obj) != "Retain" and _DISK_DELETERS.intersection(finalizers):
+        return (
+            f"{ref} waits for its provisioner to delete the disk, which would be left behind. "
+            "Check that the provisioner runs and may patch volumes"
+        )
+    return ""
+
+
+def _describe(ref: Ref) -> str:
+    return shlex.join(["kubectl", "-n", ref.namespace, "describe", ref.kind.resource, ref.name])

@@ -1,0 +1,174 @@
+"""The single writes that move a deletion on. Each can be tried first, as a dry run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Outcome, Step
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.client import FIELD_MANAGER, Client
+from ..._kube.errors import AlreadyExists, Conflict, NotFound
+from ..._kube.kinds import NAMESPACE, POD, PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, format_time, is_terminating, phase_of
+from ..._resources.contents import Item
+from ..._resources.volumes.pairs import policy_of
+from ..._text import listed
+from .finalizers import leaves, running_users
+
+RELEASE = "release"
+# On a namespace that was created only so that the orphans in it can be written to.
+REVIVED = "lifeboat.k8s/revived-for-orphans"
+_NUDGED = "lifeboat.k8s/nudged"
+_MOST_JOURNALLED = 1000
+
+
+@dataclass(frozen=True)
+class Move:
+    step: Step
+    # Sends the write as a dry run, and may return the object as the server has it.
+    probe: Callable[[Client], Obj | None]
+    entry: Entry | None = None
+
+
+def remove_finalizers(item: Item, finalizers: Sequence[str], note: str = "") -> Move:
+    ref = item.ref
+    left = list(dict.fromkeys(filter(None, map(leaves, finalizers))))
+    detail = (
+        f"Remove the finalizer {', '.join(finalizers)}" + "".join(f". This may leave {each}" for each in left) + note
+    )
+    data = {"finalizers": list(finalizers), "may_leave": left}
+
+    def drop(current: Obj) -> None:
+        if kept := [name for name in finalizers_of(current) if name not in finalizers]:
+            current["metadata"]["finalizers"] = kept
+        else:
+            current["metadata"].pop("finalizers", None)
+
+    def apply(context: Context) -> Outcome:
+        def change(current: Obj) -> None:
+            _still_safe(context.client, item, current)
+            drop(current)
+
+        # A 404 is also the answer for an orphan, so only reading it back shows that it is gone.
+        with contextlib.suppress(NotFound):
+            context.client.edit(ref.kind, item.obj, change)
+        if stayed := set(finalizers).intersection(finalizers_of(context.client.get_same(ref))):
+            raise LifeboatError(f"The finalizer {listed(sorted(stayed))} is still there after it was removed.")
+        return Outcome(data=data)
+
+    entry = Entry(RELEASE, (ref,), {**data, "cannot_undo": f"{ref} was let go without {', '.join(finalizers)}."})
+    step = Step("remove_finalizer", ref, detail, apply, may("get patch", ref.kind, ref.namespace))
+    return Move(step, lambda client: client.edit(ref.kind, item.obj, drop, dry_run=True), entry)
+
+
+def _still_safe(client: Client, item: Item, current: Obj) -> None:
+    ref = item.ref
+    if ref.kind == PVC and running_users(client.list(POD, ref.namespace), ref.name):
+        raise LifeboatError("A running pod uses it now, so it keeps its protection.")
+    if ref.kind == PV:
+        rebound = phase_of(current) == "Bound" and phase_of(item.obj) != "Bound"
+        if rebound or policy_of(current) != policy_of(item.obj):
+            raise LifeboatError("Its policy or its claim has just changed. Run the same command again.")
+
+
+def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
+    ref = item.ref
+
+    def apply(context: Context) -> None:
+        def still_an_orphan(current: Obj) -> None:
+            if orphan and context.client.get(Ref(NAMESPACE, "", ref.namespace)):
+                raise LifeboatError("Its namespace has just been created again, so it is left alone.")
+
+        context.client.delete(ref.kind, item.obj, check=still_an_orphan)
+
+    step = Step("delete", ref, detail, apply, may("delete", ref.kind, ref.namespace))
+    entry = Entry(RELEASE, (ref,), {"cannot_undo": f"{ref} was deleted."})
+    return Move(step, lambda client: client.delete(ref.kind, item.obj, dry_run=True), entry)
+
+
+def nudge(target: Item) -> Move:
+    """Any change to the object makes its controller look again, instead of waiting out a back-off of up to a minute."""
+
+    def touch(client: Client, dry_run: bool) -> None:
+        stamp = format_time(client.now(), "milliseconds")
+
+        def change(current: Obj) -> None:
+            current["metadata"].setdefault("annotations", {})[_NUDGED] = stamp
+
+        with contextlib.suppress(NotFound):
+            client.edit(target.ref.kind, target.obj, change, dry_run=dry_run)
+
+    detail = "Annotate it, so that its controller tries again now"
+    step = Step("nudge", target.ref, detail, lambda context: touch(context.client, False), needs_approval=False)
+    return Move(step, lambda client: touch(client, True))
+
+
+def finalize(target: Item, orphans: Sequence[Ref] = (), unchecked: Sequence[str] = ()) -> Move:
+    """Let a namespace or CRD go without its controller."""
+    ref = target.ref
+    own = [*(dig(target.obj, "spec", "finalizers") or ()), *finalizers_of(target.obj)]
+    detail = f"Remove its own finalizer {', '.join(own)}"
+    detail += f", orphaning {listed(orphans, 10)}" if orphans else "; nothing was found in it"
+    detail += f". Unchecked: {', '.join(unchecked)}" if unchecked else ""
+    data = {"finalizers": own, "orphans": [str(orphan) for orphan in orphans], "unchecked": list(unchecked)}
+
+    def write(client: Client, dry_run: bool) -> None:
+        if ref.kind == NAMESPACE:
+            _clear_spec_finalizers(client, ref, dry_run)
+        if current := client.get_same(ref):
+            with contextlib.suppress(NotFound):
+                client.edit(ref.kind, current, lambda obj: obj["metadata"].pop("finalizers", None), dry_run=dry_run)
+
+    def apply(context: Context) -> Outcome:
+        write(context.client, False)
+        # Old servers remove a finalized namespace only on the next delete.
+        if current := context.client.get_same(ref):
+            context.client.delete(ref.kind, current)
+        context.wait(f"{ref} to go", lambda: context.client.get_same(ref) is None)
+        return Outcome(data=data)
+
+    needs = may("get patch", ref.kind) + (may("update", NAMESPACE, "", "finalize") if ref.kind == NAMESPACE else ())
+    kept = {**data, "orphans": [str(orphan) for orphan in orphans[:_MOST_JOURNALLED]]}
+    entry = Entry(RELEASE, (ref,), {**kept, "cannot_undo": f"{ref} was finalized."})
+    return Move(Step("finalize", ref, detail, apply, needs), lambda client: write(client, True), entry)
+
+
+def _clear_spec_finalizers(client: Client, ref: Ref, dry_run: bool) -> None:
+    query = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
+    for _ in range(10):
+        current = client.get_same(ref)
+        if current is None or not dig(current, "spec", "finalizers"):
+            return
+        with contextlib.suppress(Conflict, NotFound):
+            body = {**current, "spec": {"finalizers": []}}
+            client.transport.request("PUT", NAMESPACE.path("", ref.name, "finalize"), body, query=query)
+            return
+    raise Conflict(f"{ref} keeps being changed by something else. Run the same command again.", 409)
+
+
+def revive(ref: Ref) -> Move:
+    """Orphans reject every update while their namespace is absent, but not while it is Terminating."""
+    manifest = {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": ref.name, "annotations": {REVIVED: "true"}},
+    }
+
+    def apply(context: Context) -> None:
+        with contextlib.suppress(AlreadyExists):
+            context.client.create(NAMESPACE, manifest)
+        current = context.client.get(ref)
+        if current and REVIVED not in annotations_of(current):
+            raise LifeboatError("Someone else has just created this namespace, so it is left alone.")
+        if current and not is_terminating(current):
+            context.client.delete(NAMESPACE, current)
+
+    detail = "Create it again and delete it at once, so that its orphans can be changed"
+    step = Step("revive", ref, detail, apply, may("get create delete", NAMESPACE))
+    entry = Entry(RELEASE, (ref,), {"cannot_undo": f"The orphans of {ref} were deleted."})
+    return Move(step, lambda client: client.create(NAMESPACE, manifest, dry_run=True), entry)

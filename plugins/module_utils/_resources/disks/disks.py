@@ -1,0 +1,159 @@
+"""What a planner may know of the clouds: each disk and its snapshots are read once a run, in batches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from ..._cloud.clouds import Clouds, anywhere
+from ..._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
+from ..._cloud.handles import locate
+from ..._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
+from ..._engine.run import Run
+from ..._errors import BadInput, LifeboatError
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import NODE, PV, Kind
+from ..._kube.objects import Obj, Ref, dig, labels_of, name_of
+from ..._placement import REGION_KEYS
+
+# So that a report can name a disk or a snapshot that no Kubernetes object stands for.
+DISK = Kind("lifeboat.k8s/v1", "Disk", "disks", False)
+SNAPSHOT = Kind("lifeboat.k8s/v1", "Snapshot", "snapshots", False)
+_EKS_ARN = re.compile(r"arn:aws[a-z-]*:eks:(?P<region>[a-z0-9-]+):(?P<account>\d{12}):cluster/.+")
+
+
+@dataclass(frozen=True)
+class DiskState:
+    """`other`: no single cloud disk, so nothing to check or snapshot. `unknown` includes a handle that is unusable."""
+
+    target: Ref
+    status: Literal["present", "missing", "unknown", "other"]
+    ref: DiskRef | None = None
+    disk: Disk | None = None
+    reason: str = ""
+    volume: Obj | None = None
+
+
+class Disks:
+    def __init__(self, run: Run, options: Mapping[str, Any]) -> None:
+        """`options` are a module's: aws, gcp, azure and snapshot_timeout are read, where it has them."""
+        timeout = options.get("snapshot_timeout")
+        if timeout is not None and timeout < 1:
+            raise BadInput(f"lifeboat_snapshot_timeout is {timeout}; it must be at least 1 second.")
+        self.clouds = Clouds(
+            options.get("aws"),
+            options.get("gcp"),
+            options.get("azure"),
+            concurrency=run.settings.concurrency,
+            timeout=timeout or 3600,
+        )
+        self.cluster = run.report.cluster.get("uid", "")
+        self._seen = run.observe()
+        self._arn = _EKS_ARN.fullmatch(run.report.cluster.get("context", ""))
+        self._project = (options.get("gcp") or {}).get("project")
+        self._checks: dict[DiskRef, DiskCheck] = {}
+        self._snapshots: dict[DiskRef, list[Snapshot] | LifeboatError] = {}
+        self._own: dict[tuple[Cloud, str], list[Snapshot]] = {}
+
+    def forget(self) -> None:
+        """Before planning another round, once steps have made disks or snapshots."""
+        for cache in (self._checks, self._snapshots, self._own):
+            cache.clear()
+
+    def locate(self, volume: Obj) -> DiskRef | None:
+        """The volume's disk, with the region or account that only the cluster knows. Raises HandleError."""
+        ref = locate(volume)
+        return ref and self._completed(ref)
+
+    def located(self, volumes: Iterable[Obj]) -> dict[str, DiskRef]:
+        """By volume name, leaving out the volumes that name no usable cloud disk."""
+        found = {}
+        for volume in volumes:
+            try:
+                if ref := self.locate(volume):
+                    found[name_of(volume)] = ref
+            except HandleError:
+                continue
+        return found
+
+    def states(self, volumes: Iterable[Obj]) -> dict[str, DiskState]:
+        """By volume name. Ask for all volumes at once: they are checked together."""
+        volumes = list(volumes)
+        refs = self.located(volumes)
+        if fresh := [ref for ref in refs.values() if ref not in self._checks]:
+            self._checks |= self.clouds.check(fresh, lambda: self._witnesses)
+        return {name_of(volume): self._state(volume) for volume in volumes}
+
+    def named(self, refs: Iterable[DiskRef]) -> list[DiskState]:
+        """For disks that the user gave by ID."""
+        checks = self.clouds.check(refs)
+        return [DiskState(Ref(DISK, "", c.ref.id), c.status, c.ref, c.disk, c.reason) for c in checks.values()]
+
+    def snapshots(self, refs: Iterable[DiskRef | None]) -> dict[DiskRef, list[Snapshot] | LifeboatError]:
+        """For each `DiskState.ref`: its snapshots, newest first, whoever made them. Ask for all at once."""
+        wanted = [ref for ref in refs if ref]
+        self._snapshots |= self.clouds.snapshots_of(ref for ref in wanted if ref not in self._snapshots)
+        return {ref: self._snapshots[ref] for ref in wanted}
+
+    def own_snapshots(self, near: Iterable[DiskRef] = ()) -> list[Snapshot]:
+        """Ours beside these disks; with none, beside the cluster's disks and wherever the options point."""
+        places = list(near) or [*self._witnesses, *map(anywhere, self.clouds.configured())]
+        found: dict[str, Snapshot] = {}
+        for place in places or self.clouds.places(None):
+            provider = self.clouds.provider(place.cloud)
+            key = (place.cloud, provider.scope(provider.resolve(place)))
+            if key not in self._own:
+                self._own[key] = self.clouds.own_snapshots(place)
+            found |= {snapshot.id.lower(): snapshot for snapshot in self._own[key]}
+        return list(found.values())
+
+    def _state(self, volume: Obj) -> DiskState:
+        target = Ref.of(PV, volume)
+        try:
+            ref = self.locate(volume)
+        except HandleError as error:
+            reason = str(error).removeprefix(f"Volume {target.name}: ")
+            if isinstance(error, MalformedHandle) and error.guess:
+                guess = self._completed(error.guess)
+                if found := self.clouds.check([guess])[guess].disk:
+                    reason += f" It exists, and its whole handle is {found.ref}."
+            status: Literal["other", "unknown"] = "other" if isinstance(error, NoSingleDisk) else "unknown"
+            return DiskState(target, status, reason=reason[0].upper() + reason[1:], volume=volume)
+        if ref is None:
+            return DiskState(target, "other", reason="It is not an EBS, Compute Engine or Azure disk.", volume=volume)
+        check = self._checks[ref]
+        return DiskState(target, check.status, check.ref, check.disk, check.reason, volume)
+
+    @cached_property
+    def _witnesses(self) -> list[DiskRef]:
+        return list(self.located(self._seen.list(PV)).values())
+
+    @cached_property
+    def _nodes(self) -> list[Obj]:
+        try:
+            return self._seen.list(NODE)
+        except Forbidden:
+            return []  # They only give hints: without them a doubtful disk is reported as unknown.
+
+    @cached_property
+    def _node_region(self) -> str:
+        regions = {labels_of(node).get(key) for node in self._nodes for key in REGION_KEYS} - {None}
+        return str(regions.pop()) if len(regions) == 1 else ""
+
+    @cached_property
+    def _node_project(self) -> str:
+        ids = (dig(node, "spec", "providerID") or "" for node in self._nodes)
+        projects = {text.split("/")[2] for text in ids if text.startswith("gce://")}
+        return str(projects.pop()) if len(projects) == 1 else ""
+
+    def _completed(self, ref: DiskRef) -> DiskRef:
+        if ref.cloud == "aws":
+            arn = self._arn.groupdict() if self._arn else {}
+            region = ref.region or arn.get("region") or self._node_region
+            return replace(ref, region=region, account=ref.account or arn.get("account", ""))
+        if ref.cloud == "gcp" and not ref.account and not self._project:
+            return replace(ref, account=self._node_project)
+        return ref

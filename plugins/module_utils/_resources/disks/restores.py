@@ -1,0 +1,129 @@
+"""Which snapshot to restore, and the steps that bring a disk back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..._cloud import choice
+from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
+from ..._cloud.model import Disk, DiskRef, RestoreRequest, Snapshot
+from ..._engine.context import Context
+from ..._engine.plan import Outcome, Step
+from ..._errors import LifeboatError
+from ..._kube.objects import Ref
+from ..._text import did_you_mean, listed
+from .disks import Disks, DiskState
+from .findings import describe
+
+
+class NoSnapshot(LifeboatError):
+    """Nothing to restore from, or no way to tell which snapshot is meant."""
+
+
+def choose_snapshot(
+    disks: Disks, state: DiskState | None, claim: Ref | None, name: str = "", *, alone: bool = False
+) -> Snapshot:
+    """The snapshot to restore for a volume's disk, or for a claim whose volume is gone (`state` is None).
+
+    Without a name: the newest completed one. With `alone`, a cloud's ID may name a snapshot of any disk; with
+    several targets that would give them all one disk's data.
+    """
+    name, ref = name.strip(), state.ref if state else None
+    if state and ref is None:
+        raise NoSnapshot(f"It has no cloud disk to restore. {state.reason}")
+    if name and alone and cloud_of_snapshot_id(name):
+        return _by_id(disks, name, ref)
+    own = unwrap(disks.snapshots([ref])[ref]) if ref else []
+    if state and state.disk and not name:
+        own = [snapshot for snapshot in own if snapshot.source_uid == state.disk.uid]
+    if found := _pick(own, name):
+        return found
+    # The claim's earlier disks may hold unrelated data, so while it has a disk they serve only when named.
+    earlier = _of_claim(disks, claim, ref) if claim else []
+    if (name or not ref) and (found := _pick(earlier, name)):
+        return _unambiguous(found, earlier, name)
+    if not name and state and state.disk and (origin := next(filter(state.disk.came_from, earlier), None)):
+        return origin
+    raise NoSnapshot(_why_none(choice.newest_first({s.id: s for s in (*own, *earlier)}.values()), name))
+
+
+def _by_id(disks: Disks, snapshot_id: str, near: DiskRef | None) -> Snapshot:
+    found = disks.clouds.find(snapshot_id, near)
+    if not found:
+        raise NoSnapshot(f"There is no snapshot {snapshot_id}. Check its ID, and the region and account.")
+    if near and found[0].cloud != near.cloud:
+        raise NoSnapshot(f"Snapshot {snapshot_id} is in another cloud than disk {near}.")
+    return found[0]
+
+
+def _of_claim(disks: Disks, claim: Ref, near: DiskRef | None) -> list[Snapshot]:
+    """Another cluster's count only when the volume is gone and this cluster has made none, as after a rebuild."""
+    records = [(s, s.record) for s in disks.own_snapshots([near] if near else []) if s.record]
+    ours = [(snapshot, record) for snapshot, record in records if record.claim_name == claim.full_name]
+    here = [snapshot for snapshot, record in ours if record.cluster == disks.cluster]
+    return here if here or near else [snapshot for snapshot, _ in ours]
+
+
+def _pick(snapshots: Sequence[Snapshot], name: str) -> Snapshot | None:
+    if not name:
+        return choice.newest_ready(snapshots)
+    called = [s for s in choice.newest_first(snapshots) if choice.is_called(s, name)]
+    return next((s for s in called if s.state != "failed"), called[0] if called else None)
+
+
+def _unambiguous(found: Snapshot, among: Sequence[Snapshot], name: str) -> Snapshot:
+    rivals = [s for s in among if not name or choice.is_called(s, name)]
+    by_cluster = {s.record.cluster: s for s in reversed(choice.newest_first(rivals)) if s.record}
+    if len(by_cluster) > 1:
+        choices = listed(f"{describe(snapshot)} of cluster {uid}" for uid, snapshot in by_cluster.items())
+        raise NoSnapshot(
+            f"Several clusters have snapshots of such a claim. Set lifeboat_snapshot_name to one ID: {choices}."
+        )
+    return found
+
+
+def _why_none(snapshots: Sequence[Snapshot], name: str) -> str:
+    if not snapshots:
+        return "No snapshot of it was found. If there is one elsewhere, set lifeboat_snapshot_name to its ID."
+    there = f"Set lifeboat_snapshot_name to one of: {listed(map(describe, snapshots))}."
+    if name:
+        return f"It has no snapshot called {name!r}.{did_you_mean(name, (s.name for s in snapshots))} {there}"
+    return f"Its disk has no completed snapshot. {there}"
+
+
+def restore_step(
+    disks: Disks, target: Ref, request: RestoreRequest | Callable[[], RestoreRequest], keep: Callable[[Disk], None]
+) -> Step:
+    """Make the disk, or find the one that this token has made, and hand it to `keep`.
+
+    A request is checked now, and raises if it cannot work. Give a function where an earlier step takes the snapshot.
+    """
+    detail = "Make a new disk from the snapshot"
+    if isinstance(request, RestoreRequest):
+        zones = disks.clouds.restore_target(request).zones
+        detail = (
+            f"Make a new disk{' in ' if zones else ''}{' and '.join(zones)} from snapshot {describe(request.snapshot)}"
+        )
+
+    def apply(context: Context) -> Outcome:
+        wanted = request if isinstance(request, RestoreRequest) else request()
+        earlier = disks.clouds.find_restored(wanted)
+        keep(disk := earlier or disks.clouds.restore(wanted, progress=context.progress))
+        if not (wanted.snapshot.record or wanted.like):
+            context.report.notes.append(
+                f"{target}: snapshot {wanted.snapshot.id} records no disk type or performance, "
+                f"so disk {disk.ref} has the defaults."
+            )
+        said = f"{'Found' if earlier else 'Made'} disk {disk.ref} from snapshot {describe(wanted.snapshot)}"
+        return Outcome(said, earlier is None, {"disk": disk.ref.id, "snapshot": wanted.snapshot.summary()})
+
+    return Step("restore_disk", target, detail, apply)
+
+
+def undelete_step(disks: Disks, target: Ref, ref: DiskRef) -> Step:
+    """The disk keeps its ID, so its volume needs no change."""
+
+    def apply(context: Context) -> Outcome:
+        return Outcome(data={"disk": disks.clouds.undelete(ref).ref.id})
+
+    return Step("undelete_disk", target, f"Take disk {ref} out of the Recycle Bin", apply)

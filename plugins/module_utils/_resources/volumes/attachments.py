@@ -1,0 +1,106 @@
+"""VolumeAttachments: which are stuck, which are in flight, and how a stuck one is removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.plan import Step
+from ..._errors import LifeboatError, TimedOut
+from ..._kube.access import may
+from ..._kube.errors import NotFound
+from ..._kube.kinds import ATTACHMENT, NODE
+from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, parse_time
+
+# Clouds take a minute or two to attach or detach, and report passing errors meanwhile.
+STUCK_AFTER_SECONDS = 300
+_ATTACHER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Stuck:
+    attachment: Obj
+    node_is_gone: bool
+    cause: str
+
+
+def volume_of(attachment: Obj) -> str:
+    return str(dig(attachment, "spec", "source", "persistentVolumeName") or "")
+
+
+def node_of(attachment: Obj) -> str:
+    return str(attachment["spec"]["nodeName"])
+
+
+def is_in_flight(attachment: Obj) -> bool:
+    """An attach that has failed is not in flight: the attacher refuses a Terminating volume until it is swapped."""
+    status = attachment.get("status") or {}
+    return is_terminating(attachment) or not (status.get("attached") or status.get("attachError"))
+
+
+def stuck_attachments(attachments: Iterable[Obj], nodes: Iterable[Obj], now: float) -> list[Stuck]:
+    node_names = {name_of(node) for node in nodes}
+    stuck = []
+    for attachment in attachments:
+        node, status, metadata = node_of(attachment), attachment.get("status") or {}, attachment["metadata"]
+        since = parse_time(metadata.get("deletionTimestamp") or metadata["creationTimestamp"])
+        if node not in node_names:
+            stuck.append(Stuck(attachment, True, f"Its node {node} is no longer in the cluster."))
+        elif now - since > STUCK_AFTER_SECONDS and (is_terminating(attachment) or not status.get("attached")):
+            verb, error = ("detach from", "detachError") if is_terminating(attachment) else ("attach to", "attachError")
+            message = dig(status, error, "message") or "the attacher gives no error; check that it runs"
+            minutes = (now - since) / 60
+            stuck.append(Stuck(attachment, False, f"It has failed to {verb} {node} for {minutes:.0f} min: {message}"))
+    return stuck
+
+
+def removal_step(stuck: Stuck, *, is_detached: bool) -> Step:
+    """`is_detached`: the cloud has confirmed it. Otherwise the node must be gone."""
+    ref = Ref.of(ATTACHMENT, stuck.attachment)
+    detail = f"Remove the attachment of volume {volume_of(stuck.attachment)}. {stuck.cause}"
+    needs = may("get patch delete", ATTACHMENT) + may("get", NODE)
+    return Step("remove_attachment", ref, detail, partial(_remove, ref, is_detached), needs)
+
+
+def wait_for_attachments(context: Context, volume: str, *, until_none: bool) -> None:
+    """Wait until none is in flight, or until none is left."""
+    blocking: list[Obj] = []
+
+    def blocks(attachment: Obj | None) -> bool:
+        return attachment is not None and volume_of(attachment) == volume and (until_none or is_in_flight(attachment))
+
+    def settled() -> bool:
+        # They cannot be listed by volume, so the whole list is read only to begin and to confirm.
+        if any(blocks(context.client.get(Ref.of(ATTACHMENT, each))) for each in blocking):
+            return False
+        blocking[:] = context.client.list(ATTACHMENT, keep=lambda each: each if blocks(each) else None)
+        return not blocking
+
+    verb = "detach from" if until_none else "finish attaching to or detaching from"
+    context.wait(lambda: f"volume {volume} to {verb} node {node_of(blocking[0])}", settled, pace=2)
+
+
+def _remove(ref: Ref, is_detached: bool, context: Context) -> None:
+    def is_gone() -> bool:
+        return context.client.get_same(ref) is None
+
+    attachment = context.client.get_same(ref)
+    if attachment is None:
+        return
+    if not is_detached and context.client.get(Ref(NODE, "", node_of(attachment))):
+        raise LifeboatError(f"Its node {node_of(attachment)} is in the cluster after all, so it is kept.")
+    if not is_terminating(attachment):
+        context.client.delete(ATTACHMENT, attachment)
+    if not is_detached and not dig(attachment, "status", "detachError"):
+        # An attacher that still works detaches properly, which is better than forgetting the attachment.
+        asked = dig(attachment, "metadata", "deletionTimestamp")
+        left = _ATTACHER_SECONDS - (context.client.now() - parse_time(asked) if asked else 0)
+        with suppress(TimedOut):
+            context.wait(f"the attacher to remove {ref}", is_gone, min(left, context.timeout))
+    if attachment := context.client.get_same(ref):
+        with suppress(NotFound):
+            context.client.edit(ATTACHMENT, attachment, lambda current: current["metadata"].pop("finalizers", None))
+    context.wait(f"{ref} to go", is_gone)

@@ -1,0 +1,202 @@
+"""From the selection options to the volumes and claims that they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ..._engine.journal import Contents
+from ..._engine.run import Observation
+from ..._errors import BadInput
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, is_terminating, labels_of, name_of
+from ..._kube.selectors import Selector
+from ..._text import did_you_mean, split_list
+from ..workloads.templates import WORKLOAD_KINDS, claims_among, kind_called
+from .copies import REBIND, Copy, copies_in
+from .pairs import Pair, pair_up
+
+MOST_NAMES = 10_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    namespaces: frozenset[str] = frozenset()
+    claims: frozenset[Ref] = frozenset()
+    volumes: frozenset[Ref] = frozenset()
+    workloads: frozenset[Ref] = frozenset()
+    selector: Selector | None = None
+    everything: bool = False
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any], *, required: bool = True) -> Selection:
+        """Without `required`, no selection means everything."""
+        names = {key: split_list(options.get(key)) for key in ("namespaces", "claims", "volumes", "workloads")}
+        if (count := sum(map(len, names.values()))) > MOST_NAMES:
+            raise BadInput(f"The selection has {count} names; the limit is {MOST_NAMES}. Use namespaces or a selector.")
+        selector = Selector.parse(options.get("selector") or "")
+        if required and not (any(names.values()) or selector.requirements or options.get("all")):
+            raise BadInput(
+                "Nothing is selected. Set lifeboat_namespaces, lifeboat_claims, lifeboat_volumes, lifeboat_workloads "
+                "or lifeboat_selector, or lifeboat_all=true for the whole cluster."
+            )
+        return cls(
+            frozenset(names["namespaces"]),
+            frozenset(parse_claim(text, "lifeboat_claims") for text in names["claims"]),
+            frozenset(_parse_volume(text) for text in names["volumes"]),
+            frozenset(_parse_workload(text) for text in names["workloads"]),
+            selector if selector.requirements else None,
+            bool(options.get("all")) or not any(names.values()),
+        )
+
+
+@dataclass(frozen=True)
+class Selected:
+    """A selection, resolved against the cluster."""
+
+    selection: Selection
+    # Claims that the user named, directly or through a workload.
+    named_claims: frozenset[Ref]
+    pairs: list[Pair]
+    # Every pair of the cluster, selected or not.
+    all_pairs: list[Pair]
+    # By volume: the objects as this run saw them, before the claim went.
+    last_seen: Mapping[Ref | None, Copy] = field(default_factory=dict)
+
+    def names(self, *refs: Ref | None) -> bool:
+        """Whether the user asked for one of these by name, rather than with a namespace or a label."""
+        return any(ref in self.named_claims or ref in self.selection.volumes for ref in refs)
+
+    def names_pair(self, pair: Pair) -> bool:
+        """A claim that has a volume does not also name the Released ones that it had before."""
+        is_leftover = pair.claim is None and pair.claim_ref in self._live_claims
+        return self.names(pair.volume_ref) if is_leftover else self.names(*pair.subjects)
+
+    def with_claims_gone_since(self, earlier: Iterable[Pair]) -> Selected:
+        """A volume at risk stays selected when its claim goes, or is given another volume.
+
+        It then counts as named, unless its claim has been deleted since, or it was Released and has gone: either may
+        have been meant.
+        """
+        present = {pair.volume_ref: pair for pair in self.all_pairs}
+        freed, last_seen, owed = {}, {}, set()
+        for was in earlier:
+            now = present.get(was.volume_ref, Pair(was.volume_ref, was.claim_ref))
+            if was.volume and was.claim and was.is_at_risk and now.claim is None:
+                freed[was.volume_ref], last_seen[was.volume_ref] = now, Copy(was.volume, was.claim)
+                is_wanted = is_terminating(was.claim) or was.claim_ref in self._live_claims
+                if is_wanted and (now.volume or not was.is_released):
+                    owed.add(Ref.of(PV, was.volume))
+        kept = [pair for pair in self.pairs if pair.claim or pair.volume_ref not in freed]
+        selection = replace(self.selection, volumes=self.selection.volumes | owed)
+        return replace(self, selection=selection, pairs=[*kept, *freed.values()], last_seen=last_seen)
+
+    @cached_property
+    def _live_claims(self) -> set[Ref | None]:
+        return {pair.claim_ref for pair in self.all_pairs if pair.claim}
+
+    def includes(self, refs: Iterable[Ref], objects: Iterable[Obj | None]) -> bool:
+        refs, selection = tuple(refs), self.selection
+        chosen = selection.everything or self.names(*refs) or any(r.namespace in selection.namespaces for r in refs)
+        selector = selection.selector
+        return chosen and (selector is None or any(obj and selector.matches(labels_of(obj)) for obj in objects))
+
+
+def select(seen: Observation, selection: Selection, *, may_be_gone: bool = False) -> Selected:
+    """Raises BadInput for a name that is neither in the cluster nor in the journal.
+
+    A named claim or volume that is only in the journal gives a pair without objects. With `may_be_gone`, so does a
+    claim that is nowhere.
+    """
+    everything = pair_up(seen.list(PV), seen.list(PVC))
+    known = {ref for pair in everything for ref in pair.subjects}
+    claims = selection.claims | _claims_of_workloads(seen, selection.workloads, known)
+    selected = Selected(selection, claims, [], everything)
+    selected.pairs.extend(pair for pair in everything if selected.includes(pair.subjects, (pair.volume, pair.claim)))
+    if missing := (selection.claims | selection.volumes) - known:
+        selected.pairs.extend(_from_journal(seen, missing, known, may_be_gone))
+    for namespace in sorted(selection.namespaces - {ref.namespace for ref in known}):
+        _require_namespace(seen, namespace, may_be_gone)
+    return selected
+
+
+def require_some(selected: Selected) -> None:
+    """Success with nothing selected would read as "all is well"."""
+    whole_cluster = selected.selection.everything and selected.selection.selector is None
+    if not selected.pairs and not whole_cluster:
+        raise BadInput("The selection matches no claim and no volume. `kubectl get pvc,pv -A` lists what there is.")
+
+
+def left_in_journal(selected: Selected, journal: Contents) -> list[Copy]:
+    """The newest copy of each selected volume that is gone, and that neither a name nor a repair brings back."""
+    known = {pair.volume_ref for pair in (*selected.all_pairs, *selected.pairs)}
+    known.update(ref for entry in journal.entries(REBIND, "open") for ref in entry.subjects)
+    newest = {copy.volume_ref: copy for copy in reversed(copies_in(journal))}
+    return [
+        copy
+        for ref, copy in newest.items()
+        if ref not in known and selected.includes(filter(None, (ref, copy.claim_ref)), (copy.volume, copy.claim))
+    ]
+
+
+def parse_claim(text: str, variable: str) -> Ref:
+    parts = [part.strip() for part in text.split("/")]
+    if len(parts) != 2 or not all(parts):
+        raise BadInput(f"{variable} has {text!r}. Write a claim as namespace/name.")
+    return Ref(PVC, parts[0], parts[1])
+
+
+def _parse_volume(text: str) -> Ref:
+    # As `kubectl get pv -o name` prints it.
+    return Ref(PV, "", text.removeprefix("persistentvolume/").removeprefix("pv/"))
+
+
+def _parse_workload(text: str) -> Ref:
+    parts = [part.strip() for part in text.split("/")]
+    kind = kind_called(parts[1]) if len(parts) == 3 and all(parts) else None
+    if kind is None:
+        kinds = ", ".join(kind.name for kind in WORKLOAD_KINDS)
+        raise BadInput(f"lifeboat_workloads has {text!r}. Write namespace/kind/name, where kind is one of {kinds}.")
+    return Ref(kind, parts[0], parts[2])
+
+
+def _claims_of_workloads(seen: Observation, workloads: frozenset[Ref], known: set[Ref]) -> frozenset[Ref]:
+    claims: set[Ref] = set()
+    for ref in sorted(workloads, key=str):
+        workload = seen.find(ref)
+        if workload is None:
+            # A bare pod is absent while a repair has it stopped.
+            stopped = [e for op in seen.unfinished.operations for e in op.entries if e.subjects[0] == ref]
+            if not stopped:
+                near = did_you_mean(ref.name, map(name_of, seen.list(ref.kind, ref.namespace)))
+                raise BadInput(f"There is no {ref}.{near}")
+            claims.update(subject for entry in stopped for subject in entry.subjects if subject.kind == PVC)
+            continue
+        names = {claim.name for claim in known if claim.namespace == ref.namespace}
+        claims.update(Ref(PVC, ref.namespace, name) for name in claims_among(names, ref.kind, workload))
+    return frozenset(claims)
+
+
+def _from_journal(seen: Observation, missing: frozenset[Ref], known: set[Ref], may_be_gone: bool) -> list[Pair]:
+    copies = copies_in(seen.history)
+    pairs = []
+    for ref in sorted(missing, key=str):
+        copy = next((copy for copy in copies if ref in (copy.volume_ref, copy.claim_ref)), None)
+        if copy:
+            pairs.append(Pair(copy.volume_ref, copy.claim_ref))
+        elif may_be_gone and ref.kind == PVC:
+            pairs.append(Pair(None, ref))
+        else:
+            near = did_you_mean(ref.full_name, (other.full_name for other in known if other.kind == ref.kind))
+            raise BadInput(f"There is no {ref}, in the cluster or in the journal.{near}")
+    return list({pair.subjects: pair for pair in pairs}.values())
+
+
+def _require_namespace(seen: Observation, namespace: str, may_be_gone: bool) -> None:
+    if may_be_gone or seen.get(Ref(NAMESPACE, "", namespace)):
+        return
+    if not any(copy.claim_ref and copy.claim_ref.namespace == namespace for copy in copies_in(seen.history)):
+        near = did_you_mean(namespace, map(name_of, seen.list(NAMESPACE)))
+        raise BadInput(f"There is no namespace {namespace}, in the cluster or in the journal.{near}")

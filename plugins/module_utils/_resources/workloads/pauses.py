@@ -1,0 +1,124 @@
+"""How each kind of user is stopped, and the journal entry that says how to start it again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..._engine.entry import Entry
+from ..._engine.fields import Field, FieldChange, Path, read
+from ..._engine.journal import Contents
+from ..._kube.kinds import CRON_JOB, DAEMON_SET, JOB, POD, STATEFUL_SET
+from ..._kube.objects import Obj, Ref, as_manifest, controller_of, dig, name_of
+from ..._kube.view import View
+from .managers import autoscaler_of
+from .users import User, position_of, replicas_of
+
+# Subjects: the user, then its claims. Data: `fields` for a workload or `object` for a bare pod, `by`, `volumes`
+# (each claim's own), and `moves` (claims that are getting another name).
+PAUSE = "pause"
+BY_REPAIR, BY_REQUEST = "repair", "request"
+
+_REPLICAS = ("spec", "replicas")
+_WHEN_SCALED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+_NO_NODE = ("spec", "template", "spec", "nodeSelector", "lifeboat.k8s/paused")
+
+
+@dataclass(frozen=True)
+class Pause:
+    user: User
+    # None for a pod, which is deleted instead.
+    change: FieldChange | None
+    # None when there is nothing for us to put back.
+    entry: Entry | None
+
+    @property
+    def is_in_effect(self) -> bool:
+        return self.change is not None and self.change.is_in_effect(self.user.obj)
+
+    @property
+    def stopped_pods(self) -> list[Obj]:
+        if self.change is None or self.user.ref.kind != STATEFUL_SET:
+            return self.user.pods
+        kept = self.change.fields[0].after + (dig(self.user.obj, "spec", "ordinals", "start") or 0)
+        return [pod for pod in self.user.pods if int(name_of(pod).rpartition("-")[2]) >= kept]
+
+    @property
+    def description(self) -> str:
+        if self.change is None:
+            return "Delete the pod" + ("; it is created again afterwards" if self.entry else "; its operator owns it")
+        first = self.change.fields[0]
+        if first.path == _REPLICAS:
+            guard = ", with whenScaled set to Retain" if len(self.change.fields) > 1 else ""
+            return f"Scale from {first.before} to {first.after}{guard}"
+        return "Take it off every node" if first.path == _NO_NODE else "Suspend it"
+
+
+def pause_of(view: View, user: User, earlier: Entry | None, by: str) -> Pause:
+    """`earlier` is this user's open entry, if it has one. Its originals count, and it is brought up to date."""
+    claims = sorted({*user.claims, *(earlier.subjects[1:] if earlier else ())}, key=str)
+    if user.ref.kind == POD:
+        if controller_of(user.obj):
+            return Pause(user, None, None)
+        change, entry = None, Entry(PAUSE, (user.ref, *claims), {"object": _pod_manifest(view, user), "by": by})
+    else:
+        fields = {item.path: item for item in _fields(view, user)}
+        for old in FieldChange.from_entry(earlier).fields if earlier else ():
+            if read(user.obj, old.path) == old.after:
+                fields[old.path] = replace(fields.get(old.path, old), before=old.before)
+        change = FieldChange(user.ref, tuple(fields.values()))
+        if all(item.before == item.after for item in change.fields):
+            return Pause(user, change, None)
+        entry = change.entry(PAUSE, *claims, by=by)
+    volumes = {claim.name: name for claim in claims if (name := dig(view.find(claim), "spec", "volumeName"))}
+    # For the claims being repaired now, the present volume is the right one.
+    fixed = {claim.name for claim in user.claims} & volumes.keys()
+    entry.data["volumes"] = volumes | {
+        k: v for k, v in (earlier.data["volumes"] if earlier else {}).items() if k not in fixed
+    }
+    if earlier:
+        entry = replace(earlier, subjects=entry.subjects, data=earlier.data | entry.data)
+    return Pause(user, change, entry)
+
+
+def open_pauses(journal: Contents, by: str) -> list[Entry]:
+    return [entry for entry in journal.entries(PAUSE, "open") if entry.data["by"] == by]
+
+
+def earlier_entry(entries: list[Entry], user: Ref) -> Entry | None:
+    """A pod that has the name of one that we deleted takes that one's place."""
+    own = (entry for entry in entries if entry.subjects[0] == user)
+    return next((entry for entry in own if user.kind == POD or entry.subjects[0].uid == user.uid), None)
+
+
+def _fields(view: View, user: User) -> list[Field]:
+    def to(path: Path, value: object) -> Field:
+        return Field(path, read(user.obj, path), value)
+
+    if user.ref.kind in (JOB, CRON_JOB):
+        return [to(("spec", "suspend"), True)]
+    if user.ref.kind == DAEMON_SET:
+        return [to(_NO_NODE, "true")]
+    fields = [to(_REPLICAS, _replicas_to_keep(view, user))]
+    if read(user.obj, _WHEN_SCALED) == "Delete":
+        # In the same write as the count, or scaling down would delete the claims.
+        fields.append(to(_WHEN_SCALED, "Retain"))
+    return fields
+
+
+def _replicas_to_keep(view: View, user: User) -> int:
+    """A StatefulSet's replicas below the first affected one keep running, unless an autoscaler would fight that."""
+    if user.ref.kind != STATEFUL_SET or autoscaler_of(view, user.ref):
+        return 0
+    return max(0, min(replicas_of(user.obj), *(position_of(claim.name, user.obj) or 0 for claim in user.claims)))
+
+
+def _pod_manifest(view: View, user: User) -> Obj:
+    pod = view.get(user.ref) or user.obj
+    manifest = as_manifest(pod)
+    manifest["metadata"].pop("finalizers", None)
+    manifest["spec"].pop("ephemeralContainers", None)
+    # The scheduler's choice leaves no managed field; a node that the author chose does.
+    written = dig(pod, "metadata", "managedFields") or []
+    if not any(dig(entry, "fieldsV1", "f:spec", "f:nodeName") is not None for entry in written):
+        manifest["spec"].pop("nodeName", None)
+    return manifest

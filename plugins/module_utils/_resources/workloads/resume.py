@@ -1,0 +1,128 @@
+"""Start again what a pause entry says was stopped."""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.fields import FieldChange, read
+from ..._engine.plan import Job, Outcome, Step
+from ..._engine.recreate import create_or_find
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.kinds import CRON_JOB, JOB, POD, PV, PVC, Kind
+from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
+from .pauses import BY_REPAIR
+from .templates import named_claims, pod_spec_path
+
+
+def resume_steps(entries: list[Entry]) -> list[Step]:
+    """CronJobs come last, so that they start nothing beside a Job that has yet to go on."""
+    steps = []
+    for entry in sorted(entries, key=lambda entry: entry.subjects[0].kind == CRON_JOB):
+        user = entry.subjects[0]
+        needs = may("get create" if user.kind == POD else "get patch", user.kind, user.namespace)
+        steps.append(Step("resume", user, _description(entry), partial(_resume, entry), needs))
+    return steps
+
+
+def resume_jobs(entries: list[Entry]) -> list[Job]:
+    return [Job(entry.subjects, resume_steps([entry]), [entry]) for entry in entries]
+
+
+def note_move(entry: Entry, source: Ref, target: Ref) -> None:
+    """The claim is getting another name, which its user must follow."""
+    if source in entry.subjects:
+        entry.data["moves"] = {**entry.data.get("moves", {}), source.name: target.full_name}
+
+
+def _description(entry: Entry) -> str:
+    if "object" in entry.data:
+        return "Create the pod again"
+    first = entry.data["fields"][0]
+    return f"Scale back to {first['before']}" if first["path"][-1] == "replicas" else "Let it run again"
+
+
+def _resume(entry: Entry, context: Context) -> Outcome:
+    if _is_stopped(entry, context):
+        outcome = _start(entry, _moves_made(entry, context), context)
+    else:
+        outcome = Outcome("It is not stopped, so there is nothing to resume.", changed=False)
+    context.journal.close([entry])
+    return outcome
+
+
+def _is_stopped(entry: Entry, context: Context) -> bool:
+    if "object" in entry.data:
+        pod = context.client.get(entry.subjects[0])
+        return pod is None or is_terminating(pod)
+    workload = context.client.get_same(entry.subjects[0])
+    fields = FieldChange.from_entry(entry).fields
+    return workload is not None and any(read(workload, item.path) == item.after for item in fields)
+
+
+def _moves_made(entry: Entry, context: Context) -> dict[str, Ref]:
+    """Raises unless every claim is fit for use: a StatefulSet would replace a missing one with an empty one."""
+    moves = {}
+    for ref in entry.subjects[1:]:
+        claim = context.client.get(ref)
+        if target := entry.data.get("moves", {}).get(ref.name):
+            moved = Ref(PVC, *target.split("/"))
+            if claim is None and (claim := context.client.get(moved)):
+                moves[ref.name] = moved
+        volume = entry.data["volumes"].get(ref.name, "") if entry.data["by"] == BY_REPAIR else ""
+        if not _is_fit(claim, volume, context):
+            drop = Command("rollback", operation=entry.operation, state="abandoned")
+            raise LifeboatError(
+                f"It is not resumed until {ref} is live and on its own volume, which recover sees to. "
+                f"If you have dealt with it by hand, drop the record: `{drop}`"
+            )
+    return moves
+
+
+def _is_fit(claim: Obj | None, volume: str, context: Context) -> bool:
+    if claim is None or is_terminating(claim):
+        return False
+    if not volume:
+        return True  # It had none when the pods stopped, or the user chose the pause and may have changed it.
+    is_bound = phase_of(claim) == "Bound" and dig(claim, "spec", "volumeName") == volume
+    return is_bound and context.client.get(Ref(PV, "", volume)) is not None
+
+
+def _start(entry: Entry, moves: dict[str, Ref], context: Context) -> Outcome:
+    user = entry.subjects[0]
+    obj = copy.deepcopy(entry.data["object"]) if "object" in entry.data else context.client.get_same(user)
+    if obj and moves:
+        targets = ", ".join(target.full_name for target in moves.values())
+        if not _can_follow(user, obj, moves):
+            detail = f"It stays stopped, since it cannot use {targets}. Deploy it with that claim's name."
+            context.report.notes.append(f"{user}: {detail}")
+            return Outcome(detail, changed=False)
+        context.report.notes.append(f"In the manifest of {user}, change the claimName to that of {targets}.")
+        if user.kind == POD:
+            _follow(POD, moves, obj)
+        else:
+            context.client.edit(user.kind, obj, partial(_follow, user.kind, moves))
+    if obj is None or user.kind != POD:
+        return FieldChange.from_entry(entry).undo(context)
+    context.wait(f"the old {user} to go", lambda: not is_terminating(context.client.get(user)))
+    if context.client.get(user):
+        return Outcome("It is there already.", changed=False)
+    create_or_find(context, POD, obj)
+    return Outcome()
+
+
+def _can_follow(user: Ref, obj: Obj, moves: dict[str, Ref]) -> bool:
+    """Not into another namespace, and not where the name comes from a claim template or is immutable."""
+    named = named_claims(user.kind, obj)
+    near = all(new.namespace == user.namespace and named & {old, new.name} for old, new in moves.items())
+    return near and user.kind != JOB
+
+
+def _follow(kind: Kind, moves: dict[str, Ref], obj: Obj) -> None:
+    for volume in dig(obj, *pod_spec_path(kind), "volumes") or []:
+        if target := moves.get(dig(volume, "persistentVolumeClaim", "claimName")):
+            volume["persistentVolumeClaim"]["claimName"] = target.name

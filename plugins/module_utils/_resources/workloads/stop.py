@@ -1,0 +1,156 @@
+"""Steps that stop the users of claims, and wait until no pod has them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Step
+from ..._engine.recreate import rehearse
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.kinds import POD
+from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_of, uid_of
+from ..._kube.view import View
+from ..._text import listed
+from .managers import managers_of
+from .pauses import Pause, earlier_entry, pause_of
+from .templates import is_finished
+from .users import User, claims_of_pod, pods_using, users_of
+
+# A StatefulSet does not scale down while another of its pods is unhealthy. After this long, we delete the pod.
+_STALL_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Everything that must stop so that some claims of one namespace are free."""
+
+    claims: frozenset[Ref]
+    pauses: list[Pause]
+    # The pods that name the claims, finished ones too.
+    pods: list[Obj]
+
+    @classmethod
+    def plan(cls, view: View, claims: set[Ref], users: list[User], open_entries: list[Entry], by: str) -> Stop:
+        pauses = [pause_of(view, user, earlier_entry(open_entries, user.ref), by) for user in users]
+        return cls(frozenset(claims), pauses, pods_using(view, claims))
+
+    @property
+    def namespace(self) -> str:
+        return next(iter(self.claims)).namespace
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [pause.entry for pause in self.pauses if pause.entry]
+
+    @property
+    def disturbed(self) -> list[Ref]:
+        """What the user has to consent to."""
+        workloads = [pause.user.ref for pause in self.pauses if not pause.is_in_effect]
+        return workloads + [Ref.of(POD, pod) for pod in self.pods if is_finished(pod) and not is_terminating(pod)]
+
+    @property
+    def claims_let_go(self) -> set[Ref]:
+        """Every claim of every pod that stops, which may be more than those that we are after."""
+        pods = [*self.pods, *(pod for pause in self.pauses for pod in pause.stopped_pods)]
+        return {claim for pod in pods for claim in claims_of_pod(pod)}
+
+    def managers(self, view: View) -> list[str]:
+        refs = [pause.user.ref for pause in self.pauses if not pause.is_in_effect]
+        return [sentence for ref in refs for sentence in managers_of(view, ref)]
+
+    def rehearsals(self) -> list[Step]:
+        pods = [entry.data["object"] for entry in self.entries if "object" in entry.data]
+        checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
+        return [Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks]
+
+    def steps(self, meanwhile: Callable[[Context], None] = lambda context: None) -> list[Step]:
+        """`meanwhile` is called again and again while the pods stop."""
+        pods = may("list delete", POD, self.namespace)
+        stops = []
+        for pause in self.pauses:
+            ref = pause.user.ref
+            if pause.change is None:
+                stops.append(Step("pause", ref, pause.description, partial(_delete_pod, pause.user.obj), pods))
+            elif not pause.is_in_effect:
+                stops.append(pause.change.step("pause", pause.description))
+        for pod in filter(is_finished, self.pods):
+            detail = "Delete the finished pod, which holds a claim"
+            stops.append(Step("delete_pod", Ref.of(POD, pod), detail, partial(_delete_pod, pod), pods))
+        first = min(self.claims, key=str)
+        return [*stops, Step("wait", first, "Wait for the pods", partial(self._wait, meanwhile), pods, False)]
+
+    def fingerprint(self, context: Context) -> str:
+        """Changes if a workload is started in between, so that a snapshot from before that is not taken as final."""
+        workloads = (context.client.get(pause.user.ref) for pause in self.pauses if pause.change)
+        return ",".join(str(dig(workload, "metadata", "generation")) for workload in workloads)
+
+    def require_stopped(self, context: Context) -> None:
+        if pods := [pod for pod in context.client.list(POD, self.namespace) if claims_of_pod(pod) & self.claims]:
+            raise _came_back(f"Pod {name_of(pods[0])} has started on the claim")
+
+    def _wait(self, meanwhile: Callable[[Context], None], context: Context) -> None:
+        holders: list[Obj] = []
+        last_motion = time.monotonic()
+        ours = {uid for pause in self.pauses for uid in pause.user.controller_uids}
+
+        def gone() -> bool:
+            nonlocal last_motion
+            pods = context.client.list(POD, self.namespace)
+            meanwhile(context)
+            holders[:] = [pod for pod in pods if claims_of_pod(pod) & self.claims]
+            if any(is_terminating(pod) and dig(controller_of(pod), "uid") in ours for pod in pods):
+                last_motion = time.monotonic()
+            lingering = [pod for pod in holders if not is_terminating(pod)]
+            if lingering:
+                self._require_pauses(context)
+            for pod in lingering:
+                stalled = time.monotonic() - last_motion > _STALL_SECONDS
+                paused = dig(controller_of(pod), "uid") in ours
+                if is_finished(pod) or (paused and stalled):
+                    context.client.delete(POD, pod)
+                elif not paused and uid_of(pod) not in map(uid_of, self.pods):
+                    raise _came_back(f"Pod {name_of(pod)} has started on the claim")
+            return not holders
+
+        context.wait(lambda: f"pods to stop: {listed(map(name_of, holders))}", gone)
+
+    def _require_pauses(self, context: Context) -> None:
+        for pause in self.pauses:
+            workload = context.client.get_same(pause.user.ref) if pause.change else None
+            if pause.change and workload and not pause.change.is_in_effect(workload):
+                raise _came_back(f"{pause.user.ref} has been started again")
+
+
+def group_by_user(view: View, claims: set[Ref], paused: list[Entry]) -> list[tuple[set[Ref], list[User]]]:
+    """Claims that share a user, or a pod that has finished, are stopped together and once."""
+    users = users_of(view, claims, paused)
+    group_of = {claim: {claim} for claim in claims}
+    for shared in (
+        *(user.claims for user in users),
+        *(claims_of_pod(pod) & claims for pod in pods_using(view, claims)),
+    ):
+        merged = set().union(*(group_of[claim] for claim in shared))
+        group_of.update(dict.fromkeys(merged, merged))
+    groups: dict[int, tuple[set[Ref], list[User]]] = {}
+    for claim in sorted(claims, key=str):
+        groups.setdefault(id(group_of[claim]), (group_of[claim], []))
+    for user in users:
+        groups[id(group_of[next(iter(user.claims))])][1].append(user)
+    return list(groups.values())
+
+
+def _delete_pod(pod: Obj, context: Context) -> None:
+    context.client.delete(POD, pod)
+
+
+def _came_back(what: str) -> LifeboatError:
+    return LifeboatError(
+        f"{what}, and not by us, so the repair stops here. Pause whatever manages it (an operator, Argo CD, Flux "
+        "or KEDA), then run the same command again."
+    )
