@@ -93,6 +93,13 @@ options:
     description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever absent.
     type: int
     default: 16
+  continues:
+    description:
+      - The registered result of the task before this one. The two are then one operation, with one journal entry,
+        one snapshot of each disk and one rollback, and this task's result reports both.
+      - A target whose step failed there is left alone here. After an error of the whole run, this task does nothing.
+      - Give the earlier task C(failed_when=false), so that one refused target does not stop the others.
+    type: dict
   from_variables:
     description:
       - Take each option that the task does not set from the variable C(lifeboat_<option>), as the roles do.

@@ -13,6 +13,8 @@ description:
     disk come from each volume, in its in-tree or CSI form. Other volumes are reported as not snapshotted.
   - Each snapshot records the disk's settings and its volume and claim, so it can be restored when all three are gone.
   - A second run, or a lost reply, makes no second snapshot.
+  - When it continues a M(lifeboat.k8s.k8s_pv_retain) task that has C(before_repair), it needs no selection, and
+    snapshots the disks that the repair will work on. The repair leaves alone any whose snapshot failed.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection
@@ -130,7 +132,7 @@ succeeded:
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
-from ..module_utils._operations.protect.snapshot import manage_snapshots
+from ..module_utils._operations.protect.snapshot import has_nothing_to_snapshot, manage_snapshots
 
 OPTIONS: Spec = {
     "disks": names(),
@@ -145,6 +147,7 @@ MODULE = CloudModule(
     "cloud_disk_snapshot",
     {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
     manage_snapshots,
+    is_idle=has_nothing_to_snapshot,
 )
 
 if __name__ == "__main__":

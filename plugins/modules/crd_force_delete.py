@@ -12,6 +12,7 @@ description:
   - Keeps the volumes of claims that the custom resources own, removes abandoned finalizers from those resources, and
     nudges the CRD's controller. The CRD's own finalizer is removed only once no resource is left.
   - It starts no deletion of a CRD. One that is not Terminating is refused, unless it has orphans of an earlier one.
+  - When it continues a M(lifeboat.k8s.ns_force_finalize) task, it skips the CRDs that were named there.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.approval
@@ -57,9 +58,9 @@ succeeded:
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._operations.unstick.crds import finish_crds
+from ..module_utils._operations.unstick.crds import finish_crds, has_no_crd_left
 
-MODULE = Module("crd_force_delete", {"crds": names(), **DELETION, **APPROVAL}, finish_crds)
+MODULE = Module("crd_force_delete", {"crds": names(), **DELETION, **APPROVAL}, finish_crds, is_idle=has_no_crd_left)
 
 if __name__ == "__main__":
     MODULE.main()

@@ -20,6 +20,18 @@ options:
     type: str
     choices: [Retain, original]
     default: Retain
+  before_repair:
+    description:
+      - The options that M(lifeboat.k8s.pv_rebind) will get later in the chain, but for the selection; V({}) for none.
+      - Only the PVs that are at risk or need that repair are then set to C(Retain), and they are in RV(affected).
+        A M(lifeboat.k8s.cloud_disk_snapshot) task that continues this one snapshots their disks and no others.
+      - With O(from_variables), the variables fill it.
+    type: dict
+  before_unstick:
+    description:
+      - The same for M(lifeboat.k8s.ns_force_finalize) and M(lifeboat.k8s.crd_force_delete).
+      - Only the PVs that finishing those deletions would release are then set to C(Retain).
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -34,6 +46,21 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+affected:
+  description: The PVs that are on C(Retain) now, or that the repair will work on, each with its PVC.
+  returned: when O(reclaim_policy=Retain), unless the run itself failed
+  type: list
+  elements: dict
+  contains:
+    namespace:
+      description: The PVC's namespace. Empty for a PV that has no PVC.
+      type: str
+    name:
+      description: The PVC's name. Empty for a PV that has no PVC.
+      type: str
+    volume:
+      description: The PV's name. Empty for a PVC that has no PV.
+      type: str
 actions:
   description: What was done, or would be in check mode. The other fields of the report are returned beside it.
   returned: always
@@ -45,11 +72,14 @@ succeeded:
   type: bool
 """
 
-from ..module_utils._ansible.options import RECLAIM_POLICY, SELECTION
+from ..module_utils._ansible.options import RECLAIM_POLICY, SELECTION, Spec
+from ..module_utils._ansible.repair_module import REPAIR
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.unstick_module import UNSTICK
 from ..module_utils._operations.protect.retain import set_policy
 
-MODULE = Module("k8s_pv_retain", {**SELECTION, **RECLAIM_POLICY}, set_policy)
+OPTIONS: Spec = {**SELECTION, **RECLAIM_POLICY, "before_repair": {"type": "dict"}, "before_unstick": {"type": "dict"}}
+MODULE = Module("k8s_pv_retain", OPTIONS, set_policy, later={"before_repair": REPAIR, "before_unstick": UNSTICK})
 
 if __name__ == "__main__":
     MODULE.main()

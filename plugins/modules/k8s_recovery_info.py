@@ -27,6 +27,12 @@ options:
       - Anything that could not be seen counts as a warning, and unreadable volumes or claims count as critical.
     type: str
     choices: [critical, error, warning, advice]
+  verify:
+    description:
+      - End a chain. In place of the selection, examine what the M(lifeboat.k8s.pv_rebind) task in O(continues) has
+        repaired, and fail if any of it has an error or a critical finding. No cloud is asked.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -72,11 +78,16 @@ from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.options import SELECTION, Spec
 from ..module_utils._ansible.runner import Module
 from ..module_utils._engine.report import SEVERITIES
-from ..module_utils._operations.diagnose.workflow import diagnose
+from ..module_utils._operations.verify.workflow import diagnose_or_verify, has_nothing_to_verify
 
-OPTIONS: Spec = {"cloud": {"type": "bool", "default": True}, "fail_on": {"type": "str", "choices": list(SEVERITIES)}}
-
-MODULE = Module("k8s_recovery_info", {**SELECTION, **CLOUD, **OPTIONS}, diagnose)
+OPTIONS: Spec = {
+    "cloud": {"type": "bool", "default": True},
+    "fail_on": {"type": "str", "choices": list(SEVERITIES)},
+    "verify": {"type": "bool", "default": False},
+}
+MODULE = Module(
+    "k8s_recovery_info", {**SELECTION, **CLOUD, **OPTIONS}, diagnose_or_verify, is_idle=has_nothing_to_verify
+)
 
 if __name__ == "__main__":
     MODULE.main()

@@ -64,13 +64,9 @@ succeeded:
   type: bool
 """
 
-from ..module_utils._ansible.deletion_options import DELETION
-from ..module_utils._ansible.options import APPROVAL, names
-from ..module_utils._ansible.runner import Module
-from ..module_utils._operations.unstick.workflow import unstick
+from ..module_utils._ansible.unstick_module import UNSTICK
 
-TARGETS = {"namespaces": names(), "crds": names(), "volumes": names()}
-MODULE = Module("ns_force_finalize", {**TARGETS, **DELETION, **APPROVAL}, unstick)
+MODULE = UNSTICK
 
 if __name__ == "__main__":
     MODULE.main()

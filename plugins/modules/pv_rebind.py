@@ -110,31 +110,9 @@ succeeded:
   type: bool
 """
 
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
-from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
-from ..module_utils._ansible.runner import Module
-from ..module_utils._operations.repair.workflow import rebind
+from ..module_utils._ansible.repair_module import REPAIR
 
-OPTIONS: Spec = {
-    **SELECTION,
-    **DOWNTIME,
-    **APPROVAL,
-    **RECLAIM_POLICY,
-    **CLOUD,
-    **SNAPSHOT_NAMING,
-    **SNAPSHOT_TIMEOUT,
-    "cloud": {"type": "bool", "default": True},
-    "provider": {"type": "str", "choices": ["aws", "gcp", "azure"]},
-    "snapshot": {"type": "bool", "default": True},
-    "allow_restore": {"type": "bool", "default": False},
-    "from_snapshot": {"type": "bool", "default": False},
-    "force": {"type": "bool", "default": False},
-    "to_zone": {"type": "str"},
-    "to_claim": {"type": "str"},
-    "to_csi": {"type": "bool", "default": False},
-    "require_move": {"type": "bool", "default": False},
-}
-MODULE = Module("pv_rebind", OPTIONS, rebind)
+MODULE = REPAIR
 
 if __name__ == "__main__":
     MODULE.main()

@@ -6,11 +6,13 @@ import time
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from .._engine.link import Link
 from .._engine.report import Report
 from .._engine.run import Run
 from .._errors import BadInput
 from .._kube.client import Client
 from .._kube.transport import Transport
+from .._operations.repair.handover import TO_SNAPSHOT
 from .._resources.disks.targets import selects_volumes
 from .runner import Module, settings_from, show_progress
 
@@ -27,8 +29,9 @@ class _NoCluster(Transport):
 
 
 class CloudModule(Module):
-    def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report) -> Run:
-        if selects_volumes(params) or params["expect_cluster"]:
-            return super()._start(params, check_mode, report)
+    def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report, link: Link) -> Run:
+        if selects_volumes(params) or params["expect_cluster"] or link.facts.get(TO_SNAPSHOT):
+            return super()._start(params, check_mode, report, link)
         settings = settings_from(params, check_mode)
-        return Run(Client(_NoCluster()), settings, report, module=self.name, arguments={}, progress=show_progress)
+        client = Client(_NoCluster())
+        return Run(client, settings, report, module=self.name, arguments={}, progress=show_progress, link=link)

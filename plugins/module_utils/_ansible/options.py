@@ -61,6 +61,7 @@ COMMON: Spec = {
     "journal_namespace": {"type": "str", "default": "lifeboat-system"},
     "timeout": {"type": "int", "default": 300},
     "concurrency": {"type": "int", "default": 16},
+    "continues": {"type": "dict"},
     "from_variables": {"type": "bool", "default": False},
 }
 

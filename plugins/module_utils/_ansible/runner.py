@@ -6,12 +6,14 @@ import gc
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from .._engine.link import Link, problems
 from .._engine.report import Report
 from .._engine.run import Run, Settings
 from .._errors import BadInput, LifeboatError
@@ -21,7 +23,7 @@ from .._kube.identity import identify
 from .._kube.objects import Obj
 from .._kube.transport import Transport
 from .._text import listed
-from .options import COMMON, Spec
+from .options import COMMON, SELECTION, Spec
 
 # A workflow may return values to add to the module's result.
 Workflow: TypeAlias = Callable[[Run, Mapping[str, Any]], Obj | None]
@@ -38,53 +40,94 @@ class Module:
     name: str
     options: Spec
     workflow: Workflow
+    # Options that hold the options of a later link of the chain, with that link's module.
+    later: Mapping[str, Module] = field(default_factory=dict)
+    # Whether the earlier links have left it nothing to do, so that it need not even connect.
+    is_idle: Callable[[Link, Mapping[str, Any]], bool] = lambda link, options: False
 
     @property
     def argument_spec(self) -> Spec:
         return {**COMMON, **self.options}
 
+    def options_within(self, option: str) -> Spec:
+        """The later link's options, but for the selection, which the two share."""
+        shared = SELECTION.keys() & self.options.keys()
+        return {name: spec for name, spec in self.later[option].options.items() if name not in shared}
+
     def main(self) -> None:
-        gc.set_threshold(100_000)  # Imports and lists make many objects and few cycles; the default rescans them all.
-        module = _DiscreetModule(argument_spec=self.argument_spec, supports_check_mode=True)
-        result = self.execute(module.params, module.check_mode)
-        if module._diff:
-            result["diff"] = {"prepared": _diff(result["actions"])}
+        module = _DiscreetModule(self)
+        result = self.execute(module.params, module.check_mode, module._diff)
         if result["succeeded"]:
             module.exit_json(**result)
         module.fail_json(**result)
 
-    def execute(self, params: Mapping[str, Any], check_mode: bool) -> Obj:
-        report = Report()
-        extra: Obj = {}
+    def execute(self, params: Mapping[str, Any], check_mode: bool, diff: bool = False) -> Obj:
+        gc.set_threshold(100_000)  # Imports and lists make many objects and few cycles; the default rescans them all.
+        report, link = Report(), Link()
+        returned: Obj = {}
         try:
-            run = self._start(params, check_mode, report)
-            try:
-                extra = self.workflow(run, params) or {}
-            finally:
-                run.finish()
+            link = Link.after(params["continues"])
+            if not (link.is_stopped or (link.position and self.is_idle(link, params))):
+                params = {**params, **{name: self._checked(name, params[name]) for name in self.later}}
+                run = self._start(params, check_mode, report, link)
+                try:
+                    returned = self.workflow(run, params) or {}
+                finally:
+                    run.finish()
         except LifeboatError as error:
             report.errors.append(str(error))
-        problems = report.problems()
-        result = {**extra, **report.to_json(), "changed": report.changed, "succeeded": not problems}
-        return {**result, "msg": listed(problems, most=10)} if problems else result
+        return result_of(link, report, returned, diff)
 
-    def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report) -> Run:
+    def secrets_in(self, params: Mapping[str, Any]) -> set[str]:
+        """Those that no_log misses. Marking their whole options would also mask cluster and namespace names."""
+        found = {*_secrets_in(params.get("kubeconfig")), urlsplit(params.get("proxy") or "").password or ""}
+        for name in self.later:
+            found |= ArgumentSpecValidator(self.options_within(name)).validate(params.get(name) or {})._no_log_values
+        return found - {""}
+
+    def _checked(self, option: str, given: Obj | None) -> Obj | None:
+        if given is None:
+            return None
+        checked = ArgumentSpecValidator(self.options_within(option)).validate(given)
+        if checked.error_messages:
+            raise BadInput(f"{option} takes the options of {self.later[option].name}: {checked.error_messages[0]}")
+        return dict(checked.validated_parameters)
+
+    def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report, link: Link) -> Run:
+        # The journal and the approval are about what the chain is for.
+        module, params = next(
+            ((later, {**params, **params[name]}) for name, later in self.later.items() if params[name]), (self, params)
+        )
         settings = settings_from(params, check_mode)
         client = Client(Transport(Connection(params), pool_size=MOST_CONCURRENCY))
-        report.cluster = identify(client, params["expect_cluster"])
+        cluster = identify(client, params["expect_cluster"])
+        link.require_cluster(cluster)
+        report.cluster = cluster
         # Dictionaries are where credentials go, so they stay out of the journal.
-        plain = (name for name, option in self.options.items() if option["type"] != "dict" and not option.get("no_log"))
+        plain = (name for name, spec in module.options.items() if spec["type"] != "dict" and not spec.get("no_log"))
         arguments = {name: params[name] for name in plain if params[name] is not None and name != "expect_plan"}
-        return Run(client, settings, report, module=self.name, arguments=arguments, progress=show_progress)
+        return Run(client, settings, report, module=module.name, arguments=arguments, progress=show_progress, link=link)
+
+
+def result_of(link: Link, report: Report, returned: Obj, diff: bool = False) -> Obj:
+    result = link.result(report, returned)
+    if diff:
+        result["diff"] = {"prepared": _diff(result["actions"][len(link.report["actions"]) :])}
+    if found := problems(result):
+        result["msg"] = listed(found, most=10)
+    return {**result, "succeeded": not found}
 
 
 class _DiscreetModule(AnsibleModule):  # type: ignore[misc]
+    def __init__(self, definition: Module) -> None:
+        self._definition = definition
+        super().__init__(argument_spec=definition.argument_spec, supports_check_mode=True)
+
     def _log_invocation(self) -> None:
-        # Marking these whole options no_log would also mask cluster and namespace names in the result.
-        self.no_log_values.update(_secrets_in(self.params.get("kubeconfig")))
-        if password := urlsplit(self.params.get("proxy") or "").password:
-            self.no_log_values.add(password)
+        self.no_log_values.update(self._definition.secrets_in(self.params))
+        earlier = self.params.pop("continues")  # A whole report is too much for the system's log.
         super()._log_invocation()
+        self.params["continues"] = earlier
 
 
 def _secrets_in(value: object, key: str = "") -> Iterator[str]:

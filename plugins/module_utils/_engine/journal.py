@@ -49,6 +49,13 @@ class Journal:
         self.operation = Operation(operation_id, module, format_time(now, "milliseconds"), arguments)
         self._lock = threading.Lock()
         self._has_namespace = False
+        self._record_prefix = ""
+
+    def join(self, operation_id: str, started: str, position: int) -> None:
+        """Write under the operation that an earlier link of a chain began."""
+        self.operation.id, self.operation.started = operation_id, started
+        # These records sort after the earlier links', and two tasks that continue one result cannot collide.
+        self._record_prefix = f"link{position:03}-{secrets.token_hex(8)}-"
 
     @property
     def needs(self) -> tuple[Permission, ...]:
@@ -68,6 +75,7 @@ class Journal:
                 continue
             whole = operations.setdefault(part.id, part)
             if whole is not part:
+                whole.module, whole.arguments = part.module, part.arguments  # A chain is known by its last link.
                 whole.entries += part.entries
                 whole.records += part.records
         return Contents(sorted(operations.values(), key=lambda operation: operation.started), damaged)
@@ -111,7 +119,7 @@ class Journal:
 
     def _create(self, shard: dict[Entry, str]) -> None:
         self.ensure_namespace()
-        name = f"op-{self.operation.id}-{len(self.operation.records):03}"
+        name = f"op-{self.operation.id}-{self._record_prefix}{len(self.operation.records):03}"
         data = {"operation": self.operation.encode(), **_data(shard)}
         labels = {OPERATION_LABEL: self.operation.id, STATE_LABEL: _shard_state(data)}
         self._create_once(Ref(CONFIG_MAP, self.namespace, name), labels, {"data": data})

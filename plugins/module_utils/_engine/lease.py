@@ -139,8 +139,10 @@ class Lease:
         self._renewed = time.time()
         spec = {"holderIdentity": socket.gethostname(), "leaseDurationSeconds": DURATION_SECONDS, **self._stamp()}
         metadata = {**metadata, "name": self._ref.name, "labels": {**MANAGED_BY, _RUN_LABEL: "true"}}
-        with contextlib.suppress(AlreadyExists):  # Our own request, sent twice.
+        try:
             self._request("POST", "", {"metadata": metadata, "spec": spec})
+        except AlreadyExists:  # Our own request, sent twice, or left by an earlier link of the chain.
+            self._renew(metadata)
         self._exists = True
         self._keeper.start()
 

@@ -17,6 +17,7 @@ from .context import Context
 from .executor import Executor
 from .journal import ENTRY_BYTES, Contents, Journal
 from .lease import Lease, scopes_of
+from .link import Link
 from .plan import Job, Plan
 from .report import Refusal, Report
 
@@ -56,11 +57,16 @@ class Run:
         module: str,
         arguments: Obj,
         progress: Callable[[str], None],
+        link: Link | None = None,
     ) -> None:
         self.client, self.settings, self.report, self.progress = client, settings, report, progress
         self.journal = Journal(client, settings.journal_namespace, module, arguments)
+        self.link = link or Link()
+        if self.link.operation:
+            self.journal.join(self.link.operation, self.link.started, self.link.position)
         self.context = Context(client, self.journal, report, settings.timeout, progress)
         self._executor = Executor(self.context, check_mode=settings.check_mode, concurrency=settings.concurrency)
+        self._executor.blocked.update(self.link.blocked)
         self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id)
         self._access = Access(client)
         client.transport.before_write = self._lease.check
@@ -90,9 +96,16 @@ class Run:
         self._executor.execute(plan)
         return plan
 
+    def forget_failures(self) -> None:
+        """For steps that a later link of the chain takes again, with more means."""
+        self.report.actions = [action for action in self.report.actions if action.status not in ("failed", "skipped")]
+        self._executor.blocked.intersection_update(self.link.blocked)
+
     def finish(self) -> None:
         if self.journal.operation.records:
             self.report.operation = self.journal.operation.id
+        self.link.operation, self.link.started = self.journal.operation.id, self.journal.operation.started
+        self.link.blocked.update(self._executor.blocked)
         self._lease.release()
 
     def _record(self, plan: Plan) -> None:

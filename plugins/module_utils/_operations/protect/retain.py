@@ -2,26 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
+from ..._errors import BadInput
+from ..._kube.objects import Obj, Ref
+from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import plan_put_back, retain
 from ..._resources.volumes.selection import Selection, require_some, select
+from ..repair.workflow import retain_for_repair
+from ..unstick.workflow import retain_for_unstick
 
 
-def set_policy(run: Run, options: Mapping[str, Any]) -> None:
+def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
+    if sum(map(bool, (options["before_repair"], options["before_unstick"], options["reclaim_policy"] != "Retain"))) > 1:
+        raise BadInput("Give only one of before_repair, before_unstick and reclaim_policy=original.")
+    if later := options["before_repair"]:
+        return _affected(retain_for_repair(run, {**options, **later}))
+    if later := options["before_unstick"]:
+        return _affected(retain_for_unstick(run, {**options, **later}))
     selection = Selection.from_options(options)
     seen = run.observe()
     selected = select(seen, selection)
     require_some(selected)
     if options["reclaim_policy"] == "Retain":
         retain(run, selected.pairs)
-    else:
-        run.carry_out(partial(_plan_originals, selection), seen)
+        return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
+    run.carry_out(partial(_plan_originals, selection), seen)
+    return {}
+
+
+def _affected(pairs: Iterable[Pair]) -> Obj:
+    refs = dict.fromkeys((pair.claim_ref, pair.volume_ref) for pair in pairs)
+    return {"affected": [_names(claim, volume) for claim, volume in refs]}
+
+
+def _names(claim: Ref | None, volume: Ref | None) -> dict[str, str]:
+    namespace, name = (claim.namespace, claim.name) if claim else ("", "")
+    return {"namespace": namespace, "name": name, "volume": volume.name if volume else ""}
 
 
 def _plan_originals(selection: Selection, seen: Observation) -> Plan:

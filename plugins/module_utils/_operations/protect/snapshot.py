@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.context import Context
 from ..._engine.journal import Contents
+from ..._engine.link import Link
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Run
@@ -22,14 +24,23 @@ from ..._resources.disks.expiry import still_needed
 from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.snapshots import Naming, Wanted, plan_snapshots
 from ..._resources.disks.targets import age_in_seconds, named_disks, selects_volumes
+from ..._resources.volumes.copies import copies_in
+from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
+from ..repair.handover import TO_SNAPSHOT, snapshots_taken
+
+
+def has_nothing_to_snapshot(link: Link, options: Mapping[str, Any]) -> bool:
+    return options["state"] == "present" and link.facts.get(TO_SNAPSHOT) == []
 
 
 def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
     if options["state"] == "present":
-        return {"snapshots": _take(run, options)}
+        take = _take_before_repair if TO_SNAPSHOT in run.link.facts else _take
+        earlier = [each for each in run.link.returned.get("snapshots", ()) if "reused" in each]
+        return {"snapshots": _joined(earlier, take(run, options))}
     name, age = (options["snapshot_name"] or "").strip(), (options["older_than"] or "").strip()
     if options["state"] == "absent" and not (name or age):
         raise BadInput("Say which snapshots to delete: set lifeboat_snapshot_name, lifeboat_older_than or both.")
@@ -64,9 +75,42 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
         return []
     if options["older_than"]:
         raise BadInput("lifeboat_older_than applies only to the states list and absent.")
-    naming, disks = Naming.from_options(options), Disks(run, options)
+    disks = Disks(run, options)
     wanted = _wanted(run, disks, selected) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
-    run.apply_at_once(plan_snapshots(disks, wanted, naming, "ready" if options["wait"] else "captured"))
+    run.apply_at_once(_plan(run, disks, wanted, options))
+    return _summaries(run, wanted)
+
+
+def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
+    """Of the PVs that the chain's first link named. One that gets no snapshot is blocked, and so not repaired."""
+    seen, disks, names = run.observe(), Disks(run, options), set(run.link.facts[TO_SNAPSHOT])
+    everything = pair_up(seen.list(PV), seen.list(PVC))
+    pairs = {name: p for p in everything if p.volume and not p.contested and (name := name_of(p.volume)) in names}
+    states = disks.states(pair.volume for pair in pairs.values() if pair.volume)
+    copies = [] if all(pair.claim for pair in pairs.values()) else copies_in(seen.history)
+    gone = {copy.volume_ref.name: copy.claim for copy in reversed(copies) if copy.claim}
+    wanted = [Wanted(pair.subjects, states[name], pair.claim or gone.get(name)) for name, pair in pairs.items()]
+    plan = _plan(run, disks, wanted, options)
+    way_past = "mend that, or go on without a snapshot: the same command with -e lifeboat_snapshot=false"
+    plan.refusals = [replace(refusal, next=way_past) for refusal in plan.refusals]
+    run.link.blocked.update(refusal.target for refusal in plan.refusals)
+    run.apply_at_once(plan)
+    return _summaries(run, wanted)
+
+
+def _plan(run: Run, disks: Disks, wanted: list[Wanted], options: Mapping[str, Any]) -> Plan:
+    naming = replace(Naming.from_options(options), taken=snapshots_taken(run.link))
+    return plan_snapshots(disks, wanted, naming, "ready" if options["wait"] else "captured")
+
+
+def _joined(earlier: list[Obj], own: list[Obj]) -> list[Obj]:
+    """One that an earlier link took did not exist before the chain, so it does not count as reused."""
+    new, again = {each["id"] for each in earlier if not each["reused"]}, {each["id"] for each in own}
+    kept = [each for each in earlier if each["id"] not in again]
+    return kept + [{**each, "reused": False} if each["id"] in new else each for each in own]
+
+
+def _summaries(run: Run, wanted: list[Wanted]) -> list[Obj]:
     failed = {action.target for action in run.report.actions if action.status == "failed"}
     taken = [(item, item.snapshot) for item in wanted if item.snapshot and item.state.target not in failed]
     return [{**snapshot.summary(), "reused": item.reused} for item, snapshot in taken]

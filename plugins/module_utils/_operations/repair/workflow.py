@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,28 +11,65 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj
 from ..._resources.chains import chains_of
+from ..._resources.disks.snapshots import SNAPSHOT_STAGE
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .goal import DesiredState
-from .planner import RepairPlan
+from .handover import REPAIRED, TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from .planner import RepairPlan, plan_repairs
 from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access
-from .survey import Request, Target
+from .survey import Request, Survey, Target
 from .targets import targets_of
 
 
 def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
-    selection, desired, request = Selection.from_options(options), _desired(options), request_from(run, options)
-    seen = run.observe()
+    desired, request, seen = _desired(options), request_from(run, options), run.observe()
+    request = replace(request, naming=replace(request.naming, taken=snapshots_taken(run.link)))
+    endangered, find_targets = _begin(run, options, desired, request, seen)
+    plan = repair(run, request, find_targets, seen, endangered)
+    if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
+        # If that was this very change, there is nothing left to do.
+        repair(run, replace(request, force=False), find_targets, run.observe())
+    states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
+    chains = chains_of(plan.troubled, plan.findings, disks=states)
+    done = {action.target for action in run.report.actions if action.status == "done"}
+    ended = (each.goal for each in plan.repairs if each.goal.entry.state == "done")
+    run.link.facts[REPAIRED] = [goal.volume_ref.name for goal in ended if done.intersection(goal.subjects)]
+    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains}
+
+
+def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:
+    """The first link of a chain: set Retain wherever `rebind` would, and return the pairs that it will work on."""
+    desired, request, seen = _desired(options), request_from(run, options), run.observe()
+    endangered, find_targets = _begin(run, options, desired, request, seen)
+    note_at_risk(run.link, endangered)
+    plan = plan_repairs(Survey(seen, request, find_targets(seen)))
+    safe = {pair.volume_ref for pair in endangered}
+    retain(run, [pair for pair in plan.troubled if pair.volume_ref not in safe])
+    if run.settings.expect_plan:
+        run.hold_to_approval(plan)  # So that no hook runs for a plan that will be refused.
+    first_snapshots = (job for stage in plan.stages if stage.title == SNAPSHOT_STAGE for job in stage.jobs)
+    run.link.facts[TO_SNAPSHOT] = [job.steps[0].target.name for job in first_snapshots]
+    return [each.goal.pair for each in plan.repairs]
+
+
+def _begin(
+    run: Run, options: Mapping[str, Any], desired: DesiredState, request: Request, seen: Observation
+) -> tuple[list[Pair], Callable[[Observation], list[Target]]]:
+    """Set Retain on what is at risk. Returns those pairs, and how to find the targets in any later observation."""
+    selection = Selection.from_options(options)
     selected = select(seen, selection, may_be_gone=request.from_snapshot)
     if desired.to_claim:
         _require_one_named(selected)
+    ever_selected = claims_gone_since(run.link, seen, selected)
+    selected = selected.with_claims_gone_since(ever_selected)
     endangered = [pair for pair in selected.pairs if pair.is_at_risk]
     retain(run, endangered)
     require_cloud_access(request, selected.pairs)
     if not (desired.changes_something or request.from_snapshot):
         point_out_gone_volumes(run, selected)
-    ever_selected = list(selected.pairs)
+    ever_selected += selected.pairs
 
     def find_targets(observation: Observation) -> list[Target]:
         current = selected
@@ -46,13 +83,7 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
             require_some(current)
         return targets
 
-    plan = repair(run, request, find_targets, seen, endangered)
-    if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
-        # If that was this very change, there is nothing left to do.
-        repair(run, replace(request, force=False), find_targets, run.observe())
-    states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
-    chains = chains_of(plan.troubled, plan.findings, disks=states)
-    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains}
+    return endangered, find_targets
 
 
 def _finished_another_change(run: Run, plan: RepairPlan) -> bool:

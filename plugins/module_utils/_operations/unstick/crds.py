@@ -5,16 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..._engine.link import Link
 from ..._engine.run import Run
 from ..._errors import BadInput
-from ..._kube.objects import Obj
+from ..._kube.objects import Obj, Ref
 from .finish import finish_deletions
 from .policy import Policy
 from .targets import named, select
+from .workflow import HANDLED
+
+
+def has_no_crd_left(link: Link, options: Mapping[str, Any]) -> bool:
+    return HANDLED in link.facts and not _left(link, options)
 
 
 def finish_crds(run: Run, options: Mapping[str, Any]) -> Obj:
-    policy, refs = Policy.from_options(options), named(options)
+    policy, refs = Policy.from_options(options), _left(run.link, options)
     if not refs:
         raise BadInput("Nothing is selected. Name the stuck CRDs in lifeboat_crds, such as widgets.example.com.")
-    return {"remaining": [str(ref) for ref in finish_deletions(run, select(run, refs), policy)]}
+    remaining = finish_deletions(run, select(run, refs), policy)
+    return {"remaining": [*run.link.returned.get("remaining", ()), *map(str, remaining)]}
+
+
+def _left(link: Link, options: Mapping[str, Any]) -> list[Ref]:
+    return [ref for ref in named(options) if str(ref) not in link.facts.get(HANDLED, ())]

@@ -7,15 +7,22 @@ from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
-from ..._kube.objects import Obj
+from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.volumes.kept import Dependents
+from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.retain import retain
 from .cluster import remove_dead_blockers
 from .finish import finish_deletions
 from .policy import Policy
 from .targets import named, select
 
+# The key of Link.facts for the targets that this link has dealt with.
+HANDLED = "handled"
+
 
 def unstick(run: Run, options: Mapping[str, Any]) -> Obj:
     policy, refs = Policy.from_options(options), named(options)
+    run.link.facts[HANDLED] = [str(ref) for ref in refs]
     if refs:
         return {"remaining": [str(ref) for ref in finish_deletions(run, select(run, refs), policy)]}
     if not policy.fix_cluster_blockers:
@@ -25,3 +32,17 @@ def unstick(run: Run, options: Mapping[str, Any]) -> Obj:
         )
     remove_dead_blockers(run, policy)
     return {"remaining": []}
+
+
+def retain_for_unstick(run: Run, options: Mapping[str, Any]) -> list[Pair]:
+    """The first link of a chain: set Retain on the PVs that these deletions would release, and return them."""
+    if not Policy.from_options(options).keep_data:
+        return []
+    seen = run.observe()
+    found = ((ref, seen.get(ref)) for ref in named(options))
+    going = [Ref.of(ref.kind, obj) for ref, obj in found if obj and is_terminating(obj)]
+    pairs = [pair for group in Dependents(seen, going).pairs().values() for pair in group] if going else []
+    retain(run, pairs)
+    # What fails here may be a dead webhook's doing. The next link can bypass that, so it tries again and reports.
+    run.forget_failures()
+    return pairs

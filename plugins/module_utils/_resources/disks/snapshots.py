@@ -20,14 +20,17 @@ from ..._text import listed
 from .disks import Disks, DiskState
 from .findings import describe
 
+SNAPSHOT_STAGE = "Snapshot"
+
 
 @dataclass(frozen=True)
 class Naming:
-    """Which earlier snapshot serves: the one with this token, else with this name, else a recent one."""
+    """Which earlier snapshot serves: one that this chain took, else by token, else by name, else a recent one."""
 
     name: str = ""
     reuse_minutes: int = 15
     token: str = ""
+    taken: frozenset[str] = frozenset()
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Naming:
@@ -53,7 +56,7 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
 
     A disk that cannot be snapshotted gives a refusal whose target is `state.target`. Other volumes give a note.
     """
-    plan = Plan([start := Stage("Snapshot"), finish := Stage("Wait for snapshots")])
+    plan = Plan([start := Stage(SNAPSHOT_STAGE), finish := Stage("Wait for snapshots")])
     known = disks.snapshots(item.state.ref for item in wanted if item.state.disk)
     waiter = _Waiter(disks, wanted, until)
     # Two volumes may name one disk, which then needs only one snapshot.
@@ -67,9 +70,10 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
             plan.refusals.append(Refusal(state.target, f"No snapshot can be taken. {state.reason or earlier}"))
             continue
         request = _request(disks, item, naming)
-        item.snapshot = choice.reusable(request, earlier)
+        own = next((each for each in earlier if each.id in naming.taken and each.state != "failed"), None)
+        item.snapshot = own or choice.reusable(request, earlier)
         item.reused = item.snapshot is not None
-        taker = takers.setdefault(state.disk.uid, _Taker(disks, request, earlier))
+        taker = takers.setdefault(state.disk.uid, _Taker(disks, request, earlier, own))
         start.jobs.append(Job(item.subjects, [_step(item, partial(taker.take, item))]))
         wait = Step("wait_snapshot", state.target, "Wait for the snapshot", partial(waiter.wait, item), writes=False)
         finish.jobs.append(Job(item.subjects, [wait]))

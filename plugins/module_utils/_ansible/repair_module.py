@@ -1,0 +1,29 @@
+"""pv_rebind's definition. It is here since k8s_pv_retain takes its options, and no module can import another."""
+
+from __future__ import annotations
+
+from .._operations.repair.workflow import rebind
+from .cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from .options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
+from .runner import Module
+
+OPTIONS: Spec = {
+    **SELECTION,
+    **DOWNTIME,
+    **APPROVAL,
+    **RECLAIM_POLICY,
+    **CLOUD,
+    **SNAPSHOT_NAMING,
+    **SNAPSHOT_TIMEOUT,
+    "cloud": {"type": "bool", "default": True},
+    "provider": {"type": "str", "choices": ["aws", "gcp", "azure"]},
+    "snapshot": {"type": "bool", "default": True},
+    "allow_restore": {"type": "bool", "default": False},
+    "from_snapshot": {"type": "bool", "default": False},
+    "force": {"type": "bool", "default": False},
+    "to_zone": {"type": "str"},
+    "to_claim": {"type": "str"},
+    "to_csi": {"type": "bool", "default": False},
+    "require_move": {"type": "bool", "default": False},
+}
+REPAIR = Module("pv_rebind", OPTIONS, rebind)
