@@ -1,4 +1,4 @@
-"""A validating webhook on loopback that allows everything, and takes as long as a test wants."""
+"""Admission webhooks on loopback, which allow every request to a PV and may delay or rewrite it."""
 
 import base64
 import contextlib
@@ -14,6 +14,18 @@ from lab.waiting import wait_until
 @contextlib.contextmanager
 def volume_update_webhook(lab, volume, review):
     """The API server holds each update of the volume until `review(request)`, given the AdmissionRequest, returns."""
+
+    def hold(request):
+        if request["name"] == volume and not request["dryRun"]:
+            review(request)
+
+    with volume_webhook(lab, "Validating", ["UPDATE"], hold, volume):
+        yield
+
+
+@contextlib.contextmanager
+def volume_webhook(lab, kind, operations, review, witness, labels=None):
+    """`review(request)` returns a JSON patch or None. It sees the PVs with `labels`, of which `witness` is one."""
     loaded = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -21,9 +33,10 @@ def volume_update_webhook(lab, volume, review):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = body.pop("request")
             loaded.set()
-            if request["name"] == volume and not request["dryRun"]:
-                review(request)
-            reply = json.dumps(body | {"response": {"uid": request["uid"], "allowed": True}}).encode()
+            response = {"uid": request["uid"], "allowed": True}
+            if patch := review(request):
+                response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+            reply = json.dumps(body | {"response": response}).encode()
             self.send_response_only(200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", len(reply))
@@ -32,7 +45,7 @@ def volume_update_webhook(lab, volume, review):
 
     def is_loaded():
         probe = {"metadata": {"labels": {"probe": "true"}}}
-        lab.api.request("PATCH", lab.api.path("pv", volume), probe, "application/merge-patch+json", dryRun="All")
+        lab.api.request("PATCH", lab.api.path("pv", witness), probe, "application/merge-patch+json", dryRun="All")
         return loaded.is_set()
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -41,23 +54,25 @@ def volume_update_webhook(lab, volume, review):
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True, name="lab-webhook").start()
         stack.callback(server.shutdown)
-        name = f"slow-{uuid.uuid4().hex[:8]}"
-        lab.api.create(_configuration(name, f"https://127.0.0.1:{server.server_port}", lab.ca_cert))
-        stack.callback(lab.api.delete, "validatingwebhookconfiguration", name)
+        name = f"{kind.lower()}-{uuid.uuid4().hex[:8]}"
+        hook = _hook(name, f"https://127.0.0.1:{server.server_port}", lab.ca_cert, operations, labels)
+        header = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}
+        lab.api.create(header | {"metadata": {"name": name}, "webhooks": [hook]})
+        stack.callback(lab.api.delete, header["kind"], name)
         wait_until(is_loaded, name)
         yield
 
 
-def _configuration(name, url, ca_cert):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumes"]}
-    hook = {
+def _hook(name, url, ca_cert, operations, labels):
+    return {
         "name": f"{name}.lab.example",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Ignore",
         "timeoutSeconds": 30,
         "clientConfig": {"url": url, "caBundle": base64.b64encode(ca_cert.read_bytes()).decode()},
-        "rules": [rule],
+        "objectSelector": {"matchLabels": labels or {}},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": ["persistentvolumes"]}
+        ],
     }
-    header = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
-    return header | {"metadata": {"name": name}, "webhooks": [hook]}

@@ -1,0 +1,57 @@
+"""Stands in for an operator such as Zalando's, which finds what it made by label and sets no owner reference."""
+
+from lab.adversaries._controller import Controller
+from lab.incidents._deletions import Crd, install, resource
+from lab.reconciler import finalizers, is_terminating
+
+FINALIZER = "operator.example/delete-cluster"
+_MADE = ("statefulset", "deployment", "pvc")
+
+
+class LabelOperator(Controller):
+    """When a Database is deleted, deletes the workloads and PVCs labelled `cluster-name=NAME` in its namespace.
+
+    It rests while `suspended` is true. Several may share the `crd` that `install_crd` returns.
+    """
+
+    def __init__(self, lab, namespace, crd=None):
+        super().__init__()
+        self.crd, self.suspended = crd or self.install_crd(lab, f"{namespace}.operator.example"), False
+        self._lab, self._api, self._namespace, self._databases = lab, lab.api, namespace, []
+
+    @staticmethod
+    def install_crd(lab, group):
+        return install(lab, Crd(group, "Database"))
+
+    def adopt(self, name, claims, *, finalizer=False):
+        """Create the Database, and label these PVCs and the workload of its name as its own. Returns its manifest."""
+        labels = {"metadata": {"labels": {"application": "spilo", "cluster-name": name}}}
+        for claim in claims:
+            self._api.patch("pvc", claim.name, labels, self._namespace)
+        for kind in _MADE[:-1]:
+            if self._api.get(kind, name, self._namespace):
+                self._api.patch(kind, name, labels, self._namespace)
+        made = resource(self._lab, self.crd, self._namespace, name, [FINALIZER] * finalizer)
+        self._databases.append(name)
+        return made | {"metadata": {"name": name, "namespace": self._namespace}}
+
+    @property
+    def is_idle(self):
+        return not any(self._is_deleted(self._get(name)) for name in list(self._databases))
+
+    def reconcile(self):
+        for name in [] if self.suspended else list(self._databases):
+            if self._is_deleted(database := self._get(name)):
+                for kind in _MADE:
+                    for made in self._api.list(kind, self._namespace, labelSelector=f"cluster-name={name}"):
+                        self._api.delete(kind, made["metadata"]["name"], self._namespace)
+                if database and FINALIZER in finalizers(database):
+                    self._api.patch(self.crd.name, name, {"metadata": {"finalizers": None}}, self._namespace)
+                self._databases.remove(name)
+
+    def _get(self, name):
+        return self._api.get(self.crd.name, name, self._namespace)
+
+    @staticmethod
+    def _is_deleted(database):
+        return database is None or is_terminating(database)
