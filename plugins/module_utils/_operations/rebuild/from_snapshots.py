@@ -27,10 +27,8 @@ from ..._resources.volumes.retain import set_retain
 from ..repair.swap import SWAP_NEEDS, swap
 from ..teardown.bundle import Bundle
 from ..teardown.kept_volumes import wait_until_offered
+from ..teardown.record import FROM_SNAPSHOT, unfinished_restores
 from ..teardown.selected_volumes import SelectedPVs, place_of
-
-# Open until the rebuild has ended, since only that tells a fresh disk from one that a demo has written to.
-FROM_SNAPSHOT = "seed"
 
 
 @dataclass
@@ -41,10 +39,6 @@ class Restores:
     volumes: dict[Ref, Obj] = field(default_factory=dict)
     refusals: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def unfinished_restores(seen: Observation, bundle: Bundle) -> list[Entry]:
-    return [entry for entry in seen.unfinished.entries(FROM_SNAPSHOT, "open") if bundle.ref in entry.subjects]
 
 
 class SnapshotPlanner:

@@ -17,14 +17,13 @@ from ..._resources.volumes.pairs import Pair
 from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._text import listed
-from ..rebuild.from_snapshots import unfinished_restores
 from ..unstick.policy import Policy
 from .checks import Checks
 from .erasure import dispose_step, left_behind, own_policy
 from .inventory import Live
 from .kept_volumes import keep_jobs, unfinished_keeps
 from .order import operators_in, serves_storage
-from .record import TeardownRecord
+from .record import TeardownRecord, unfinished_restores
 from .removal import Remover
 from .sequence import Sequence
 from .survey import Survey

@@ -12,6 +12,8 @@ from ..._kube.objects import Ref
 from .bundle import Bundle
 
 TEARDOWN = "teardown"
+# Open until the rebuild has ended, since only that tells a fresh disk from one that a demo has written to.
+FROM_SNAPSHOT = "seed"
 
 
 @dataclass
@@ -69,3 +71,7 @@ def _is_about(entry: Entry, bundle: Bundle) -> bool:
 def _claim(text: str) -> Ref | None:
     namespace, _, name = text.partition("/")
     return Ref(PVC, namespace, name) if name else None
+
+
+def unfinished_restores(seen: Observation, bundle: Bundle) -> list[Entry]:
+    return [entry for entry in seen.unfinished.entries(FROM_SNAPSHOT, "open") if bundle.ref in entry.subjects]
