@@ -153,10 +153,34 @@ def test_an_exec_plugin_runs_again_only_when_its_token_has_expired(lab, space, t
     assert (tmp_path / "logins").read_text() == ".."
 
 
-def test_an_exec_plugin_that_waits_for_an_answer_is_given_up(lab, tmp_path, login):
+def test_an_exec_plugin_is_asked_as_kubectl_asks_it_and_may_give_a_certificate(lab, tmp_path, login):
+    cert, key = (path.read_text() for path in lab.control_plane.authority.issue("dana", ["system:masters"]))
+    saved(tmp_path / "status.json", {"clientCertificateData": cert, "clientKeyData": key})
+    wrapper = f'echo "[\\"$0 $WHO\\", $KUBERNETES_EXEC_INFO]" >> {tmp_path}/asked; exec {tmp_path}/login'
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", wrapper, "hello"]}
+    plugin |= {"env": [{"name": "WHO", "value": "dana"}], "provideClusterInfo": True, "interactiveMode": "Never"}
+    extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "lab"}}]
+    path = saved(tmp_path / "config", config(lab, user={"exec": plugin}, extensions=extensions))
+
+    lab.kubectl("--kubeconfig", path, "get", "--raw", "/api")
+    assert who(connect(kubeconfig=path))["username"] == "dana"
+    by_kubectl, by_us = map(json.loads, (tmp_path / "asked").read_text().replace("\n]", "]").splitlines())
+    assert by_us == by_kubectl
+
+
+def test_a_gcp_provider_and_a_password_still_give_their_header(lab):
+    provider = {"name": "gcp", "config": {"access-token": lab.token, "expiry": "2999-01-01T00:00:00Z"}}
+    assert who(connect(kubeconfig=config(lab, user={"auth-provider": provider})))["username"] == "lifeboat"
+    basic = connect(kubeconfig=config(lab, user={"username": "dana", "password": "p@ss"}))
+    assert basic.connection.credentials().authorization == "Basic ZGFuYTpwQHNz"
+
+
+def test_an_exec_plugin_that_waits_for_an_answer_is_ended_with_its_children(lab, tmp_path, login):
     os.mkfifo(tmp_path / "status.json")
+    (tmp_path / "login").write_text(f"#!/bin/sh\ncat {tmp_path}/status.json | cat\n")
     run = lab.playbook("diagnose", lifeboat_kubeconfig=login, lifeboat_timeout=2)
-    saved(tmp_path / "status.json", {})  # Lets the plugin end.
+    with pytest.raises(OSError, match="No such device"):  # Nothing reads it any more.
+        os.open(tmp_path / "status.json", os.O_WRONLY | os.O_NONBLOCK)
     assert run.rc == 2
     assert f"by {tmp_path}/login has not ended after 2 s" in run.report["errors"][0]
     assert "Traceback" not in run.stdout
@@ -175,7 +199,6 @@ def test_a_login_that_hangs_halfway_is_waited_for_once_and_the_next_run_finishes
         proxy.on(lambda request: status.is_fifo(), times=None, forward=False, status=401)
         proxy.on(creates_a_volume, before=log_out, forward=False, status=401)
         result = call("pv_rebind", through(proxy, login), namespaces=[space], timeout=5, concurrency=1)
-    saved(status, {})  # Lets the plugin end.
 
     assert "has not ended after 5 s" in refusal(result)
     assert (tmp_path / "logins").read_text() == ".."
@@ -214,6 +237,16 @@ def test_proxy_options_log_in_and_make_exceptions(lab):
         assert asked == []
         who(connect(kubeconfig=config(lab), proxy=f"http://dana:p%40ss@{address}"))
         assert b"Basic ZGFuYTpwQHNz" in asked[0]
+
+
+def test_https_proxy_leads_to_a_private_server(lab, monkeypatch):
+    with tunnel(lab) as (address, asked):
+        monkeypatch.setenv("HTTPS_PROXY", address)
+        private = config(lab, server="https://api.cluster.invalid", **{"tls-server-name": "localhost"})
+        assert who(connect(kubeconfig=private))["username"]
+        assert asked[0].startswith(b"CONNECT api.cluster.invalid:443")
+        monkeypatch.setenv("NO_PROXY", "*.cluster.invalid:443")
+        assert connection.Connection({"kubeconfig": private}).proxy is None
 
 
 def test_impersonation(lab):
@@ -304,7 +337,8 @@ def test_module_defaults_and_empty_variables(lab, space, tmp_path):
 
 
 def test_a_missing_kubernetes_package_is_named_with_its_remedy(lab, tmp_path):
-    (tmp_path / "kubernetes.py").write_text("raise ModuleNotFoundError('kubernetes')")
+    hiding = "import sys, loopback_guard; loopback_guard.install(); sys.modules['kubernetes'] = None"
+    (tmp_path / "sitecustomize.py").write_text(hiding)
     path = f"{tmp_path}:{os.environ['PYTHONPATH']}"
     run = lab.playbook("recover", env={"PYTHONPATH": path}, lifeboat_all=True)
     assert run.rc == 2

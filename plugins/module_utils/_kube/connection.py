@@ -7,15 +7,18 @@ import re
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from .._errors import BadInput
 from .._text import split_list
+from .credentials import Credentials, LoginHangs
 from .kubeconfig import Context, find_context, users_path
-from .login import Credentials, LoginHangs, log_in, require_loader
+from .login import log_in, require_kubernetes_package
 from .objects import Obj
+from .proxy import ambient_proxy, is_exempt
 
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -24,7 +27,7 @@ class Connection:
     """One cluster's address and credentials. Options have the names and meanings of kubernetes.core."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        require_loader()
+        require_kubernetes_package()
         options = {name: value.strip() if isinstance(value, str) else value for name, value in options.items()}
         context = _base_context(options)
         self.context, self.namespace = context.name, context.namespace
@@ -33,12 +36,12 @@ class Connection:
         self.server: str = cluster["server"]
         self.verify = not cluster.get("insecure-skip-tls-verify")
         self.server_name: str | None = cluster.get("tls-server-name")
-        self.proxy: str | None = options.get("proxy") or cluster.get("proxy-url")
-        self.no_proxy: str | None = options.get("no_proxy")
+        proxy = options.get("proxy") or cluster.get("proxy-url") or ambient_proxy(self.server)
+        self.proxy: str | None = None if is_exempt(self.server, options.get("no_proxy") or "") else proxy
         self.proxy_headers: dict[str, str] = {k: v for k, v in (options.get("proxy_headers") or {}).items() if v}
         self.impersonation = _impersonation(context.user, options)
         self._lock = threading.Lock()
-        self._log_in = partial(log_in, cluster, user, options.get("timeout"))
+        self._log_in = partial(log_in, replace(context, cluster=cluster, user=user), options.get("timeout"))
         self._credentials = self._log_in()
         self._hang = ""
 
@@ -68,7 +71,7 @@ def _base_context(options: Mapping[str, Any]) -> Context:
     context = find_context(options.get("kubeconfig"), options.get("context"))
     if context and options.get("host") and not _same_server(options["host"], context.cluster["server"]):
         _refuse_stray_host(options, context)
-        return Context("", context.cluster, context.user)  # The context's name would now describe another cluster.
+        return replace(context, name="", namespace="")  # The context's name would now describe another cluster.
     if context:
         return context
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")

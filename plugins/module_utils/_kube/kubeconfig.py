@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,12 +25,16 @@ class Context:
     cluster: Obj
     user: Obj
     namespace: str = ""
+    # Where a refreshed token is saved. A kubeconfig that came as content has no file.
+    user_name: str = ""
+    user_file: Path | None = None
 
 
 def find_context(source: object, name: str | None) -> Context | None:
     """The chosen context, or None when no kubeconfig was named and none exists."""
     source = parsed_if_content(source)
-    configs = [copy.deepcopy(source)] if isinstance(source, dict) else [_read(path) for path in _paths(source)]
+    files = {} if isinstance(source, dict) else {path: _read(path) for path in _paths(source)}
+    configs = [copy.deepcopy(source)] if isinstance(source, dict) else list(files.values())
     if not configs:
         if name:
             raise BadInput(f"The context {name} was asked for, but no kubeconfig was found. Set KUBECONFIG.")
@@ -44,13 +49,14 @@ def find_context(source: object, name: str | None) -> Context | None:
     cluster = clusters.get(str(contexts[name].get("cluster")))
     if not cluster or not cluster.get("server"):
         raise BadInput(f"The context {name} names a cluster that has no server in the kubeconfig.")
-    user = users.get(str(contexts[name].get("user")), {})
-    return Context(name, cluster, user, str(contexts[name].get("namespace") or ""))
+    user = str(contexts[name].get("user"))
+    file = next((path for path, config in files.items() if user in _merged([config], "users")), None)
+    return Context(name, cluster, users.get(user, {}), str(contexts[name].get("namespace") or ""), user, file)
 
 
 def parsed_if_content(source: object) -> object:
     """A kubeconfig that came as text, from a vault or a survey, as a dictionary. It must never be shown as a path."""
-    if isinstance(source, str) and ("\n" in source.strip() or "clusters:" in source or source.lstrip()[:1] == "{"):
+    if isinstance(source, str) and re.search(r"\n|clusters:\s|^\{", source.strip()):
         return _parse(source, "that was given as text")
     return source
 

@@ -1,102 +1,84 @@
-"""Turn a kubeconfig's cluster and user into credentials, with the loader of the kubernetes package."""
+"""Turn a kubeconfig's cluster and user into credentials.
+
+The loader of the kubernetes package is used for the gcp provider only. It cannot end a login command, does not check an
+OIDC issuer's certificate, and takes longer to import than setting Retain does.
+"""
 
 from __future__ import annotations
 
-import logging
+import base64
+import importlib.util
 import re
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future, wait
-from dataclasses import dataclass
-from logging.handlers import BufferingHandler
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
 
 from .._errors import BadInput, MissingLibrary
+from . import exec_plugin, oidc
+from .credentials import Credentials, pem_in
 from .errors import Unauthorized
+from .kubeconfig import Context
 from .objects import Obj, dig
 
 KUBERNETES_REQUIREMENT = "kubernetes>=33.1,!=36.0.0,!=36.0.1,!=36.0.2,<38"
 _MOST_SECONDS = 90  # Time enough for a login in a browser.
 
 
-class LoginHangs(Unauthorized):
-    """The login command is still running."""
+def require_kubernetes_package() -> None:
+    """Asked at the start, so that it is not found missing halfway through a repair."""
+    if importlib.util.find_spec("kubernetes") is None:
+        raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster")
 
 
-@dataclass(frozen=True)
-class Credentials:
-    authorization: str | None
-    ca_file: str | None
-    cert_file: str | None
-    key_file: str | None
-    expires: float | None
-
-
-def require_loader() -> Any:
+def log_in(context: Context, timeout: float | None) -> Credentials:
+    server, user = context.cluster["server"], context.user
     try:
-        from kubernetes.config import kube_config
-    except ImportError as error:
-        raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster") from error
-    return kube_config
+        ca = pem_in(context.cluster, "certificate-authority") if server.startswith("https:") else None
+        found = replace(_identity(context, min(timeout or _MOST_SECONDS, _MOST_SECONDS)), ca=ca)
+        if not found.cert:
+            found = replace(found, cert=pem_in(user, "client-certificate"), key=pem_in(user, "client-key"))
+    except FileNotFoundError as error:
+        raise BadInput(f"The credentials for {server} cannot be loaded: {error.filename} does not exist.") from error
+    except (OSError, ValueError, TypeError) as error:
+        raise BadInput(f"The credentials for {server} cannot be loaded: {error}") from error
+    if found.authorization and not re.fullmatch(r"\w+ [!-~]+", found.authorization):
+        raise BadInput(f"The token for {server} has a space or a line break in it. Copy it again, whole.")
+    return found
 
 
-def log_in(cluster: Obj, user: Obj, timeout: float | None) -> Credentials:
-    kube_config, server, command = require_loader(), cluster["server"], dig(user, "exec", "command")
+def _identity(context: Context, seconds: float) -> Credentials:
+    user, provider = context.user, dig(context.user, "auth-provider", "name")
+    if provider == "oidc":
+        return oidc.log_in(context, seconds)
+    if provider == "gcp":
+        return _from_gcp_provider(user)
+    token = user.get("token") or (Path(user["tokenFile"]).read_text() if user.get("tokenFile") else "")
+    if token := str(token).strip():
+        return Credentials(f"Bearer {token}")
+    if user.get("exec"):
+        return exec_plugin.log_in(user["exec"], context.cluster, seconds)
+    if user.get("username") and user.get("password"):
+        return Credentials("Basic " + base64.b64encode(f"{user['username']}:{user['password']}".encode()).decode())
+    return Credentials()
+
+
+def _from_gcp_provider(user: Obj) -> Credentials:
+    """kubectl dropped this provider in 1.26, but older kubeconfigs still have it."""
+    from kubernetes.client import Configuration
+    from kubernetes.config.kube_config import KubeConfigLoader
+
     config = {
         "current-context": "chosen",
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": cluster}],
+        "clusters": [{"name": "chosen", "cluster": {}}],
         "users": [{"name": "chosen", "user": user}],
     }
-    # The loader only logs a failed exec plugin, and would go on as the anonymous user.
-    logged = BufferingHandler(capacity=100)
-    logging.getLogger().addHandler(logged)
     try:
-        loader = kube_config.KubeConfigLoader(config)
-        seconds = min(timeout or _MOST_SECONDS, _MOST_SECONDS)
-        if not _ends_within(seconds, lambda: loader.load_and_set(_Settings())):
-            raise LoginHangs(
-                f"The login to {server}{f' by {command}' if command else ''} has not ended after {seconds} s. It may "
-                "be asking a question that cannot be shown here. Log in with `kubectl version`, and run this again."
-            )
-    except (kube_config.ConfigException, OSError, ValueError) as error:
-        raise BadInput(f"The credentials for {server} cannot be loaded: {error}") from error
-    finally:
-        logging.getLogger().removeHandler(logged)
-    token, ca_file, cert_file, key_file, expiry = (
-        getattr(loader, name, None) for name in ("token", "ssl_ca_cert", "cert_file", "key_file", "expiry")
-    )
-    if user.get("exec") and not (token or cert_file):
-        cause = "; ".join(record.getMessage() for record in logged.buffer)
+        loader = KubeConfigLoader(config)
+        loader.load_and_set(Configuration())
+    except Exception as error:  # The loader passes on whatever Google's library raises.
         raise Unauthorized(
-            f"The kubeconfig's login command {command} gave no credentials: {cause}. Check that it is installed "
-            f"and that you are logged in to the cloud. {dig(user, 'exec', 'installHint') or ''}".strip()
-        )
-    if token and not re.fullmatch(r"\w+ [!-~]+", token.strip()):
-        raise BadInput(f"The token for {server} has a space or a line break in it. Copy it again, whole.")
-    return Credentials(token and token.strip(), ca_file, cert_file, key_file, expiry and expiry.timestamp())
-
-
-def _ends_within(seconds: float, work: Callable[[], None]) -> bool:
-    """The loader has no timeout, and an executor's thread would keep the process from ending."""
-    outcome: Future[None] = Future()
-
-    def attempt() -> None:
-        try:
-            work()
-            outcome.set_result(None)
-        except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    if not wait([outcome], seconds).done:
-        return False
-    outcome.result()
-    return True
-
-
-class _Settings:
-    """Stands in for the client's Configuration, which the loader fills and we do not use."""
-
-    def __init__(self) -> None:
-        self.api_key: dict[str, str] = {}
+            f"The kubeconfig's gcp provider gave no token: {error}. "
+            "Run `gcloud container clusters get-credentials`, which replaces it with gke-gcloud-auth-plugin."
+        ) from error
+    expiry = getattr(loader, "expiry", None)
+    return Credentials(loader.token, expires=expiry and expiry.timestamp())

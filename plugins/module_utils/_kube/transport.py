@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import random
-import ssl
 import threading
 import time
-import urllib.request
-import warnings
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import SplitResult, unquote, urlencode, urlsplit
+from urllib.parse import urlencode
 
-from .._errors import BadInput, MissingLibrary
 from .connection import Connection
+from .credentials import Credentials
 from .errors import KubeError, Unauthorized, Unreachable, from_reply
-from .login import Credentials
 from .objects import Obj
+from .proxy import pool_through
+from .tls import tls_context
 
 _CONNECT_SECONDS = 10
 _READ_SECONDS = 65  # Just above the API server's own limit, so that its answer comes first.
@@ -35,7 +32,7 @@ class Transport:
         self.connection = connection
         self.before_write: Callable[[], None] = lambda: None
         self._pool_size = pool_size
-        self._pools: dict[tuple[str | None, ...], Any] = {}
+        self._pools: dict[tuple[bytes | None, ...], Any] = {}
         self._lock = threading.Lock()
         self._clock_offset = 0.0
         self._has_answered = False
@@ -55,7 +52,9 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         retry: bool = True,
         guarded: bool = True,
+        warnings: list[str] | None = None,
     ) -> Obj:
+        """`warnings` receives the Warning headers of the replies."""
         url = self.connection.server + path + (f"?{urlencode(query)}" if query else "")
         payload = None if body is None else json.dumps(body).encode()
         deadline = time.monotonic() + _RETRY_SECONDS
@@ -73,6 +72,8 @@ class Transport:
                 if not retry or time.monotonic() > deadline or (not self._has_answered and attempt >= 2):
                     raise
             else:
+                if warnings is not None:
+                    warnings += reply.headers.getlist("Warning")
                 if reply.status < 300:
                     return _decode(reply.data, url)
                 error = _error(reply, f"{method} {path}")
@@ -121,7 +122,7 @@ class Transport:
         return reply
 
     def _pool(self, login: Credentials) -> Any:
-        key = (login.ca_file, login.cert_file, login.key_file)
+        key = (login.ca, login.cert, login.key)
         with self._lock:
             if key not in self._pools:
                 self._pools[key] = _new_pool(self.connection, login, self._pool_size)
@@ -129,75 +130,13 @@ class Transport:
 
 
 def _new_pool(connection: Connection, login: Credentials, size: int) -> Any:
-    import urllib3
-
     settings: dict[str, Any] = {"maxsize": size}
     if connection.server.startswith("https:"):
-        settings["ssl_context"] = _tls_context(connection, login)
+        settings["ssl_context"] = tls_context(login, connection.server, connection.verify)
         settings["cert_reqs"] = "CERT_REQUIRED" if connection.verify else "CERT_NONE"
         if connection.server_name:
             settings["server_hostname"] = connection.server_name
-    proxy = _proxy_for(connection)
-    if not proxy:
-        return urllib3.PoolManager(**settings)
-    address = urlsplit(proxy)
-    if address.scheme in ("socks5", "socks5h"):
-        return _socks_pool(address, settings)
-    if address.scheme not in ("http", "https"):
-        raise BadInput(f"The proxy's scheme is {address.scheme}: only http, https and socks5 proxies are supported.")
-    header_options: dict[str, Any] = dict(connection.proxy_headers)
-    if address.username:
-        header_options["proxy_basic_auth"] = f"{unquote(address.username)}:{unquote(address.password or '')}"
-    bare = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
-    return urllib3.ProxyManager(bare, proxy_headers=urllib3.make_headers(**header_options), **settings)
-
-
-def _socks_pool(address: SplitResult, settings: Mapping[str, Any]) -> Any:
-    if importlib.util.find_spec("socks") is None:
-        raise MissingLibrary("PySocks", "to use a socks5 proxy")
-    from urllib3.contrib.socks import SOCKSProxyManager
-
-    login = [unquote(part) if part else None for part in (address.username, address.password)]
-    # As with kubectl, the proxy looks up the server's name.
-    return SOCKSProxyManager(f"socks5h://{address.netloc.rpartition('@')[2]}", login[0], login[1], **settings)
-
-
-def _tls_context(connection: Connection, login: Credentials) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=login.ca_file)
-        if login.cert_file:
-            context.load_cert_chain(login.cert_file, login.key_file)
-    except OSError as error:
-        raise BadInput(f"The CA or client certificate for {connection.server} cannot be used: {error}") from error
-    # Python 3.13's strict mode rejects the CAs of older clusters, which kubectl accepts.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not connection.verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-        warnings.filterwarnings("ignore", message="Unverified HTTPS request")
-    return context
-
-
-def _proxy_for(connection: Connection) -> str | None:
-    server = urlsplit(connection.server)
-    if connection.no_proxy and _is_exempt(server.hostname or "", connection.no_proxy):
-        return None
-    if connection.proxy:
-        return _with_scheme(connection.proxy)
-    ambient = urllib.request.getproxies_environment()
-    if _is_exempt(server.hostname or "", f"localhost,127.0.0.0/8,::1,{ambient.get('no', '')}"):
-        return None
-    return _with_scheme(ambient[server.scheme]) if server.scheme in ambient else None
-
-
-def _with_scheme(proxy: str) -> str:
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_exempt(host: str, no_proxy: str) -> bool:
-    from requests.utils import should_bypass_proxies  # Knows suffixes and networks; comes with kubernetes.
-
-    return bool(should_bypass_proxies(f"https://{f'[{host}]' if ':' in host else host}/", no_proxy))
+    return pool_through(connection.proxy, connection.proxy_headers, **settings)
 
 
 def _explain(server: str, error: Exception) -> str:
