@@ -1,4 +1,4 @@
-"""Bytes to plain values: YAML or JSON in any Unicode encoding, read as kubectl reads it."""
+"""Bytes to plain values: YAML or JSON, read as kubectl reads it. The parsers turn the bytes into text."""
 
 from __future__ import annotations
 
@@ -6,22 +6,16 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from .._errors import BadInput, MissingLibrary
+from .limits import MOST_DEPTH, MOST_VALUES, Outline, Tally, measure_yaml, too_deep
 
-MOST_DEPTH = 100
-# What aliases may add to one file, counted in characters.
-MOST_ALIASED = 4_000_000
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _TAG = "tag:yaml.org,2002:"
+_BUILT = "built"
 # Kubernetes' YAML has no dates and no base 60, takes y and n as booleans, and knows 0o644 and 1e3.
 _PLAIN_SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -40,112 +34,104 @@ _HINTS = {
 _SPACE = re.compile(r"\s*")
 
 
-def values_in(content: bytes, source: str) -> list[tuple[int, Any]]:
-    """Each document that is not empty, with the line on which it starts."""
-    text = _text(content, source)
-    if text.lstrip().startswith(("{", "[")):
-        try:
-            return list(_json_values(text))
-        except (ValueError, RecursionError) as error:
-            # YAML in flow style starts in the same way.
-            if isinstance(error, json.JSONDecodeError) and source.lower().endswith(".json"):
-                raise BadInput(f"{source}, line {error.lineno}: this is not valid JSON: {error.msg}.") from error
-    return _yaml_values(text, source)
+@dataclass(frozen=True)
+class Measured:
+    """A file's content that is within the limits, and so may be built."""
+
+    content: bytes
+    source: str
+    is_json: bool
+
+    def values(self) -> list[tuple[int, Any]]:
+        """Each document that is not empty, with the line on which it starts."""
+        return _json_values(self.content) if self.is_json else _yaml_values(self.content, self.source)
 
 
-def _text(content: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
+def measured(content: bytes, source: str, tally: Tally) -> Measured:
+    # Files that were joined have a byte-order mark at each joint.
+    content = content.replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    outlines = _json_outlines(content, source)
+    for line, outline in outlines:
+        if outline.depth > MOST_DEPTH:
+            raise too_deep(f"{source}, line {line}")
+        tally.add(source, objects=outline.objects, values=outline.values)
+    if not outlines:
+        with _yaml_errors(content, source):
+            measure_yaml(iter(_loader()(content).get_event, None), source, tally)
+    return Measured(content, source, bool(outlines))
+
+
+def _json_outlines(content: bytes, source: str) -> list[tuple[int, Outline]]:
+    """Empty if it is not JSON, which leaves it to the YAML parser."""
+    # The JSON parser builds every array. The YAML parser reads JSON too, and can stop at the limit.
+    if content.count(b",") + content.count(b"[") + content.count(b"{") > MOST_VALUES:
+        return []
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{source}, line {line}: this is not {encoding.upper()} text. Save it as UTF-8.") from error
-    # Files that were joined have a byte-order mark at each joint, and DOS tools end a file with Ctrl-Z.
-    text = re.sub("(?m)^\ufeff+", "", re.sub(r"\r\n?", "\n", text)).rstrip("\x1a")
-    if control := re.search("[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
-        line = text.count("\n", 0, control.start()) + 1
-        raise BadInput(f"{source}, line {line}: it holds the control character {control[0]!r}. Save it as UTF-8 text.")
-    return text
+        return [(line, Outline.of(value)) for line, value in _json_values(content, object_hook=Outline.of_mapping)]
+    except json.JSONDecodeError as error:
+        if source.lower().endswith(".json") and error.doc.lstrip().startswith(("{", "[")):
+            raise BadInput(f"{source}, line {error.lineno}: this is not valid JSON: {error.msg}.") from error
+        return []
+    except (ValueError, RecursionError):
+        return []
 
 
-def _json_values(text: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder()
-    position, counted, line = 0, 0, 1
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        line += text.count("\n", counted, space.end())
-        counted = space.end()
-        value, position = decoder.raw_decode(text, counted)
-        _limit_depth(value)
-        yield line, value
+def _json_values(content: bytes, **options: Any) -> list[tuple[int, Any]]:
+    return list(json.loads(content, cls=_JSONStream, **options))
 
 
-def _limit_depth(value: Any, depth: int = 0) -> None:
-    if isinstance(value, dict | list):
-        if depth >= MOST_DEPTH:
-            raise RecursionError
-        for inner in value.values() if isinstance(value, dict) else value:
-            _limit_depth(inner, depth + 1)
+class _JSONStream(json.JSONDecoder):
+    """Reads one value after another, as `jq` writes them."""
+
+    def decode(self, s: str, *_: Any) -> Iterator[tuple[int, Any]]:
+        position, counted, line = 0, 0, 1
+        while (space := _SPACE.match(s, position)) and space.end() < len(s):
+            line += s.count("\n", counted, space.end())
+            counted = space.end()
+            if s[counted] not in "{[":
+                raise json.JSONDecodeError("Expecting an object", s, counted)
+            value, position = self.raw_decode(s, counted)
+            yield line, value
 
 
-def _yaml_values(text: str, source: str) -> list[tuple[int, Any]]:
+def _yaml_values(content: bytes, source: str) -> list[tuple[int, Any]]:
+    values = []
+    with _yaml_errors(content, source):
+        loader = _loader()(content)
+        while loader.check_node():
+            node = loader.get_node()
+            _refuse_joined(node, source)
+            if (value := loader.construct_document(node)) is not None:
+                values.append((node.start_mark.line + 1, value))
+    return values
+
+
+@contextmanager
+def _yaml_errors(content: bytes, source: str) -> Iterator[None]:
     try:
         import yaml
     except ImportError as error:
         raise MissingLibrary("PyYAML", "to read manifests") from error
-    loader, values, line = _loader()(text), [], 1
     try:
-        _limit_size(yaml.parse(text, _loader()), source)
-        while loader.check_node():
-            node = loader.get_node()
-            line = node.start_mark.line + 1
-            _refuse_joined(node, source)
-            if (value := loader.construct_document(node)) is not None:
-                values.append((line, value))
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        if opened := getattr(error, "context_mark", None):
-            problem += f" ({getattr(error, 'context', '')} from line {opened.line + 1})"
-        line = mark.line + 1 if mark else line
-        raise BadInput(f"{source}, line {line}: this is not valid YAML: {problem}.{_hint(text, line)}") from error
-    return values
+        yield
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise BadInput(
+            f"{source}, line {line}: this is not UTF-8 text, or UTF-16 with a byte-order mark: {error.reason}. "
+            "Save it as UTF-8."
+        ) from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        opened = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        hint = _hint(content, line)
+        raise BadInput(f"{source}, line {line}: this is not valid YAML: {error.problem}{opened}.{hint}") from error
+    except ValueError as error:
+        raise BadInput(f"{source}: this is not valid YAML: {error}.") from error
 
 
-def _hint(text: str, line: int) -> str:
-    nearby = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
-    return next((f" {advice}" for pattern, advice in _HINTS.items() if re.search(pattern, nearby, re.MULTILINE)), "")
-
-
-def _limit_size(events: Iterator[Any], source: str) -> None:
-    """From the parser's events, so that nothing large or deep is ever built."""
-    anchored: dict[str, tuple[int, int]] = {}
-    opened: list[tuple[str | None, int]] = []
-    deepest = [0]
-    size = aliased = 0
-    for event in events:
-        name, where = type(event).__name__, f"{source}, line {event.start_mark.line + 1}"
-        if name in ("MappingStartEvent", "SequenceStartEvent"):
-            opened.append((event.anchor, size))
-            deepest.append(len(opened))
-            anchored.pop(event.anchor, None)
-            size += 2
-        elif name in ("MappingEndEvent", "SequenceEndEvent"):
-            (anchor, start), reached = opened.pop(), deepest.pop()
-            deepest[-1] = max(deepest[-1], reached)
-            anchored[anchor or ""] = (size - start, reached - len(opened))
-        elif name == "ScalarEvent":
-            anchored[event.anchor or ""] = (len(event.value) + 2, 0)
-            size += len(event.value) + 2
-        elif name == "AliasEvent":
-            if event.anchor not in anchored:
-                raise BadInput(f"{where}: the alias *{event.anchor} names no anchor that ends before it.")
-            added, height = anchored[event.anchor]
-            size, aliased = size + added, aliased + added
-            deepest[-1] = max(deepest[-1], len(opened) + height)
-        if aliased > MOST_ALIASED:
-            raise BadInput(f"{where}: its aliases expand to more than {MOST_ALIASED:,} characters, which is the limit.")
-        if deepest[-1] > MOST_DEPTH:
-            raise BadInput(f"{where}: it is nested more than {MOST_DEPTH} levels deep, which is the limit.")
+def _hint(content: bytes, line: int) -> str:
+    nearby = b"\n".join(content.split(b"\n", line)[max(line - 2, 0) : line])
+    return next((f" {advice}" for pattern, advice in _HINTS.items() if re.search(pattern.encode(), nearby, re.M)), "")
 
 
 def _refuse_joined(node: Any, source: str) -> None:
@@ -163,8 +149,17 @@ def _refuse_joined(node: Any, source: str) -> None:
 def _loader() -> Any:
     import yaml
 
-    base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    loader: Any = type("KubernetesLoader", (base,), {"yaml_implicit_resolvers": {}})
+    fast = getattr(yaml, "CSafeLoader", None)
+    # The composer in Python lets each item of a List be built as it ends. Its nodes take ten times the memory.
+    bases = (yaml.composer.Composer, fast) if fast else (yaml.SafeLoader,)
+
+    def start(self: Any, content: bytes) -> None:
+        bases[-1].__init__(self, content)
+        self.anchors, self.path = {}, []
+
+    members = {"yaml_implicit_resolvers": {}, "__init__": start, "compose_node": _compose_node}
+    loader: Any = type("KubernetesLoader", bases, members)
+    loader.add_constructor(_BUILT, lambda _, node: node.value)
     for name, pattern in _PLAIN_SCALARS.items():
         loader.add_implicit_resolver(_TAG + name, re.compile(rf"(?:{pattern})\Z"), None)
     loader.add_constructor(_TAG + "bool", lambda _, node: node.value.lower() in ("y", "yes", "true", "on"))
@@ -175,6 +170,18 @@ def _loader() -> Any:
     for name in ("timestamp", "binary"):
         loader.add_constructor(_TAG + name, lambda _, node: str(node.value))
     return loader
+
+
+def _compose_node(loader: Any, parent: Any, index: Any) -> Any:
+    import yaml
+
+    loader.path.append(index)
+    node = yaml.composer.Composer.compose_node(loader, parent, index)
+    loader.path.pop()
+    outer = loader.path
+    if isinstance(index, int) and (len(outer) == 1 or (len(outer) == 2 and getattr(outer[1], "value", "") == "items")):
+        return yaml.ScalarNode(_BUILT, loader.construct_document(node))
+    return node
 
 
 def _integer(text: str) -> int:

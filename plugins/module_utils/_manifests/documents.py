@@ -10,7 +10,8 @@ from typing import Any
 from .._errors import BadInput
 from .._kube.objects import Obj, as_manifest, controller_of, dig, uid_of
 from .._text import did_you_mean
-from .decoding import values_in
+from .decoding import Measured, measured
+from .limits import Tally
 
 # They describe a binding that is over. A new claim that has them is Lost at once.
 _STALE_ANNOTATIONS = (
@@ -52,10 +53,16 @@ class Document:
 
 
 def documents_in(content: bytes, source: str) -> list[Document]:
+    return documents_of(measured(content, source, Tally()))
+
+
+def documents_of(file: Measured) -> list[Document]:
     found = []
-    for line, value in values_in(content, source):
-        origin = f"{source}, line {line}"
-        for item in (_checked(item, origin) for item in _unpacked(value)):
+    for line, value in file.values():
+        items = list(_unpacked(value))
+        for number, listed in enumerate(items, 1):
+            origin = f"{file.source}, line {line}" + (f", item {number}" if len(items) > 1 else "")
+            item = _checked(listed, origin)
             found.append(Document(_fresh(item), origin, uid_of(item), str(dig(controller_of(item), "uid") or "")))
     return found
 
@@ -88,8 +95,7 @@ def _check_identity(value: Any, origin: str) -> None:
         found = dig(value, *path.split("."))
         if found in (None, ""):
             raise BadInput(
-                f"{origin}: this is not a Kubernetes object that can be applied and deleted, since it has no {path}. "
-                "Correct it, or leave the file out of lifeboat_manifests."
+                f"{origin}: this is not a Kubernetes object that can be applied and deleted, since it has no {path}."
             )
         if not isinstance(found, str):
             raise BadInput(f"{origin}: {path} must be text, but is read as {found!r:.60}. Put it in quotes.")

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import BadInput
 from .._text import did_you_mean, listed, split_list
-from .decoding import values_in
-from .documents import Document, documents_in
+from .decoding import Measured, measured
+from .documents import Document, documents_of
+from .limits import MOST_BYTES, PastLimit, Tally
+from .limits import MOST_OBJECTS as MOST_OBJECTS
 
 # Set by the action plugin: where ansible-playbook was started. A module itself runs in the playbook's folder.
 START_FOLDER_VARIABLE = "LIFEBOAT_START_FOLDER"
-MOST_BYTES = 32 * 2**20
-MOST_OBJECTS = 5000
 MOST_FOLDER_ENTRIES = 20_000
 RENDER_SECONDS = 120
 
@@ -24,27 +27,72 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
-def locate(entries: Iterable[object] | None) -> list[Path]:
-    """Absolute paths. An entry is split at commas and line ends, unless it names something as it stands."""
+@dataclass(frozen=True)
+class Entry:
+    """One entry of lifeboat_manifests, with an absolute path."""
+
+    path: Path
+    left_out: bool = False
+
+    def __str__(self) -> str:
+        return f"!{self.path}" if self.left_out else str(self.path)
+
+
+def locate(entries: Iterable[object] | None) -> list[Entry]:
+    """An entry is split at commas and line ends, unless it names something as it stands."""
     start = Path(os.environ.get(START_FOLDER_VARIABLE) or Path.cwd())
-    paths = []
+    found = []
     for entry in (str(entry) for entry in entries or () if entry is not None):
-        for name in [entry] if entry.strip() and _find(entry, start) else split_list(entry):
-            paths.append(_find(name, start) or _find(name.strip("'\""), start) or _missing(name, start))
-    return list(dict.fromkeys(paths))
+        is_whole = entry.strip() and _find(entry.removeprefix("!"), start)
+        for name in [entry] if is_whole else split_list(entry):
+            found += _entries(name, start) or _entries(name.strip("'\""), start) or _missing(name, start)
+    return list(dict.fromkeys(found))
 
 
-def load(paths: Iterable[Path]) -> list[Document]:
-    reader, documents = _Reader(), []
-    for path in paths:
-        try:
-            found = reader.documents_at(path)
-        except OSError as error:
-            raise BadInput(f"{error.filename or path} cannot be read: {error.strerror}.") from error
+def load(entries: Iterable[Entry]) -> list[Document]:
+    entries = list(entries)
+    left_out = {entry.path for entry in entries if entry.left_out}
+    reader = _Reader(left_out)
+    # Everything is measured before anything is built.
+    files = {entry.path: reader.files_at(entry.path) for entry in entries if not entry.left_out}
+    if unused := sorted(left_out - reader.passed_over):
+        raise BadInput(
+            f"lifeboat_manifests leaves out {listed(unused)}, which is in none of the plain folders that it names. "
+            "A kustomize folder is always read whole."
+        )
+    documents = []
+    for path, contents in files.items():
+        found = []
+        for content in contents:
+            with _way_past(Path(content.source), path):
+                found += documents_of(content)
         if not found:
             raise BadInput(f"{path} gives no Kubernetes object, so nothing was done. Check lifeboat_manifests.")
         documents += found
     return documents
+
+
+def _entries(name: str, start: Path) -> list[Entry]:
+    if path := _find(name, start):
+        return [Entry(path)]
+    if not name.startswith("!"):
+        return []
+    pattern = name[1:].strip()
+    if path := _find(pattern, start):
+        return [Entry(path, left_out=True)]
+    matches = glob.glob(os.path.expanduser(pattern), root_dir=start, recursive=True)
+    return [Entry((start / match).resolve(), left_out=True) for match in sorted(matches)]
+
+
+@contextmanager
+def _way_past(file: Path, named: Path) -> Iterator[None]:
+    """A folder may hold YAML that is no manifest, such as a chart's values."""
+    try:
+        yield
+    except BadInput as error:
+        if isinstance(error, PastLimit) or named not in file.parents:
+            raise
+        raise BadInput(f"{error} To leave the file out, add '!{file}' to lifeboat_manifests.") from error
 
 
 def _find(name: str, start: Path) -> Path | None:
@@ -57,10 +105,10 @@ def _own_playbook_folder() -> list[Path]:
     return [] if Path("_each_cluster.yml").exists() else [Path.cwd()]
 
 
-def _missing(name: str, start: Path) -> Path:
+def _missing(name: str, start: Path) -> list[Entry]:
     if "://" in name:
         raise BadInput(f"{name} is a URL. Save it to a file, or list it in a kustomization.yaml, and give that.")
-    path = start / os.path.expanduser(name)
+    path = start / os.path.expanduser(name.removeprefix("!"))
     near = did_you_mean(path.name, os.listdir(path.parent)) if os.access(path.parent, os.R_OK | os.X_OK) else ""
     raise BadInput(f"lifeboat_manifests names {name}, but there is no {path}.{near}")
 
@@ -72,36 +120,34 @@ def _kustomization_in(folder: Path) -> Path | None:
 class _Reader:
     """Holds the limits over all that one run reads."""
 
-    def __init__(self) -> None:
-        self._bytes = self._objects = 0
+    def __init__(self, left_out: set[Path]) -> None:
+        self._left_out, self._tally = left_out, Tally()
+        self.passed_over: set[Path] = set()
 
-    def documents_at(self, path: Path) -> list[Document]:
+    def files_at(self, path: Path) -> list[Measured]:
         if path.name in _KUSTOMIZATIONS:
             path = path.parent
-        if path.is_dir() and _kustomization_in(path):
-            _Reader()._vet(path, set())
-            return self._parse(self._counted(_render(path), path), f"the output of kustomize for {path}")
-        files = list(_files_below(path)) if path.is_dir() else [path]
-        return [document for file in files for document in self._parse(self._read(file), str(file))]
+        try:
+            if path.is_dir() and _kustomization_in(path):
+                _Reader(set())._vet(path, set())
+                return [self._measured(_render(path), f"the output of kustomize for {path}")]
+            found = []
+            for file in list(self._files_below(path)) if path.is_dir() else [path]:
+                with _way_past(file, path):
+                    found.append(self._read(file))
+            return found
+        except OSError as error:
+            raise BadInput(f"{error.filename or path} cannot be read: {error.strerror}.") from error
 
-    def _parse(self, content: bytes, source: str) -> list[Document]:
-        documents = documents_in(content, source)
-        self._objects += len(documents)
-        if self._objects > MOST_OBJECTS:
-            raise BadInput(f"With {source}, the manifests pass the limit of {MOST_OBJECTS} objects. Split the set.")
-        return documents
-
-    def _read(self, path: Path) -> bytes:
+    def _read(self, path: Path) -> Measured:
         if not path.is_file():
             raise BadInput(f"{path} is not a regular file. Save the manifests to one, and give that.")
         with path.open("rb") as file:
-            return self._counted(file.read(MOST_BYTES + 1), path)
+            return self._measured(file.read(MOST_BYTES + 1), str(path))
 
-    def _counted(self, content: bytes, path: Path) -> bytes:
-        self._bytes += len(content)
-        if self._bytes > MOST_BYTES:
-            raise BadInput(f"With {path}, the manifests pass the limit of {MOST_BYTES >> 20} MiB. Split the set.")
-        return content
+    def _measured(self, content: bytes, source: str) -> Measured:
+        self._tally.add(source, size=len(content))
+        return measured(content, source, self._tally)
 
     def _vet(self, path: Path, visited: set[Path]) -> None:
         """Hold a kustomization's local resources to our limits, since kustomize has none."""
@@ -109,29 +155,39 @@ class _Reader:
         if file is None or file in visited or not file.is_file():
             return
         visited.add(file)
-        for _, value in values_in(self._read(file), str(file)):
-            for key in ("resources", "bases", "components") if path.is_dir() and isinstance(value, dict) else ():
+        content = self._read(file)
+        for _, value in content.values() if path.is_dir() else ():
+            for key in ("resources", "bases", "components") if isinstance(value, dict) else ():
                 for name in value[key] if isinstance(value.get(key), list) else ():
                     self._vet(Path(os.path.realpath(path / str(name))), visited)
 
+    def _files_below(self, folder: Path) -> Iterator[Path]:
+        def fail(error: OSError) -> None:
+            raise error
 
-def _files_below(folder: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        raise error
+        entries, nested = 0, []
+        for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+            entries += len(folders) + len(files)
+            if entries > MOST_FOLDER_ENTRIES:
+                raise BadInput(f"{folder} holds more than {MOST_FOLDER_ENTRIES} files. Name the manifests' own folder.")
+            folders[:], files = self._wanted(parent, folders), self._wanted(parent, files)
+            if _kustomization_in(Path(parent)):
+                nested.append(parent)
+            yield from (Path(parent, name) for name in files if name.lower().endswith(_SUFFIXES))
+        if nested:
+            raise BadInput(
+                f"{folder} holds kustomize folders: {listed(nested)}. Name the ones that you mean, "
+                f"or leave each out of lifeboat_manifests, as in '!{nested[0]}'."
+            )
 
-    entries, nested = 0, []
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        entries += len(folders) + len(files)
-        if entries > MOST_FOLDER_ENTRIES:
-            raise BadInput(f"{folder} holds more than {MOST_FOLDER_ENTRIES} files. Name the manifests' own folder.")
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if _kustomization_in(Path(parent)):
-            nested.append(parent)
-        for name in sorted(files):
-            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
-                yield Path(parent, name)
-    if nested:
-        raise BadInput(f"{folder} holds kustomize folders: {listed(nested)}. Name the ones that you mean.")
+    def _wanted(self, parent: str, names: list[str]) -> list[str]:
+        wanted = []
+        for name in sorted(names):
+            if self._left_out and (path := Path(os.path.realpath(Path(parent, name)))) in self._left_out:
+                self.passed_over |= {each for each in self._left_out if each.is_relative_to(path)}
+            elif not name.startswith("."):
+                wanted.append(name)
+        return wanted
 
 
 def _render(folder: Path) -> bytes:

@@ -58,8 +58,9 @@ argument_specs:
         type: list
         elements: str
         description: YAML or JSON files, folders of them (with their subfolders), and kustomize folders, which need
-          C(kustomize) or C(kubectl) on the PATH. At most 32 MiB and 5,000 objects. A relative path starts from
-          the folder where C(ansible-playbook) was run, else from your playbook's folder.
+          C(kustomize) or C(kubectl) on the PATH. At most 32 MiB and 5,000 objects. An entry that starts with C(!)
+          leaves a file or subfolder out, and may have wildcards. A relative path starts from the folder where C(ansible-playbook)
+          was run, else from your playbook's folder.
       lifeboat_namespaces:
         type: list
         elements: str

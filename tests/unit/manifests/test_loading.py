@@ -45,6 +45,7 @@ SAVED = {
         {"apiVersion": "v1", "kind": "ConfigMapList", "items": [OBJECTS[0], {"metadata": {"name": "second"}}]}
     ),
     "json with tabs": json.dumps({"apiVersion": "v1", "kind": "List", "items": OBJECTS}, indent="\t"),
+    "json from powershell": json.dumps(OBJECTS, ensure_ascii=False).encode("utf-16"),
     "json stream": "\n".join(map(json.dumps, OBJECTS)),
     "json array": json.dumps(OBJECTS),
     "json between dashes": "\n---\n".join(map(json.dumps, OBJECTS)),
@@ -96,6 +97,7 @@ REFUSED = {
     "path as version": (SECOND.replace("v1", "v1/../x"), "is not an apiVersion"),
     "bare volume": (SECOND.replace("ConfigMap", "PersistentVolume"), "no valid spec"),
     "windows-1252": (CLEAN.encode("cp1252"), "line 4: this is not UTF-8"),
+    "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "line 1: this is not UTF-8 .*Save it as UTF-8"),
     "binary": (b"\x00\x01", "control character"),
     "python tag": ("a: !!python/name:os.getcwd\n", "line 1: this is not valid YAML"),
     "alias bomb": (BOMB, "aliases expand to more than"),
