@@ -77,8 +77,8 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self.nodes.install()
         self._simulators = Reconciler(self.api)
         self.kubelet = Kubelet(self._simulators, self.disks)
-        Provisioner(self._simulators, self.disks)
-        Attacher(self._simulators, self.disks)
+        self.provisioner = Provisioner(self._simulators, self.disks)
+        self.attacher = Attacher(self._simulators, self.disks, self.kubelet)
         self._simulators.start()
 
     def _raise_simulator_crashes(self):

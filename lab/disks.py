@@ -80,6 +80,7 @@ class FileBackend:
         spec = pv["spec"]
         driver, disk_id = drivers.attachable(pv)
         if driver:
+            driver = drivers.EBS.name if driver == drivers.EKS_AUTO.name else driver  # they serve the same disks
             identity = f"{driver}/{drivers.last_part(disk_id)}"
         elif "nfs" in spec:
             identity = f"{spec['nfs']['server']}:{spec['nfs']['path']}"

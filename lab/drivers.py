@@ -37,8 +37,11 @@ AZURE = Driver(
     "azureDisk",
     "diskURI",
 )
+EKS_AUTO = Driver("ebs.csi.eks.amazonaws.com", "topology.ebs.csi.eks.amazonaws.com/zone", "us-east-1a")
 BY_KIND = {"csi": LAB, "ebs": EBS, "gce": GCE, "azure": AZURE}
-BY_NAME = {driver.name: driver for driver in BY_KIND.values()}
+BY_NAME = {driver.name: driver for driver in (*BY_KIND.values(), EKS_AUTO)}
+# What a node runs unless it is told otherwise.
+STANDARD = tuple(BY_KIND.values())
 ZONE_LABEL = "topology.kubernetes.io/zone"
 REGION_LABEL = "topology.kubernetes.io/region"
 

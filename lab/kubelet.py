@@ -11,6 +11,7 @@ from lab.reconciler import annotations, is_terminating
 HOLD = "lab.example/hold"  # seconds, or "forever", for which a deleted pod keeps running
 LAST_WRITE = "lab.example/last-write"  # written to the pod's disks just before it stops
 EXIT = "lab.example/exit"  # the exit code with which the pod finishes as soon as it runs
+SLOW_START = "lab.example/slow-start"  # seconds, or "forever", that a pod takes to start once its disks are there
 _CSI = "kubernetes.io/csi/"
 
 
@@ -21,6 +22,8 @@ class Sandbox:
     volumes: dict = field(default_factory=dict)  # by claim name, as they were when mounted
     devices: set = field(default_factory=set)
     deleted_at: float | None = None
+    mounted_at: float = field(default_factory=time.monotonic)
+    dead: set = field(default_factory=set)  # the claims whose disks were detached while it ran
 
 
 def claims_of(pod):
@@ -37,6 +40,25 @@ class Kubelet:
         self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
         self._reported = {}
         reconciler.on("pod", "kubelet", self._sync)
+
+    def restart(self, node):
+        """It cannot rebuild the mount of a volume whose object is absent, and stops reporting it as in use.
+
+        The containers keep their own mounts.
+        """
+        for sandbox in list(self.sandboxes.values()):
+            for pv in sandbox.volumes.values() if sandbox.node == node else ():
+                if not self._api.get("pv", pv["metadata"]["name"]) and (disk_id := drivers.attachable(pv)[1]):
+                    sandbox.devices = {
+                        name for name in sandbox.devices if not name.endswith(drivers.last_part(disk_id))
+                    }
+        self._report_in_use(node)
+
+    def unplug(self, node, volume):
+        """A detach takes the device from under any pod that still has it. The pod stays Running."""
+        for sandbox in self.sandboxes.values():
+            if sandbox.node == node:
+                sandbox.dead |= {claim for claim, pv in sandbox.volumes.items() if pv["metadata"]["name"] == volume}
 
     def _sync(self, key, pod):
         sandbox = self.sandboxes.get(key)
@@ -62,6 +84,12 @@ class Kubelet:
         if sandbox:
             self.sandboxes[key] = sandbox
             self._report_in_use(sandbox.node)
+            delay = annotations(pod).get(SLOW_START, "0")
+            if delay == "forever":
+                return
+            if (left := sandbox.mounted_at + float(delay) - time.monotonic()) > 0:
+                self._cluster.again_in(left)
+                return
             self._set_status(pod, "Running", {"running": {"startedAt": now()}})
 
     def _mount(self, pod):
@@ -119,7 +147,9 @@ class Kubelet:
 
     def _stop(self, key, pod, exit_code):
         if key in self.sandboxes and LAST_WRITE in annotations(pod):
-            for pv in filter(self._disks.exists, self.sandboxes[key].volumes.values()):
+            sandbox = self.sandboxes[key]
+            alive = (pv for claim, pv in sandbox.volumes.items() if claim not in sandbox.dead)
+            for pv in filter(self._disks.exists, alive):
                 self._disks.write(pv, annotations(pod)[LAST_WRITE])
         state = {"terminated": {"exitCode": exit_code, "finishedAt": now()}}
         self._set_status(pod, "Failed" if exit_code else "Succeeded", state)
@@ -131,7 +161,7 @@ class Kubelet:
             del self.sandboxes[key]
 
     def _report_in_use(self, node, without=None):
-        here = [sandbox for sandbox in self.sandboxes.values() if sandbox.node == node and sandbox is not without]
+        here = [sandbox for sandbox in list(self.sandboxes.values()) if sandbox.node == node and sandbox is not without]
         devices = sorted({device for sandbox in here for device in sandbox.devices})
         if devices != self._reported.get(node, []) and self._cluster.lookup("node", node):
             self._api.patch("node", node, {"status": {"volumesInUse": devices or None}}, subresource="status")

@@ -38,22 +38,23 @@ class Nodes:
         for name in DEFAULT_NODES:
             if not (node := self._api.get("node", name)):
                 self.add(name)
-            elif not is_ready(node):
+            elif not is_ready(node) or node["spec"].get("taints"):
                 self.set_ready(name, True)
 
-    def add(self, name, zone=drivers.LAB.default_zone, labels=None):
-        """Add a Ready node. A label whose value is None is left out."""
+    def add(self, name, zone=drivers.LAB.default_zone, labels=None, *, runs=drivers.STANDARD, machine=None):
+        """Add a Ready node. A label whose value is None is left out. `machine` is its systemUUID."""
         standard = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
         standard |= {drivers.ZONE_LABEL: zone, drivers.REGION_LABEL: drivers.region_of(zone)}
-        standard |= {driver.zone_key: zone for driver in drivers.BY_NAME.values()}
+        standard |= {driver.zone_key: zone for driver in runs}
         metadata = {
             "name": name,
             "labels": {key: value for key, value in (standard | (labels or {})).items() if value is not None},
             "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
         }
-        self._register_drivers(name, zone)
+        self._register_drivers(name, zone, runs)
         room = {"cpu": "1000", "memory": "4Ti", "pods": "5000"}
         status = {"capacity": room, "allocatable": room, "conditions": [_ready_condition(True)]}
+        status["nodeInfo"] = {"systemUUID": machine or f"machine-of-{name}"}
         self._api.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
         return self._api.patch("node", name, {"spec": {"taints": None}})
 
@@ -72,16 +73,16 @@ class Nodes:
         found = self._api.list("node", labelSelector=f"{drivers.ZONE_LABEL}={zone}")
         return (found[0] if found else self.add(f"node-{zone}", zone))["metadata"]["name"]
 
-    def _register_drivers(self, name, zone):
+    def _register_drivers(self, name, zone, runs):
         node_ids = {
             drivers.EBS.name: f"i-{hashlib.sha256(name.encode()).hexdigest()[:17]}",
             drivers.GCE.name: f"projects/lab-project/zones/{zone}/instances/{name}",
         }
         entries = [
             {"name": driver.name, "nodeID": node_ids.get(driver.name, name), "topologyKeys": [driver.zone_key]}
-            for driver in drivers.BY_NAME.values()
+            for driver in runs
         ]
-        migrated = ",".join(filter(None, (driver.in_tree_plugin for driver in drivers.BY_NAME.values())))
+        migrated = ",".join(filter(None, (driver.in_tree_plugin for driver in runs)))
         metadata = {"name": name, "annotations": {"storage.alpha.kubernetes.io/migrated-plugins": migrated}}
         spec = {"drivers": entries}
         self._api.apply({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": metadata, "spec": spec})

@@ -1,7 +1,9 @@
 """The simulated CSI sidecars: external-provisioner, which also deletes, and external-attacher."""
 
+import contextlib
 import math
 import re
+import time
 
 from lab import drivers
 from lab.nodes import now
@@ -9,6 +11,7 @@ from lab.reconciler import annotations, finalizers, is_terminating
 
 PROVISIONER_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+FAIL = "lab.example/fail"  # a class parameter: the error with which its driver refuses to make a disk
 _UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
@@ -30,8 +33,20 @@ class Provisioner:
     def __init__(self, reconciler, disks):
         self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
         self._made = {}
+        self._slow = set()
+        # The volumes whose DeleteVolume call is under way, as they were when it began.
+        self.deleting = {}
         reconciler.on("pvc", "provisioner", self._sync_claim)
         reconciler.on("pv", "provisioner", self._sync_volume)
+
+    @contextlib.contextmanager
+    def slow_deletion(self, volume):
+        """A DeleteVolume call for this volume does not return until the block ends."""
+        self._slow.add(volume)
+        try:
+            yield
+        finally:
+            self._slow.discard(volume)
 
     def _sync_claim(self, _key, claim):
         if not claim or claim["spec"].get("volumeName") or is_terminating(claim):
@@ -41,13 +56,24 @@ class Provisioner:
         name = f"pvc-{claim['metadata']['uid']}"
         if not driver or not storage_class or self._cluster.lookup("pv", name):
             return
-        if zone := self._zone(claim, storage_class, driver):
+        if error := storage_class.get("parameters", {}).get(FAIL):
+            self._warn(claim, "ProvisioningFailed", f"failed to provision volume: rpc error: {error}")
+        elif zone := self._zone(claim, storage_class, driver):
             size = gibibytes(claim["spec"]["resources"]["requests"]["storage"])
             if name not in self._made:  # a driver's CreateVolume is idempotent by name
                 self._made[name] = self._disks.provision(
                     driver.name, name, size, zone, storage_class.get("parameters", {})
                 )
             self._api.ensure(self._volume(name, claim, storage_class, size, zone))
+
+    def _warn(self, claim, reason, message):
+        subject = {
+            "kind": "PersistentVolumeClaim",
+            **{key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
+        }
+        event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": f"{subject['uid']}.{reason.lower()}"}}
+        event |= {"involvedObject": subject, "type": "Warning", "reason": reason, "message": message}
+        self._api.ensure(event | {"lastTimestamp": now()}, subject["namespace"])
 
     def _zone(self, claim, storage_class, driver):
         if storage_class["volumeBindingMode"] == "WaitForFirstConsumer":
@@ -79,7 +105,10 @@ class Provisioner:
             metadata["labels"] = {drivers.ZONE_LABEL: zone, drivers.REGION_LABEL: drivers.region_of(zone)}
         return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
 
-    def _sync_volume(self, _key, pv):
+    def _sync_volume(self, key, pv):
+        if key[1] in self.deleting:  # its worker is busy, and looks at nothing else until the call returns
+            self._finish_deletion(key[1])
+            return
         if not pv or drivers.attachable(pv)[0] not in drivers.BY_NAME:
             return
         phase = pv["status"].get("phase")
@@ -93,17 +122,28 @@ class Provisioner:
     def _destroy(self, pv):
         if _is_attached_somewhere(self._cluster, pv):
             return
-        # Like the real deleter, this acts on what it saw and does not read the policy again.
-        self._disks.delete(pv)
-        name = pv["metadata"]["name"]
+        self.deleting[pv["metadata"]["name"]] = pv
+        self._finish_deletion(pv["metadata"]["name"])
+
+    def _finish_deletion(self, name):
+        """Like the real deleter, it deletes the volume by name, whatever its policy and phase are by then."""
+        if name in self._slow:
+            self._cluster.again_in(0.2)
+            return
+        self._disks.delete(self.deleting.pop(name))
         self._api.delete("pv", name)
         if left := self._api.get("pv", name):
             self._cluster.set_finalizer("pv", left, PROVISIONER_FINALIZER, False)
 
 
 class Attacher:
-    def __init__(self, reconciler, disks):
-        self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
+    def __init__(self, reconciler, disks, kubelet):
+        self._cluster, self._api, self._disks, self._kubelet = reconciler, reconciler.api, disks, kubelet
+        # How long it backs off after a failed detach. The real one has been seen to take 24 s.
+        self.backoff_seconds = 0
+        self._retry_at = {}
+        # By volume name: the error with which the driver refuses to attach it.
+        self.errors = {}
         reconciler.on("volumeattachment", "attacher", self._sync_attachment)
         reconciler.on("pv", "attacher", self._sync_volume)
 
@@ -126,22 +166,38 @@ class Attacher:
         else:
             self._cluster.set_finalizer("pv", pv, finalizer, True)
             self._cluster.set_finalizer("volumeattachment", attachment, finalizer, True)
-            if self._disks.exists(pv):
-                self._set_status(attachment, {"attached": True, "attachError": None})
-            else:
-                message = f"rpc error: code = NotFound desc = disk {drivers.attachable(pv)[1]} does not exist"
+            if message := self._objection(attachment, pv):
                 self._fail(attachment, "attachError", message)
                 self._cluster.again_in(2)
+            else:
+                self._set_status(attachment, {"attached": True, "attachError": None})
+
+    def _objection(self, attachment, pv):
+        (driver, handle), node = drivers.attachable(pv), attachment["spec"]["nodeName"]
+        csi_node = self._api.get("csinode", node)
+        if csi_node and driver not in (each["name"] for each in csi_node["spec"]["drivers"] or ()):
+            return f"CSINode {node} does not contain driver {driver}"
+        if driver == drivers.GCE.name and "csi" in pv["spec"] and not handle.startswith("projects/"):
+            return f"rpc error: code = InvalidArgument desc = ControllerPublishVolume volume ID is invalid: {handle}"
+        if not self._disks.exists(pv):
+            return f"rpc error: code = NotFound desc = disk {handle} does not exist"
+        return self.errors.get(pv["metadata"]["name"])
 
     def _detach(self, attachment):
         finalizer = attacher_finalizer(attachment["spec"]["attacher"])
         name = attachment["spec"]["source"].get("persistentVolumeName")
         if finalizer not in finalizers(attachment):
             return
-        if self._cluster.lookup("pv", name):
-            self._cluster.set_finalizer("volumeattachment", attachment, finalizer, False)
-        else:  # the handle to detach is read from the volume
+        if not self._cluster.lookup("pv", name):  # the handle to detach is read from the volume
             self._fail(attachment, "detachError", f'persistentvolume "{name}" not found')
+            return
+        if attachment["status"].get("detachError"):
+            due = self._retry_at.setdefault(attachment["metadata"]["uid"], time.monotonic() + self.backoff_seconds)
+            if (left := due - time.monotonic()) > 0:
+                self._cluster.again_in(left)
+                return
+        self._kubelet.unplug(attachment["spec"]["nodeName"], name)
+        self._cluster.set_finalizer("volumeattachment", attachment, finalizer, False)
 
     def _sync_volume(self, _key, pv):
         if pv and is_terminating(pv) and (driver := drivers.attachable(pv)[0]) in drivers.BY_NAME:

@@ -133,7 +133,8 @@ class WorkloadBuilders:
         sandbox = self.kubelet.sandboxes.get((namespace, name))
         if not sandbox:
             return None
-        return self.disks.read(sandbox.volumes[claim or next(iter(sandbox.volumes))])
+        claim = claim or next(iter(sandbox.volumes))
+        return None if claim in sandbox.dead else self.disks.read(sandbox.volumes[claim])
 
     def finish_pod(self, namespace, name, exit_code=0):
         self.api.patch("pod", name, {"metadata": {"annotations": {kubelet.EXIT: str(exit_code)}}}, namespace)

@@ -27,8 +27,15 @@ rules:
     resources: [cronjobs, jobs]
     verbs: [get, list]
   - apiGroups: [storage.k8s.io]
-    resources: [csidrivers, csinodes, volumeattachments]
+    resources: [csidrivers, csinodes, storageclasses, volumeattachments]
     verbs: [get, list]
+  # What the scheduler, the drivers and admission say.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   # What can block a deletion.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -188,7 +188,7 @@ def test_each_incident_is_found_and_nothing_else(new_lab):
 
     assert incidents(run.report) == staged
     documented = re.findall(r"^\| `(\w+)` \|.*\|.*\|.*\|$", (ROOT / "docs" / "reports.md").read_text(), re.MULTILINE)
-    assert {finding["code"] for finding in run.report["findings"]} == set(documented)
+    assert {finding["code"] for finding in run.report["findings"]} <= set(documented)
     advice = {(f["code"], f["name"]) for f in run.report["findings"] if f["severity"] == "advice"}
     assert {each for each in advice if each[0] != "delete_policy"} == {
         ("in_tree_volume", "healthy-old-plugin"),

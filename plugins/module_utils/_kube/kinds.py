@@ -31,6 +31,7 @@ class Kind:
 
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", True)
+EVENT = Kind("v1", "Event", "events", True)
 NAMESPACE = Kind("v1", "Namespace", "namespaces", False)
 NODE = Kind("v1", "Node", "nodes", False)
 POD = Kind("v1", "Pod", "pods", True)
@@ -50,6 +51,7 @@ HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscaler
 ATTACHMENT = Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", False)
 CSI_DRIVER = Kind("storage.k8s.io/v1", "CSIDriver", "csidrivers", False)
 CSI_NODE = Kind("storage.k8s.io/v1", "CSINode", "csinodes", False)
+STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False)
 
 API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)

@@ -14,13 +14,14 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref
 from ..._resources.disks.disks import Disks
+from ..._resources.verdict.facts import Scope
+from ..._resources.verdict.judge import judge
+from ..._resources.verdict.partial_view import PartialView
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import listed
 from ..unstick.findings import deletion_findings
 from .commands import aimed
 from .operations import operation_findings
-from .partial_view import PartialView
-from .storage import diagnose_storage
 
 # Within a severity: first what is losing data by the second, then what one more event would lose.
 _FIRST = ("pv_released", "pvc_terminating", "pvc_lost", "pv_terminating", "pv_failed", "disk_missing")
@@ -28,13 +29,17 @@ _FIRST = ("pv_released", "pvc_terminating", "pvc_lost", "pv_terminating", "pv_fa
 
 def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:
     selection = Selection.from_options(options, required=False)
-    view = PartialView(run, selection.namespaces | {ref.namespace for ref in selection.claims | selection.workloads})
+    view = PartialView(
+        run.context, selection.namespaces | {ref.namespace for ref in selection.claims | selection.workloads}
+    )
     deletions = _deletions(run, view, selection)
     selected = _select(view, selection, deletions)
     disks = Disks(run, options) if options["cloud"] else None
-    storage, chains = diagnose_storage(view, selected, disks, run.report.cluster["version"])
+    whole = frozenset() if selection.selector else selection.namespaces
+    verdict = judge(view, Scope(selected.pairs, whole, _is_whole_cluster(selection)), disks)
+    chains = verdict.chains()
     aim = {name: options[name] for name in ("kubeconfig", "context") if isinstance(options[name], str)}
-    findings = [*_operations(run, view, selected), *storage, *deletions]
+    findings = [*_operations(run, view, selected), *verdict.findings, *deletions]
     findings.sort(key=lambda finding: _FIRST.index(finding.code) if finding.code in _FIRST else len(_FIRST))
     run.report.findings += [replace(finding, next=aimed(str(finding.next), aim)) for finding in findings]
     if disks is None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ..._engine.context import Context
 from ..._errors import LifeboatError
 from ..._kube.errors import NotFound
-from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, JOB, POD, PVC, STATEFUL_SET, Kind
+from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, JOB, POD, PVC, STATEFUL_SET, STORAGE_CLASS, Kind
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, format_time, is_terminating, phase_of
 from ..._kube.view import View
 from ..._resources.volumes.pairs import volume_name_of
@@ -18,7 +18,6 @@ from ..._text import listed
 from ..repair.binding import REBOUND_AT, taken_name
 from ..teardown.bundle import kinds_defined_by
 
-STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False)
 _FIRST_NUDGE_SECONDS = 1.0
 
 

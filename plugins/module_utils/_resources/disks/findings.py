@@ -61,7 +61,7 @@ def shared_findings(volumes: Iterable[Obj], every_volume: Sequence[Obj]) -> list
 def _unknown(state: DiskState) -> Finding:
     subject = f"Its disk {state.ref}" if state.ref else "Its disk"
     detail = f"{subject} could not be checked, which does not mean that it is gone. {state.reason}"
-    command = Command("diagnose", volumes=state.target.name)
+    command = "Give the run credentials that may read the disk, or look it up in the cloud yourself."
     return Finding(
         "disk_unknown", "warning", state.target, detail, command, {"disk": state.ref.id if state.ref else ""}
     )

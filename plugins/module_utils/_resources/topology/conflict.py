@@ -9,16 +9,17 @@ from typing import Literal
 from ..._kube.objects import Obj
 from ..._placement import DRIVER_ZONE_KEY, REGION_KEYS, expressions_in, terms_of
 from .keys import HOSTNAME, STABLE_KEY, driver_of
+from .local import pins_of
 from .nodes import Nodes, NodesLike
 from .rename import find_renames
 from .scheduler import fitting_nodes, label_requirements, matching, matching_label, migrated_nodes, migrated_terms
 from .zones import required_values, volume_zones
 
-Cause = Literal["renamed_key", "wrong_value", "node_gone", "hostname_differs", "missing_label", "driver_missing"]
+Cause = Literal[
+    "renamed_key", "wrong_value", "node_gone", "node_down", "hostname_differs", "missing_label", "driver_missing"
+]
 _Reason = tuple[Cause, str]
 
-# How the drivers of node-local storage (TopoLVM, OpenEBS, hostpath and others) end the key that names a node.
-_NODE_KEY_ENDINGS = ("/hostname", "/node", "/nodename", "/nodeid")
 _MOST_LISTED = 6
 
 
@@ -47,6 +48,15 @@ def explain(pv: Obj, nodes: NodesLike) -> Conflict | None:
     return Conflict(cause, detail, volume_zones(pv), index.zones)
 
 
+def explain_dead(pv: Obj, nodes: Nodes) -> Conflict | None:
+    """For a PV whose own node is listed, but is not Ready."""
+    fitting = fitting_nodes(pv, nodes) if nodes.down and pins_of(pv) else None
+    if not fitting or fitting & nodes.alive:
+        return None
+    detail = f"The volume is tied to node {_listed(sorted(fitting), 'or')}, which is not Ready."
+    return Conflict("node_down", detail, volume_zones(pv), nodes.zones)
+
+
 def _renamed_key(pv: Obj, nodes: Nodes) -> _Reason | None:
     renames = find_renames(pv, nodes)
     if not renames:
@@ -58,11 +68,7 @@ def _renamed_key(pv: Obj, nodes: Nodes) -> _Reason | None:
 
 
 def _lost_node(pv: Obj, nodes: Nodes) -> _Reason | None:
-    pins = [
-        expression
-        for expression in expressions_in(terms_of(pv))
-        if expression["operator"] == "In" and expression["key"].endswith(_NODE_KEY_ENDINGS)
-    ]
+    pins = pins_of(pv)
     if not pins or any(matching(pin, nodes) for pin in pins):
         return None
     wanted = {value: pin["key"] for pin in pins for value in pin["values"]}

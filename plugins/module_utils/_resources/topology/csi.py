@@ -1,16 +1,16 @@
-"""An in-tree EBS, Compute Engine or Azure volume as a CSI volume on the same disk."""
+"""A cloud disk's PV in the form that the nodes' CSI driver serves, on the same disk."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._cloud.errors import HandleError
+from ..._cloud.errors import HandleError, MalformedHandle
 from ..._cloud.handles import locate
 from ..._cloud.model import DiskRef
 from ..._errors import LifeboatError
-from ..._kube.objects import Obj, labels_of
+from ..._kube.objects import Obj, annotations_of, dig, finalizers_of, labels_of
 from ..._placement import BETA_ZONE, DRIVER_ZONE_KEY, ZONE, ZONE_KEYS, ZONE_SEPARATOR, expressions_in, terms_of
-from .keys import STABLE_KEY, InTreePlugin, in_tree_plugin, is_zone
+from .keys import STABLE_KEY, InTreePlugin, driver_of, in_tree_plugin, is_zone
 from .nodes import Nodes, NodesLike
 from .rename import with_keys
 from .scheduler import with_requirement
@@ -20,6 +20,8 @@ PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 MIGRATED_TO = "pv.kubernetes.io/migrated-to"
 # Only the in-tree deleter removes this one, and it never looks at a CSI volume.
 IN_TREE_FINALIZER = "kubernetes.io/pv-controller"
+# EKS Auto Mode has a driver of its own for the same disks, and its nodes run no other.
+_TWINS = {"ebs.csi.aws.com": "ebs.csi.eks.amazonaws.com", "ebs.csi.eks.amazonaws.com": "ebs.csi.aws.com"}
 
 
 class Untranslatable(LifeboatError):
@@ -41,7 +43,7 @@ def to_csi(pv: Obj, nodes: NodesLike, project: str | None = None) -> tuple[Obj, 
         handle = migrated_handle = disk.id
         attributes = {"partition": str(source.get("partition", 0))}
     elif disk.cloud == "gcp":
-        handle, migrated_handle = replace(disk, account=project or _project_of(index)).id, _migrated_gce(pv, disk)
+        handle, migrated_handle = replace(disk, account=project or project_of(index)).id, _migrated_gce(pv, disk)
         attributes = {"partition": str(source.get("partition") or "")}
         spec["accessModes"] = _gce_access_modes(spec["accessModes"])
     else:
@@ -59,6 +61,50 @@ def to_csi(pv: Obj, nodes: NodesLike, project: str | None = None) -> tuple[Obj, 
     return result, handle == migrated_handle
 
 
+def twin_to_use(pv: Obj, nodes: Nodes, among: frozenset[str] | None = None) -> str:
+    """The other EBS driver, if it runs on some of these nodes and the PV's own runs on none; else empty."""
+    driver = driver_of(pv) or ""
+    among, twin = nodes.alive if among is None else among, _TWINS.get(driver, "")
+    return twin if among & nodes.with_driver(twin) and not among & nodes.with_driver(driver) else ""
+
+
+def to_twin(pv: Obj, nodes: Nodes) -> Obj:
+    """A CSI PV of one EBS driver as one of the other."""
+    old = pv["spec"]["csi"]["driver"]
+    new = _TWINS[old]
+    result = with_keys(pv, {DRIVER_ZONE_KEY[old]: ZONE})
+    csi = result["spec"]["csi"]
+    csi["driver"] = new
+    (csi.get("volumeAttributes") or {}).pop("storage.kubernetes.io/csiProvisionerIdentity", None)
+    for term in terms_of(result) or ():
+        # Only the old driver sets its keys for the region, account and partition. The zone implies them.
+        kept = [each for each in expressions_in([term]) if not each["key"].startswith(f"topology.{old}/")]
+        term["matchExpressions"] = kept or term.get("matchExpressions")
+    if annotations_of(result).get(PROVISIONED_BY) == old:
+        result["metadata"]["annotations"][PROVISIONED_BY] = new
+    # No attacher would ever take the old driver's finalizer off.
+    stale = f"external-attacher/{old.replace('.', '-')}"
+    result["metadata"]["finalizers"] = [name for name in finalizers_of(result) if name != stale]
+    return result
+
+
+def with_full_handle(pv: Obj, nodes: Nodes) -> Obj | None:
+    """A copy whose Compute Engine handle has its project. None if the handle lacks nothing of the kind."""
+    try:
+        locate(pv)
+    except MalformedHandle as error:
+        if error.guess is None or not dig(pv, "spec", "csi"):
+            return None
+        if not (project := project_of(nodes)):
+            raise Untranslatable(f"{error} The nodes do not tell which project it is in.") from error
+        result = with_keys(pv, {})
+        result["spec"]["csi"]["volumeHandle"] = replace(error.guess, account=project).id
+        return result
+    except HandleError:
+        return None
+    return None
+
+
 def _disk_of(pv: Obj) -> tuple[InTreePlugin, DiskRef]:
     name, plugin = pv["metadata"]["name"], in_tree_plugin(pv)
     if "csi" in pv["spec"]:
@@ -74,9 +120,10 @@ def _disk_of(pv: Obj) -> tuple[InTreePlugin, DiskRef]:
     return plugin, disk
 
 
-def _project_of(nodes: Nodes) -> str:
+def project_of(nodes: Nodes) -> str:
     """The in-tree plugin only knew disks in the cluster's own project."""
     projects = {provider.split("/")[2] for provider in nodes.provider_ids if provider.startswith("gce://")}
+    projects = projects or {name.split("/")[1] for name in nodes.driver_ids if name.startswith("projects/")}
     return projects.pop() if len(projects) == 1 else ""
 
 

@@ -5,11 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from ..._kube.objects import Obj, labels_of
+from ..._kube.objects import Obj, condition_of, dig, labels_of, name_of
 from ..._placement import REGION_KEYS, ZONE_KEYS
 from .keys import is_zone
 
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+
+
+def trim_node(node: Obj) -> Obj:
+    """As much as `Nodes` reads. A node's status lists its images, which are most of its size."""
+    ready = condition_of(node, "Ready")
+    status = {"conditions": [ready] if ready else [], "nodeInfo": dig(node, "status", "nodeInfo")}
+    return {"metadata": {"name": name_of(node), "labels": labels_of(node)}, "spec": node.get("spec"), "status": status}
 
 
 class Nodes:
@@ -24,6 +33,12 @@ class Nodes:
         self.knows_drivers = csi_nodes is not None
         self.labels: dict[str, dict[str, str]] = {}
         self.provider_ids: list[str] = []
+        # What the CSI drivers call the nodes.
+        self.driver_ids: list[str] = []
+        # By node: the taints that keep pods off, a cordon included, and the ID of its hardware.
+        self.taints: dict[str, list[Obj]] = {}
+        self.machines: dict[str, str] = {}
+        self.down: set[str] = set()
         self.renames_by_placement: dict[str, dict[str, str] | None] = {}
         self._by_label: dict[str, dict[str, set[str]]] = {}
         self._by_driver: dict[str, set[str]] = defaultdict(set)
@@ -33,6 +48,10 @@ class Nodes:
         for csi_node in csi_nodes or ():
             self._add_csi_node(csi_node)
         self.names = frozenset(self.labels)
+        self.alive = self.names - self.down
+        self.out_of_service = {
+            n for n, taints in self.taints.items() if any(t["key"] == OUT_OF_SERVICE for t in taints)
+        }
         self._by_key = {key: frozenset().union(*values.values()) for key, values in self._by_label.items()}
         self.zones = tuple(sorted({value for key in ZONE_KEYS for value in self.values(key) if is_zone(value)}))
         self.regions = tuple(sorted({value for key in REGION_KEYS for value in self.values(key)}))
@@ -63,7 +82,14 @@ class Nodes:
     def _add_node(self, node: Obj) -> None:
         name = node["metadata"]["name"]
         self.labels[name] = labels_of(node)
-        self.provider_ids.append(node.get("spec", {}).get("providerID", ""))
+        self.provider_ids.append(dig(node, "spec", "providerID") or "")
+        taints = [taint for taint in dig(node, "spec", "taints") or () if taint["effect"] != "PreferNoSchedule"]
+        if taints := taints + ([_CORDON] if dig(node, "spec", "unschedulable") else []):
+            self.taints[name] = taints
+        if machine := dig(node, "status", "nodeInfo", "systemUUID"):
+            self.machines[name] = machine
+        if dig(condition_of(node, "Ready"), "status") in ("False", "Unknown"):
+            self.down.add(name)
         for key, value in self.labels[name].items():
             self._by_label.setdefault(key, {}).setdefault(value, set()).add(name)
 
@@ -71,6 +97,7 @@ class Nodes:
         name = csi_node["metadata"]["name"]
         for driver in csi_node.get("spec", {}).get("drivers") or ():
             self._by_driver[driver["name"]].add(name)
+            self.driver_ids.append(driver.get("nodeID", ""))
         for plugin in (csi_node["metadata"].get("annotations") or {}).get(MIGRATED_PLUGINS, "").split(","):
             self._by_migrated_plugin[plugin].add(name)
 

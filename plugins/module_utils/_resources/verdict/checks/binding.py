@@ -5,81 +5,87 @@ Details leave out the names of the claim and the volume, so that a report can sa
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import cache
 
-from ..._command import Command, NextStep
-from ..._engine.report import Finding, Severity
-from ..._kube.kinds import PV, PVC, Kind
-from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, phase_of
-from ..._resources.volumes.pairs import Pair, policy_of, reserved_for
-from ..._text import listed
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """What bears on a pair from outside it."""
-
-    dying_namespaces: frozenset[str]
-    bound_claims: frozenset[Ref]
-    # Whether the journal has a copy of a volume; None if it cannot be read.
-    journalled: Callable[[Ref], bool | None]
-    # The kinds that could not be listed.
-    hidden: frozenset[Kind]
+from ...._command import Command, NextStep
+from ...._engine.report import Finding, Severity
+from ...._kube.kinds import PV, PVC
+from ...._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, phase_of
+from ...._text import listed
+from ...topology.local import has_lost_its_node, pinned_nodes
+from ...volumes.copies import copies_in
+from ...volumes.pairs import Pair, policy_of, reserved_for
+from ...workloads.ephemeral import is_ephemeral
+from ..advice import kubectl, recover
+from ..facts import Facts
 
 
-def selecting(pair: Pair) -> dict[str, str]:
-    """The variable that selects this pair and no other."""
-    if pair.claim and pair.claim_ref and (pair.volume is None or dig(pair.claim, "spec", "volumeName")):
-        return {"claims": pair.claim_ref.full_name}
-    return {"volumes": pair.volume_ref.name if pair.volume_ref else ""}
+def binding_findings(facts: Facts) -> Iterator[Finding]:
+    @cache
+    def copied() -> set[Ref] | None:
+        view = facts.view
+        return view.attempt("the journal's copies", lambda: {copy.volume_ref for copy in copies_in(view.history)})
+
+    for pair in facts.pairs:
+        if pair.claim_ref and is_terminating(pair.claim):
+            yield _claim_terminating(pair, pair.claim_ref, facts)
+        if pair.claim_ref and phase_of(pair.claim) == "Lost":
+            yield _claim_lost(pair, pair.claim_ref, facts, copied)
+    for pair, ref, volume in facts.volumes():
+        is_loose = phase_of(volume) in ("Released", "Failed")
+        if is_loose and pair.claim is None and facts.nodes and has_lost_its_node(volume, facts.nodes):
+            yield _leftover(pair, ref, volume)
+            continue
+        if is_terminating(volume):
+            yield _volume_terminating(pair, ref, volume)
+        if phase_of(volume) == "Released":
+            yield _volume_released(pair, ref, volume, facts)
+        if phase_of(volume) == "Failed":
+            yield _volume_failed(pair, ref, volume)
 
 
-def recover(pair: Pair, **consents: bool) -> Command:
-    return Command("recover", **selecting(pair), **consents)
-
-
-def binding_findings(pair: Pair, around: Surroundings) -> Iterator[Finding]:
-    if pair.claim_ref and is_terminating(pair.claim):
-        yield _claim_terminating(pair, pair.claim_ref, around)
-    if pair.claim_ref and phase_of(pair.claim) == "Lost":
-        yield _claim_lost(pair, pair.claim_ref, around)
-    if pair.volume is None or pair.volume_ref is None or pair.contested:
-        return
-    if is_terminating(pair.volume):
-        yield _volume_terminating(pair, pair.volume_ref, pair.volume)
-    if phase_of(pair.volume) == "Released":
-        yield _volume_released(pair, pair.volume_ref, pair.volume, around)
-    if phase_of(pair.volume) == "Failed":
-        yield _volume_failed(pair, pair.volume_ref, pair.volume)
+def _leftover(pair: Pair, ref: Ref, volume: Obj) -> Finding:
+    detail = f"A leftover: its PVC is gone, and so is node {listed(pinned_nodes(volume))}, which had its data."
+    if pair.claim_ref:
+        detail += " If another node has that disk now, move with lifeboat_to_node brings it back instead."
+    step = (
+        Command("unstick", volumes=ref.name)
+        if is_terminating(volume)
+        else kubectl("delete", "pv", ref.name, "--wait=false")
+    )
+    return Finding("pv_leftover", "warning", ref, detail, step)
 
 
 def _destroys(volume: Obj | None) -> bool:
     return volume is not None and policy_of(volume) != "Retain"
 
 
-def _claim_terminating(pair: Pair, ref: Ref, around: Surroundings) -> Finding:
+def _claim_terminating(pair: Pair, ref: Ref, facts: Facts) -> Finding:
     severity: Severity = "critical"
     command: NextStep = recover(pair, allow_downtime=True)
     detail = "The claim is being deleted, and goes when its last pod does."
+    if is_ephemeral(pair.claim):
+        detail = "This ephemeral PVC is being deleted. It belongs to its pod, and goes when the pod does."
+        step = "Nothing, unless its scratch data is wanted: copy that out of the pod. The next pod gets a new PVC."
+        return Finding("pvc_terminating", "warning", ref, detail, step)
     if not dig(pair.claim, "spec", "volumeName"):
-        severity, command = "warning", shlex.join(["kubectl", "-n", ref.namespace, "describe", "pvc", ref.name])
+        severity, command = "warning", "It holds no data. Delete the pods that name it, and it goes."
         detail = f"The claim is being deleted and has no volume. It waits for {listed(finalizers_of(pair.claim))}."
-    elif PV in around.hidden:
+    elif PV in facts.view.hidden:
         detail += " Unless its volume's policy is Retain, the disk is then destroyed."
     elif pair.volume and _destroys(pair.volume):
         detail += f" The policy {policy_of(pair.volume)} then destroys the disk."
     else:
         severity = "error"
         detail += " No new pod can use it."
-    if ref.namespace in around.dying_namespaces:
+    if ref.namespace in facts.dying_namespaces:
         detail += " Its namespace is being deleted too, so the claim cannot be kept, but the volume can."
         command = Command("unstick", namespaces=ref.namespace)
     return Finding("pvc_terminating", severity, ref, detail, command)
 
 
-def _claim_lost(pair: Pair, ref: Ref, around: Surroundings) -> Finding:
+def _claim_lost(pair: Pair, ref: Ref, facts: Facts, copied: Callable[[], set[Ref] | None]) -> Finding:
     severity: Severity = "critical" if _destroys(pair.volume) and not pair.contested else "error"
     command: NextStep = recover(pair)
     if pair.contested:
@@ -87,16 +93,16 @@ def _claim_lost(pair: Pair, ref: Ref, around: Surroundings) -> Finding:
         command = "Decide which claim the data belongs to, and delete the other once the volume's policy is Retain."
     elif pair.volume:
         detail = "The claim is Lost: its volume exists, but no longer points back at it."
-    elif PV in around.hidden or not pair.volume_ref:
+    elif PV in facts.view.hidden or not pair.volume_ref:
         detail = "The claim is Lost: its volume is gone, or no longer points back at it."
-    elif (journalled := around.journalled(pair.volume_ref)) is False:
+    elif (copies := copied()) is not None and pair.volume_ref not in copies:
         severity, command = "critical", Command("restore", claims=ref.full_name, allow_downtime=True)
         detail = (
             "The volume object is gone, and the journal has no copy. If its disk remains, create the volume again "
             "under the same name and run recover. Otherwise the data can only come from a snapshot."
         )
     else:
-        detail = f"The volume object is gone. The journal {'has' if journalled else 'may have'} a copy of it."
+        detail = f"The volume object is gone. The journal {'has' if copies else 'may have'} a copy of it."
     return Finding("pvc_lost", severity, ref, detail, command)
 
 
@@ -117,16 +123,19 @@ def _volume_terminating(pair: Pair, ref: Ref, volume: Obj) -> Finding:
     return Finding("pv_terminating", severity, ref, detail, command)
 
 
-def _volume_released(pair: Pair, ref: Ref, volume: Obj, around: Surroundings) -> Finding:
+def _volume_released(pair: Pair, ref: Ref, volume: Obj, facts: Facts) -> Finding:
     severity: Severity = "warning"
     command = recover(pair)
     if pair.claim:
         severity, detail = "error", "The volume is reserved for an earlier claim of this name, so this one cannot bind."
-    elif pair.claim_ref and pair.claim_ref in around.bound_claims:
+    elif pair.claim_ref and (newer := facts.pair_of(pair.claim_ref)) and newer.volume_ref:
         detail = "The volume's claim was made again and has another volume now. The earlier data is on this one."
         command = Command("move", volumes=ref.name, to_claim=f"{pair.claim_ref.full_name}-earlier")
-    elif PVC in around.hidden:
+    elif PVC in facts.view.hidden:
         detail = "The claim that the volume was bound to has been deleted."
+    elif pair.claim_ref and any(pod.waits for pod in facts.pods_naming(pair.claim_ref)):
+        severity, detail = "error", "The volume's claim is gone, and a pod waits for it."
+        facts.explained.add(pair.claim_ref)
     else:
         detail = "The volume's claim is gone. Recover it if the data is still wanted."
     if _destroys(volume):

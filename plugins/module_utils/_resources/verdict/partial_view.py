@@ -5,12 +5,15 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cached_property
 from typing import TypeVar
 
-from ..._engine.run import Observation, Run
+from ..._engine.context import Context
+from ..._engine.run import Observation
 from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import NAMESPACE, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref
+from ..volumes.pairs import Pair, pair_up
 
 T = TypeVar("T")
 
@@ -21,15 +24,20 @@ _NAMESPACED_LISTS = 5
 class PartialView(Observation):
     """Volumes or claims that cannot be listed look absent here: ask `hidden` before concluding that they are."""
 
-    def __init__(self, run: Run, namespaces: Collection[str]) -> None:
+    def __init__(self, context: Context, namespaces: Collection[str]) -> None:
         """`namespaces` are where to look for claims if the whole cluster's may not be listed."""
-        super().__init__(run.client, run.journal)
+        super().__init__(context.client, context.journal)
+        self.version = context.report.cluster.get("version", "")
         self.unseen: builtins.list[str] = []
         self.hidden: set[Kind] = set()
         self._namespaces = namespaces
         self._storage: dict[Kind, builtins.list[Obj]] = {}
         # Namespaces that are gone but still hold objects: selecting one is no typing mistake.
         self.with_orphans: set[str] = set()
+
+    @cached_property
+    def pairs(self) -> builtins.list[Pair]:
+        return pair_up(self.list(PV), self.list(PVC))
 
     def attempt(self, what: str, read: Callable[[], T]) -> T | None:
         """None if the server will not say. `what` completes "Could not see ..."."""

@@ -1,0 +1,47 @@
+"""`disk_shared`, `disk_missing` and `disk_unknown`: what only the disks' own names, or the cloud, can tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...._cloud.errors import HandleError, MalformedHandle
+from ...._cloud.handles import locate
+from ...._engine.report import Finding
+from ...._kube.kinds import PV
+from ...._kube.objects import Obj, name_of, phase_of
+from ...disks.findings import disk_findings, shared_findings
+from ...volumes.pairs import policy_of
+from ..advice import kubectl
+from ..facts import Facts
+
+
+def cloud_disk_findings(facts: Facts) -> Iterator[Finding]:
+    volumes = [volume for _, _, volume in facts.volumes()]
+    yield from _sharing(volumes, facts.view.list(PV))
+    for finding in disk_findings(facts.disks, filter(_is_well_formed, volumes)) if facts.disks else ():
+        step = finding.next or "Restore the data from a backup kept elsewhere, or start again on an empty disk."
+        data = {"restorable": bool(finding.next)} if finding.code == "disk_missing" else {}
+        yield replace(finding, next=step, data=finding.data | data)
+
+
+def _is_well_formed(volume: Obj) -> bool:
+    try:
+        locate(volume)
+    except HandleError as error:
+        return not isinstance(error, MalformedHandle)
+    return True
+
+
+def _sharing(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[Finding]:
+    """Once every volume on a shared disk is retained, the cure is to remove those that nothing uses."""
+    by_name = {name_of(volume): volume for volume in every_volume}
+    for finding in shared_findings(volumes, every_volume):
+        names = sorted([finding.target.name, *finding.data["volumes"]])
+        unused = [name for name in names if phase_of(by_name[name]) != "Bound"]
+        if any(policy_of(by_name[name]) != "Retain" for name in names):
+            yield finding
+        elif 0 < len(unused) < len(names):
+            yield replace(finding, next=kubectl("delete", "pv", *unused))
+        else:
+            yield replace(finding, next="Keep one volume for the disk, or give each its own copy.")

@@ -1,0 +1,128 @@
+"""How every repair ends: wait until the pods run on their own data, or fail with the verdict's cause."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ..._engine.context import Context
+from ..._engine.report import Action, Finding
+from ..._engine.run import Run
+from ..._errors import TimedOut
+from ..._kube.kinds import ATTACHMENT
+from ..._kube.objects import Ref
+from ..._text import listed
+from ..chains import subjects_of
+from .facts import Scope
+from .judge import Verdict, judge, stands_in_the_way
+from .partial_view import PartialView
+
+STAGE = "Verify"
+# After a change, how long controllers get to take back what they said before it.
+_SETTLE_SECONDS = 3
+_RETRY_SECONDS = 30
+
+
+def look(context: Context, subjects: Iterable[Ref]) -> Verdict:
+    """The verdict on these PVs and PVCs as they are now."""
+    wanted = set(subjects)
+    view = PartialView(context, {ref.namespace for ref in wanted} - {""})
+    # A PVC does not stand for the Released PVs that it had before.
+    pairs = [pair for pair in view.pairs if pair.volume_ref in wanted or (pair.claim and pair.claim_ref in wanted)]
+    return judge(view, Scope(pairs))
+
+
+def conclude(run: Run, subjects: Iterable[Ref]) -> Verdict:
+    """Add the verdict on these PVs and PVCs to the report, with a failed step for each cause that stays.
+
+    What this run or an earlier link has refused, failed at or only planned is not waited for, nor reported again.
+    """
+    wait = _Wait(run, set(subjects))
+    with suppress(TimedOut):
+        run.context.wait(wait.describe, wait.is_over, pace=2)
+    wait.record()
+    return wait.verdict
+
+
+def cause(finding: Finding) -> str:
+    return f"{finding.target}: {finding.detail}"
+
+
+class _Wait:
+    verdict: Verdict
+
+    def __init__(self, run: Run, subjects: set[Ref]) -> None:
+        self._run, self._subjects = run, subjects
+        so_far = (run.link.report, run.report.to_json())
+        actions = [action for report in so_far for action in report["actions"]]
+        undone = [action for action in actions if action["status"] in ("planned", "failed", "skipped")]
+        refusals = [refusal for report in so_far for refusal in report["refusals"]]
+        self._spoken_for = {(each["kind"], each["namespace"], each["name"]) for each in (*undone, *refusals)}
+        self._changed = any(action["status"] == "done" for action in actions)
+        self._first_seen: dict[tuple[str, Ref], tuple[float, str]] = {}
+        self._findings: list[Finding] = []
+        self._starting: dict[Ref, str] = {}
+
+    def is_over(self) -> bool:
+        self.verdict = look(self._run.context, self._subjects)
+        settled = self._settled()
+        self._findings = [each for each in self.verdict.findings if settled.isdisjoint(subjects_of(each))]
+        self._starting = {claim: what for claim, what in self.verdict.starting.items() if claim not in settled}
+        for finding in self._obstacles:
+            if (key := (finding.code, finding.target)) not in self._first_seen:
+                self._first_seen[key] = (time.monotonic(), finding.severity)
+                self._run.progress(cause(finding))
+        return not self._starting and all(map(self._is_final, self._obstacles))
+
+    def describe(self) -> str:
+        return listed([*(f"this to clear: {cause(each)}" for each in self._obstacles), *self._starting.values()], 3)
+
+    def record(self) -> None:
+        report, view = self._run.report, self.verdict.facts.view
+        report.findings += [finding for finding in self._findings if finding.severity != "advice"]
+        for finding in self._obstacles:
+            detail = finding.detail + (f" Next: {finding.next}" if finding.next else "")
+            report.actions.append(Action(STAGE, "verify", finding.target, detail, "failed", {"code": finding.code}))
+        for claim, what in self._starting.items():
+            detail = (
+                f"Gave up after {self._run.settings.timeout} s (lifeboat_timeout) of waiting for {what}. "
+                "Nothing gives a cause yet. The same command goes on waiting."
+            )
+            report.actions.append(Action(STAGE, "verify", claim, detail, "failed"))
+        if self._subjects and (view.hidden or self.verdict.facts.pods is None):
+            report.errors.append(" ".join(["Whether the pods can run is unknown.", *dict.fromkeys(view.unseen)]))
+        else:
+            report.notes += view.unseen
+
+    @property
+    def _obstacles(self) -> list[Finding]:
+        return [finding for finding in self._findings if stands_in_the_way(finding)]
+
+    def _settled(self) -> set[Ref]:
+        """The PVs and PVCs that the report has spoken for, and the others of their pods."""
+        if not self._spoken_for:
+            return set()
+        facts = self.verdict.facts
+
+        def is_spoken(ref: Ref) -> bool:
+            return (ref.kind.name, ref.namespace, ref.name) in self._spoken_for
+
+        settled: set[Ref] = set()
+        for pair in facts.view.pairs:
+            attachments = facts.attachments_of(pair.volume_ref) if pair.volume_ref else []
+            if any(map(is_spoken, (*pair.subjects, *(Ref.of(ATTACHMENT, each) for each in attachments)))):
+                settled.update(pair.subjects)
+        settled |= {demand.claim for demand in facts.unmet_demands if is_spoken(demand.workload)}
+        settled |= {other for claim in settled for pod in facts.pods_naming(claim) for other in pod.claims}
+        return settled | {pair.volume_ref for pair in facts.pairs if pair.volume_ref and pair.claim_ref in settled}
+
+    def _is_final(self, finding: Finding) -> bool:
+        since, severity = self._first_seen[finding.code, finding.target]
+        if not finding.data.get("passing"):
+            patience = _SETTLE_SECONDS
+        elif severity == "warning":
+            return False
+        else:
+            patience = _RETRY_SECONDS
+        return not self._changed or time.monotonic() - since > patience
