@@ -15,7 +15,6 @@ build_ignore:
   - .*
   - "*.tar.gz"
   - ansible.cfg
-  - awx
   - build
   - collections
   - constraints.txt

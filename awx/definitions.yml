@@ -2,10 +2,13 @@
 # What setup.yml creates. Edit this file, or override a setting with -e.
 awx_organization: Default
 awx_prefix: lifeboat  # Starts each template's name. Use one prefix for each cluster's credential.
-awx_inventory: lifeboat  # Stays empty for a single cluster.
-awx_credentials: []  # Names of credentials that exist: one for Kubernetes, and one for each cloud.
-awx_extra_vars: {}  # For every template, such as lifeboat_hosts or lifeboat_cloud.
-awx_schedule: DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15
+awx_playbook_folder: playbooks  # In the project.
+
+# Each of these replaces what AWX has. While it is unset, what AWX has stays.
+# awx_credentials: []  # Names of credentials that exist: one for Kubernetes, and one for each cloud.
+# awx_extra_vars: {}  # For every template, such as lifeboat_hosts or lifeboat_cloud.
+# awx_inventory: lifeboat  # Stays empty for a single cluster.
+# awx_schedule: DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15
 
 awx_recover_survey: [namespaces, claims, volumes, allow_downtime, allow_restore, snapshot, expect_cluster]
 

@@ -1,5 +1,5 @@
 ---
-# From the repository's root:
+# From the collection's folder:
 #   ansible-builder build --file awx/execution-environment.yml --tag REGISTRY/lifeboat-ee
 # The image holds only libraries. The collection comes with AWX's project, so an update needs no new image.
 version: 3

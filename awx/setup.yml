@@ -19,13 +19,21 @@
     - name: Check the settings
       ansible.builtin.assert:
         that: [awx_project_url is defined, awx_image is defined]
-        fail_msg: Set awx_project_url to this repository's URL, and awx_image to the image that you built.
+        fail_msg: Set awx_project_url to your project's Git URL, and awx_image to the image that you built.
         quiet: true
+
+    - name: Read what AWX has
+      ansible.builtin.set_fact:
+        __awx_templates: >-
+          {{ query('awx.awx.controller_api', 'job_templates', return_all=true,
+                   query_params={'name__startswith': awx_prefix ~ ' ', 'organization__name': awx_organization}) }}
+        __awx_images: "{{ query('awx.awx.controller_api', 'execution_environments', query_params={'name': 'lifeboat'}) }}"
 
     - name: Register the execution environment
       awx.awx.execution_environment:
         name: lifeboat
         image: "{{ awx_image }}"
+        pull: "{{ __awx_images | map(attribute='pull') | select | first | default(omit) }}"
 
     - name: Create the project
       awx.awx.project:
@@ -38,20 +46,32 @@
 
     - name: Create the inventory
       awx.awx.inventory:
-        name: "{{ awx_inventory }}"
+        name: "{{ awx_inventory | default('lifeboat') }}"
+        state: exists
+      when: awx_inventory is defined or __awx_templates | length == 0
 
     - name: Create the job templates
+      vars:
+        own: "{{ __awx_templates | selectattr('name', 'eq', awx_prefix ~ ' ' ~ item.name) | list }}"
+        recover: "{{ __awx_templates | selectattr('name', 'eq', awx_prefix ~ ' recover') | list }}"
+        # A template that an update adds takes after the others. With no credential it would act on AWX's own cluster.
+        model: "{{ (own + recover + __awx_templates) | first | default({}) }}"
+        model_credentials: "{{ model.summary_fields.credentials | default([]) | map(attribute='name') | list }}"
+        named: "{{ awx_credentials | default('') }}"
+        model_variables: "{{ (model.extra_vars | default('', true) | string | from_yaml) or {} }}"
       awx.awx.job_template:
         name: "{{ awx_prefix }} {{ item.name }}"
         description: "{{ item.description }}"
         project: lifeboat
-        playbook: playbooks/{{ item.playbook }}.yml
-        inventory: "{{ awx_inventory }}"
-        credentials: "{{ awx_credentials }}"
+        playbook: "{{ awx_playbook_folder }}/{{ item.playbook }}.yml"
+        inventory: "{{ awx_inventory | default(model.summary_fields.inventory.name) | default('lifeboat') }}"
+        credentials: >-
+          {{ (omit if own else model_credentials) if named is none or named == ''
+             else named.split(',') | map('trim') | list if named is string else named }}
         job_type: "{{ item.job_type | default('run') }}"
         ask_job_type_on_launch: "{{ 'survey' in item }}"
         diff_mode: "{{ item.job_type | default('run') == 'check' }}"
-        extra_vars: "{{ awx_extra_vars | combine(item.extra_vars | default({})) }}"
+        extra_vars: "{{ awx_extra_vars | default(model_variables) | combine(item.extra_vars | default({})) }}"
         survey_enabled: "{{ 'survey' in item }}"
         survey_spec: >-
           {{ {'name': '', 'description': '', 'spec': item.survey | map('extract', awx_questions) | list}
@@ -64,7 +84,8 @@
       awx.awx.schedule:
         name: "{{ awx_prefix }} watch"
         unified_job_template: "{{ awx_prefix }} watch"
-        rrule: "{{ awx_schedule }}"
+        rrule: "{{ awx_schedule | default('DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15') }}"
+        state: "{{ 'present' if awx_schedule is defined else 'exists' }}"
 
     - name: Create the workflow
       awx.awx.workflow_job_template:

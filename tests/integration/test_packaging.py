@@ -5,6 +5,7 @@ import os
 import tarfile
 
 import pytest
+from awx_setup import assert_fit_for_awx_awx, calls_of
 from project import copy_of_project, fresh_environment, output_of, prepared
 
 from lab.environment import ROOT
@@ -28,7 +29,7 @@ def test_the_tarball_is_lean(tarball):
         names = archive.getnames()
     assert {name.partition("/")[0] for name in names} == {
         *("CHANGELOG.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
-        *("docs", "examples", "meta", "playbooks", "plugins", "rbac", "roles"),
+        *("awx", "docs", "examples", "meta", "playbooks", "plugins", "rbac", "roles"),
     }
     assert [name for name in names if "__pycache__" in name] == []
     assert tarball.stat().st_size < MOST_BYTES
@@ -58,6 +59,19 @@ def test_ansible_builder_reads_the_execution_environment(tmp_path):
     assert "kubernetes>=" in (tmp_path / "image/_build/requirements.txt").read_text()
 
 
+def set_up_own_project(project, env):
+    """Follow docs/awx.md in an empty folder, and return each job template's playbook."""
+    steps = (ROOT / "docs/awx.md").read_text().partition("### A project of your own")[2].split("```")[1]
+    output_of("sh", "-ec", steps.removeprefix("sh"), cwd=project, env=env)
+    installed = project / ".ansible/collections/ansible_collections/lifeboat/k8s"
+    calls = calls_of(installed / "awx/setup.yml", project, env)
+    assert_fit_for_awx_awx(calls)
+    playbooks = {options["name"]: options["playbook"] for module, options in calls if module == "job_template"}
+    output_of("ansible-playbook", "--syntax-check", *set(playbooks.values()), cwd=project, env=env)
+    assert (installed / "awx/../meta/ee-requirements.txt").is_file()
+    return playbooks
+
+
 @pytest.mark.parametrize("source", ["tarball", "git", "README"])
 def test_recover_runs_once_installed_with_only_ansible_core_and_kubernetes(lab, space, tarball, tmp_path, source):
     env = environment_of("bare", tmp_path, KUBECONFIG=lab.kubeconfig)
@@ -73,14 +87,15 @@ def test_recover_runs_once_installed_with_only_ansible_core_and_kubernetes(lab, 
     if source == "README":
         command = next(line for line in (ROOT / "README.md").read_text().splitlines() if "collection install" in line)
         output_of("sh", "-c", command, cwd=copy_of_project(tmp_path / "clone"), env=env)
+        playbook = "lifeboat.k8s.recover"
     else:
-        output_of("ansible-galaxy", "collection", "install", "--offline", address, cwd=tmp_path, env=env)
+        playbook = set_up_own_project(tmp_path, env | {"SOURCE": str(address)})["lifeboat recover"]
     claim = lab.claim(space, "data")
     lab.pod(space, "db", claim)
     lab.api.delete("pv", claim.volume)
 
     variables = f"lifeboat_namespaces={space} lifeboat_report=report.json"
-    output_of("ansible-playbook", "lifeboat.k8s.recover", "-e", variables, cwd=tmp_path, env=env)
+    output_of("ansible-playbook", playbook, "-e", variables, cwd=tmp_path, env=env)
 
     assert json.loads((tmp_path / "report.json").read_text())["changed"]
     assert "deletionTimestamp" not in lab.api.get("pv", claim.volume)["metadata"]
