@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeAlias, TypeVar
 
-from .document import Document, Item, references, subtitle, title, verdict, with_status
-from .rows import Row, advice_summary, grouped, merged, rows_of
+from .document import Document, Item, problems, references, subtitle, title, verdict, with_status
+from .rows import Row, advice_summary, grouped, merged, outcomes, rows_of
 from .text import WIDTH, is_command, label, printable, shortened, wrapped
 
 T = TypeVar("T")
@@ -22,16 +22,17 @@ _HEADINGS = {"planned": "WOULD DO", "done": "DONE", "unchanged": "ALREADY SO", "
 
 
 def render(document: Document, paint: Paint = lambda text, tone: text) -> str:
-    where = subtitle(document)
+    where, rows = subtitle(document), rows_of(document)
     sections = [
         [*wrapped(title(document) + (f" ({where})" if where else "")), *wrapped(verdict(document))],
-        *(_group(rows, paint) for rows in grouped(rows_of(document))),
+        *(_group(alike, paint) for alike in grouped(rows)),
         _advice(document),
         *(_steps(document, status, paint) for status in _HEADINGS),
+        _now(document, rows),
         _paragraphs(paint("NOT SEEN", "warning"), document["unseen"]),
         _paragraphs("NOTES", document["notes"]),
-        _problems(paint("REFUSED", "error"), document["refusals"]),
-        _problems(paint("FAILED", "error"), with_status(document, "failed")),
+        _problems(paint("REFUSED", "error"), problems(document, "refused")),
+        _problems(paint("FAILED", "error"), problems(document, "failed")),
         _paragraphs(paint("ERROR", "error"), document["errors"]),
         [line for text in references(document) for line in wrapped(text)],
     ]
@@ -83,6 +84,13 @@ def _cells(row: Row) -> tuple[str, str, str, str]:
     return row.name, state, users, disk
 
 
+def _now(document: Document, rows: list[Row]) -> list[str]:
+    """What was read back after a repair."""
+    chains = [now for _, now in outcomes(document, rows) if now] if with_status(document, "done") else []
+    table = _table([Row(chain) for chain in chains[:_MOST_ROWS]])
+    return ["NOW", *(line for lines in table for line in lines), *_more(len(chains) - _MOST_ROWS)] if chains else []
+
+
 def _advice(document: Document) -> list[str]:
     summary = advice_summary(document)
     return wrapped(f"{summary}. lifeboat_report lists each with its command.", "ADVICE  ") if summary else []
@@ -100,16 +108,14 @@ def _steps(document: Document, status: str, paint: Paint) -> list[str]:
     return [heading, *lines] if lines else []
 
 
-def _problems(heading: str, items: list[Item]) -> list[str]:
-    """Targets that share a cause are named together."""
-    causes = list(_by(items, lambda item: item["detail"]).items())
+def _problems(heading: str, causes: list[tuple[list[Item], str]]) -> list[str]:
     lines = []
-    for detail, alike in causes[:_MOST_PARAGRAPHS]:
+    for alike, detail in causes[:_MOST_PARAGRAPHS]:
         lines += [line for item in alike[:_MOST_ROWS] for line in wrapped(label(item), "  ")]
         lines += _more(len(alike) - _MOST_ROWS)
         lines += _detail(detail, "    ")
         lines += _next((item["next"] for item in alike if item.get("next")), "    ")
-    lines += _more(sum(len(alike) for _, alike in causes[_MOST_PARAGRAPHS:]))
+    lines += _more(sum(len(alike) for alike, _ in causes[_MOST_PARAGRAPHS:]))
     return [heading, *lines] if lines else []
 
 

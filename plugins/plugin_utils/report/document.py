@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
-from .text import counted, label, printable, shortened
+from .text import counted, full_name, label, printable, shortened
 
 Item: TypeAlias = dict[str, Any]
 Document: TypeAlias = dict[str, Any]
@@ -16,9 +16,13 @@ Document: TypeAlias = dict[str, Any]
 FORMAT = 1
 SEVERITIES = ("critical", "error", "warning", "advice")
 
-_LISTS = ("findings", "actions", "refusals", "notes", "errors", "chains", "unseen")
+_LISTS = ("findings", "actions", "refusals", "notes", "errors", "chains", "chains_after", "unseen")
 _STATUS_WORDS = {"planned": "planned", "done": "done", "failed": "failed", "skipped": "not attempted"}
 _MOST_CRASH_TEXT = 2000
+_MOST_NAMED = 3
+_LINK_KINDS = {"claim": "PersistentVolumeClaim", "volume": "PersistentVolume"}
+# With any of these, Retain alone does not make the data safe.
+_HARMS_THE_DISK = {"disk_missing", "disk_deleting", "disk_detached", "disk_shared", "pv_leftover"}
 
 
 def from_result(result: Mapping[str, Any], *, check_mode: bool, aim: Callable[[str], str] = str) -> Document:
@@ -41,8 +45,48 @@ def from_result(result: Mapping[str, Any], *, check_mode: bool, aim: Callable[[s
         document[key] = [item | {f: aim(item[f]) for f in ("detail", "next") if f in item} for item in document[key]]
     for key in ("notes", "errors"):
         document[key] = [aim(text) for text in document[key]]
+    _relate(document)
     document["findings"].sort(key=lambda finding: SEVERITIES.index(finding["severity"]))
     return document
+
+
+def by_object(chains: list[Item]) -> dict[tuple[str, str], Item]:
+    """By the kind and full name of each claim and volume."""
+    index: dict[tuple[str, str], Item] = {}
+    for chain in sorted(chains, key=lambda chain: bool(chain["claim"]) and chain["claim"]["state"] == "gone"):
+        for noun, kind in _LINK_KINDS.items():
+            if chain[noun]:
+                index.setdefault((kind, chain[noun]["name"]), chain)
+    return index
+
+
+def _relate(document: Document) -> None:
+    """Give each volume its claim's name, and each refusal the word that its data is safe, where that was read back."""
+    after = by_object(document["chains_after"])
+    known = after | by_object(document["chains"])
+    harmed = {finding["name"] for finding in document["findings"] if finding["code"] in _HARMS_THE_DISK}
+    for item in (*document["actions"], *document["refusals"]):
+        chain = known.get((item["kind"], full_name(item))) if item["kind"] == _LINK_KINDS["volume"] else None
+        item["claim"] = chain["claim"]["name"] if chain and chain["claim"] else item.get("claim", "")
+    for refusal in document["refusals"]:
+        chain = after.get((refusal["kind"], full_name(refusal)), {})
+        volume, disk = chain.get("volume") or {}, chain.get("disk") or {}
+        refusal["data_is_safe"] = volume.get("policy") == "Retain" and not (
+            disk.get("broken") or volume["name"] in harmed
+        )
+
+
+def problems(document: Document, status: str) -> list[tuple[list[Item], str]]:
+    """The `refused` or `failed` targets, those with one cause together, and that cause.
+
+    A failure that is a finding is left to the finding's row.
+    """
+    failed = [action for action in with_status(document, "failed") if not action.get("data", {}).get("finding")]
+    causes: dict[str, list[Item]] = {}
+    for item in document["refusals"] if status == "refused" else failed:
+        safety = " The data is safe: its volume is on Retain." if item.get("data_is_safe") else ""
+        causes.setdefault(item["detail"] + safety, []).append(item)
+    return [(items, cause) for cause, items in causes.items()]
 
 
 def _crash(result: Mapping[str, Any]) -> str:
@@ -87,10 +131,14 @@ def verdict(document: Document) -> str:
 
 
 def _work(document: Document) -> str:
+    unverified = [action for action in document["actions"] if action.get("data", {}).get("finding")]
     statuses = Counter(action["status"] for action in document["actions"])
+    statuses["failed"] -= len(unverified)
     parts = [f"{counted(statuses[key], 'step')} {word}" for key, word in _STATUS_WORDS.items() if statuses[key]]
     if document["refusals"]:
         parts.append(f"{counted(len(document['refusals']), 'target')} refused")
+    if unverified:
+        parts.append("not every pod can run on its data")
     if document["errors"]:
         parts.append("the run failed")
     text = ", ".join(parts) or "nothing needed changing"
@@ -108,10 +156,14 @@ def references(document: Document) -> list[str]:
 
 
 def failure(document: Document) -> str:
-    """Why the play fails, briefly, since the summary has just said it in full. Empty if it does not."""
+    """Why the play fails. Ansible prints this twice, so it leaves the causes to the summary. Empty if it does not."""
     if document["succeeded"]:
         return ""
-    targets = (*with_status(document, "failed"), *document["refusals"])
-    problems = [*document["errors"], *(f"{label(item)}: {item['detail']}" for item in targets)]
-    first = shortened(printable(problems[0]), 240) if problems else "The module did not succeed."
-    return first + (f" ({len(problems) - 1:,} more in the report above.)" if len(problems) > 1 else "")
+    sentences = [shortened(error, 240) for error in document["errors"][:1]]
+    for word, items in (("Refused", document["refusals"]), ("Failed", with_status(document, "failed"))):
+        if names := list(dict.fromkeys(map(label, items))):
+            more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+            sentences.append(f"{word}: {', '.join(names[:_MOST_NAMED])}{more}.")
+    if len(sentences) > len(document["errors"]) or len(document["errors"]) > 1:
+        sentences.append("The report above says why.")
+    return printable(" ".join(sentences)) or "The module did not succeed."

@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from .document import Document, advice, references, subtitle, title, verdict, with_status
-from .rows import advice_summary, rows_of
-from .text import is_command, label, printable
+from .document import Document, advice, problems, references, subtitle, title, verdict
+from .rows import advice_summary, outcomes, rows_of
+from .text import closing_command, is_command, label, printable
 
 _TEMPLATE = Path(__file__).with_name("page.html.j2")
 
@@ -24,9 +24,9 @@ def render(document: Document) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["label"] = label
+    environment.filters["closing_command"] = closing_command
     environment.tests["command"] = is_command
     rows = rows_of(document)
-    in_rows = {id(row.chain) for row in rows}
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         report=document,
         title=title(document),
@@ -34,8 +34,9 @@ def render(document: Document) -> str:
         verdict=verdict(document),
         references=references(document),
         rows=rows,
-        other_chains=[chain for chain in document["chains"] if id(chain) not in in_rows],
-        failed=with_status(document, "failed"),
+        outcomes=outcomes(document, rows),
+        failed=problems(document, "failed"),
+        refused=problems(document, "refused"),
         advice=advice(document),
         advice_summary=advice_summary(document),
     )

@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from .document import SEVERITIES, Document, Item, advice
+from .document import SEVERITIES, Document, Item, advice, by_object
 from .text import full_name, label
 
 _SELECTED = re.compile(r"(?<= -e )lifeboat_(claims|volumes|namespaces|crds)=(\S+)")
 # A move or a restore may be meant for one target only.
 _TAKES_MANY = re.compile(r"ansible-playbook lifeboat\.k8s\.(recover\w*|protect|diagnose|unstick) ")
+_VOLUME_FIRST = (("volume", "PersistentVolume"), ("claim", "PersistentVolumeClaim"))
 _MOST_CLAIMS = 20
 _MOST_NAMES = 100
 _ADVICE = {
@@ -52,20 +53,31 @@ class Row:
 
 
 def rows_of(document: Document) -> list[Row]:
-    """Most urgent first, without the advice."""
-    chains: dict[tuple[str, str], Item] = {}
-    for chain in document["chains"]:
-        for link, kind in (("claim", "PersistentVolumeClaim"), ("volume", "PersistentVolume")):
-            if chain[link]:
-                chains.setdefault((kind, chain[link]["name"]), chain)
+    """Most urgent first, without the advice, and without what a refusal says again."""
+    chains = by_object(document["chains"]) | by_object(document["chains_after"])
+    refused = {refusal["detail"] for refusal in document["refusals"]}
     rows: dict[object, Row] = {}
     for finding in document["findings"]:
-        if finding["severity"] != "advice":
-            key = (finding["kind"], full_name(finding))
-            # An attachment belongs in its volume's row.
-            chain = chains.get(key) or chains.get(("PersistentVolume", str(finding.get("data", {}).get("volume"))))
+        if finding["severity"] != "advice" and not any(text.startswith(finding["detail"]) for text in refused):
+            key, data = (finding["kind"], full_name(finding)), finding.get("data", {})
+            # An attachment or a pod belongs in its volume's row.
+            related = [("PersistentVolume", str(data.get("volume")))]
+            related += [("PersistentVolumeClaim", name) for name in data.get("claims", ())]
+            chain = next(filter(None, map(chains.get, (key, *related))), None)
             rows.setdefault(id(chain) if chain else key, Row(chain)).findings.append(finding)
     return sorted(rows.values(), key=lambda row: SEVERITIES.index(row.severity))
+
+
+def outcomes(document: Document, rows: list[Row]) -> list[tuple[Item, Item | None]]:
+    """Each chain that a repair worked on and that has no row: as it was found, and as it was read back."""
+    after, in_rows = by_object(document["chains_after"]), {id(row.chain) for row in rows}
+    pairs = []
+    for found in document["chains"]:
+        keys = [(kind, found[noun]["name"]) for noun, kind in _VOLUME_FIRST if found[noun]]
+        now = next(filter(None, map(after.get, keys)), None)
+        if id(now or found) not in in_rows:
+            pairs.append((found, now))
+    return pairs
 
 
 def grouped(rows: list[Row]) -> list[list[Row]]:
@@ -93,6 +105,10 @@ def merged(commands: list[str]) -> tuple[list[str], bool]:
         batches = (",".join(names[start : start + _MOST_NAMES]) for start in range(0, len(names), _MOST_NAMES))
         result += [f"{head}lifeboat_{variable}={batch}{tail}" for batch in batches] or [head]
     return result, widened
+
+
+def state_of(link: Item) -> str:
+    return f"{link['state']}, policy {link['policy']}" if link.get("policy") else str(link["state"])
 
 
 def advice_summary(document: Document) -> str:

@@ -49,8 +49,16 @@ def full_name(item: dict[str, Any]) -> str:
 
 def label(item: dict[str, Any]) -> str:
     """Names the object of a finding, an action or a refusal."""
-    return f"{_KIND_WORDS.get(item['kind'], item['kind'])} {full_name(item)}"
+    name = f"{_KIND_WORDS.get(item['kind'], item['kind'])} {full_name(item)}"
+    # A provisioned volume is called pvc-<uid>, which tells a reader nothing.
+    return f"{name} (claim {item['claim']})" if item.get("claim") else name
 
 
 def is_command(text: str) -> bool:
     return text.startswith(("ansible-playbook ", "kubectl ", "KUBECONFIG=", "aws ", "az ", "gcloud "))
+
+
+def closing_command(text: str) -> tuple[str, str]:
+    """A step for a person, and the quoted command that it ends with, if any."""
+    words, _, command = text.removesuffix("`").rpartition("`")
+    return (words.rstrip(), command) if text.endswith("`") and words and is_command(command) else (text, "")

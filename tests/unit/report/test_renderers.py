@@ -172,7 +172,7 @@ def test_refusals_with_one_cause_are_told_once():
     text = console.render(refused)
     assert text.count("Pods must stop.") == 1
     assert "-e lifeboat_claims=a/c0,a/c1,a/c2 -e lifeboat_allow_downtime=true" in text
-    assert document.failure(refused) == "volume c0: Pods must stop. (2 more in the report above.)"
+    assert document.failure(refused) == "Refused: volume c0, volume c1, volume c2. The report above says why."
 
 
 def test_a_blind_diagnosis_does_not_call_the_cluster_healthy():
@@ -197,3 +197,36 @@ def test_only_a_preview_offers_its_plan_for_approval():
     assert "-e lifeboat_expect_plan=abc" in console.render(preview)
     assert artifacts(preview, "host")["lifeboat_expect_plan"].split() == ["abc"]
     assert artifacts(report(plan_id="abc"), "host")["lifeboat_expect_plan"] == ""
+
+
+def repaired(policy="Retain", **fields):
+    found = chain("shop/data", "pvc-0a1b")
+    found["volume"]["policy"] = "Delete"
+    now = found | {"volume": link("pvc-0a1b") | {"policy": policy}}
+    return report(chains=[found], chains_after=[now], actions=[action("pvc-0a1b")], **fields)
+
+
+@pytest.mark.parametrize("renderer", [console, markdown, page])
+def test_a_step_on_a_volume_names_its_claim(renderer):
+    assert "volume pvc-0a1b (claim shop/data)" in renderer.render(repaired())
+
+
+def test_the_page_draws_the_state_after_a_repair_with_its_policy_and_folds_the_earlier_one():
+    after, _, before = page.render(repaired()).partition("<details>")
+    assert ("Reclaim policy: Retain" in after, "broken link" in after) == (True, False)
+    assert ("Reclaim policy: Delete" in before, "broken link" in before) == (True, True)
+    assert "Bound, policy Retain" in markdown.render(repaired())
+
+
+@pytest.mark.parametrize("renderer", [console, markdown, page])
+def test_a_refusal_stands_once_and_says_that_the_data_is_safe_only_where_it_is(renderer):
+    cause = "No node fits it."
+    refusals = [item("pvc-0a1b", f"{cause} It is left.", next=""), item("pvc-other", f"{cause} It is left.", next="")]
+    found = [finding("pvc-0a1b", "error", "affinity_conflict", cause)]
+    safe = repaired(refusals=refusals[:1], findings=found, succeeded=False)
+    assert (renderer.render(safe) + document.failure(safe)).count(cause) == 1
+    assert "The data is safe" in renderer.render(safe)
+    assert renderer.render(repaired("Delete", refusals=refusals)).count(cause) == 1
+    assert "is safe" not in renderer.render(repaired("Delete", refusals=refusals))
+    gone = [finding("pvc-0a1b", code="disk_missing")]
+    assert "is safe" not in renderer.render(repaired(refusals=refusals, findings=gone))

@@ -83,7 +83,7 @@ class _Wait:
         report.findings += [finding for finding in self._findings if finding.severity != "advice"]
         for finding in self._obstacles:
             detail = finding.detail + (f" Next: {finding.next}" if finding.next else "")
-            report.actions.append(Action(STAGE, "verify", finding.target, detail, "failed", {"code": finding.code}))
+            report.actions.append(Action(STAGE, "verify", finding.target, detail, "failed", {"finding": finding.code}))
         for claim, what in self._starting.items():
             detail = (
                 f"Gave up after {self._run.settings.timeout} s (lifeboat_timeout) of waiting for {what}. "
