@@ -16,7 +16,7 @@ class Backend:
     def exists(self, pv):
         """Whether the volume's disk could be attached: one still being restored, or failed, could not."""
         disk = self.disk(pv)
-        return bool(disk and disk.ready)
+        return bool(disk and self.cloud.can_attach(disk))
 
     def read(self, pv):
         return self._require(pv).content

@@ -68,6 +68,10 @@ class Cloud(VolumeForms, ABC):
     def _restore_defaults(self):
         self.requests, self.before_write, self.after_write, self._faults = [], [], [], []
         self.page_size, self.delay, self.rate_limits, self.held = None, 0.05, True, False
+        # The account's policy refuses a new disk or snapshot that lacks one of these tags.
+        self.required_tags = set()
+        # The cluster on whose behalf the CSI driver marks its disks. Empty, as the EBS chart leaves it, marks none.
+        self.cluster_name = ""
 
     def start(self):
         self._server = Server(self._serve, self._tls())
@@ -106,6 +110,15 @@ class Cloud(VolumeForms, ABC):
     def delete_disk(self, disk):
         with self.settled():
             del self.stored_disks[self.index(_id(disk))]
+
+    def attach(self, disk, machine):
+        """Show the disk as attached to that machine, or as detached for None."""
+        with self.settled():
+            self.stored_disks[self.index(_id(disk))].private["machine"] = machine
+
+    def can_attach(self, disk):
+        """Whether the cluster's driver and machines could use the disk."""
+        return disk.ready
 
     def create_snapshot(self, disk, name=None, tags=None, fields=None):
         """Make a completed snapshot, as another tool would have."""
@@ -196,6 +209,9 @@ class Cloud(VolumeForms, ABC):
         """The key under which a resource is stored."""
         return identifier
 
+    def missing_tags(self, tags):
+        return [] if self._staging else sorted(self.required_tags - set(tags))
+
     def later(self, share, action, holdable=False):
         """Run `action` once that share of `delay` has passed."""
         if self._staging:
@@ -266,6 +282,14 @@ class Cloud(VolumeForms, ABC):
 
     def _tls(self):
         return None
+
+    @staticmethod
+    def _created_for(name, parameters):
+        """The driver's marks. It knows the PVC only if the provisioner runs with --extra-create-metadata."""
+        claim = {f"pvc/{part}": parameters.get(f"csi.storage.k8s.io/pvc/{part}") for part in ("name", "namespace")}
+        return {
+            f"kubernetes.io/created-for/{key}": value for key, value in (claim | {"pv/name": name}).items() if value
+        }
 
     @abstractmethod
     def region_of(self, disk): ...

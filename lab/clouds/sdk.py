@@ -9,7 +9,7 @@ def boto3_client(env, service="ec2", region=None):
     return session().create_client(
         service,
         region_name=region or env["AWS_REGION"],
-        endpoint_url=env["AWS_URL"],
+        endpoint_url=env["AWS_ENDPOINT_URL_STS" if service == "sts" else "AWS_URL"],
         aws_access_key_id=env["AWS_ACCESS_KEY_ID"],
         aws_secret_access_key=env["AWS_SECRET_ACCESS_KEY"],
         config=botocore.config.Config(retries={"total_max_attempts": 1}, max_pool_connections=50),

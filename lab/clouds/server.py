@@ -22,6 +22,7 @@ class Call:
     raw_query: str
     headers: Message
     body: bytes
+    service: str = ""  # for a cloud that has several addresses
 
     @property
     def query(self):

@@ -41,6 +41,9 @@ options:
         description: Another address for EC2. Defaults to E(AWS_URL).
         type: str
         aliases: [aws_endpoint_url]
+      sts_endpoint_url:
+        description: Another address for STS, which tells the credentials' account. Defaults to E(AWS_ENDPOINT_URL_STS).
+        type: str
       validate_certs:
         description: Whether to verify the endpoint's certificate. True unless set.
         type: bool
@@ -50,6 +53,14 @@ options:
       aws_config:
         description: Settings for C(botocore.config.Config). Its retry settings are ignored.
         type: dict
+      cluster_name:
+        description:
+          - The name by which this cluster's EBS driver tags its disks. Restored and adopted disks get it in place of
+            their former cluster's. Without it, the cluster's other disks, its EKS ARN or its nodes give the name.
+        type: str
+      disk_type:
+        description: The type of restored disks, such as V(gp3), in place of the original's.
+        type: str
   gcp:
     description:
       - How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application Default
@@ -85,6 +96,12 @@ options:
         elements: str
       endpoint:
         description: Another address for Compute Engine. Defaults to E(LIFEBOAT_GCP_ENDPOINT).
+        type: str
+      snapshot_location:
+        description: The region or multi-region that stores new snapshots. Unless set, the project's setting decides.
+        type: str
+      disk_type:
+        description: The type of restored disks, such as V(hyperdisk-balanced), in place of the original's.
         type: str
   azure:
     description:
@@ -137,7 +154,7 @@ options:
       cloud_environment:
         description:
           - V(AzureCloud), V(AzureChinaCloud), V(AzureUSGovernment) or a resource manager's URL. Defaults to
-            E(AZURE_CLOUD_ENVIRONMENT).
+            E(AZURE_CLOUD_ENVIRONMENT), then to the cloud of the authority, of the CLI, or of the nodes' region.
         type: str
       adfs_authority_url:
         description: Another sign-in authority. Defaults to E(AZURE_ADFS_AUTHORITY_URL) or E(AZURE_AUTHORITY_HOST).
@@ -153,6 +170,17 @@ options:
           - The group for new snapshots and restored disks, in place of the disk's own. AKS deletes its C(MC_) group
             with the cluster.
         type: str
+      disk_resource_group:
+        description: The group for restored disks, where it is not that of the snapshots.
+        type: str
+      disk_type:
+        description: The SKU of restored disks, such as V(Premium_LRS), in place of the original's.
+        type: str
+  tags:
+    description:
+      - Up to 30 tags for every snapshot and disk that the run makes.
+      - On Google Cloud they become labels, in lower case and with C(_) for what a label may not hold.
+    type: dict
 """
 
     TIMEOUT = r"""

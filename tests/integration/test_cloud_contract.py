@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import pytest
+from cloud_models import misfits
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud import errors, patience, record
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.aws import provider as aws_provider
@@ -58,7 +59,8 @@ def cloud(request, servers):
     servers.reset()
     servers.azure.retry_after = 0
     servers[request.param].rate_limits = False
-    return servers[request.param]
+    yield servers[request.param]
+    assert misfits(servers[request.param]) == []
 
 
 def only(*names):
@@ -219,7 +221,7 @@ def test_unspecified_wrong_and_unreachable_zones(clouds, cloud):
     assert "Its zone is not stated" in clouds.check([unspecified])[unspecified].reason
     cloud.unreachable = {f"zones/{cloud.zones[0]}"}
     hidden = replace(unspecified, name="other")
-    assert "cannot reach" in clouds.check([hidden])[hidden].reason
+    assert "currently unavailable" in clouds.check([hidden])[hidden].reason
     no_project = replace(wrong_zone, account="no-such-project")
     assert clouds.check([no_project])[no_project].status == "unknown"
 
@@ -526,3 +528,21 @@ def test_the_contract_holds_on_the_azure_sdk_that_azcollection_pins():
     version = [sys.executable, "-c", "import azure.mgmt.compute as sdk; print(sdk.__version__)"]
     assert subprocess.run(version, env=env, capture_output=True, text=True, check=True).stdout.strip() == "33.0.0"
     subprocess.run([sys.executable, "-m", "pytest", "-q", __file__, "-k", "azure"], env=env, check=True)
+
+
+def test_the_check_against_the_sdks_models_sees_a_wrong_field_and_a_wrong_value(clouds, cloud):
+    disk = cloud.create_disk()
+    clouds.disk(ref_of(cloud, disk))
+    request = cloud.requests[-1]
+    true_reply = request.reply
+    wrong = {
+        "aws": [(b"size>", b"sise>"), (b">available<", b">free<")],
+        "gcp": [(b'"sizeGb"', b'"size"'), (b'"READY"', b'"FREE"')],
+        "azure": [(b'"diskSizeGB"', b'"size"'), (b'"Unattached"', b'"Free"'), (b'GB": 10', b'GB": "10"')],
+    }
+    for right, mistake in (
+        wrong[cloud.name] if "33.0.0" not in getattr(sys.modules.get("azure.mgmt.compute"), "__version__", "") else ()
+    ):
+        request.reply = true_reply.replace(right, mistake)
+        assert len(misfits(cloud)) == 1
+    request.reply = true_reply

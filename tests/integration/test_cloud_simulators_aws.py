@@ -1,9 +1,8 @@
 """What the EC2 layer adds to moto, seen through botocore."""
 
-from xml.etree import ElementTree
-
 import pytest
 from botocore.exceptions import ClientError
+from cloud_models import misfits
 
 from lab import wait_until
 from lab.clouds import Clouds, sdk
@@ -173,19 +172,6 @@ def test_the_recycle_bin_gives_the_same_volume_back(aws, ec2):
     wait_until(lambda: aws.disks() == [kept], "the volume to be back")
 
 
-def assert_fits(element, shape):
-    if shape.type_name == "structure":
-        members = {member.serialization.get("name", name): member for name, member in shape.members.items()}
-        for child in element:
-            if (tag := child.tag.rpartition("}")[2]) != "requestId":
-                assert_fits(child, members[tag])
-    elif shape.type_name == "list":
-        for child in element:
-            assert_fits(child, shape.member)
-    elif getattr(shape, "enum", None):
-        assert element.text in shape.enum
-
-
 def test_replies_fit_botocores_model(aws, ec2):
     awkward = {"note": "<a & b>\r\n"}
     aws.delete_disk(aws.create_disk(), recycle=True)
@@ -199,11 +185,11 @@ def test_replies_fit_botocores_model(aws, ec2):
     assert [snapshot["State"] for snapshot in ec2.describe_snapshots()["Snapshots"]] == ["error", "completed"]
     assert len(ec2.list_volumes_in_recycle_bin()["Volumes"]) == 1
     assert len(ec2.describe_availability_zones(ZoneIds=["use1-az1"])["AvailabilityZones"]) == 1
-    for request in aws.requests:
-        shape = ec2.meta.service_model.operation_model(request.action).output_shape
-        assert_fits(ElementTree.fromstring(request.reply), shape)
+    assert misfits(aws) == []
 
 
 def test_sts_names_the_account(aws):
     assert sdk.boto3_client(aws.env, "sts").get_caller_identity()["Account"] == aws.account
     assert refusal(sdk.boto3_client(aws.wrong_env, "sts").get_caller_identity) == "InvalidClientTokenId"
+    at_ec2 = sdk.boto3_client(aws.env | {"AWS_ENDPOINT_URL_STS": aws.url}, "sts")
+    assert refusal(at_ec2.get_caller_identity) == "InvalidAction"

@@ -6,6 +6,7 @@ import pytest
 import requests
 from azure.core.exceptions import HttpResponseError
 from azure.mgmt.compute import models
+from cloud_models import azure_misfits
 
 from lab.clouds import Clouds, sdk
 from lab.clouds.azure import auth, rules
@@ -153,28 +154,13 @@ def test_a_token_is_needed(azure):
     assert statuses == [200, 401]
 
 
-def unpublished(data, model_name):
-    """The paths in `data` that the SDK's model lacks."""
-    model = getattr(models, model_name)
-    model.__new__(model)
-    fields = {field._rest_name: attribute for attribute, field in model._attr_to_rest_field.items()}
-    for name, value in data.items():
-        if name not in fields:
-            yield name
-        elif isinstance(value, dict) and name != "tags":
-            annotation = next(
-                c.__annotations__[fields[name]] for c in model.__mro__ if fields[name] in c.__annotations__
-            )
-            nested = str(annotation).partition("_models.")[2].partition("'")[0]
-            yield from (f"{name}.{path}" for path in unpublished(value, nested))
-
-
 @pytest.mark.skipif(hasattr(models.Disk, "_attribute_map"), reason="this SDK predates the simulated API version")
 def test_schemas_and_replies_fit_the_sdks_models(azure):
     disks = [azure.create_disk(key=azure.key, regional=True), azure.create_disk(type="UltraSSD_LRS", tags={"a": "b"})]
 
-    for shown in (rules.DISK, *(disk.raw for disk in disks)):
-        assert list(unpublished(shown, "Disk")) == []
-    for shown in (rules.SNAPSHOT, *(azure.create_snapshot(disk).raw for disk in disks)):
-        assert list(unpublished(shown, "Snapshot")) == []
-    assert list(unpublished({"properties": {"creationData": {"typo": 1}}}, "Disk")) == ["properties.creationData.typo"]
+    assert [
+        *azure_misfits(rules.DISK, "Disk", values=False),
+        *azure_misfits(rules.SNAPSHOT, "Snapshot", values=False),
+    ] == []
+    for disk in disks:
+        assert [*azure_misfits(disk.raw, "Disk"), *azure_misfits(azure.create_snapshot(disk).raw, "Snapshot")] == []

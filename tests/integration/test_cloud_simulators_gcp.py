@@ -178,13 +178,14 @@ def test_filters(gcp, call, text, found):
         assert "".join(item["name"] for item in reply.get("items", ())) == found
 
 
-def test_an_unreachable_zone_is_named_and_its_disks_are_left_out(gcp, call):
+def test_an_unreachable_zone_fails_the_projects_list_unless_partial_results_are_asked_for(gcp, call):
     gcp.create_disk("hidden")
     gcp.create_disk("seen", zone=gcp.zones[1], type=gcp.fast_type)
     gcp.unreachable = {ZONE}
 
-    reply = call("GET", "aggregated/disks")
+    reply = call("GET", "aggregated/disks", returnPartialSuccess="true")
 
+    assert call("GET", "aggregated/disks") == (503, "backendError")
     assert [disk["name"] for scope in reply["items"].values() for disk in scope.get("disks", ())] == ["seen"]
     assert reply["unreachables"] == [ZONE]
     assert call("GET", f"{ZONE}/disks/hidden") == (503, "backendError")

@@ -1,9 +1,14 @@
 """EBS: the test API."""
 
+import copy
+import dataclasses
 import os
+import uuid
 
 from ..base import Cloud
+from ..model import Stored
 from ..schema import merged, present
+from ..server import Server
 from ..volumes import ZONE_LABEL
 from . import wire
 from .api import Ec2Api
@@ -26,6 +31,20 @@ class Aws(Cloud):
     key = f"arn:aws:kms:{region}:{account}:key/11111111-2222-4333-8444-555555555555"
     fast_type = "gp3"
 
+    def _restore_defaults(self):
+        super()._restore_defaults()
+        # The driver's IAM policy lets it attach only disks with these tags and values.
+        self.attach_needs = {}
+
+    def start(self):
+        super().start()
+        self._sts = Server(lambda call: self._serve(dataclasses.replace(call, service="sts")))
+
+    def stop(self):
+        if self._server:
+            self._sts.stop()
+        super().stop()
+
     @property
     def env(self):
         return {
@@ -35,6 +54,7 @@ class Aws(Cloud):
             "AWS_DEFAULT_REGION": self.region,
             "AWS_URL": self.url,
             "AWS_ENDPOINT_URL": self.url,
+            "AWS_ENDPOINT_URL_STS": self._sts.url,
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -53,6 +73,27 @@ class Aws(Cloud):
         with self.settled():
             self.stored_snapshots[getattr(snapshot, "id", snapshot)].fields["StorageTier"] = "archive"
 
+    def copy_snapshot(self, snapshot, key):
+        """A copy in the same region, with the tags and another key. Its volume ID is arbitrary."""
+        with self.settled():
+            source, name = self.stored_snapshots[getattr(snapshot, "id", snapshot)], f"snap-{uuid.uuid4().hex[:17]}"
+            own = {"SnapshotId": name, "VolumeId": f"vol-{uuid.uuid4().hex[:17]}", "KmsKeyId": key, "Encrypted": True}
+            fields = copy.deepcopy(source.fields) | own
+            stored = Stored(name, fields, source.content, source.state, source.source, dict(source.private))
+            moto = self.api.resources.moto(source.private["region"])
+            moto.snapshots[name] = moto.snapshots[source.id]
+            self.stored_snapshots[name] = stored
+            self.keys.add(key)
+            return self._snapshot_view(stored)
+
+    def modify_disk(self, disk, **fields):
+        """As ModifyVolume does, in place."""
+        with self.settled():
+            self.stored_disks[disk.id].fields.update(fields)
+
+    def can_attach(self, disk):
+        return disk.ready and self.attach_needs.items() <= disk.tags.items()
+
     def region_of(self, disk):
         return region_of_zone(disk.zones[0])
 
@@ -62,12 +103,17 @@ class Aws(Cloud):
         return handle.rpartition("/")[2] if handle.startswith("aws://") and "csi" not in spec else handle
 
     def provision(self, driver, name, size_gib, zone, parameters):
-        owner = {"eks:eks-cluster-name": "lab"} if driver == AUTO_MODE_DRIVER else {"ebs.csi.aws.com/cluster": "true"}
+        owner, cluster = {"ebs.csi.aws.com/cluster": "true"}, self.cluster_name
+        if driver == AUTO_MODE_DRIVER:
+            owner = {"eks:eks-cluster-name": cluster or "lab"}
+        elif cluster:
+            owner |= dict.fromkeys(("KubernetesCluster", "ebs.csi.aws.com/cluster-name"), cluster)
+            owner |= {f"kubernetes.io/cluster/{cluster}": "owned", "Name": f"{cluster}-dynamic-{name}"}
         return self.create_disk(
             name,
             size_gib=size_gib,
             zone=zone,
-            tags=owner | {"CSIVolumeName": name, "kubernetes.io/created-for/pv/name": name},
+            tags=owner | {"CSIVolumeName": name} | self._created_for(name, parameters),
             key=parameters.get("kmskeyid"),
             fields={"Encrypted": True} if parameters.get("encrypted") == "true" else None,
             **present(type=parameters.get("type")),

@@ -33,8 +33,8 @@ class Ec2Api:
     def route(self, call):
         form = call.query | call.form
         action = form.get("Action", "")
-        if action not in _ACTIONS:
-            return Request("other", action), lambda: self._other(action)
+        if action not in _ACTIONS or call.service:
+            return Request("other", action), lambda: self._other(call.service, action)
         with self.cloud.lock:  # the first parse imports moto, which two threads must not do at once
             params = wire.parse(action, form)
         operation, write = _ACTIONS[action]
@@ -55,10 +55,10 @@ class Ec2Api:
         extra = {"fail": request.fault == "fail"} if request.operation.startswith("create") else {}
         return wire.result(request.action, handler(region, params, **extra))
 
-    def _other(self, action):
-        if action == "GetCallerIdentity":
+    def _other(self, service, action):
+        if (service, action) == ("sts", "GetCallerIdentity"):
             return wire.caller_identity()
-        raise ApiError(400, "InvalidAction", f"The action {action} is not simulated.")
+        raise ApiError(400, "InvalidAction", f"The action {action} is not simulated, or not served at this address.")
 
     def authenticate(self, call, request):
         if wire.is_signed(call):
@@ -70,7 +70,9 @@ class Ec2Api:
     def refusal(self, request):
         if request.fault == "throttle":
             return ApiError(503, "RequestLimitExceeded", "Request limit exceeded.")
-        if request.fault == "deny":
+        asked = [tag["Key"] for each in request.params.get("TagSpecifications", ()) for tag in each.get("Tags", ())]
+        untagged = request.operation.startswith("create") and self.cloud.missing_tags(asked)
+        if request.fault == "deny" or untagged:
             message = f"You are not authorized to perform this operation: no policy allows ec2:{request.action}."
             return ApiError(403, "UnauthorizedOperation", message)
         if request.fault == "quota":

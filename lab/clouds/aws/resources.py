@@ -67,6 +67,9 @@ class Resources:
     def show_disk(self, stored):
         state = {PENDING: "creating", COMPLETED: "available", FAILED: "error"}[stored.state]
         shown = stored.fields | {"State": state, "CreateTime": wire.timestamp(stored.created)}
+        if machine := stored.private.get("machine"):
+            attachment = {"InstanceId": machine, "VolumeId": stored.id, "State": "attached", "Device": "/dev/xvdba"}
+            shown |= {"State": "in-use", "Attachments": [attachment]}
         return {name: value for name, value in shown.items() if name != "Tags" or value}
 
     def _zone(self, region, params):

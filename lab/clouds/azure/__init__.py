@@ -32,6 +32,10 @@ class Azure(Cloud):
     def _restore_defaults(self):
         super()._restore_defaults()
         self.retry_after = 1
+        # Groups under a deny assignment, as AKS puts on its node group. In lower case.
+        self.locked_groups = set()
+        # The resource manager for which tokens are given: each national cloud has its own.
+        self.audience = "https://management.azure.com"
 
     def add_group(self, name, subscription=None):
         self.groups.add(((subscription or self.subscription).lower(), name.lower()))
@@ -75,14 +79,16 @@ class Azure(Cloud):
             for option, key in (("iops", "diskiopsreadwrite"), ("throughput", "diskmbpsreadwrite"))
             if key in parameters
         }
+        marks = {key.replace("/", "-"): value for key, value in self._created_for(name, parameters).items()}
+        node_group = self.cluster_name and f"MC_lab_{self.cluster_name}_{self.region}"
         return self.create_disk(
             name,
             size_gib=size_gib,
             zone=zone,
             type=sku,
             key=parameters.get("diskencryptionsetid"),
-            group=parameters.get("resourcegroup"),
-            tags={"k8s-azure-created-by": "kubernetes-azure-dd", "kubernetes.io-created-for-pv-name": name},
+            group=parameters.get("resourcegroup") or node_group,
+            tags={"k8s-azure-created-by": "kubernetes-azure-dd"} | marks,
             **performance,
         )
 

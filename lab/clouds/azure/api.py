@@ -36,7 +36,8 @@ class ArmApi:
 
     def route(self, call):
         if found := _SIGN_IN.fullmatch(call.path):
-            return Request("token", found[2], target=call.path), lambda: auth.answer(self.cloud.url, found[1], call)
+            answer = functools.partial(auth.answer, self.cloud.url, self.cloud.audience, found[1], call)
+            return Request("token", found[2], target=call.path), answer
         for method, pattern, operation, handler in _ROUTES:
             if method == call.method and (found := re.fullmatch(pattern, call.path, re.IGNORECASE)):
                 parts = found.groupdict()
@@ -84,6 +85,14 @@ class ArmApi:
             raise ApiError(404, "SubscriptionNotFound", f"The subscription '{subscription}' could not be found.")
         if group and (subscription.lower(), group.lower()) not in self.cloud.groups:
             raise ApiError(404, "ResourceGroupNotFound", f"Resource group '{group}' could not be found.")
+        if request.write and group.lower() in self.cloud.locked_groups:
+            message = (
+                f"The client may perform '{request.action}'; however, it is denied because of the deny assignment."
+            )
+            raise ApiError(403, "DenyAssignmentAuthorizationFailed", message)
+        tags = (request.params.get("body") or {}).get("tags") or {}
+        if request.operation.startswith("create") and self.cloud.missing_tags(tags):
+            raise ApiError(403, "RequestDisallowedByPolicy", f"Resource '{parts['name']}' was disallowed by policy.")
         return handler(parts, request)
 
     def _find(self, parts, request):

@@ -40,7 +40,7 @@ def _refusal(status, error, number, text):
     return json_reply({"error": error, "error_description": f"AADSTS{number}: {text}", "error_codes": [number]}, status)
 
 
-def answer(url, tenant, call):
+def answer(url, audience, tenant, call):
     if tenant.lower() != TENANT:
         return _refusal(400, "invalid_tenant", 90002, f"Tenant '{tenant}' not found.")
     if call.method == "GET":
@@ -59,4 +59,6 @@ def answer(url, tenant, call):
         return _refusal(401, "invalid_client", 7000215, "Invalid client secret provided.")
     if not form.get("scope", "").endswith("/.default"):
         return _refusal(400, "invalid_scope", 1002012, "The scope must end in /.default.")
+    if f"{audience}/.default" not in form["scope"].split():
+        return _refusal(400, "invalid_resource", 500011, f"The resource of {form['scope']} is not in this tenant.")
     return json_reply({"token_type": "Bearer", "expires_in": 3599, "access_token": ACCESS_TOKEN})

@@ -59,6 +59,11 @@ class Resources:
         properties |= {"provisioningState": provisioning, "timeCreated": timestamp(stored.created)}
         if stored.source:
             properties["creationData"]["sourceResourceId"] = _shouted(stored.source.id)
+        if machine := stored.private.get("machine"):
+            shown["managedBy"] = f"{stored.id.rpartition('/disks/')[0]}/virtualMachines/{machine}"
+            properties["diskState"] = "Attached"
+        if "copying" in stored.private:
+            properties["completionPercent"] = 50.0 if stored.private["copying"] else 100.0
         if _is_snapshot(stored.id) and provisioning == "Succeeded":
             copying = stored.state == PENDING
             if copying or stored.private["slow"]:
@@ -160,6 +165,8 @@ class Resources:
         rules.check_disk(body, sku, size)
         if size < origin["diskSizeGB"]:
             raise invalid(f"The disk size {size} GB is smaller than its source's {origin['diskSizeGB']} GB.")
+        if source and source.state != COMPLETED and size > origin["diskSizeGB"]:
+            raise invalid("A disk cannot be larger than an instant access snapshot that is still being copied.")
         sector = origin["creationData"].get("logicalSectorSize", 512 if source else None)
         if sector == 4096 and sku not in TUNABLE_SKUS:
             raise invalid("A source with 4096-byte sectors can be restored only to UltraSSD_LRS or PremiumV2_LRS.")
@@ -170,7 +177,12 @@ class Resources:
         extra = rules.reported_performance(sku, size, properties.get("tier"))
         if sku in TUNABLE_SKUS:
             extra["creationData"] = {"logicalSectorSize": sector or 4096}
-        return self._new(path, body, source, sku, size, extra)
+        stored = self._new(path, body, source, sku, size, extra)
+        if source and sku in TUNABLE_SKUS:
+            # The disk can be attached meanwhile.
+            stored.private["copying"] = True
+            self.cloud.later(2, lambda: stored.private.update(copying=False), holdable=True)
+        return stored
 
     def _new_snapshot(self, path, body, disk):
         if not disk or _is_snapshot(disk.id):

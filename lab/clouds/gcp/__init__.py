@@ -35,6 +35,15 @@ class Gcp(Cloud):
     def _restore_defaults(self):
         super()._restore_defaults()
         self.unreachable = set()
+        # Permissions that the account lacks, of compute.resourcePolicies.use and compute.storagePools.use.
+        self.lacking = set()
+        # The snapshot locations that the organisation's policy allows; None allows all.
+        self.allowed_locations = None
+        # Fourth-generation machines take Hyperdisk only.
+        self.hyperdisk_only = False
+
+    def can_attach(self, disk):
+        return disk.ready and (disk.type.startswith("hyperdisk-") or not self.hyperdisk_only)
 
     @property
     def _endpoint_env(self):
@@ -103,7 +112,7 @@ class Gcp(Cloud):
             for option in ("iops", "throughput")
             if (key := f"provisioned-{option}-on-create") in parameters
         }
-        description = {"kubernetes.io/created-for/pv/name": name, "storage.gke.io/created-by": driver}
+        description = self._created_for(name, parameters) | {"storage.gke.io/created-by": driver}
         return self.create_disk(
             name,
             size_gib=size_gib,
@@ -111,6 +120,7 @@ class Gcp(Cloud):
             type=parameters.get("type"),
             key=parameters.get("disk-encryption-kms-key"),
             regional=parameters.get("replication-type") == "regional-pd",
+            tags=present(**{"goog-k8s-cluster-name": self.cluster_name or None}),
             fields={"description": json.dumps(description)},
             **performance,
         )

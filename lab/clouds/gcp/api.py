@@ -163,6 +163,8 @@ class ComputeApi:
 
     def _aggregated(self, scope, request):
         project, unreachable = scope.removesuffix("aggregated"), self.cloud.unreachable
+        if unreachable and request.params.get("returnPartialSuccess") != "true":
+            raise ApiError(503, "backendError", f"The scope '{min(unreachable)}' is currently unavailable.")
         reachable = tuple(f"{project}{place}/" for place in self._scopes() if place not in unreachable)
         items, envelope = self._page(request, "diskAggregatedList", reachable)
         scoped = {}

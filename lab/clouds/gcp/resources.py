@@ -68,6 +68,8 @@ class Resources:
             "creationTimestamp": _timestamp(stored.created),
             "labelFingerprint": _fingerprint(stored),
         }
+        if machine := stored.private.get("machine"):
+            shown["users"] = [f"{ROOT}{stored.id.rpartition('/disks/')[0]}/instances/{machine}"]
         if "diskSizeGb" in shown and stored.state == COMPLETED:
             shown |= {"storageBytes": str(len(stored.content)), "storageBytesStatus": "UP_TO_DATE"}
         elif "diskSizeGb" in shown:
@@ -144,9 +146,17 @@ class Resources:
             raise invalid("resource.sizeGb", size, f"Disk size cannot be smaller than the snapshot size ({least} GB)")
         return snapshot, {"sizeGb": size, "sourceSnapshot": ROOT + path, "sourceSnapshotId": snapshot.fields["id"]}
 
+    def _check_policies(self, body):
+        if missing := self.cloud.missing_tags(body.get("labels", {})):
+            raise ApiError(412, "conditionNotMet", f"Operation denied by custom org policy: label {missing[0]}.")
+        for field, kind in (("resourcePolicies", "resourcePolicies"), ("storagePool", "storagePools")):
+            if body.get(field) and (permission := f"compute.{kind}.use") in self.cloud.lacking:
+                raise ApiError(403, "forbidden", f"Required '{permission}' permission for '{body[field]}'")
+
     def insert_disk(self, scope, body, fault=None):
         body = rules.check_body(body, rules.DISK)
         kind = rules.disk_type(body, scope)
+        self._check_policies(body)
         snapshot, origin = self._restore_source(body, scope.split("/")[1])
         fields = {"physicalBlockSizeBytes": "4096"} | rules.TYPES[kind] | body | origin | _place(scope)
         fields |= present(
@@ -173,7 +183,12 @@ class Resources:
         pattern = "(?:zones|regions)/[^/]+/disks/[^/]+"
         disk = self._ready(rules.reference("sourceDisk", body.get("sourceDisk", ""), project, pattern))
         self._unlock(disk, "diskEncryptionKey", body.get("sourceDiskEncryptionKey"))
+        self._check_policies(body)
         fields = {"storageLocations": ["us"]} | body
+        allowed, location = self.cloud.allowed_locations, fields["storageLocations"][0]
+        if allowed is not None and location not in allowed:
+            message = f"Location {location} violates constraint constraints/gcp.resourceLocations on the resource."
+            raise ApiError(412, "conditionNotMet", message)
         fields |= present(
             sourceDisk=ROOT + disk.id,
             sourceDiskId=disk.fields["id"],

@@ -119,6 +119,10 @@ def disk_type(body, scope):
             raise invalid(f"resource.{field}", body[field], f"It cannot be set on this {kind} disk.")
     if (pool := body.get("storagePool")) and f"/zones/{last(scope)}/" not in f"/{pool}":
         raise invalid("resource.storagePool", pool, "The storage pool must be in the disk's zone.")
+    region = last(scope) if regional else region_of_zone(last(scope))
+    for policy in body.get("resourcePolicies", ()):
+        if f"/regions/{region}/" not in policy:
+            raise invalid("resource.resourcePolicies", policy, "A resource policy must be in the disk's region.")
     return kind
 
 

@@ -1,4 +1,4 @@
-"""The argument spec of the options `aws`, `gcp` and `azure`. `_cloud` applies the environment variables."""
+"""The argument spec of the options `aws`, `gcp`, `azure` and `tags`. `_cloud` applies the environment variables."""
 
 from __future__ import annotations
 
@@ -19,8 +19,11 @@ def _spec(option: Option) -> dict[str, Any]:
 
 
 CLOUD: dict[str, dict[str, Any]] = {
-    cloud: {"type": "dict", "options": {name: _spec(option) for name, option in options.items()}}
-    for cloud, options in OPTIONS.items()
+    **{
+        cloud: {"type": "dict", "options": {name: _spec(option) for name, option in options.items()}}
+        for cloud, options in OPTIONS.items()
+    },
+    "tags": {"type": "dict"},
 }
 
 SNAPSHOT_TIMEOUT: dict[str, dict[str, Any]] = {"snapshot_timeout": {"type": "int", "default": 3600}}

@@ -8,17 +8,20 @@ from __future__ import annotations
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from .._errors import BadInput, LifeboatError, TimedOut
 from . import choice, record, tags
+from .disk_types import type_of
 from .errors import CloudError, NotFound, SnapshotFailed
 from .handles import same_disk
-from .model import Cloud, Disk, DiskCheck, DiskRef, RestoreRequest, Snapshot, SnapshotRequest
+from .model import Cloud, Destination, Disk, DiskCheck, DiskRef, Manifest, RestoreRequest, Snapshot, SnapshotRequest
+from .options import resolve
+from .original import original, volume_of
 from .patience import Deadline
 from .provider import Provider
 from .registry import configured_clouds, make_provider
@@ -45,6 +48,14 @@ def anywhere(cloud: Cloud) -> DiskRef:
     return DiskRef(cloud, "")
 
 
+class Cluster(Protocol):
+    """The cluster that the disks are for. It is asked only when its answer matters."""
+
+    def region(self) -> str: ...
+
+    def destination(self, volume: Manifest) -> Destination: ...
+
+
 class Clouds:
     """Thread safe, and cheap to make: a cloud's SDK is imported when its first disk turns up."""
 
@@ -56,18 +67,27 @@ class Clouds:
         *,
         concurrency: int = 16,
         timeout: float = 3600,
+        given_tags: Mapping[object, object] | None = None,
+        cluster: Cluster | None = None,
     ) -> None:
         self._options: dict[Cloud, Options] = {"aws": aws or {}, "gcp": gcp or {}, "azure": azure or {}}
         self._concurrency = max(1, concurrency)
         self._timeout = timeout
+        self._tags = tags.parse_given(given_tags)
+        self._cluster = cluster
         self._providers: dict[Cloud, Provider] = {}
         self._lock = threading.Lock()
 
     def provider(self, cloud: Cloud) -> Provider:
         with self._lock:
             if cloud not in self._providers:
-                self._providers[cloud] = make_provider(cloud, self._options[cloud])
+                # An Azure ID does not say which national cloud it is in. The nodes' region does.
+                hint = {"node_region": self._cluster.region()} if cloud == "azure" and self._cluster else {}
+                self._providers[cloud] = make_provider(cloud, {**self._options[cloud], **hint})
             return self._providers[cloud]
+
+    def options(self, cloud: Cloud) -> Options:
+        return resolve(cloud, self._options[cloud])
 
     def configured(self) -> list[Cloud]:
         """The clouds whose options or variables say where to look when no volume does."""
@@ -127,6 +147,11 @@ class Clouds:
 
         return self._in_batches(refs, listed)
 
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        """Every usable disk in the region, project or subscription of `near`, page by page."""
+        provider = self.provider(near.cloud)
+        return provider.disks(provider.resolve(near))
+
     def own_snapshots(self, near: DiskRef) -> list[Snapshot]:
         """All of ours in the region, project or subscription of `near`, newest first."""
         provider = self.provider(near.cloud)
@@ -171,7 +196,9 @@ class Clouds:
         earlier = sorted(snapshot.id.lower() for snapshot in known if snapshot.ours)
         key = tags.digest(disk.uid, request.token, name.casefold(), *earlier)
         stored = record.build(request, name or datetime.now(UTC).strftime("lifeboat-%Y%m%d-%H%M%S"))
-        started = self.provider(disk.ref.cloud).create_snapshot(stored, key, Deadline(self._timeout))
+        cloud = disk.ref.cloud
+        extra = tags.for_snapshot(cloud, disk.tags, tags.for_cloud(cloud, self._tags))
+        started = self.provider(cloud).create_snapshot(stored, key, extra, Deadline(self._timeout))
         return _alive(started), True
 
     def wait(
@@ -233,22 +260,34 @@ class Clouds:
             raise CloudError(f"Snapshot {snapshot.id} is archived. Bring it back with aws ec2 restore-snapshot-tier.")
         if request.group and snapshot.cloud != "azure":
             raise BadInput(f"Snapshot {snapshot.id} is not on Azure, so its disk cannot go into a resource group.")
-        like = choice.original(request)
-        return self.provider(snapshot.cloud).target(snapshot, like, request.zone.strip().lower(), request.group.strip())
+        cloud, volume = snapshot.cloud, volume_of(request)
+        destination = self._cluster.destination(volume) if self._cluster and not request.like else Destination()
+        like = original(request, destination, self.options(cloud))
+        target = self.provider(cloud).target(snapshot, like, request.zone.strip().lower(), request.group.strip())
+        if not (snapshot.record or request.like):
+            target = target.remarking(
+                f"Snapshot {snapshot.id} records no disk type or performance, so the disk is of type "
+                f"{type_of(target)}. The {cloud} option's disk_type chooses another."
+            )
+        given = tags.for_cloud(cloud, self._tags)
+        return replace(target, tags=tags.overlaid(cloud, target.tags, given, tags.MOST_TAGS[cloud] - 1))
 
     def find_restored(self, request: RestoreRequest) -> Disk | None:
         """The usable disk that an earlier `restore` of this request made. Writes nothing."""
         target = self.restore_target(request)
-        return self.provider(target.ref.cloud).find_restored(target, _restore_key(request, target))
+        found = self.provider(target.ref.cloud).find_restored(target, _restore_key(request, target))
+        return found and found.remarking(*target.remarks)
 
     def restore(self, request: RestoreRequest, timeout: float | None = None, progress: Progress | None = None) -> Disk:
         """Wait for the snapshot, make the disk unless this token has made it, and return it once it is usable."""
         deadline = Deadline(self._timeout if timeout is None else timeout, progress)
-        self.restore_target(request)  # so that a refusal comes before the wait
-        snapshot = unwrap(self.wait([request.snapshot], "ready", deadline.seconds, progress)[0])
-        # A Google snapshot tells its size only once it is complete.
-        target = self.restore_target(replace(request, snapshot=snapshot))
-        return self.provider(snapshot.cloud).create_disk(snapshot, target, _restore_key(request, target), deadline)
+        snapshot, target = request.snapshot, self.restore_target(request)  # so that a refusal comes before the wait
+        if not (snapshot.instant and target.size_gib <= snapshot.size_gib):
+            snapshot = unwrap(self.wait([snapshot], "ready", deadline.seconds, progress)[0])
+            # A Google snapshot tells its size only once it is complete.
+            target = self.restore_target(replace(request, snapshot=snapshot))
+        disk = self.provider(snapshot.cloud).create_disk(snapshot, target, _restore_key(request, target), deadline)
+        return disk.remarking(*target.remarks)
 
     def in_recycle_bin(self, ref: DiskRef) -> bool:
         provider = self.provider(ref.cloud)

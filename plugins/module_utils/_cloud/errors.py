@@ -5,6 +5,11 @@ from __future__ import annotations
 from .._errors import LifeboatError
 from .model import DiskRef
 
+DENIED = (
+    "The sign-in worked, but a policy forbids this. Compare the permissions with docs/clouds.md. "
+    "If the policy demands tags, set lifeboat_tags."
+)
+
 
 class CloudError(LifeboatError):
     """A cloud refused or failed a call. `code` is the cloud's own, where it gave one."""
@@ -16,6 +21,10 @@ class CloudError(LifeboatError):
 
 class AccessDenied(CloudError):
     """Credentials are absent, wrong, or lack a permission."""
+
+
+class PolicyDenied(AccessDenied):
+    """The sign-in worked, and a permission or a policy of the account forbids the call."""
 
 
 class NotFound(CloudError):

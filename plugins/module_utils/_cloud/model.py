@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
 Cloud = Literal["aws", "gcp", "azure"]
 Manifest = dict[str, Any]
-# captured: the content is fixed, so the disk may change or go, but the upload is still running.
+# captured: the content is fixed, so the disk may be written to, but the upload is still running. Wait for ready before
+# enlarging or deleting the disk: on Azure that can fail the snapshot.
 SnapshotState = Literal["pending", "captured", "ready", "archived", "failed"]
 CLOUD_TITLES: dict[Cloud, str] = {"aws": "AWS", "gcp": "Google Cloud", "azure": "Azure"}
 
@@ -52,6 +53,12 @@ class Disk:
     tags: Mapping[str, str] = field(default_factory=dict)
     attached: bool = False
     origin: str = ""  # the ID of the snapshot that it was made from
+    created: float = field(default=0, compare=False)  # seconds since the epoch
+    machines: tuple[str, ...] = field(default=(), compare=False)  # that it is attached to
+    remarks: tuple[str, ...] = field(default=(), compare=False)  # of a restored disk: what the user should be told
+
+    def remarking(self, *remarks: str) -> Disk:
+        return replace(self, remarks=(*self.remarks, *remarks))
 
     def came_from(self, snapshot: Snapshot) -> bool:
         return self.origin.lower() == snapshot.id.lower()
@@ -114,6 +121,8 @@ class Snapshot:
     region: str = ""
     detail: str = ""  # why it failed, or why its record cannot be read
     settings: Mapping[str, Any] = field(default_factory=dict)  # disk settings that the cloud itself keeps with it
+    tags: Mapping[str, str] = field(default_factory=dict)  # without the record
+    instant: bool = False  # no backup while it is only captured, but it can make a disk of its own size already
 
     @property
     def cloud(self) -> Cloud:
@@ -150,6 +159,17 @@ class SnapshotRequest:
 
 
 @dataclass(frozen=True)
+class Destination:
+    """What is known of the cluster that is to use a disk."""
+
+    uid: str = ""
+    name: str = ""
+    sibling_tags: Mapping[str, str] = field(default_factory=dict)  # of a disk that the same driver made there
+    parameters: Mapping[str, str] = field(default_factory=dict)  # of the PV's StorageClass
+    node_labels: tuple[Mapping[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
 class RestoreRequest:
     """A disk to have. The same snapshot, token and place always give the same disk."""
 
@@ -157,5 +177,5 @@ class RestoreRequest:
     token: str
     zone: str = ""  # two, split by a comma, for a regional Google disk
     group: str = ""
-    like: Disk | None = None  # whose settings to take when the snapshot has no record
-    volume: Manifest | None = None  # failing that, the volume gives the zone, the size and the driver's tags
+    like: Disk | None = None  # the live disk, whose settings count for more than the snapshot's record
+    volume: Manifest | None = None  # gives the size, and failing both the zone, the type and the driver's tags

@@ -34,9 +34,12 @@ OPTIONS: dict[Cloud, dict[str, Option]] = {
         "profile": Option(("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), aliases=("aws_profile",)),
         "region": Option(("AWS_REGION", "AWS_DEFAULT_REGION"), aliases=("aws_region",)),
         "endpoint_url": Option(("AWS_URL",), aliases=("aws_endpoint_url",)),
+        "sts_endpoint_url": Option(("AWS_ENDPOINT_URL_STS",)),
         "validate_certs": Option(type="bool"),
         "aws_ca_bundle": Option(("AWS_CA_BUNDLE",), type="path"),
         "aws_config": Option(type="dict"),
+        "cluster_name": Option(),
+        "disk_type": Option(),
     },
     "gcp": {
         "project": Option(("GCP_PROJECT", "GCE_PROJECT")),
@@ -49,6 +52,8 @@ OPTIONS: dict[Cloud, dict[str, Option]] = {
         "access_token": Option(("GCP_ACCESS_TOKEN",), secret=True),
         "scopes": Option(("GCP_SCOPES",), type="list"),
         "endpoint": Option(("LIFEBOAT_GCP_ENDPOINT",)),
+        "snapshot_location": Option(),
+        "disk_type": Option(),
     },
     "azure": {
         "auth_source": Option(("ANSIBLE_AZURE_AUTH_SOURCE",), choices=("auto", "cli", "credential_file", "env", "msi")),
@@ -69,6 +74,8 @@ OPTIONS: dict[Cloud, dict[str, Option]] = {
         "endpoint": Option(("LIFEBOAT_AZURE_ENDPOINT",)),
         "ca_bundle": Option(("LIFEBOAT_AZURE_CA_BUNDLE",), type="path"),
         "resource_group": Option(),
+        "disk_resource_group": Option(),
+        "disk_type": Option(),
     },
 }
 # Giving one of these chooses who signs in, so the environment must not add parts of another identity.

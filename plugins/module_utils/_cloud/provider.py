@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from .errors import CloudError
 from .model import Disk, DiskCheck, DiskRef, Record, Snapshot
@@ -26,6 +26,10 @@ class Provider(ABC):
         """One answer a disk, in order. `missing` means that a lookup of that very disk said so."""
 
     @abstractmethod
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        """Every usable disk in the region, project or subscription of `near`."""
+
+    @abstractmethod
     def snapshots_of(self, refs: Sequence[DiskRef]) -> list[Snapshot]:
         """At least all snapshots of these disks, whoever made them."""
 
@@ -42,7 +46,7 @@ class Provider(ABC):
         return [self.get_snapshot(snapshot.id, snapshot.source) for snapshot in snapshots]
 
     @abstractmethod
-    def create_snapshot(self, record: Record, key: str, deadline: Deadline) -> Snapshot:
+    def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
         """Start a snapshot of `record.disk`. A lost reply does not lead to a second one with this key."""
 
     @abstractmethod
@@ -60,6 +64,10 @@ class Provider(ABC):
     @abstractmethod
     def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
         """Make the disk unless one has this key, and wait until it is usable."""
+
+    def retag(self, disk: Disk, wanted: Mapping[str, str]) -> None:
+        """Make `wanted` the disk's tags. Safe to repeat."""
+        raise CloudError(f"The tags of disk {disk.ref} cannot be changed: only the EBS drivers depend on them.")
 
     def in_recycle_bin(self, ref: DiskRef) -> bool:
         return False

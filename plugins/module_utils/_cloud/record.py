@@ -20,7 +20,16 @@ _BINDING_ANNOTATIONS = (
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",
 )
-ESSENTIAL = ("ebs.csi.aws.com/", "kubernetes.io", "eks:", "pv.kubernetes.io/", "volume.beta.kubernetes.io/")
+ESSENTIAL = (
+    "ebs.csi.",
+    "eks:",
+    "kubernetes.io",
+    "KubernetesCluster",
+    "red-hat-managed",
+    "pv.kubernetes.io/",
+    "volume.beta.kubernetes.io/",
+)
+_DISK_KEYS = ("ref", "uid", "size_gib", "zones", "settings", "tags")
 
 
 class UnreadableRecord(CloudError):
@@ -51,7 +60,7 @@ def _essence(manifest: Manifest | None) -> Manifest | None:
 def pack(record: Record, limit: int) -> bytes:
     """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
     data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
-    del data["disk"]["attached"], data["disk"]["origin"]
+    data["disk"] = {key: data["disk"][key] for key in _DISK_KEYS}
     optional = _optional(data)
     dropped = 0
     while True:

@@ -92,3 +92,20 @@ def test_no_sdk_is_imported_until_a_disk_needs_it():
     collections = Path(__file__).parents[3] / "collections"
     done = subprocess.run([sys.executable, "-c", script], cwd=collections, capture_output=True, text=True, check=True)
     assert done.stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "manager"),
+    [
+        ({}, "azure.com"),
+        ({"adfs_authority_url": "https://login.microsoftonline.us/"}, "usgovcloudapi.net"),
+        ({"adfs_authority_url": "login.chinacloudapi.cn", "node_region": "eastus"}, "chinacloudapi.cn"),
+        ({"auth_source": "cli"}, "chinacloudapi.cn"),
+        ({"node_region": "usdodeast"}, "usgovcloudapi.net"),
+        ({"node_region": "chinanorth3", "cloud_environment": "AzureCloud"}, "azure.com"),
+    ],
+)
+def test_azures_national_cloud_is_inferred_when_it_is_not_named(options, manager, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text("[cloud]\nname = AzureChinaCloud\n")
+    monkeypatch.setenv("AZURE_CONFIG_DIR", str(tmp_path))
+    assert azure.endpoints(options).manager == f"https://management.{manager}"

@@ -76,14 +76,14 @@ def test_a_bad_record_is_reported_and_never_half_read(stored, problem):
 
 def test_the_drivers_tags_are_the_last_to_go():
     crowded = {f"tag-{n}": os.urandom(128).hex() for n in range(49)} | dict(RECORD.disk.tags)
-    body = gcp.snapshot_body(replace(RECORD, disk=replace(RECORD.disk, tags=crowded)), "k")
+    body = gcp.snapshot_body(replace(RECORD, disk=replace(RECORD.disk, tags=crowded)), "k", {}, "")
     assert len(body["labels"]) <= 64
     assert len(body["description"]) <= 2048
     kept = gcp.snapshot({**body, "creationTimestamp": "2026-01-01T00:00:00Z"}, "project").record
     assert kept.disk.tags["ebs.csi.aws.com/cluster"] == "true"
     assert 1 < len(kept.disk.tags) < 50
     assert kept.omitted
-    assert "ebs.csi.aws.com/cluster" in tags.carried(crowded, "k", 50)
+    assert "ebs.csi.aws.com/cluster" in tags.overlaid("aws", crowded, {}, 49)
 
 
 @settings(deadline=None, max_examples=60)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ..._errors import BadInput, MissingLibrary
-from ..errors import AccessDenied, CloudError, NotFound, QuotaExceeded, Throttled, Unreachable
+from ..errors import DENIED, AccessDenied, CloudError, NotFound, PolicyDenied, QuotaExceeded, Throttled, Unreachable
 from ..options import Redactor
 from ..patience import retry
 
@@ -20,16 +20,14 @@ _THROTTLES = {
     "SnapshotCreationPerVolumeRateExceeded": 15,
     "ConcurrentSnapshotLimitExceeded": 15,
 }
-_DENIALS = (
-    "UnauthorizedOperation",
-    "AccessDenied",
+_SIGN_IN_FAILURES = (
     "AuthFailure",
     "InvalidClientTokenId",
     "SignatureDoesNotMatch",
     "ExpiredToken",
     "RequestExpired",
 )
-_REMEDY = "Check the aws option, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the permissions in docs/clouds.md."
+_REMEDY = "Check the aws option, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 
 
 class Ec2:
@@ -67,7 +65,7 @@ class Ec2:
                     self._clients[service, region] = self._session.client(
                         service,
                         region,
-                        endpoint_url=self._options.get("endpoint_url"),
+                        endpoint_url=self._options.get("endpoint_url" if service == "ec2" else "sts_endpoint_url"),
                         verify=verify,
                         config=self._config,
                     )
@@ -88,14 +86,16 @@ class Ec2:
     def call(self, region: str, method: str, what: str, **params: Any) -> dict[str, Any]:
         return retry(partial(self.once, region, method, what, **params))
 
-    def pages(self, region: str, method: str, what: str, key: str, **params: Any) -> list[dict[str, Any]]:
-        items: list[dict[str, Any]] = []
+    def items(self, region: str, method: str, what: str, key: str, **params: Any) -> Iterator[dict[str, Any]]:
         while True:
             page = self.call(region, method, what, **params)
-            items += page.get(key, [])
+            yield from page.get(key, [])
             if not page.get("NextToken"):
-                return items
+                return
             params["NextToken"] = page["NextToken"]
+
+    def pages(self, region: str, method: str, what: str, key: str, **params: Any) -> list[dict[str, Any]]:
+        return list(self.items(region, method, what, key, **params))
 
     def account(self, region: str) -> str:
         return str(self.call(region, "get_caller_identity", "tell the credentials' account", service="sts")["Account"])
@@ -123,7 +123,9 @@ class Ec2:
         message = f"Cannot {what}: AWS answered {code}: {self._redact(response.get('Error', {}).get('Message', ''))}."
         if code in _THROTTLES:
             return Throttled(message, code, _THROTTLES[code])
-        if code in _DENIALS or status in (401, 403):
+        if code in ("UnauthorizedOperation", "AccessDenied"):
+            return PolicyDenied(f"{message} {DENIED}", code)
+        if code in _SIGN_IN_FAILURES or status in (401, 403):
             return AccessDenied(f"{message} {_REMEDY}", code)
         if code in ("InvalidVolume.NotFound", "InvalidSnapshot.NotFound"):
             return NotFound(message, code)

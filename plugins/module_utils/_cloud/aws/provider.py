@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -37,10 +37,24 @@ class AwsProvider(Provider):
     def scope(self, ref: DiskRef) -> str:
         return ref.region
 
-    def _volumes(self, region: str, what: str, **params: Any) -> list[dict[str, Any]]:
+    def _each_volume(self, region: str, what: str, **params: Any) -> Iterator[dict[str, Any]]:
         if self._ec2.knows(region, "DescribeVolumes", "IncludeManagedResources"):
             params["IncludeManagedResources"] = True
-        return self._ec2.pages(region, "describe_volumes", what, "Volumes", **params)
+        return self._ec2.items(region, "describe_volumes", what, "Volumes", **params)
+
+    def _volumes(self, region: str, what: str, **params: Any) -> list[dict[str, Any]]:
+        return list(self._each_volume(region, what, **params))
+
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        listed = self._each_volume(near.region, "list disks", MaxResults=500)
+        return (shapes.disk(raw, near.region) for raw in listed if raw["State"] in _USABLE)
+
+    def retag(self, disk: Disk, wanted: Mapping[str, str]) -> None:
+        added = [{"Key": key, "Value": value} for key, value in wanted.items() if disk.tags.get(key) != value]
+        removed = [{"Key": key} for key in disk.tags if key not in wanted]
+        for method, changes in (("create_tags", added), ("delete_tags", removed)):
+            if changes:
+                self._ec2.call(disk.ref.region, method, f"tag disk {disk.ref}", Resources=[disk.ref.name], Tags=changes)
 
     def _volume(self, region: str, name: str) -> dict[str, Any] | None:
         found = unless_gone(lambda: self._volumes(region, f"read disk {name}", VolumeIds=[name]))
@@ -108,12 +122,12 @@ class AwsProvider(Provider):
         found = {s.id: s for filters in batches for s in self._snapshots(snapshots[0].region, filters)}
         return [found.get(s.id) or (s if choice.age_seconds(s) < SETTLING_SECONDS else None) for s in snapshots]
 
-    def create_snapshot(self, record: Record, key: str, deadline: Deadline) -> Snapshot:
-        ref = record.disk.ref
+    def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
+        ref, values = record.disk.ref, {"Name": record.name, **tags.to_tags(record, key, extra_tags)}
         params: dict[str, Any] = {
             "VolumeId": ref.name,
             "Description": f"lifeboat.k8s snapshot of {record.claim_name or ref.name}"[:255],
-            "TagSpecifications": shapes.tag_spec("snapshot", {"Name": record.name, **tags.to_tags(record, key)}),
+            "TagSpecifications": shapes.tag_spec("snapshot", values),
         }
         reply_lost = False
 

@@ -35,6 +35,8 @@ def disk(raw: Mapping[str, Any], region: str) -> Disk:
         tags={key: value for key, value in tags_of(raw).items() if not key.startswith("aws:")},
         attached=bool(raw.get("Attachments")),
         origin=raw.get("SnapshotId", ""),
+        created=raw["CreateTime"].timestamp(),
+        machines=tuple(each["InstanceId"] for each in raw.get("Attachments") or [] if each.get("InstanceId")),
     )
 
 
@@ -42,8 +44,8 @@ def snapshot(raw: Mapping[str, Any], region: str) -> Snapshot:
     values = tags_of(raw)
     record, problem = tags.from_tags(values)
     percent = str(raw.get("Progress", "")).rstrip("%")
-    # A copy keeps the tags, but names a placeholder as its volume.
-    source = record.disk.uid if record and raw.get("VolumeId") == "vol-ffffffff" else raw.get("VolumeId", "")
+    # A copy keeps the tags, but its volume ID is arbitrary.
+    source = record.disk.uid if record else raw.get("VolumeId", "")
     return Snapshot(
         id=raw["SnapshotId"],
         name=record.name if record else values.get("Name") or raw["SnapshotId"],
@@ -58,6 +60,7 @@ def snapshot(raw: Mapping[str, Any], region: str) -> Snapshot:
         region=region,
         detail=raw.get("StateMessage") or problem,
         settings={key: raw[key] for key in ("Encrypted", "KmsKeyId") if raw.get(key)},
+        tags=tags.foreign(values),
     )
 
 
@@ -75,8 +78,9 @@ def target(source: Snapshot, like: Disk, zone: str) -> Disk:
     if (zone,) != like.zones:
         settings = {key: value for key, value in settings.items() if key not in _PLACE}
     if like.ref.region not in ("", source.region):
-        # Keys are regional: a copied snapshot has its own.
-        settings = {key: value for key, value in settings.items() if key != "KmsKeyId"} | dict(source.settings)
+        settings.pop("KmsKeyId", None)  # Keys are regional.
+    # A copy may have a key of its own, made just because the disk's was about to be lost.
+    settings |= source.settings
     kept = dict(like.tags)
     # The driver finds its disks by this tag, so a copy would make two matches. Its policy accepts the other as well.
     if kept.pop("CSIVolumeName", None):
@@ -102,6 +106,6 @@ def create_volume(source: Snapshot, wanted: Disk, key: str) -> dict[str, Any]:
         "AvailabilityZone": wanted.ref.zone,
         "Size": wanted.size_gib,
         "VolumeType": kind,
-        "TagSpecifications": tag_spec("volume", tags.carried(wanted.tags, key, 50)),
+        "TagSpecifications": tag_spec("volume", {**wanted.tags, tags.KEY: key}),
         **{name: settings[name] for name, allowed in optional.items() if allowed and name in settings},
     }

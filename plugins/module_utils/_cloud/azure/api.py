@@ -13,14 +13,16 @@ from typing import Any
 
 from ..._errors import MissingLibrary
 from .. import patience
-from ..errors import AccessDenied, CloudError, NotFound, QuotaExceeded, Throttled, Unreachable
+from ..errors import DENIED, AccessDenied, CloudError, NotFound, PolicyDenied, QuotaExceeded, Throttled, Unreachable
 from ..options import Redactor
 from ..patience import Deadline, retry, unless_gone
 from . import credentials
 
 Json = dict[str, Any]
-_REMEDY = (
-    "Check the azure option, or AZURE_CLIENT_ID, AZURE_SECRET and AZURE_TENANT, and the permissions in docs/clouds.md."
+_REMEDY = "Check the azure option, or AZURE_CLIENT_ID, AZURE_SECRET and AZURE_TENANT."
+_LOCKED = (
+    "The group is locked, as AKS and ARO do with a cluster's own. Set the azure option's resource_group, or for disks "
+    "disk_resource_group, to another group. If the disk itself may not be read, take a VolumeSnapshot in the cluster."
 )
 
 
@@ -153,7 +155,11 @@ class Arm:
         if status == 429:
             wait = str(error.response.headers.get("Retry-After", ""))
             return Throttled(message, code, int(wait) if wait.isdigit() else 0)
-        if status in (401, 403):
+        if code == "DenyAssignmentAuthorizationFailed" or "deny assignment" in words:
+            return PolicyDenied(f"{message} {_LOCKED}", code)
+        if status == 403 or code == "RequestDisallowedByPolicy":
+            return PolicyDenied(f"{message} {DENIED}", code)
+        if status == 401:
             return AccessDenied(f"{message} {_REMEDY}", code)
         # SubscriptionNotFound is a 404 as well, and says nothing about the disk.
         if code in ("ResourceNotFound", "ResourceGroupNotFound", "NotFound"):

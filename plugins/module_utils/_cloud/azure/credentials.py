@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,7 +52,7 @@ def endpoints(options: Mapping[str, Any]) -> Endpoints:
     verify = options.get("cert_validation_mode") != "ignore" and options.get("ca_bundle", True)
     if isinstance(verify, str) and not Path(verify).exists():
         raise BadInput(f"The azure option's ca_bundle, {verify}, does not exist.")
-    name = options.get("cloud_environment", "AzureCloud")
+    name = options.get("cloud_environment") or _inferred_cloud(options)
     if name.startswith("https://"):
         manager, authority, audience = _discover(name.rstrip("/"), verify)
     elif name.lower() in _CLOUDS:
@@ -66,6 +67,30 @@ def endpoints(options: Mapping[str, Any]) -> Endpoints:
     if not manager.startswith("https://"):
         raise BadInput("The azure option's endpoint must start with https://, because tokens are sent to it.")
     return Endpoints(manager.rstrip("/"), authority.rstrip("/"), f"{audience.rstrip('/')}/.default", verify)
+
+
+def _inferred_cloud(options: Mapping[str, Any]) -> str:
+    host = options.get("adfs_authority_url", "").lower().removeprefix("https://").partition("/")[0]
+    for name, (_, authority) in _CLOUDS.items():
+        if authority == f"https://{host}":
+            return name
+    if options.get("auth_source") == "cli" and (of_cli := _cloud_of_cli()) in _CLOUDS:
+        return of_cli
+    region = options.get("node_region", "")
+    if region.startswith("china"):
+        return "azurechinacloud"
+    return "azureusgovernment" if region.startswith(("usgov", "usdod")) else "azurecloud"
+
+
+def _cloud_of_cli() -> str:
+    """What `az cloud set` has chosen."""
+    parser = configparser.ConfigParser(interpolation=None)
+    path = Path(os.environ.get("AZURE_CONFIG_DIR") or "~/.azure").expanduser() / "config"
+    try:
+        parser.read(path, encoding="utf-8-sig")
+    except (configparser.Error, UnicodeError):
+        raise AccessDenied(f"{path} is not a valid INI file.") from None
+    return parser.get("cloud", "name", fallback="").lower()
 
 
 def _discover(manager: str, verify: bool | str) -> tuple[str, str, str]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..._errors import BadInput
 from .. import choice, tags
 from ..errors import AccessDenied, AlreadyExists, CloudError, SnapshotFailed
+from ..handles import parse_disk
 from ..model import Disk, DiskCheck, DiskRef, Record, Snapshot
 from ..patience import Deadline
 from ..provider import Provider
@@ -21,6 +22,7 @@ class AzureProvider(Provider):
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._arm = Arm(options)
         self._group: str = options.get("resource_group", "")
+        self._disk_group: str = options.get("disk_resource_group", self._group)
 
     def resolve(self, ref: DiskRef) -> DiskRef:
         subscription = ref.account or self._arm.options.get("subscription_id", "").lower()
@@ -46,16 +48,22 @@ class AzureProvider(Provider):
         except CloudError as error:
             return DiskCheck(ref, "unknown", reason=str(error))
 
-    def _snapshots(self, near: DiskRef) -> list[Snapshot]:
+    def _everywhere(self, near: DiskRef, kind: str) -> list[Json]:
         try:
-            found = self._arm.list_all(near.account, "snapshots")
+            return self._arm.list_all(near.account, kind)
         except AccessDenied:
             # A role on a resource group does not reach the subscription's list.
-            groups = {group.lower() for group in (near.group, self._group) if group}
+            groups = {group.lower() for group in (near.group, self._group, self._disk_group) if group}
             if not groups:
                 raise
-            found = [raw for group in groups for raw in self._arm.list_all(near.account, "snapshots", group)]
-        return [shapes.snapshot(raw) for raw in found]
+            return [raw for group in sorted(groups) for raw in self._arm.list_all(near.account, kind, group)]
+
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        usable = filter(shapes.is_usable, self._everywhere(near, "disks"))
+        return (shapes.disk(raw, parse_disk(raw["id"])) for raw in usable)
+
+    def _snapshots(self, near: DiskRef) -> list[Snapshot]:
+        return [shapes.snapshot(raw) for raw in self._everywhere(near, "snapshots")]
 
     def snapshots_of(self, refs: Sequence[DiskRef]) -> list[Snapshot]:
         return self._snapshots(refs[0])
@@ -77,10 +85,11 @@ class AzureProvider(Provider):
             )
         return named[0] if named else None
 
-    def create_snapshot(self, record: Record, key: str, deadline: Deadline) -> Snapshot:
+    def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
         ref, name = record.disk.ref, tags.resource_name(record.name, key)
         group, what = self._group or ref.group, f"snapshot disk {ref}"
-        self._arm.put(ref.account, "snapshots", group, name, shapes.snapshot_body(record, key), what, deadline)
+        body = shapes.snapshot_body(record, key, extra_tags)
+        self._arm.put(ref.account, "snapshots", group, name, body, what, deadline)
         raw = self._arm.get(ref.account, "snapshots", group, name)
         if raw is None:
             raise SnapshotFailed(f"Cannot {what}: snapshot {name} vanished as it was made. Run again.")
@@ -97,7 +106,7 @@ class AzureProvider(Provider):
         return True
 
     def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:
-        return shapes.target(snapshot, like, zone, group or self._group)
+        return shapes.target(snapshot, like, zone, group or self._disk_group)
 
     def _slot(self, target: Disk, key: str) -> tuple[DiskRef, Json | None]:
         """The first name for this key that no failed disk holds, and the disk there."""
@@ -110,7 +119,7 @@ class AzureProvider(Provider):
 
     def find_restored(self, target: Disk, key: str) -> Disk | None:
         ref, raw = self._slot(target, key)
-        return shapes.disk(raw, ref) if raw and shapes.state(raw) == "ready" else None
+        return _restored(raw, ref) if raw and shapes.is_usable(raw) else None
 
     def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
         ref, _ = self._slot(target, key)
@@ -118,13 +127,23 @@ class AzureProvider(Provider):
         self._arm.put(
             ref.account, "disks", ref.group, ref.name, shapes.disk_body(snapshot, target, key), what, deadline
         )
-        while (raw := self._get_disk(ref)) and shapes.state(raw) in ("pending", "captured"):
+        while (raw := self._get_disk(ref)) and shapes.state(raw) == "pending":
             deadline.pause(f"Azure to {what}")
-        if raw is None or shapes.state(raw) != "ready":
+        if raw is None or not shapes.is_usable(raw):
             raise CloudError(f"Cannot {what}: Azure failed to provision it. Run again.")
         if raw["properties"]["creationData"].get("sourceResourceId", "").lower() != snapshot.id.lower():
             raise AlreadyExists(f"Cannot {what}: a disk with other content has that name.")
-        return shapes.disk(raw, ref)
+        return _restored(raw, ref)
+
+
+def _restored(raw: Json, ref: DiskRef) -> Disk:
+    disk = shapes.disk(raw, ref)
+    if shapes.state(raw) == "ready":
+        return disk
+    percent = raw["properties"]["completionPercent"]
+    return disk.remarking(
+        f"It can be used, but is slower until Azure's background copy ends, which is at {percent:g}%."
+    )
 
 
 def _verdict(ref: DiskRef, raw: Json | None) -> DiskCheck:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..._errors import BadInput
 from .. import tags
+from ..disk_types import type_of, with_type
 from ..errors import HandleError
 from ..handles import parse_disk
 from ..model import Disk, DiskRef, Record, Snapshot, SnapshotState
@@ -17,6 +18,7 @@ from ..model import Disk, DiskRef, Record, Snapshot, SnapshotState
 _ACCESS = ("encryption", "networkAccessPolicy", "diskAccessId", "publicNetworkAccess")
 _PROPERTIES = (*_ACCESS, "maxShares", "tier", "burstingEnabled")
 _TUNED_PROPERTIES = ("diskIOPSReadWrite", "diskMBpsReadWrite", "diskIOPSReadOnly", "diskMBpsReadOnly")
+_SECTORS = ("logicalSectorSize",)
 # Azure reports IOPS for every type, but takes them only for these.
 _TUNED_TYPES = ("ultrassd_lrs", "premiumv2_lrs")
 
@@ -44,7 +46,19 @@ def disk(raw: Mapping[str, Any], ref: DiskRef) -> Disk:
         tags=dict(raw.get("tags") or {}),
         attached=bool(raw.get("managedBy")),
         origin=properties.get("creationData", {}).get("sourceResourceId", ""),
+        created=_created(properties).timestamp(),
+        machines=(raw["managedBy"].rpartition("/Microsoft.Compute/")[2],) if raw.get("managedBy") else (),
     )
+
+
+def _created(properties: Mapping[str, Any]) -> datetime:
+    made = properties.get("timeCreated")
+    return datetime.fromisoformat(made).astimezone(UTC) if made else datetime.now(UTC)
+
+
+def is_usable(raw_disk: Mapping[str, Any]) -> bool:
+    """A disk can be attached while its background copy runs."""
+    return state(raw_disk) in ("captured", "ready")
 
 
 def state(raw: Mapping[str, Any]) -> SnapshotState:
@@ -54,8 +68,8 @@ def state(raw: Mapping[str, Any]) -> SnapshotState:
         return "failed"
     if provisioning != "succeeded":
         return "pending"
-    instant = "InstantAccess" in properties.get("snapshotAccessState", "")
-    return "ready" if instant or properties.get("completionPercent") in (None, 100) else "captured"
+    copied = properties.get("completionPercent") in (None, 100)
+    return "ready" if copied and properties.get("snapshotAccessState") != "InstantAccess" else "captured"
 
 
 def snapshot(raw: Mapping[str, Any]) -> Snapshot:
@@ -67,14 +81,13 @@ def snapshot(raw: Mapping[str, Any]) -> Snapshot:
         source = parse_disk(creation.get("sourceResourceId", ""))
     except HandleError:
         source = DiskRef("azure", "")
-    made = properties.get("timeCreated")
     return Snapshot(
         id=raw["id"],
         name=record.name if record else raw["name"],
         source=source,
         source_uid=creation.get("sourceUniqueId", ""),
         state=state(raw),
-        created=datetime.fromisoformat(made).astimezone(UTC) if made else datetime.now(UTC),
+        created=_created(properties),
         size_gib=properties.get("diskSizeGB", 0),
         percent=None if percent is None else int(percent),
         ours=tags.OURS in values,
@@ -82,15 +95,16 @@ def snapshot(raw: Mapping[str, Any]) -> Snapshot:
         region=raw["location"].lower(),
         detail=(properties.get("copyCompletionError") or {}).get("errorMessage") or problem,
         settings={**_some(properties, _ACCESS), **_some(creation, ("logicalSectorSize",))},
+        instant=properties.get("snapshotAccessState") == "InstantAccess",
     )
 
 
-def snapshot_body(record: Record, key: str) -> dict[str, Any]:
+def snapshot_body(record: Record, key: str, extra: Mapping[str, str]) -> dict[str, Any]:
     settings = record.disk.settings
     creation = {"createOption": "Copy", "sourceResourceId": record.disk.ref.id}
     return {
         **_some(settings, ("location", "extendedLocation")),
-        "tags": tags.to_tags(record, key),
+        "tags": tags.to_tags(record, key, extra),
         # A snapshot must not be easier to export than its disk.
         "properties": {"creationData": creation, "incremental": True, **_some(settings, _ACCESS)},
     }
@@ -104,13 +118,16 @@ def parts(resource_id: str) -> tuple[str, str, str]:
 
 def target(source: Snapshot, like: Disk, zone: str, group: str) -> Disk:
     subscription, snapshot_group, _ = parts(source.id)
-    large_sectors = like.settings.get("logicalSectorSize") == 4096
-    settings = {
-        "sku": "PremiumV2_LRS" if large_sectors else "StandardSSD_LRS",
-        **like.settings,
-        "location": source.region,
-    }
-    form = re.compile(rf"(?:{re.escape(source.region)}-)?([1-9])")
+    region = source.region or like.settings.get("location", "")
+    # The sectors are the snapshot's, whatever the disk has become since.
+    sectors = _some({**(source.record.disk.settings if source.record else {}), **source.settings}, _SECTORS)
+    if sectors.get("logicalSectorSize") == 4096 and (sku := type_of(like)).lower() not in _TUNED_TYPES:
+        like = with_type(like, "PremiumV2_LRS")
+        if sku:
+            like = like.remarking(f"It is PremiumV2_LRS, as {sku} cannot take the snapshot's 4,096-byte sectors.")
+    inherited = {key: value for key, value in like.settings.items() if key not in _SECTORS}
+    settings = {"sku": "StandardSSD_LRS", **inherited, **sectors, "location": region}
+    form = re.compile(rf"(?:{re.escape(region)}-)?([1-9])")
     # A bare number in a volume's labels is a fault domain, not a zone.
     zones = tuple(name for name in like.zones if form.fullmatch(name) and not name.isdigit())
     if len(zones) > 1 and "sku" not in like.settings:
@@ -121,10 +138,8 @@ def target(source: Snapshot, like: Disk, zone: str, group: str) -> Disk:
         zones = ()
     elif zone:
         if not (match := form.fullmatch(zone)):
-            raise BadInput(
-                f"{zone!r} is not a zone of {source.region}, where snapshot {source.id} is. Try {source.region}-1."
-            )
-        zones = (f"{source.region}-{match[1]}",)
+            raise BadInput(f"{zone!r} is not a zone of {region}, where snapshot {source.id} is. Try {region}-1.")
+        zones = (f"{region}-{match[1]}",)
     if group and not re.fullmatch(r"[\w.()-]{1,90}", group):
         raise BadInput(f"{group[:100]!r} is not the name of a resource group.")
     ref = DiskRef("azure", like.ref.name, subscription, group=group or like.ref.group or snapshot_group)
@@ -136,13 +151,11 @@ def disk_body(source: Snapshot, wanted: Disk, key: str) -> dict[str, Any]:
     tuned = settings["sku"].lower() in _TUNED_TYPES
     creation = _some(settings, ("performancePlus", "logicalSectorSize") if tuned else ("performancePlus",))
     properties = _some(settings, _PROPERTIES + (_TUNED_PROPERTIES if tuned else ()))
-    if source.record and wanted.size_gib > source.record.disk.size_gib:
-        properties.pop("tier", None)  # it may be below the baseline of the larger size
     return {
         **_some(settings, ("location", "extendedLocation")),
         **({"zones": [zone.rpartition("-")[2] for zone in wanted.zones]} if wanted.zones else {}),
         "sku": {"name": settings["sku"]},
-        "tags": tags.carried(wanted.tags, key, 50),
+        "tags": {**wanted.tags, tags.KEY: key},
         "properties": {
             "creationData": {"createOption": "Copy", "sourceResourceId": source.id, **creation},
             "diskSizeGB": wanted.size_gib,

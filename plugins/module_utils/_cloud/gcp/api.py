@@ -11,13 +11,23 @@ from functools import partial
 from typing import Any
 
 from ..._errors import MissingLibrary
-from ..errors import AccessDenied, AlreadyExists, CloudError, NotFound, QuotaExceeded, Throttled, Unreachable
+from ..errors import (
+    DENIED,
+    AccessDenied,
+    AlreadyExists,
+    CloudError,
+    NotFound,
+    PolicyDenied,
+    QuotaExceeded,
+    Throttled,
+    Unreachable,
+)
 from ..options import Redactor
 from ..patience import Deadline, retry
 from .credentials import sign_in
 
 Json = dict[str, Any]
-_REMEDY = "Check the gcp option, or GOOGLE_APPLICATION_CREDENTIALS, and the permissions in docs/clouds.md."
+_REMEDY = "Check the gcp option, or GOOGLE_APPLICATION_CREDENTIALS."
 
 
 class Compute:
@@ -75,6 +85,8 @@ class Compute:
             message = f"Cannot {what}: Google Cloud answered {code}: {self._redact(error.get('message', ''))}."
             if code in ("QUOTA_EXCEEDED", "RESOURCE_OPERATION_RATE_EXCEEDED"):
                 raise QuotaExceeded(f"{message} Try again later, or have the quota raised.", code)
+            if denial := _policy_denial(message, code):
+                raise denial
             raise (AlreadyExists if code == "RESOURCE_ALREADY_EXISTS" else CloudError)(message, code)
         return bool(operation.get("status") == "DONE")
 
@@ -110,7 +122,21 @@ class Compute:
             return Throttled(message, code)
         if code in ("quotaExceeded", "limitExceeded"):
             return QuotaExceeded(f"{message} Free some of the quota, or have it raised.", code)
-        if status in (401, 403):
+        if denial := _policy_denial(message, code):
+            return denial
+        if status == 403:
+            return PolicyDenied(f"{message} {DENIED}", code)
+        if status == 401:
             return AccessDenied(f"{message} {_REMEDY}", code)
         by_reason = {"notFound": NotFound, "alreadyExists": AlreadyExists}
         return by_reason.get(code, Unreachable if status >= 500 else CloudError)(message, code)
+
+
+def _policy_denial(message: str, code: str) -> PolicyDenied | None:
+    """An organisation's policy is told only by the words."""
+    if "gcp.resourceLocations" in message:
+        remedy = "A location policy forbids this. For a snapshot, set the gcp option's snapshot_location to a region."
+        return PolicyDenied(f"{message} {remedy}", code)
+    if "org policy" in message.lower() or "constraints/" in message:
+        return PolicyDenied(f"{message} {DENIED}", code)
+    return None

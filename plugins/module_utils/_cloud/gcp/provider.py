@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -25,6 +25,7 @@ _SNAPSHOT = re.compile(r"(?:(?:\S*/)?projects/([\w.:-]+)/global/snapshots/)?([a-
 class GcpProvider(Provider):
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._api = Compute(options)
+        self._location: str = options.get("snapshot_location", "").lower()
         # Only the operation says why a snapshot failed.
         self._operations: dict[str, Json] = {}
 
@@ -41,38 +42,56 @@ class GcpProvider(Provider):
         service, place = _service(ref)
         return unless_gone(lambda: self._api.call(service, "get", f"read disk {ref}", disk=ref.name, **place))
 
-    def check(self, refs: Sequence[DiskRef]) -> list[DiskCheck]:
-        project = refs[0].account
-        if len(refs) == 1 and (refs[0].zone or refs[0].region) and (raw := self._get_disk(refs[0])):
-            return [DiskCheck(refs[0], "present", shapes.disk(raw, project))]
-        by_name: dict[str, list[Disk]] = defaultdict(list)
-        unreachable: set[str] = set()
-        for page in self._api.pages(
-            "Disks", "aggregated_list", f"list the disks of project {project}", project=project
-        ):
-            unreachable.update(map(shapes.last, page.get("unreachables", [])))
-            for scope in page.get("items", {}).values():
-                for raw in scope.get("disks", []):
-                    by_name[raw["name"]].append(shapes.disk(raw, project))
-        return [self._judge(ref, by_name[ref.name], unreachable) for ref in refs]
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        return (shapes.disk(raw, near.account) for raw in self._in_project(near.account) if raw["status"] == "READY")
 
-    def _judge(self, ref: DiskRef, namesakes: list[Disk], unreachable: set[str]) -> DiskCheck:
-        place = ref.region or ref.zone
-        hits = [disk for disk in namesakes if same_disk(disk.ref, ref)]
-        if len(hits) == 1 and (place or not unreachable):
-            return DiskCheck(hits[0].ref, "present", hits[0])
-        if blind := unreachable & {place} if place else unreachable:
-            return DiskCheck(ref, "unknown", reason=f"Google Cloud cannot reach {', '.join(sorted(blind))} just now.")
+    def _in_project(self, project: str) -> Iterator[Json]:
+        """Fails while any zone is down."""
+        what = f"list the disks of project {project}"
+        for page in self._api.pages("Disks", "aggregated_list", what, project=project):
+            if blind := sorted(map(shapes.last, page.get("unreachables", []))):
+                raise CloudError(f"Cannot {what}: Google Cloud cannot reach {', '.join(blind)} just now.")
+            for scope in page.get("items", {}).values():
+                yield from scope.get("disks", [])
+
+    def check(self, refs: Sequence[DiskRef]) -> list[DiskCheck]:
+        """By zone or region where the handle names one, so that a dead zone hides only its own disks."""
+        by_place = defaultdict(list)
+        for ref in refs:
+            if ref.region or ref.zone:
+                by_place[ref.region, ref.zone].append(ref)
+        checks = {ref: check for batch in by_place.values() for ref, check in self._in_place(batch).items()}
+        if rest := [ref for ref in refs if ref not in checks]:
+            checks |= self._search(rest)
+        return [checks[ref] for ref in refs]
+
+    def _in_place(self, refs: list[DiskRef]) -> dict[DiskRef, DiskCheck]:
+        """Leaves out the disks that are not there."""
+        service, place = _service(refs[0])
+        what = f"list the disks of {refs[0].region or refs[0].zone}"
         try:
-            if place and (raw := self._get_disk(ref)):
-                return DiskCheck(ref, "present", shapes.disk(raw, ref.account))
+            pages = self._api.pages(service, "list", what, **place) if len(refs) > 1 else ()
+            listed = {raw["name"]: raw for page in pages for raw in page.get("items", [])}
         except CloudError as error:
-            return DiskCheck(ref, "unknown", reason=str(error))
-        if namesakes:
-            where = ", ".join(sorted(disk.ref.id for disk in namesakes))
-            doubt = f"It is not in {place}" if place else "Its zone is not stated"
-            return DiskCheck(ref, "unknown", reason=f"{doubt}, and the name {ref.name} is that of: {where}.")
-        return DiskCheck(ref, "missing", reason=f"Google Cloud has no disk {ref.name} in project {ref.account}.")
+            return {ref: DiskCheck(ref, "unknown", reason=str(error)) for ref in refs}
+        checks = {}
+        for ref in refs:
+            try:
+                if raw := listed.get(ref.name) or self._get_disk(ref):
+                    checks[ref] = DiskCheck(ref, "present", shapes.disk(raw, ref.account))
+            except CloudError as error:
+                checks[ref] = DiskCheck(ref, "unknown", reason=str(error))
+        return checks
+
+    def _search(self, refs: list[DiskRef]) -> dict[DiskRef, DiskCheck]:
+        project, by_name = refs[0].account, dict[str, list[Disk]]((ref.name, []) for ref in refs)
+        try:
+            for raw in self._in_project(project):
+                if raw["name"] in by_name:
+                    by_name[raw["name"]].append(shapes.disk(raw, project))
+        except CloudError as error:
+            return {ref: DiskCheck(ref, "unknown", reason=str(error)) for ref in refs}
+        return {ref: _judge(ref, by_name[ref.name]) for ref in refs}
 
     def _snapshots(self, project: str, **query: str) -> list[Snapshot]:
         pages = self._api.pages(
@@ -101,8 +120,8 @@ class GcpProvider(Provider):
                 self._api.poll(old.source.account, operation, f"snapshot disk {old.source}")
         return fresh
 
-    def create_snapshot(self, record: Record, key: str, deadline: Deadline) -> Snapshot:
-        ref, body = record.disk.ref, shapes.snapshot_body(record, key)
+    def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
+        ref, body = record.disk.ref, shapes.snapshot_body(record, key, extra_tags, self._location)
         what = f"snapshot disk {ref}"
         operation: Json | None = None
         with suppress(AlreadyExists):
@@ -143,24 +162,52 @@ class GcpProvider(Provider):
         raise CloudError(f"{tags.MAX_TRIES} restores of disk {target.ref} have failed. Delete the failed disks.")
 
     def find_restored(self, target: Disk, key: str) -> Disk | None:
-        ref, raw = self._slot(target, key)
-        return shapes.disk(raw, ref.account) if raw and raw["status"] == "READY" else None
+        _, raw = self._slot(target, key)
+        return _restored(raw, target) if raw and raw["status"] == "READY" else None
 
     def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
         ref, raw = self._slot(target, key)
         what = f"make disk {ref} from snapshot {snapshot.id}"
         if raw is None:
-            (service, place), body = _service(ref), shapes.disk_body(snapshot, replace(target, ref=ref), key)
-            with suppress(AlreadyExists):
-                operation = self._api.start(service, "insert", what, disk_resource=body, **place)
-                self._api.finish(ref.account, operation, what, deadline)
+            body = shapes.disk_body(snapshot, replace(target, ref=ref), key)
+            try:
+                self._insert(ref, body, what, deadline)
+            except CloudError as error:
+                # A schedule that is forbidden or gone must not keep the data from coming back.
+                if "resourcepolic" not in str(error).lower() or not body.pop("resourcePolicies", None):
+                    raise
+                self._insert(ref, body, what, deadline)
         while (raw := self._get_disk(ref)) and raw["status"] in ("CREATING", "RESTORING"):
             deadline.pause(f"Google Cloud to {what}")
         if raw is None or raw["status"] != "READY":
             raise CloudError(f"Cannot {what}: the disk is {raw['status'] if raw else 'gone'}. Run again.")
         if shapes.last(raw.get("sourceSnapshot", "")) != shapes.last(snapshot.id):
             raise AlreadyExists(f"Cannot {what}: a disk with other content has that name.")
-        return shapes.disk(raw, ref.account)
+        return _restored(raw, target)
+
+    def _insert(self, ref: DiskRef, body: Json, what: str, deadline: Deadline) -> None:
+        service, place = _service(ref)
+        with suppress(AlreadyExists):
+            operation = self._api.start(service, "insert", what, disk_resource=body, **place)
+            self._api.finish(ref.account, operation, what, deadline)
+
+
+def _restored(raw: Json, target: Disk) -> Disk:
+    disk = shapes.disk(raw, target.ref.account)
+    if (wanted := target.settings.get("resourcePolicies")) and not raw.get("resourcePolicies"):
+        return disk.remarking(shapes.without_schedules(wanted, "it is gone, or compute.resourcePolicies.use is denied"))
+    return disk
+
+
+def _judge(ref: DiskRef, namesakes: list[Disk]) -> DiskCheck:
+    hits = [disk for disk in namesakes if same_disk(disk.ref, ref)]
+    if len(hits) == 1:
+        return DiskCheck(hits[0].ref, "present", hits[0])
+    if namesakes:
+        place, where = ref.region or ref.zone, ", ".join(sorted(disk.ref.id for disk in namesakes))
+        doubt = f"It is not in {place}" if place else "Its zone is not stated"
+        return DiskCheck(ref, "unknown", reason=f"{doubt}, and the name {ref.name} is that of: {where}.")
+    return DiskCheck(ref, "missing", reason=f"Google Cloud has no disk {ref.name} in project {ref.account}.")
 
 
 def _service(ref: DiskRef) -> tuple[str, dict[str, str]]:

@@ -26,6 +26,7 @@ _PLAIN = (
     "storagePool",
     "enableConfidentialCompute",
     "description",
+    "resourcePolicies",
 )
 # With these, the driver's clean-up deletes a disk whose first volume and claim are gone.
 _CLEANUP_LABELS = ("cluster-id-gke-io", "volume-publish-status-gke-io")
@@ -57,6 +58,8 @@ def disk(raw: Mapping[str, Any], project: str) -> Disk:
         tags=dict(raw.get("labels", {})),
         attached=bool(raw.get("users")),
         origin="".join(raw.get("sourceSnapshot", "").partition("projects/")[1:]),
+        created=datetime.fromisoformat(raw["creationTimestamp"]).timestamp(),
+        machines=tuple(map(last, raw.get("users", []))),
     )
 
 
@@ -98,9 +101,10 @@ def _refuse_supplied_key(settings: Mapping[str, Any], subject: str) -> None:
         raise CloudError(f"{subject} is encrypted with a customer-supplied key. Use gcloud with --csek-key-file.")
 
 
-def snapshot_body(record: Record, key: str) -> dict[str, Any]:
+def snapshot_body(record: Record, key: str, extra: Mapping[str, str], location: str) -> dict[str, Any]:
     _refuse_supplied_key(record.disk.settings, f"Disk {record.disk.ref}")
-    packed = records.pack(record, _DESCRIPTION_BYTES + _LABELS * _LABEL_LENGTH * 5 // 8)
+    labels = min(_LABELS, tags.MOST_TAGS["gcp"] - 2 - len(extra))
+    packed = records.pack(record, _DESCRIPTION_BYTES + labels * _LABEL_LENGTH * 5 // 8)
     head, rest = packed[:_DESCRIPTION_BYTES], packed[_DESCRIPTION_BYTES:]
     description = {"claim": record.claim_name[:317], "lifeboat-record": base64.b64encode(head).decode()}
     overflow = tags.spread(base64.b32encode(rest).decode().rstrip("=").lower(), _LABEL_LENGTH)
@@ -108,7 +112,8 @@ def snapshot_body(record: Record, key: str) -> dict[str, Any]:
         "name": tags.resource_name(record.name, key),
         "sourceDisk": record.disk.ref.id,
         "description": json.dumps(description),
-        "labels": {tags.OURS: str(records.FORMAT), tags.KEY: key, **overflow},
+        "labels": {**extra, tags.OURS: str(records.FORMAT), tags.KEY: key, **overflow},
+        **({"storageLocations": [location]} if location else {}),
     }
 
 
@@ -133,8 +138,17 @@ def target(source: Snapshot, like: Disk, zone: str) -> Disk:
     ref = DiskRef(
         "gcp", like.ref.name, project, region=regions.pop() if regional else "", zone="" if regional else zones[0]
     )
+    schedules = settings.get("resourcePolicies", ())
+    if schedules and not all(f"/regions/{gcp_region(zones[0])}/" in link for link in schedules):
+        like = like.remarking(without_schedules(settings.pop("resourcePolicies"), "it is in another region"))
     labels = {key: value for key, value in like.tags.items() if key not in _CLEANUP_LABELS}
     return replace(like, ref=ref, uid="", zones=zones, settings=settings, tags=labels, attached=False)
+
+
+def without_schedules(links: list[str], cause: str) -> str:
+    return (
+        f"It lacks the snapshot schedule {', '.join(map(last, links))}, as {cause}. Give it one, or it has no backups."
+    )
 
 
 def disk_body(source: Snapshot, wanted: Disk, key: str) -> dict[str, Any]:
@@ -152,7 +166,7 @@ def disk_body(source: Snapshot, wanted: Disk, key: str) -> dict[str, Any]:
         "sourceSnapshot": source.id,
         "sizeGb": str(wanted.size_gib),
         "type": f"{ref.id.rpartition('/disks/')[0]}/diskTypes/{kind}",
-        "labels": tags.carried(wanted.tags, key, 64),
+        "labels": {**wanted.tags, tags.KEY: key},
         **{name: settings[name] for name in _PLAIN if name in settings and not refused.get(name)},
     }
     if ref.region:

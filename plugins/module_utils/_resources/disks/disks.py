@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,15 +13,13 @@ from ..._cloud.handles import locate
 from ..._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
-from ..._kube.errors import Forbidden
-from ..._kube.kinds import NODE, PV, Kind
-from ..._kube.objects import Obj, Ref, dig, labels_of, name_of
-from ..._placement import REGION_KEYS
+from ..._kube.kinds import PV, Kind
+from ..._kube.objects import Obj, Ref, name_of
+from .home import Home
 
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
 DISK = Kind("lifeboat.k8s/v1", "Disk", "disks", False)
 SNAPSHOT = Kind("lifeboat.k8s/v1", "Snapshot", "snapshots", False)
-_EKS_ARN = re.compile(r"arn:aws[a-z-]*:eks:(?P<region>[a-z0-9-]+):(?P<account>\d{12}):cluster/.+")
 
 
 @dataclass(frozen=True)
@@ -39,20 +36,22 @@ class DiskState:
 
 class Disks:
     def __init__(self, run: Run, options: Mapping[str, Any]) -> None:
-        """`options` are a module's: aws, gcp, azure and snapshot_timeout are read, where it has them."""
+        """`options` are a module's: aws, gcp, azure, tags and snapshot_timeout are read, where it has them."""
         timeout = options.get("snapshot_timeout")
         if timeout is not None and timeout < 1:
             raise BadInput(f"lifeboat_snapshot_timeout is {timeout}; it must be at least 1 second.")
+        self._seen = run.observe()
+        self.home = Home(self._seen, run.report.cluster, self._present)
         self.clouds = Clouds(
             options.get("aws"),
             options.get("gcp"),
             options.get("azure"),
             concurrency=run.settings.concurrency,
             timeout=timeout or 3600,
+            given_tags=options.get("tags"),
+            cluster=self.home,
         )
         self.cluster = run.report.cluster.get("uid", "")
-        self._seen = run.observe()
-        self._arn = _EKS_ARN.fullmatch(run.report.cluster.get("context", ""))
         self._project = (options.get("gcp") or {}).get("project")
         self._checks: dict[DiskRef, DiskCheck] = {}
         self._snapshots: dict[DiskRef, list[Snapshot] | LifeboatError] = {}
@@ -66,7 +65,7 @@ class Disks:
     def locate(self, volume: Obj) -> DiskRef | None:
         """The volume's disk, with the region or account that only the cluster knows. Raises HandleError."""
         ref = locate(volume)
-        return ref and self._completed(ref)
+        return ref and self.completed(ref)
 
     def located(self, volumes: Iterable[Obj]) -> dict[str, DiskRef]:
         """By volume name, leaving out the volumes that name no usable cloud disk."""
@@ -117,7 +116,7 @@ class Disks:
         except HandleError as error:
             reason = str(error).removeprefix(f"Volume {target.name}: ")
             if isinstance(error, MalformedHandle) and error.guess:
-                guess = self._completed(error.guess)
+                guess = self.completed(error.guess)
                 if found := self.clouds.check([guess])[guess].disk:
                     reason += f" It exists, and its whole handle is {found.ref}."
             status: Literal["other", "unknown"] = "other" if isinstance(error, NoSingleDisk) else "unknown"
@@ -131,29 +130,14 @@ class Disks:
     def _witnesses(self) -> list[DiskRef]:
         return list(self.located(self._seen.list(PV)).values())
 
-    @cached_property
-    def _nodes(self) -> list[Obj]:
-        try:
-            return self._seen.list(NODE)
-        except Forbidden:
-            return []  # They only give hints: without them a doubtful disk is reported as unknown.
+    def _present(self, volumes: list[Obj]) -> list[Disk]:
+        return [state.disk for state in self.states(volumes).values() if state.disk]
 
-    @cached_property
-    def _node_region(self) -> str:
-        regions = {labels_of(node).get(key) for node in self._nodes for key in REGION_KEYS} - {None}
-        return str(regions.pop()) if len(regions) == 1 else ""
-
-    @cached_property
-    def _node_project(self) -> str:
-        ids = (dig(node, "spec", "providerID") or "" for node in self._nodes)
-        projects = {text.split("/")[2] for text in ids if text.startswith("gce://")}
-        return str(projects.pop()) if len(projects) == 1 else ""
-
-    def _completed(self, ref: DiskRef) -> DiskRef:
-        if ref.cloud == "aws":
-            arn = self._arn.groupdict() if self._arn else {}
-            region = ref.region or arn.get("region") or self._node_region
-            return replace(ref, region=region, account=ref.account or arn.get("account", ""))
+    def completed(self, ref: DiskRef) -> DiskRef:
+        """With the region or account that only the cluster knows."""
+        if ref.cloud == "aws" and not (ref.region and ref.account):
+            place = self.home.place("aws")
+            return replace(ref, region=ref.region or place.region, account=ref.account or place.account)
         if ref.cloud == "gcp" and not ref.account and not self._project:
-            return replace(ref, account=self._node_project)
+            return replace(ref, account=self.home.place("gcp").account)
         return ref

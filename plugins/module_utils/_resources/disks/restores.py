@@ -109,11 +109,7 @@ def restore_step(
         wanted = request if isinstance(request, RestoreRequest) else request()
         earlier = disks.clouds.find_restored(wanted)
         keep(disk := earlier or disks.clouds.restore(wanted, progress=context.progress))
-        if not (wanted.snapshot.record or wanted.like):
-            context.report.notes.append(
-                f"{target}: snapshot {wanted.snapshot.id} records no disk type or performance, "
-                f"so disk {disk.ref} has the defaults."
-            )
+        context.report.notes += (f"{target}, on disk {disk.ref}: {remark}" for remark in disk.remarks)
         said = f"{'Found' if earlier else 'Made'} disk {disk.ref} from snapshot {describe(wanted.snapshot)}"
         return Outcome(said, earlier is None, {"disk": disk.ref.id, "snapshot": wanted.snapshot.summary()})
 
