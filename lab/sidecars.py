@@ -61,9 +61,10 @@ class Provisioner:
         elif zone := self._zone(claim, storage_class, driver):
             size = gibibytes(claim["spec"]["resources"]["requests"]["storage"])
             if name not in self._made:  # a driver's CreateVolume is idempotent by name
-                self._made[name] = self._disks.provision(
-                    driver.name, name, size, zone, storage_class.get("parameters", {})
-                )
+                # As with --extra-create-metadata, which the EBS chart and the PD manifests turn on.
+                marks = {f"csi.storage.k8s.io/pvc/{key}": claim["metadata"][key] for key in ("namespace", "name")}
+                parameters = storage_class.get("parameters", {}) | marks
+                self._made[name] = self._disks.provision(driver.name, name, size, zone, parameters)
             self._api.ensure(self._volume(name, claim, storage_class, size, zone))
 
     def _warn(self, claim, reason, message):

@@ -13,7 +13,7 @@ from ..._cloud.handles import cloud_of
 from ..._cloud.model import Cloud, Destination, Disk, DiskRef
 from ..._cloud.topology import aws_region
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import NODE, PV, Kind
+from ..._kube.kinds import NODE, PV, STORAGE_CLASS, Kind
 from ..._kube.objects import Obj, annotations_of, dig, labels_of, name_of
 from ..._kube.view import View
 from ..._placement import REGION_KEYS
@@ -26,7 +26,6 @@ _EKS_ARN = re.compile(r"arn:aws[a-z-]*:eks:(?P<region>[a-z0-9-]+):(?P<account>\d
 _AZURE_NODE = re.compile(r"azure:///subscriptions/(?P<account>[\w-]+)/resourceGroups/(?P<group>[^/]+)/", re.IGNORECASE)
 _PROVIDER_IDS: dict[str, Cloud] = {"aws": "aws", "gce": "gcp", "azure": "azure"}
 _MOST_SIBLINGS = 20
-STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", False)
 
 
 class Home:
