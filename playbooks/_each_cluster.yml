@@ -5,10 +5,13 @@
   gather_facts: false
   tasks:
     - name: Treat hosts as clusters, which are reached from this machine
+      vars:
+        __lifeboat_goes_to_node: >-
+          {{ __lifeboat_role == 'pv_etcd_undelete' and lifeboat_etcd_host | default('', true) | trim | length > 0 }}
       # A host's own ansible_connection wins. A task that is delegated to an etcd host must really go there.
-      connection: >-
-        {{ lookup('ansible.builtin.config', 'DEFAULT_TRANSPORT')
-           if __lifeboat_role == 'pv_etcd_undelete' and lifeboat_etcd_host | default('', true) | trim else 'local' }}
+      connection: "{{ lookup('ansible.builtin.config', 'DEFAULT_TRANSPORT') if __lifeboat_goes_to_node else 'local' }}"
+      # With become in ansible.cfg, root's kubeconfig would choose the cluster.
+      become: "{{ omit if __lifeboat_goes_to_node else false }}"
       block:
         - name: Run the role
           ansible.builtin.include_role:

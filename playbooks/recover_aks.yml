@@ -2,5 +2,4 @@
 - name: Recover the selected Azure disks
   ansible.builtin.import_playbook: _each_cluster.yml
   vars:
-    __lifeboat_role: pv_rebind
-    __lifeboat_provider: azure
+    __lifeboat_role: recover_aks

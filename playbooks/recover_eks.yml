@@ -2,5 +2,4 @@
 - name: Recover the selected EBS disks
   ansible.builtin.import_playbook: _each_cluster.yml
   vars:
-    __lifeboat_role: pv_rebind
-    __lifeboat_provider: aws
+    __lifeboat_role: recover_eks

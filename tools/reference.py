@@ -63,7 +63,7 @@ def rendered_reference() -> str:
     specs = {path.parts[-3]: yaml.safe_load(text)["argument_specs"]["main"] for path, text in rendered_specs().items()}
     plays = {path.stem: yaml.safe_load(path.read_text())[0] for path in sorted(ROOT.glob("playbooks/[a-z]*.yml"))}
     roles = {name: play["vars"]["__lifeboat_role"] for name, play in plays.items()}
-    general = [name for name, play in plays.items() if "__lifeboat_provider" not in play["vars"]]
+    general = [name for name in plays if not name.startswith("recover_")]
     users: dict[tuple[str, str], list[str]] = defaultdict(list)
     for playbook in general:
         for name, option in specs[roles[playbook]]["options"].items():

@@ -6,21 +6,25 @@ A role's descriptions come from its meta/main.yml. Run by `make specs`; a test c
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import documented_options
-from ansible_collections.lifeboat.k8s.plugins.plugin_utils.variables import OPTION_VARIABLES, PREFIX
+from ansible_collections.lifeboat.k8s.plugins.plugin_utils.variables import HOOKS, OPTION_VARIABLES, PREFIX
 
 ROLES = Path(__file__).resolve().parent.parent / "roles"
 _HEADER = "---\n# Written by `make specs` from the modules' documentation.\n"
+_LEADS_TO = {"before_repair": "pv_rebind", "before_unstick": "ns_force_finalize"}
+_EVERYWHERE = ("connection", "report")
 _OWN_VARIABLES = {
     "connection": ("raw", "A dictionary of more connection options, such as C(host) and C(api_key)."),
     "report": ("str", "Also write the report to this C(.json), C(.md) or C(.html) file."),
     "etcd_host": ("str", "The inventory host, such as a control-plane node, from which etcd is reached."),
+    "before_snapshot": ("str", "A task file to run after Retain and before the snapshots, as to quiesce a database."),
+    "after_snapshot": ("str", "A task file to run once the snapshots' content is fixed, and also if they failed."),
+    "after_repair": ("str", "A task file to run after the repair and before its verification."),
 }
 
 
@@ -42,20 +46,23 @@ def _render(role: Path) -> str:
             if name in OPTION_VARIABLES and name not in fixed:
                 options[PREFIX + name] = _variable(option)
     for name, (kind, text) in _OWN_VARIABLES.items():
-        if name != "etcd_host" or PREFIX + name in tasks:
+        if name in _EVERYWHERE or f"tasks_from: {name}" in tasks or (name not in HOOKS and PREFIX + name in tasks):
             options[PREFIX + name] = _variable({"type": kind, "description": text})
     summary = yaml.safe_load((role / "meta" / "main.yml").read_text())["galaxy_info"]["description"]
     main = {"short_description": summary, "description": f"{summary}.", "options": dict(sorted(options.items()))}
     return _HEADER + yaml.dump({"argument_specs": {"main": main}}, Dumper=_IndentedDumper, sort_keys=False, width=110)
 
 
-def _module_calls(tasks: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for task in tasks:
-        for key, value in task.items():
-            if key in ("block", "rescue", "always"):
-                yield from _module_calls(value)
-            elif key.startswith("lifeboat.k8s.") and value.get("from_variables"):
-                yield key.rpartition(".")[2], value
+def _module_calls(tasks: list[dict[str, Any]]) -> list[tuple[str, dict[str, Any]]]:
+    """Those that the role is there for. In a chain, the other links take no variable that they do not."""
+    calls = [
+        (key.rpartition(".")[2], value)
+        for task in tasks
+        for key, value in task.items()
+        if key.startswith("lifeboat.k8s.") and value.get("from_variables")
+    ]
+    leads = next((name for _, value in calls for name in value if name in _LEADS_TO), None)
+    return [call for call in calls if leads is None or call[0] == _LEADS_TO[leads]]
 
 
 def _variable(option: dict[str, Any]) -> dict[str, Any]:

@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
+from ..module_utils._ansible.runner import Module, result_of
+from ..module_utils._engine.link import Link
+from ..module_utils._engine.report import Report
 from ..module_utils._errors import BadInput
 from ..module_utils._kube.kubeconfig import parsed_if_content
 from ..module_utils._text import split_list
 from ..plugin_utils import local_module
-from ..plugin_utils.module_docs import documented_options
 from ..plugin_utils.progress import progress_file
 from ..plugin_utils.report.destination import report_path
 from ..plugin_utils.variables import options_from, require_named_cluster, unused_selection
 
+# The links of the chains. meta/runtime.yml has Ansible load this file in its main process, and so only once.
+local_module.preload("k8s_pv_retain", "cloud_disk_snapshot", "pv_rebind", "k8s_recovery_info", "crd_force_delete")
+
 
 class ActionModule(NormalAction):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        task_vars = task_vars or {}
+        result = self._run(task_vars or {})
+        # It repeats a kubeconfig's secrets when Ansible rejects some other option.
+        result.pop("invocation", None)
+        earlier = self._task.args.get("continues")
+        if result.get("failed") and "link" not in result and isinstance(earlier, Mapping) and "link" in earlier:
+            # The module gave no report, and that of the chain so far must not be lost with it.
+            with contextlib.suppress(BadInput):
+                result |= result_of(Link.after(dict(earlier)), Report(errors=[str(result.get("msg"))]), {})
+        return result
+
+    def _run(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         try:
             if boolean(self._task.args.get("from_variables", False)):
                 self._take_variables(task_vars)
@@ -35,10 +52,7 @@ class ActionModule(NormalAction):  # type: ignore[misc]
         with progress_file(lambda line: Display().display(f"[{host}] {line}")) as path:
             if self._is_local():
                 task_vars = self._prepare_local_run(task_vars, path)
-            result = self._run_module(task_vars)
-        # It repeats a kubeconfig's secrets when Ansible rejects some other option.
-        result.pop("invocation", None)
-        return result
+            return self._run_module(task_vars)
 
     def _run_module(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         interpreter = self._templar.template(task_vars.get("ansible_python_interpreter"))
@@ -53,17 +67,25 @@ class ActionModule(NormalAction):  # type: ignore[misc]
 
     def _take_variables(self, task_vars: dict[str, Any]) -> None:
         resolve = self._templar.template
-        module = self._task.action.rpartition(".")[2]
-        accepted = documented_options(module)
-        self._task.args = options_from(task_vars, accepted, resolve) | self._task.args
+        module, given = local_module.definition(self._task.action.rpartition(".")[2]), dict(self._task.args)
+        unset = {name: option for name, option in module.argument_spec.items() if name not in given}
+        self._task.args = options_from(task_vars, unset, resolve) | given
+        later = [name for name in module.later if isinstance(given.get(name), Mapping)]
+        for name in later:
+            within = options_from(task_vars, module.options_within(name), resolve, with_connection=False)
+            self._task.args[name] = within | given[name]
         # A report that cannot be written is refused before the work, not after it.
         report_path(resolve(task_vars.get("lifeboat_report")), task_vars)
         if self._is_local() and split_list(resolve(task_vars.get("lifeboat_hosts"))) not in ([], ["localhost"]):
             require_named_cluster(task_vars["inventory_hostname"], self._task.args)
-        for name in unused_selection(task_vars, accepted, resolve):
-            if module == "k8s_teardown":
+        if "continues" not in given:
+            self._point_out_unused_selection(task_vars, module.later[later[0]] if later else module)
+
+    def _point_out_unused_selection(self, task_vars: dict[str, Any], module: Module) -> None:
+        for name in unused_selection(task_vars, module.options, self._templar.template):
+            if module.name == "k8s_teardown":
                 raise BadInput(f"teardown does not select by {name}, so it would delete more than that. Unset it.")
-            Display().warning(f"{name} is set, but {module} does not select by it.")
+            Display().warning(f"{name} is set, but {module.name} does not select by it.")
 
     def _prepare_local_run(self, task_vars: dict[str, Any], progress_path: str) -> dict[str, Any]:
         self._task.environment = [

@@ -1,4 +1,4 @@
-"""Read a module's documented options without importing it, which would compile all of module_utils."""
+"""Read a module's documented options and its other texts, from its source."""
 
 from __future__ import annotations
 

@@ -28,8 +28,11 @@ OPTION_VARIABLES = frozenset(
     }
 )
 
+# Task files of the user's, which the chains include.
+HOOKS = ("before_snapshot", "after_snapshot", "after_repair")
+
 # Read by the playbooks, roles and action plugins themselves.
-OTHER_VARIABLES = frozenset({"connection", "etcd_host", "hosts", "report", "result"})
+OTHER_VARIABLES = frozenset({*HOOKS, "affected", "connection", "etcd_host", "hosts", "report", "result"})
 
 # Someone who sets one of these expects it to narrow the work.
 _NARROWING = ("namespaces", "claims", "volumes", "workloads", "selector", "crds")
@@ -49,11 +52,15 @@ def refuse_unknown(names: Iterable[str]) -> None:
 
 
 def options_from(
-    variables: Mapping[str, Any], accepted: Mapping[str, Mapping[str, Any]], resolve: Callable[[Any], Any]
+    variables: Mapping[str, Any],
+    accepted: Mapping[str, Mapping[str, Any]],
+    resolve: Callable[[Any], Any],
+    *,
+    with_connection: bool = True,
 ) -> dict[str, Any]:
-    """The options that the variables set, given their documentation. Text is trimmed; an empty answer sets nothing."""
+    """The options that the variables set, given their spec. Text is trimmed; an empty answer sets nothing."""
     refuse_unknown(variables)
-    connection = _tidy(resolve(variables.get(f"{PREFIX}connection"))) or {}
+    connection = (with_connection and _tidy(resolve(variables.get(f"{PREFIX}connection")))) or {}
     if not isinstance(connection, Mapping):
         raise BadInput("lifeboat_connection must be a dictionary of connection options, such as host and api_key.")
     options = {name: tidy for name, value in connection.items() if (tidy := _tidy(value)) is not None}

@@ -5,6 +5,9 @@ argument_specs:
     short_description: Retain and snapshot the selected volumes
     description: Retain and snapshot the selected volumes.
     options:
+      lifeboat_after_snapshot:
+        type: str
+        description: A task file to run once the snapshots' content is fixed, and also if they failed.
       lifeboat_all:
         type: raw
         description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
@@ -16,6 +19,9 @@ argument_specs:
         type: raw
         description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
           and then the SDK's default chain are used.
+      lifeboat_before_snapshot:
+        type: str
+        description: A task file to run after Retain and before the snapshots, as to quiesce a database.
       lifeboat_claims:
         type: list
         elements: str

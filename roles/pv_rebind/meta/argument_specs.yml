@@ -5,6 +5,12 @@ argument_specs:
     short_description: Retain, snapshot, repair and verify the selected claims
     description: Retain, snapshot, repair and verify the selected claims.
     options:
+      lifeboat_after_repair:
+        type: str
+        description: A task file to run after the repair and before its verification.
+      lifeboat_after_snapshot:
+        type: str
+        description: A task file to run once the snapshots' content is fixed, and also if they failed.
       lifeboat_all:
         type: raw
         description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
@@ -28,6 +34,9 @@ argument_specs:
         type: raw
         description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
           and then the SDK's default chain are used.
+      lifeboat_before_snapshot:
+        type: str
+        description: A task file to run after Retain and before the snapshots, as to quiesce a database.
       lifeboat_claims:
         type: list
         elements: str

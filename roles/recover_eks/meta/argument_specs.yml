@@ -1,0 +1,137 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: Recover the selected EBS disks
+    description: Recover the selected EBS disks.
+    options:
+      lifeboat_after_repair:
+        type: str
+        description: A task file to run after the repair and before its verification.
+      lifeboat_after_snapshot:
+        type: str
+        description: A task file to run once the snapshots' content is fixed, and also if they failed.
+      lifeboat_all:
+        type: raw
+        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+      lifeboat_allow_downtime:
+        type: raw
+        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+          Defaults to V(false).
+      lifeboat_allow_managed:
+        type: raw
+        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
+          A boolean. Defaults to V(false).
+      lifeboat_allow_restore:
+        type: raw
+        description: May replace a missing disk from its newest completed snapshot, losing what was written since.
+          A boolean. Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_before_snapshot:
+        type: str
+        description: A task file to run after Retain and before the snapshots, as to quiesce a database.
+      lifeboat_claims:
+        type: list
+        elements: str
+        description: Select these claims, each as C(namespace/name), with their volumes.
+      lifeboat_cloud:
+        type: raw
+        description: With V(false) no cloud is called, so there is no snapshot and no disk check. A boolean. Defaults
+          to V(true).
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
+          absent. A whole number. Defaults to V(16).
+      lifeboat_connection:
+        type: raw
+        description: A dictionary of more connection options, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          takes its snapshots.
+      lifeboat_force:
+        type: raw
+        description: Restore a claim again from the snapshot that its present disk came from. A boolean. Defaults
+          to V(false).
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: Select the claims of these namespaces, with their volumes.
+      lifeboat_reclaim_policy:
+        type: str
+        description: The policy of a volume after its repair. V(original) puts the old one back once it is safely
+          Bound. One of V(Retain), V(original). Defaults to V(Retain).
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_selector:
+        type: str
+        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
+          it narrows what they select.
+      lifeboat_snapshot:
+        type: raw
+        description: Snapshot cloud disks before repairing them. A failed snapshot stops that volume's repair. A
+          boolean. Defaults to V(true).
+      lifeboat_snapshot_name:
+        type: str
+        description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case
+          does not matter. A disk that has a snapshot of ours with this name gets no other. To find one, the cloud's
+          own ID works too.
+      lifeboat_snapshot_reuse_minutes:
+        type: raw
+        description: Without a name, a snapshot of ours of the same disk serves if it is at most this old. V(0)
+          reuses none. A whole number. Defaults to V(15).
+      lifeboat_snapshot_timeout:
+        type: raw
+        description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
+          number. Defaults to V(3600).
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+          number. Defaults to V(300).
+      lifeboat_to_claim:
+        type: str
+        description: Give the one selected volume to this claim, as C(namespace/name). No data is copied.
+      lifeboat_to_csi:
+        type: raw
+        description: Turn in-tree EBS, Compute Engine and Azure volumes into CSI volumes on the same disks. A boolean.
+          Defaults to V(false).
+      lifeboat_to_zone:
+        type: str
+        description: Move each disk to this zone, by a snapshot. Give two, split by a comma, for a regional Google
+          disk.
+      lifeboat_volumes:
+        type: list
+        elements: str
+        description: Select these volumes, with their claims.
+      lifeboat_workloads:
+        type: list
+        elements: str
+        description: Select the claims that these workloads use, each as C(namespace/kind/name).
