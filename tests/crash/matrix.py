@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crash.scene import Scene
 from crash.state import remember, require_state, settled_state
-from crash.tap import DROP_REPLY, FAULTS, Tap
+from crash.tap import DROP_REPLY, Tap, points_of
 
 SURVIVED, FAILED, NOT_REACHED = "survived", "failed", "not reached"
 # Some writes are made only when the run wins or loses a race with a controller.
@@ -19,7 +19,7 @@ class Baseline:
 
     @property
     def points(self):
-        return [(write, fault) for write in self.writes for fault in FAULTS]
+        return points_of(self.writes)
 
 
 @contextlib.contextmanager

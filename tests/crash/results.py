@@ -5,7 +5,7 @@ import threading
 from collections import Counter, defaultdict
 
 from crash.matrix import FAILED, NOT_REACHED, SURVIVED
-from crash.tap import FAULTS
+from crash.tap import points_of
 
 NOT_RUN = "not run"
 
@@ -27,9 +27,8 @@ class Results:
         """Register the points of these writes, and return every point that has not been survived."""
         points = self._data["points"]
         points.pop("undisturbed", None)
-        for write in writes:
-            for fault in FAULTS:
-                points.setdefault(f"{fault} {write}", {"outcome": NOT_RUN})
+        for write, fault in points_of(writes):
+            points.setdefault(f"{fault} {write}", {"outcome": NOT_RUN})
         self._save()
         return [name.split(" ", 1)[::-1] for name, point in points.items() if point["outcome"] != SURVIVED]
 

@@ -5,6 +5,7 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 
+from crash.chain import Chain
 from lab import ApiError
 
 KINDS = {"aws": "ebs", "gcp": "gce", "azure": "azure"}
@@ -21,6 +22,7 @@ _RANDOM = [
 class Command:
     module: str
     options: dict = field(default_factory=dict)
+    role: str = ""  # Run this role's whole chain, of which `module` is the main link.
 
 
 class Scene:
@@ -109,7 +111,11 @@ class Scene:
     def prepare(self, command, kubeconfig=None, env=None, **options):
         options = self.options(command, **options)
         env = self.lab.env | (env or {})
-        return self._forks.prepare(command.module, kubeconfig or self.lab.kubeconfig, options, env, bool(self.cloud))
+
+        def process(module, options):
+            return self._forks.prepare(module, kubeconfig or self.lab.kubeconfig, options, env, bool(self.cloud))
+
+        return Chain(command.role, options, process) if command.role else process(command.module, options)
 
     def run(self, command, **options):
         return self.prepare(command, **options).start().wait()

@@ -9,9 +9,15 @@ from urllib.parse import parse_qsl
 from lab.proxy import Proxy
 
 KILL_BEFORE, KILL_AFTER, DROP_REPLY = FAULTS = ("kill-before", "kill-after", "drop-reply")
+# Listed among the writes, since a kill can follow it.
+LINK_END = "end of link"
 _ENDPOINTS = {"aws": ("AWS_URL", "AWS_ENDPOINT_URL"), "gcp": ("LIFEBOAT_GCP_ENDPOINT",)}
 _ENDPOINTS["azure"] = ("LIFEBOAT_AZURE_ENDPOINT",)
 _POD_SUFFIX = re.compile(r"(/pods/\w+(-1)?)(-\w{6,10})?-\w{5}$")
+
+
+def points_of(writes):
+    return [(write, fault) for write in writes for fault in ((KILL_AFTER,) if write.startswith(LINK_END) else FAULTS)]
 
 
 class Tap:
@@ -48,7 +54,14 @@ class Tap:
 
     def _launch(self, kubeconfig, env, options):
         self.process = self._scene.prepare(self._command, kubeconfig, env, **options)
+        self.process.between_links = self._link_ended
         return self.process.start().wait()
+
+    def _link_ended(self, module):
+        self.writes.append(name := f"{LINK_END} {module}")
+        if name == self._write:
+            self.fired = self._dead = True
+            self.process.kill()
 
     def _watch(self, proxy, describe):
         def before(request):

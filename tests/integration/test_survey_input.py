@@ -12,7 +12,7 @@ def test_every_variable_may_be_an_empty_answer(lab, space):
     answers = dict.fromkeys([*specs["argument_specs"]["main"]["options"], "lifeboat_hosts"], "")
     answers |= {"lifeboat_claims": f" {claim.ref} ,\r\n\r\n", "lifeboat_cloud": "No ", "lifeboat_timeout": " 200"}
 
-    assert lab.playbook("recover", **answers).succeeded().changed == 1
+    assert lab.playbook("recover", **answers).succeeded().changed == 2  # Retain, and the repair.
     assert "deletionTimestamp" not in lab.api.get("pv", claim.volume)["metadata"]
 
 

@@ -29,16 +29,20 @@ from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
-from ..repair.handover import TO_SNAPSHOT, snapshots_taken
+from ..repair.handover import REPAIRED, TO_SNAPSHOT, snapshots_taken
 
 
 def has_nothing_to_snapshot(link: Link, options: Mapping[str, Any]) -> bool:
-    return options["state"] == "present" and link.facts.get(TO_SNAPSHOT) == []
+    return options["state"] == "present" and _is_before_repair(link) and not link.facts[TO_SNAPSHOT]
+
+
+def _is_before_repair(link: Link) -> bool:
+    return TO_SNAPSHOT in link.facts and REPAIRED not in link.facts
 
 
 def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
     if options["state"] == "present":
-        take = _take_before_repair if TO_SNAPSHOT in run.link.facts else _take
+        take = _take_before_repair if _is_before_repair(run.link) else _take
         earlier = [each for each in run.link.returned.get("snapshots", ()) if "reused" in each]
         return {"snapshots": _joined(earlier, take(run, options))}
     name, age = (options["snapshot_name"] or "").strip(), (options["older_than"] or "").strip()
