@@ -15,20 +15,6 @@ action_groups:
     - pv_etcd_undelete
     - pv_rebind
 plugin_routing:
-  # Ansible looks a task's own name up in its main process, so these load the action plugin there, once for all tasks.
-  action:
-    cloud_disk_snapshot:
-      redirect: lifeboat.k8s.operation
-    crd_force_delete:
-      redirect: lifeboat.k8s.operation
-    k8s_pv_retain:
-      redirect: lifeboat.k8s.operation
-    k8s_recovery_info:
-      redirect: lifeboat.k8s.operation
-    ns_force_finalize:
-      redirect: lifeboat.k8s.operation
-    pv_rebind:
-      redirect: lifeboat.k8s.operation
   modules:
     cloud_disk_restore:
       action_plugin: lifeboat.k8s.operation

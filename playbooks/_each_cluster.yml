@@ -10,8 +10,11 @@
           {{ __lifeboat_role == 'pv_etcd_undelete' and lifeboat_etcd_host | default('', true) | trim | length > 0 }}
       # A host's own ansible_connection wins. A task that is delegated to an etcd host must really go there.
       connection: "{{ lookup('ansible.builtin.config', 'DEFAULT_TRANSPORT') if __lifeboat_goes_to_node else 'local' }}"
-      # With become in ansible.cfg, root's kubeconfig would choose the cluster.
-      become: "{{ omit if __lifeboat_goes_to_node else false }}"
+      # With become in ansible.cfg, root's kubeconfig would choose the cluster. Only etcd's client key needs root:
+      # on the etcd host, or here if --become asks for it.
+      become: >-
+        {{ __lifeboat_role == 'pv_etcd_undelete' and lookup('lifeboat.k8s._become')
+           and (__lifeboat_goes_to_node or not lookup('ansible.builtin.config', 'DEFAULT_BECOME')) }}
       block:
         - name: Run the role
           ansible.builtin.include_role:

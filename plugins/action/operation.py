@@ -23,9 +23,6 @@ from ..plugin_utils.progress import progress_file
 from ..plugin_utils.report.destination import report_path
 from ..plugin_utils.variables import options_from, require_named_cluster, unused_selection
 
-# The links of the chains. meta/runtime.yml has Ansible load this file in its main process, and so only once.
-local_module.preload("k8s_pv_retain", "cloud_disk_snapshot", "pv_rebind", "k8s_recovery_info", "crd_force_delete")
-
 
 class ActionModule(NormalAction):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:

@@ -22,8 +22,6 @@ from ansible.module_utils.common.parameters import remove_values
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.runner import Module
-from ..module_utils._errors import MissingLibrary
-from ..module_utils._kube.login import require_loader
 
 _MODULES = "ansible_collections.lifeboat.k8s.plugins.modules"
 _COLLECTIONS = Path(__file__).parents[5]
@@ -40,14 +38,13 @@ def definition(name: str) -> Module:
     return module
 
 
-def preload(*names: str) -> None:
+def preload(name: str) -> None:
     """In Ansible's main process, so that each task's worker inherits the imports."""
     gc.disable()  # Imports make many objects and no garbage.
     try:
-        for name in names:
-            definition(name)
-        with contextlib.suppress(MissingLibrary):  # The module reports it.
-            require_loader()
+        definition(name)
+        with contextlib.suppress(ImportError):  # The module reports it.
+            importlib.import_module("urllib3")
     finally:
         gc.freeze()
         gc.enable()
@@ -95,7 +92,7 @@ def _in_new_python(name: str, task: Any, variables: dict[str, str], folder: str)
 def _in_fork(name: str, task: Any, variables: dict[str, str], folder: str) -> tuple[int, bytes, bytes]:
     """The task's environment, the libraries' caches and a crash all end with the fork."""
     module, arguments = definition(name), json.loads(json.dumps(task.args, default=str))
-    # A fork runs no exit handlers, and the kubernetes package relies on one to delete its copies of client keys.
+    # A fork runs no exit handlers, and copies of client keys must not outlive it.
     with tempfile.TemporaryDirectory(prefix="lifeboat-") as scratch, tempfile.TemporaryFile() as output:
         if (pid := os.fork()) == 0:
             _as_fork(module, arguments, task, variables, folder, scratch, output.fileno())

@@ -252,3 +252,13 @@ def test_become_in_the_users_configuration_does_not_change_who_talks_to_the_clus
     env = {"ANSIBLE_BECOME": "true", "ANSIBLE_BECOME_USER": "nobody", "ANSIBLE_BECOME_EXE": "false"}
     lab.playbook("protect", env=env, lifeboat_claims=claim.ref, lifeboat_cloud=False).succeeded()
     assert policy(lab, claim) == "Retain"
+
+
+def test_become_still_reaches_the_etcd_host(lab, tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\nexit 255\n')
+    ssh.chmod(0o755)
+    (tmp_path / "hosts").write_text("etcd-node ansible_python_interpreter=python3 ansible_pipelining=true\n")
+    arguments, env = ["-i", tmp_path / "hosts", "--become"], {"ANSIBLE_SSH_EXECUTABLE": ssh}
+    lab.playbook("undelete_etcd", args=arguments, env=env, lifeboat_etcd_host="etcd-node", lifeboat_all=True)
+    assert "sudo" in (tmp_path / "calls").read_text()

@@ -11,7 +11,7 @@ from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import do
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.variables import OPTION_VARIABLES, OTHER_VARIABLES
 from lab.environment import ROOT
 
-ACTIONS = {path.stem for path in ROOT.glob("plugins/action/*.py")}
+ACTIONS = {"fleet_summary", "report"}  # Their modules hold only documentation.
 MODULES = sorted({path.stem for path in ROOT.glob("plugins/modules/*.py")} - ACTIONS)
 
 
