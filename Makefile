@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 RUN := PYTHONPATH=.:tests:collections $(BIN)/python
-BENCHMARKS ?= recover snapshots unstick cycle diagnose
+BENCHMARKS ?= recover snapshots unstick cycle diagnose adopt
 
 export PATH := $(BIN):$(PATH)
 # Many container images set this, and each ansible-playbook would then compile Ansible again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup lint prepare test test-full bench demo lab-up lab-down lab-stage specs
+.PHONY: setup lint prepare test test-full test-cloud bench demo lab-up lab-down lab-stage specs
 
 setup: $(READY)
 
@@ -37,6 +37,15 @@ test: $(READY)
 
 test-full: prepare
 	$(RUN) tools/test_full.py
+
+# The one target that leaves loopback. It does nothing without CONFIRM=yes: see docs/clouds.md.
+test-cloud: export CONTRACT_CLOUD = $(CLOUD)
+test-cloud: export CONTRACT_ZONE = $(ZONE)
+test-cloud: export CONTRACT_GROUP = $(GROUP)
+test-cloud: export CONTRACT_SWEEP = $(SWEEP)
+test-cloud: export CONTRACT_CONFIRM = $(if $(filter command line,$(origin CONFIRM)),$(CONFIRM))
+test-cloud: $(READY)
+	$(BIN)/pytest --noconftest --timeout=0 -s -v tests/account/contract.py
 
 # One missed target does not keep the other benchmarks from running.
 bench: $(READY)

@@ -38,6 +38,10 @@ awx_job_templates:
     description: Move claims to another zone, name or driver.
     playbook: move
     survey: [claims, volumes, to_zone, to_claim, to_csi, allow_downtime, expect_cluster]
+  - name: adopt
+    description: Give the disks of a lost cluster their PVs and PVCs back.
+    playbook: adopt
+    survey: [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, expect_cluster]
   - name: unstick
     description: Finish deleting stuck namespaces and CRDs.
     playbook: unstick
@@ -159,6 +163,28 @@ awx_questions:
     variable: lifeboat_to_csi
     question_name: To CSI
     question_description: Rewrite in-tree volumes for their CSI driver.
+    type: multiplechoice
+    choices: ["no", "yes"]
+    default: "no"
+    required: true
+  from_cluster:
+    variable: lifeboat_from_cluster
+    question_name: From cluster
+    question_description: The name of the cluster that the disks belonged to.
+    type: text
+    max: 1024
+    required: false
+  disks:
+    variable: lifeboat_disks
+    question_name: Disks
+    question_description: The cloud's IDs of disks, in place of namespaces and claims.
+    type: textarea
+    max: 65536
+    required: false
+  allow_replace:
+    variable: lifeboat_allow_replace
+    question_name: Allow replace
+    question_description: An old disk may take the place of the newer one that its PVC runs on, which is kept.
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"

@@ -12,6 +12,7 @@ action_groups:
     - k8s_teardown
     - k8s_workload_pause
     - ns_force_finalize
+    - pv_adopt
     - pv_etcd_undelete
     - pv_rebind
 plugin_routing:
@@ -35,6 +36,8 @@ plugin_routing:
     k8s_workload_pause:
       action_plugin: lifeboat.k8s.operation
     ns_force_finalize:
+      action_plugin: lifeboat.k8s.operation
+    pv_adopt:
       action_plugin: lifeboat.k8s.operation
     pv_etcd_undelete:
       action_plugin: lifeboat.k8s.operation

@@ -1,4 +1,4 @@
-# For protect, recover, restore, move and undelete_etcd, and for rolling those back.
+# For protect, recover, restore, move, adopt and undelete_etcd, and for rolling those back.
 # Whoever may create pods and volumes can reach any Secret and any node: guard this account like an administrator's.
 ---
 apiVersion: v1
@@ -38,6 +38,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # For adopt, where a PVC's namespace is absent.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
   # With lifeboat_dead_nodes, for the out-of-service taint.
   - apiGroups: [""]
     resources: [nodes]

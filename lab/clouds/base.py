@@ -120,6 +120,10 @@ class Cloud(VolumeForms, ABC):
         """Whether the cluster's driver and machines could use the disk."""
         return disk.ready
 
+    def age_disk(self, disk, seconds):
+        with self.settled():
+            self.stored_disks[self.index(_id(disk))].created -= seconds
+
     def create_snapshot(self, disk, name=None, tags=None, fields=None):
         """Make a completed snapshot, as another tool would have."""
         with self._staged():

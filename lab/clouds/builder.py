@@ -1,5 +1,6 @@
 """Claims and pods on simulated cloud disks, for what `lab.claim` cannot say: keys, tags, regional disks and so on."""
 
+import uuid
 from dataclasses import dataclass
 
 from lab.sidecars import PROVISIONER_FINALIZER
@@ -43,3 +44,16 @@ def cloud_claim(lab, cloud, namespace, name, form="csi", *, pod=True, policy="De
     if pod:
         lab.deployment(namespace, name, claim)
     return CloudClaim(claim, disk)
+
+
+def left_behind(cloud, namespace, name, *, cluster="", driver=None, size_gib=10, zone=None, content=None, **parameters):
+    """A disk as the driver of a cluster that is gone made it for that PVC. `parameters` are a StorageClass's."""
+    marks = {"csi.storage.k8s.io/pvc/namespace": namespace, "csi.storage.k8s.io/pvc/name": name}
+    with cloud.settled():
+        present, cloud.cluster_name = cloud.cluster_name, cluster
+        try:
+            disk = cloud.provision(driver or cloud.driver, f"pvc-{uuid.uuid4()}", size_gib, zone, parameters | marks)
+        finally:
+            cloud.cluster_name = present
+        cloud.write(disk, f"data of {namespace}/{name}" if content is None else content)
+        return cloud.disk(disk)

@@ -4,14 +4,12 @@ Each volume has a claim and two pods, and is Terminating with the policy Delete,
 """
 
 import contextlib
-import re
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
-from bench.measure import at_most, under
+from bench.measure import at_most, memory_kib, under
 from lab import Lab
 from lab.environment import guard_this_process
 from lab.storage import claim_spec
@@ -92,23 +90,13 @@ def _measure(lab, size):
     started, peak = time.monotonic(), 0
     run = lab.start_playbook("diagnose", env={"ANSIBLE_CALLBACK_PLUGINS": None})
     while run.process.poll() is None:
-        peak = max(peak, _kib(run.process.pid))
+        peak = max(peak, memory_kib(run.process.pid))
         time.sleep(0.05)
     seconds = time.monotonic() - started
     report = run.wait().succeeded().report
     assert sum(finding["code"] == "pv_terminating" for finding in report["findings"]) == size
     assert sum(len(chain["workloads"]) for chain in report["chains"]) == 2 * size
     return Cost(seconds, peak / 1024, len(lab.requests(run)))
-
-
-def _kib(pid):
-    folder = Path(f"/proc/{pid}")
-    try:
-        own = re.search(r"^Pss: +(\d+)", (folder / "smaps_rollup").read_text(), re.MULTILINE)
-        children = [child for file in folder.glob("task/*/children") for child in file.read_text().split()]
-    except OSError:  # It has just ended.
-        return 0
-    return (int(own[1]) if own else 0) + sum(map(_kib, children))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """What the benchmarks share: a clock, the empty playbook that they compare with, and the verdict on a target."""
 
 import json
+import re
 import time
+from pathlib import Path
 
 
 def seconds(action, *arguments):
@@ -32,3 +34,14 @@ def at_least(target, value, label):
 def _verdict(met, text):
     print(text, "met" if met else "MISSED")
     return met
+
+
+def memory_kib(pid):
+    """The proportional set size of a process and its descendants."""
+    folder = Path(f"/proc/{pid}")
+    try:
+        own = re.search(r"^Pss: +(\d+)", (folder / "smaps_rollup").read_text(), re.MULTILINE)
+        children = [child for file in folder.glob("task/*/children") for child in file.read_text().split()]
+    except OSError:  # It has just ended.
+        return 0
+    return (int(own[1]) if own else 0) + sum(map(memory_kib, children))

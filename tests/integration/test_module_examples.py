@@ -8,6 +8,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ansible_collections.lifeboat.k8s.plugins.modules.pv_etcd_undelete import MODULE as UNDELETE
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import module_text
+from lab.clouds.builder import left_behind
 from lab.environment import ROOT
 
 # The journal's example must be the first to set Retain, and teardown's removes the shop.
@@ -22,6 +23,7 @@ def examples_of(module):
 def test_the_examples_run(lab, space):
     claims = lab.statefulset(lab.namespace("shop"), "db", kind="ebs")
     lab.clouds.aws.rate_limits = False
+    left_behind(lab.clouds.aws, "archive", "data", cluster="production")
     held = {"name": "held", "finalizers": ["example.com/gone"]}
     lab.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": held}, lab.namespace("old-shop"))
     lab.api.delete("namespace", "old-shop")

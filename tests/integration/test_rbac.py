@@ -1,9 +1,13 @@
 """Each operation as a service account that holds only the roles in rbac/."""
 
+import os
+from unittest import mock
+
 import pytest
 
 from in_process import call, done
 from lab import Lab, examples, wait_until
+from lab.clouds.builder import left_behind
 from lab.environment import ROOT
 
 
@@ -77,6 +81,16 @@ def test_the_repair_role_suffices_for_every_repair(lab, space):
         assert "deletionTimestamp" not in lab.api.get("pvc", claim.name, space)["metadata"]
     assert denied(lab, mark) == set()
     assert lab.api.get("pvc", owned[0].name, space)["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet"
+
+
+def test_the_repair_role_suffices_for_adopt(lab, space):
+    repairer = account(lab, "lifeboat", "repair", may="create namespaces")
+    lab.storage_class("ebs")
+    disk, mark = left_behind(lab.clouds.aws, f"{space}-new", "data"), lab.mark()
+    with mock.patch.dict(os.environ, lab.clouds.aws.env):
+        succeed("pv_adopt", repairer, namespaces=[f"{space}-new"])
+    assert lab.content(f"{space}-new", "data") == disk.content
+    assert denied(lab, mark) == set()
 
 
 def test_unstick_needs_the_deletion_role_and_no_more(lab, space):

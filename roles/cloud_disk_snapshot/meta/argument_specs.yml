@@ -96,6 +96,10 @@ argument_specs:
           and C(lifeboat_older_than). It needs at least one of the two. Without C(lifeboat_snapshot_name), it keeps
           the last snapshot of a missing disk, and any that an unfinished run needs. One of V(present), V(list),
           V(absent). Defaults to V(present).
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -66,6 +66,10 @@ argument_specs:
         type: str
         description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
           it narrows what they select.
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -70,6 +70,10 @@ argument_specs:
         description: What to do. Without it, C(lifeboat_operation) is undone if it is set, and otherwise the journal
           is listed. V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing
           else. One of V(listed), V(finished), V(undone), V(abandoned), V(pruned).
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -112,6 +112,10 @@ argument_specs:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
           number. Defaults to V(3600).
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -3,6 +3,8 @@
 from crash.scenarios.catalogue import CLOUDS, rebind, scenario
 from crash.scenarios.volumes import used
 from crash.scene import Command
+from lab.clouds.builder import left_behind
+from lab.storage import claim_spec
 from repairs import delete_volumes, release
 
 
@@ -66,3 +68,27 @@ def move_to_zone(scene):
     scene.contents, scene.running = {claim.ref: last}, [last]
     scene.cloud.rate_limits = False  # EBS would make each trial wait 15 s for its second snapshot.
     return rebind(scene, to_zone=scene.cloud.zones[1], allow_downtime=True)
+
+
+def _left_behind(scene, **options):
+    scene.lab.storage_class(scene.kind, extra={"metadata": {"name": scene.name}})
+    disk = left_behind(scene.cloud, scene.name, "data", **options)
+    scene.adopt(disk.name, "OLD")
+    scene.contents[f"{scene.name}/data"] = disk.content
+    return disk
+
+
+@scenario("adopt", CLOUDS)
+def adopt(scene):
+    _left_behind(scene, cluster="old")
+    # A PVC that waits, since the scenes side by side share their StorageClasses.
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim_spec("")}
+    scene.api.create(claim, scene.name)
+    return Command("pv_adopt", {"namespaces": scene.name, "aws": {"cluster_name": "new"}})
+
+
+@scenario("adopt", ["aws"])
+def adopt_in_place_of_newer(scene):
+    used(scene, "deployment")
+    scene.running = [_left_behind(scene, content=f"old data of {scene.name}").content]
+    return Command("pv_adopt", {"namespaces": scene.name, "allow_replace": True, "allow_downtime": True})

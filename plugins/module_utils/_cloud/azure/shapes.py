@@ -95,6 +95,7 @@ def snapshot(raw: Mapping[str, Any]) -> Snapshot:
         region=raw["location"].lower(),
         detail=(properties.get("copyCompletionError") or {}).get("errorMessage") or problem,
         settings={**_some(properties, _ACCESS), **_some(creation, ("logicalSectorSize",))},
+        tags=tags.foreign(raw.get("tags") or {}),
         instant=properties.get("snapshotAccessState") == "InstantAccess",
     )
 

@@ -82,6 +82,7 @@ def snapshot(raw: Mapping[str, Any], project: str) -> Snapshot:
         record=record,
         detail="it is being deleted" if raw.get("status") == "DELETING" else problem,
         settings=_key(raw, "snapshotEncryptionKey"),
+        tags=tags.foreign(raw.get("labels", {})),
     )
 
 

@@ -20,6 +20,7 @@ from .checks.pending import pending_findings
 from .checks.placement import placement_findings
 from .checks.pod_placement import pod_placement_findings
 from .checks.symptoms import symptom_findings
+from .checks.unnamed_disks import unnamed_disk_findings
 from .facts import Facts
 
 # Causes come before their effects: a check may leave out what is in `Facts.explained` by then.
@@ -39,4 +40,5 @@ CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     modification_findings,
     latent_findings,
     symptom_findings,
+    unnamed_disk_findings,
 )

@@ -1,0 +1,136 @@
+"""The whole plan of an adoption. A PVC that runs on another disk goes through the repair's own steps."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from ..._engine.plan import Job, Stage
+from ..._engine.report import Refusal
+from ..._engine.run import Observation
+from ..._errors import LifeboatError
+from ..._kube.errors import KubeError
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._resources.disks.disks import Disks
+from ..._resources.disks.home import ADOPTED
+from ..._resources.disks.inventory import Found, VolumesByDisk
+from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.pairs import Pair, reserved_for
+from ..repair.goal import DesiredState
+from ..repair.planner import RepairPlan, plan_repairs
+from ..repair.replaced import in_place_of, keeper_jobs
+from ..repair.survey import Request, Survey, Target
+from ..repair.targets import resume
+from .choice import Adoption, Chooser
+from .manifests import Manifests
+from .search import Search, Wanted
+from .steps import adoption_job, namespace_job, retag_steps
+
+
+@dataclass
+class AdoptionPlan(RepairPlan):
+    # Each disk that gets its PVC, with the name of its PV.
+    adopted: list[tuple[Adoption, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Planner:
+    disks: Disks
+    wanted: Wanted
+    search: Search
+    consent: DesiredState
+    request: Request
+
+    def __call__(self, seen: Observation) -> AdoptionPlan:
+        plan = AdoptionPlan()
+        targets, busy = self._unfinished(seen)
+        resumed = {ref for target in targets if target.prior for ref in target.prior.subjects}
+        manifests = Manifests(seen, self.request.minor_version)
+        chosen: list[tuple[Adoption, Obj]] = []
+        for adoption in Chooser(seen, self.disks, self.wanted, plan, busy).choose(self.search, resumed):
+            try:
+                volume = adoption.begun or manifests.volume(adoption)
+                if not (self.wanted.force or adoption.begun):
+                    manifests.require_a_node(adoption, volume)
+                chosen.append((adoption, volume))
+            except KubeError:
+                raise  # What could not be read matters to every disk.
+            except LifeboatError as error:
+                plan.refusals.append(Refusal(adoption.found.ref, str(error), getattr(error, "next_step", "")))
+        targets += (self._replacement(each, volume, each.newer) for each, volume in chosen if each.newer)
+        survey = Survey(seen, self.request, targets)
+        repairs = plan_repairs(survey) if targets else RepairPlan()
+        replaced = {repair.goal.target_ref for repair in repairs.repairs if repair.goal.change}
+        chosen = [(each, volume) for each, volume in chosen if not each.newer or each.target in replaced]
+        jobs = [adoption_job(each, volume, manifests.claim(each, volume)) for each, volume in chosen if not each.newer]
+        plan.stages = [
+            Stage("Create namespaces", _namespace_jobs(seen, [each.target for each, _ in chosen])),
+            Stage("Tag disks", self._tagging_jobs(seen, chosen, plan)),
+            Stage("Adopt", jobs),
+            *repairs.stages,
+            Stage(
+                "Keep the other disk",
+                [job for each in repairs.repairs for job in keeper_jobs(survey, each.goal, plan.notes)],
+            ),
+        ]
+        plan.refusals += repairs.refusals
+        plan.findings += repairs.findings
+        plan.notes += repairs.notes + _advice([each for each, _ in chosen])
+        plan.repairs, plan.troubled = repairs.repairs, repairs.troubled
+        plan.adopted = [(each, name_of(volume)) for each, volume in chosen]
+        return plan
+
+    def _unfinished(self, seen: Observation) -> tuple[list[Target], dict[Ref, str]]:
+        """The replacements that an earlier run began for these disks, and the PVCs that other operations hold."""
+        ids = {found.disk.ref.id.lower() for found in self.search.found}
+        targets = []
+        busy: dict[Ref, str] = {}
+        for entry in seen.unfinished.entries(REBIND, "open"):
+            previous = dig(entry.data, "wishes", "previous")
+            if annotations_of(previous).get(ADOPTED, "").lower() in ids:
+                desired = replace(self.consent, previous=previous if self.wanted.allow_replace else None)
+                targets.append(resume(seen, entry, desired))
+            else:
+                busy |= dict.fromkeys(entry.subjects, entry.operation)
+        return targets, busy
+
+    def _replacement(self, adoption: Adoption, volume: Obj, newer: Obj) -> Target:
+        pair = Pair(Ref.of(PV, newer), Ref.of(PVC, adoption.claim or {}), newer, adoption.claim)
+        return Target(pair, replace(self.consent, previous=in_place_of(newer, volume)), named=True)
+
+    def _tagging_jobs(self, seen: Observation, chosen: list[tuple[Adoption, Obj]], plan: AdoptionPlan) -> list[Job]:
+        """Also for disks that were adopted before the cluster's name was known."""
+        volumes = VolumesByDisk(self.disks, [pv for pv in seen.list(PV) if ADOPTED in annotations_of(pv)])
+        by_disk: dict[Ref, tuple[Found, Obj]] = {
+            found.ref: (found, volume) for found in self.search.found for volume in volumes.naming(found.disk)
+        }
+        by_disk |= {each.found.ref: (each.found, volume) for each, volume in chosen}
+        return [
+            Job(tuple(filter(None, (reserved_for(volume), Ref.of(PV, volume)))), steps)
+            for found, volume in by_disk.values()
+            if (steps := retag_steps(self.disks, found, volume, plan.notes))
+        ]
+
+
+def _namespace_jobs(seen: Observation, claims: list[Ref]) -> list[Job]:
+    by_namespace = defaultdict(list)
+    for claim in claims:
+        by_namespace[claim.namespace].append(claim)
+    return [namespace_job(name, its) for name, its in by_namespace.items() if not seen.get(Ref(NAMESPACE, "", name))]
+
+
+def _advice(adoptions: list[Adoption]) -> list[str]:
+    notes = []
+    if any(not (each.claim or each.found.record) for each in adoptions):
+        notes.append(
+            "A disk's marks do not tell its file system, volume mode or access mode. Without a snapshot of ours it is "
+            "taken as a ReadWriteOnce file system of its class's type. If that is wrong, its pod cannot start, and "
+            "nothing is formatted."
+        )
+    for group in sorted({each.found.disk.ref.group.lower() for each in adoptions} - {""}):
+        notes.append(
+            f"The disks stay in resource group {group}. This cluster's identity needs Contributor there. If the group "
+            "belongs to an AKS cluster that still exists, deleting that cluster deletes them."
+        )
+    return notes

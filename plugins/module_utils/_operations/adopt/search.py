@@ -1,0 +1,102 @@
+"""What the user asks for, and the disks that answer to it. The cloud is read once, however often the run plans."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..._cloud.marks import is_of_cluster
+from ..._cloud.model import DiskRef
+from ..._engine.report import Refusal
+from ..._errors import BadInput
+from ..._kube.objects import Ref
+from ..._kube.view import View
+from ..._resources.disks.disks import Disks
+from ..._resources.disks.inventory import Found, Identifier, claim_called, clouds_in_use, place_of, take_inventory
+from ..._resources.disks.targets import named_disks, selects_volumes
+from ..._resources.volumes.selection import Selection, parse_claim
+
+
+@dataclass(frozen=True)
+class Wanted:
+    selection: Selection | None
+    named: list[DiskRef]
+    to_claim: Ref | None
+    from_cluster: str
+    allow_replace: bool
+    force: bool
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Wanted:
+        named, text = named_disks(options), (options["to_claim"] or "").strip()
+        if not named and not selects_volumes(options):
+            raise BadInput(
+                "Nothing is selected. Set lifeboat_namespaces, lifeboat_claims or lifeboat_disks, "
+                "or lifeboat_all=true for every disk that is marked for a PVC."
+            )
+        to_claim = parse_claim(text, "lifeboat_to_claim") if text else None
+        if to_claim and len(named) != 1:
+            raise BadInput(f"lifeboat_to_claim takes one disk, in lifeboat_disks, and there are {len(named)}.")
+        if to_claim and not claim_called(to_claim.namespace, to_claim.name):
+            raise BadInput(f"lifeboat_to_claim is {text[:80]!r}. Kubernetes' names have only a-z, 0-9, - and dots.")
+        selection = None if named else Selection.from_options(options)
+        from_cluster = (options["from_cluster"] or "").strip().rpartition(":cluster/")[2]
+        return cls(selection, named, to_claim, from_cluster, options["allow_replace"], options["force"])
+
+    def selects(self, claim: Ref | None) -> bool:
+        chosen = self.selection
+        if claim is None or chosen is None:
+            return False
+        return chosen.everything or claim in chosen.claims or claim.namespace in chosen.namespaces
+
+    def is_from_its_cluster(self, found: Found) -> bool:
+        name = self.from_cluster
+        return not name or is_of_cluster(found.disk, name) or bool(found.record and found.record.cluster == name)
+
+
+@dataclass
+class Search:
+    """`found` includes the disks of other clusters than `from_cluster`. `passed_over` are the unselected PVCs."""
+
+    found: list[Found] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    places: list[DiskRef] = field(default_factory=list)
+    passed_over: set[Ref] = field(default_factory=set)
+
+
+def search(disks: Disks, seen: View, wanted: Wanted) -> Search:
+    return _by_id(disks, wanted) if wanted.named else _by_marks(disks, seen, wanted)
+
+
+def _by_marks(disks: Disks, seen: View, wanted: Wanted) -> Search:
+    clouds = clouds_in_use(disks, seen) or disks.clouds.configured()
+    if not clouds:
+        raise BadInput(
+            "Neither the nodes nor a StorageClass say which cloud this cluster is in. Set the aws option's region, "
+            "the gcp option's project or the azure option's subscription_id."
+        )
+    result = Search(places=[place_of(disks, seen, cloud) for cloud in clouds])
+
+    def keep(found: Found) -> bool:
+        if found.claim and not wanted.selects(found.claim):
+            result.passed_over.add(found.claim)
+        return wanted.selects(found.claim)
+
+    for place in result.places:
+        result.found += take_inventory(disks, place, keep)
+    return result
+
+
+def _by_id(disks: Disks, wanted: Wanted) -> Search:
+    states = disks.named(map(disks.completed, wanted.named))
+    present = [state.disk for state in states if state.disk]
+    identify = Identifier(disks.own_snapshots(disk.ref for disk in present) if present else ())
+    result = Search(refusals=[Refusal(state.target, state.reason) for state in states if not state.disk])
+    for found in map(identify, present):
+        if wanted.to_claim or found.claim:
+            result.found.append(replace(found, claim=wanted.to_claim or found.claim))
+        else:
+            detail = "Nothing on it says which PVC it is for. Name this disk alone, and set lifeboat_to_claim."
+            result.refusals.append(Refusal(found.ref, detail))
+    return result
