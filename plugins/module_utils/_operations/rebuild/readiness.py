@@ -8,10 +8,12 @@ from contextlib import suppress
 
 from ..._engine.context import Context
 from ..._errors import LifeboatError
-from ..._kube.errors import NotFound
-from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, JOB, POD, PVC, STATEFUL_SET, STORAGE_CLASS, Kind
+from ..._kube.errors import Forbidden, NotFound
+from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, EVENT, JOB, POD, PVC, STATEFUL_SET, STORAGE_CLASS, Kind
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, format_time, is_terminating, phase_of
 from ..._kube.view import View
+from ..._resources.verdict.conclude import cause, look
+from ..._resources.verdict.judge import stands_in_the_way
 from ..._resources.volumes.pairs import volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._text import listed
@@ -19,11 +21,25 @@ from ..repair.binding import REBOUND_AT, taken_name
 from ..teardown.bundle import kinds_defined_by
 
 _FIRST_NUDGE_SECONDS = 1.0
+_LOOK_SECONDS = 5
+# A cause that will not pass by itself may still be mended by an operator that is coming up.
+_CAUSE_SECONDS = 30
+_JOB_FAILURES = (
+    "BackoffLimitExceeded",
+    "DeadlineExceeded",
+    "PodFailurePolicy",
+    "MaxFailedIndexesExceeded",
+    "FailedIndexes",
+)
 
 
-def shortfall(kind: Kind, obj: Obj) -> str:
-    """What the object lacks to be ready; empty if nothing. Raises if it has failed for good."""
-    if is_terminating(obj):
+def shortfall(kind: Kind, obj: Obj, *, has_conditions: bool = False) -> str:
+    """What the object lacks to be ready; empty if nothing. Raises if it has failed for good.
+
+    `has_conditions`: its CRD declares them, so having none means that its controller has yet to look.
+    """
+    has_ended = kind == JOB and (condition_holds(obj, "Complete") or condition_holds(obj, "Failed"))
+    if is_terminating(obj) and not has_ended:
         raise LifeboatError(f"{Ref.of(kind, obj)} has been deleted meanwhile. Run the same command again.")
     if kind in (JOB, POD):
         return _run_shortfall(kind, obj)
@@ -35,6 +51,11 @@ def shortfall(kind: Kind, obj: Obj) -> str:
     conditions = dig(obj, "status", "conditions")
     stated = (c for c in conditions if dig(c, "type") == wanted) if isinstance(conditions, list) else iter(())
     condition = next(stated, None)
+    if has_conditions and not conditions:
+        return "no status yet from its controller"
+    generation = obj["metadata"].get("generation", 0)
+    if condition and condition.get("observedGeneration", generation) < generation:
+        return "not yet seen by its controller"
     if condition is None:
         return "" if wanted == "Ready" else f"not {wanted}"
     return "" if condition.get("status") == "True" else f"not {wanted}: {condition.get('message', 'no reason given')}"
@@ -64,7 +85,8 @@ def _replica_shortfall(kind: Kind, obj: Obj) -> str:
             status.get("updatedReplicas", 0),
         )
     if ready < wanted:
-        return f"{ready} of {wanted} pods ready"
+        refusal = dig(condition_of(obj, "ReplicaFailure"), "message")
+        return f"{ready} of {wanted} pods ready" + (f": {refusal}" if refusal else "")
     strategy = dig(obj, "spec", "strategy") or dig(obj, "spec", "updateStrategy")
     held = dig(obj, "spec", "paused") or dig(strategy, "type") in (None, "OnDelete")
     old_pods = status.get("replicas", 0) > wanted and kind != STATEFUL_SET
@@ -79,7 +101,12 @@ class Watch:
         self._context, self._owed = context, owed or {}
         self._required = dict.fromkeys(refs, "not looked at yet")
         self._waiting = self._required | dict.fromkeys(self._owed, "")
-        self._classes = View(context.client)
+        self._known = View(context.client)
+        self._claims = [ref for ref in self._waiting if ref.kind == PVC]
+        self._job_uids: dict[Ref, str] = {}
+        # The verdict's causes, each with the time when it was first seen.
+        self._causes: dict[tuple[str, Ref], tuple[float, str]] = {}
+        self._next_look = time.monotonic() + _FIRST_NUDGE_SECONDS
         self._pause = _FIRST_NUDGE_SECONDS
         self._next_nudge = time.monotonic() + self._pause
 
@@ -89,7 +116,21 @@ class Watch:
             self._lack_of_claim(ref, self._context.client.get(ref), nudge=False)
 
     def _state(self) -> str:
-        return listed(f"{ref} ({lack})" for ref, lack in self._waiting.items())
+        state = listed(f"{ref} ({lack})" for ref, lack in self._waiting.items())
+        causes = listed((text.rstrip(".") for _, text in self._causes.values()), 3)
+        return f"{state}, because of {causes}" if causes else state
+
+    def _ask_why(self) -> None:
+        """Show each cause as soon as the verdict has it, and give up on one that stays."""
+        now, earlier, self._causes = time.monotonic(), self._causes, {}
+        self._next_look = now + _LOOK_SECONDS
+        for finding in filter(stands_in_the_way, look(self._context, self._claims).findings):
+            key, text = (finding.code, finding.target), cause(finding)
+            if key not in earlier:
+                self._context.progress(text)
+            self._causes[key] = (earlier.get(key, (now,))[0], text)
+            if not finding.data.get("passing") and now - self._causes[key][0] > _CAUSE_SECONDS:
+                raise LifeboatError(f"{text} Next: {finding.next}")
 
     def _look(self) -> bool:
         nudge = time.monotonic() >= self._next_nudge
@@ -98,6 +139,8 @@ class Watch:
             self._next_nudge = time.monotonic() + self._pause
         lacks = {ref: self._lack(ref, nudge) for ref in self._waiting}
         self._waiting = {ref: lack for ref, lack in lacks.items() if lack}
+        if self._waiting and self._claims and time.monotonic() >= self._next_look:
+            self._ask_why()
         return not self._waiting
 
     def _lack(self, ref: Ref, nudge: bool) -> str:
@@ -105,8 +148,34 @@ class Watch:
         if ref.kind == PVC:
             return self._lack_of_claim(ref, obj, nudge)
         if obj is None:
-            return "" if ref.kind == JOB else "absent"  # A finished Job may delete itself.
-        return shortfall(ref.kind, obj) or ("" if ref.kind != CRD or self._is_served(obj) else "not served")
+            return self._lack_of_gone_job(ref) if ref.kind == JOB else "absent"
+        if ref.kind == JOB:
+            self._job_uids[ref] = obj["metadata"]["uid"]
+        lack = shortfall(ref.kind, obj, has_conditions=self._declares_conditions(ref.kind))
+        return lack or ("" if ref.kind != CRD or self._is_served(obj) else "not served")
+
+    def _lack_of_gone_job(self, ref: Ref) -> str:
+        """A Job may delete itself when it ends, in success or failure. Its events outlive it."""
+        about = f"involvedObject.kind=Job,involvedObject.name={ref.name}"
+        events = self._context.client.list(EVENT, ref.namespace, fields=about)
+        newest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
+        uid = self._job_uids.get(ref) or dig(newest, "involvedObject", "uid")
+        said = {event["reason"]: event["message"] for event in events if event["involvedObject"]["uid"] == uid}
+        if failure := next(filter(None, map(said.get, _JOB_FAILURES)), None):
+            raise LifeboatError(f"{ref} has failed ({failure}) and was then deleted. Correct it and run again.")
+        return "" if "Completed" in said else "gone, and no event says that it completed"
+
+    def _declares_conditions(self, kind: Kind) -> bool:
+        try:
+            crd = self._known.get(Ref(CRD, "", kind.resource)) if "." in kind.group else None
+        except Forbidden:
+            return False
+        schemas = (
+            dig(version, "schema", "openAPIV3Schema", "properties", "status", "properties", "conditions")
+            for version in dig(crd, "spec", "versions") or ()
+            if f"{kind.group}/{version['name']}" == kind.api_version
+        )
+        return any(schemas)
 
     def _lack_of_claim(self, ref: Ref, claim: Obj | None, nudge: bool) -> str:
         if claim is None:
@@ -128,7 +197,7 @@ class Watch:
     def _waits_for_a_pod(self, claim: Obj) -> bool:
         """If a workload uses it, that workload's readiness covers it."""
         name = dig(claim, "spec", "storageClassName")
-        found = self._classes.get(Ref(STORAGE_CLASS, "", name)) if name and not volume_name_of(claim) else None
+        found = self._known.get(Ref(STORAGE_CLASS, "", name)) if name and not volume_name_of(claim) else None
         return bool(dig(found, "volumeBindingMode") == "WaitForFirstConsumer")
 
     def _is_served(self, crd: Obj) -> bool:

@@ -1,0 +1,76 @@
+"""What the tests of the verdict have in common: finding one finding, and doing what it says."""
+
+import re
+import shlex
+
+import yaml
+
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
+from in_process import call
+from lab import wait_until
+
+_MODULES = {
+    "recover": "pv_rebind",
+    "move": "pv_rebind",
+    "protect": "k8s_pv_retain",
+    "unstick": "ns_force_finalize",
+}
+
+
+def diagnose(lab, **options):
+    return call("k8s_recovery_info", lab.kubeconfig, **{"cloud": False} | options)
+
+
+def incidents(lab, **options):
+    return [finding for finding in diagnose(lab, **options)["findings"] if finding["severity"] != "advice"]
+
+
+def found(lab, space, code, words="", **options):
+    """The namespace's only incident, once it has this code and these words."""
+    seen = []
+
+    def only():
+        seen[:] = incidents(lab, namespaces=space, **options)
+        return [(each["code"], words in each["detail"]) for each in seen] == [(code, True)]
+
+    try:
+        wait_until(only, f"the finding {code}")
+    except Exception as error:
+        raise AssertionError(f"wanted only {code} with {words!r}, and saw {seen}") from error
+    return seen[0]
+
+
+def assert_clears(lab, space):
+    wait_until(lambda: not incidents(lab, namespaces=space), "the findings to go")
+
+
+def command_in(step):
+    """The step itself, or the command that a step for a person ends with; None if it has neither."""
+    if step.startswith(("ansible-playbook ", "kubectl ")):
+        return step
+    quoted = re.search(r"`([^`]+)`$", step)
+    return quoted and quoted[1]
+
+
+def follow(lab, finding, **more):
+    """Run the finding's command: kubectl as it is, and a playbook through its module."""
+    program, *words = shlex.split(command_in(finding["next"]))
+    if program == "kubectl":
+        return lab.kubectl(*words)
+    pairs = (word.removeprefix("lifeboat_").split("=", 1) for word in words[2::2])
+    options = {name: yaml.safe_load(value) if value in ("true", "false") else value for name, value in pairs}
+    del options["kubeconfig"]
+    result = call(_MODULES[words[0].removeprefix("lifeboat.k8s.")], lab.kubeconfig, **{"timeout": 120} | options | more)
+    assert result["succeeded"], result["msg"]
+    return result
+
+
+def assert_for_a_person(finding, words):
+    assert command_in(finding["next"]) is None
+    assert words in finding["next"]
+
+
+def hours_later(monkeypatch):
+    """Kubernetes lets no one backdate an object, so the product's clock goes forward instead."""
+    now = Transport.now
+    monkeypatch.setattr(Transport, "now", lambda transport: now(transport) + 7200)
