@@ -51,6 +51,10 @@ awx_job_templates:
     playbook: teardown
     job_type: check
     survey: [namespaces, keep_data, fix_cluster_blockers, expect_cluster]
+  - name: guard
+    description: Have the API server refuse to delete what holds data, or lift that.
+    playbook: guard
+    survey: [namespaces, crds, guard_state, warn_only, expect_cluster]
   - name: rollback
     description: Put back what an operation changed.
     playbook: rollback
@@ -110,7 +114,7 @@ awx_questions:
   crds:
     variable: lifeboat_crds
     question_name: CRDs
-    question_description: Names of CRDs that are stuck.
+    question_description: Full names, such as widgets.example.com.
     type: textarea
     max: 65536
     required: false
@@ -201,6 +205,22 @@ awx_questions:
     variable: lifeboat_fix_cluster_blockers
     question_name: Fix cluster blockers
     question_description: A dead webhook or APIService may be bypassed or removed.
+    type: multiplechoice
+    choices: ["no", "yes"]
+    default: "no"
+    required: true
+  guard_state:
+    variable: lifeboat_state
+    question_name: State
+    question_description: present guards the selection, and absent lifts the guard for it.
+    type: multiplechoice
+    choices: [present, absent]
+    default: present
+    required: true
+  warn_only:
+    variable: lifeboat_warn_only
+    question_name: Warn only
+    question_description: Deletions go through, with a warning.
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"

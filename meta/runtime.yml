@@ -5,6 +5,7 @@ action_groups:
     - cloud_disk_restore
     - cloud_disk_snapshot
     - crd_force_delete
+    - k8s_deletion_guard
     - k8s_pv_retain
     - k8s_rebuild
     - k8s_recovery_info
@@ -22,6 +23,8 @@ plugin_routing:
     cloud_disk_snapshot:
       action_plugin: lifeboat.k8s.operation
     crd_force_delete:
+      action_plugin: lifeboat.k8s.operation
+    k8s_deletion_guard:
       action_plugin: lifeboat.k8s.operation
     k8s_pv_retain:
       action_plugin: lifeboat.k8s.operation

@@ -69,6 +69,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/finalizers]
     verbs: [update]
+  # What the guard covers.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [lifeboat-guard, lifeboat-guard-warn]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from crash import matrix
+from crash import guarded, matrix
 from crash.forks import Forks
 from crash.results import Results, summary
 from crash.scenarios import SCENARIOS
@@ -27,23 +27,27 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"], help="scenarios, such as 'move-*'")
     parser.add_argument("--kubernetes", nargs="*", default=["1.25", "1.29", "1.34"], help="none: only count")
     parser.add_argument("--resume", action="store_true", help="skip the points that have been survived")
+    parser.add_argument("--guard", action="store_true", help="only recover, move and restore, with the guard on")
     parser.add_argument("--writes", action="store_true", help="only show the writes of undisturbed runs")
     parser.add_argument("--jobs", type=int, default=6, help="points at once")
     parser.add_argument("--results", type=Path, default=ROOT / "build/crash")
     arguments = parser.parse_args()
     chosen = [each for each in SCENARIOS.values() if any(fnmatch.fnmatch(each.name, p) for p in arguments.patterns)]
+    if arguments.guard:
+        chosen = [guarded.under_guard(each) for each in chosen if each.operation in guarded.OPERATIONS]
     if not chosen:
         parser.error(f"No scenario matches. They are: {', '.join(SCENARIOS)}")
     guard_this_process()
     arguments.results.mkdir(parents=True, exist_ok=True)
     for version in arguments.kubernetes:
-        results = {each: Results(arguments.results, version, each, arguments.resume) for each in chosen}
+        possible = (each for each in chosen if each.since <= version)
+        results = {each: Results(arguments.results, version, each, arguments.resume) for each in possible}
         results = {each: kept for each, kept in results.items() if not kept.is_complete}
         if results:
             with Lab(version, **FRUGAL) as lab, Forks(lab) as forks, ThreadPoolExecutor() as lanes:
                 run = partial(_run, lab, forks, results, arguments.writes)
                 alone = lanes.submit(run, lambda each: each.alone, 1)
-                run(lambda each: not each.deletes, arguments.jobs)
+                run(lambda each: not each.deletes and not each.alone, arguments.jobs)
                 alone.result()
                 run(lambda each: each.deletes and not each.alone, 2 * arguments.jobs)  # These mostly wait.
     if arguments.writes:

@@ -40,6 +40,7 @@ def record(lab, forks, scenario):
         assert result["succeeded"], result["msg"]
         assert result["changed"]
         state = settled_state(scene)
+        scenario.check(scene)
         left_open = [line for line in state if "open journal entry" in line]
         assert bool(left_open) == scenario.stays_open, left_open
         return Baseline(tap.writes, state)
@@ -62,5 +63,6 @@ def disturb(lab, forks, scenario, baseline, write, fault):
             if first and first["succeeded"]:
                 assert not second["changed"], f"The first run claimed success, yet the second did {second['actions']}"
             require_state(scene, baseline.state)
+            scenario.check(scene)
             return SURVIVED
     return NOT_REACHED

@@ -12,7 +12,7 @@ from crash.state import require_state
 from crash.tap import DROP_REPLY, KILL_AFTER, KILL_BEFORE, PlaybookTap
 
 SEED = int(os.environ.get("LIFEBOAT_CRASH_SEED", "1"))
-OPERATIONS = sorted({each.operation for each in SCENARIOS.values()})
+OPERATIONS = sorted({each.operation for each in SCENARIOS.values() if not each.alone})
 BOTH = "claim-and-volume-of-deployment"
 
 

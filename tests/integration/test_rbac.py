@@ -121,3 +121,13 @@ def test_teardown_and_rebuild_with_their_roles(lab, space, tmp_path, monkeypatch
 
     succeed("k8s_rebuild", account(lab, "lifeboat", "rebuild", may="create secrets"), manifests=[str(overlay)])
     assert {name: lab.content(space, name) for name in examples.CLAIMS} == written
+
+
+def test_guard_with_its_role(lab, space):
+    lab.claim(space, "data")
+    guarder = account(lab, "lifeboat", "repair", "guard", may="create validatingadmissionpolicies")
+    mark = lab.mark()
+
+    for options in ({"warn_only": True}, {}, {"state": "absent"}):
+        assert succeed("k8s_deletion_guard", guarder, namespaces=[space], **options)["changed"]
+    assert denied(lab, mark) == {("delete", "namespaces")}  # The guard's own answer to the dry run.

@@ -16,7 +16,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from .._engine.link import Link, problems
 from .._engine.report import Report
 from .._engine.run import Run, Settings
-from .._errors import BadInput, LifeboatError
+from .._errors import BadInput, LifeboatError, MissingLibrary
 from .._kube.client import Client
 from .._kube.connection import Connection
 from .._kube.identity import identify
@@ -112,7 +112,8 @@ class Module:
 def result_of(link: Link, report: Report, returned: Obj, diff: bool = False) -> Obj:
     result = link.result(report, returned)
     if diff:
-        result["diff"] = {"prepared": _diff(result["actions"][len(link.report["actions"]) :])}
+        steps = _diff(result["actions"][len(link.report["actions"]) :])
+        result["diff"] = {"prepared": steps + _as_yaml(returned.get("manifests", []))}
     if found := problems(result):
         result["msg"] = listed(found, most=10)
     return {**result, "succeeded": not found}
@@ -176,3 +177,13 @@ def _diff(actions: list[Obj]) -> str:
         name = "/".join(filter(None, (action["namespace"], action["name"])))
         lines.append(f"  {action['kind']} {name}: {action['detail']}")
     return "".join("".join(c if c.isprintable() else "?" for c in line) + "\n" for line in lines)
+
+
+def _as_yaml(manifests: list[Obj]) -> str:
+    if not manifests:
+        return ""
+    try:
+        import yaml
+    except ImportError:
+        return f"{MissingLibrary('PyYAML', 'to print the objects')}\n"
+    return str(yaml.safe_dump_all(manifests, explicit_start=True, sort_keys=False, width=110)) + "...\n"

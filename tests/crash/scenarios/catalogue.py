@@ -18,6 +18,8 @@ class Scenario:
     alone: bool = False  # It breaks or mends every deletion in the cluster, so no other runs beside it.
     stays_open: bool = False  # Its journal entries are meant to stay open.
     first_use: bool = False  # The journal's namespace does not exist yet.
+    since: str = "1.25"  # The oldest Kubernetes that it runs on.
+    check: Callable = lambda scene: None  # What else must hold at the end.
 
     @property
     def deletes(self):

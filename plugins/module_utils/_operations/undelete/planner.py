@@ -14,6 +14,7 @@ from ..._etcd.store import Store
 from ..._etcd.value import without_deletion_mark
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.guard.gaps import is_exempt, unexempt_step
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected
 from .obstacles import obstacle
@@ -32,6 +33,7 @@ def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair],
         if isinstance(planned, Refusal):
             plan.refusals.append(planned)
         else:
+            planned.steps[:0] = [unexempt_step(ref)] if is_exempt(obj) else []
             stage.jobs.append(planned)
     # What an interrupted run cleared only needs to be read back.
     for uid in unfinished.keys() - {ref.uid for ref in marked}:

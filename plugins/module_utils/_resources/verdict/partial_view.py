@@ -10,9 +10,11 @@ from typing import TypeVar
 
 from ..._engine.context import Context
 from ..._engine.run import Observation
+from ..._kube.discovery import discover
 from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import NAMESPACE, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref
+from ..contents import Item, scan
 from ..volumes.pairs import Pair, pair_up
 
 T = TypeVar("T")
@@ -80,6 +82,14 @@ class PartialView(Observation):
 
     def trimmed(self, kind: Kind, what: str, keep: Callable[[Obj], Obj | None]) -> builtins.list[Obj] | None:
         return self.attempt(what, lambda: self._client.list(kind, keep=keep))
+
+    def custom_resources(self, namespaces: Collection[str], wanted: Callable[[Obj], bool]) -> builtins.list[Item]:
+        """Of the types that may be listed. The search for stuck deletions names the others."""
+        if not namespaces:
+            return []
+        kinds = discover(self._client).holding_content()
+        custom = [kind for kind in kinds if "." in kind.group and not kind.group.endswith(".k8s.io")]
+        return scan(self._client, custom, set(namespaces), wanted=wanted).items
 
     def _claims(self) -> builtins.list[Obj]:
         try:

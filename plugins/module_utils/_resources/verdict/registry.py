@@ -11,6 +11,7 @@ from .checks.dead_nodes import dead_node_findings
 from .checks.detached import detached_findings
 from .checks.disks import cloud_disk_findings
 from .checks.drivers import driver_findings
+from .checks.guard import guard_findings
 from .checks.handles import handle_findings
 from .checks.kept import kept_findings
 from .checks.latent import latent_findings
@@ -39,6 +40,7 @@ CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     pod_placement_findings,
     modification_findings,
     latent_findings,
+    guard_findings,
     symptom_findings,
     unnamed_disk_findings,
 )

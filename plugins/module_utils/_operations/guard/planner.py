@@ -1,0 +1,116 @@
+"""Plan the policies and bindings that a request leads to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.letting_go import deleting
+from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.recreate import create_or_find
+from ..._engine.report import Refusal
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.kinds import NAMESPACE, Kind
+from ..._kube.objects import Obj, Ref, is_terminating
+from ..._kube.view import View
+from ..._resources.guard.policy import BINDING, DENY, POLICY, WARN, Mode, manifests, names_in
+from ..._text import listed
+from .proof import Proof
+from .request import Request, require_room
+
+
+@dataclass(frozen=True)
+class Change:
+    targets: frozenset[Ref]
+    refusals: list[Refusal]
+    # What each policy is to list. The requested mode is first, so that a change of mode leaves no gap.
+    wanted: dict[Mode, frozenset[Ref]]
+    proof: Proof
+
+    @classmethod
+    def of(cls, view: View, request: Request) -> Change:
+        targets = request.targets(view)
+        going = {ref for ref in targets if request.mode and is_terminating(view.get(ref))}
+        targets -= going
+        wanted = {}
+        for mode in sorted((DENY, WARN), key=lambda mode: mode != request.mode):
+            present = names_in(view.get(mode.policy))
+            wanted[mode] = present | targets if mode == request.mode else present - targets
+            require_room(wanted[mode])
+        return cls(targets, list(map(_too_late, sorted(going, key=str))), wanted, Proof.of(view, targets, request.mode))
+
+    def manifests(self) -> list[Obj]:
+        return [manifest for mode, names in self.wanted.items() if names for _, manifest in manifests(mode, names)]
+
+    def plan(self, view: View) -> Plan:
+        steps = [step for mode, names in self.wanted.items() for step in _steps(view, mode, names)]
+        if not steps:
+            return Plan(refusals=self.refusals)
+        # With the namespaces as subjects, no teardown of one of them runs meanwhile.
+        subjects = (DENY.policy, *sorted(self.targets, key=str))
+        job = Job(subjects, [*steps, self.proof.step(after_change=True)])
+        return Plan([Stage("Guard", [job])], self.refusals)
+
+
+def _too_late(ref: Ref) -> Refusal:
+    detail = "It is being deleted already, which no guard can stop."
+    if ref.kind == NAMESPACE:
+        return Refusal(ref, detail, Command("recover", namespaces=ref.name))
+    return Refusal(ref, detail, Command("diagnose", crds=ref.name))
+
+
+def _steps(view: View, mode: Mode, names: frozenset[Ref]) -> Iterator[Step]:
+    if not names:
+        for ref in (mode.binding, mode.policy):
+            if found := view.get(ref):
+                ref = Ref.of(ref.kind, found)
+                detail = f"Delete it, lifting {_titles(names_in(found))}" if ref.kind == POLICY else "Delete it"
+                delete = partial(_delete, ref.kind, found)
+                yield Step("delete", ref, detail, delete, lets_go=deleting(ref))
+        return
+    for kind, manifest in manifests(mode, names):
+        ref = Ref.of(kind, manifest)
+        found = view.get(ref)
+        if found is None or found["spec"] != manifest["spec"]:
+            detail = _binding_detail(mode) if kind == BINDING else _policy_detail(mode, names_in(found), names)
+            # The other rights are granted by name, which a review of the whole kind would not see.
+            action, needs = ("update", ()) if found else ("create", may("create", kind))
+            yield Step(action, ref, detail, partial(_put, kind, found, manifest), needs)
+
+
+def _binding_detail(mode: Mode) -> str:
+    return f"Put the policy in force, with the action {mode.action}"
+
+
+def _policy_detail(mode: Mode, before: frozenset[Ref], after: frozenset[Ref]) -> str:
+    if after - before:
+        return f"{'Guard' if mode == DENY else 'Only warn about'} {_titles(after - before)}"
+    return f"Lift {_titles(before - after)}" if before - after else "Put its rules back as they should be"
+
+
+def _titles(names: frozenset[Ref]) -> str:
+    return listed(sorted(names, key=str), 20)
+
+
+def _put(kind: Kind, planned_from: Obj | None, manifest: Obj, context: Context) -> None:
+    def change(current: Obj) -> None:
+        # Ours is worked out from the earlier list, and would drop a name that was added since.
+        if current["spec"] != manifest["spec"] and (planned_from is None or current["spec"] != planned_from["spec"]):
+            raise LifeboatError("Something else has just changed it. Run the same command again.")
+        current["spec"] = manifest["spec"]
+
+    stored = context.client.edit(kind, planned_from or create_or_find(context, kind, manifest), change)
+    if stored["spec"] != manifest["spec"]:
+        raise LifeboatError("The server stored it with other rules than were sent. Look for a mutating webhook.")
+
+
+def _delete(kind: Kind, planned_from: Obj, context: Context) -> None:
+    def unchanged(current: Obj) -> None:
+        if current["spec"] != planned_from["spec"]:
+            raise LifeboatError("Something else has just changed it. Run the same command again.")
+
+    context.client.delete(kind, planned_from, check=unchanged)

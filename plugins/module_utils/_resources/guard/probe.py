@@ -1,0 +1,38 @@
+"""Ask the API server, by a dry run, what the guard would do about a person's deletion."""
+
+from __future__ import annotations
+
+import shlex
+
+from ..._kube.client import Client
+from ..._kube.errors import Forbidden, Invalid, NotFound
+from ..._kube.guard_pass import ALLOW_DELETE
+from ..._kube.objects import Ref
+from .policy import DENY, WARN, Mode
+
+
+def answer_to_delete(client: Client, ref: Ref) -> Mode | None:
+    """The mode that refuses or warns, or None. Not through Client.delete, which carries the repairs' pass."""
+    warnings: list[str] = []
+    path, options = ref.kind.path(ref.namespace, ref.name), {"dryRun": ["All"]}
+    try:
+        client.transport.request("DELETE", path, options, query={"dryRun": "All"}, warnings=warnings)
+    except (Forbidden, Invalid, NotFound) as error:
+        if DENY.is_named_in(str(error)):
+            return DENY
+        if error.status == 403 and " cannot delete resource " in str(error):
+            raise  # RBAC answered before the guard was asked.
+    return WARN if any(map(WARN.is_named_in, warnings)) else None
+
+
+def exempt_command(ref: Ref) -> str:
+    return _annotate(ref, "--overwrite", f"{ALLOW_DELETE}=true")
+
+
+def unexempt_command(ref: Ref) -> str:
+    return _annotate(ref, f"{ALLOW_DELETE}-")
+
+
+def _annotate(ref: Ref, *words: str) -> str:
+    place = ["-n", ref.namespace] if ref.namespace else []
+    return shlex.join(["kubectl", "annotate", *place, ref.kind.name.lower(), ref.name, *words])

@@ -1,0 +1,101 @@
+"""`deletion_guarded`: a controller waits for a deletion that the guard refuses. `unguarded`: advice after a rescue."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from ...._command import Command
+from ...._engine.report import Finding
+from ...._kube.kinds import CRD, EVENT, NAMESPACE, PV, PVC
+from ...._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, owners_of
+from ...._text import listed
+from ...contents import Item, deleted_at
+from ...guard.gaps import is_held
+from ...guard.policy import DENY, POLICY, guarded, guarded_as, namespace_ref
+from ...guard.probe import exempt_command
+from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
+from ..facts import Facts
+
+# What a repair leaves on the PVs and PVCs that it makes or binds again.
+_REPAIR_MARKS = {"lifeboat.k8s/changed-by", "lifeboat.k8s/rebound-at"}
+_KINDS = {kind.name: kind for kind in (PVC, PV, NAMESPACE, CRD)}
+_DENIAL = re.compile(rf"({'|'.join(_KINDS)}) (?:([a-z0-9-]+)/)?([a-z0-9.-]+) is guarded: to delete it")
+# How long an operator may take over its finalizer before the guard is suspected.
+_OPERATOR_SECONDS = 30
+
+
+def guard_findings(facts: Facts) -> Iterator[Finding]:
+    rescued = {
+        ref.namespace
+        for pair, ref, claim in facts.claims()
+        if pair.is_healthy and _REPAIR_MARKS & {*annotations_of(claim), *annotations_of(pair.volume)}
+    }
+    # What holds a deletion may be anywhere in a namespace, so it is looked for only where a whole one is judged.
+    is_whole = facts.scope.everywhere or bool(facts.scope.namespaces)
+    if not (rescued or is_whole) or facts.view.kind(POLICY.api_version, POLICY.name) is None:
+        return
+    names = facts.view.attempt("the guard, so nor which deletions it holds", partial(guarded, facts.view))
+    if names is None:
+        return
+    for namespace in sorted(rescued):
+        if namespace_ref(namespace) not in names and namespace not in facts.dying_namespaces:
+            detail = "Its PVCs have been repaired before, and nothing refuses their deletion."
+            yield Finding(
+                "unguarded", "advice", namespace_ref(namespace), detail, Command("guard", namespaces=namespace)
+            )
+    if not facts.scope.everywhere:
+        names &= set(map(namespace_ref, facts.scope.namespaces))
+    if names:
+        yield from {finding.target: finding for finding in (*_waiting(facts, names), *_denied(facts, names))}.values()
+
+
+def _held(target: Ref, detail: str, held: list[Ref]) -> Finding:
+    step = f"Only if its data is to go: `{exempt_command(held[0])}`" + ", and so for the others" * (len(held) > 1)
+    return Finding("deletion_guarded", "warning", target, detail, step, {"held": [ref.full_name for ref in held]})
+
+
+def _denied(facts: Facts, names: frozenset[Ref]) -> Iterator[Finding]:
+    """Controllers that report their errors quote the denial. A GitOps tool does so in a namespace of its own."""
+
+    def keep(event: Obj) -> Obj | None:
+        return event if DENY.is_named_in(event.get("message") or "") else None
+
+    for event in facts.view.trimmed(EVENT, "the events, so nor who the guard refuses", keep) or ():
+        for kind, namespace, name in _DENIAL.findall(event["message"]):
+            ref = Ref(_KINDS[kind], namespace, name)
+            obj = facts.view.get(ref)
+            # An event about an earlier object of this name says nothing of this one.
+            is_current = obj is not None and obj["metadata"]["creationTimestamp"] <= _time_of(event)
+            if obj and is_current and is_held(obj) and guarded_as(ref.kind, obj) in names:
+                who = f"{dig(event, 'involvedObject', 'kind')} {dig(event, 'involvedObject', 'name')}"
+                yield _held(ref, f"The guard refused its deletion at {_time_of(event)}, for {who}.", [ref])
+
+
+def _time_of(event: Obj) -> str:
+    time = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp")
+    return str(time or event["metadata"]["creationTimestamp"])
+
+
+def _waiting(facts: Facts, names: frozenset[Ref]) -> Iterator[Finding]:
+    """Most operators only log the denial. All that shows is their resource, Terminating beside its PVCs."""
+    claims: dict[str, dict[Ref, Obj]] = defaultdict(dict)
+    for _, ref, claim in facts.claims():
+        if namespace_ref(ref.namespace) in names and is_held(claim):
+            claims[ref.namespace][ref] = claim
+    for item in facts.view.custom_resources(claims.keys() - facts.dying_namespaces, is_terminating):
+        finalizers = [name for name in finalizers_of(item.obj) if name not in GARBAGE_COLLECTOR_FINALIZERS]
+        held = [ref for ref, claim in claims[item.ref.namespace].items() if _belongs_to(item, ref, claim)]
+        if finalizers and held and facts.view.now() - deleted_at(item.obj) > _OPERATOR_SECONDS:
+            detail = (
+                f"It is Terminating, with the finalizer {listed(finalizers)}. If its operator deletes PVCs first, "
+                f"it waits for the guard, which holds {listed(ref.name for ref in held)}."
+            )
+            yield _held(item.ref, detail, held)
+
+
+def _belongs_to(item: Item, ref: Ref, claim: Obj) -> bool:
+    by_name = item.ref.name in (dig(claim, "metadata", "labels") or {}).values() or f"-{item.ref.name}-" in ref.name
+    return by_name or any(owner["uid"] == item.ref.uid for owner in owners_of(claim))
