@@ -49,10 +49,10 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list]
-  # With lifeboat_allow_downtime. Only bare pods are created again.
+  # With lifeboat_allow_downtime. Only bare pods are created again, and a patch holds a pod while it stops.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [get, list, patch]

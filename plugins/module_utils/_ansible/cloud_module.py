@@ -13,6 +13,7 @@ from .._errors import BadInput
 from .._kube.client import Client
 from .._kube.transport import Transport
 from .._operations.repair.handover import TO_SNAPSHOT
+from .._resources.cascade.rules import hazards
 from .._resources.disks.targets import selects_volumes
 from .runner import Module, settings_from, show_progress
 
@@ -34,4 +35,6 @@ class CloudModule(Module):
             return super()._start(params, check_mode, report, link)
         settings = settings_from(params, check_mode)
         client = Client(_NoCluster())
-        return Run(client, settings, report, module=self.name, arguments={}, progress=show_progress, link=link)
+        return Run(
+            client, settings, report, module=self.name, arguments={}, progress=show_progress, rules=hazards, link=link
+        )

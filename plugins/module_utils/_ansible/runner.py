@@ -22,6 +22,7 @@ from .._kube.connection import Connection
 from .._kube.identity import identify
 from .._kube.objects import Obj
 from .._kube.transport import Transport
+from .._resources.cascade.rules import hazards
 from .._text import listed
 from .options import COMMON, SELECTION, Spec
 
@@ -106,7 +107,16 @@ class Module:
         # Dictionaries are where credentials go, so they stay out of the journal.
         plain = (name for name, spec in module.options.items() if spec["type"] != "dict" and not spec.get("no_log"))
         arguments = {name: params[name] for name in plain if params[name] is not None and name != "expect_plan"}
-        return Run(client, settings, report, module=module.name, arguments=arguments, progress=show_progress, link=link)
+        return Run(
+            client,
+            settings,
+            report,
+            module=module.name,
+            arguments=arguments,
+            progress=show_progress,
+            rules=hazards,
+            link=link,
+        )
 
 
 def result_of(link: Link, report: Report, returned: Obj, diff: bool = False) -> Obj:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from .._errors import LifeboatError
-from .._kube.objects import Obj, Ref
+from .._kube.objects import Obj, Ref, parse_time, uid_of
 
 FORMAT = 1
 
@@ -62,6 +62,8 @@ class Operation:
     arguments: Obj
     entries: list[Entry] = field(default_factory=list)
     records: list[str] = field(default_factory=list)
+    # The uids of what it was allowed to erase. None in a record that does not say.
+    consent: list[str] | None = None
 
     @property
     def is_open(self) -> bool:
@@ -69,7 +71,13 @@ class Operation:
 
     def encode(self) -> str:
         header = {"id": self.id, "module": self.module, "started": self.started, "arguments": self.arguments}
-        return _compact({"format": FORMAT, **header})
+        consent = {} if self.consent is None else {"consent": self.consent}
+        return _compact({"format": FORMAT, **header, **consent})
+
+    def consented_to(self, obj: Obj) -> bool:
+        if self.consent is None:
+            return parse_time(obj["metadata"]["creationTimestamp"]) <= parse_time(self.started)
+        return uid_of(obj) in self.consent
 
 
 def _compact(value: Obj) -> str:

@@ -10,6 +10,7 @@ from .._errors import LifeboatError
 from .._kube.objects import Ref
 from .context import Context
 from .entry import Entry
+from .gate import Gate
 from .plan import Job, Outcome, Plan, Stage, Step
 from .report import Action, Status
 
@@ -21,8 +22,9 @@ class _JobResult:
 
 
 class Executor:
-    def __init__(self, context: Context, *, check_mode: bool, concurrency: int) -> None:
+    def __init__(self, context: Context, gate: Gate, *, check_mode: bool, concurrency: int) -> None:
         self._context = context
+        self._gate = gate
         self._check_mode = check_mode
         self._concurrency = concurrency
         # Subjects whose job failed or was refused. No later job of this run touches them.
@@ -32,7 +34,11 @@ class Executor:
         entries = list(dict.fromkeys(entry for job in plan.jobs() for entry in job.entries))
         fresh = {entry for entry in entries if not entry.record}
         if not self._check_mode:
-            self._context.journal.save(entries)
+            self._context.journal.save([*plan.entries, *entries])
+            for entry_state in dict.fromkeys(plan.closes.values()):
+                self._context.journal.close(
+                    (e for e, state in plan.closes.items() if state == entry_state), entry_state
+                )
         statuses: dict[Entry, set[Status]] = defaultdict(set)
         for stage in plan.stages:
             for job, result in zip(stage.jobs, self._run_stage(stage), strict=True):
@@ -69,7 +75,8 @@ class Executor:
 
     def _run_step(self, stage: Stage, step: Step, result: _JobResult) -> bool:
         try:
-            outcome = step.apply(self._context) or Outcome()
+            with self._gate.step(step.lets_go):
+                outcome = step.apply(self._context) or Outcome()
         except LifeboatError as error:
             result.status = "failed"
             result.actions.append(Action(stage.title, step.action, step.target, str(error), "failed"))

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from .._errors import LifeboatError
 from .._kube.access import may
 from .._kube.objects import Obj, Ref
+from .._text import listed
 from .context import Context
 from .entry import Entry
 from .plan import Outcome, Step
@@ -61,7 +62,14 @@ class FieldChange:
                     raise LifeboatError(f"Its {item.path[-1]} changed meanwhile. Run the same command again.")
                 _write(current, item.path, item.after)
 
-        context.client.edit(self.target.kind, obj, change)
+        # Fields that are set together guard each other, so a webhook must not let one through without the rest.
+        for dry_run in (True, False) if len(self.fields) > 1 else (False,):
+            reply = context.client.edit(self.target.kind, obj, change, dry_run=dry_run)
+            if undone := [str(item.path[-1]) for item in self.fields if read(reply, item.path) != item.after]:
+                raise LifeboatError(
+                    f"The server undoes the change to its {listed(undone)}. Exempt it from the mutating webhook or "
+                    "policy that does so, and run the same command again."
+                )
         return Outcome(changed=not self.is_in_effect(obj))
 
     def undo(self, context: Context) -> Outcome:

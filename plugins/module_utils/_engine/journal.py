@@ -76,6 +76,7 @@ class Journal:
             whole = operations.setdefault(part.id, part)
             if whole is not part:
                 whole.module, whole.arguments = part.module, part.arguments  # A chain is known by its last link.
+                whole.consent = whole.consent if part.consent is None else part.consent
                 whole.entries += part.entries
                 whole.records += part.records
         return Contents(sorted(operations.values(), key=lambda operation: operation.started), damaged)
@@ -160,6 +161,7 @@ class Journal:
                     f"format {FORMAT}. Use the version of lifeboat.k8s that wrote it, or a newer one."
                 )
             operation = Operation(header["id"], header["module"], header["started"], header["arguments"], [], [name])
+            operation.consent = header.get("consent")
             for entry_id in sorted({key.partition(".")[0] for key in data} - {"operation"}):
                 text, state = data[f"{entry_id}.json"], data[f"{entry_id}.state"]
                 operation.entries.append(Entry.decode(entry_id, text, state, operation.id, name))

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from .._kube.access import Permission
 from .._kube.objects import Obj, Ref
 from .context import Context
-from .entry import Entry
+from .entry import Entry, State
 from .letting_go import LetGo
 from .report import Finding, Refusal
 
@@ -44,6 +44,11 @@ class Step:
     lets_go: tuple[LetGo, ...] = ()
 
 
+def gate_step(target: Ref, lets_go: tuple[LetGo, ...]) -> Step:
+    """Has the gate judge what later steps lead to, at a point where nothing has been begun."""
+    return Step("check", target, "Look at the live cluster once more", lambda _: None, writes=False, lets_go=lets_go)
+
+
 @dataclass
 class Job:
     """Steps that run in order. If one fails, `on_failure` runs, and later jobs that share a subject are skipped.
@@ -75,6 +80,17 @@ class Plan:
     refusals: list[Refusal] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Journal entries that belong to no job: those to save as they are, and those to close, before the first step.
+    entries: list[Entry] = field(default_factory=list)
+    closes: dict[Entry, State] = field(default_factory=dict)
+    # What makes the data safe, such as Retain. It is applied at once, and the cluster is then planned afresh.
+    protection: list[Plan] = field(default_factory=list)
+    # For work that comes in rounds: all that can be foreseen. It is what check mode shows and an approval covers.
+    forecast: Plan | None = None
+    # False for a round that only prepares the plan which an approval is about.
+    is_for_approval: bool = True
+    # Called once the plan has been carried out. It may wait, and returns true to have another round planned.
+    afterwards: Callable[[], object] = lambda: False
 
     def jobs(self) -> Iterator[Job]:
         return (job for stage in self.stages for job in stage.jobs)

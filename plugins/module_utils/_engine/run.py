@@ -1,25 +1,31 @@
-"""One run of one module against one cluster: observe, plan, take the lease, check permissions, execute."""
+"""One run of one module against one cluster, and the loop that every operation goes through."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 from .._errors import BadInput, LifeboatError
 from .._kube.access import Access, Permission
 from .._kube.client import Client
-from .._kube.objects import Obj
+from .._kube.objects import Obj, Ref, uid_of
 from .._kube.view import View
 from .._text import listed, split_list
 from .context import Context
+from .entry import Entry, Operation
 from .executor import Executor
+from .gate import Gate, Rules
 from .journal import ENTRY_BYTES, Contents, Journal
 from .lease import Lease, scopes_of
+from .letting_go import Consent, Hazard, LetGo
 from .link import Link
 from .plan import Job, Plan
 from .report import Refusal, Report
+
+P = TypeVar("P", bound=Plan)
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,18 @@ class Settings:
 class Observation(View):
     """The cluster and its journal, as a planner sees them."""
 
-    def __init__(self, client: Client, journal: Journal) -> None:
+    def __init__(self, client: Client, journal: Journal, gate: Gate) -> None:
         super().__init__(client)
-        self._journal = journal
+        self._journal, self._gate = journal, gate
+
+    @property
+    def consent(self) -> Consent:
+        return self._gate.consent
+
+    def hazards(self, let_go: Collection[LetGo], *, unforced: bool = False) -> list[Hazard]:
+        """What the gate would say to these once Retain is set, so that a plan can refuse before it begins."""
+        consent = replace(self.consent, force=False) if unforced else self.consent
+        return [hazard for hazard in self._gate.hazards(self, let_go, consent) if not hazard.may_pass]
 
     @cached_property
     def unfinished(self) -> Contents:
@@ -57,6 +72,7 @@ class Run:
         module: str,
         arguments: Obj,
         progress: Callable[[str], None],
+        rules: Rules,
         link: Link | None = None,
     ) -> None:
         self.client, self.settings, self.report, self.progress = client, settings, report, progress
@@ -65,36 +81,74 @@ class Run:
         if self.link.operation:
             self.journal.join(self.link.operation, self.link.started, self.link.position)
         self.context = Context(client, self.journal, report, settings.timeout, progress)
-        self._executor = Executor(self.context, check_mode=settings.check_mode, concurrency=settings.concurrency)
+        self._gate = client.gate = Gate(client, rules)
+        # The earlier operation that this run finishes in its place, and whose consent is all that it has.
+        self.finishes: Operation | None = None
+        self._executor = Executor(
+            self.context, self._gate, check_mode=settings.check_mode, concurrency=settings.concurrency
+        )
         self._executor.blocked.update(self.link.blocked)
         self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id)
         self._access = Access(client)
         client.transport.before_write = self._lease.check
 
     def observe(self) -> Observation:
-        return Observation(self.client, self.journal)
+        return Observation(self.client, self.journal, self._gate)
 
     def apply_at_once(self, plan: Plan) -> None:
         """For steps that only make things safer, such as Retain: no lease, no approval, no permission check."""
+        plan = self._for_this_mode(plan)
         self._record(plan)
         self._executor.execute(plan)
+        plan.afterwards()
 
-    def carry_out(self, planner: Callable[[Observation], Plan], seen: Observation | None = None) -> Plan:
-        """Plan and execute, and return the plan. May be called again, for work that comes in rounds.
+    def consent(self, *, erase: Iterable[Obj] | None = None, force: bool = False) -> None:
+        """What the user has agreed to. It covers these very objects, and is journalled for a run that finishes this."""
+        uids = sorted({uid_of(obj) for obj in erase or () if not self.finishes or self.finishes.consented_to(obj)})
+        self._gate.consent = Consent(frozenset(uids), force)
+        self.journal.operation.consent = None if erase is None else uids
 
-        A plan with work in it is made afresh once the lease is held, since another run may have just finished.
+    def has_failed(self, subjects: Iterable[Ref]) -> bool:
+        return not self._executor.blocked.isdisjoint(subjects)
+
+    def has_ended(self, entry: Entry) -> bool:
+        """Whether the entry's work is done, or in check mode would be."""
+        return entry.state == "done" or self.settings.check_mode
+
+    def carry_out(self, planner: Callable[[Observation], P], seen: Observation | None = None) -> P:
+        """Observe, plan and apply until nothing is left, and return the last plan. Check mode has one round.
+
+        A plan is made afresh after its protection, and once the lease is held, since another run may have just ended.
         """
-        plan = planner(seen or self.observe())
-        while not self.settings.check_mode and not self._lease.covers(scopes := _scopes(plan)):
-            self._require(self._lease.needs + self.journal.needs)
-            self.journal.ensure_namespace()
-            self._lease.acquire(scopes, self.settings.timeout, self.progress)
-            plan = planner(self.observe())
+        seen, is_dry = seen or self.observe(), self.settings.check_mode
+        while True:
+            plan = self.plan(planner, seen)
+            if plan.protection:
+                for protection in plan.protection:
+                    self.apply_at_once(protection)
+            elif not is_dry and not self._lease.covers(scopes := _scopes(plan)):
+                self._require(self._lease.needs + self.journal.needs)
+                self.journal.ensure_namespace()
+                self._lease.acquire(scopes, self.settings.timeout, self.progress)
+            elif not self._apply(plan) or is_dry:
+                return plan
+            seen = seen if is_dry else self.observe()
+
+    def plan(self, planner: Callable[[Observation], P], seen: Observation) -> P:
+        with self._gate.planning():
+            return planner(seen)
+
+    def _for_this_mode(self, plan: Plan) -> Plan:
+        return plan.forecast if plan.forecast and self.settings.check_mode else plan
+
+    def _apply(self, plan: Plan) -> object:
+        whole, plan = plan.forecast or plan, self._for_this_mode(plan)
         self._record(plan)
-        self.hold_to_approval(plan)
+        if whole.is_for_approval:
+            self.hold_to_approval(whole)
         self._refuse_impossible(plan)
         self._executor.execute(plan)
-        return plan
+        return plan.afterwards()
 
     def forget_failures(self) -> None:
         """For steps that a later link of the chain takes again, with more means."""

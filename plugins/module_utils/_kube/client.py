@@ -8,11 +8,11 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, Protocol
 
 from .errors import Conflict, Expired, KubeError, NotFound, Replaced
-from .kinds import Kind
-from .objects import Obj, Ref, dig, merge_patch, name_of, namespace_of, uid_of
+from .kinds import NAMESPACE, Kind
+from .objects import Obj, Ref, dig, finalizers_of, merge_patch, name_of, namespace_of, uid_of
 from .transport import Transport
 
 FIELD_MANAGER = "lifeboat"
@@ -22,9 +22,18 @@ _LIST_TRIES = 3
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
+class WriteGate(Protocol):
+    """Either method raises to keep the request from being sent. Dry runs are not shown to it."""
+
+    def before_write(self) -> None: ...
+
+    def before_letting_go(self, how: Literal["delete", "finalizer", "policy"], ref: Ref, obj: Obj) -> None: ...
+
+
 class Client:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
+        self.gate: WriteGate | None = None
 
     def now(self) -> float:
         return self.transport.now()
@@ -93,8 +102,16 @@ class Client:
         path = kind.path(namespace_of(manifest), name_of(manifest))
         return self._write("PATCH", path, manifest, dry_run, "apply-patch+yaml", fieldManager=manager, force="true")
 
-    def replace(self, kind: Kind, obj: Obj, subresource: str = "") -> Obj:
-        return self._write("PUT", kind.path(namespace_of(obj), name_of(obj), subresource), obj, False)
+    def finalize(self, namespace: Obj, *, dry_run: bool = False) -> None:
+        """Empty a namespace's spec.finalizers, which only a subresource can."""
+
+        def write(current: Obj) -> Obj:
+            self._let_go("finalizer", NAMESPACE, current, dry_run)
+            path = NAMESPACE.path("", name_of(current), "finalize")
+            return self._write("PUT", path, {**current, "spec": {"finalizers": []}}, dry_run)
+
+        with suppress(NotFound):
+            self._despite_conflicts(NAMESPACE, namespace, write)
 
     def edit(self, kind: Kind, obj: Obj, change: Callable[[Obj], object], *, dry_run: bool = False) -> Obj:
         """Patch what `change` does to a copy of the object, and return the result.
@@ -109,6 +126,10 @@ class Client:
             patch = merge_patch(current, wanted)
             if not patch:
                 return current
+            if not set(finalizers_of(current)) <= set(finalizers_of(wanted)):
+                self._let_go("finalizer", kind, current, dry_run)
+            if dig(patch, "spec", "persistentVolumeReclaimPolicy") not in (None, "Retain"):
+                self._let_go("policy", kind, current, dry_run)
             patch["metadata"] = {**patch.get("metadata", {}), **_preconditions(current)}
             path = kind.path(namespace_of(current), name_of(current))
             return self._write("PATCH", path, patch, dry_run, "merge-patch+json")
@@ -128,6 +149,7 @@ class Client:
 
         def write(current: Obj) -> Obj:
             check(current)
+            self._let_go("delete", kind, current, dry_run)
             options: Obj = {"preconditions": _preconditions(current), "propagationPolicy": propagation}
             if dry_run:
                 options["dryRun"] = ["All"]
@@ -138,6 +160,11 @@ class Client:
             self._despite_conflicts(kind, obj, write)
         except NotFound:
             return
+
+    def _let_go(self, how: Literal["delete", "finalizer", "policy"], kind: Kind, obj: Obj, dry_run: bool) -> None:
+        if self.gate and not dry_run:
+            self.gate.before_write()
+            self.gate.before_letting_go(how, Ref.of(kind, obj), obj)
 
     def _despite_conflicts(self, kind: Kind, obj: Obj, write: Callable[[Obj], Obj]) -> Obj:
         ref = Ref.of(kind, obj)
@@ -155,6 +182,8 @@ class Client:
         raise Conflict(f"{ref} keeps being changed by something else. Run the same command again.", 409)
 
     def _write(self, method: str, path: str, body: Obj, dry_run: bool, media: str = "json", **query: str) -> Obj:
+        if self.gate and not dry_run:
+            self.gate.before_write()
         query = {"fieldManager": FIELD_MANAGER, **query, **({"dryRun": "All"} if dry_run else {})}
         return self.transport.request(method, path, body, query=query, headers={"Content-Type": f"application/{media}"})
 

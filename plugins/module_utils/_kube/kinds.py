@@ -22,6 +22,11 @@ class Kind:
         """The name that kubectl and RBAC messages use, such as deployments.apps."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    @property
+    def is_custom(self) -> bool:
+        """Of an operator's own group, as far as the name tells."""
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         parts = ["apis" if self.group else "api", self.api_version]
         if namespace and self.namespaced:
@@ -38,6 +43,7 @@ POD = Kind("v1", "Pod", "pods", True)
 PV = Kind("v1", "PersistentVolume", "persistentvolumes", False)
 PVC = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 REPLICATION_CONTROLLER = Kind("v1", "ReplicationController", "replicationcontrollers", True)
+SECRET = Kind("v1", "Secret", "secrets", True)
 SERVICE = Kind("v1", "Service", "services", True)
 
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", True)

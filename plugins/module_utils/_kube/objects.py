@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
@@ -89,6 +90,14 @@ def annotations_of(obj: Obj | None) -> dict[str, str]:
 
 def finalizers_of(obj: Obj | None) -> list[str]:
     return dig(obj, "metadata", "finalizers") or []
+
+
+def drop_finalizers(obj: Obj, names: Collection[str] | None = None) -> None:
+    """Those named, or all."""
+    if kept := [name for name in finalizers_of(obj) if names is not None and name not in names]:
+        obj["metadata"]["finalizers"] = kept
+    else:
+        obj["metadata"].pop("finalizers", None)
 
 
 def owners_of(obj: Obj | None) -> list[Obj]:

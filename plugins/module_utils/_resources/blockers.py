@@ -6,30 +6,21 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from .._command import Command, NextStep
 from .._engine.report import Finding
 from .._kube.client import Client
 from .._kube.discovery import Discovery
 from .._kube.errors import Forbidden
-from .._kube.kinds import API_SERVICE, CRD, ENDPOINT_SLICE, MUTATING_WEBHOOKS, SERVICE, VALIDATING_WEBHOOKS, Kind
+from .._kube.kinds import API_SERVICE, CRD, MUTATING_WEBHOOKS, SERVICE, VALIDATING_WEBHOOKS, Kind
 from .._kube.objects import Obj, Ref, condition_of, dig, name_of
 from .contents import Item
+from .webhooks import Backend, examine
 
 WEBHOOK_KINDS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
 _FAILED_CALL = re.compile(r'failed calling (?:admission )?webhook "([^"]+)"')
 _FAILED_CONVERSION = re.compile(r"conversion webhook for ([^/\s]+)/\S+, Kind=(\w+?)(?:List)? ")
 _METRICS_GROUPS = ("metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io")
-
-
-@dataclass(frozen=True)
-class Backend:
-    """gone: no such Service. down: no ready endpoint. up: it should answer. unknown: we cannot tell."""
-
-    state: Literal["gone", "down", "up", "unknown"]
-    detail: str
-    service: Ref | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +98,7 @@ class Blockers:
     def dead_webhooks(self) -> list[Blocker]:
         """Those that reject every request that they match, since nothing is there to answer."""
         blockers = (self._webhook(item, hook) for item, hook in self._webhooks if fails_closed(hook))
-        return [blocker for blocker in blockers if blocker.backend.state in ("gone", "down")]
+        return [blocker for blocker in blockers if blocker.backend.is_dead]
 
     def behind(self, message: str) -> list[Blocker]:
         """The webhooks that an error of the API server blames."""
@@ -128,24 +119,11 @@ class Blockers:
         ref = Ref(SERVICE, config["service"]["namespace"], config["service"]["name"])
         if ref not in self._backends:
             try:
-                self._backends[ref] = self._examine(ref)
+                self._backends[ref] = examine(self._client, ref)
             except Forbidden as error:
                 self.unseen.append(f"Whether {ref} is running is unknown. {error}")
                 self._backends[ref] = Backend("unknown", f"its {ref} may not be read", ref)
         return self._backends[ref]
-
-    def _examine(self, ref: Ref) -> Backend:
-        service = self._client.get(ref)
-        if service is None:
-            return Backend("gone", f"its backend is gone ({ref} does not exist)", ref)
-        if dig(service, "spec", "type") == "ExternalName":
-            return Backend("unknown", f"its {ref} leads out of the cluster, so it may merely be unreachable", ref)
-        slices = self._client.list(ENDPOINT_SLICE, ref.namespace, labels=f"kubernetes.io/service-name={ref.name}")
-        endpoints = (endpoint for each in slices for endpoint in each.get("endpoints") or [])
-        if all(dig(endpoint, "conditions", "ready") is False for endpoint in endpoints):
-            return Backend("down", f"its {ref} exists but has no ready pod, so it may come back", ref)
-        detail = f"its {ref} has ready pods, so look for a network or certificate fault on the way from the API server"
-        return Backend("up", detail, ref)
 
     def _webhook(self, configuration: Item, hook: Obj) -> Blocker:
         return Blocker(configuration.ref, configuration.obj, self.backend(hook["clientConfig"]), hook["name"])

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ..._engine.plan import Job, Plan, Stage
+from ..._engine.plan import Job, Plan, Stage, gate_step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
-from ..._resources.volumes.retain import retain
+from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user
-from ..repair.consent import last_look_step, require_consent, require_no_casualties
+from ..repair.consent import require_consent, require_no_casualties
 from ..repair.goal import Refused
 from ..repair.survey import Request, Survey
 
@@ -27,7 +27,7 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
     if options["state"] == "resumed":
         run.carry_out(partial(_plan_resume, selection), seen)
         return
-    retain(run, (pair for pair in selected.pairs if pair.is_at_risk))
+    retain_at_risk(run, selected.pairs)
     run.carry_out(partial(_plan_pause, selection, options), seen)
 
 
@@ -46,7 +46,7 @@ def _plan_pause(selection: Selection, options: Mapping[str, Any], seen: Observat
             plan.refusals += [Refusal(claim, str(refused), refused.next_step) for claim in sorted(group, key=str)]
         else:
             subjects = tuple(sorted(group, key=str))
-            checks.jobs.append(Job(subjects, [*stop.rehearsals(), last_look_step(stop, frozenset())]))
+            checks.jobs.append(Job(subjects, [*stop.rehearsals(), gate_step(subjects[0], stop.lets_go)]))
             stage.jobs.append(Job(subjects, stop.steps(), stop.entries, closes_entries=False))
     return plan
 

@@ -15,11 +15,11 @@ from ..._kube.errors import Conflict, Forbidden, KubeError, NotFound, ServerErro
 from ..._kube.kinds import PV, Kind
 from ..._kube.objects import Obj, Ref, as_manifest, is_terminating, uid_of
 from ..._kube.view import View
-from ..._resources.volumes.manifests import reserve
-from ..._resources.volumes.pairs import policy_of
+from ..._resources.volumes.pairs import policy_of, reserve
 from ..._resources.volumes.retain import set_retain
+from ..._resources.volumes.sharing import source_of
 from ..teardown.bundle import Item
-from ..teardown.selected_volumes import place_of, source_of
+from ..teardown.selected_volumes import place_of
 
 # What the server says while a namespace, a resource type or a webhook's backend is still coming up.
 _PASSING = ("failed calling webhook", "error looking up service account", "conversion webhook")

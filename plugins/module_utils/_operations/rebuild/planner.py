@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.letting_go import LetGo, causing
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import TimedOut
 from ..._kube.errors import KubeError, Unreachable
-from ..._kube.kinds import CRD, NAMESPACE, PV, PVC
+from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import put_back_step
 from ..._resources.webhooks import HOOK_KINDS
-from ..._resources.workloads.templates import WORKLOAD_KINDS
+from ..._resources.workloads.templates import WORKLOAD_KINDS, is_scaled_away, ordinal_of, replica_ordinals
 from ..teardown.bundle import Bundle, Item
 from ..teardown.erasure import own_policy
 from ..teardown.inventory import custom_types, each, read_listed
@@ -43,6 +45,11 @@ HOOKS = "Webhooks and APIServices"
 WORKLOADS = "Workloads"
 RESOURCES = "Custom resources"
 STAGES = (NAMESPACES, CRDS, SUPPORT, VOLUMES, CLAIMS, FOREIGN_RESOURCES, OPERATORS, HOOKS, WORKLOADS, RESOURCES)
+_GROWING = (
+    "For more room, enlarge each Bound PVC with `kubectl edit pvc`; a StatefulSet then takes its larger template "
+    "after `kubectl delete statefulset --cascade=orphan`, which leaves its pods running."
+)
+_ERASING = "To start empty instead, run teardown with lifeboat_keep_data=false, which erases the data."
 
 
 class Rebuild:
@@ -71,7 +78,7 @@ class Rebuild:
         sequence = Sequence(self._bundle.ref)
         sequence.add_jobs("Disks from snapshots", self._restores.jobs)
         for title in STAGES:
-            sequence.add(title, (apply_step(i, i.ref in self._live, self._former_claim(i)) for i in by_stage[title]))
+            sequence.add(title, map(self._apply_step, by_stage[title]))
             if title == CRDS and due:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
@@ -88,9 +95,36 @@ class Rebuild:
         except Unreachable:
             raise
         except KubeError as error:
-            advice = "Correct it. For a field that cannot change, run teardown first."
-            self._refusals.append(Refusal(item.ref, rejection(item, error), advice))
+            self._refusals.append(Refusal(item.ref, rejection(item, error), self._way_past(item)))
             return False
+
+    def _way_past(self, item: Item) -> str:
+        """A teardown keeps the PVs, so it is no way to a PVC that they cannot serve."""
+        live = self._live[item.ref]
+        for claim, volume in self._owed.items():
+            is_its_own = claim == item.ref or (
+                item.ref.kind == STATEFUL_SET and ordinal_of(claim.name, live) is not None
+            )
+            if (
+                is_its_own
+                and claim.namespace == item.ref.namespace
+                and (cause := _mismatch(volume, self._bundle.claim_spec(claim) or {}))
+            ):
+                return f"Put the manifest's earlier value back, since {cause}. {_GROWING}"
+        return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
+
+    def _scaled_away(self, item: Item) -> list[Ref]:
+        if item.ref.kind != STATEFUL_SET or item.ref not in self._live:
+            return []
+        policy = {key: value for key, value in self._live[item.ref]["spec"].items() if key.startswith("persistent")}
+        applied = {**item.manifest, "spec": policy | item.manifest["spec"]}
+        claims = (pair.claim_ref for pair in self._pvs.pairs if pair.claim and pair.claim_ref)
+        changes = replica_ordinals(applied) != replica_ordinals(self._live[item.ref]) and "replicas" in applied["spec"]
+        return [c for c in claims if changes and c.namespace == item.ref.namespace and is_scaled_away(c.name, applied)]
+
+    def _apply_step(self, item: Item) -> Step:
+        step = apply_step(item, item.ref in self._live, self._former_claim(item))
+        return replace(step, lets_go=causing(*self._scaled_away(item)))
 
     def _stage_of(self, item: Item) -> str:
         kind = item.ref.kind
@@ -132,7 +166,7 @@ class Rebuild:
                 cause = f"the claim names the volume {spec['volumeName']}"
             if cause:
                 detail = f"Its data is on volume {name_of(volume)}, which it would not get back: {cause}."
-                yield Refusal(claim, detail, "Correct the manifest, or run teardown with lifeboat_keep_data=false.")
+                yield Refusal(claim, detail, f"Correct the manifest, and rebuild. {_GROWING} {_ERASING}")
         for item in self._bundle.of_kind(PV):
             asked, actual = reserved_for(item.manifest), reserved_for(self._live.get(item.ref))
             if asked and actual and asked != actual:
@@ -187,12 +221,16 @@ class Rebuild:
 def plan_policies(bundle: Bundle, seen: Observation) -> Plan:
     """Only ever on a Bound volume: on a Released one, Delete destroys the disk."""
     expected = set(bundle.expected_claims())
-    stage = Stage("Put policies back")
+    stage, notes = Stage("Put policies back"), []
     for pair, volume in select_pvs(seen, bundle, TeardownRecord.of(seen, bundle)).volumes():
         is_bound = pair.is_healthy or (pair.claim is None and pair.claim_ref in expected)
-        if is_bound and (policy := own_policy(bundle, volume)) != policy_of(volume):
+        if not is_bound or (policy := own_policy(bundle, volume)) == policy_of(volume):
+            continue
+        if pair.claim and (hazards := seen.hazards([LetGo("policy", Ref.of(PV, volume), volume)])):
+            notes.append(f"{hazards[0].target}: {hazards[0].detail}")
+        else:
             stage.jobs.append(Job(pair.subjects, [put_back_step(Ref.of(PV, volume), policy)]))
-    return Plan([stage])
+    return Plan([stage], notes=notes)
 
 
 def _wait(refs: list[Ref], patience: int | None, context: Context) -> None:

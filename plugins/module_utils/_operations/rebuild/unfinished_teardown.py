@@ -10,9 +10,12 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
+from ..._resources.cascade.consent import erasable
+from ..._resources.contents import created_at
 from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
-from ..._resources.volumes.retain import retain
+from ..._resources.volumes.retain import plan_retain
 from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import is_scheduled, named_claims, ordinal_of
 from ..repair.goal import DesiredState
@@ -34,31 +37,46 @@ _CONSENT_SECONDS = 900
 
 def finish_teardown(run: Run, bundle: Bundle, remover: Remover, desired: DesiredState) -> Observation:
     """Returns a view of the cluster as it is afterwards."""
-    damage = _Damage(run, bundle, run.observe())
-    for _ in range(_ROUNDS):
-        retain(run, damage.endangered())
-        if run.report.problems():
-            break
-        # An empty plan is not carried out: an approval is tied to the first plan of a run.
-        if (plan := damage.plan(remover)).stages or plan.refusals:
-            run.carry_out(partial(_plan, damage, remover), damage.seen)
-        broken = damage.broken()
-        if broken and not run.report.problems():
-            repair_pairs(run, broken, desired)
-        if not (plan.stages or broken):
-            return damage.seen
-        if run.settings.check_mode:
-            break
-        damage = damage.later(run.observe())
-    else:
+    rounds = _Rounds(run, bundle, remover, desired)
+    run.carry_out(rounds.plan, rounds.damage.seen)
+    return rounds.damage.seen
+
+
+class _Rounds:
+    def __init__(self, run: Run, bundle: Bundle, remover: Remover, desired: DesiredState) -> None:
+        self._run, self._bundle, self._remover, self._desired = run, bundle, remover, desired
+        self.damage = _Damage(run, bundle, run.observe())
+        self._left, self._retained = _ROUNDS, set[Ref | None]()
+
+    def plan(self, seen: Observation) -> Plan:
+        if seen is not self.damage.seen:
+            caught = self.damage.catch_up(seen)
+            if caught.entries or caught.refusals:
+                return Plan(protection=[caught]) if caught.entries else caught
+            self.damage = self.damage.later(seen)
+        self._run.consent(erase=self.damage.being_erased(), force=self._remover.policy.force)
+        if exposed := [pair for pair in self.damage.endangered() if pair.volume_ref not in self._retained]:
+            self._retained.update(pair.volume_ref for pair in exposed)
+            return Plan(protection=[plan_retain(exposed)])
+        if self._run.report.problems():
+            return Plan(is_for_approval=False)
+        plan = self.damage.plan(self._remover) if self._left else self._give_up()
+        plan.is_for_approval = bool(plan.stages or plan.refusals)
+        plan.afterwards = partial(self._repair, plan)
+        return plan
+
+    def _repair(self, plan: Plan) -> bool:
+        broken = self.damage.broken() if self._left else []
+        if broken and not self._run.report.problems():
+            repair_pairs(self._run, broken, self._desired)
+        self._left -= 1
+        self._retained.clear()
+        return bool(plan.stages or broken)
+
+    def _give_up(self) -> Plan:
         detail = "It has gone with its claim, and is yet to be created again."
-        absent = (entry.subjects[0] for entry in unfinished_keeps(damage.seen, bundle))
-        run.report.refusals += (Refusal(ref, detail, "Run the same command again.") for ref in absent)
-    return damage.seen
-
-
-def _plan(first: _Damage, remover: Remover, seen: Observation) -> Plan:
-    return (first if seen is first.seen else first.later(seen)).plan(remover)
+        absent = (entry.subjects[0] for entry in unfinished_keeps(self.damage.seen, self._bundle))
+        return Plan(refusals=[Refusal(ref, detail, "Run the same command again.") for ref in absent])
 
 
 class _Damage:
@@ -73,9 +91,14 @@ class _Damage:
         self._erasing = [(pair, volume) for pair, volume in volumes if self._is_being_erased(pair, volume)]
         self._kept = [found for found in volumes if found not in self._erasing]
 
+    def catch_up(self, seen: Observation) -> Plan:
+        return catch_up(self._bundle, seen, (pair for pair, _ in self._kept))
+
     def later(self, seen: Observation) -> _Damage:
-        seen = catch_up(self._run, self._bundle, seen, (pair for pair, _ in self._kept))
         return _Damage(self._run, self._bundle, seen, self._pvs.bound_claims())
+
+    def being_erased(self) -> list[Obj]:
+        return erasable(self.seen, (), [volume for _, volume in self._erasing])
 
     def endangered(self) -> list[Pair]:
         is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
@@ -97,6 +120,7 @@ class _Damage:
         if self._pvs.refusals:
             return Plan(refusals=self._pvs.refusals)
         whole, sequence = self._bundle.ref, Sequence(self._bundle.ref)
+        sequence.add_jobs("Release holds", leftover_holds(self.seen, self._not_being_repaired()).jobs)
         if any(ref.kind in (NAMESPACE, CRD) for ref in self._ending):
             hooks = ((Ref.of(ref.kind, obj), obj) for ref, obj in self._listed.items() if ref.kind in HOOK_KINDS)
             dead = [(ref, obj) for ref, obj in hooks if is_dead(self.seen, ref.kind, obj)]
@@ -113,6 +137,9 @@ class _Damage:
         sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, self._bundle, loose))
         return Plan(sequence.stages)
 
+    def _not_being_repaired(self) -> list[Pair]:
+        return [pair for pair in self._pvs.pairs if not self._needs_repair(pair)]
+
     def _erase_step(self, volume: Obj, remover: Remover) -> Step:
         grace = remover.policy.grace_seconds
         return dispose_step(volume, policy_of(volume), grace, lambda context, said: context.report.notes.append(said))
@@ -121,7 +148,8 @@ class _Damage:
         """As a teardown was asked to. Retain might come too late now, and a half-erased disk must not be reused."""
         asked = not self._record.keep_data and pair.volume_ref and pair.volume_ref.name in self._record.volumes
         is_recent = self.seen.now() - self._record.planned_at < _CONSENT_SECONDS
-        return bool(asked) and is_recent and policy_of(volume) != "Retain" and pair.is_released
+        was_there = created_at(volume) <= self._record.planned_at
+        return bool(asked) and is_recent and was_there and policy_of(volume) != "Retain" and pair.is_released
 
     def _is_leaving(self, pair: Pair) -> bool:
         """Whether its claim goes by itself, with nothing there to make an empty one in its place."""

@@ -11,10 +11,9 @@ from ..._engine.plan import Outcome
 from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, format_time, is_terminating, phase_of, uid_of
-from ..._resources.volumes.manifests import reserve
-from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_name_of
-from ..._resources.volumes.retain import set_retain
+from ..._kube.objects import Obj, Ref, annotations_of, format_time, is_terminating, phase_of, uid_of
+from ..._resources.volumes.pairs import Pair, reserve, reserved_for, reserved_uid, volume_name_of
+from ..._resources.volumes.retain import CLAIM_TO_REPAIR, set_retain
 
 # Touching the claim makes the binder look at once, rather than at its next pass in up to 15 s.
 REBOUND_AT = "lifeboat.k8s/rebound-at"
@@ -28,6 +27,7 @@ def point(context: Context, volume_ref: Ref, claim: Ref) -> bool:
     volume = _require(context, volume_ref)
 
     def change(current: Obj) -> None:
+        annotations_of(current).pop(CLAIM_TO_REPAIR, None)
         owner = reserved_for(current)
         holder = context.client.get(owner) if owner else None
         if holder and volume_name_of(holder) == volume_ref.name and uid_of(holder) == reserved_uid(current):
@@ -53,14 +53,6 @@ def bind(volume_ref: Ref, target: Ref, manifest: Obj | None, context: Context) -
         claim = create_or_find(context, PVC, manifest)
     _require_own(claim, volume_ref)
     return Outcome(changed=point(context, volume_ref, Ref.of(PVC, claim)) or created)
-
-
-def delete_claim(volume_ref: Ref, claim: Obj, context: Context) -> None:
-    def check(_: Obj) -> None:
-        if policy_of(_require(context, volume_ref)) != "Retain":
-            raise LifeboatError(f"Something has taken {volume_ref} off Retain, so its claim was not deleted.")
-
-    context.client.delete(PVC, claim, check=check)
 
 
 def wait_until_gone(claim: Ref, context: Context) -> None:
@@ -118,5 +110,6 @@ def taken_name(claim: Ref, other_volume: str, volume: Ref) -> str:
     rename = Command("recover", volumes=volume.name, to_claim=f"{claim.full_name}-rescued")
     return (
         f"A newer {claim} is bound to another volume, {other_volume}. The old data is safe on {volume.name}. "
-        f"Either stop the pods, delete the newer claim and run again, or give the old data another name: {rename}"
+        f"Either give the old data another name ({rename}), or stop the pods, delete the newer claim and run again. "
+        f"Deleting that claim erases the disk of {other_volume}, unless protect has first put it on Retain."
     )

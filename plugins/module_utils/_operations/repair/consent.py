@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from ..._command import Command
-from ..._engine.context import Context
-from ..._engine.plan import Step
 from ..._engine.report import Refusal
-from ..._errors import LifeboatError
-from ..._kube.access import may
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, controller_of, dig, finalizers_of, is_terminating, name_of
+from ..._kube.kinds import NAMESPACE, PVC
+from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of
 from ..._resources.topology.zones import volume_zones
+from ..._resources.volumes.hold import HOLD
 from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
-from ..._resources.volumes.pairs import volume_name_of
-from ..._resources.volumes.retain import set_retain
 from ..._resources.workloads.managers import managers_of
 from ..._resources.workloads.stop import Stop
+from ..._resources.workloads.templates import is_ephemeral
 from ..._resources.workloads.users import claims_of_pod
 from ..._text import listed, split_list
 from .goal import Goal, Refused
@@ -65,7 +61,7 @@ def require_no_casualties(survey: Survey, claims: set[Ref], repaired: set[Ref]) 
     """A pod that stops lets go of all its claims, and cannot mount a Terminating or absent volume again."""
     for claim in sorted(claims, key=str):
         for pair in survey.pairs_by_subject[claim]:
-            if pair.claim is None or pair.volume_ref is None or _is_ephemeral(pair.claim):
+            if pair.claim is None or pair.volume_ref is None or is_ephemeral(pair.claim):
                 continue
             volume_is_unfit = (pair.volume is None or is_terminating(pair.volume)) and pair.volume_ref not in repaired
             if is_terminating(pair.claim) or volume_is_unfit:
@@ -76,27 +72,9 @@ def require_no_casualties(survey: Survey, claims: set[Ref], repaired: set[Ref]) 
                 )
 
 
-def last_look_step(stop: Stop, repaired: frozenset[Ref]) -> Step:
-    """The plan may be minutes old by the time the pods stop, and letting go of a claim cannot be taken back."""
-
-    def look(context: Context) -> None:
-        for ref in sorted(stop.claims | stop.claims_let_go, key=str):
-            claim = context.client.get(ref)
-            volume = context.client.get(Ref(PV, "", name)) if (name := volume_name_of(claim)) else None
-            if claim is None or volume is None or _is_ephemeral(claim):
-                continue
-            if ref in repaired:
-                context.client.edit(PV, volume, set_retain)
-            if is_terminating(volume) or (is_terminating(claim) and ref not in repaired):
-                raise LifeboatError(f"{ref} or its volume was deleted meanwhile, so no pod was stopped. Run again.")
-
-    needs = may("get", PV) + may("get", PVC, stop.namespace)
-    return Step("check", min(stop.claims, key=str), "Look at the claims once more", look, needs, writes=False)
-
-
 def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
     ref = Ref.of(PVC, claim)
-    if _is_ephemeral(claim):
+    if is_ephemeral(claim):
         raise Refused(f"{ref} is an ephemeral volume of its pod, and goes with it. Its volume is on Retain.")
     if goal.target_ref == ref and is_terminating(survey.seen.get(Ref(NAMESPACE, "", ref.namespace))):
         raise Refused(
@@ -104,7 +82,9 @@ def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
             "When the namespace has gone, create it again and name the volume.",
             Command("recover", volumes=goal.volume_ref.name),
         )
-    others = [name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, *GARBAGE_COLLECTOR_FINALIZERS)]
+    others = [
+        name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, HOLD, *GARBAGE_COLLECTOR_FINALIZERS)
+    ]
     if others:
         raise Refused(
             f"{ref} would stay Terminating after its pods stop, because of {listed(others)}."
@@ -136,9 +116,3 @@ def _require_company(survey: Survey, goal: Goal, goals: list[Goal], stop: Stop) 
             theirs = volume_zones(pair.volume) if pair.volume and pair.claim else ()
             if theirs and not zones.intersection(theirs):
                 raise Refused(f"Its pod also uses {claim}, whose disk would stay in {listed(theirs)}. Select both.")
-
-
-def _is_ephemeral(claim: Obj) -> bool:
-    """A StatefulSet's claim may be owned by its pod too, but there the pod's name comes last."""
-    owner = controller_of(claim)
-    return owner is not None and owner["kind"] == "Pod" and name_of(claim).startswith(f"{owner['name']}-")

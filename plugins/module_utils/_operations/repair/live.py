@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.letting_go import removing
 from ..._engine.plan import Step
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
@@ -127,7 +128,10 @@ def _swap_steps(survey: Survey, goal: Goal) -> list[Step]:
     if old is None:
         return [Step("create_volume", ref, "Create it again from the journal", apply, SWAP_NEEDS)]
     how = WHAT_CHANGES[goal.change if goal.change_is_due and not later else ""]
-    return [*steps, Step("swap_volume", ref, f"Re-create it on the same disk, {how}", apply, SWAP_NEEDS)]
+    return [
+        *steps,
+        Step("swap_volume", ref, f"Re-create it on the same disk, {how}", apply, SWAP_NEEDS, lets_go=removing(ref)),
+    ]
 
 
 def _rename(goal: Goal, context: Context) -> None:

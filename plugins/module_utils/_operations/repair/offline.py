@@ -7,6 +7,7 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.letting_go import causing, deleting, removing
 from ..._engine.plan import Job, Outcome, Step
 from ..._engine.recreate import rehearse
 from ..._errors import LifeboatError
@@ -14,11 +15,11 @@ from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
 from ..._resources.volumes.attachments import wait_for_attachments
-from ..._resources.volumes.pairs import volume_name_of
+from ..._resources.volumes.hold import hold_step, release, release_step, releasing
+from ..._resources.volumes.pairs import is_erased_on_release, volume_name_of
 from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
-from .binding import bind, delete_claim, point, verify, wait_until_gone
-from .consent import last_look_step
+from .binding import bind, point, verify, wait_until_gone
 from .goal import Goal
 from .live import WHAT_CHANGES, bind_step, verify_step
 from .needs import Repair
@@ -30,11 +31,13 @@ from .swap import SWAP_NEEDS, essence, swap
 def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
     goals = [repair.goal for repair in repairs]
     note_moves(stop.entries, goals)
-    resume = resume_steps(stop.entries)
+    resume, leaving = resume_steps(stop.entries), [goal for goal in goals if is_terminating(goal.holder)]
     steps = [
-        last_look_step(stop, stop.claims),
-        *stop.steps(partial(_reserve_freed, [goal for goal in goals if is_terminating(goal.holder)])),
+        hold_step(stop.claims),
+        *stop.steps(partial(_while_stopping, leaving), (*causing(*stop.claims), *releasing(stop.claims))),
         *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
+        *(step for goal in goals for step in _deletion_steps(goal)),
+        release_step(stop.claims),
         *(step for goal in goals for step in _claim_steps(goal)),
         *resume,
     ]
@@ -42,7 +45,12 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
     subjects = dict.fromkeys(
         (*(ref for goal in goals for ref in goal.subjects), *sorted(stop.claims_let_go, key=str)),
     )
-    return Job(tuple(subjects), steps, [*(goal.written() for goal in goals), *stop.entries], [*salvage, *resume])
+    return Job(
+        tuple(subjects),
+        steps,
+        [*(goal.written() for goal in goals), *stop.entries],
+        [release_step(stop.claims), *salvage, *resume],
+    )
 
 
 def note_moves(pauses: list[Entry], goals: list[Goal]) -> None:
@@ -65,8 +73,9 @@ def rehearsal_job(repairs: list[Repair], stop: Stop) -> Job:
     return Job(tuple(ref for goal in goals for ref in goal.subjects), [*steps, *stop.rehearsals()])
 
 
-def _reserve_freed(goals: list[Goal], context: Context) -> None:
-    """As soon as a claim has gone, so that one which a controller makes in its place gets the same volume."""
+def _while_stopping(goals: list[Goal], context: Context) -> None:
+    """Reserve a PV as soon as its PVC has gone, so that one which a controller makes in its place gets the same."""
+    release([Ref.of(PVC, goal.holder) for goal in goals if goal.holder], context, only_when_stopped=True)
     for goal in list(goals):
         if goal.holder and goal.target_ref and context.client.get_same(Ref.of(PVC, goal.holder)) is None:
             point(context, goal.volume_ref, goal.target_ref)
@@ -85,7 +94,9 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Ste
             snapshots.append(snapshot)
             disks.append(disk)
         detail = f"Re-create it {WHAT_CHANGES[goal.change]}"
-        swaps.append(Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS))
+        swaps.append(
+            Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS, lets_go=removing(ref))
+        )
     return [*detach, *snapshots, *disks, *swaps]
 
 
@@ -100,16 +111,21 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
     swap(context, old, goal.new_volume, Ref.of(PVC, holder) if holder else goal.target_ref)
 
 
+def _deletion_steps(goal: Goal) -> list[Step]:
+    holder = goal.holder
+    if holder is None or not goal.holder_must_go or is_terminating(holder):
+        return []
+    old, detail = Ref.of(PVC, holder), f"Delete it; its volume goes to {goal.target}"
+    needs = may("get delete", PVC, old.namespace)
+    return [Step("delete_claim", old, detail, lambda c: c.client.delete(PVC, holder), needs, lets_go=deleting(old))]
+
+
 def _claim_steps(goal: Goal) -> list[Step]:
     target, holder, steps = goal.target_ref, goal.holder, []
     if target is None:
         return []
     if holder and goal.holder_must_go:
         old = Ref.of(PVC, holder)
-        if not is_terminating(holder):
-            delete = partial(delete_claim, goal.volume_ref, holder)
-            detail = f"Delete it; its volume goes to {goal.target}"
-            steps.append(Step("delete_claim", old, detail, delete, may("get delete", PVC, old.namespace)))
         steps.append(Step("wait", old, "Wait for it to go", partial(wait_until_gone, old), writes=False))
     if holder is None or goal.holder_must_go:
         steps.append(bind_step(goal, target, creates=True))
@@ -128,7 +144,8 @@ def _salvage(goal: Goal, context: Context) -> Outcome:
     if _is_untouched(goal, volume, holder):
         context.journal.close([goal.entry], "cancelled")
         return Outcome("It is as it was, and the change is dropped", changed=False)
-    return Outcome("It is on Retain and in the journal. The same command goes on from here", changed=False)
+    state = "" if volume and is_erased_on_release(volume) else "Its data is safe. "
+    return Outcome(f"{state}It is in the journal, and the same command goes on from here", changed=False)
 
 
 def _is_untouched(goal: Goal, volume: Obj | None, holder: Obj | None) -> bool:

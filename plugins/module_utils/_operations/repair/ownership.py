@@ -76,7 +76,10 @@ def _check_holder(survey: Survey, target: Target, goal: Goal) -> None:
 def _check_waiter(survey: Survey, target: Target, goal: Goal, claim: Obj) -> None:
     ref, other = Ref.of(PVC, claim), volume_name_of(claim)
     if goal.holder and other != goal.volume_ref.name:
-        raise Refused(f"The target {ref} already exists. Choose another lifeboat_to_claim, or delete that claim.")
+        raise Refused(
+            f"The target {ref} already exists. Choose another lifeboat_to_claim, or delete that claim, "
+            "which may erase its disk."
+        )
     if other not in ("", goal.volume_ref.name):
         raise Refused(taken_name(ref, other, goal.volume_ref))
     if is_terminating(claim):

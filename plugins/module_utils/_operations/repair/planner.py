@@ -18,6 +18,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.disks.snapshots import Wanted, plan_snapshots
 from ..._resources.volumes.attachments import node_of, removal_step
+from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of
 from ..._resources.volumes.retain import original_policy, put_back_step
 from ..._resources.workloads.pauses import BY_REPAIR, open_pauses
@@ -53,11 +54,13 @@ def plan_repairs(survey: Survey) -> RepairPlan:
     if disks:
         early += _warm_up_jobs(disks, stopping, snapshots)
     offline = [offline_job(survey, repairs, stop) for repairs, stop in stopping]
+    stopped = {claim for _, stop in stopping for claim in stop.claims}
     plan.stages += [
         Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
         Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
         Stage("Prepare disks", early),
         Stage("Repair with the pods stopped", offline),
+        leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, offline)),
         Stage("Put policies back", _policy_jobs(plan)),
     ]
@@ -68,6 +71,11 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
     if target.prior and target.prior.is_outdated:
         plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
         return
+    if target.pair.doom and not target.desired.to_claim:
+        plan.refusals.append(_doomed(target.pair))
+        plan.troubled.append(target.pair)
+        if not (is_terminating(target.pair.volume) or target.prior):
+            return
     try:
         repair = repair_for(survey, target, plan)
         if repair is None:
@@ -84,6 +92,15 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
             detail += f" If you have finished this repair by hand, drop its record: `{drop}`"
         plan.refusals.append(Refusal(target.pair.subjects[0], detail, getattr(error, "next_step", "")))
     plan.troubled.append(target.pair)
+
+
+def _doomed(pair: Pair) -> Refusal:
+    claim, volume = pair.subjects
+    detail = (
+        f"It will be deleted, and that cannot be stopped: {pair.doom}. Its PV {volume.name} is on Retain, so the data "
+        "is safe. Once it has gone and its namespace exists, naming the PV brings it back."
+    )
+    return Refusal(claim, detail, Command("recover", volumes=volume.name))
 
 
 def _note_policy(target: Target, plan: RepairPlan) -> None:

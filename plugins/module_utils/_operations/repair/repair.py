@@ -13,7 +13,7 @@ from ..._kube.objects import dig
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.snapshots import Naming
 from ..._resources.volumes.pairs import Pair, policy_of
-from ..._resources.volumes.retain import retain
+from ..._resources.volumes.retain import plan_retain, retain
 from ..._resources.volumes.selection import Selected, left_in_journal
 from ..._resources.workloads.managers import flux
 from ..._text import listed
@@ -47,21 +47,27 @@ def repair(
 ) -> RepairPlan:
     """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
     safe = {pair.volume_ref for pair in retained}
-    plans: list[RepairPlan] = []
 
     def planner(observation: Observation) -> RepairPlan:
-        plans.append(plan_repairs(Survey(observation, request, find_targets(observation))))
+        plan = plan_repairs(Survey(observation, request, where_retain_held(run, find_targets(observation))))
         # Each plan may find more, since deletions can go on while we wait for the lease.
-        exposed = [pair for pair in plans[-1].troubled if pair.volume_ref not in safe]
-        safe.update(pair.volume_ref for pair in exposed)
-        retain(run, exposed)
-        patched = any(pair.volume and policy_of(pair.volume) != "Retain" for pair in exposed)
-        return planner(run.observe()) if patched and not run.settings.check_mode else plans[-1]
+        if exposed := [pair for pair in plan.troubled if pair.volume and pair.volume_ref not in safe]:
+            safe.update(pair.volume_ref for pair in exposed)
+            plan.protection = [plan_retain(exposed)]
+        return plan
 
-    run.carry_out(planner, seen)
-    plan = plans[-1]
+    plan = run.carry_out(planner, seen)
     _advise(run, plan)
     return plan
+
+
+def where_retain_held(run: Run, targets: list[Target]) -> list[Target]:
+    """Every repair, and every refusal's advice, counts on Retain."""
+    return [
+        target
+        for target in targets
+        if not (run.has_failed(target.pair.subjects) and policy_of(target.pair.volume or {}) != "Retain")
+    ]
 
 
 def repair_pairs(run: Run, pairs: Iterable[Pair], desired: DesiredState, request: Request | None = None) -> RepairPlan:
@@ -77,10 +83,10 @@ def require_cloud_access(request: Request, pairs: list[Pair]) -> None:
         request.disks.clouds.check_access(request.disks.located(volumes).values())
 
 
-def point_out_gone_volumes(run: Run, selected: Selected) -> None:
+def point_out_gone_volumes(run: Run, seen: Observation, selected: Selected) -> None:
     """They may have been deleted on purpose, so only a name brings them back."""
     try:
-        copies = left_in_journal(selected, run.journal.read())
+        copies = left_in_journal(selected, seen.history)
     except LifeboatError:
         return  # Only a hint. Whatever needs the journal fails with the cause.
     names = [c.volume_ref.name + (f" (claim {c.claim_ref.full_name})" if c.claim_ref else "") for c in copies]
@@ -95,17 +101,18 @@ def _advise(run: Run, plan: RepairPlan) -> None:
     notes = run.report.notes
     swapped = {a.target for a in run.report.actions if a.action == "swap_volume" and a.status in ("done", "planned")}
     for goal, disk in ((each.goal, each.disk.state) for each in plan.repairs):
-        succeeded = goal.entry.state == "done" or run.settings.check_mode
+        succeeded = run.has_ended(goal.entry)
         if goal.volume_ref in swapped and goal.holder:
             notes.append(
                 "While a volume object is replaced, its claim may get the event 'Data on the volume is lost!'. "
                 "That is false: the disk is not touched."
             )
-        if succeeded and goal.change and not (goal.change == "disk" and run.settings.check_mode):
+        if succeeded and goal.change and (goal.change != "disk" or goal.entry.state == "done"):
             notes.extend(filter(None, [manifest_advice(goal)]))
         if succeeded and goal.change in ("disk", "previous") and disk and disk.disk:
+            newer = "" if goal.desired.to_zone else " It holds newer data than the disk now in use."
             notes.append(
-                f"{goal.volume_ref} leaves disk {disk.ref} behind, with its data. Delete it when you are sure."
+                f"{goal.volume_ref} leaves disk {disk.ref} behind, with its data.{newer} Deleting that disk erases it."
             )
         if succeeded and goal.desired.to_claim and goal.claim:
             notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")

@@ -8,14 +8,24 @@ from collections.abc import Callable
 
 from ..._engine.context import Context
 from ..._engine.recreate import create_or_find, rehearse
-from ..._errors import LifeboatError
+from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import PV
-from ..._kube.objects import Obj, Ref, annotations_of, finalizers_of, is_terminating, labels_of, phase_of, uid_of
-from ..._resources.volumes.manifests import has_same_source, reserve
-from ..._resources.volumes.pairs import policy_of, reserved_for
-from ..._resources.volumes.retain import set_retain
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    drop_finalizers,
+    finalizers_of,
+    is_terminating,
+    labels_of,
+    phase_of,
+    uid_of,
+)
+from ..._resources.volumes.manifests import has_same_source
+from ..._resources.volumes.pairs import reserve, reserved_for
+from ..._resources.volumes.retain import edit_on_retain, set_retain
 from .goal import CHANGED_BY
 
 SWAP_NEEDS = may("get create patch delete", PV)
@@ -23,6 +33,8 @@ _NOT_THE_DISK = ("claimRef", "persistentVolumeReclaimPolicy")
 _PROTECTION = "kubernetes.io/pv-protection"
 # How long controllers get to take their own finalizers off a volume that no claim holds.
 _CONTROLLER_SECONDS = 5
+# The longest that a webhook can keep a request waiting.
+_ADMISSION_SECONDS = 30
 
 
 def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) -> None:
@@ -32,7 +44,7 @@ def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) ->
         reserve(manifest, claim)
     if old:
         rehearse(context, PV, manifest)
-        _remove(context, old)
+    has_overtaken = old is not None and _remove(context, old)
 
     def created() -> Obj | None:
         found = create_or_find(context, PV, manifest)
@@ -40,6 +52,17 @@ def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) ->
 
     ref = Ref.of(PV, manifest)
     _adopt(context, context.wait(f"the old {ref} to go", created), manifest)
+    if has_overtaken and _is_hit_by_a_late_patch(context, ref):
+        context.report.notes.append(f"A controller's late patch deleted the new {ref}, which was created once more.")
+        swap(context, None, manifest, None)
+
+
+def _is_hit_by_a_late_patch(context: Context, ref: Ref) -> bool:
+    try:
+        limit = min(_ADMISSION_SECONDS, context.timeout)
+        return context.wait(f"late patches to the old {ref} to end", lambda: not context.client.get(ref), limit, 0.25)
+    except TimedOut:
+        return False
 
 
 def change_in_place(manifest: Obj, volume: Obj) -> None:
@@ -54,13 +77,10 @@ def essence(volume: Obj) -> Obj:
     return {key: value for key, value in volume["spec"].items() if key not in _NOT_THE_DISK}
 
 
-def _remove(context: Context, old: Obj) -> None:
+def _remove(context: Context, old: Obj) -> bool:
+    """True if we took off a last finalizer whose controller may be doing the same."""
+
     def check(current: Obj) -> None:
-        if policy_of(current) != "Retain":
-            raise LifeboatError(
-                f"Something has set its policy to {policy_of(current)} again, so it was not replaced. "
-                "Pause whatever applies it (Argo CD, Flux, an operator), then run the same command again."
-            )
         if essence(current) != essence(old) or reserved_for(current) != reserved_for(old):
             raise LifeboatError("It changed while the repair was being prepared. Run the same command again.")
 
@@ -69,26 +89,26 @@ def _remove(context: Context, old: Obj) -> None:
     if not is_terminating(old):
         context.client.delete(PV, old, check=check)
         marked = context.client.get_same(Ref.of(PV, old))
-    if marked:
-        _let_go(context, marked, check)
+    return marked is not None and _let_go(context, marked, check)
 
 
-def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> None:
+def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> bool:
     """A patch that removes the last finalizer deletes by name, whatever uid it gives.
 
     If ours overtook a controller's, that one could delete the new volume. So controllers go first, unless a claim
     keeps them waiting.
     """
     ref, deadline = Ref.of(PV, marked), time.monotonic() + _CONTROLLER_SECONDS
-    volume, is_our_turn = marked, False
+    volume, is_our_turn, has_overtaken = marked, False, False
 
     def strip(current: Obj) -> None:
-        nonlocal is_our_turn
+        nonlocal is_our_turn, has_overtaken
         is_held = phase_of(current) == "Bound" and _PROTECTION in finalizers_of(current)
         is_our_turn = is_held or time.monotonic() > deadline
         if is_our_turn:
             check(current)
-            current["metadata"].pop("finalizers", None)
+            has_overtaken = not is_held and len(finalizers_of(current)) == 1
+            drop_finalizers(current)
         else:
             set_retain(current)  # A GitOps tool may put Delete back while we wait.
 
@@ -104,6 +124,7 @@ def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> None
         return False
 
     context.wait(f"the old {ref} to go", gone, _CONTROLLER_SECONDS + context.timeout, pace=0.25)
+    return has_overtaken
 
 
 def _adopt(context: Context, found: Obj, manifest: Obj) -> None:
@@ -114,12 +135,11 @@ def _adopt(context: Context, found: Obj, manifest: Obj) -> None:
             "disk is untouched. Set the other one to Retain, delete it, and run the same command again."
         )
 
-    def make_safe(current: Obj) -> None:
-        set_retain(current)
+    def keep_its_claim(current: Obj) -> None:
         if reserved_for(current) is None and "claimRef" in manifest["spec"]:
             current["spec"]["claimRef"] = manifest["spec"]["claimRef"]
 
-    context.client.edit(PV, found, make_safe)
+    edit_on_retain(context, found, keep_its_claim)
     if annotations_of(found).get(CHANGED_BY) != annotations_of(manifest).get(CHANGED_BY):
         raise LifeboatError(
             "Something else created it again from its own manifest, without the change. It is on Retain. "

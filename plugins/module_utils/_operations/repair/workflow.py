@@ -13,12 +13,13 @@ from ..._kube.objects import Obj
 from ..._resources.chains import chains_of
 from ..._resources.disks.snapshots import SNAPSHOT_STAGE
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import retain
+from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .goal import DesiredState
 from .handover import REPAIRED, TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from .owed import claims_owed
 from .planner import RepairPlan, plan_repairs
-from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access
+from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access, where_retain_held
 from .survey import Request, Survey, Target
 from .targets import targets_of
 
@@ -44,7 +45,7 @@ def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     desired, request, seen = _desired(options), request_from(run, options), run.observe()
     endangered, find_targets = _begin(run, options, desired, request, seen)
     note_at_risk(run.link, endangered)
-    plan = plan_repairs(Survey(seen, request, find_targets(seen)))
+    plan = run.plan(lambda _: plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen)))), seen)
     safe = {pair.volume_ref for pair in endangered}
     retain(run, [pair for pair in plan.troubled if pair.volume_ref not in safe])
     if run.settings.expect_plan:
@@ -64,11 +65,13 @@ def _begin(
         _require_one_named(selected)
     ever_selected = claims_gone_since(run.link, seen, selected)
     selected = selected.with_claims_gone_since(ever_selected)
-    endangered = [pair for pair in selected.pairs if pair.is_at_risk]
-    retain(run, endangered)
+    endangered = retain_at_risk(run, selected.pairs, for_repair=True)
+    if not request.from_snapshot and (owed := claims_owed(seen, selected)):
+        ever_selected += owed
+        selected = selected.with_claims_gone_since(ever_selected)
     require_cloud_access(request, selected.pairs)
     if not (desired.changes_something or request.from_snapshot):
-        point_out_gone_volumes(run, selected)
+        point_out_gone_volumes(run, seen, selected)
     ever_selected += selected.pairs
 
     def find_targets(observation: Observation) -> list[Target]:

@@ -8,6 +8,7 @@ from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry, Operation
 from ..._engine.journal import Contents
+from ..._engine.letting_go import deleting
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
@@ -85,7 +86,9 @@ def plan_prune(operation_id: str, age: int, namespace: str, seen: Observation) -
                 plan.notes.append(f"{ref} is kept: {cause}.")
             continue
         needs = may("get delete", CONFIG_MAP, namespace)
-        stage.jobs.append(Job((ref,), [Step("prune", ref, "Delete its records", partial(_remove, operation), needs)]))
+        records = deleting(*(Ref(CONFIG_MAP, namespace, name) for name in operation.records))
+        step = Step("prune", ref, "Delete its records", partial(_remove, operation), needs, lets_go=records)
+        stage.jobs.append(Job((ref,), [step]))
     return plan
 
 

@@ -15,6 +15,7 @@ from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref
 from ..._resources.volumes.copies import RETAIN
+from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.kept import KEEP, reserve_released
 from ..._resources.volumes.pairs import pair_up, policy_of
 from ..._resources.volumes.retain import plan_put_back
@@ -52,6 +53,7 @@ def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Pl
     # What a killed attempt at this very rollback has stopped is in another operation.
     stopped = [e for e in open_pauses(seen.unfinished, BY_REPAIR) if e.operation != operation.id]
     pairs = {pair.volume_ref: pair for pair in pair_up(seen.list(PV), seen.list(PVC)) if not pair.contested}
+    plan.stages.insert(0, leftover_holds(seen, (pair for pair in pairs.values() if pair.claim_ref in subjects)))
     for entry in [*entries, *(entry for entry in stopped if subjects.intersection(entry.subjects))]:
         if "cannot_undo" in entry.data:
             plan.notes.append(f"This cannot be put back: {entry.data['cannot_undo']}")

@@ -99,10 +99,12 @@ def _finish(
     if not operation.is_open:
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
     elif workflow := _REPEATABLE.get(operation.module):
+        run.finishes = operation
         workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
     else:
         repair(run, request, targets, run.observe())
         run.carry_out(plan_resume)
-    if not (run.settings.check_mode or run.report.problems()) and find(run.journal.read(), operation.id).is_open:
+    left = [] if run.report.problems() else find(run.journal.read(), operation.id).entries
+    if any(entry.state == "open" and not run.has_ended(entry) for entry in left):
         detail = "Its work was run again, but its record is still open."
         run.report.refusals.append(Refusal(ref_of(operation), detail, Command("rollback", operation=operation.id)))

@@ -15,8 +15,9 @@ from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE, PVC, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of, namespace_of
 from ..._kube.view import View
 from ..._manifests.documents import Document, is_namespace_name
-from ..._manifests.sources import MOST_OBJECTS, load, locate
-from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
+from ..._manifests.limits import MOST_OBJECTS
+from ..._manifests.sources import load, locate
+from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
 from ..._text import split_list
 
 # Stands for a whole selection, in the journal, the lease and the report.
@@ -94,6 +95,14 @@ class Bundle:
                     if claim.name == f"{name_of(template)}-{item.ref.name}-{ordinal}":
                         return dict(template.get("spec") or {})
         return None
+
+    def has_claim(self, ref: Ref, claim: Obj | None) -> bool:
+        """Whether the manifests list it or have it made. Of a PVC that is gone, only the name can tell."""
+        if ref in self.items:
+            return True
+        claim = claim or {"metadata": {"name": ref.name}}
+        nearby = (item.manifest for item in self._stateful_sets if item.ref.namespace == ref.namespace)
+        return any(is_made_by(claim, each) for each in nearby)
 
     def expected_claims(self) -> list[Ref]:
         """The listed claims, and those that the StatefulSets' replicas will make."""

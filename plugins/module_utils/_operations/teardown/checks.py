@@ -8,13 +8,12 @@ from ..._engine.plan import Outcome
 from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.kinds import CRD, NAMESPACE, PV
-from ..._kube.objects import Ref, is_terminating, name_of, owners_of, phase_of
+from ..._kube.objects import Ref, is_terminating, name_of, owners_of
 from ..._resources.volumes.pairs import policy_of, reserved_for
 from ..._text import listed
 from .bundle import kinds_defined_by
 from .inventory import Live, take_inventory
 from .record import TeardownRecord
-from .removal import off_retain
 from .survey import Survey
 
 
@@ -22,14 +21,6 @@ class Checks:
     def __init__(self, run: Run, survey: Survey, record: TeardownRecord) -> None:
         self._run, self._survey, self._record = run, survey, record
         self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
-
-    def require_retain(self, context: Context) -> None:
-        """An owner takes its claims along, so by their own stage it would be too late."""
-        pairs = (*self._survey.pvs.pairs, *self._survey.dependents)
-        claims = {pair.claim_ref for pair in pairs if pair.claim and not pair.contested}
-        for volume in context.client.list(PV) if claims else ():
-            if policy_of(volume) != "Retain" and phase_of(volume) == "Bound" and reserved_for(volume) in claims:
-                raise LifeboatError(off_retain(name_of(volume)))
 
     def require_unused(self, context: Context) -> None:
         """Minutes may have passed since the plan was made."""

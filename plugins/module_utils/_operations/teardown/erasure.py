@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.letting_go import LetGo, deleting
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
@@ -14,13 +15,11 @@ from ..._kube.errors import NotFound
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of
 from ..._resources.volumes.attachments import wait_for_attachments
-from ..._resources.volumes.pairs import policy_of, reserved_for, reserved_uid
+from ..._resources.volumes.pairs import NO_CLAIM, policy_of, reserved_for, reserved_uid
 from ..._resources.volumes.retain import ORIGINAL_POLICY, original_policy
 from .bundle import Bundle
 from .selected_volumes import place_of
 
-# A volume is Released when its claimRef has the uid of no claim.
-_NO_CLAIM = "00000000-0000-0000-0000-000000000000"
 # How long a provisioner gets to delete a detached disk, at the least.
 _DELETER_SECONDS = 30
 
@@ -55,7 +54,9 @@ def dispose_step(volume: Obj, policy: str, grace: int, not_erased: Callable[[Con
     detail = f"ERASE the {place_of(volume)}, by its policy {policy}" if erase else "Delete the volume, but not its data"
     apply = partial(_dispose, volume, policy if erase else "", max(grace, _DELETER_SECONDS), not_erased)
     needs = may("get list patch delete", PV) + may("list", ATTACHMENT)
-    return Step("erase" if erase else "delete", ref, detail, apply, needs)
+    return Step(
+        "erase" if erase else "delete", ref, detail, apply, needs, lets_go=(LetGo("policy", ref), *deleting(ref))
+    )
 
 
 def _dispose(
@@ -86,7 +87,7 @@ def _release(policy: str, volume: Obj) -> None:
     volume["spec"]["persistentVolumeReclaimPolicy"] = policy
     annotations_of(volume).pop(ORIGINAL_POLICY, None)
     if reserved_for(volume) and not reserved_uid(volume):
-        volume["spec"]["claimRef"]["uid"] = _NO_CLAIM
+        volume["spec"]["claimRef"]["uid"] = NO_CLAIM
 
 
 def _after_reclaim(context: Context, ref: Ref, patience: int) -> Obj | None:

@@ -17,7 +17,7 @@ from ..._kube.discovery import discover
 from ..._kube.errors import NotFound, ServerError
 from ..._kube.kinds import CRD, ENDPOINT_SLICE, PV, PVC, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, name_of, owners_of, uid_of
-from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
+from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by
 from .bundle import Bundle, kinds_defined_by
 from .record import TeardownRecord
 
@@ -52,11 +52,11 @@ class Inventory:
     def declared(self) -> set[str]:
         """The uids of what the manifests list, and of all that it made."""
         sets = [live for live in self.objects.values() if live.listed and live.ref.kind == STATEFUL_SET]
-        roots = {uid for uid, live in self.objects.items() if live.listed or self._is_own_claim(live.ref, sets)}
+        roots = {uid for uid, live in self.objects.items() if live.listed or self._is_own_claim(live, sets)}
         roots |= {uid for uid, live in self.objects.items() if self._is_own_resource(live.ref)}
         found = self._with_dependents(roots | self.record.owners)
         made = [live for uid, live in self.objects.items() if uid in found and live.ref.kind == STATEFUL_SET]
-        found |= {uid for uid, live in self.objects.items() if self._is_own_claim(live.ref, made)}
+        found |= {uid for uid, live in self.objects.items() if self._is_own_claim(live, made)}
         return found & self.objects.keys()
 
     @cached_property
@@ -72,12 +72,12 @@ class Inventory:
     def owners(self, live: Live) -> list[Live]:
         return [self.objects[owner["uid"]] for owner in owners_of(live.obj) if owner["uid"] in self.objects]
 
-    def _is_own_claim(self, ref: Ref, stateful_sets: list[Live]) -> bool:
-        if ref.kind != PVC:
+    def _is_own_claim(self, claim: Live, stateful_sets: list[Live]) -> bool:
+        if claim.ref.kind != PVC:
             return False
-        nearby = (live.obj for live in stateful_sets if live.ref.namespace == ref.namespace)
-        templated = any(ordinal_of(ref.name, obj) is not None for obj in nearby)
-        return templated or ref in self.record.claims or self.bundle.claim_spec(ref) is not None
+        nearby = (live.obj for live in stateful_sets if live.ref.namespace == claim.ref.namespace)
+        templated = any(is_made_by(claim.obj, obj) for obj in nearby)
+        return templated or claim.ref in self.record.claims or self.bundle.has_claim(claim.ref, claim.obj)
 
     def _is_own_resource(self, ref: Ref) -> bool:
         if ref.namespace:

@@ -8,17 +8,18 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
-from ..._engine.plan import Job, Outcome, Step
+from ..._engine.letting_go import removing
+from ..._engine.plan import Job, Plan, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of
 from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.copies import REBIND
-from ..._resources.volumes.manifests import reserve, volume_manifest
-from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_name_of
+from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.volumes.pairs import Pair, policy_of, reserve, reserved_for, reserved_uid, volume_name_of
 from ..repair.binding import point, taken_name
 from ..repair.swap import SWAP_NEEDS, swap
 from .bundle import Bundle
@@ -59,24 +60,21 @@ def unfinished_keeps(seen: Observation, bundle: Bundle) -> list[Entry]:
     return list(filter(is_ours, seen.unfinished.entries(OUTLIVE, "open")))
 
 
-def catch_up(run: Run, bundle: Bundle, seen: Observation, earlier: Iterable[Pair]) -> Observation:
-    """Deletions go on while a run waits. Returns a view in which the volumes that were to be kept still count.
+def catch_up(bundle: Bundle, seen: Observation, earlier: Iterable[Pair]) -> Plan:
+    """Deletions go on while a run waits, and the volumes that were to be kept must still count.
 
     One that has vanished with its claim is journalled, so that this run or the next creates it again.
     """
-    entries = []
+    plan = Plan()
     for pair in earlier:
-        if not (pair.volume and pair.is_at_risk):
+        if not (pair.volume and pair.is_marked):
             continue
         ref, claim = Ref.of(PV, pair.volume), seen.find(pair.claim_ref) if pair.claim_ref else None
         if pair.claim_ref and (other := volume_name_of(claim)) not in ("", ref.name):
-            run.report.refusals.append(Refusal(pair.claim_ref, taken_name(pair.claim_ref, other, ref)))
+            plan.refusals.append(Refusal(pair.claim_ref, taken_name(pair.claim_ref, other, ref)))
         elif seen.find(ref) is None and _leaves_its_disk(pair) and _is_unowned(seen, ref, claim):
-            entries.append(_outlive_entry(seen, bundle, pair, pair.volume))
-    if not entries:
-        return seen
-    run.journal.save(entries)
-    return run.observe()
+            plan.entries.append(_outlive_entry(seen, bundle, pair, pair.volume))
+    return plan
 
 
 def _leaves_its_disk(pair: Pair) -> bool:
@@ -103,7 +101,14 @@ def _recreate_step(entry: Entry) -> Step:
     ref, manifest = entry.subjects[0], entry.data["object"]
     claim = reserved_for(manifest)
     detail = "It was being deleted: create it again on its disk" + (f", for claim {claim.full_name}" if claim else "")
-    return Step("recreate_volume", ref, detail, partial(_recreate, ref, manifest), SWAP_NEEDS + _DETACH_NEEDS)
+    return Step(
+        "recreate_volume",
+        ref,
+        detail,
+        partial(_recreate, ref, manifest),
+        SWAP_NEEDS + _DETACH_NEEDS,
+        lets_go=removing(ref),
+    )
 
 
 def _recreate(ref: Ref, manifest: Obj, context: Context) -> None:
@@ -112,12 +117,11 @@ def _recreate(ref: Ref, manifest: Obj, context: Context) -> None:
     wait_until_offered(context, ref)
 
 
-def _reserve(ref: Ref, claim: Ref, context: Context) -> Outcome:
-    changed = point(context, ref, claim)
+def _reserve(ref: Ref, claim: Ref, context: Context) -> None:
+    point(context, ref, claim)
     wait_until_offered(context, ref)
     if context.client.get(claim) is None:
         wait_for_attachments(context, ref.name, until_none=True)
-    return Outcome(changed=changed)
 
 
 def wait_until_offered(context: Context, ref: Ref) -> None:

@@ -13,18 +13,20 @@ from ..._engine.plan import Job, Plan, Step
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of
-from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.hold import hold_step
+from ..._resources.volumes.pairs import Pair, may_erase
 from ..._resources.webhooks import HOOK_KINDS, is_dead
-from ..._resources.workloads.templates import WORKLOAD_KINDS
+from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage
 from ..._text import listed
 from ..unstick.policy import Policy
 from .checks import Checks
 from .erasure import dispose_step, left_behind, own_policy
 from .inventory import Live
 from .kept_volumes import keep_jobs, unfinished_keeps
-from .order import operators_in, serves_storage
+from .order import operators_in
 from .record import TeardownRecord, unfinished_restores
 from .removal import Remover
+from .selected_volumes import place_of
 from .sequence import Sequence
 from .survey import Survey
 
@@ -43,10 +45,11 @@ STAGES = (DEAD_HOOKS, RESOURCES, HOOKS, WORKLOADS, CLAIMS, VOLUMES, DRIVERS, RES
 
 class Teardown:
     def __init__(self, run: Run, survey: Survey, policy: Policy) -> None:
-        self._run, self._survey, self._policy, self._remover = run, survey, policy, Remover(run, policy)
+        self._run, self._survey, self._policy, self.held = run, survey, policy, survey.to_hold(policy)
+        self._remover = Remover(run, policy, self.held)
         if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
             # Consent to pass a guard is no consent to leave orphans.
-            self._remover = Remover(run, replace(policy, force=False))
+            self._remover = Remover(run, replace(policy, force=False), self.held)
         self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
         self._sequence = Sequence(self._bundle.ref)
         self._record = self._remembered()
@@ -59,6 +62,8 @@ class Teardown:
         by_stage = defaultdict(list)
         for live in (*self._inventory.selected.values(), *self._survey.stranded):
             by_stage[self._stage_of(live)].append(live)
+        if self.held and self._policy.keep_data:
+            self._sequence.add("Hold", [hold_step(self.held)])
         for title in STAGES:
             if title == VOLUMES:
                 self._add_volumes()
@@ -89,7 +94,7 @@ class Teardown:
             if earlier.entry or Ref(PV, "", name) in self._bundle.items
         }
         for pair, volume in self._survey.pvs.volumes() if self._policy.keep_data else self._doomed_volumes():
-            left = "" if self._policy.keep_data else left_behind(volume, own_policy(self._bundle, volume))
+            left = "" if self._policy.keep_data else self._left_behind(volume)
             # A volume that an earlier attempt has begun to erase is Terminating now, and says nothing new.
             if not (earlier.entry and not earlier.keep_data and is_terminating(volume) and name_of(volume) in volumes):
                 volumes[name_of(volume)] = (pair.claim_ref, left)
@@ -101,6 +106,11 @@ class Teardown:
             volumes,
             self._survey.seen.now(),
         )
+
+    def _left_behind(self, volume: Obj) -> str:
+        if sharers := self._survey.shared.get(name_of(volume)):
+            return f"The {place_of(volume)} is kept with its data, since {listed(sharers)} names it too."
+        return left_behind(volume, own_policy(self._bundle, volume))
 
     def _may_own(self, live: Live) -> bool:
         kind = live.ref.kind
@@ -139,8 +149,6 @@ class Teardown:
             # A namespace takes its own content along.
             lives = [live for live in lives if live.listed or live.ref.namespace not in self._bundle.namespaces]
         lives = sorted(lives, key=lambda live: str(live.ref))
-        if lives and self._policy.keep_data and title in (RESOURCES, WORKLOADS, REST):
-            self._add_check(title, self._checks.require_retain)
         if lives and title == CRDS:
             self._add_check(title, self._checks.require_unused)
         self._sequence.add_jobs(title, (self._deletion(live) for live in lives if self._is_deleted_by_us(live)))
@@ -182,7 +190,8 @@ class Teardown:
 
     def _disposal(self, volume: Obj) -> Step:
         tell = partial(self._not_erased, name_of(volume))
-        return dispose_step(volume, own_policy(self._bundle, volume), self._policy.grace_seconds, tell)
+        policy = "Retain" if name_of(volume) in self._survey.shared else own_policy(self._bundle, volume)
+        return dispose_step(volume, policy, self._policy.grace_seconds, tell)
 
     def _not_erased(self, name: str, context: Context, sentence: str) -> None:
         self._record.volumes[name] = (self._record.volumes[name][0], sentence)
@@ -195,5 +204,5 @@ class Teardown:
         if unchecked := self._inventory.unchecked:
             yield f"These APIs do not answer, so what they hold was not checked: {listed(unchecked)}."
         for pair in self._survey.dependents:
-            fate = "is kept" if self._policy.keep_data else "goes by its present policy"
-            yield f"{pair.claim_ref} goes with its owner, and {pair.volume_ref} {fate}."
+            fate = "is kept" if not may_erase(self._survey.seen.consent, pair.volume or {}) else "goes by its policy"
+            yield f"{pair.claim_ref} may go with its owner or operator, and {pair.volume_ref} {fate}."

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ..._command import Command
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
-from ..._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, POD, PV, PVC, Kind
-from ..._kube.objects import Ref, dig, finalizers_of, is_terminating, name_of, owners_of
+from ..._kube.kinds import CRD, NAMESPACE, POD, PVC
+from ..._kube.objects import Ref, is_terminating, owners_of
 from ..._kube.view import View
 from ..._resources.volumes.copies import REBIND
 from ..._resources.webhooks import HOOK_KINDS, backends_of
@@ -20,12 +19,9 @@ from ..._text import listed
 from ..unstick.policy import Policy
 from .bundle import Bundle
 from .inventory import Inventory, Live
-from .order import serves_storage
 
 _SYSTEM = re.compile(r"default|kube-(system|public|node-lease)|openshift(-.*)?|gke-managed-.*")
 _RBAC = "rbac.authorization.k8s.io"
-_SNAPSHOTS = "volumesnapshots.snapshot.storage.k8s.io"
-_SNAPSHOT_CONTENT = Kind("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "volumesnapshotcontents", False)
 
 
 def is_system(namespace: str, journal_namespace: str) -> bool:
@@ -99,46 +95,6 @@ def stranded_hooks(seen: View, inventory: Inventory) -> list[Live]:
     return stranded
 
 
-def snapshots_at_stake(seen: View, inventory: Inventory) -> Iterator[Refusal]:
-    """A VolumeSnapshot takes the snapshot behind it along, unless its content says Retain."""
-    doomed = {live.ref.uid: live.ref for live in inventory.selected.values() if live.ref.kind.resource == _SNAPSHOTS}
-    for content in seen.list(_SNAPSHOT_CONTENT) if doomed else ():
-        ref = doomed.get(dig(content, "spec", "volumeSnapshotRef", "uid"))
-        if ref and dig(content, "spec", "deletionPolicy") == "Delete" and not _going(inventory.objects[ref.uid]):
-            patch = '{"spec":{"deletionPolicy":"Retain"}}'
-            command = shlex.join(["kubectl", "patch", "volumesnapshotcontent", name_of(content), "--type=merge", "-p"])
-            detail = "Deleting it would delete its snapshot. Keep that first, or let it go with lifeboat_force=true."
-            yield Refusal(ref, detail, f"{command} {shlex.quote(patch)}")
-
-
-def pruners(inventory: Inventory, keep_data: bool) -> Iterator[Refusal]:
-    for live in inventory.selected.values():
-        is_argo = any(name.startswith("resources-finalizer.argocd.argoproj.io") for name in finalizers_of(live.obj))
-        is_flux = live.ref.kind.name in ("Kustomization", "HelmRelease") and "finalizers.fluxcd.io" in finalizers_of(
-            live.obj
-        )
-        if (is_argo or is_flux) and not _going(live) and (keep_data or not live.listed):
-            yield Refusal(
-                live.ref,
-                "Its controller would delete all that it has deployed, anywhere, claims included.",
-                "Remove its finalizer to keep those, or run protect on them and then set lifeboat_force=true",
-            )
-
-
-def storage_in_use(seen: View, inventory: Inventory, erased: set[str]) -> Iterator[Refusal]:
-    """Longhorn and its like keep each disk as a custom resource, which Retain does not protect."""
-    selected = inventory.selected.values()
-    if not any(inventory.is_custom(live.ref.kind) and not live.listed for live in selected):
-        return
-    if any(live.ref.kind in WORKLOAD_KINDS and serves_storage(live.ref.kind, live.obj) for live in selected):
-        drivers = {live.ref.name for live in selected if live.ref.kind == CSI_DRIVER}
-        staying = (volume for volume in seen.list(PV) if name_of(volume) not in erased and "csi" in volume["spec"])
-        # Some drivers register themselves, so the selection may not say which one it runs.
-        if names := [name_of(v) for v in staying if not drivers or v["spec"]["csi"]["driver"] in drivers]:
-            detail = f"It holds a storage driver and custom resources that may be the disks of {listed(names)}."
-            yield Refusal(inventory.bundle.ref, detail, "Move that data first, or if they are not: lifeboat_force=true")
-
-
 def repairs_under_way(seen: Observation, inventory: Inventory) -> Iterator[Refusal]:
     """Their volumes may exist only in the journal, where a teardown could neither keep nor erase them."""
     claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC}
@@ -148,12 +104,9 @@ def repairs_under_way(seen: Observation, inventory: Inventory) -> Iterator[Refus
 
 
 def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], policy: Policy) -> Iterator[Refusal]:
-    if policy.keep_data and not policy.force:
-        yield from snapshots_at_stake(seen, inventory)
     yield from repairs_under_way(seen, inventory)
     if not policy.force:
         yield from foreign_workloads(inventory, policy.keep_data)
-        yield from pruners(inventory, policy.keep_data)
     yield from resources_outside(inventory)
     yield from claims_in_use(inventory)
     for live in () if policy.fix_cluster_blockers else stranded:

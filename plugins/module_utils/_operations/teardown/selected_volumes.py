@@ -10,19 +10,15 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, dig, name_of
-from ..._resources.volumes.pairs import Pair, pair_up, reserved_for, volume_name_of
+from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
+from ..._resources.volumes.sharing import source_of
 from ..._text import listed
 from .bundle import Bundle
 from .kept_volumes import unfinished_keeps
 from .record import TeardownRecord
 
 _DISK_IDS = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "azureDisk": "diskURI"}
-_NOT_SOURCES = frozenset(
-    {
-        *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
-        *("storageClassName", "volumeAttributesClassName", "volumeMode"),
-    }
-)
 
 
 @dataclass
@@ -44,12 +40,12 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
     """`claims` are selected besides those that the manifests, their namespaces and the journal tell of."""
     pvs = SelectedPVs()
     spare: dict[Ref, list[Pair]] = defaultdict(list)
-    for pair in pair_up(seen.list(PV), seen.list(PVC)):
+    for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
         claim, is_listed = pair.claim_ref, pair.volume_ref in bundle.items
         if claim is None:
             pvs.pairs += [pair] * is_listed
             continue
-        is_named = claim in claims or bundle.claim_spec(claim) is not None
+        is_named = claim in claims or bundle.has_claim(claim, pair.claim)
         is_inside = claim.namespace in bundle.namespaces
         remembered = pair.volume and record.volumes.get(name_of(pair.volume), (None,))[0] == claim
         if pair.claim and (volume_name_of(pair.claim) or not pair.volume):
@@ -86,11 +82,6 @@ def _ambiguous(claim: Ref, pairs: list[Pair]) -> Refusal:
         f"Several volumes name this claim ({names}), and nothing says which has its data.",
         "Set Retain on the others and delete them, which keeps their disks; then run the same command.",
     )
-
-
-def source_of(volume: Obj) -> Obj:
-    """The part of a volume's spec that says what its disk is."""
-    return {key: value for key, value in volume["spec"].items() if key not in _NOT_SOURCES}
 
 
 def place_of(volume: Obj) -> str:

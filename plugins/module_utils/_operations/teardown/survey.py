@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from base64 import b64encode
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from ..._engine.letting_go import LetGo
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
-from ..._kube.kinds import POD, PVC
-from ..._kube.objects import Ref, is_terminating, name_of
-from ..._resources.volumes.kept import Dependents
-from ..._resources.volumes.pairs import Pair
+from ..._kube.kinds import NAMESPACE, POD, PV, PVC, SECRET
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.cascade.consent import erasable, shared_with_the_rest
+from ..._resources.volumes.hold import may_be_held, needs_hold
+from ..._resources.volumes.kept import dependents_of
+from ..._resources.volumes.pairs import Pair, may_erase
 from ..unstick.policy import Policy
 from .bundle import Bundle
 from .inventory import Inventory, Live, take_inventory
 from .record import TeardownRecord
-from .refusals import refusals, storage_in_use, stranded_hooks, system_refusals
+from .refusals import refusals, stranded_hooks, system_refusals
 from .selected_volumes import SelectedPVs, select_pvs
 
 
@@ -36,9 +41,60 @@ class Survey:
         pvs = select_pvs(seen, bundle, inventory.record, claims.union(earlier_claims))
         owners = [live.ref for live in inventory.selected.values() if live.ref.kind not in (PVC, POD)]
         held = {pair.volume_ref for pair in pvs.pairs}
-        owned = (pair for pairs in Dependents(seen, owners).pairs().values() for pair in pairs)
+        owned = (pair for pairs in dependents_of(seen, owners).values() for pair in pairs)
         dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
         return cls(seen, inventory, pvs, stranded_hooks(seen, inventory), dependents)
+
+    @property
+    def volumes(self) -> list[Obj]:
+        """Every PV that the teardown reaches."""
+        return [pair.volume for pair in (*self.pvs.pairs, *self.pvs.others, *self.dependents) if pair.volume]
+
+    @cached_property
+    def shared(self) -> dict[str, list[str]]:
+        return shared_with_the_rest(self.seen, self.volumes)
+
+    def agreed(self, policy: Policy) -> list[Obj]:
+        """The objects that the user's options let go, data and all."""
+        selected = self.inventory.selected.values()
+        agreed = [live.obj for live in selected if live.ref.kind == NAMESPACE or self._is_in_manifests(live)]
+        if not policy.keep_data:
+            agreed += (live.obj for live in selected if live.listed and self.inventory.is_custom(live.ref.kind))
+            agreed += erasable(self.seen, (live.ref for live in selected), self.volumes)
+        return agreed
+
+    def to_hold(self, policy: Policy) -> frozenset[Ref]:
+        """The PVCs that go while pods still stop, and those that an interrupted run may have held."""
+        owners = [live.ref for live in self.inventory.selected.values() if live.ref.kind not in (PVC, POD)]
+        going = {live.ref for live in self.inventory.selected.values() if is_terminating(live.obj)}
+        early = dependents_of(self.seen, [ref for ref in owners if ref.kind != NAMESPACE or ref in going])
+        pairs = [pair for group in early.values() for pair in group if policy.keep_data and needs_hold(pair)]
+        pairs += filter(may_be_held, (*self.pvs.pairs, *self.dependents))
+        return frozenset(pair.claim_ref for pair in pairs if pair.claim_ref)
+
+    def _is_in_manifests(self, secret: Live) -> bool:
+        """A Secret whose manifest has all its data comes back with a rebuild."""
+        item = self.inventory.bundle.items.get(secret.ref) if secret.ref.kind == SECRET else None
+        if item is None:
+            return False
+        plain = (item.manifest.get("stringData") or {}).items()
+        data = (item.manifest.get("data") or {}) | {key: b64encode(str(text).encode()).decode() for key, text in plain}
+        return bool((secret.obj.get("data") or {}).items() <= data.items())
+
+    def _newer_than_consent(self, policy: Policy) -> Iterator[Refusal]:
+        consent = self.seen.consent
+        new = [live.ref for live in self.inventory.selected.values() if live.ref.kind == NAMESPACE]
+        new = [ref for ref in new if ref.uid not in consent.uids]
+        for volume in () if policy.keep_data else self.volumes:
+            if not (name_of(volume) in self.shared or may_erase(consent, volume)):
+                new.append(Ref.of(PV, volume))
+        erases = "" if policy.keep_data else ", which erases its data"
+        for ref in new:
+            yield Refusal(
+                ref,
+                "It has been created or bound since this teardown was asked for, so nothing is deleted.",
+                f"To keep it, drop the record: rollback with lifeboat_state=abandoned. Or run teardown anew{erases}.",
+            )
 
     def needs_force(self, policy: Policy, journal_namespace: str) -> bool:
         present = {live.ref for live in self.inventory.selected.values() if not is_terminating(live.obj)}
@@ -47,8 +103,10 @@ class Survey:
 
     def refusals(self, policy: Policy) -> list[Refusal]:
         found = [*refusals(self.seen, self.inventory, self.stranded, policy), *self.pvs.refusals]
-        erased = set() if policy.keep_data else {name_of(volume) for _, volume in self.pvs.volumes()}
-        found += () if policy.force else storage_in_use(self.seen, self.inventory, erased)
+        selected = self.inventory.selected.values()
+        let_go = [LetGo("delete" if live.listed else "cause", live.ref, live.obj) for live in selected]
+        found += (hazard.refusal() for hazard in self.seen.hazards(let_go, unforced=not policy.force))
+        found += self._newer_than_consent(policy)
         for pair in () if policy.keep_data else self.pvs.others:
             if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.pvs.pairs}:
                 detail = f"It belongs to {pair.claim_ref}, which is outside the selection."

@@ -9,9 +9,10 @@ from ..._engine.plan import Plan
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, is_terminating
-from ..._resources.volumes.kept import keep, reserve_released
-from ..._resources.volumes.pairs import policy_of
-from ..._resources.volumes.retain import retain
+from ..._resources.volumes.hold import release_plan
+from ..._resources.volumes.kept import plan_keep, reserve_released
+from ..._resources.volumes.pairs import may_erase, policy_of
+from ..._resources.volumes.retain import plan_retain
 from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
 from .bundle import Bundle
@@ -36,30 +37,40 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
     if run.report.refusals:
         return {"data_left": []}
     first = Survey.take(run, bundle, run.observe())
+    run.consent(erase=first.agreed(policy), force=policy.force)
     refusals = first.refusals(policy)
-    if policy.keep_data:
-        volumes = first.pvs.volumes()
-        exposed = (p for p, volume in volumes if p.claim or is_terminating(volume) or policy_of(volume) != "Retain")
-        retain(run, (pair for pair in exposed if pair.is_at_risk or not refusals))
-        keep(run, [] if refusals else first.dependents)
+    for protection in _protection(run, first, policy, is_refused=bool(refusals)):
+        run.apply_at_once(protection)
     run.report.refusals += refusals
     if run.report.problems():
         return {"data_left": []}
     planned: list[Teardown] = []
 
-    def survey_again(seen: Observation) -> Survey:
-        if not policy.keep_data:
-            return Survey.take(run, bundle, seen)
-        seen = catch_up(run, bundle, seen, first.pvs.pairs)
-        return Survey.take(run, bundle, seen, first.pvs.bound_claims())
-
     def planner(seen: Observation) -> Plan:
-        planned.append(Teardown(run, first if seen is first.seen else survey_again(seen), policy))
-        return Plan() if run.report.problems() else planned[-1].plan()
+        survey = first
+        if seen is not first.seen:
+            caught = catch_up(bundle, seen, first.pvs.pairs if policy.keep_data else ())
+            if caught.entries or caught.refusals:
+                return Plan(protection=[caught]) if caught.entries else caught
+            survey = Survey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
+        planned.append(Teardown(run, survey, policy))
+        return planned[-1].plan()
 
     run.carry_out(planner, first.seen)
     dependents = first.dependents if policy.keep_data else []
     reserve_released(run, dependents, owned=[] if run.report.problems() else dependents)
+    run.apply_at_once(release_plan(planned[-1].held))
     left = planned[-1].data_left()
     run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
     return {"data_left": left}
+
+
+def _protection(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> list[Plan]:
+    """A refused teardown still protects what is at risk without it."""
+    if not policy.keep_data:
+        pairs = (pair for pair in (*survey.pvs.pairs, *survey.pvs.others, *survey.dependents) if pair.volume)
+        kept = [pair for pair in pairs if not may_erase(survey.seen.consent, pair.volume or {})]
+    else:
+        kept = [p for p, v in survey.pvs.volumes() if p.claim or is_terminating(v) or policy_of(v) != "Retain"]
+    retain = plan_retain(pair for pair in kept if not is_refused or pair.is_at_risk)
+    return [retain, *plan_keep(run, survey.dependents if policy.keep_data and not is_refused else [])]

@@ -11,6 +11,7 @@ from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, owner
 from ..._kube.view import View
 from ..._resources.blockers import Blocker
 from ..._resources.contents import Item, created_at, deleted_at, is_event
+from ..._resources.volumes.hold import HOLD, leftover_step
 from ..._text import listed
 from . import moves
 from .cases import Case
@@ -201,6 +202,9 @@ class Assessor:
 
     def _judge(self, assessment: Assessment, item: Item, seen: View) -> None:
         case = assessment.case
+        if HOLD in finalizers_of(item.obj):
+            assessment.moves.append(Move(leftover_step(item.ref.kind, item.obj), lambda client: None))
+            return
         verdict = judge(item, seen, self._policy, whole_namespace=case.target.kind == NAMESPACE)
         move = moves.remove_finalizers(item, verdict.remove, _spared(item, seen)) if verdict.remove else None
         if move and item.ref.namespace in case.absent:

@@ -14,6 +14,7 @@ from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.fields import Field, FieldChange
 from ..._engine.lease import DURATION_SECONDS, running_operations
+from ..._engine.letting_go import deleting
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.run import Run
 from ..._errors import LifeboatError, TimedOut
@@ -83,9 +84,8 @@ def _undo(run: Run, entries: Iterable[Entry], is_alive: Callable[[str], bool]) -
     detail = "Put the conversion webhook back"
     jobs = [Job((), [FieldChange.from_entry(entry).undo_step("put_back", detail)], [entry]) for entry in conversions]
     run.apply_at_once(Plan([Stage(_PUT_BACK, jobs)]))
-    if not run.settings.check_mode:
-        # First, since the webhooks may reject it afterwards. From here on their annotations are the record.
-        run.journal.close((entry for entry in due if entry not in conversions), "undone")
+    # First, since the webhooks may reject it afterwards. From here on their annotations are the record.
+    run.apply_at_once(Plan(closes={entry: "undone" for entry in due if entry not in conversions}))
 
 
 def _by_object(blockers: Iterable[Blocker]) -> dict[Ref, list[Blocker]]:
@@ -106,7 +106,14 @@ def _removal_job(blocker: Blocker) -> Job:
         context.wait(f"{blocker.ref} to go", lambda: context.client.get_same(blocker.ref) is None)
 
     detail = f"Remove it, keeping a copy for rollback: {blocker.backend.detail}"
-    step = Step("remove_blocker", blocker.ref, detail, remove, may("get delete", blocker.ref.kind))
+    step = Step(
+        "remove_blocker",
+        blocker.ref,
+        detail,
+        remove,
+        may("get delete", blocker.ref.kind),
+        lets_go=deleting(blocker.ref),
+    )
     return Job((blocker.ref,), [step], [Entry(REMOVED, (blocker.ref,), {"object": as_manifest(blocker.obj)})])
 
 

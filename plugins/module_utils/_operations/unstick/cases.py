@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..._kube.client import Client
-from ..._kube.discovery import discover
 from ..._kube.errors import NotFound, ServerError
 from ..._kube.kinds import ATTACHMENT, CRD, NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, uid_of
@@ -53,7 +52,7 @@ def observe(client: Client, seen: View, blockers: Blockers, targets: Collection[
     """A case for each target that is being deleted, and for each namespace that is gone."""
     cases = [case for target in targets if (case := _case(seen, target, many=len(targets) > 3))]
     if spaces := {case.target.name: case for case in cases if case.target.kind == NAMESPACE and not case.unreadable}:
-        discovery = discover(client)
+        discovery = seen.discovery
         found = scan(client, discovery.holding_content(), spaces, concurrency=concurrency)
         # A type that was removed since discovery holds nothing that anyone could reach.
         found.unlisted = {name: error for name, error in found.unlisted.items() if not isinstance(error, NotFound)}

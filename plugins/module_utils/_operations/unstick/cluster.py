@@ -102,8 +102,6 @@ def remove_dead_blockers(run: Run, policy: Policy) -> None:
 
 def close_finished_entries(run: Run) -> None:
     """Those that a killed run left open, about objects that have gone since."""
-    if run.settings.check_mode:
-        return
     journal = run.observe().unfinished
     finished = []
     for entry in (*journal.entries(RELEASE, "open"), *journal.entries(bypass.REMOVED, "open")):
@@ -113,4 +111,4 @@ def close_finished_entries(run: Run) -> None:
             ignoring = obj and "fields" in entry.data and FieldChange.from_entry(entry).is_in_effect(obj)
             if obj is None or ref.uid not in ("", uid_of(obj)) or ignoring:
                 finished.append(entry)
-    run.journal.close(finished)
+    run.apply_at_once(Plan(closes=dict.fromkeys(finished, "done")))

@@ -9,10 +9,9 @@ from ..._engine.link import Link
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref
-from .finish import finish_deletions
 from .policy import Policy
-from .targets import named, select
-from .workflow import HANDLED
+from .targets import named
+from .workflow import HANDLED, finish_named
 
 
 def has_no_crd_left(link: Link, options: Mapping[str, Any]) -> bool:
@@ -23,7 +22,7 @@ def finish_crds(run: Run, options: Mapping[str, Any]) -> Obj:
     policy, refs = Policy.from_options(options), _left(run.link, options)
     if not refs:
         raise BadInput("Nothing is selected. Name the stuck CRDs in lifeboat_crds, such as widgets.example.com.")
-    remaining = finish_deletions(run, select(run, refs), policy)
+    remaining = finish_named(run, refs, policy)
     return {"remaining": [*run.link.returned.get("remaining", ()), *map(str, remaining)]}
 
 

@@ -9,15 +9,19 @@ from dataclasses import dataclass
 
 from ..._command import Command, NextStep
 from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._kube.view import View
 from ..._resources.contents import Item, deleted_at
+from ..._resources.operators import has_live_operator
 from ..._resources.volumes.pairs import policy_of, reserved_for
+from ..._resources.workloads.templates import is_finished, is_scheduled, named_claims
 from ..._text import listed
 from .policy import Policy
 
 # Kubernetes' own controllers get this long, however short the grace.
 CONTROL_PLANE_SECONDS = 10
+# An operator that runs may be busy outside the cluster, with a last backup for one.
+ATTENDED_GRACES = 10
 CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
 ARGO_CD = "resources-finalizer.argocd.argoproj.io"
 _CONTROL_PLANE = {
@@ -78,14 +82,7 @@ def guarded(ref: Ref, finalizers: Iterable[str]) -> str:
 
 def running_users(pods: Iterable[Obj], claim: str) -> list[Obj]:
     """The pods that may have this claim mounted."""
-
-    def claims(pod: Obj) -> Iterable[str]:
-        for volume in dig(pod, "spec", "volumes") or []:
-            ephemeral = f"{name_of(pod)}-{volume['name']}" if "ephemeral" in volume else ""
-            yield dig(volume, "persistentVolumeClaim", "claimName") or ephemeral
-
-    running = (pod for pod in pods if dig(pod, "spec", "nodeName") and phase_of(pod) not in ("Succeeded", "Failed"))
-    return [pod for pod in running if claim in claims(pod)]
+    return [pod for pod in pods if is_scheduled(pod) and not is_finished(pod) and claim in named_claims(POD, pod)]
 
 
 def volume_in_use(volume: Obj, seen: View) -> str:
@@ -115,6 +112,8 @@ def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = Fal
         return Verdict(due if foreign(finalizers) and item.ref.kind != ATTACHMENT else patient, hold=hazard)
     if item.ref.kind == ATTACHMENT or not foreign(finalizers):
         return Verdict(patient, finalizers)
+    if due <= seen.now() < since + policy.grace_seconds * ATTENDED_GRACES and has_live_operator(seen, item.ref):
+        due = since + policy.grace_seconds * ATTENDED_GRACES
     return Verdict(due, foreign(finalizers))
 
 

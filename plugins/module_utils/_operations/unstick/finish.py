@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
-from ..._engine.plan import Job, Plan, Stage
+from ..._engine.letting_go import causing
+from ..._engine.plan import Job, Plan, Stage, gate_step
 from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import TimedOut
@@ -15,6 +17,7 @@ from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE
 from ..._kube.objects import Ref, is_terminating
 from ..._resources.blockers import Blocker, Blockers
 from ..._resources.contents import Item, look_up
+from ..._resources.volumes.hold import release_step
 from ..._text import listed
 from . import bypass, moves
 from .assessment import Assessment, Assessor, Hold, Nudge, Wait
@@ -49,42 +52,56 @@ class _Finisher:
         self._run, self._policy, self._pending = run, policy, targets
         self._assessor = Assessor(policy)
         self._clearing = Clearing(run, policy)
-        self._safeguard = Safeguard(run, policy, self._clearing, lambda: self._pending, self._refuse)
+        self._safeguard = Safeguard(run, policy, lambda: self._pending, self._refuse)
         self._assessments: list[Assessment] = []
         self._tried: set[tuple[str, Ref, str]] = set()
         self.refused: list[Ref] = []
+        self._is_forcing = False
+        self._start_clock()
 
     def finish(self) -> None:
-        run = self._run
-        if self._pending:
-            self._look(self._safeguard.observe())
-        forecast = self._forecast()
-        if self._assessments:
-            run.hold_to_approval(forecast)  # The first round may be only a wait, which would approve anything.
-        if run.settings.check_mode:
-            run.carry_out(lambda seen: forecast)
-            self._refuse_held(self._assessments)
-        else:
-            self._work()
+        self._clearing.past_webhooks(lambda: self._run.carry_out(self._plan_round))
         self._safeguard.reserve(but=self.refused)
-        close_finished_entries(run)
+        close_finished_entries(self._run)
 
-    def _work(self) -> None:
-        limit = self._run.settings.timeout + self._policy.grace_seconds
-        deadline, pause, confirmed = time.monotonic() + limit, 0.25, False
-        while self._assessments:
-            if self._clearing.past_webhooks(self._act):
-                deadline, pause, confirmed = time.monotonic() + limit, 0.25, False
-            waits = [wait for assessment in self._assessments for wait in assessment.waits]
-            busy = waits or any(assessment.moves for assessment in self._assessments)
-            # One target may be waiting for another, so none is given up while any can still move.
-            if time.monotonic() > deadline or (not busy and confirmed):
-                self._give_up()
-                return
-            confirmed = not busy
-            self._pause(waits, pause if busy else _CONFIRMING_PAUSE)
-            pause = min(pause * 2, _LONGEST_PAUSE)
-            self._look(self._safeguard.observe() if self._pending else self._run.observe())
+    def _start_clock(self) -> None:
+        self._deadline = time.monotonic() + self._run.settings.timeout + self._policy.grace_seconds
+        self._next_pause, self._was_idle = 0.25, False
+
+    def _plan_round(self, seen: Observation) -> Plan:
+        if protection := self._safeguard.protection(seen):
+            return Plan(protection=protection)
+        if self._is_forcing:
+            jobs = [job for assessment in self._assessments for job in _jobs(assessment, self._forced(assessment))]
+            return Plan(
+                [Stage("Force", jobs)], afterwards=lambda: self._refuse_held(self._assessments, everything=True)
+            )
+        self._look(seen)
+        plan = self._plan(lambda assessment: assessment.moves)
+        if held := self._safeguard.held:
+            plan.stages.append(Stage("Release holds", [Job((), [release_step(held, only_when_stopped=True)])]))
+        # The first round may be only a wait, which would approve anything.
+        plan.forecast = self._forecast()
+        plan.forecast.is_for_approval = bool(self._assessments)
+        plan.forecast.afterwards = lambda: self._refuse_held(self._assessments)
+        plan.afterwards = partial(self._after_round, plan, len(self._run.report.actions))
+        return plan
+
+    def _after_round(self, plan: Plan, first_action: int) -> bool:
+        """Wait until another look can show something new. False when there is nothing left to try."""
+        if not self._assessments:
+            return False
+        if self._note_results(plan, first_action):
+            self._start_clock()
+        waits = [wait for assessment in self._assessments for wait in assessment.waits]
+        busy = waits or any(assessment.moves for assessment in self._assessments)
+        # One target may be waiting for another, so none is given up while any can still move.
+        if time.monotonic() > self._deadline or (not busy and self._was_idle):
+            return self._give_up()
+        self._was_idle = not busy
+        self._pause(waits, self._next_pause if busy else _CONFIRMING_PAUSE)
+        self._next_pause = min(self._next_pause * 2, _LONGEST_PAUSE)
+        return True
 
     def _look(self, seen: Observation) -> None:
         run, blockers = self._run, Blockers(self._run.client)
@@ -98,11 +115,20 @@ class _Finisher:
         cases = [case for case in cases if not case.is_over]
         self._pending = [case.target for case in cases]
         self._assessments = [self._assessor.assess(case, seen) for case in cases]
+        self._hold_back_hazards(seen)
         Prober(run.client, blockers, self._policy, run.settings.concurrency).probe(self._assessments)
-        self._seen = seen
         for assessment in self._assessments:
             self._clearing.follow_up(assessment)
         run.report.notes += blockers.unseen
+
+    def _hold_back_hazards(self, seen: Observation) -> None:
+        if not seen.hazards(causing(*self._pending)):
+            return
+        for position, assessment in enumerate(self._assessments):
+            target = assessment.case.target
+            if hazards := seen.hazards(causing(target)):
+                holds = [Hold(f"{each.target}: {each.detail.rstrip('.')}", each.next) for each in hazards]
+                self._assessments[position] = Assessment(assessment.case, holds=holds)
 
     def _to_clear(self) -> list[Blocker]:
         return self._clearing.untried(blocker for assessment in self._assessments for blocker in assessment.blockers)
@@ -111,9 +137,11 @@ class _Finisher:
         nudges = [
             [assessment.nudge] if assessment.nudge and assessment.can_nudge else [] for assessment in self._assessments
         ]
+        moving = [assessment.case.target for assessment in self._assessments if chosen(assessment)]
         return Plan(
             [
                 Stage(bypass.STAGE, bypass.clearing_jobs(self._to_clear())),
+                Stage("Check", [Job((ref,), [gate_step(ref, causing(ref))]) for ref in moving]),
                 Stage("Release what is stuck", [job for o in self._assessments for job in _jobs(o, chosen(o))]),
                 Stage(
                     "Nudge", [job for o, each in zip(self._assessments, nudges, strict=True) for job in _jobs(o, each)]
@@ -131,20 +159,8 @@ class _Finisher:
 
         return self._plan(foreseen)
 
-    def _act(self) -> bool:
-        """Carry out this round's moves. True if any of them was new."""
-
-        def planner(seen: Observation) -> Plan:
-            if seen is not self._seen:
-                self._look(seen)
-            # Last of all: a scan or a wait for the lease gives GitOps time to put Delete back.
-            self._safeguard.observe()
-            return self._plan(lambda assessment: assessment.moves)
-
-        first = len(self._run.report.actions)
-        plan = self._plan(lambda assessment: assessment.moves)
-        if any(plan.jobs()):
-            plan = self._run.carry_out(planner, self._seen)
+    def _note_results(self, plan: Plan, first: int) -> bool:
+        """True if any of the round's moves was new."""
         now, cleared = self._run.client.now(), self._to_clear()
         self._clearing.note_changed(cleared)
         stopped = {a.target for a in self._run.report.actions[first:] if a.status in ("failed", "skipped")}
@@ -158,7 +174,12 @@ class _Finisher:
             elif any(blocker in cleared for blocker in assessment.blockers):
                 assessment.waits.append(Wait(now, "the bypass to take effect"))
                 self._assessor.nudges.pop(target, None)
-        steps = {(s.action, s.target, s.target.uid) for job in plan.jobs() for s in job.steps if s.action != "nudge"}
+        steps = {
+            (s.action, s.target, s.target.uid)
+            for job in plan.jobs()
+            for s in job.steps
+            if s.writes and s.action != "nudge"
+        }
         is_new = not steps <= self._tried
         self._tried |= steps
         return is_new or bool(cleared)
@@ -182,14 +203,15 @@ class _Finisher:
         with contextlib.suppress(TimedOut, ServerError):
             self._run.context.wait("deletions", lambda: present and not look_up(client, present), seconds, pace=0.25)
 
-    def _give_up(self) -> None:
+    def _give_up(self) -> bool:
+        """True if one more round is to force what is left."""
         for assessment in self._assessments:
             waited = (f"Gave up waiting (lifeboat_timeout) for {wait.detail}" for wait in assessment.waits)
             assessment.holds += (Hold(detail, unstick_command(assessment.case.target)) for detail in waited)
-        if self._policy.force:
-            jobs = [job for assessment in self._assessments for job in _jobs(assessment, self._forced(assessment))]
-            self._clearing.past_webhooks(lambda: self._run.carry_out(lambda seen: Plan([Stage("Force", jobs)])))
-        self._refuse_held(self._assessments, everything=True)
+        self._is_forcing = self._policy.force
+        if not self._is_forcing:
+            self._refuse_held(self._assessments, everything=True)
+        return self._is_forcing
 
     def _forced(self, assessment: Assessment) -> list[Move]:
         case = assessment.case

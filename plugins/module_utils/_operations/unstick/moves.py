@@ -5,18 +5,29 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.letting_go import deleting, removing, removing_finalizers
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.client import FIELD_MANAGER, Client
-from ..._kube.errors import AlreadyExists, Conflict, NotFound
+from ..._kube.client import Client
+from ..._kube.errors import AlreadyExists, NotFound
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, format_time, is_terminating, phase_of
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    dig,
+    drop_finalizers,
+    finalizers_of,
+    format_time,
+    is_terminating,
+    phase_of,
+)
 from ..._resources.contents import Item
-from ..._resources.volumes.pairs import policy_of
 from ..._text import listed
 from .finalizers import leaves, running_users
 
@@ -43,11 +54,7 @@ def remove_finalizers(item: Item, finalizers: Sequence[str], note: str = "") -> 
     )
     data = {"finalizers": list(finalizers), "may_leave": left}
 
-    def drop(current: Obj) -> None:
-        if kept := [name for name in finalizers_of(current) if name not in finalizers]:
-            current["metadata"]["finalizers"] = kept
-        else:
-            current["metadata"].pop("finalizers", None)
+    drop = partial(drop_finalizers, names=finalizers)
 
     def apply(context: Context) -> Outcome:
         def change(current: Obj) -> None:
@@ -62,7 +69,14 @@ def remove_finalizers(item: Item, finalizers: Sequence[str], note: str = "") -> 
         return Outcome(data=data)
 
     entry = Entry(RELEASE, (ref,), {**data, "cannot_undo": f"{ref} was let go without {', '.join(finalizers)}."})
-    step = Step("remove_finalizer", ref, detail, apply, may("get patch", ref.kind, ref.namespace))
+    step = Step(
+        "remove_finalizer",
+        ref,
+        detail,
+        apply,
+        may("get patch", ref.kind, ref.namespace),
+        lets_go=removing_finalizers(ref),
+    )
     return Move(step, lambda client: client.edit(ref.kind, item.obj, drop, dry_run=True), entry)
 
 
@@ -70,10 +84,8 @@ def _still_safe(client: Client, item: Item, current: Obj) -> None:
     ref = item.ref
     if ref.kind == PVC and running_users(client.list(POD, ref.namespace), ref.name):
         raise LifeboatError("A running pod uses it now, so it keeps its protection.")
-    if ref.kind == PV:
-        rebound = phase_of(current) == "Bound" and phase_of(item.obj) != "Bound"
-        if rebound or policy_of(current) != policy_of(item.obj):
-            raise LifeboatError("Its policy or its claim has just changed. Run the same command again.")
+    if ref.kind == PV and phase_of(current) == "Bound" and phase_of(item.obj) != "Bound":
+        raise LifeboatError("A claim has just been bound to it. Run the same command again.")
 
 
 def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
@@ -86,7 +98,7 @@ def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
 
         context.client.delete(ref.kind, item.obj, check=still_an_orphan)
 
-    step = Step("delete", ref, detail, apply, may("delete", ref.kind, ref.namespace))
+    step = Step("delete", ref, detail, apply, may("delete", ref.kind, ref.namespace), lets_go=deleting(ref))
     entry = Entry(RELEASE, (ref,), {"cannot_undo": f"{ref} was deleted."})
     return Move(step, lambda client: client.delete(ref.kind, item.obj, dry_run=True), entry)
 
@@ -118,11 +130,11 @@ def finalize(target: Item, orphans: Sequence[Ref] = (), unchecked: Sequence[str]
     data = {"finalizers": own, "orphans": [str(orphan) for orphan in orphans], "unchecked": list(unchecked)}
 
     def write(client: Client, dry_run: bool) -> None:
-        if ref.kind == NAMESPACE:
-            _clear_spec_finalizers(client, ref, dry_run)
+        if ref.kind == NAMESPACE and (namespace := client.get_same(ref)) and dig(namespace, "spec", "finalizers"):
+            client.finalize(namespace, dry_run=dry_run)
         if current := client.get_same(ref):
             with contextlib.suppress(NotFound):
-                client.edit(ref.kind, current, lambda obj: obj["metadata"].pop("finalizers", None), dry_run=dry_run)
+                client.edit(ref.kind, current, drop_finalizers, dry_run=dry_run)
 
     def apply(context: Context) -> Outcome:
         write(context.client, False)
@@ -135,20 +147,9 @@ def finalize(target: Item, orphans: Sequence[Ref] = (), unchecked: Sequence[str]
     needs = may("get patch", ref.kind) + (may("update", NAMESPACE, "", "finalize") if ref.kind == NAMESPACE else ())
     kept = {**data, "orphans": [str(orphan) for orphan in orphans[:_MOST_JOURNALLED]]}
     entry = Entry(RELEASE, (ref,), {**kept, "cannot_undo": f"{ref} was finalized."})
-    return Move(Step("finalize", ref, detail, apply, needs), lambda client: write(client, True), entry)
-
-
-def _clear_spec_finalizers(client: Client, ref: Ref, dry_run: bool) -> None:
-    query = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
-    for _ in range(10):
-        current = client.get_same(ref)
-        if current is None or not dig(current, "spec", "finalizers"):
-            return
-        with contextlib.suppress(Conflict, NotFound):
-            body = {**current, "spec": {"finalizers": []}}
-            client.transport.request("PUT", NAMESPACE.path("", ref.name, "finalize"), body, query=query)
-            return
-    raise Conflict(f"{ref} keeps being changed by something else. Run the same command again.", 409)
+    return Move(
+        Step("finalize", ref, detail, apply, needs, lets_go=removing(ref)), lambda client: write(client, True), entry
+    )
 
 
 def revive(ref: Ref) -> Move:
@@ -169,6 +170,6 @@ def revive(ref: Ref) -> Move:
             context.client.delete(NAMESPACE, current)
 
     detail = "Create it again and delete it at once, so that its orphans can be changed"
-    step = Step("revive", ref, detail, apply, may("get create delete", NAMESPACE))
+    step = Step("revive", ref, detail, apply, may("get create delete", NAMESPACE), lets_go=deleting(ref))
     entry = Entry(RELEASE, (ref,), {"cannot_undo": f"The orphans of {ref} were deleted."})
     return Move(step, lambda client: client.create(NAMESPACE, manifest, dry_run=True), entry)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 
+from ..._engine.plan import Job, Plan, Stage
 from ..._engine.run import Observation, Run
-from ..._kube.errors import NotFound
 from ..._kube.kinds import NAMESPACE, PV
-from ..._kube.objects import Ref
-from ..._resources.volumes.kept import Dependents, keep, reserve_released
-from ..._resources.volumes.pairs import Pair, policy_of
+from ..._kube.objects import Obj, Ref
+from ..._resources.volumes.hold import hold_step, needs_hold, release_plan
+from ..._resources.volumes.kept import dependents_of, plan_keep, reserve_released
+from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, policy_of
 from ..._resources.volumes.retain import set_retain
 from .assessment import Hold
 from .cases import is_in_use
-from .cluster import Clearing
 from .policy import Policy, unstick_command
 
 
@@ -25,53 +25,60 @@ class Safeguard:
 
     run: Run
     policy: Policy
-    clearing: Clearing
     pending: Callable[[], list[Ref]]
     refuse: Callable[[Ref, list[Hold]], None]
+    # The PVCs that have, or whose pods have, our finalizer.
+    held: set[Ref] = field(default_factory=set, init=False)
     _kept: dict[tuple[Ref, Ref | None], Pair] = field(default_factory=dict, init=False)
+    # The observation that the last protection was planned from, until the next plan.
+    _protected: Observation | None = field(default=None, init=False)
 
-    def observe(self) -> Observation:
-        """A fresh view of the cluster, taken once every volume that the targets could release is on Retain."""
-        seen = self.run.observe()
-        if not (self.policy.keep_data and self._unkept(seen)):
-            return seen
-        self.clearing.past_webhooks(self._keep)
-        seen = self.run.observe()
-        for target, pair in () if self.run.settings.check_mode else self._unkept(seen):
+    def protection(self, seen: Observation) -> list[Plan]:
+        """Empty once every volume that the targets could release is safe, or its target is refused."""
+        earlier, self._protected = self._protected, None
+        unkept = [] if seen is earlier else self._unkept(seen)
+        for target, pair in unkept if earlier else ():
             if target in self.pending() and (target, pair.volume_ref) in self._kept:
                 detail = f"It is left as it is, since something keeps taking Retain off {pair.volume_ref}. Stop that"
                 self.refuse(target, [Hold(detail, unstick_command(target))])
-        return seen
+        if not (new := [(target, pair) for target, pair in unkept if target in self.pending()]):
+            return []
+        retain, last = plan_keep(self.run, [pair for _, pair in new])
+        going = [pair for target, pair in new if target.kind != PV and needs_hold(pair)]
+        last.stages = [Stage("Hold", [Job(p.subjects, [hold_step([p.claim_ref])]) for p in going if p.claim_ref])]
+        last.afterwards = partial(self._note_kept, seen, new)
+        self.held.update(pair.claim_ref for pair in going if pair.claim_ref)
+        probe = Plan(forecast=Plan(), afterwards=partial(self._probe, seen, [p.volume for _, p in new if p.volume]))
+        return [probe, retain, last]
 
     def reserve(self, but: Collection[Ref]) -> None:
         """Reserve the volumes that the targets have released for their claims' return."""
         going = [(target, pair) for (target, _), pair in self._kept.items() if target not in but]
         owned = [pair for target, pair in going if target.kind not in (NAMESPACE, PV)]
         reserve_released(self.run, (pair for _, pair in going), owned=owned)
+        self.run.apply_at_once(release_plan(self.held))
 
     def _unkept(self, seen: Observation) -> list[tuple[Ref, Pair]]:
-        found = Dependents(seen, self.pending()).pairs()
         return [
             (target, pair)
-            for target, pairs in found.items()
+            for target, pairs in dependents_of(seen, self.pending()).items()
             if not (target.kind == NAMESPACE and is_in_use(seen.find(target)))
             for pair in pairs
-            if (target, pair.volume_ref) not in self._kept or (pair.volume and policy_of(pair.volume) != "Retain")
+            if pair.volume and not may_erase(seen.consent, pair.volume)
+            if is_erased_on_release(pair.volume)
+            or (self.policy.keep_data and (target, pair.volume_ref) not in self._kept)
         ]
 
-    def _keep(self) -> None:
-        run = self.run
-        new = self._unkept(run.observe())
-        exposed = next((pair.volume for _, pair in new if pair.volume and policy_of(pair.volume) != "Retain"), None)
-        if exposed and self.policy.fix_cluster_blockers and not run.settings.check_mode:
-            # Raises if a dead webhook has to be bypassed first.
-            with contextlib.suppress(NotFound):
-                run.client.edit(PV, exposed, set_retain, dry_run=True)
-        first = len(run.report.actions)
-        keep(run, [pair for _, pair in new])
-        failed = {action.target for action in run.report.actions[first:] if action.status == "failed"}
+    def _probe(self, seen: Observation, volumes: list[Obj]) -> None:
+        """Raises if a dead webhook has to be bypassed first."""
+        exposed = next((volume for volume in volumes if policy_of(volume) != "Retain"), None)
+        if exposed and self.policy.fix_cluster_blockers:
+            seen.would_accept(PV, exposed, set_retain)
+
+    def _note_kept(self, seen: Observation, new: list[tuple[Ref, Pair]]) -> None:
+        self._protected = seen
         for target, pair in new:
             self._kept[target, pair.volume_ref] = pair
-            if pair.volume_ref in failed and target in self.pending():
+            if self.run.has_failed(pair.subjects) and target in self.pending():
                 detail = f"It is left as it is, since {pair.volume_ref} could not be set to Retain"
                 self.refuse(target, [Hold(detail, unstick_command(target))])

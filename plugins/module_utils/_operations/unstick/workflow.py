@@ -8,7 +8,8 @@ from typing import Any
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref, is_terminating
-from ..._resources.volumes.kept import Dependents
+from ..._resources.cascade.consent import erasable
+from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
 from .cluster import remove_dead_blockers
@@ -24,7 +25,7 @@ def unstick(run: Run, options: Mapping[str, Any]) -> Obj:
     policy, refs = Policy.from_options(options), named(options)
     run.link.facts[HANDLED] = [str(ref) for ref in refs]
     if refs:
-        return {"remaining": [str(ref) for ref in finish_deletions(run, select(run, refs), policy)]}
+        return {"remaining": [str(ref) for ref in finish_named(run, refs, policy)]}
     if not policy.fix_cluster_blockers:
         raise BadInput(
             "Nothing is selected. Name what is stuck in lifeboat_namespaces, lifeboat_crds or lifeboat_volumes; "
@@ -34,6 +35,16 @@ def unstick(run: Run, options: Mapping[str, Any]) -> Obj:
     return {"remaining": []}
 
 
+def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
+    targets, erase = select(run, refs), None
+    if not policy.keep_data:
+        seen = run.observe()
+        pairs = (pair for group in dependents_of(seen, targets).values() for pair in group)
+        erase = erasable(seen, targets, [pair.volume for pair in pairs if pair.volume])
+    run.consent(erase=erase, force=policy.force)
+    return finish_deletions(run, targets, policy)
+
+
 def retain_for_unstick(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     """The first link of a chain: set Retain on the PVs that these deletions would release, and return them."""
     if not Policy.from_options(options).keep_data:
@@ -41,7 +52,7 @@ def retain_for_unstick(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     seen = run.observe()
     found = ((ref, seen.get(ref)) for ref in named(options))
     going = [Ref.of(ref.kind, obj) for ref, obj in found if obj and is_terminating(obj)]
-    pairs = [pair for group in Dependents(seen, going).pairs().values() for pair in group] if going else []
+    pairs = [pair for group in dependents_of(seen, going).values() for pair in group] if going else []
     retain(run, pairs)
     # What fails here may be a dead webhook's doing. The next link can bypass that, so it tries again and reports.
     run.forget_failures()

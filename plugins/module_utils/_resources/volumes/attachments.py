@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.letting_go import removing
 from ..._engine.plan import Step
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import ATTACHMENT, NODE
-from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, parse_time
+from ..._kube.objects import Obj, Ref, dig, drop_finalizers, is_terminating, name_of, parse_time
 
 # Clouds take a minute or two to attach or detach, and report passing errors meanwhile.
 STUCK_AFTER_SECONDS = 300
@@ -62,7 +63,7 @@ def removal_step(stuck: Stuck, *, is_detached: bool) -> Step:
     ref = Ref.of(ATTACHMENT, stuck.attachment)
     detail = f"Remove the attachment of volume {volume_of(stuck.attachment)}. {stuck.cause}"
     needs = may("get patch delete", ATTACHMENT) + may("get", NODE)
-    return Step("remove_attachment", ref, detail, partial(_remove, ref, is_detached), needs)
+    return Step("remove_attachment", ref, detail, partial(_remove, ref, is_detached), needs, lets_go=removing(ref))
 
 
 def wait_for_attachments(context: Context, volume: str, *, until_none: bool) -> None:
@@ -102,5 +103,5 @@ def _remove(ref: Ref, is_detached: bool, context: Context) -> None:
             context.wait(f"the attacher to remove {ref}", is_gone, min(left, context.timeout))
     if attachment := context.client.get_same(ref):
         with suppress(NotFound):
-            context.client.edit(ATTACHMENT, attachment, lambda current: current["metadata"].pop("finalizers", None))
+            context.client.edit(ATTACHMENT, attachment, drop_finalizers)
     context.wait(f"{ref} to go", is_gone)

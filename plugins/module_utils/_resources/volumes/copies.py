@@ -13,12 +13,15 @@ from .pairs import reserved_for
 # Both types hold `volume` and `claim` as they were. A rebind also holds `new_volume` and `new_claim`.
 RETAIN = "retain"
 REBIND = "rebind"
+# True in a retain entry that a repair wrote of a Terminating PVC, which is then owed its return.
+FOR_REPAIR = "for_repair"
 
 
 @dataclass(frozen=True)
 class Copy:
     volume: Obj
     claim: Obj | None
+    is_for_repair: bool = False
 
     @property
     def volume_ref(self) -> Ref:
@@ -47,4 +50,4 @@ def _copy_of(entry: Entry) -> Copy | None:
     data = entry.data
     if entry.type == REBIND and entry.state == "done":
         return Copy(data["new_volume"], data["new_claim"] or data["claim"])
-    return Copy(data["volume"], data["claim"]) if data["volume"] else None
+    return Copy(data["volume"], data["claim"], data.get(FOR_REPAIR, False)) if data["volume"] else None

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import POD
-from ..._kube.objects import Obj, Ref, as_manifest, finalizers_of, is_terminating, name_of, owners_of, uid_of
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    as_manifest,
+    finalizers_of,
+    is_terminating,
+    name_of,
+    owners_of,
+    uid_of,
+)
 from ..._kube.view import View
-from .retain import set_retain
+from .retain import CLAIM_TO_REPAIR, set_retain
 
 GARBAGE_COLLECTOR_FINALIZERS = ("foregroundDeletion", "orphan")
 # These wait for a disk to be deleted. Their controllers add them again if the policy goes back to Delete.
@@ -24,6 +34,7 @@ def volume_manifest(view: View, volume: Obj) -> Obj:
     """On Retain. The attacher's finalizer is kept, since it adds that only when it attaches."""
     manifest = as_manifest(volume)
     set_retain(manifest)
+    annotations_of(manifest).pop(CLAIM_TO_REPAIR, None)
     dropped = (*GARBAGE_COLLECTOR_FINALIZERS, *_DELETER_FINALIZERS)
     manifest["metadata"]["finalizers"] = [name for name in finalizers_of(volume) if name not in dropped]
     manifest["metadata"]["ownerReferences"] = _living_owners(view, volume)
@@ -60,12 +71,6 @@ def claim_for(volume: Obj, target: Ref) -> Obj:
     }
     metadata = {"namespace": target.namespace, "name": target.name}
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
-
-
-def reserve(volume: Obj, claim: Ref) -> None:
-    """Point the volume at a claim: at that very object if the reference has a uid, else at its name."""
-    name = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name}
-    volume["spec"]["claimRef"] = {**name, "uid": claim.uid} if claim.uid else name
 
 
 def has_same_source(volume: Obj, manifest: Obj) -> bool:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 
+from ..._engine.letting_go import Consent
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, phase_of, uid_of
+from ..._kube.view import View
+
+# A PV is Released when its claimRef has the uid of no PVC.
+NO_CLAIM = "00000000-0000-0000-0000-000000000000"
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Pair:
     claim: Obj | None = None
     # Another live claim holds the volume that this claim names.
     contested: bool = False
+    # Says why a PVC will be deleted. See cascade/risk.py.
+    foresee: Callable[[Obj], str] = field(default=lambda claim: "", compare=False, repr=False)
 
     @property
     def subjects(self) -> tuple[Ref, ...]:
@@ -41,7 +48,18 @@ class Pair:
 
     @property
     def is_at_risk(self) -> bool:
-        """Its policy could delete the disk at any moment."""
+        """Its reclaim policy could erase the disk at any moment: the PV or the PVC is being deleted, or will be."""
+        return self.is_marked or bool(self.doom)
+
+    @property
+    def doom(self) -> str:
+        """Why its PVC will be deleted although it is not marked yet; empty if it stays. This may read the cluster."""
+        is_live = self.volume is not None and not self.contested and not is_terminating(self.claim)
+        return self.foresee(self.claim) if self.claim and is_live else ""
+
+    @property
+    def is_marked(self) -> bool:
+        """At risk by what the two objects themselves show."""
         if self.volume is None or self.contested:
             return False
         marked = is_terminating(self.volume) or is_terminating(self.claim)
@@ -67,7 +85,7 @@ def reserved_uid(volume: Obj | None) -> str:
     return str(dig(volume, "spec", "claimRef", "uid") or "")
 
 
-def pair_up(volumes: Iterable[Obj], claims: Iterable[Obj]) -> list[Pair]:
+def pair_up(volumes: Iterable[Obj], claims: Iterable[Obj], foresee: Callable[[Obj], str] = Pair.foresee) -> list[Pair]:
     """Every volume and claim, each in at least one pair. A claim that waits may be paired with several volumes."""
     volume_by_name = {name_of(volume): volume for volume in volumes}
     claim_by_ref = {Ref.of(PVC, claim): claim for claim in claims}
@@ -77,7 +95,7 @@ def pair_up(volumes: Iterable[Obj], claims: Iterable[Obj]) -> list[Pair]:
             volume = volume_by_name.get(name)
             owner = reserved_for(volume)
             contested = owner is not None and owner != claim_ref and volume_name_of(claim_by_ref.get(owner)) == name
-            pairs.append(Pair(Ref(PV, "", name, uid_of(volume)), claim_ref, volume, claim, contested))
+            pairs.append(Pair(Ref(PV, "", name, uid_of(volume)), claim_ref, volume, claim, contested, foresee))
     paired = {ref for pair in pairs for ref in pair.subjects}
     waiting = {ref: claim for ref, claim in claim_by_ref.items() if ref not in paired}
     for volume in volume_by_name.values():
@@ -87,3 +105,32 @@ def pair_up(volumes: Iterable[Obj], claims: Iterable[Obj]) -> list[Pair]:
             pairs.append(Pair(volume_ref, Ref.of(PVC, waiter) if waiter else owner, volume, waiter))
     offered = {pair.claim_ref for pair in pairs}
     return pairs + [Pair(None, ref, None, claim) for ref, claim in waiting.items() if ref not in offered]
+
+
+def volume_bound_to(seen: View, claim: Obj) -> Obj | None:
+    """The PV that the deletion of this very PVC would release."""
+    volume = seen.read(Ref(PV, "", name)) if (name := volume_name_of(claim)) else None
+    return volume if reserved_uid(volume) == uid_of(claim) else None
+
+
+def is_erased_on_release(volume: Obj) -> bool:
+    """A PV that is reserved by name alone is never Released, so its policy does not act."""
+    return policy_of(volume) != "Retain" and bool(reserved_uid(volume))
+
+
+def may_erase(consent: Consent, volume: Obj) -> bool:
+    """Not once another PVC has taken the PV, since that one's data is newer than the consent."""
+    claim = reserved_uid(volume)
+    return uid_of(volume) in consent.uids and (claim in consent.uids or claim in ("", NO_CLAIM))
+
+
+def reserve(volume: Obj, claim: Ref) -> None:
+    """Point the volume at a claim: at that very object if the reference has a uid, else at its name."""
+    name = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name}
+    volume["spec"]["claimRef"] = {**name, "uid": claim.uid} if claim.uid else name
+
+
+def unbind(volume: Obj) -> None:
+    """Keep the PV for its PVC's name, without the uid. It then never becomes Released, whatever its policy."""
+    if (claim := reserved_for(volume)) and claim.uid:
+        reserve(volume, replace(claim, uid=""))

@@ -2,42 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
 from functools import partial
 
-from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.letting_go import LetGo
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import NotFound
-from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, phase_of, uid_of
-from .copies import RETAIN
-from .pairs import Pair, policy_of, reserved_for
+from ..workloads.users import claims_of_pod
+from .copies import FOR_REPAIR, RETAIN
+from .pairs import Pair, is_erased_on_release, policy_of, reserved_uid, unbind
 
 # Written in the same patch as the policy, since Retain comes before the journal.
 ORIGINAL_POLICY = "lifeboat.k8s/original-reclaim-policy"
+# Likewise: the Terminating PVC that a repair is to bring back, in case it goes before the journal has it.
+CLAIM_TO_REPAIR = "lifeboat.k8s/claim-to-repair"
+_MOST_ANNOTATION_BYTES = 64_000
 
 
 def retain(run: Run, pairs: Iterable[Pair]) -> None:
-    """The first write of every repair. Afterwards, copies of the volumes and claims go into the journal."""
+    run.apply_at_once(plan_retain(pairs))
+
+
+def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> list[Pair]:
+    """The first write of every operation. What is marked does not wait for the reads that show what will be."""
+    run.apply_at_once(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
+    retain(run, (pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
+    return [pair for pair in pairs if pair.is_at_risk]
+
+
+def plan_retain(pairs: Iterable[Pair], *, for_repair: bool = False) -> Plan:
+    """Afterwards, copies of the PVs and PVCs go into the journal."""
     by_volume = {Ref.of(PV, pair.volume): (pair.volume, pair) for pair in pairs if pair.volume and not pair.contested}
     jobs = [
-        Job(pair.subjects, [_retain_step(ref, volume)])
-        for ref, (volume, pair) in by_volume.items()
+        Job(pair.subjects, [_retain_step(volume, pair, for_repair)])
+        for volume, pair in by_volume.values()
         if policy_of(volume) != "Retain"
     ]
-    run.apply_at_once(Plan([Stage("Retain", jobs)]))
-    if by_volume and not run.settings.check_mode:
-        try:
-            _keep_copies(run, by_volume.values())
-        except LifeboatError as error:
-            run.report.notes.append(f"No copy of the volumes and claims could be kept in the journal. {error}")
+    copy = partial(_keep_copies, by_volume.values(), for_repair)
+    copying = [Job((), [Step("copy", ref, "Copy them", copy, writes=False)]) for ref in list(by_volume)[:1]]
+    return Plan([Stage("Retain", jobs), Stage("Retain", copying)])
+
+
+def edit_on_retain(context: Context, volume: Obj, change: Callable[[Obj], object] = lambda volume: None) -> Obj:
+    """Set Retain along with another change, and believe only the reply."""
+
+    def both(current: Obj) -> None:
+        set_retain(current)
+        change(current)
+
+    reply = context.client.edit(PV, volume, both)
+    if is_erased_on_release(reply):
+        raise _did_not_hold(reply)
+    return reply
 
 
 def set_retain(volume: Obj) -> None:
@@ -56,30 +82,42 @@ def plan_put_back(seen: Observation, pair: Pair) -> Job | Refusal | None:
     if pair.volume is None or (policy := original_policy(pair.volume)) == policy_of(pair.volume):
         return None
     ref = Ref.of(PV, pair.volume)
-    namespace = seen.get(Ref(NAMESPACE, "", pair.claim_ref.namespace)) if pair.claim_ref else None
-    if hazard := why_unsafe(pair, namespace):
-        command = Command("recover", volumes=ref.name, reclaim_policy="original")
-        return Refusal(ref, _stays(hazard, policy), command)
+    for hazard in seen.hazards([LetGo("policy", ref, pair.volume)]):
+        return hazard.refusal()
     return Job(pair.subjects, [put_back_step(ref, policy)])
-
-
-def _stays(hazard: str, policy: str) -> str:
-    return f"It stays on Retain: {hazard}, so {policy} could destroy its disk."
 
 
 def put_back_step(volume: Ref, policy: str) -> Step:
     """Works on the volume of that name, so that it can follow a swap. Fails unless the volume is safely Bound."""
     detail = f"Put the policy {policy} back"
-    return Step("restore_policy", volume, detail, partial(_put_back, volume), may("get patch", PV) + may("get", PVC))
+    apply, needs = partial(_put_back, volume), may("get patch", PV) + may("get", PVC)
+    return Step("restore_policy", volume, detail, apply, needs, lets_go=(LetGo("policy", volume),))
 
 
-def _retain_step(ref: Ref, volume: Obj) -> Step:
-    return Step("retain", ref, f"Set the policy to Retain (was {policy_of(volume)})", partial(_retain, ref, volume))
+def _retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step:
+    detail = f"Set the policy to Retain (was {policy_of(volume)})"
+    return Step("retain", Ref.of(PV, volume), detail, partial(_retain, volume, pair, for_repair))
 
 
-def _retain(ref: Ref, volume: Obj, context: Context) -> None:
+def _note_claim(claim: Obj, volume: Obj) -> None:
+    metadata = {key: value for key, value in claim["metadata"].items() if key != "managedFields"}
+    text = json.dumps({**claim, "metadata": metadata}, separators=(",", ":"))
+    if len(text) < _MOST_ANNOTATION_BYTES:
+        volume["metadata"].setdefault("annotations", {})[CLAIM_TO_REPAIR] = text
+
+
+def _is_about_to_go(pair: Pair, context: Context) -> bool:
+    """Whether its PVC goes even if we stop nothing."""
+    if pair.claim_ref is None or not is_terminating(pair.claim):
+        return bool(pair.doom)
+    pods = context.client.list(POD, pair.claim_ref.namespace)
+    return all(is_terminating(pod) for pod in pods if pair.claim_ref in claims_of_pod(pod))
+
+
+def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> Outcome:
+    ref, leaving = Ref.of(PV, volume), pair.claim if for_repair and is_terminating(pair.claim) else None
     try:
-        reply = context.client.edit(PV, volume, set_retain)
+        reply = context.client.edit(PV, volume, partial(_retain_for, leaving))
     except NotFound as error:
         raise LifeboatError("The volume went before Retain could be set, and its disk may have gone too.") from error
     # The deleter does not look at the policy again, so a success on a Released volume proves nothing.
@@ -90,29 +128,57 @@ def _retain(ref: Ref, volume: Obj, context: Context) -> None:
         )
         context.report.notes.append(f"{ref}: {detail}")
         context.report.findings.append(Finding(f"pv_{phase_of(reply).lower()}", "critical", ref, detail))
+    if policy_of(reply) == "Retain":
+        return Outcome()
+    if is_erased_on_release(reply) and _is_about_to_go(pair, context):
+        reply = context.client.edit(PV, reply, unbind)
+    raise _did_not_hold(reply)
 
 
-def _keep_copies(run: Run, volumes: Iterable[tuple[Obj, Pair]]) -> None:
-    newest = {uid_of(entry.data["volume"]): entry.data for entry in run.journal.read().entries(RETAIN)}
+def _did_not_hold(volume: Obj) -> LifeboatError:
+    state = "It is reserved by name alone, so it cannot be Released and its data is safe."
+    if reserved_uid(volume):
+        state = "Its disk is erased if its PVC goes, so keep its pods running."
+    return LifeboatError(
+        f"Retain did not hold on {Ref.of(PV, volume)}: the server answered with the policy {policy_of(volume)}, so a "
+        f"mutating webhook or policy rewrites it. {state} Exempt it from that webhook "
+        "(`kubectl get mutatingwebhookconfigurations`), and run the same command again."
+    )
 
+
+def _retain_for(leaving: Obj | None, volume: Obj) -> None:
+    set_retain(volume)
+    if leaving:
+        _note_claim(leaving, volume)
+
+
+def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context: Context) -> None:
     def is_kept(volume: Obj, claim: Obj | None) -> bool:
         copy = newest.get(uid_of(volume))
-        if copy is None or policy_of(volume) != "Retain":
+        if copy is None or policy_of(volume) != "Retain" or copy.get(FOR_REPAIR, False) < is_owed(claim):
             return False
         retained = deepcopy(copy["volume"])
         set_retain(retained)
         return (_substance(retained), _substance(copy["claim"])) == (_substance(volume), _substance(claim))
 
-    run.journal.save(
-        Entry(RETAIN, pair.subjects, {"volume": volume, "claim": pair.claim}, state="done")
-        for volume, pair in volumes
-        if not is_kept(volume, pair.claim)
-    )
+    def is_owed(claim: Obj | None) -> bool:
+        return for_repair and is_terminating(claim)
+
+    try:
+        newest = {uid_of(entry.data["volume"]): entry.data for entry in context.journal.read().entries(RETAIN)}
+        context.journal.save(
+            Entry(RETAIN, pair.subjects, {"volume": v, "claim": pair.claim, FOR_REPAIR: is_owed(pair.claim)}, "done")
+            for v, pair in volumes
+            if not is_kept(v, pair.claim)
+        )
+    except LifeboatError as error:
+        context.report.notes.append(f"No copy of the volumes and claims could be kept in the journal. {error}")
 
 
 def _substance(obj: Obj | None) -> tuple[object, ...]:
     """What an object that is made from a copy would have."""
-    return (uid_of(obj), obj["spec"], labels_of(obj), annotations_of(obj)) if obj else ()
+    annotations = {key: value for key, value in annotations_of(obj).items() if key != CLAIM_TO_REPAIR}
+    return (uid_of(obj), obj["spec"], labels_of(obj), annotations) if obj else ()
 
 
 def _put_back(ref: Ref, context: Context) -> Outcome:
@@ -123,26 +189,11 @@ def _put_back(ref: Ref, context: Context) -> Outcome:
     def change(current: Obj) -> None:
         if ORIGINAL_POLICY not in annotations_of(current):
             return
-        if hazard := _hazard(context, current):
-            raise LifeboatError(_stays(hazard, original_policy(current)))
+        current["metadata"]["annotations"].pop(CLAIM_TO_REPAIR, None)
         current["spec"]["persistentVolumeReclaimPolicy"] = original_policy(current)
         del current["metadata"]["annotations"][ORIGINAL_POLICY]
 
-    return Outcome(changed=context.client.edit(PV, volume, change) is not volume)
-
-
-def _hazard(context: Context, volume: Obj) -> str:
-    owner = reserved_for(volume)
-    claim = context.client.get(owner) if owner else None
-    namespace = context.client.get(Ref(NAMESPACE, "", owner.namespace)) if owner else None
-    return why_unsafe(Pair(Ref.of(PV, volume), owner, volume, claim), namespace)
-
-
-def why_unsafe(pair: Pair, namespace: Obj | None) -> str:
-    """Why a policy that deletes must not be set now; empty if it may."""
-    if not pair.is_bound:
-        return "it is not Bound to a live claim"
-    for what, obj in (("it", pair.volume), ("its claim", pair.claim), ("its claim's namespace", namespace)):
-        if is_terminating(obj):
-            return f"{what} is being deleted"
-    return ""
+    reply = context.client.edit(PV, volume, change)
+    if reply is not volume and policy_of(reply) != original_policy(volume):
+        raise LifeboatError(f"The server answered with the policy {policy_of(reply)}: a webhook or policy keeps it so.")
+    return Outcome(changed=reply is not volume)

@@ -10,13 +10,15 @@ from typing import Any
 from ..._engine.journal import Contents
 from ..._engine.run import Observation
 from ..._errors import BadInput
+from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating, labels_of, name_of
+from ..._kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of
 from ..._kube.selectors import Selector
 from ..._text import did_you_mean, split_list
-from ..workloads.templates import WORKLOAD_KINDS, claims_among, kind_called
+from ..cascade.risk import pairs_at_stake
+from ..workloads.templates import WORKLOAD_KINDS, claims_among, is_made_by, kind_called, named_claims
 from .copies import REBIND, Copy, copies_in
-from .pairs import Pair, pair_up
+from .pairs import Pair, reserved_for, volume_name_of
 
 MOST_NAMES = 10_000
 
@@ -84,7 +86,7 @@ class Selected:
         freed, last_seen, owed = {}, {}, set()
         for was in earlier:
             now = present.get(was.volume_ref, Pair(was.volume_ref, was.claim_ref))
-            if was.volume and was.claim and was.is_at_risk and now.claim is None:
+            if was.volume and was.claim and now.claim is None and was.is_marked:
                 freed[was.volume_ref], last_seen[was.volume_ref] = now, Copy(was.volume, was.claim)
                 is_wanted = is_terminating(was.claim) or was.claim_ref in self._live_claims
                 if is_wanted and (now.volume or not was.is_released):
@@ -110,9 +112,9 @@ def select(seen: Observation, selection: Selection, *, may_be_gone: bool = False
     A named claim or volume that is only in the journal gives a pair without objects. With `may_be_gone`, so does a
     claim that is nowhere.
     """
-    everything = pair_up(seen.list(PV), seen.list(PVC))
+    everything = pairs_at_stake(seen, *_readable(seen, selection))
     known = {ref for pair in everything for ref in pair.subjects}
-    claims = selection.claims | _claims_of_workloads(seen, selection.workloads, known)
+    claims = selection.claims | _claims_of_workloads(seen, selection.workloads, known, everything)
     selected = Selected(selection, claims, [], everything)
     selected.pairs.extend(pair for pair in everything if selected.includes(pair.subjects, (pair.volume, pair.claim)))
     if missing := (selection.claims | selection.volumes) - known:
@@ -120,6 +122,25 @@ def select(seen: Observation, selection: Selection, *, may_be_gone: bool = False
     for namespace in sorted(selection.namespaces - {ref.namespace for ref in known}):
         _require_namespace(seen, namespace, may_be_gone)
     return selected
+
+
+def _readable(seen: Observation, selection: Selection) -> tuple[list[Obj], list[Obj]]:
+    """The cluster's PVs and PVCs. For an account that may not list them all, those around the selection."""
+    try:
+        return seen.list(PV), seen.list(PVC)
+    except Forbidden:
+        if selection.everything:
+            raise
+    named = [volume for volume in map(seen.get, selection.volumes) if volume]
+    owners = filter(None, (*selection.claims, *selection.workloads, *map(reserved_for, named)))
+    namespaces = {*selection.namespaces, *(ref.namespace for ref in owners)}
+    claims = [claim for namespace in sorted(namespaces) for claim in seen.client.list(PVC, namespace)]
+    try:
+        volumes = [v for v in seen.list(PV) if dig(v, "spec", "claimRef", "namespace") in (None, *namespaces)]
+    except Forbidden:
+        bound = (Ref(PV, "", name) for name in map(volume_name_of, claims) if name)
+        volumes = [*named, *filter(None, map(seen.get, bound))]
+    return volumes, claims
 
 
 def require_some(selected: Selected) -> None:
@@ -162,8 +183,11 @@ def _parse_workload(text: str) -> Ref:
     return Ref(kind, parts[0], parts[2])
 
 
-def _claims_of_workloads(seen: Observation, workloads: frozenset[Ref], known: set[Ref]) -> frozenset[Ref]:
+def _claims_of_workloads(
+    seen: Observation, workloads: frozenset[Ref], known: set[Ref], pairs: list[Pair]
+) -> frozenset[Ref]:
     claims: set[Ref] = set()
+    live = {pair.claim_ref: pair.claim for pair in pairs if pair.claim} if workloads else {}
     for ref in sorted(workloads, key=str):
         workload = seen.find(ref)
         if workload is None:
@@ -175,7 +199,10 @@ def _claims_of_workloads(seen: Observation, workloads: frozenset[Ref], known: se
             claims.update(subject for entry in stopped for subject in entry.subjects if subject.kind == PVC)
             continue
         names = {claim.name for claim in known if claim.namespace == ref.namespace}
-        claims.update(Ref(PVC, ref.namespace, name) for name in claims_among(names, ref.kind, workload))
+        for name in claims_among(names, ref.kind, workload):
+            claim = live.get(Ref(PVC, ref.namespace, name))
+            if claim is None or name in named_claims(ref.kind, workload) or is_made_by(claim, workload):
+                claims.add(Ref(PVC, ref.namespace, name))
     return frozenset(claims)
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.letting_go import LetGo, deleting
 from ..._engine.plan import Step
 from ..._engine.recreate import rehearse
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.kinds import POD
+from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_of, uid_of
 from ..._kube.view import View
 from ..._text import listed
@@ -69,9 +70,16 @@ class Stop:
         checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
         return [Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks]
 
-    def steps(self, meanwhile: Callable[[Context], None] = lambda context: None) -> list[Step]:
-        """`meanwhile` is called again and again while the pods stop."""
-        pods = may("list delete", POD, self.namespace)
+    @property
+    def lets_go(self) -> tuple[LetGo, ...]:
+        stopped = (LetGo("stop", claim) for claim in sorted(self.claims | self.claims_let_go, key=str))
+        return (*stopped, *deleting(Ref(POD, self.namespace, "")))
+
+    def steps(
+        self, meanwhile: Callable[[Context], None] = lambda context: None, also: Sequence[LetGo] = ()
+    ) -> list[Step]:
+        """`meanwhile` is called again and again while the pods stop. `also` is what else they let go of."""
+        pods = may("list delete", POD, self.namespace) + may("get", PV) + may("get", PVC, self.namespace)
         stops = []
         for pause in self.pauses:
             ref = pause.user.ref
@@ -83,7 +91,10 @@ class Stop:
             detail = "Delete the finished pod, which holds a claim"
             stops.append(Step("delete_pod", Ref.of(POD, pod), detail, partial(_delete_pod, pod), pods))
         first = min(self.claims, key=str)
-        return [*stops, Step("wait", first, "Wait for the pods", partial(self._wait, meanwhile), pods, False)]
+        wait = Step("wait", first, "Wait for the pods", partial(self._wait, meanwhile), pods, writes=False)
+        # By then the pods are stopping, so only the writes that it makes itself are judged.
+        writes = tuple(each for each in (*self.lets_go, *also) if each.how not in ("stop", "cause"))
+        return [*(replace(step, lets_go=(*self.lets_go, *also)) for step in stops), replace(wait, lets_go=writes)]
 
     def fingerprint(self, context: Context) -> str:
         """Changes if a workload is started in between, so that a snapshot from before that is not taken as final."""

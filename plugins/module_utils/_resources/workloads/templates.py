@@ -15,7 +15,7 @@ from ..._kube.kinds import (
     STATEFUL_SET,
     Kind,
 )
-from ..._kube.objects import Obj, dig, name_of, phase_of
+from ..._kube.objects import Obj, controller_of, dig, labels_of, name_of, phase_of, uid_of
 
 _SHORT_NAMES = {
     DEPLOYMENT: "deploy",
@@ -28,6 +28,9 @@ _SHORT_NAMES = {
     POD: "po",
 }
 WORKLOAD_KINDS = tuple(_SHORT_NAMES)
+_STORAGE_IMAGE = re.compile(r"(provisioner|csi-attacher|csi-node-driver-registrar)[^/]*$")
+# A larger number at the end of a name is a date.
+_MOST_REPLICAS = 100_000
 
 
 def kind_called(text: str) -> Kind | None:
@@ -63,7 +66,7 @@ def named_claims(kind: Kind, workload: Obj) -> set[str]:
 def ordinal_of(claim: str, stateful_set: Obj) -> int | None:
     """The replica whose claim this is, if it comes from one of the set's claim templates."""
     for template in dig(stateful_set, "spec", "volumeClaimTemplates") or []:
-        if match := re.fullmatch(re.escape(f"{name_of(template)}-{name_of(stateful_set)}-") + r"(\d+)", claim):
+        if match := re.fullmatch(re.escape(f"{name_of(template)}-{name_of(stateful_set)}-") + r"(0|[1-9]\d*)", claim):
             return int(match[1])
     return None
 
@@ -81,3 +84,39 @@ def is_finished(pod: Obj) -> bool:
 def is_scheduled(pod: Obj) -> bool:
     """Only a pod that has a node holds a claim, whether it runs or has finished."""
     return bool(dig(pod, "spec", "nodeName"))
+
+
+def replica_ordinals(stateful_set: Obj) -> range:
+    first, count = dig(stateful_set, "spec", "ordinals", "start") or 0, dig(stateful_set, "spec", "replicas")
+    return range(first, first + (1 if count is None else count))
+
+
+def is_made_by(claim: Obj, stateful_set: Obj) -> bool:
+    """A name is not enough: data-pg-20240131 may be a backup. A set puts its selector's labels on what it makes."""
+    ordinal = ordinal_of(name_of(claim), stateful_set)
+    if ordinal is None:
+        return False
+    selected = dig(stateful_set, "spec", "selector", "matchLabels") or {}
+    has_labels = not uid_of(claim) or selected.items() <= labels_of(claim).items()
+    return ordinal in replica_ordinals(stateful_set) or (has_labels and ordinal < _MOST_REPLICAS)
+
+
+def is_scaled_away(claim: str, stateful_set: Obj) -> bool:
+    """Whether the set's retention policy deletes this PVC when the replica that has it stops."""
+    ordinal = ordinal_of(claim, stateful_set)
+    deletes = dig(stateful_set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+    return deletes and ordinal is not None and ordinal not in replica_ordinals(stateful_set)
+
+
+def is_ephemeral(claim: Obj) -> bool:
+    """A StatefulSet's PVC may be owned by its pod too, but there the pod's name comes last."""
+    owner = controller_of(claim)
+    return owner is not None and owner["kind"] == "Pod" and name_of(claim).startswith(f"{owner['name']}-")
+
+
+def serves_storage(kind: Kind, workload: Obj) -> bool:
+    """A CSI driver or a provisioner, which must outlast the volumes that it detaches and erases."""
+    if named_claims(kind, workload) or dig(workload, "spec", "volumeClaimTemplates"):
+        return False  # Its own claim could not go before it.
+    containers = dig(workload, *pod_spec_path(kind), "containers") or []
+    return any(_STORAGE_IMAGE.search(container.get("image", "")) for container in containers)

@@ -1,0 +1,42 @@
+"""PVCs that an earlier repair found Terminating, and that went before it had begun on them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..._engine.run import Observation
+from ..._errors import LifeboatError
+from ..._kube.kinds import NAMESPACE, PVC
+from ..._kube.objects import Ref, annotations_of, is_terminating, namespace_of, uid_of
+from ..._resources.volumes.pairs import Pair, reserved_for, reserved_uid
+from ..._resources.volumes.retain import CLAIM_TO_REPAIR
+from ..._resources.volumes.selection import Selected, left_in_journal
+
+
+def claims_owed(seen: Observation, selected: Selected) -> list[Pair]:
+    """As they were then. A PVC is owed only while its namespace is there to take it."""
+    pairs = [*_noted_on_volumes(selected), *_noted_in_journal(seen, selected)]
+    homes = ((pair, seen.read(Ref(NAMESPACE, "", namespace_of(pair.claim or {})))) for pair in pairs)
+    return [pair for pair, home in homes if home and not is_terminating(home)]
+
+
+def _noted_on_volumes(selected: Selected) -> Iterator[Pair]:
+    for pair in selected.pairs:
+        if pair.is_released and (text := annotations_of(pair.volume).get(CLAIM_TO_REPAIR)):
+            with suppress(ValueError):  # Anyone may have edited it.
+                claim = json.loads(text)
+                if uid_of(claim) == reserved_uid(pair.volume) and Ref.of(PVC, claim) == reserved_for(pair.volume):
+                    yield Pair(pair.volume_ref, Ref.of(PVC, claim), pair.volume, claim)
+
+
+def _noted_in_journal(seen: Observation, selected: Selected) -> Iterator[Pair]:
+    """For a PV that was Terminating too, and went with its PVC."""
+    try:
+        copies = left_in_journal(selected, seen.history)
+    except LifeboatError:
+        return  # Whatever needs the journal fails with the cause.
+    for copy in copies:
+        if copy.is_for_repair and is_terminating(copy.volume):
+            yield Pair(copy.volume_ref, copy.claim_ref, copy.volume, copy.claim)

@@ -1,0 +1,32 @@
+"""PVCs that are not marked deleted yet, but will be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ..._kube.kinds import POD, PVC
+from ..._kube.objects import Obj, name_of
+from ..._kube.view import View
+from ..volumes.pairs import Pair, pair_up
+from ..workloads.templates import is_ephemeral
+from .walk import UnderWay
+
+
+def pairs_at_stake(seen: View, volumes: Iterable[Obj], claims: Iterable[Obj]) -> list[Pair]:
+    """Like `pair_up`, but each pair's `doom` and `is_at_risk` follow the cascade, when they are first asked."""
+    return pair_up(volumes, claims, foresight(seen))
+
+
+def foresight(seen: View) -> Callable[[Obj], str]:
+    cascade = UnderWay(seen)
+
+    def doom(claim: Obj) -> str:
+        # An ephemeral PVC goes with each of its pods, as its author meant.
+        cause = None if is_ephemeral(claim) else cascade.cause(PVC, claim)
+        if cause is None:
+            return ""
+        if cause.kind == POD and name_of(claim).endswith(f"-{cause.name}"):
+            return f"its StatefulSet is scaling {cause} away, and has whenScaled: Delete"
+        return f"{cause} is being deleted, and takes it along" if cause.kind != POD else f"its owner {cause} is going"
+
+    return doom

@@ -1,0 +1,134 @@
+"""The gate's rules: every way in which letting go of something can end data."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from ..._command import Command
+from ..._engine.letting_go import Consent, Hazard, LetGo
+from ..._kube.errors import ServerError
+from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
+from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, uid_of
+from ..._kube.view import View
+from ..._text import listed
+from ..volumes.pairs import (
+    Pair,
+    is_erased_on_release,
+    may_erase,
+    policy_of,
+    reserved_for,
+    volume_bound_to,
+    volume_name_of,
+)
+from ..volumes.retain import original_policy
+from ..volumes.sharing import Sharing
+from ..workloads.templates import is_ephemeral
+from ..workloads.users import claims_of_pod
+from .collateral import collateral
+from .risk import foresight
+from .walk import IfDeleted
+
+# Nothing that holds data hangs from these, other than a PVC's own disk.
+_LEAVES = (PV, POD, ATTACHMENT)
+
+
+def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator[Hazard]:
+    going = [each for each in let_go if each.how in ("delete", "finalizer", "cause")]
+    cascade = IfDeleted(seen, (each.ref for each in going))
+    for volume in _released(cascade, going):
+        yield from _erasure(seen, volume, consent)
+    for each in let_go:
+        if each.how == "policy":
+            yield from _policy(seen, each, consent)
+        elif each.how == "stop":
+            yield from _stop(seen, each.ref, consent, is_expected_to_go=each.ref in cascade.roots)
+    # A finalizer is removed to let a deletion go on, and that deletion is declared as a whole.
+    deleted = [each.ref for each in going if each.how != "finalizer" and each.ref.kind not in _LEAVES]
+    if deleted and not consent.force:
+        try:
+            yield from collateral(cascade, going, consent)
+        except ServerError as error:
+            yield Hazard(deleted[0], f"What it takes along is unknown: {error}", Command("diagnose"), may_pass=True)
+
+
+def _released(cascade: IfDeleted, going: Collection[LetGo]) -> Iterator[Obj]:
+    """The PVs that lose their PVC, or are themselves deleted."""
+    seen = cascade.seen
+    yield from filter(None, (each.obj or seen.read(each.ref) for each in going if each.ref.kind == PV))
+    if cascade.namespaces == [""]:
+        yield from (volume for volume in seen.list(PV) if owners_of(volume) and cascade.cause(PV, volume))
+    for claim in _claims(cascade, going):
+        if volume := volume_bound_to(seen, claim):
+            yield volume
+
+
+def _claims(cascade: IfDeleted, going: Collection[LetGo]) -> Iterator[Obj]:
+    seen, named = cascade.seen, [each for each in going if each.ref.kind in (PVC, POD)]
+    if any(each.ref.kind not in (PVC, *_LEAVES) for each in going):
+        found = (claim for namespace in cascade.namespaces for claim in seen.list(PVC, namespace))
+        yield from (claim for claim in found if cascade.releases(claim) and not is_ephemeral(claim))
+        return
+    for each in named:
+        obj = each.obj or seen.read(each.ref)
+        if obj and each.ref.kind == PVC:
+            yield from () if is_ephemeral(obj) else (obj,)
+        elif obj:
+            used = filter(None, map(seen.read, claims_of_pod(obj)))
+            yield from (c for c in used if not is_ephemeral(c) and (is_terminating(c) or _is_owned_by(c, obj)))
+
+
+def _is_owned_by(claim: Obj, pod: Obj) -> bool:
+    return any(owner["uid"] == uid_of(pod) for owner in owners_of(claim))
+
+
+def _erasure(seen: View, volume: Obj, consent: Consent) -> Iterator[Hazard]:
+    if not is_erased_on_release(volume):
+        return
+    if may_erase(consent, volume):
+        yield from _sharers(seen, volume, consent)
+        return
+    detail = (
+        f"It is not on Retain: it is new, or something has set its policy to {policy_of(volume)} again. "
+        "This step could erase its disk, so it was not taken."
+    )
+    advice = "Pause whatever applies it (Argo CD, Flux, a webhook, an operator), and run the same command again."
+    yield Hazard(Ref.of(PV, volume), detail, advice, may_pass=True)
+
+
+def _sharers(seen: View, volume: Obj, consent: Consent) -> Iterator[Hazard]:
+    others = Sharing(seen.list(PV)).erased_with(volume)
+    if staying := [name_of(other) for other in others if not may_erase(consent, other)]:
+        detail = f"Its disk is also that of {listed(staying)}, whose data is to stay."
+        yield Hazard(Ref.of(PV, volume), detail, "Run the same command again: it keeps that disk.", True)
+
+
+def _policy(seen: View, let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
+    volume = let_go.obj or seen.read(let_go.ref)
+    if volume is None:
+        return
+    if may_erase(consent, volume):
+        yield from _sharers(seen, volume, consent)
+        return
+    owner = reserved_for(volume)
+    pair = Pair(let_go.ref, owner, volume, seen.read(owner) if owner else None, foresee=foresight(seen))
+    if not pair.is_bound:
+        cause = "it is not Bound to a live PVC"
+    elif pair.is_marked:
+        cause = f"{'it' if is_terminating(volume) else 'its PVC'} is being deleted"
+    else:
+        cause = pair.doom and f"its PVC will be deleted, since {pair.doom}"
+    if cause:
+        detail = f"It stays on Retain: {cause}, so {original_policy(volume)} could destroy its disk."
+        yield Hazard(let_go.ref, detail, Command("recover", volumes=let_go.ref.name, reclaim_policy="original"))
+
+
+def _stop(seen: View, ref: Ref, consent: Consent, *, is_expected_to_go: bool) -> Iterator[Hazard]:
+    """A pod that stops lets go of all its PVCs, and cannot mount a Terminating PVC or PV again."""
+    claim = seen.read(ref)
+    volume = seen.read(Ref(PV, "", name)) if (name := volume_name_of(claim)) else None
+    if claim is None or volume is None or is_ephemeral(claim):
+        return
+    if is_terminating(volume) or (is_terminating(claim) and not is_expected_to_go):
+        yield Hazard(ref, "It or its PV was deleted meanwhile, so no pod was stopped.", "Run the same command again.")
+    elif is_erased_on_release(volume) and not is_expected_to_go and foresight(seen)(claim):
+        yield from _erasure(seen, volume, consent)

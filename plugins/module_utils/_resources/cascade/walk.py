@@ -1,0 +1,234 @@
+"""What takes an object along: its namespace, its CRD, its owners, its StatefulSet, or an operator that labelled it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from ..._kube.errors import Forbidden, ServerError
+from ..._kube.kinds import ATTACHMENT, CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET, Kind
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    dig,
+    finalizers_of,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+)
+from ..._kube.view import View
+from ..contents import instances_of, scan
+from ..workloads.templates import is_made_by, is_scaled_away, kind_of_owner, ordinal_of
+from ..workloads.users import pods_using
+
+_RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")
+
+
+class Cascade(ABC):
+    """Walks up from an object to the deletion that reaches it. Subclasses say which deletions count."""
+
+    def __init__(self, seen: View) -> None:
+        self.seen = seen
+        self._causes: dict[str, Ref | None] = {}
+
+    def cause(self, kind: Kind, obj: Obj) -> Ref | None:
+        uid = uid_of(obj)
+        if uid not in self._causes:
+            self._causes[uid] = None  # Owners can form a circle.
+            self._causes[uid] = next(filter(None, self._ways(Ref.of(kind, obj), obj)), None)
+        return self._causes[uid]
+
+    def _ways(self, ref: Ref, obj: Obj) -> Iterator[Ref | None]:
+        """Lazily, and the cheapest first."""
+        yield self._start(ref, obj)
+        if ref.namespace:
+            yield self._container(Ref(NAMESPACE, "", ref.namespace))
+        if "." in ref.kind.group:
+            yield self._container(Ref(CRD, "", ref.kind.resource))
+        if owners_of(obj):
+            yield self._owners(owners_of(obj), ref.namespace)
+        if ref.kind == PVC:
+            yield from (self._stateful_set(each, obj) for each in self._makers(obj))
+            if labels_of(obj) and not owners_of(obj):
+                yield from (each for each in self._resources(ref.namespace) if self._is_labelled_for(each, obj))
+
+    @abstractmethod
+    def _start(self, ref: Ref, obj: Obj) -> Ref | None:
+        """The deletion of this very object, if it counts."""
+
+    @abstractmethod
+    def _container(self, ref: Ref) -> Ref | None: ...
+
+    @abstractmethod
+    def _owners(self, owners: list[Obj], namespace: str) -> Ref | None: ...
+
+    @abstractmethod
+    def _stateful_set(self, stateful_set: Obj, claim: Obj) -> Ref | None: ...
+
+    @abstractmethod
+    def _resources(self, namespace: str) -> Iterable[Ref]:
+        """The custom resources that go, and whose operators could delete PVCs of this namespace."""
+
+    def _owner_ref(self, owner: Obj, namespace: str) -> Ref | None:
+        kind = kind_of_owner(owner) or self.seen.kind(owner["apiVersion"], owner["kind"])
+        if kind is None or (kind.namespaced and not namespace):
+            return None  # The garbage collector cannot resolve it either.
+        return Ref(kind, namespace if kind.namespaced else "", owner["name"], owner["uid"])
+
+    def _makers(self, claim: Obj) -> list[Obj]:
+        if not name_of(claim).rpartition("-")[2].isdigit():
+            return []
+        try:
+            return [each for each in self.seen.list(STATEFUL_SET, namespace_of(claim)) if is_made_by(claim, each)]
+        except Forbidden:
+            return []  # Its controller gives the PVC an owner before it deletes it, and that is followed.
+
+    def _is_labelled_for(self, resource: Ref, claim: Obj) -> bool:
+        """Operators that set no owner find their PVCs by a label with the resource's name, bare or with an affix."""
+        name = resource.name
+        for value in labels_of(claim).values():
+            if value in (name, resource.uid or name):
+                return True
+            has_affix = value.startswith(f"{name}-") or value.endswith(f"-{name}")
+            if has_affix and self.seen.get(replace(resource, name=value)) is None:
+                return True
+        return False
+
+
+class IfDeleted(Cascade):
+    """What would follow from deleting some objects. In doubt, an object is reached."""
+
+    def __init__(self, seen: View, roots: Iterable[Ref]) -> None:
+        super().__init__(seen)
+        self.roots = {root: root for root in roots}
+        self._by_uid = {root.uid: root for root in self.roots if root.uid}
+        self._owner_in = {r.namespace: r for r in self.roots if r.kind not in (PV, NAMESPACE, ATTACHMENT)}
+
+    @property
+    def namespaces(self) -> list[str]:
+        """Where it can reach. The empty name stands for the whole cluster."""
+        names = {*self._owner_in, *(root.name for root in self.roots if root.kind == NAMESPACE)}
+        return [""] if "" in names else sorted(names)
+
+    def reached(self, kind: Kind) -> list[Obj]:
+        where = [name for name in self.namespaces if kind.namespaced or not name]
+        found = (obj for namespace in where for obj in self.seen.list(kind, namespace))
+        return [obj for obj in found if self.cause(kind, obj)]
+
+    def releases(self, claim: Obj) -> Ref | None:
+        """The root that deletes this PVC, or that stops a pod which was all that held it."""
+        cause = self.cause(PVC, claim)
+        if cause or not is_terminating(claim) or not self._may_own(namespace_of(claim)):
+            return cause
+        pods = pods_using(self.seen, {Ref.of(PVC, claim)})
+        return next(filter(None, (self.cause(POD, pod) for pod in pods)), None)
+
+    def _may_own(self, namespace: str) -> Ref | None:
+        return self._owner_in.get(namespace) or self._owner_in.get("")
+
+    def _start(self, ref: Ref, obj: Obj) -> Ref | None:
+        return self._by_uid.get(ref.uid) or self.roots.get(ref)
+
+    def _container(self, ref: Ref) -> Ref | None:
+        if ref in self.roots or ref.kind == CRD or not self._may_own(""):
+            return self.roots.get(ref)
+        namespace = self.seen.read(ref)
+        return self.cause(NAMESPACE, namespace) if namespace else None
+
+    def _owners(self, owners: list[Obj], namespace: str) -> Ref | None:
+        """One is enough: the others may be going too."""
+        return next(filter(None, (self._owner(owner, namespace) for owner in owners)), None)
+
+    def _owner(self, owner: Obj, namespace: str) -> Ref | None:
+        if owner["uid"] in self._by_uid or not (suspect := self._may_own(namespace)):
+            return self._by_uid.get(owner["uid"])
+        try:
+            ref = self._owner_ref(owner, namespace)
+            if ref and (crd := self.roots.get(Ref(CRD, "", ref.kind.resource))):
+                return crd
+            found = self.seen.read(ref) if ref else None
+        except (Forbidden, ServerError):
+            return suspect if suspect.kind not in (POD, PVC) else None
+        return self.cause(ref.kind, found) if ref and found and uid_of(found) == ref.uid else None
+
+    def _makers(self, claim: Obj) -> list[Obj]:
+        return super()._makers(claim) if self._may_own(namespace_of(claim)) else []
+
+    def _stateful_set(self, stateful_set: Obj, claim: Obj) -> Ref | None:
+        # An operator that made the set may clear its PVCs whatever the set's own policy says.
+        is_taken = dig(stateful_set, *_RETENTION, "whenDeleted") == "Delete" or owners_of(stateful_set)
+        return self.cause(STATEFUL_SET, stateful_set) if is_taken else None
+
+    def _ways(self, ref: Ref, obj: Obj) -> Iterator[Ref | None]:
+        # An instance of a CRD that goes is reported as that CRD.
+        return (way and self._custom.get(way, way) for way in super()._ways(ref, obj))
+
+    def _resources(self, namespace: str) -> Iterable[Ref]:
+        return (ref for ref in self._custom if ref.namespace in ("", namespace))
+
+    @cached_property
+    def _custom(self) -> dict[Ref, Ref]:
+        found = {root: root for root in self.roots if root.kind.is_custom}
+        for root in self.roots:
+            if root.kind == CRD and (crd := self.seen.get(root)):
+                found = {item.ref: root for item in instances_of(self.seen.client, crd).items} | found
+        return found
+
+
+class UnderWay(Cascade):
+    """What follows from the deletions that have begun. What may not be read is not taken for deleted."""
+
+    def __init__(self, seen: View) -> None:
+        super().__init__(seen)
+        self._terminating: dict[str, list[Ref]] = {}
+
+    def _start(self, ref: Ref, obj: Obj) -> Ref | None:
+        return ref if is_terminating(obj) and "orphan" not in finalizers_of(obj) else None
+
+    def _container(self, ref: Ref) -> Ref | None:
+        try:
+            found = self.seen.get(ref) if ref.kind == CRD else self.seen.read(ref)
+        except Forbidden:
+            return None
+        return (ref if is_terminating(found) else self.cause(ref.kind, found)) if found else None
+
+    def _owners(self, owners: list[Obj], namespace: str) -> Ref | None:
+        """As for the garbage collector, one owner that stays keeps an object."""
+        causes = [self._owner(owner, namespace) for owner in owners]
+        return causes[0] if all(causes) else None
+
+    def _owner(self, owner: Obj, namespace: str) -> Ref | None:
+        try:
+            ref = self._owner_ref(owner, namespace)
+            found = self.seen.read(ref) if ref else None
+        except (Forbidden, ServerError):
+            return None
+        return self.cause(ref.kind, found) if ref and found and uid_of(found) == ref.uid else ref
+
+    def _stateful_set(self, stateful_set: Obj, claim: Obj) -> Ref | None:
+        is_taken = dig(stateful_set, *_RETENTION, "whenDeleted") == "Delete"
+        if is_taken and (cause := self.cause(STATEFUL_SET, stateful_set)):
+            return cause
+        if not is_scaled_away(name_of(claim), stateful_set):
+            return None
+        # A PVC whose replica went before the policy said Delete is left alone.
+        replica = Ref(POD, namespace_of(claim), f"{name_of(stateful_set)}-{ordinal_of(name_of(claim), stateful_set)}")
+        with suppress(Forbidden):
+            if self.seen.read(replica) is None:
+                return None
+        return replica
+
+    def _resources(self, namespace: str) -> Iterable[Ref]:
+        # Past a few namespaces, one list of each type for the whole cluster is cheaper.
+        where = namespace if namespace in self._terminating or len(self._terminating) < 3 else ""
+        if where not in self._terminating:
+            kinds = [kind for kind in self.seen.discovery.holding_content() if kind.is_custom]
+            found = scan(self.seen.client, kinds, [where] if where else (), wanted=is_terminating)
+            self._terminating[where] = [item.ref for item in found.items]
+        return (ref for ref in self._terminating[where] if ref.namespace == namespace)

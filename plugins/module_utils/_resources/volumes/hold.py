@@ -1,0 +1,146 @@
+"""Keep a PV from being Released while pods stop, since anyone may put Delete back in that time.
+
+Our finalizer goes on the PVC or, if that is Terminating and takes no new finalizer, on the pods that hold it. It comes
+off only after the PV has been unbound, so that no moment depends on the reclaim policy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.letting_go import LetGo, removing_finalizers
+from ..._engine.plan import Job, Plan, Stage, Step
+from ..._kube.access import may
+from ..._kube.errors import Forbidden, Invalid, NotFound
+from ..._kube.kinds import NAMESPACE, POD, PVC, Kind
+from ..._kube.objects import Obj, Ref, dig, drop_finalizers, finalizers_of, is_terminating, namespace_of, uid_of
+from ..._kube.view import View
+from ..workloads.templates import is_ephemeral, is_scheduled
+from ..workloads.users import claims_of_pod, pods_using
+from .pairs import Pair, reserved_uid, unbind, volume_bound_to
+from .retain import edit_on_retain, original_policy
+
+HOLD = "lifeboat.k8s/hold"
+_STAGE = "Release holds"
+_PROTECTION = "kubernetes.io/pvc-protection"
+
+
+def needs_hold(pair: Pair) -> bool:
+    """A PV that was on Retain of its own has no other policy for anyone to put back."""
+    is_bound = pair.claim is not None and reserved_uid(pair.volume) == uid_of(pair.claim)
+    return is_bound and pair.volume is not None and original_policy(pair.volume) != "Retain"
+
+
+def hold_step(claims: Collection[Ref]) -> Step:
+    """Like the lease, it lasts only as long as the run, so it is no change to report."""
+    return Step("hold", min(claims, key=str), "Hold the PVCs", partial(_hold, claims), writes=False)
+
+
+def release_step(claims: Collection[Ref], *, only_when_stopped: bool = False) -> Step:
+    apply = partial(release, claims, only_when_stopped=only_when_stopped)
+    return Step("release_hold", min(claims, key=str), "Release", apply, writes=False, lets_go=releasing(claims))
+
+
+def release_plan(claims: Collection[Ref]) -> Plan:
+    return Plan([Stage(_STAGE, [Job((), [release_step(claims)])] if claims else [])])
+
+
+def may_be_held(pair: Pair) -> bool:
+    """Whether its PVC or that one's pods could have our finalizer from an earlier run."""
+    return HOLD in finalizers_of(pair.claim) or is_terminating(pair.claim)
+
+
+def leftover_step(kind: Kind, obj: Obj) -> Step:
+    ref, detail = Ref.of(kind, obj), f"Remove the finalizer {HOLD}, once its PV cannot be Released"
+    apply, needs = partial(release_one, kind, obj), may("patch", kind, ref.namespace)
+    return Step("release_hold", ref, detail, apply, needs, needs_approval=False, lets_go=removing_finalizers(ref))
+
+
+def releasing(claims: Iterable[Ref]) -> tuple[LetGo, ...]:
+    """What a step declares that calls `release`."""
+    return removing_finalizers(*{Ref(kind, claim.namespace, "") for claim in claims for kind in (PVC, POD)})
+
+
+def release(claims: Collection[Ref], context: Context, *, only_when_stopped: bool = False) -> None:
+    """`only_when_stopped` takes off just the holds that are all that a deletion still waits for."""
+    seen = View(context.client)
+    for kind, obj in _held(seen, claims):
+        is_stopped = dig(obj, "metadata", "deletionGracePeriodSeconds") == 0 and _PROTECTION not in finalizers_of(obj)
+        if is_stopped or not only_when_stopped:
+            release_one(kind, obj, context)
+
+
+def release_one(kind: Kind, obj: Obj, context: Context) -> None:
+    def drop(current: Obj) -> None:
+        if is_terminating(current):
+            claims = [current] if kind == PVC else map(context.client.get, claims_of_pod(current))
+            for claim in filter(is_terminating, filter(None, claims)):
+                unbind_claim(context, claim)
+        drop_finalizers(current, [HOLD])
+
+    with suppress(NotFound):
+        context.client.edit(kind, obj if "spec" in obj else context.client.get(Ref.of(kind, obj)) or obj, drop)
+
+
+def unbind_claim(context: Context, claim: Obj) -> None:
+    """For a PVC that is about to go, and whose pods have stopped or are stopping."""
+    volume = volume_bound_to(View(context.client), claim)
+    if volume and original_policy(volume) != "Retain" and not is_ephemeral(claim):
+        with suppress(NotFound):
+            # A Terminating PV would go at once, and its pods could no longer unmount it.
+            edit_on_retain(context, volume, lambda current: None if is_terminating(current) else unbind(current))
+
+
+def leftover_holds(seen: View, pairs: Iterable[Pair]) -> Stage:
+    """What a killed run left. The lease keeps a live run's holds out of reach of this stage."""
+    claims = [pair.claim_ref for pair in pairs if pair.claim_ref and may_be_held(pair)]
+    steps = (leftover_step(kind, obj) for kind, obj in _held(seen, claims))
+    return Stage(_STAGE, [Job((step.target,), [step]) for step in steps])
+
+
+def _hold(claims: Collection[Ref], context: Context) -> None:
+    seen = View(context.client)
+    for claim in filter(None, map(seen.read, claims)):
+        volume = volume_bound_to(seen, claim)
+        if volume is None or original_policy(edit_on_retain(context, volume)) == "Retain":
+            continue
+        if _has_doomed_namespace(seen, claim):
+            unbind_claim(context, claim)  # A finalizer would only hold up what cannot be stopped.
+            continue
+        if _add_finalizer(context, PVC, claim) or not _is_going(context, claim):
+            continue
+        pods = [pod for pod in pods_using(seen, {Ref.of(PVC, claim)}) if is_scheduled(pod)]
+        # Unbinding needs no pod, and no right to change one. It comes last since it can delay a detach by a minute.
+        if not pods or not all(_add_finalizer(context, POD, pod) for pod in pods):
+            unbind_claim(context, claim)
+
+
+def _has_doomed_namespace(seen: View, claim: Obj) -> bool:
+    namespace = seen.read(Ref(NAMESPACE, "", namespace_of(claim)))
+    return namespace is None or is_terminating(namespace)
+
+
+def _is_going(context: Context, claim: Obj) -> bool:
+    current = context.client.get_same(Ref.of(PVC, claim))
+    return current is None or is_terminating(current)
+
+
+def _add_finalizer(context: Context, kind: Kind, obj: Obj) -> bool:
+    def add(current: Obj) -> None:
+        if HOLD not in finalizers_of(current) and not is_terminating(current):
+            current["metadata"]["finalizers"] = [*finalizers_of(current), HOLD]
+
+    try:
+        return HOLD in finalizers_of(context.client.edit(kind, obj, add))
+    except (Forbidden, Invalid, NotFound):
+        return False
+
+
+def _held(seen: View, claims: Collection[Ref]) -> Iterator[tuple[Kind, Obj]]:
+    live = {ref: claim for ref in claims if (claim := seen.read(ref))}
+    yield from ((PVC, claim) for claim in live.values() if HOLD in finalizers_of(claim))
+    going = {ref for ref in claims if ref not in live or is_terminating(live[ref])}
+    yield from ((POD, pod) for pod in pods_using(seen, going) if HOLD in finalizers_of(pod))
