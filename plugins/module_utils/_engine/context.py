@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from .._errors import TimedOut
 from .._kube.client import Client
+from .gate import Gate
 from .journal import Journal
 from .report import Report
 
@@ -21,6 +22,7 @@ _PROGRESS_EVERY_SECONDS = 10
 @dataclass(frozen=True)
 class Context:
     client: Client
+    gate: Gate
     journal: Journal
     report: Report
     timeout: float

@@ -10,7 +10,6 @@ from .._errors import LifeboatError
 from .._kube.objects import Ref
 from .context import Context
 from .entry import Entry
-from .gate import Gate
 from .plan import Job, Outcome, Plan, Stage, Step
 from .report import Action, Status
 
@@ -22,9 +21,8 @@ class _JobResult:
 
 
 class Executor:
-    def __init__(self, context: Context, gate: Gate, *, check_mode: bool, concurrency: int) -> None:
+    def __init__(self, context: Context, *, check_mode: bool, concurrency: int) -> None:
         self._context = context
-        self._gate = gate
         self._check_mode = check_mode
         self._concurrency = concurrency
         # Subjects whose job failed or was refused. No later job of this run touches them.
@@ -75,7 +73,7 @@ class Executor:
 
     def _run_step(self, stage: Stage, step: Step, result: _JobResult) -> bool:
         try:
-            with self._gate.step(step.lets_go):
+            with self._context.gate.step(step.lets_go):
                 outcome = step.apply(self._context) or Outcome()
         except LifeboatError as error:
             result.status = "failed"

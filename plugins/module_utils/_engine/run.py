@@ -40,9 +40,9 @@ class Settings:
 class Observation(View):
     """The cluster and its journal, as a planner sees them."""
 
-    def __init__(self, client: Client, journal: Journal, gate: Gate) -> None:
-        super().__init__(client)
-        self._journal, self._gate = journal, gate
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.client)
+        self._journal, self._gate = context.journal, context.gate
 
     @property
     def consent(self) -> Consent:
@@ -80,20 +80,18 @@ class Run:
         self.link = link or Link()
         if self.link.operation:
             self.journal.join(self.link.operation, self.link.started, self.link.position)
-        self.context = Context(client, self.journal, report, settings.timeout, progress)
         self._gate = client.gate = Gate(client, rules)
+        self.context = Context(client, self._gate, self.journal, report, settings.timeout, progress)
         # The earlier operation that this run finishes in its place, and whose consent is all that it has.
         self.finishes: Operation | None = None
-        self._executor = Executor(
-            self.context, self._gate, check_mode=settings.check_mode, concurrency=settings.concurrency
-        )
+        self._executor = Executor(self.context, check_mode=settings.check_mode, concurrency=settings.concurrency)
         self._executor.blocked.update(self.link.blocked)
         self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id)
         self._access = Access(client)
         client.transport.before_write = self._lease.check
 
     def observe(self) -> Observation:
-        return Observation(self.client, self.journal, self._gate)
+        return Observation(self.context)
 
     def apply_at_once(self, plan: Plan) -> None:
         """For steps that only make things safer, such as Retain: no lease, no approval, no permission check."""

@@ -20,8 +20,8 @@ from ..._resources.topology.conflict import explain
 from ..._resources.topology.csi import PROVISIONED_BY, to_csi
 from ..._resources.topology.nodes import Nodes
 from ..._resources.topology.zones import region_of
-from ..._resources.volumes.manifests import binding_mismatch, claim_for, reserve
-from ..._resources.volumes.pairs import volume_name_of
+from ..._resources.volumes.manifests import binding_mismatch, claim_for
+from ..._resources.volumes.pairs import reserve, volume_name_of
 from ..repair.goal import Refused
 from .choice import Adoption
 

@@ -12,6 +12,7 @@ from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.context import Context
 from ..._engine.journal import Contents
+from ..._engine.letting_go import deleting
 from ..._engine.link import Link
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
@@ -190,11 +191,13 @@ def _plan_deletions(disks: Disks, snapshots: list[Snapshot], *, by_name: bool) -
         ref = Ref(SNAPSHOT, "", snapshot.id)
         if snapshot.ours:
             detail = f"Delete snapshot {describe(snapshot)} of disk {snapshot.source}"
-            stage.jobs.append(Job((ref,), [Step("delete_snapshot", ref, detail, partial(_delete, disks, snapshot))]))
+            step = Step("delete_snapshot", ref, detail, partial(_delete, disks, snapshot), lets_go=deleting(ref))
+            stage.jobs.append(Job((ref,), [step]))
         elif by_name:
             plan.refusals.append(Refusal(ref, "It was not made by lifeboat.k8s. Delete it with the cloud's tools."))
     return plan
 
 
 def _delete(disks: Disks, snapshot: Snapshot, context: Context) -> Outcome:
+    context.gate.before_letting_go("delete", Ref(SNAPSHOT, "", snapshot.id), {})
     return Outcome(changed=disks.clouds.delete(snapshot))

@@ -10,9 +10,9 @@ from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_
 from ..._resources.topology.zones import volume_zones
 from ..._resources.volumes.hold import HOLD
 from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
+from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.managers import managers_of
 from ..._resources.workloads.stop import Stop
-from ..._resources.workloads.templates import is_ephemeral
 from ..._resources.workloads.users import claims_of_pod
 from ..._text import listed, split_list
 from .goal import Goal, Refused

@@ -16,8 +16,8 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
-from ..._resources.volumes.manifests import has_same_source, reserve, volume_manifest
-from ..._resources.volumes.pairs import policy_of, reserved_uid
+from ..._resources.volumes.manifests import has_same_source, volume_manifest
+from ..._resources.volumes.pairs import policy_of, reserve, reserved_uid
 from .goal import Goal
 from .survey import Survey
 

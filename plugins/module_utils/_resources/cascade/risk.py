@@ -8,7 +8,7 @@ from ..._kube.kinds import POD, PVC
 from ..._kube.objects import Obj, name_of
 from ..._kube.view import View
 from ..volumes.pairs import Pair, pair_up
-from ..workloads.templates import is_ephemeral
+from ..workloads.ephemeral import is_ephemeral
 from .walk import UnderWay
 
 

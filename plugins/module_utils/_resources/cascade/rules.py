@@ -11,6 +11,7 @@ from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, uid_of
 from ..._kube.view import View
 from ..._text import listed
+from ..disks.disks import SNAPSHOT
 from ..volumes.pairs import (
     Pair,
     is_erased_on_release,
@@ -22,7 +23,7 @@ from ..volumes.pairs import (
 )
 from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
-from ..workloads.templates import is_ephemeral
+from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import claims_of_pod
 from .collateral import collateral
 from .risk import foresight
@@ -33,6 +34,8 @@ _LEAVES = (PV, POD, ATTACHMENT)
 
 
 def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator[Hazard]:
+    # A cloud's snapshot is no object of the cluster, and takes nothing along.
+    let_go = [each for each in let_go if each.ref.kind != SNAPSHOT]
     going = [each for each in let_go if each.how in ("delete", "finalizer", "cause")]
     cascade = IfDeleted(seen, (each.ref for each in going))
     for volume in _released(cascade, going):

@@ -54,7 +54,7 @@ class PartialView(Observation):
             return super().list(kind, namespace)
         if kind not in self._storage:
             if kind == PV:
-                found = self.attempt("the volumes, so nor their policies and disks", lambda: self._client.list(PV))
+                found = self.attempt("the volumes, so nor their policies and disks", lambda: self.client.list(PV))
             else:
                 found = self.attempt("the claims", self._claims)
             if found is None:
@@ -75,26 +75,26 @@ class PartialView(Observation):
         """What `keep` leaves of the objects in at least these namespaces."""
         if len(namespaces) > _NAMESPACED_LISTS:
             try:
-                return self._client.list(kind, keep=keep)
+                return self.client.list(kind, keep=keep)
             except Forbidden:
                 pass  # The namespaces may still be open to this user one by one.
-        return [obj for namespace in sorted(namespaces) for obj in self._client.list(kind, namespace, keep=keep)]
+        return [obj for namespace in sorted(namespaces) for obj in self.client.list(kind, namespace, keep=keep)]
 
     def trimmed(self, kind: Kind, what: str, keep: Callable[[Obj], Obj | None]) -> builtins.list[Obj] | None:
-        return self.attempt(what, lambda: self._client.list(kind, keep=keep))
+        return self.attempt(what, lambda: self.client.list(kind, keep=keep))
 
     def custom_resources(self, namespaces: Collection[str], wanted: Callable[[Obj], bool]) -> builtins.list[Item]:
         """Of the types that may be listed. The search for stuck deletions names the others."""
         if not namespaces:
             return []
-        kinds = discover(self._client).holding_content()
+        kinds = discover(self.client).holding_content()
         custom = [kind for kind in kinds if "." in kind.group and not kind.group.endswith(".k8s.io")]
-        return scan(self._client, custom, set(namespaces), wanted=wanted).items
+        return scan(self.client, custom, set(namespaces), wanted=wanted).items
 
     def _claims(self) -> builtins.list[Obj]:
         try:
-            return self._client.list(PVC)
+            return self.client.list(PVC)
         except Forbidden:
             if not self._namespaces:
                 raise
-        return [claim for namespace in sorted(self._namespaces) for claim in self._client.list(PVC, namespace)]
+        return [claim for namespace in sorted(self._namespaces) for claim in self.client.list(PVC, namespace)]

@@ -18,7 +18,8 @@ from ..._kube.errors import Forbidden, Invalid, NotFound
 from ..._kube.kinds import NAMESPACE, POD, PVC, Kind
 from ..._kube.objects import Obj, Ref, dig, drop_finalizers, finalizers_of, is_terminating, namespace_of, uid_of
 from ..._kube.view import View
-from ..workloads.templates import is_ephemeral, is_scheduled
+from ..workloads.ephemeral import is_ephemeral
+from ..workloads.templates import is_scheduled
 from ..workloads.users import claims_of_pod, pods_using
 from .pairs import Pair, reserved_uid, unbind, volume_bound_to
 from .retain import edit_on_retain, original_policy

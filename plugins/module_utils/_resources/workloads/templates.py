@@ -15,7 +15,7 @@ from ..._kube.kinds import (
     STATEFUL_SET,
     Kind,
 )
-from ..._kube.objects import Obj, controller_of, dig, labels_of, name_of, phase_of, uid_of
+from ..._kube.objects import Obj, dig, labels_of, name_of, phase_of, uid_of
 
 _SHORT_NAMES = {
     DEPLOYMENT: "deploy",
@@ -106,12 +106,6 @@ def is_scaled_away(claim: str, stateful_set: Obj) -> bool:
     ordinal = ordinal_of(claim, stateful_set)
     deletes = dig(stateful_set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
     return deletes and ordinal is not None and ordinal not in replica_ordinals(stateful_set)
-
-
-def is_ephemeral(claim: Obj) -> bool:
-    """A StatefulSet's PVC may be owned by its pod too, but there the pod's name comes last."""
-    owner = controller_of(claim)
-    return owner is not None and owner["kind"] == "Pod" and name_of(claim).startswith(f"{owner['name']}-")
 
 
 def serves_storage(kind: Kind, workload: Obj) -> bool:
