@@ -92,6 +92,27 @@ def assert_pod_sees(lab, namespace, app, contents):
     wait_until(lambda: seen() == sorted(contents), f"the pods of {app} to run on {contents}")
 
 
+def assert_disks_outlive(lab, claims):
+    """Waits until the PVCs have gone, and until each PV has met its policy."""
+
+    def is_settled(claim):
+        pv = lab.api.get("pv", claim.volume)
+        return pv is None or pv["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+    for claim in claims:
+        lab.api.wait_gone("pvc", claim.name, claim.namespace, claim.uid)
+    wait_until(lambda: all(map(is_settled, claims)), "the PVs on Delete to go")
+    assert [lab.disks.read(claim.pv) for claim in claims] == [claim.content for claim in claims], "A disk was erased."
+
+
+def is_critical(report, claim):
+    """Whether a critical finding is about this PVC or its PV."""
+    critical = [found for found in report["findings"] if found["severity"] == "critical"]
+    return any(
+        claim.volume in str(found) or claim.ref in f"{found['namespace']}/{found['name']} {found}" for found in critical
+    )
+
+
 def versions(lab, claims):
     objects = [obj for c in claims for obj in (lab.api.get("pvc", c.name, c.namespace), lab.api.get("pv", c.volume))]
     return [obj["metadata"]["resourceVersion"] for obj in objects]

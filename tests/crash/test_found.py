@@ -36,7 +36,8 @@ def test_a_killed_swap_under_a_refused_claim_does_not_stay_open(stage):
         assert scene.open_records() == []
 
 
-def test_the_attachers_last_patch_does_not_delete_the_volume_that_replaces_the_old_one(new_lab):
+@pytest.mark.parametrize("seconds_late", [2, pytest.param(25, marks=pytest.mark.full)])
+def test_the_attachers_last_patch_does_not_cost_the_volume_that_replaces_the_old_one(new_lab, seconds_late):
     """A patch that removes the last finalizer deletes by name, once admission has let it through."""
     # With a cache that is not behind, the server reads the object once more, and the window is too short to aim at.
     lab, scenario = new_lab(apiserver_flags=["--watch-cache=false"]), SCENARIOS["rebuild-from-snapshots-gcp"]
@@ -46,7 +47,7 @@ def test_the_attachers_last_patch_does_not_delete_the_volume_that_replaces_the_o
         is_last = "finalizers" not in request["object"]["metadata"]
         if is_last and request["userInfo"]["username"] == LAB_USER and not held.is_set():
             held.set()
-            created.wait(2)
+            created.wait(seconds_late)
             released.set()
 
     with Forks(lab) as forks, staged(lab, forks, scenario) as (scene, command), lab.proxy() as proxy:

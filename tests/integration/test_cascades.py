@@ -1,0 +1,121 @@
+"""What a deletion would take along: another PV's disk, a look-alike PVC, a snapshot, a key, an operator's last work."""
+
+import pytest
+
+from in_process import call, done
+from lab import drivers, examples
+from lab.examples import manifest, statefulset, write
+from lab.incidents._deletions import Crd, install, owned_by, resource, wait_terminating
+from lab.operator import Operator
+from lab.storage import claim_spec
+from repairs import refusal, succeeded
+
+SNAPSHOTS = "snapshot.storage.k8s.io"
+
+
+def tear_down(lab, path=None, **options):
+    return call("k8s_teardown", lab.kubeconfig, manifests=[str(path)] if path else None, **options)
+
+
+def as_written(claim):
+    return manifest("PersistentVolumeClaim", claim.name, claim.namespace, spec=claim_spec(""))
+
+
+@pytest.mark.parametrize("kind", ["csi", "hostpath", "nfs", "local", "ebs-in-tree", "ebs as csi and in-tree"])
+def test_erasing_staging_spares_the_disk_that_production_names_too(lab, space, tmp_path, kind):
+    staging, production = lab.claim(space, "data", kind.split()[0], cloud=False), lab.namespace()
+    spec = staging.pv["spec"] | {"persistentVolumeReclaimPolicy": "Retain"}
+    spec["claimRef"] = {"namespace": production, "name": "data"}
+    if " as " in kind:
+        spec |= drivers.in_tree_source(spec.pop("csi"), drivers.EBS.default_zone)
+    lab.api.create(manifest("PersistentVolume", f"{production}-data", spec=spec))
+    lab.api.create(manifest("PersistentVolumeClaim", "data", production, spec=claim_spec("")))
+    lab.fill(production, "data", "orders")
+    lab.pod(production, "db", "data")
+
+    result = tear_down(lab, write(tmp_path / "staging.yaml", as_written(staging)), keep_data=False)
+
+    assert lab.pod_content(production, "db") == "orders"
+    assert done(result, "erase") == []  # Nothing in the lab erases an NFS or local volume.
+    assert f"{production}-data" in str(result)
+
+
+def test_erasing_a_statefulset_spares_a_backup_that_is_only_named_like_its_pvcs(lab, space, tmp_path):
+    path = write(tmp_path / "app.yaml", statefulset(space, lab.storage_class(), replicas=1))
+    succeeded(call("k8s_rebuild", lab.kubeconfig, manifests=[str(path)]))
+    own, backup = lab.fill(space, "data-db-0"), lab.claim(space, "data-db-20240131")
+
+    succeeded(tear_down(lab, path, keep_data=False))
+
+    assert lab.content(space, backup.name) == backup.content
+    assert not lab.disks.exists(own.pv)
+
+
+def snapshot_of(lab, space, owner):
+    """A VolumeSnapshot whose content says Delete. No controller runs for either."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for kind, scope in (("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster")):
+        spec = {"group": SNAPSHOTS, "scope": scope, "names": {"kind": kind, "plural": f"{kind.lower()}s"}}
+        spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+        crd = manifest("CustomResourceDefinition", f"{kind.lower()}s.{SNAPSHOTS}", None, "apiextensions.k8s.io/v1")
+        crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved"}
+        lab.api.ensure(crd | {"spec": spec})
+    status = {"boundVolumeSnapshotContentName": f"{space}-nightly", "readyToUse": True}
+    snapshot = manifest("VolumeSnapshot", "nightly", space, f"{SNAPSHOTS}/v1", status=status)
+    snapshot["metadata"] |= owned_by(owner)["metadata"]
+    reference = {"namespace": space, "name": "nightly", "uid": lab.api.create(snapshot)["metadata"]["uid"]}
+    spec = {"deletionPolicy": "Delete", "volumeSnapshotRef": reference}
+    lab.api.create(manifest("VolumeSnapshotContent", f"{space}-nightly", None, f"{SNAPSHOTS}/v1", spec=spec))
+
+
+def test_a_snapshot_that_would_go_with_its_owner_stops_the_teardown(lab, space, tmp_path):
+    crd = install(lab)
+    snapshot_of(lab, space, resource(lab, crd, space, finalizers=()))
+    path = write(tmp_path / "backup.yaml", manifest(crd.kind, "main", space, f"{crd.group}/v1"))
+
+    result = tear_down(lab, path)
+
+    assert lab.api.get(crd.name, "main", space)
+    assert "nightly" in refusal(result)
+    succeeded(tear_down(lab, path, force=True))
+
+
+@pytest.mark.parametrize("field", ["nodeStageSecretRef", "nodePublishSecretRef"])
+def test_the_key_of_a_kept_disk_stops_the_teardown_of_its_namespace(lab, space, field):
+    key = lab.api.create(manifest("Secret", "luks-key", space, stringData={"passphrase": "the only copy"}))
+    lab.claim(space, "data", extra={"spec": {"csi": {field: {"namespace": space, "name": "luks-key"}}}})
+
+    result = tear_down(lab, namespaces=[space])
+
+    assert lab.api.get("secret", "luks-key", space) == key
+    assert "luks-key" in refusal(result)
+    succeeded(tear_down(lab, namespaces=[space], force=True, check=True))
+
+
+@pytest.mark.parametrize(
+    ("driver", "group"), [(drivers.LAB.name, "lab.example"), ("driver.longhorn.io", "longhorn.io")]
+)
+def test_unstick_names_the_pvcs_whose_disks_are_the_resources_of_a_deleted_crd(lab, space, driver, group):
+    claim, system = lab.claim(space, "orders", extra={"spec": {"csi": {"driver": driver}}}), lab.namespace()
+    lab.pod(space, "db", claim, wait=driver == drivers.LAB.name)  # The lab attaches for its own drivers only.
+    crd, disk = install(lab, Crd(group, "Volume")), claim.pv["spec"]["csi"]["volumeHandle"]
+    resource(lab, crd, system, disk, [group + "/volume"])
+    lab.api.delete("crd", crd.name)
+    wait_terminating(lab, crd.name, disk, system)
+
+    result = call("ns_force_finalize", lab.kubeconfig, crds=[crd.name], grace_seconds=0)
+
+    assert lab.api.get(crd.name, disk, system)
+    assert claim.ref in refusal(result)
+    succeeded(call("ns_force_finalize", lab.kubeconfig, crds=[crd.name], grace_seconds=0, force=True))
+
+
+def test_a_live_operator_is_waited_for_when_only_its_namespace_is_named(lab, space, tmp_path):
+    name = f"{space}-widgets"
+    succeeded(call("k8s_rebuild", lab.kubeconfig, manifests=[str(examples.operator(tmp_path, name))]))
+    with Operator(lab, name, f"{name}.example.com").slowly(9) as operator:
+        operator.reconcile()
+
+        result = succeeded(tear_down(lab, namespaces=[name], grace_seconds=3))
+
+    assert sorted(operator.cleaned) == ["large", "small"], result["actions"]
