@@ -1,0 +1,1 @@
+"""Every operation against seeded mixes of adversaries. See docs/evidence.md."""
