@@ -74,6 +74,8 @@ def _fault(trial, claim, result, at_once):
         return ""
     if trial.operation.retains and not (is_last and trial.mix.has(*REWRITERS)):
         return "Retain would have saved it"
+    if trial.operation.retains and not (trial.mix.has("webhook") or trial.mix.gitops_marks):
+        return "" if claim.volume in trial.healed else "Retain would have saved it"  # Nothing could foretell the heal.
     return "" if _was_told(claim, result) else "the run succeeded, and gave no warning"
 
 

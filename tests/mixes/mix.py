@@ -25,6 +25,7 @@ class Mix:
     claims: int = 1
     slow_seconds: float = 0
     heal_seconds: float = 0
+    gitops_marks: bool = True
     allow_downtime: bool = True
     allow_managed: bool = False
     reclaim_policy: str = "Retain"
@@ -59,4 +60,5 @@ def draw(seed):
         allow_downtime=dice.random() < 0.85,
         allow_managed=may_vouch and dice.random() < 0.6,
         reclaim_policy=policy,
+        gitops_marks="pruning" in chosen or dice.random() < 0.5,
     )

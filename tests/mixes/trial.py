@@ -31,10 +31,10 @@ class Trial(Scene):
         self.mix, self.operation = mix, OPERATIONS[mix.operation]
         super().__init__(lab, None, "gcp" if mix.kind == "gce" else "")
         self._operator = LabelOperator(lab, self.name, crd)
-        self._gitops = GitOps(lab, self.name, delay=mix.heal_seconds)
+        self._gitops = GitOps(lab, self.name, delay=mix.heal_seconds, marks=mix.gitops_marks)
         self._adversaries, self._listed = contextlib.ExitStack(), []
         self._delayed = [partial(release_pods, lab, self.name)] if mix.has("namespace", "scale-down") else []
-        self.claims = []
+        self.claims, self.healed = [], self._gitops.healed
 
     def __exit__(self, *error):
         self._adversaries.close()
