@@ -9,7 +9,7 @@ from ..._command import Command
 from ..._engine.entry import Entry, Operation
 from ..._engine.journal import Contents
 from ..._engine.report import Finding
-from ..._kube.kinds import CONFIG_MAP, Kind
+from ..._kube.kinds import CONFIG_MAP, PVC, Kind
 from ..._kube.objects import Ref
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE
 from ..._text import listed
@@ -26,9 +26,15 @@ def operation_findings(
         yield Finding("operation_unfinished", "error", Ref(CONFIG_MAP, namespace, name), str(error), command)
     for operation in journal.operations:
         entries = [entry for entry in operation.entries if entry.state == "open"]
-        subjects = (ref for entry in entries for ref in entry.subjects)
+        subjects = (ref for entry in entries for ref in (*entry.subjects, *_torn_down(entry)))
         if entries and operation.id not in (running or ()) and any(map(is_selected, subjects)):
             yield _unfinished(operation, entries, may_be_running=running is None)
+
+
+def _torn_down(entry: Entry) -> Iterator[Ref]:
+    """A teardown's one subject is its whole selection."""
+    yield from (Ref(PVC, namespace, "") for namespace in entry.data.get("namespaces", ()))
+    yield from (Ref(PVC, *claim.split("/")) for claim in entry.data.get("claims", ()) if entry.type == "teardown")
 
 
 def _unfinished(operation: Operation, entries: list[Entry], *, may_be_running: bool) -> Finding:
@@ -44,5 +50,7 @@ def _unfinished(operation: Operation, entries: list[Entry], *, may_be_running: b
         f"A run of {operation.module} that began at {operation.started} left work on {subjects} "
         f"unfinished.{doubt} To undo it instead, leave out lifeboat_state."
     )
+    if operation.arguments.get("keep_data") is False:
+        detail += " It had lifeboat_keep_data=false, so finishing it erases the disks that were there when it began."
     command = Command("rollback", operation=operation.id, state="finished")
     return Finding("operation_unfinished", "error", ref, detail, command, data)

@@ -24,7 +24,7 @@ from .commands import aimed
 from .operations import operation_findings
 
 # Within a severity: first what is losing data by the second, then what one more event would lose.
-_FIRST = ("pv_released", "pvc_terminating", "pvc_lost", "pv_terminating", "pv_failed", "disk_missing")
+_FIRST = ("pv_released", "pvc_terminating", "pvc_condemned", "pvc_lost", "pv_terminating", "pv_failed", "disk_missing")
 
 
 def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:

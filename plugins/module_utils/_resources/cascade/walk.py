@@ -228,7 +228,14 @@ class UnderWay(Cascade):
         # Past a few namespaces, one list of each type for the whole cluster is cheaper.
         where = namespace if namespace in self._terminating or len(self._terminating) < 3 else ""
         if where not in self._terminating:
-            kinds = [kind for kind in self.seen.discovery.holding_content() if kind.is_custom]
-            found = scan(self.seen.client, kinds, [where] if where else (), wanted=is_terminating)
-            self._terminating[where] = [item.ref for item in found.items]
-        return (ref for ref in self._terminating[where] if ref.namespace == namespace)
+            self._terminating[where] = self._scan(where, namespaced=True)
+        return [*(ref for ref in self._terminating[where] if ref.namespace == namespace), *self._cluster_wide]
+
+    @cached_property
+    def _cluster_wide(self) -> list[Ref]:
+        return self._scan("", namespaced=False)
+
+    def _scan(self, namespace: str, *, namespaced: bool) -> list[Ref]:
+        kinds = [kind for kind in self.seen.discovery.holding_content(namespaced) if kind.is_custom]
+        found = scan(self.seen.client, kinds, [namespace] if namespace else (), wanted=is_terminating)
+        return [item.ref for item in found.items]

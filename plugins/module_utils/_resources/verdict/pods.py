@@ -11,6 +11,7 @@ from ..._kube.objects import (
     condition_of,
     controller_of,
     dig,
+    finalizers_of,
     is_terminating,
     labels_of,
     name_of,
@@ -19,6 +20,7 @@ from ..._kube.objects import (
 )
 from ..chains import UNSCHEDULED
 from ..topology.pods import constraints_of
+from ..volumes.hold import HOLD
 from ..workloads.users import claims_of_pod
 
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
@@ -35,6 +37,8 @@ class Pod:
     is_terminating: bool
     # It has scheduling gates, so something holds it back on purpose.
     is_gated: bool
+    # It has our finalizer.
+    is_held: bool
     created: float
     # When its first container that still runs began, by the node's clock.
     started: float | None
@@ -59,6 +63,7 @@ class Pod:
             phase=phase_of(pod),
             is_terminating=is_terminating(pod),
             is_gated=bool(dig(pod, "spec", "schedulingGates")),
+            is_held=HOLD in finalizers_of(pod),
             created=parse_time(pod["metadata"]["creationTimestamp"]),
             started=min(starts, default=None),
             complaint=_kubelet_says(states) if node else dig(condition_of(pod, "PodScheduled"), "message") or "",

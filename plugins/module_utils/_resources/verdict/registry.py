@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable
 from ..._engine.report import Finding
 from .checks.attachments import attachment_findings
 from .checks.binding import binding_findings
+from .checks.condemned import condemned_findings
 from .checks.dead_nodes import dead_node_findings
 from .checks.detached import detached_findings
 from .checks.disks import cloud_disk_findings
 from .checks.drivers import driver_findings
 from .checks.guard import guard_findings
 from .checks.handles import handle_findings
+from .checks.holds import hold_findings
 from .checks.kept import kept_findings
 from .checks.latent import latent_findings
 from .checks.modification import modification_findings
@@ -27,6 +29,8 @@ from .facts import Facts
 # Causes come before their effects: a check may leave out what is in `Facts.explained` by then.
 CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     binding_findings,
+    condemned_findings,
+    hold_findings,
     kept_findings,
     handle_findings,
     cloud_disk_findings,

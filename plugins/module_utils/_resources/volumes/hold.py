@@ -22,7 +22,7 @@ from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import is_scheduled
 from ..workloads.users import claims_of_pod, pods_using
 from .pairs import Pair, reserved_uid, unbind, volume_bound_to
-from .retain import edit_on_retain, original_policy
+from .retain import edit_on_retain
 
 HOLD = "lifeboat.k8s/hold"
 _STAGE = "Release holds"
@@ -30,9 +30,8 @@ _PROTECTION = "kubernetes.io/pvc-protection"
 
 
 def needs_hold(pair: Pair) -> bool:
-    """A PV that was on Retain of its own has no other policy for anyone to put back."""
-    is_bound = pair.claim is not None and reserved_uid(pair.volume) == uid_of(pair.claim)
-    return is_bound and pair.volume is not None and original_policy(pair.volume) != "Retain"
+    """Whatever its policy is or was: Retain may have been set by hand a minute ago, while Git says Delete."""
+    return pair.claim is not None and reserved_uid(pair.volume) == uid_of(pair.claim) and not is_ephemeral(pair.claim)
 
 
 def hold_step(claims: Collection[Ref]) -> Step:
@@ -89,7 +88,7 @@ def release_one(kind: Kind, obj: Obj, context: Context) -> None:
 def unbind_claim(context: Context, claim: Obj) -> None:
     """For a PVC that is about to go, and whose pods have stopped or are stopping."""
     volume = volume_bound_to(View(context.client), claim)
-    if volume and original_policy(volume) != "Retain" and not is_ephemeral(claim):
+    if volume and not is_ephemeral(claim):
         with suppress(NotFound):
             # A Terminating PV would go at once, and its pods could no longer unmount it.
             edit_on_retain(context, volume, lambda current: None if is_terminating(current) else unbind(current))
@@ -106,8 +105,9 @@ def _hold(claims: Collection[Ref], context: Context) -> None:
     seen = View(context.client)
     for claim in filter(None, map(seen.read, claims)):
         volume = volume_bound_to(seen, claim)
-        if volume is None or original_policy(edit_on_retain(context, volume)) == "Retain":
+        if volume is None:
             continue
+        edit_on_retain(context, volume)
         if _has_doomed_namespace(seen, claim):
             unbind_claim(context, claim)  # A finalizer would only hold up what cannot be stopped.
             continue

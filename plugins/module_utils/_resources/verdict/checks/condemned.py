@@ -1,0 +1,24 @@
+"""`pvc_condemned`: a PVC that is not marked deleted yet, but will be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...._command import Command
+from ...._engine.report import Finding
+from ...._kube.objects import name_of
+from ...volumes.pairs import is_erased_on_release, policy_of
+from ..facts import Facts
+
+
+def condemned_findings(facts: Facts) -> Iterator[Finding]:
+    for pair, ref, _ in facts.claims():
+        if not (pair.volume and pair.doom):
+            continue
+        detail = f"The PVC will be deleted: {pair.doom}."
+        if is_erased_on_release(pair.volume):
+            detail += f" The policy {policy_of(pair.volume)} then destroys the disk."
+            yield Finding("pvc_condemned", "critical", ref, detail, Command("protect", claims=ref.full_name))
+        else:
+            step = f"Nothing can stop that. To get the PVC back once it has gone: `{Command('recover', volumes=name_of(pair.volume))}`"
+            yield Finding("pvc_condemned", "error", ref, f"{detail} Its PV is kept, so the data is safe.", step)
