@@ -8,6 +8,10 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 def call(module, kubeconfig, *, check=False, **options):
     """The module's result. `kubeconfig` is a path; cloud credentials come from the options or os.environ."""
     definition = importlib.import_module(f"ansible_collections.lifeboat.k8s.plugins.modules.{module}").MODULE
+    return execute(definition, kubeconfig, check=check, **options)
+
+
+def execute(definition, kubeconfig, *, check=False, **options):
     checked = ArgumentSpecValidator(definition.argument_spec).validate({"kubeconfig": str(kubeconfig), **options})
     assert not checked.error_messages
     return definition.execute(checked.validated_parameters, check)

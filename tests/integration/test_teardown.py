@@ -187,7 +187,7 @@ def test_claims_that_go_with_their_owner_get_their_provisioned_volumes_back(lab,
     assert examples.contents(lab, name) == written
 
 
-def test_a_claim_is_not_deleted_once_its_volume_is_off_retain_again(lab, space, tmp_path):
+def test_a_claim_keeps_its_disk_when_delete_is_put_back_after_retain(lab, space, tmp_path):
     claim = lab.claim(space, "data")
     path = write(
         tmp_path / "app.yaml", deployment(space, "web"), manifest("PersistentVolumeClaim", "data", space, spec={})
@@ -200,9 +200,10 @@ def test_a_claim_is_not_deleted_once_its_volume_is_off_retain_again(lab, space, 
     with lab.proxy() as proxy:
         proxy.on(lambda request: request.method == "POST" and "leases" in request.path, before=sync)
         result = call("k8s_teardown", proxy.kubeconfig, manifests=[str(path)])
-    assert "is not on Retain" in result["msg"]
-    assert lab.content(space, "data") == claim.content
-    assert lab.api.get("deployment", "web", space)
+    assert result["succeeded"], result["msg"]
+    volume = lab.api.wait_for("pv", claim.volume, until="Available")
+    assert volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert lab.disks.read(volume) == claim.content
 
 
 @pytest.mark.parametrize("next_module", ["k8s_teardown", "k8s_rebuild"])

@@ -45,7 +45,7 @@ def test_an_orphan_is_not_deleted_once_its_namespace_is_back(lab, space):
     assert lab.api.get("configmap", "held", space)
 
 
-def test_retain_is_set_again_before_a_claim_is_released(lab, space):
+def test_a_released_claim_keeps_its_disk_although_delete_is_put_back_after_every_patch(lab, space):
     claim = lab.claim(space, "data", claim_extra={"metadata": {"finalizers": [deletions.FINALIZER]}})
     lab.api.delete("pvc", "data", space)
     lab.api.delete("namespace", space)
@@ -55,15 +55,12 @@ def test_retain_is_set_again_before_a_claim_is_released(lab, space):
 
     with lab.proxy() as proxy:
         proxy.on(sends("PATCH", "/persistentvolumes/"), after=put_delete_back, times=None)
-        fought = unstick(proxy.kubeconfig, namespaces=[space])
-    assert ("keeps taking Retain off" in causes(fought), done(fought, "remove_finalizer")) == (True, [])
-
-    with lab.proxy() as proxy:
-        proxy.on(sends("POST", "/leases"), before=put_delete_back, times=1)
         result = unstick(proxy.kubeconfig, namespaces=[space])
+
     assert result["succeeded"], result["msg"]
-    assert [a["action"] for a in result["actions"]][:3] == ["retain", "retain", "remove_finalizer"]
-    assert lab.disks.read(lab.api.get("pv", claim.volume)) == claim.content
+    volume = lab.api.wait_for("pv", claim.volume, until="Available")
+    assert (volume["spec"]["claimRef"]["name"], volume["spec"]["claimRef"].get("uid")) == ("data", None)
+    assert lab.disks.read(volume) == claim.content
 
 
 def test_a_namespace_that_cannot_be_read_is_not_taken_for_gone(lab, space, monkeypatch):

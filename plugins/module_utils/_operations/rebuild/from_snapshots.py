@@ -13,6 +13,7 @@ from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.letting_go import removing
 from ..._engine.plan import Job, Outcome, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
@@ -145,7 +146,9 @@ class SnapshotPlanner:
         ref = Ref.of(PV, volume)
         restore = restore_step(self._disks, claim, RestoreRequest(snapshot, entry.id, volume=volume), made.append)
         detail = f"Put it on the new disk, reserved for claim {claim.full_name}"
-        place = Step("replace_volume", ref, detail, partial(self._place, claim, volume, made), SWAP_NEEDS)
+        place = Step(
+            "replace_volume", ref, detail, partial(self._place, claim, volume, made), SWAP_NEEDS, lets_go=removing(ref)
+        )
         self._restores.jobs.append(Job((claim, ref), [restore, place], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume

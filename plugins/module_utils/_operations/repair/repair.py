@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from ..._cloud.handles import cloud_of
 from ..._engine.run import Observation, Run
@@ -22,6 +22,8 @@ from .goal import DesiredState
 from .planner import RepairPlan, plan_repairs
 from .survey import Request, Survey, Target
 from .targets import resume_or_start
+
+R = TypeVar("R", bound=RepairPlan)
 
 
 def request_from(run: Run, options: Mapping[str, Any]) -> Request:
@@ -46,19 +48,27 @@ def repair(
     retained: Iterable[Pair] = (),
 ) -> RepairPlan:
     """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
-    safe = {pair.volume_ref for pair in retained}
 
     def planner(observation: Observation) -> RepairPlan:
-        plan = plan_repairs(Survey(observation, request, where_retain_held(run, find_targets(observation))))
-        # Each plan may find more, since deletions can go on while we wait for the lease.
+        return plan_repairs(Survey(observation, request, where_retain_held(run, find_targets(observation))))
+
+    plan = run.carry_out(retaining(planner, retained), seen)
+    _advise(run, plan)
+    return plan
+
+
+def retaining(planner: Callable[[Observation], R], retained: Iterable[Pair] = ()) -> Callable[[Observation], R]:
+    """Each plan may find more that needs Retain, since deletions can go on while a run waits for the lease."""
+    safe = {pair.volume_ref for pair in retained}
+
+    def protected(seen: Observation) -> R:
+        plan = planner(seen)
         if exposed := [pair for pair in plan.troubled if pair.volume and pair.volume_ref not in safe]:
             safe.update(pair.volume_ref for pair in exposed)
             plan.protection = [plan_retain(exposed)]
         return plan
 
-    plan = run.carry_out(planner, seen)
-    _advise(run, plan)
-    return plan
+    return protected
 
 
 def where_retain_held(run: Run, targets: list[Target]) -> list[Target]:

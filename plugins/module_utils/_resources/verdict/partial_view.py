@@ -14,8 +14,9 @@ from ..._kube.discovery import discover
 from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import NAMESPACE, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref
+from ..cascade.risk import pairs_at_stake
 from ..contents import Item, scan
-from ..volumes.pairs import Pair, pair_up
+from ..volumes.pairs import Pair
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class PartialView(Observation):
 
     def __init__(self, context: Context, namespaces: Collection[str]) -> None:
         """`namespaces` are where to look for claims if the whole cluster's may not be listed."""
-        super().__init__(context.client, context.journal)
+        super().__init__(context)
         self.version = context.report.cluster.get("version", "")
         self.unseen: builtins.list[str] = []
         self.hidden: set[Kind] = set()
@@ -39,7 +40,7 @@ class PartialView(Observation):
 
     @cached_property
     def pairs(self) -> builtins.list[Pair]:
-        return pair_up(self.list(PV), self.list(PVC))
+        return pairs_at_stake(self, self.list(PV), self.list(PVC))
 
     def attempt(self, what: str, read: Callable[[], T]) -> T | None:
         """None if the server will not say. `what` completes "Could not see ..."."""

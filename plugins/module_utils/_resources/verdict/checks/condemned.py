@@ -20,5 +20,6 @@ def condemned_findings(facts: Facts) -> Iterator[Finding]:
             detail += f" The policy {policy_of(pair.volume)} then destroys the disk."
             yield Finding("pvc_condemned", "critical", ref, detail, Command("protect", claims=ref.full_name))
         else:
-            step = f"Nothing can stop that. To get the PVC back once it has gone: `{Command('recover', volumes=name_of(pair.volume))}`"
+            back = Command("recover", volumes=name_of(pair.volume))
+            step = f"Nothing can stop that. To get the PVC back once it has gone: `{back}`"
             yield Finding("pvc_condemned", "error", ref, f"{detail} Its PV is kept, so the data is safe.", step)
