@@ -10,7 +10,8 @@ awx_playbook_folder: playbooks  # In the project.
 # awx_inventory: lifeboat  # Stays empty for a single cluster.
 # awx_schedule: DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15
 
-awx_recover_survey: [namespaces, claims, volumes, allow_downtime, allow_restore, snapshot, expect_cluster]
+awx_recover_survey:
+  [namespaces, claims, volumes, allow_downtime, pause_managers, allow_restore, snapshot, expect_cluster]
 
 awx_job_templates:
   - name: diagnose
@@ -33,15 +34,16 @@ awx_job_templates:
   - name: restore
     description: Put claims onto new disks made from a snapshot.
     playbook: restore
-    survey: [namespaces, claims, snapshot_name, allow_downtime, expect_cluster]
+    survey: [namespaces, claims, snapshot_name, allow_downtime, pause_managers, expect_cluster]
   - name: move
     description: Move claims to another zone, name or driver.
     playbook: move
-    survey: [claims, volumes, to_zone, to_claim, to_csi, allow_downtime, expect_cluster]
+    survey: [claims, volumes, to_zone, to_claim, to_csi, allow_downtime, pause_managers, expect_cluster]
   - name: adopt
     description: Give the disks of a lost cluster their PVs and PVCs back.
     playbook: adopt
-    survey: [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, expect_cluster]
+    survey:
+      [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, pause_managers, expect_cluster]
   - name: unstick
     description: Finish deleting stuck namespaces and CRDs.
     playbook: unstick
@@ -50,7 +52,7 @@ awx_job_templates:
     description: Delete namespaces in an order that works. Launches as a check unless you choose Run.
     playbook: teardown
     job_type: check
-    survey: [namespaces, keep_data, fix_cluster_blockers, expect_cluster]
+    survey: [namespaces, keep_data, fix_cluster_blockers, pause_managers, expect_cluster]
   - name: guard
     description: Have the API server refuse to delete what holds data, or lift that.
     playbook: guard
@@ -122,6 +124,14 @@ awx_questions:
     variable: lifeboat_allow_downtime
     question_name: Allow downtime
     question_description: Pods that use a claim may be stopped and started again.
+    type: multiplechoice
+    choices: ["no", "yes"]
+    default: "no"
+    required: true
+  pause_managers:
+    variable: lifeboat_pause_managers
+    question_name: Pause managers
+    question_description: The Argo CD, Flux, KEDA or operator objects above a workload may be paused and resumed.
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"

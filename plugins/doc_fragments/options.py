@@ -152,8 +152,21 @@ options:
     description: May stop and restart the pods that use a claim, and delete finished pods that hold it.
     type: bool
     default: false
-  allow_managed:
-    description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
+"""
+
+    MANAGERS = r"""
+options:
+  pause_managers:
+    description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them.
     type: bool
     default: false
+  allow_managed:
+    description: May go on although a manager is not known to be paused. Pause it yourself first.
+    type: bool
+    default: false
+  operators:
+    description:
+      - How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+      - Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+    type: dict
 """

@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.approval
   - lifeboat.k8s.options.downtime
+  - lifeboat.k8s.options.managers
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.timeout
 options:

@@ -16,6 +16,7 @@ description:
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.downtime
+  - lifeboat.k8s.options.managers
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.timeout
 options:

@@ -19,6 +19,7 @@ description:
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.approval
+  - lifeboat.k8s.options.managers
   - lifeboat.k8s.deletion
 options:
   manifests:
@@ -72,11 +73,11 @@ data_left:
 """
 
 from ..module_utils._ansible.deletion_options import DELETION
-from ..module_utils._ansible.options import APPROVAL, Spec, names
+from ..module_utils._ansible.options import APPROVAL, MANAGERS, Spec, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._operations.teardown.workflow import tear_down
 
-OPTIONS: Spec = {**APPROVAL, **DELETION, "manifests": names(), "namespaces": names(), "crds": names()}
+OPTIONS: Spec = {**APPROVAL, **DELETION, **MANAGERS, "manifests": names(), "namespaces": names(), "crds": names()}
 MODULE = Module("k8s_teardown", OPTIONS, tear_down)
 
 if __name__ == "__main__":

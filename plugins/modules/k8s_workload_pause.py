@@ -12,20 +12,18 @@ description:
   - Scales Deployments, ReplicaSets and StatefulSets down, suspends Jobs and CronJobs, takes DaemonSets off their nodes
     and deletes bare and finished pods, then waits until no pod has the selected claims.
   - How each was is kept in the journal, so another machine can resume it. Finished pods do not come back.
+  - With O(pause_managers), the managers above them are paused first, and stay so until O(state=resumed).
   - It refuses to let go of a claim or volume that is Terminating. M(lifeboat.k8s.pv_rebind) repairs those.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection
+  - lifeboat.k8s.options.managers
 options:
   state:
     description: Whether the users of the selected claims are stopped or run.
     type: str
     choices: [paused, resumed]
     default: paused
-  allow_managed:
-    description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""
@@ -51,14 +49,14 @@ succeeded:
   type: bool
 """
 
-from ..module_utils._ansible.options import DOWNTIME, SELECTION, Spec
+from ..module_utils._ansible.options import MANAGERS, SELECTION, Spec
 from ..module_utils._ansible.runner import Module
 from ..module_utils._operations.pause.workflow import pause_or_resume
 
 OPTIONS: Spec = {
     **SELECTION,
     "state": {"type": "str", "choices": ["paused", "resumed"], "default": "paused"},
-    "allow_managed": DOWNTIME["allow_managed"],
+    **MANAGERS,
 }
 MODULE = Module("k8s_workload_pause", OPTIONS, pause_or_resume)
 

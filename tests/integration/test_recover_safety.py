@@ -3,8 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from in_process import call, done
 from lab import ApiError, wait_until
 from lab.storage import claim_spec
@@ -168,29 +166,13 @@ def test_replicas_below_the_damaged_one_keep_running(lab, space):
     assert [policy(lab, claim) for claim in claims] == ["Delete"] * 3
 
 
-@pytest.mark.parametrize(
-    ("metadata", "advice"),
-    [
-        ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:x/web"}}, "argocd app set shop"),
-        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "flux suspend kustomization apps -n flux-system"),
-        ({}, "annotate scaledobject web autoscaling.keda.sh/paused=true"),
-        (None, "the operator of ConfigMap owner"),
-    ],
-)
-def test_a_managed_workload_is_named_with_the_way_to_pause_its_manager(lab, space, metadata, advice):
-    if metadata is None:
-        owner = lab.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owner"}}, space)
-        reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
-        metadata = {"ownerReferences": [reference | {"controller": True}]}
-    elif not metadata:
-        spec = {"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}
-        head = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
-        labels = {"scaledobject.keda.sh/name": "web"}
-        lab.api.create({**head, "metadata": {"name": "keda-hpa-web", "labels": labels}, "spec": spec}, space)
-    claim = doomed(lab, space, extra={"metadata": metadata})
+def test_a_workload_with_an_unknown_controller_is_refused(lab, space):
+    owner = lab.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owner"}}, space)
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    claim = doomed(lab, space, extra={"metadata": {"ownerReferences": [reference | {"controller": True}]}})
     pods = lab.pod_uids(space)
 
-    assert advice in refusal(rebind(lab, namespaces=space, allow_downtime=True))
+    assert "the operator of ConfigMap owner" in refusal(rebind(lab, namespaces=space, allow_downtime=True))
     assert lab.pod_uids(space) == pods
 
     succeeded(rebind(lab, namespaces=space, allow_downtime=True, allow_managed=True))

@@ -76,9 +76,12 @@ SELECTION: Spec = {
     "all": {"type": "bool", "default": False},
 }
 
-DOWNTIME: Spec = {
-    "allow_downtime": {"type": "bool", "default": False},
+MANAGERS: Spec = {
     "allow_managed": {"type": "bool", "default": False},
+    "pause_managers": {"type": "bool", "default": False},
+    "operators": {"type": "dict"},
 }
+
+DOWNTIME: Spec = {"allow_downtime": {"type": "bool", "default": False}, **MANAGERS}
 
 RECLAIM_POLICY: Spec = {"reclaim_policy": {"type": "str", "choices": ["Retain", "original"], "default": "Retain"}}

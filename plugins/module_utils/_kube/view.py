@@ -30,6 +30,7 @@ class View:
         self._objects: dict[Ref, Obj | None] = {}
         self._reads_of: Counter[Kind] = Counter()
         self._unlistable: set[Kind] = set()
+        self._versions: dict[str, builtins.list[str]] = {}
         self._served: dict[str, builtins.list[Obj]] = {}
 
     def now(self) -> float:
@@ -94,6 +95,16 @@ class View:
             if resource["kind"] == name and "/" not in resource["name"]:
                 return Kind(api_version, name, resource["name"], resource["namespaced"])
         return None
+
+    def kind_in(self, group: str, name: str) -> Kind | None:
+        """Like `kind`, in the first version of the group that has it."""
+        if group not in self._versions:
+            try:
+                found = self.client.transport.request("GET", f"/apis/{group}")["versions"] if group else []
+                self._versions[group] = [version["groupVersion"] for version in found] or ["v1"]
+            except NotFound:
+                self._versions[group] = []
+        return next(filter(None, (self.kind(version, name) for version in self._versions[group])), None)
 
     def would_accept(self, kind: Kind, obj: Obj, change: Callable[[Obj], object]) -> bool:
         """Ask by a dry run whether the server allows an edit. Without the right to ask, the answer is no."""

@@ -11,8 +11,8 @@ argument_specs:
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
-        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
-          A boolean. Defaults to V(false).
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -81,6 +81,14 @@ argument_specs:
         elements: str
         description: Namespaces to create, besides those of the manifests. If there is just one, it is also where
           objects without a namespace go, rather than the context's namespace.
+      lifeboat_operators:
+        type: raw
+        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
       lifeboat_reclaim_policy:
         type: str
         description: V(original) takes the kept volumes off Retain again, once they are Bound. One of V(Retain),

@@ -11,8 +11,8 @@ argument_specs:
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
-        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
-          A boolean. Defaults to V(false).
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -58,6 +58,14 @@ argument_specs:
       lifeboat_operation:
         type: str
         description: The id of an operation, as the list and each run's report give it.
+      lifeboat_operators:
+        type: raw
+        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

@@ -5,6 +5,10 @@ argument_specs:
     short_description: Delete a set of manifests in an order that does not hang
     description: Delete a set of manifests in an order that does not hang.
     options:
+      lifeboat_allow_managed:
+        type: raw
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
@@ -66,6 +70,14 @@ argument_specs:
         elements: str
         description: Namespaces to delete, with all that they hold. If there is just one, it is also where objects
           without a namespace are, rather than the context's namespace.
+      lifeboat_operators:
+        type: raw
+        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

@@ -20,8 +20,8 @@ argument_specs:
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
-        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
-          A boolean. Defaults to V(false).
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
       lifeboat_allow_restore:
         type: raw
         description: May replace a missing disk from its newest completed snapshot, losing what was written since.
@@ -84,6 +84,14 @@ argument_specs:
         type: list
         elements: str
         description: Select the claims of these namespaces, with their volumes.
+      lifeboat_operators:
+        type: raw
+        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
       lifeboat_reclaim_policy:
         type: str
         description: The policy of a volume after its repair. V(original) puts the old one back once it is safely

@@ -15,8 +15,8 @@ argument_specs:
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
-        description: May stop workloads that an operator, Argo CD, Flux or KEDA manages. Pause that manager first.
-          A boolean. Defaults to V(false).
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
       lifeboat_allow_replace:
         type: raw
         description: A disk may take the place of the newer one that its PVC runs on. The newer disk is kept, under
@@ -81,6 +81,14 @@ argument_specs:
         type: list
         elements: str
         description: Adopt the disks that were made for PVCs of these namespaces.
+      lifeboat_operators:
+        type: raw
+        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

@@ -19,7 +19,7 @@ def adopt(run: Run, options: Mapping[str, Any]) -> Obj:
     wanted, disks, seen = Wanted.from_options(options), Disks(run, options), run.observe()
     found = search(disks, seen, wanted)
     run.report.refusals += found.refusals
-    consent = DesiredState(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
+    consent = DesiredState.consented(options)
     # The disks have been read, so the repair's steps need no cloud.
     request = request_from(run, {**options, "cloud": False, "force": False})
     plan = run.carry_out(retaining(Planner(disks, wanted, found, consent, request)), seen)

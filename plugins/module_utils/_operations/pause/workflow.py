@@ -9,6 +9,10 @@ from typing import Any
 from ..._engine.plan import Job, Plan, Stage, gate_step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.pausing import ManagerPauses
+from ..._resources.managers.records import paused_managers
+from ..._resources.managers.resuming import resume_stage
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
@@ -16,11 +20,12 @@ from ..._resources.workloads.resume import resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user
 from ..repair.consent import require_consent, require_no_casualties
 from ..repair.goal import Refused
+from ..repair.managers import users_to_stop
 from ..repair.survey import Request, Survey
 
 
 def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
-    selection = Selection.from_options(options)
+    selection, policy = Selection.from_options(options), ManagerPolicy.of(run, options)
     seen = run.observe()
     selected = select(seen, selection)
     require_some(selected)
@@ -28,30 +33,36 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
         run.carry_out(partial(_plan_resume, selection), seen)
         return
     retain_at_risk(run, selected.pairs)
-    run.carry_out(partial(_plan_pause, selection, options), seen)
+    run.carry_out(partial(_plan_pause, selection, policy), seen)
 
 
-def _plan_pause(selection: Selection, options: Mapping[str, Any], seen: Observation) -> Plan:
-    plan = Plan([checks := Stage("Rehearse"), stage := Stage("Pause")])
+def _plan_pause(selection: Selection, policy: ManagerPolicy, seen: Observation) -> Plan:
+    managers = ManagerPauses(seen, BY_REQUEST)
+    plan = Plan([checks := Stage("Rehearse"), managers.stage, stage := Stage("Pause")])
     claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
     paused, survey = open_pauses(seen.unfinished, BY_REQUEST), Survey(seen, Request(), [])
-    for group, users in group_by_user(seen, claims, paused):
+    for group, users in group_by_user(seen, claims, paused, policy):
         stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
         if not (stop.disturbed or stop.pods):
             continue
+        chain = managers.chain_above(users_to_stop(seen, stop, policy), policy)
         try:
             require_no_casualties(survey, stop.claims_let_go | group, set())
-            require_consent(stop, stop.managers(seen), downtime=True, managed=options["allow_managed"])
+            require_consent(stop, chain, downtime=True)
         except Refused as refused:
             plan.refusals += [Refusal(claim, str(refused), refused.next_step) for claim in sorted(group, key=str)]
         else:
             subjects = tuple(sorted(group, key=str))
             checks.jobs.append(Job(subjects, [*stop.rehearsals(), gate_step(subjects[0], stop.lets_go)]))
+            managers.add(chain, subjects)
             stage.jobs.append(Job(subjects, stop.steps(), stop.entries, closes_entries=False))
+    plan.notes += managers.notes
     return plan
 
 
 def _plan_resume(selection: Selection, seen: Observation) -> Plan:
     claims = {pair.claim_ref for pair in select(seen, selection).pairs}
     entries = [entry for entry in seen.unfinished.entries(PAUSE, "open") if claims.intersection(entry.subjects)]
-    return Plan([Stage("Resume", resume_jobs(entries))])
+    claims.update(ref for entry in entries for ref in entry.subjects)
+    managers = (each for each in paused_managers(seen.unfinished) if claims.intersection(each.subjects))
+    return Plan([Stage("Resume", resume_jobs(entries)), resume_stage(managers)])

@@ -20,6 +20,7 @@ from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import is_scheduled, named_claims, ordinal_of
 from ..repair.goal import DesiredState
 from ..repair.repair import repair_pairs
+from ..repair.survey import Request
 from ..teardown.bundle import Bundle, Item
 from ..teardown.erasure import dispose_step
 from ..teardown.inventory import read_listed
@@ -35,16 +36,17 @@ _ROUNDS = 3
 _CONSENT_SECONDS = 900
 
 
-def finish_teardown(run: Run, bundle: Bundle, remover: Remover, desired: DesiredState) -> Observation:
+def finish_teardown(run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request) -> Observation:
     """Returns a view of the cluster as it is afterwards."""
-    rounds = _Rounds(run, bundle, remover, desired)
+    rounds = _Rounds(run, bundle, remover, desired, request)
     run.carry_out(rounds.plan, rounds.damage.seen)
     return rounds.damage.seen
 
 
 class _Rounds:
-    def __init__(self, run: Run, bundle: Bundle, remover: Remover, desired: DesiredState) -> None:
+    def __init__(self, run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request) -> None:
         self._run, self._bundle, self._remover, self._desired = run, bundle, remover, desired
+        self._request = request
         self.damage = _Damage(run, bundle, run.observe())
         self._left, self._retained = _ROUNDS, set[Ref | None]()
 
@@ -68,7 +70,7 @@ class _Rounds:
     def _repair(self, plan: Plan) -> bool:
         broken = self.damage.broken() if self._left else []
         if broken and not self._run.report.problems():
-            repair_pairs(self._run, broken, self._desired)
+            repair_pairs(self._run, broken, self._desired, self._request)
         self._left -= 1
         self._retained.clear()
         return bool(plan.stages or broken)

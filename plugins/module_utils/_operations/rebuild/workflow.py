@@ -9,13 +9,16 @@ from typing import Any
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._resources.disks.disks import Disks
+from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.kept import reserve_released
 from ..._text import split_list
 from ..repair.goal import DesiredState
+from ..repair.survey import Request
 from ..teardown.bundle import Bundle
 from ..teardown.removal import Remover
 from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
+from .managers import plan_resume_managers
 from .planner import Rebuild, plan_policies
 from .unfinished_teardown import finish_teardown
 
@@ -28,8 +31,9 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
         raise BadInput("lifeboat_snapshot_name needs the cloud, and lifeboat_cloud is false.")
     policy = Policy.from_options({**options, "keep_data": True})
     bundle, disks = Bundle.from_options(run, options), Disks(run, options)
-    desired = DesiredState(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
-    seen = finish_teardown(run, bundle, Remover(run, policy), desired)
+    desired = DesiredState.consented(options)
+    request = Request(manager_types=ManagerPolicy.of(run, options).types)
+    seen = finish_teardown(run, bundle, Remover(run, policy), desired, request)
     put_back(run)
     reserve_released(run)
     if run.report.problems():
@@ -37,3 +41,5 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     run.carry_out(lambda current: Rebuild(run, bundle, disks, name, policy.grace_seconds, current).plan(), seen)
     if options["reclaim_policy"] == "original" and not run.report.problems():
         run.carry_out(partial(plan_policies, bundle))
+    if not run.report.problems():
+        run.carry_out(partial(plan_resume_managers, bundle))

@@ -7,11 +7,12 @@ from ..._engine.report import Refusal
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of
+from ..._resources.managers.advice import objection
+from ..._resources.managers.chain import Chain
 from ..._resources.topology.zones import volume_zones
 from ..._resources.volumes.hold import HOLD
 from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
 from ..._resources.workloads.ephemeral import is_ephemeral
-from ..._resources.workloads.managers import managers_of
 from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.users import claims_of_pod
 from ..._text import listed, split_list
@@ -21,7 +22,7 @@ from .survey import Survey
 _OWN_PROTECTION = "kubernetes.io/pvc-protection"
 
 
-def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref]) -> list[Refusal]:
+def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref], chain: Chain) -> list[Refusal]:
     """One refusal for each claim of the group, or none. `repaired` has the subjects of every repair in the plan."""
     try:
         for goal in goals:
@@ -29,30 +30,22 @@ def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref]
                 _require_that_it_can_go(survey, goal, goal.holder)
             _require_company(survey, goal, goals, stop)
         require_no_casualties(survey, stop.claims_let_go - stop.claims, repaired)
-        leaving = [Ref.of(PVC, goal.holder) for goal in goals if goal.holder and goal.holder_must_go]
-        managers = stop.managers(survey.seen) + [
-            sentence for claim in leaving for sentence in managers_of(survey.seen, claim, owners_only=True)
-        ]
-        desired = [goal.desired for goal in goals]
-        require_consent(
-            stop,
-            managers,
-            downtime=all(each.allow_downtime for each in desired),
-            managed=all(each.allow_managed for each in desired),
-        )
+        require_consent(stop, chain, downtime=all(goal.desired.allow_downtime for goal in goals))
     except Refused as refused:
         return [Refusal(claim, str(refused), refused.next_step) for claim in sorted(stop.claims, key=str)]
     return []
 
 
-def require_consent(stop: Stop, managers: list[str], *, downtime: bool, managed: bool) -> None:
+def require_consent(stop: Stop, chain: Chain, *, downtime: bool) -> None:
+    for user in (pause.user for pause in stop.pauses if pause.user.hazard and not pause.is_in_effect):
+        raise Refused(f"Only {user.ref} can stop its pods, and {user.hazard}, then run again.")
     sentences, variables = [], []
     if stop.disturbed and not downtime:
         sentences.append(f"This needs downtime: {listed(stop.disturbed)} must stop.")
         variables.append("-e lifeboat_allow_downtime=true")
-    if managers and not managed:
-        sentences += [*managers, "Do that first, or it would undo the stop."]
-        variables.append("-e lifeboat_allow_managed=true")
+    if managers := objection(chain):
+        sentences.append(managers.detail)
+        variables.append(managers.options)
     if sentences:
         raise Refused(" ".join(sentences), f"the same command with {' '.join(variables)}")
 

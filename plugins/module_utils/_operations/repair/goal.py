@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from ..._command import NextStep
 from ..._engine.entry import Entry
@@ -16,6 +17,8 @@ from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 
 # Names the entry that changed a volume or created a claim, so that a later run can tell that it did.
 CHANGED_BY = "lifeboat.k8s/changed-by"
+
+CONSENTS = ("allow_downtime", "allow_managed", "pause_managers")
 
 Change: TypeAlias = Literal["", "affinity", "csi", "disk", "previous"]
 
@@ -42,11 +45,17 @@ class DesiredState:
     previous_is_same_disk: bool = False
     allow_downtime: bool = False
     allow_managed: bool = False
+    pause_managers: bool = False
     restore_policy: bool = False
 
     @property
     def changes_something(self) -> bool:
         return bool(self.to_claim or self.to_zone or self.to_csi or self.snapshot or self.previous)
+
+    @classmethod
+    def consented(cls, options: Mapping[str, Any]) -> DesiredState:
+        """No change, with the consent that a module's options give."""
+        return cls(**{name: options[name] for name in CONSENTS})
 
     @classmethod
     def from_json(cls, data: Obj) -> DesiredState:
@@ -59,6 +68,7 @@ class DesiredState:
             previous_is_same_disk=data["previous_is_same_disk"],
             allow_downtime=data["allow_downtime"],
             allow_managed=data["allow_managed"],
+            pause_managers=data.get("pause_managers", False),
             restore_policy=data["restore_policy"],
         )
 
@@ -72,6 +82,7 @@ class DesiredState:
             "previous_is_same_disk": self.previous_is_same_disk,
             "allow_downtime": self.allow_downtime,
             "allow_managed": self.allow_managed,
+            **({"pause_managers": True} if self.pause_managers else {}),
             "restore_policy": self.restore_policy,
         }
 

@@ -17,6 +17,7 @@ from ..._kube.objects import Ref, is_terminating
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.disks.snapshots import Wanted, plan_snapshots
+from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.volumes.attachments import node_of, removal_step
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of
@@ -28,6 +29,7 @@ from ..._resources.workloads.users import pods_using
 from .consent import objections
 from .goal import Goal
 from .live import drop_if_untouched, live_steps, require_safe_swap
+from .managers import managed_objects, manager_policy, pause_managers
 from .needs import Repair, repair_for, swap_only
 from .offline import note_moves, offline_job, rehearsal_job
 from .survey import Survey, Target
@@ -49,7 +51,8 @@ def plan_repairs(survey: Survey) -> RepairPlan:
         _decide(survey, target, plan)
     snapshots = _add_snapshots(survey, plan)
     plan.stages.append(Stage("Remove stuck attachments", _attachment_jobs(survey, plan)))
-    stopping = _groups_to_stop(survey, plan)
+    managers = ManagerPauses(survey.seen, BY_REPAIR)
+    stopping = _groups_to_stop(survey, plan, managers)
     early = [Job(each.goal.subjects, [each.disk.early]) for each in plan.repairs if each.disk.early]
     if disks:
         early += _warm_up_jobs(disks, stopping, snapshots)
@@ -59,11 +62,14 @@ def plan_repairs(survey: Survey) -> RepairPlan:
         Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
         Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
         Stage("Prepare disks", early),
+        managers.stage,
         Stage("Repair with the pods stopped", offline),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, offline)),
         Stage("Put policies back", _policy_jobs(plan)),
+        managers.resume_stage(_chosen(survey)),
     ]
+    plan.notes += managers.notes
     return plan
 
 
@@ -165,7 +171,7 @@ def _attachment_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
     return jobs
 
 
-def _groups_to_stop(survey: Survey, plan: RepairPlan) -> list[tuple[list[Repair], Stop]]:
+def _groups_to_stop(survey: Survey, plan: RepairPlan, managers: ManagerPauses) -> list[tuple[list[Repair], Stop]]:
     """A group that is refused keeps only the swaps that make its volumes stay."""
     by_claim = {repair.goal.pair.claim_ref or repair.goal.volume_ref: repair for repair in plan.repairs}
     claims = {claim for claim, repair in by_claim.items() if repair.goal.needs_stop and claim.namespace}
@@ -174,14 +180,18 @@ def _groups_to_stop(survey: Survey, plan: RepairPlan) -> list[tuple[list[Repair]
     paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
     repaired = {ref for repair in plan.repairs for ref in repair.goal.subjects}
     groups, dropped = [], []
-    for group, users in group_by_user(survey.seen, claims, paused):
+    policy = manager_policy(survey, [by_claim[claim].goal for claim in claims])
+    for group, users in group_by_user(survey.seen, claims, paused, policy):
         repairs = [by_claim[claim] for claim in sorted(group, key=str)]
         stop = Stop.plan(survey.seen, group, users, paused, BY_REPAIR)
-        if refusals := objections(survey, [repair.goal for repair in repairs], stop, repaired):
+        goals = [repair.goal for repair in repairs]
+        chain = managers.chain_above(managed_objects(survey.seen, goals, stop, policy), policy)
+        if refusals := objections(survey, goals, stop, repaired, chain):
             plan.refusals += refusals
-            dropped += [repair.goal for repair in repairs]
+            dropped += goals
         else:
             groups.append((repairs, stop))
+            pause_managers(managers, chain, goals)
     gone = set(dropped)
     plan.repairs = [repair for repair in plan.repairs if repair.goal not in gone]
     plan.repairs += filter(None, (swap_only(survey, goal) for goal in dropped))
@@ -212,9 +222,13 @@ def _live_job(survey: Survey, repair: Repair) -> Job | None:
     return Job(goal.subjects, steps, [goal.written()], [] if goal.entry.record else [drop])
 
 
+def _chosen(survey: Survey) -> set[Ref]:
+    return {ref for target in survey.targets for ref in (target.prior or target.pair).subjects}
+
+
 def _resume_jobs(survey: Survey, plan: RepairPlan, offline: list[Job]) -> list[Job]:
     """For what an earlier run stopped, and whose claims need no more than this plan's other stages."""
-    chosen = {ref for target in survey.targets for ref in (target.prior or target.pair).subjects}
+    chosen = _chosen(survey)
     handled = {entry.id for job in offline for entry in job.entries}
     paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
     entries = [entry for entry in paused if entry.id not in handled and chosen.intersection(entry.subjects)]

@@ -12,10 +12,11 @@ from ..._errors import LifeboatError
 from ..._kube.objects import dig
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.snapshots import Naming
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.flux import is_applied_by_flux
 from ..._resources.volumes.pairs import Pair, policy_of
 from ..._resources.volumes.retain import plan_retain, retain
 from ..._resources.volumes.selection import Selected, left_in_journal
-from ..._resources.workloads.managers import flux
 from ..._text import listed
 from .changes import manifest_advice
 from .goal import DesiredState
@@ -35,6 +36,7 @@ def request_from(run: Run, options: Mapping[str, Any]) -> Request:
         allow_restore=bool(options.get("allow_restore")),
         from_snapshot=bool(options.get("from_snapshot")),
         force=bool(options.get("force")),
+        manager_types=ManagerPolicy.of(run, options).types,
         only_cloud=options.get("provider") or "",
         minor_version=int(minor[1]) if minor else None,
     )
@@ -126,7 +128,7 @@ def _advise(run: Run, plan: RepairPlan) -> None:
             )
         if succeeded and goal.desired.to_claim and goal.claim:
             notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")
-        if goal.volume and dig(goal.volume, "spec", "claimRef") and flux(goal.volume):
+        if goal.volume and dig(goal.volume, "spec", "claimRef") and is_applied_by_flux(goal.volume):
             notes.append(
                 f"Flux applies {goal.volume_ref}. It may undo Retain, and a claimRef in Git makes the claim Lost at "
                 "each reconcile: put Retain in Git, and take the claimRef out."

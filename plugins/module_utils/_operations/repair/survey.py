@@ -15,6 +15,8 @@ from ..._kube.kinds import ATTACHMENT, CSI_NODE, NODE, PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.snapshots import Naming
+from ..._resources.managers.catalogue import BUILT_IN
+from ..._resources.managers.description import ManagerType
 from ..._resources.topology.nodes import Nodes
 from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_of
 from ..._resources.volumes.copies import Copy, copies_in
@@ -36,6 +38,7 @@ class Request:
     # Put the claims on new disks from the snapshot called `naming.name`, or the newest; with `force`, once more.
     from_snapshot: bool = False
     force: bool = False
+    manager_types: tuple[ManagerType, ...] = BUILT_IN
     only_cloud: str = ""
     minor_version: int | None = None
 

@@ -11,7 +11,7 @@ from ..._kube.objects import Ref, uid_of
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.pairs import Pair, pair_up, volume_name_of
 from ..._resources.volumes.selection import Selected, Selection
-from .goal import DesiredState, Goal
+from .goal import CONSENTS, DesiredState, Goal
 from .survey import Target
 
 
@@ -44,7 +44,7 @@ def resume(seen: Observation, entry: Entry, desired: DesiredState) -> Target:
     desired = replace(desired, restore_policy=desired.restore_policy or prior.desired.restore_policy)
     may_aim_anew = bool(desired.to_claim) and prior.pair.claim is None
     if prior.is_past_return and not may_aim_anew:
-        consent = {name: getattr(desired, name) for name in ("allow_downtime", "allow_managed", "restore_policy")}
+        consent = {name: getattr(desired, name) for name in (*CONSENTS, "restore_policy")}
         desired = replace(prior.desired, **consent)
     return Target(prior.pair, desired, True, prior)
 
@@ -52,8 +52,8 @@ def resume(seen: Observation, entry: Entry, desired: DesiredState) -> Target:
 def as_first_asked(seen: Observation, entry: Entry, consent: DesiredState) -> Target:
     """For finishing an operation by its id: its own desired state, and the consent given then or now."""
     desired = DesiredState.from_json(entry.data["wishes"])
-    downtime, managed = desired.allow_downtime or consent.allow_downtime, desired.allow_managed or consent.allow_managed
-    return resume(seen, entry, replace(desired, allow_downtime=downtime, allow_managed=managed))
+    either = {name: getattr(desired, name) or getattr(consent, name) for name in CONSENTS}
+    return resume(seen, entry, replace(desired, **either))
 
 
 def pair_now(seen: Observation, entry: Entry) -> Pair:

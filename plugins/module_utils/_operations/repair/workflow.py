@@ -103,6 +103,7 @@ def _desired(options: Mapping[str, Any]) -> DesiredState:
         to_csi=options["to_csi"],
         allow_downtime=options["allow_downtime"],
         allow_managed=options["allow_managed"],
+        pause_managers=options["pause_managers"],
         restore_policy=options["reclaim_policy"] == "original",
     )
     if options["require_move"] and not desired.changes_something:

@@ -14,6 +14,8 @@ from ..._engine.run import Observation, Run
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref
+from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay, paused_managers
+from ..._resources.managers.resuming import resume_stage
 from ..._resources.volumes.copies import RETAIN
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.kept import KEEP, reserve_released
@@ -46,7 +48,9 @@ def undo(run: Run, operation: Operation, consent: DesiredState, request: Request
 
 def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Plan:
     plan = Plan([objects := Stage("Put back"), policies := Stage("Put policies back"), record := Stage("Record")])
-    entries = [entry for entry in operation.entries if entry.state in ("open", "done")]
+    # A manager's entry is closed only by its own resumption.
+    managers = [entry for entry in operation.entries if entry.type == MANAGER_PAUSE and entry.state == "open"]
+    entries = [entry for entry in operation.entries if entry.state in ("open", "done") and entry not in managers]
     refused = refused | {ref for entry in entries if refused.intersection(entry.subjects) for ref in entry.subjects}
     entries = [entry for entry in entries if not refused.intersection(entry.subjects)]
     subjects = {ref for entry in entries for ref in entry.subjects}
@@ -66,6 +70,10 @@ def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Pl
                 plan.notes.append(f"{planned.target}: {planned.detail}")
             elif planned:
                 policies.jobs.append(planned)
+    # The same goes for what that attempt has paused.
+    others = (e for e in paused_managers(seen.unfinished) if e.operation != operation.id and not is_meant_to_stay(e))
+    managers += [entry for entry in others if subjects.intersection(entry.subjects)]
+    plan.stages.insert(-1, resume_stage(managers, "undone"))
     if entries:
         step = Step("mark_undone", ref_of(operation), "Record it as undone", partial(_mark_undone, entries))
         record.jobs.append(Job((ref_of(operation), *sorted(subjects, key=str)), [step]))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..._command import Command
-from ..._engine.entry import Operation
+from ..._engine.entry import Entry, Operation
 from ..._engine.lease import running_operations
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
@@ -16,6 +16,8 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj
 from ..._resources.disks.targets import age_in_seconds
+from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay
+from ..._resources.managers.resuming import resume_stage
 from ..._resources.volumes.copies import REBIND
 from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
@@ -55,8 +57,10 @@ def manage(run: Run, options: Mapping[str, Any]) -> Obj:
         if not operation_id:
             raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{Command('rollback')}` lists them.")
         act = {"finished": _finish, "undone": _undo, "abandoned": _abandon}[state]
-        consent = DesiredState(allow_downtime=options["allow_downtime"], allow_managed=options["allow_managed"])
-        act(run, find(run.journal.read(), operation_id), consent, request_from(run, options), options)
+        consent = DesiredState.consented(options)
+        operation = find(run.journal.read(), operation_id)
+        options = {**options, "operators": options["operators"] or operation.arguments.get("operators")}
+        act(run, operation, consent, request_from(run, options), options)
     return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
 
 
@@ -78,11 +82,24 @@ def _abandon(
 
 
 def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]) -> None:
-    if opposite := _OPPOSITES.get(operation.module):
+    if operation.module in _OPPOSITES and _left_paused(operation):
+        run.carry_out(partial(_plan_resume_managers, operation.id, None))
+        run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
+    elif opposite := _OPPOSITES.get(operation.module):
         command = Command(opposite, manifests=",".join(operation.arguments.get("manifests") or ["PATH"]))
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
         undo(run, operation, consent, request)
+
+
+def _left_paused(operation: Operation) -> list[Entry]:
+    return [entry for entry in operation.entries if entry.type == MANAGER_PAUSE and entry.state == "open"]
+
+
+def _plan_resume_managers(operation_id: str, ids: set[str] | None, seen: Observation) -> Plan:
+    """Of those that are meant to stay paused, only the entries with these ids; or all, for None."""
+    entries = _left_paused(find(seen.history, operation_id))
+    return Plan([resume_stage(each for each in entries if ids is None or each.id in ids or not is_meant_to_stay(each))])
 
 
 def _finish(
@@ -96,15 +113,20 @@ def _finish(
         entries = (entry for entry in seen.unfinished.entries(PAUSE, "open") if entry.operation == operation.id)
         return Plan([Stage("Resume", resume_jobs(list(entries)))])
 
+    # A manager that this very run comes to leave paused is not among these.
+    waiting = {entry.id for entry in _left_paused(operation) if is_meant_to_stay(entry)}
     if not operation.is_open:
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
+    elif all(entry.id in waiting for entry in operation.entries if entry.state == "open"):
+        run.carry_out(partial(_plan_resume_managers, operation.id, waiting))
     elif workflow := _REPEATABLE.get(operation.module):
         run.finishes = operation
         workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
     else:
         repair(run, request, targets, run.observe())
         run.carry_out(plan_resume)
+        run.carry_out(partial(_plan_resume_managers, operation.id, waiting))
     left = [] if run.report.problems() else find(run.journal.read(), operation.id).entries
-    if any(entry.state == "open" and not run.has_ended(entry) for entry in left):
+    if any(entry.state == "open" and not (run.has_ended(entry) or is_meant_to_stay(entry)) for entry in left):
         detail = "Its work was run again, but its record is still open."
         run.report.refusals.append(Refusal(ref_of(operation), detail, Command("rollback", operation=operation.id)))

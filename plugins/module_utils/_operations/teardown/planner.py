@@ -13,6 +13,7 @@ from ..._engine.plan import Job, Plan, Step
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of
+from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.pairs import Pair, may_erase
 from ..._resources.webhooks import HOOK_KINDS, is_dead
@@ -23,6 +24,7 @@ from .checks import Checks
 from .erasure import dispose_step, left_behind, own_policy
 from .inventory import Live
 from .kept_volumes import keep_jobs, unfinished_keeps
+from .managers import TeardownManagers
 from .order import operators_in
 from .record import TeardownRecord, unfinished_restores
 from .removal import Remover
@@ -44,7 +46,8 @@ STAGES = (DEAD_HOOKS, RESOURCES, HOOKS, WORKLOADS, CLAIMS, VOLUMES, DRIVERS, RES
 
 
 class Teardown:
-    def __init__(self, run: Run, survey: Survey, policy: Policy) -> None:
+    def __init__(self, run: Run, survey: Survey, policy: Policy, managers: ManagerPolicy) -> None:
+        self._managers = TeardownManagers(survey, managers)
         self._run, self._survey, self._policy, self.held = run, survey, policy, survey.to_hold(policy)
         self._remover = Remover(run, policy, self.held)
         if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
@@ -57,7 +60,7 @@ class Teardown:
         self._entry = self._record.to_entry(self._bundle)
 
     def plan(self) -> Plan:
-        if refusals := self._survey.refusals(self._policy):
+        if refusals := self._survey.refusals(self._policy) or self._managers.refusals():
             return Plan(refusals=refusals)
         by_stage = defaultdict(list)
         for live in (*self._inventory.selected.values(), *self._survey.stranded):
@@ -77,7 +80,8 @@ class Teardown:
         proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._checks.prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
         self._sequence.stages[0].jobs[0].entries.append(self._entry)
-        return Plan(self._sequence.stages, notes=list(self._notes()))
+        pauses, left_paused = self._managers.plan()
+        return Plan([pauses, *self._sequence.stages], notes=[*self._notes(), *left_paused])
 
     def data_left(self) -> list[Obj]:
         places = self._record.volumes.items()

@@ -9,6 +9,7 @@ from ..._engine.plan import Plan
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, is_terminating
+from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.hold import release_plan
 from ..._resources.volumes.kept import plan_keep, reserve_released
 from ..._resources.volumes.pairs import may_erase, policy_of
@@ -17,6 +18,7 @@ from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
 from .bundle import Bundle
 from .kept_volumes import catch_up
+from .managers import TeardownManagers
 from .planner import Teardown
 from .refusals import system_refusals
 from .survey import Survey
@@ -24,21 +26,22 @@ from .survey import Survey
 
 def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
     policy, bundle = Policy.from_options(options), Bundle.from_options(run, options)
+    managers = ManagerPolicy.of(run, options)
     if not bundle.items and not bundle.crds:
         raise BadInput("Say what to tear down: set lifeboat_manifests, lifeboat_namespaces or lifeboat_crds.")
     try:
-        return _tear_down(run, bundle, policy)
+        return _tear_down(run, bundle, policy, managers)
     finally:
         put_back(run)  # What a run that was killed while it finished a hung deletion may have left bypassed.
 
 
-def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
+def _tear_down(run: Run, bundle: Bundle, policy: Policy, managers: ManagerPolicy) -> Obj:
     run.report.refusals += system_refusals(bundle, run.settings.journal_namespace, policy.force)
     if run.report.refusals:
         return {"data_left": []}
     first = Survey.take(run, bundle, run.observe())
     run.consent(erase=first.agreed(policy), force=policy.force)
-    refusals = first.refusals(policy)
+    refusals = first.refusals(policy) or TeardownManagers(first, managers).refusals()
     for protection in _protection(run, first, policy, is_refused=bool(refusals)):
         run.apply_at_once(protection)
     run.report.refusals += refusals
@@ -53,7 +56,7 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy) -> Obj:
             if caught.entries or caught.refusals:
                 return Plan(protection=[caught]) if caught.entries else caught
             survey = Survey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
-        planned.append(Teardown(run, survey, policy))
+        planned.append(Teardown(run, survey, policy, managers))
         return planned[-1].plan()
 
     run.carry_out(planner, first.seen)

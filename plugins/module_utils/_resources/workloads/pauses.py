@@ -10,8 +10,10 @@ from ..._engine.journal import Contents
 from ..._kube.kinds import CRON_JOB, DAEMON_SET, JOB, POD, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, as_manifest, controller_of, dig, name_of
 from ..._kube.view import View
-from .managers import autoscaler_of
-from .users import User, position_of, replicas_of
+from ..._text import listed
+from ..managers.autoscalers import autoscaler_of
+from ..managers.patches import fields_of, in_words
+from .users import WHEN_SCALED, User, position_of, replicas_of
 
 # Subjects: the user, then its claims. Data: `fields` for a workload or `object` for a bare pod, `by`, `volumes`
 # (each claim's own), and `moves` (claims that are getting another name).
@@ -19,7 +21,6 @@ PAUSE = "pause"
 BY_REPAIR, BY_REQUEST = "repair", "request"
 
 _REPLICAS = ("spec", "replicas")
-_WHEN_SCALED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
 _NO_NODE = ("spec", "template", "spec", "nodeSelector", "lifeboat.k8s/paused")
 
 
@@ -46,6 +47,8 @@ class Pause:
     def description(self) -> str:
         if self.change is None:
             return "Delete the pod" + ("; it is created again afterwards" if self.entry else "; its operator owns it")
+        if self.user.stop_by is not None:
+            return f"Have its operator stop {listed(map(name_of, self.user.pods))}: {in_words(self.change.fields)}"
         first = self.change.fields[0]
         if first.path == _REPLICAS:
             guard = ", with whenScaled set to Retain" if len(self.change.fields) > 1 else ""
@@ -94,14 +97,16 @@ def _fields(view: View, user: User) -> list[Field]:
     def to(path: Path, value: object) -> Field:
         return Field(path, read(user.obj, path), value)
 
+    if user.stop_by is not None:
+        return list(fields_of(user.obj, user.stop_by))
     if user.ref.kind in (JOB, CRON_JOB):
         return [to(("spec", "suspend"), True)]
     if user.ref.kind == DAEMON_SET:
         return [to(_NO_NODE, "true")]
     fields = [to(_REPLICAS, _replicas_to_keep(view, user))]
-    if read(user.obj, _WHEN_SCALED) == "Delete":
+    if read(user.obj, WHEN_SCALED) == "Delete":
         # In the same write as the count, or scaling down would delete the claims.
-        fields.append(to(_WHEN_SCALED, "Retain"))
+        fields.append(to(WHEN_SCALED, "Retain"))
     return fields
 
 

@@ -47,7 +47,7 @@ def _description(entry: Entry) -> str:
 
 
 def _resume(entry: Entry, context: Context) -> Outcome:
-    if _is_stopped(entry, context):
+    if is_stopped(entry, context):
         outcome = _start(entry, _moves_made(entry, context), context)
     else:
         outcome = Outcome("It is not stopped, so there is nothing to resume.", changed=False)
@@ -55,7 +55,7 @@ def _resume(entry: Entry, context: Context) -> Outcome:
     return outcome
 
 
-def _is_stopped(entry: Entry, context: Context) -> bool:
+def is_stopped(entry: Entry, context: Context) -> bool:
     if "object" in entry.data:
         pod = context.client.get(entry.subjects[0])
         return pod is None or is_terminating(pod)

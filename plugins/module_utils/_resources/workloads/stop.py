@@ -12,15 +12,16 @@ from ..._engine.entry import Entry
 from ..._engine.letting_go import LetGo, deleting
 from ..._engine.plan import Step
 from ..._engine.recreate import rehearse
-from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_of, uid_of
 from ..._kube.view import View
 from ..._text import listed
-from .managers import managers_of
+from ..managers.catalogue import ManagerPolicy
+from .lifting import lifted, proof_step
 from .pauses import Pause, earlier_entry, pause_of
 from .templates import is_finished
+from .undone import outlast, pod_started, started_again
 from .users import User, claims_of_pod, pods_using, users_of
 
 # A StatefulSet does not scale down while another of its pods is unhealthy. After this long, we delete the pod.
@@ -61,10 +62,6 @@ class Stop:
         pods = [*self.pods, *(pod for pause in self.pauses for pod in pause.stopped_pods)]
         return {claim for pod in pods for claim in claims_of_pod(pod)}
 
-    def managers(self, view: View) -> list[str]:
-        refs = [pause.user.ref for pause in self.pauses if not pause.is_in_effect]
-        return [sentence for ref in refs for sentence in managers_of(view, ref)]
-
     def rehearsals(self) -> list[Step]:
         pods = [entry.data["object"] for entry in self.entries if "object" in entry.data]
         checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
@@ -91,10 +88,15 @@ class Stop:
             detail = "Delete the finished pod, which holds a claim"
             stops.append(Step("delete_pod", Ref.of(POD, pod), detail, partial(_delete_pod, pod), pods))
         first = min(self.claims, key=str)
+        proofs = [proof_step(pause.user) for pause in self.pauses if pause.user.proof]
         wait = Step("wait", first, "Wait for the pods", partial(self._wait, meanwhile), pods, writes=False)
         # By then the pods are stopping, so only the writes that it makes itself are judged.
         writes = tuple(each for each in (*self.lets_go, *also) if each.how not in ("stop", "cause"))
-        return [*(replace(step, lets_go=(*self.lets_go, *also)) for step in stops), replace(wait, lets_go=writes)]
+        return [
+            *(replace(step, lets_go=(*self.lets_go, *also)) for step in stops),
+            replace(wait, lets_go=writes),
+            *proofs,
+        ]
 
     def fingerprint(self, context: Context) -> str:
         """Changes if a workload is started in between, so that a snapshot from before that is not taken as final."""
@@ -103,11 +105,12 @@ class Stop:
 
     def require_stopped(self, context: Context) -> None:
         if pods := [pod for pod in context.client.list(POD, self.namespace) if claims_of_pod(pod) & self.claims]:
-            raise _came_back(f"Pod {name_of(pods[0])} has started on the claim")
+            raise pod_started(context, pods[0])
 
     def _wait(self, meanwhile: Callable[[Context], None], context: Context) -> None:
         holders: list[Obj] = []
         last_motion = time.monotonic()
+        changes = [pause.change for pause in self.pauses if pause.change]
         ours = {uid for pause in self.pauses for uid in pause.user.controller_uids}
 
         def gone() -> bool:
@@ -118,29 +121,26 @@ class Stop:
             if any(is_terminating(pod) and dig(controller_of(pod), "uid") in ours for pod in pods):
                 last_motion = time.monotonic()
             lingering = [pod for pod in holders if not is_terminating(pod)]
-            if lingering:
-                self._require_pauses(context)
+            if holders and (undone := started_again(context, changes)):
+                outlast(context, changes, self.claims, meanwhile)
+                raise undone
             for pod in lingering:
                 stalled = time.monotonic() - last_motion > _STALL_SECONDS
                 paused = dig(controller_of(pod), "uid") in ours
                 if is_finished(pod) or (paused and stalled):
                     context.client.delete(POD, pod)
                 elif not paused and uid_of(pod) not in map(uid_of, self.pods):
-                    raise _came_back(f"Pod {name_of(pod)} has started on the claim")
+                    raise pod_started(context, pod)
             return not holders
 
         context.wait(lambda: f"pods to stop: {listed(map(name_of, holders))}", gone)
 
-    def _require_pauses(self, context: Context) -> None:
-        for pause in self.pauses:
-            workload = context.client.get_same(pause.user.ref) if pause.change else None
-            if pause.change and workload and not pause.change.is_in_effect(workload):
-                raise _came_back(f"{pause.user.ref} has been started again")
 
-
-def group_by_user(view: View, claims: set[Ref], paused: list[Entry]) -> list[tuple[set[Ref], list[User]]]:
+def group_by_user(
+    view: View, claims: set[Ref], paused: list[Entry], policy: ManagerPolicy
+) -> list[tuple[set[Ref], list[User]]]:
     """Claims that share a user, or a pod that has finished, are stopped together and once."""
-    users = users_of(view, claims, paused)
+    users = lifted(view, policy, users_of(view, claims, paused))
     group_of = {claim: {claim} for claim in claims}
     for shared in (
         *(user.claims for user in users),
@@ -158,10 +158,3 @@ def group_by_user(view: View, claims: set[Ref], paused: list[Entry]) -> list[tup
 
 def _delete_pod(pod: Obj, context: Context) -> None:
     context.client.delete(POD, pod)
-
-
-def _came_back(what: str) -> LifeboatError:
-    return LifeboatError(
-        f"{what}, and not by us, so the repair stops here. Pause whatever manages it (an operator, Argo CD, Flux "
-        "or KEDA), then run the same command again."
-    )

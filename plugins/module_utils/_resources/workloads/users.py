@@ -10,6 +10,8 @@ from ..._kube.objects import Obj, Ref, condition_holds, controller_of, dig, is_t
 from ..._kube.view import View
 from .templates import WORKLOAD_KINDS, claims_among, is_finished, kind_of_owner, named_claims, ordinal_of
 
+WHEN_SCALED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+
 
 @dataclass
 class User:
@@ -21,6 +23,11 @@ class User:
     # All of its pods, and the uids that they name as their controller.
     pods: list[Obj] = field(default_factory=list)
     controller_uids: set[str] = field(default_factory=set)
+    # For an operator's resource: the merge patch that has the operator stop `pods`, and any reason not to send it.
+    stop_by: Obj | None = None
+    hazard: str = ""
+    # What it matches once the operator has stopped them all.
+    proof: Obj | None = None
 
 
 def pods_using(view: View, claims: set[Ref]) -> list[Obj]:

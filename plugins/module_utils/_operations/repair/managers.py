@@ -1,0 +1,46 @@
+"""Which objects of a repair a manager could act on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._kube.kinds import PVC
+from ..._kube.objects import Obj, Ref
+from ..._kube.view import View
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.chain import Chain
+from ..._resources.managers.pausing import ManagerPauses
+from ..._resources.volumes.retain import original_policy
+from ..._resources.workloads.stop import Stop
+from .goal import Goal
+from .survey import Survey
+
+
+def manager_policy(survey: Survey, goals: list[Goal]) -> ManagerPolicy:
+    pause, allow = all(goal.desired.pause_managers for goal in goals), all(goal.desired.allow_managed for goal in goals)
+    return ManagerPolicy(pause, allow, survey.request.manager_types)
+
+
+def users_to_stop(view: View, stop: Stop, policy: ManagerPolicy) -> Iterator[tuple[Ref, Obj]]:
+    """One that is stopped already is no obstacle, but its managers are paused too where that is allowed."""
+    for pause in stop.pauses:
+        if policy.pause or not pause.is_in_effect or pause.user.stop_by:
+            yield pause.user.ref, view.get(pause.user.ref) or pause.user.obj
+
+
+def managed_objects(view: View, goals: list[Goal], stop: Stop, policy: ManagerPolicy) -> Iterator[tuple[Ref, Obj]]:
+    yield from users_to_stop(view, stop, policy)
+    for goal in goals:
+        if goal.holder and goal.holder_must_go:
+            claim = Ref.of(PVC, goal.holder)
+            yield claim, view.get(claim) or goal.holder
+        # Its manager would put Delete back while no PVC holds it, or the old spec after a change.
+        if (volume := goal.pair.volume) and (goal.offline_change_is_due or original_policy(volume) != "Retain"):
+            yield goal.volume_ref, view.get(goal.volume_ref) or volume
+
+
+def pause_managers(managers: ManagerPauses, chain: Chain, goals: list[Goal]) -> None:
+    subjects = tuple(dict.fromkeys(ref for goal in goals for ref in goal.subjects))
+    renamed = [Ref.of(PVC, goal.claim).full_name for goal in goals if goal.claim and goal.desired.to_claim]
+    for entry in managers.add(chain, subjects):
+        entry.data["renamed"] = sorted({*entry.data.get("renamed", ()), *renamed})

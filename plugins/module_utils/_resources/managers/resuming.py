@@ -1,0 +1,96 @@
+"""Resume paused managers from the bottom up, once they would find their PVCs as they should be."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.entry import Entry, State
+from ..._engine.fields import FieldChange, read
+from ..._engine.plan import Job, Outcome, Stage, Step
+from ..._engine.writers import writer_of
+from ..._kube.access import may
+from ..._kube.kinds import POD, PV, PVC
+from ..._kube.objects import Ref, dig, is_terminating, phase_of
+from ..volumes.copies import REBIND
+from ..workloads.pauses import BY_REPAIR, BY_REQUEST, PAUSE
+from ..workloads.resume import is_stopped
+from ..workloads.users import claims_of_pod
+from .records import paused_managers
+
+
+def resume_stage(entries: Iterable[Entry], state: State = "done", held: Collection[str] = ()) -> Stage:
+    """The jobs are about the managers alone, so they run after a repair has failed, too.
+
+    `held` will have the uids of those that this run has paused.
+    """
+    bottom_up = sorted(entries, key=lambda entry: (entry.data["height"], str(entry.subjects[0])))
+    jobs = [
+        Job(each.subjects[:1], [resume_step(each, state, held)], [each], closes_entries=False) for each in bottom_up
+    ]
+    return Stage("Resume managers", jobs, width=1)
+
+
+def resume_step(entry: Entry, state: State, held: Collection[str]) -> Step:
+    ref = entry.subjects[0]
+    resume, needs = partial(_resume, entry, state, held), may("get patch", ref.kind, ref.namespace)
+    return Step("resume_manager", ref, "Put back what the pause changed", resume, needs)
+
+
+def resume_command(entry: Entry) -> Command:
+    return Command("rollback", operation=entry.operation, state="finished")
+
+
+def _resume(entry: Entry, state: State, held: Collection[str], context: Context) -> Outcome:
+    change, ref = FieldChange.from_entry(entry), entry.subjects[0]
+    manager = context.client.get_same(ref)
+    if manager is None or not any(read(manager, item.path) == item.after for item in change.fields):
+        if manager and ref.uid in held:
+            writer = writer_of(manager, change.fields)
+            context.report.notes.append(f"The pause of {ref} was undone during the run, by {writer}.")
+        context.journal.close([entry], "cancelled")
+        return Outcome("It is not paused, so there is nothing to resume.", changed=False)
+    if reason := _renamed(entry, state, context) or _not_yet(entry, context):
+        context.report.notes.append(f"{ref} stays paused: {reason}. To resume it then: {resume_command(entry)}")
+        return Outcome(f"It stays paused: {reason}.", changed=False)
+    outcome = change.undo(context)
+    context.journal.close([entry], state)
+    return outcome
+
+
+def _renamed(entry: Entry, state: State, context: Context) -> str:
+    """Its source still has the old name, under which it would start the pods on a new, empty PVC."""
+    names = entry.data.get("renamed", []) if entry.data["by"] == BY_REPAIR and state != "undone" else []
+    for name in names:
+        if context.client.get(Ref(PVC, *name.split("/"))) is None:
+            entry.data["by"] = BY_REQUEST
+            context.journal.save([entry])
+            return f"it would make {name} again, empty. Give its source the PVC's new name first"
+    return ""
+
+
+def _not_yet(entry: Entry, context: Context) -> str:
+    journal, claims = context.journal.read(only_open=True), set(entry.subjects[1:])
+    for pause in journal.entries(PAUSE, "open"):
+        if claims.intersection(pause.subjects) and is_stopped(pause, context):
+            return f"{pause.subjects[0]} is still stopped"
+    for lower in paused_managers(journal):
+        if lower.data["height"] < entry.data["height"] and claims.intersection(lower.subjects):
+            return f"{lower.subjects[0]}, which is below it, is still paused"
+    for repair in journal.entries(REBIND, "open"):
+        volume, pvcs = repair.subjects[0], [ref for ref in repair.subjects if ref.kind == PVC]
+        if claims.intersection(pvcs) and not any(_has_its_volume(ref, volume, context) for ref in pvcs):
+            return f"the repair of {pvcs[0]} is unfinished, and it might put an empty PVC in its place"
+    return ""
+
+
+def _has_its_volume(ref: Ref, volume: Ref, context: Context) -> bool:
+    claim = context.client.get(ref)
+    if phase_of(claim) != "Bound" or dig(claim, "spec", "volumeName") != volume.name:
+        return False
+    if is_terminating(claim):  # It lasts as long as a pod runs on it.
+        pods = context.client.list(POD, ref.namespace)
+        return any(ref in claims_of_pod(pod) and not is_terminating(pod) for pod in pods)
+    return context.client.get(Ref(PV, "", volume.name)) is not None
