@@ -70,7 +70,7 @@ def _keeper_name(volume: Obj) -> str:
     """The same for every PV object on that disk."""
     ignored = ("capacity", "claimRef", "nodeAffinity")
     source = {key: value for key, value in volume["spec"].items() if isinstance(value, dict) and key not in ignored}
-    return f"{name_of(volume)[:200]}-replaced-{digest(json.dumps(source, sort_keys=True))[:8]}"
+    return f"{name_of(volume)[:200]}-replaced-{digest(json.dumps(source, sort_keys=True))[:16]}"
 
 
 def _keep(manifest: Obj, context: Context) -> None:
