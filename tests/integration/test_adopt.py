@@ -4,6 +4,7 @@ import pytest
 
 from in_process import call, done
 from lab import Lab, drivers
+from lab.adversaries.webhook import volume_webhook
 from lab.clouds.builder import cloud_claim, left_behind
 from lab.storage import claim_spec
 from lab.workloads import pod_template
@@ -276,7 +277,30 @@ def test_a_pvc_on_a_newer_disk_is_replaced_only_with_consent_and_that_disk_is_ke
     )
 
     assert_pod_sees(lab, space, "app", [newer.content])
+    assert [pv["metadata"]["name"] for pv in on_newer_disk()] == [newer.volume]
     assert aws.disk(old).content == old.content
+
+
+def test_a_kept_disk_can_be_read_and_is_then_not_swapped_back_under_its_reader(lab, space, aws):
+    old = left_behind(aws, space, "data", content="the old rows")
+    newer = lab.dynamic_claim(space, "data", lab.storage_class("ebs"), content="a few new rows")
+    result = succeeded(adopt(lab, namespaces=space, allow_replace=True))
+
+    succeeded(rebind(lab, volumes=done(result, "keep_volume"), snapshot=False))
+
+    assert lab.content(space, "data-replaced") == newer.content
+    undo = call("k8s_recovery_journal", lab.kubeconfig, operation=result["operation"], state="undone")
+    assert "has been given to a PVC since" in refusal(undo)
+    assert lab.content(space, "data") == old.content
+
+
+def test_a_pv_that_a_webhook_would_put_on_delete_is_not_created(lab, space, aws):
+    disk = left_behind(aws, space, "data")
+    lab.volume(f"{space}-probe")
+    patch = [{"op": "add", "path": "/spec/persistentVolumeReclaimPolicy", "value": "Delete"}]
+    with volume_webhook(lab, "Mutating", ["CREATE", "UPDATE"], lambda _request: patch, f"{space}-probe", {}):
+        assert "turns its policy into Delete" in refusal(adopt(lab, namespaces=space))
+    assert (lab.api.get("pv", disk.name), lab.api.list("pvc", space)) == (None, [])
 
 
 def test_a_younger_disk_does_not_replace_the_one_in_use_unless_it_is_named(lab, space, aws):

@@ -283,6 +283,26 @@ def test_a_dead_zone_hides_only_its_own_disks(lab, space):
     assert len(gcp.snapshots()) == 2
 
 
+def test_a_named_snapshot_goes_to_another_zone_while_its_disks_zone_is_down(lab, space):
+    gcp = lab.clouds.gcp
+    staged = cloud_claim(lab, gcp, space, "data", pod=False)
+    add_nodes(lab, gcp)
+    snapshot(lab, claims=staged.claim.ref, snapshot_name="nightly")
+    gcp.unreachable = {f"zones/{gcp.zones[0]}"}
+    options = {"claims": staged.claim.ref, "from_snapshot": True, "to_zone": gcp.zones[1], "allow_downtime": True}
+    assert "could not be checked" in failure("pv_rebind", lab, **options)
+
+    result = run("pv_rebind", lab, snapshot_name="nightly", **options)
+
+    volume = lab.api.get("pv", staged.claim.volume)
+    disk = gcp.disk(gcp.locate(volume))
+    assert (disk.zones, disk.content) == ((gcp.zones[1],), staged.claim.content)
+    assert volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert gcp.disk(staged.disk)
+    assert any(staged.disk.id in note for note in result["notes"])
+    assert not run("pv_rebind", lab, snapshot_name="nightly", **options)["changed"]
+
+
 def test_a_copy_under_another_key_restores_when_the_disks_key_is_lost(lab):
     aws = lab.clouds.aws
     old, other_key = aws.create_disk(content="rows", key=aws.key), aws.key[:-4] + "9999"

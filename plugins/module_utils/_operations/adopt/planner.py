@@ -19,7 +19,7 @@ from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.pairs import Pair, reserved_for
 from ..repair.goal import DesiredState
 from ..repair.planner import RepairPlan, plan_repairs
-from ..repair.replaced import in_place_of, keeper_jobs
+from ..repair.replaced import in_place_of
 from ..repair.survey import Request, Survey, Target
 from ..repair.targets import resume
 from .choice import Adoption, Chooser
@@ -59,8 +59,7 @@ class Planner:
             except LifeboatError as error:
                 plan.refusals.append(Refusal(adoption.found.ref, str(error), getattr(error, "next_step", "")))
         targets += (self._replacement(each, volume, each.newer) for each, volume in chosen if each.newer)
-        survey = Survey(seen, self.request, targets)
-        repairs = plan_repairs(survey) if targets else RepairPlan()
+        repairs = plan_repairs(Survey(seen, self.request, targets)) if targets else RepairPlan()
         replaced = {repair.goal.target_ref for repair in repairs.repairs if repair.goal.change}
         chosen = [(each, volume) for each, volume in chosen if not each.newer or each.target in replaced]
         jobs = [adoption_job(each, volume, manifests.claim(each, volume)) for each, volume in chosen if not each.newer]
@@ -69,10 +68,6 @@ class Planner:
             Stage("Tag disks", self._tagging_jobs(seen, chosen, plan)),
             Stage("Adopt", jobs),
             *repairs.stages,
-            Stage(
-                "Keep the other disk",
-                [job for each in repairs.repairs for job in keeper_jobs(survey, each.goal, plan.notes)],
-            ),
         ]
         plan.refusals += repairs.refusals
         plan.findings += repairs.findings

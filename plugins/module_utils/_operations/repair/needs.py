@@ -135,7 +135,8 @@ def _without_copy(survey: Survey, target: Target) -> tuple[Obj, Obj | None] | No
     if pair.claim_ref and pair.volume_ref and phase_of(pair.claim) == "Lost":
         raise Refused(
             f"Its volume {pair.volume_ref.name} is gone, and the journal has no copy. If the disk is still there, "
-            "create a volume of that name for it, on Retain, and run again. If it has a snapshot of ours, restore it.",
+            "adopt gives a cloud disk its PV back; for other storage, create a volume of that name, on Retain, and run "
+            "again. If it has a snapshot of ours, restore it.",
             Command("restore", claims=pair.claim_ref.full_name, allow_downtime=True),
         )
     return None

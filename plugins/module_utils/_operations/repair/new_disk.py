@@ -114,7 +114,16 @@ def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Pl
         )
         return DiskWork(state)
     if state and state.status == "unknown":
-        raise Refused(f"Its disk could not be checked, so it is not replaced. {state.reason}")
+        # In a zone outage this is the only way out, so a snapshot and a zone that are both named go ahead.
+        if not ((name or pinned) and goal.desired.to_zone):
+            raise Refused(
+                f"Its disk could not be checked, so it is not replaced. {state.reason} If its zone is down, name a "
+                "snapshot in lifeboat_snapshot_name and another zone in lifeboat_to_zone."
+            )
+        plan.notes.append(
+            f"{goal.volume_ref} leaves disk {state.ref} behind, which could not be checked. Nothing deletes it, and "
+            "it may hold newer data than the snapshot. When it can be reached again, rollback goes back to it."
+        )
     goal.desired = replace(goal.desired, snapshot=snapshot.id)
     like = state.disk if state else None
     # The disk may have moved since the snapshot was taken, and the pods with it.

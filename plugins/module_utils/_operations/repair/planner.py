@@ -32,6 +32,7 @@ from .live import drop_if_untouched, live_steps, require_safe_swap
 from .managers import managed_objects, manager_policy, pause_managers
 from .needs import Repair, repair_for, swap_only
 from .offline import note_moves, offline_job, rehearsal_job
+from .replaced import keeper_jobs, require_unused_keeper
 from .survey import Survey, Target
 
 
@@ -64,6 +65,9 @@ def plan_repairs(survey: Survey) -> RepairPlan:
         Stage("Prepare disks", early),
         managers.stage,
         Stage("Repair with the pods stopped", offline),
+        Stage(
+            "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
+        ),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, offline)),
         Stage("Put policies back", _policy_jobs(plan)),
@@ -88,6 +92,7 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
             _note_policy(target, plan)
             return
         require_safe_swap(survey, repair.goal)
+        require_unused_keeper(survey, repair.goal)
         plan.repairs.append(repair)
     except (KubeError, DamagedRecord):
         raise  # What could not be read may matter to every target.

@@ -18,7 +18,8 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from ..._resources.volumes.manifests import has_same_source, volume_manifest
 from ..._resources.volumes.pairs import policy_of, reserve, reserved_uid
-from .goal import Goal
+from ..._resources.volumes.sharing import source_of
+from .goal import Goal, Refused
 from .survey import Survey
 
 # On the PV that keeps the disk: the PVC that ran on it.
@@ -54,23 +55,30 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
         )
         step = Step("keep_volume", ref, f"Keep disk {disk} on Retain", partial(_keep, manifest), may("get create", PV))
         return [Job((*goal.subjects, ref), [step], [goal.written()])]
-    name = _keeper_name(goal.new_volume)
-    if annotations_of(leaving).get(KEPT_AS) != name or not (keeper := survey.seen.find(Ref(PV, "", name))):
+    if not (keeper := _keeper_to_drop(survey, goal)):
         return []
-    if hazard := _why_it_stays(keeper):
-        raise LifeboatError(
-            f"Its former disk is that of PV {name}, which {hazard}. Set that PV to Retain, and delete it."
-        )
     ref, detail = Ref.of(PV, keeper), f"Delete it: its disk goes back to {target}"
     step = Step("delete_volume", ref, detail, partial(_drop, keeper), may("get delete", PV), lets_go=deleting(ref))
     return [Job((*goal.subjects, ref), [step], [goal.written()])]
 
 
+def require_unused_keeper(survey: Survey, goal: Goal) -> None:
+    if (keeper := _keeper_to_drop(survey, goal)) and (hazard := _why_it_stays(keeper)):
+        raise Refused(
+            f"Its former disk is that of PV {name_of(keeper)}, which {hazard}. Two PVs on one disk can corrupt it. "
+            "Make sure that this PV is on Retain, delete it and its PVC, and run again."
+        )
+
+
+def _keeper_to_drop(survey: Survey, goal: Goal) -> Obj | None:
+    name = annotations_of(goal.volume).get(KEPT_AS)
+    is_going_back = goal.change == "previous" and name == _keeper_name(goal.new_volume)
+    return survey.seen.find(Ref(PV, "", name)) if name and is_going_back else None
+
+
 def _keeper_name(volume: Obj) -> str:
     """The same for every PV object on that disk."""
-    ignored = ("capacity", "claimRef", "nodeAffinity")
-    source = {key: value for key, value in volume["spec"].items() if isinstance(value, dict) and key not in ignored}
-    return f"{name_of(volume)[:200]}-replaced-{digest(json.dumps(source, sort_keys=True))[:16]}"
+    return f"{name_of(volume)[:200]}-replaced-{digest(json.dumps(source_of(volume), sort_keys=True))[:16]}"
 
 
 def _keep(manifest: Obj, context: Context) -> None:

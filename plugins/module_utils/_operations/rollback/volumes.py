@@ -73,9 +73,9 @@ def _obstacle(goal: Goal, old: Obj, request: Request) -> Refusal | None:
     live = goal.pair.volume
     if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
         return _changed_since(goal)
-    if goal.change == "disk" and request.disks:
+    if goal.change in ("disk", "previous") and goal.offline and request.disks:
         state = request.disks.states([old])[goal.volume_ref.name]
-        if state.status != "present":
+        if state.status not in ("present", "other"):
             return Refusal(goal.volume_ref, f"It stays on its new disk: the old one is {state.status}. {state.reason}")
     return None
 

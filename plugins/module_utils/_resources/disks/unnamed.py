@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ..._cloud.handles import DRIVERS, cloud_of
 from ..._cloud.marks import is_of_cluster, marks_of
 from ..._cloud.model import Cloud
 from ..._command import Command
 from ..._engine.report import Finding
-from ..._errors import LifeboatError
+from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, format_time, name_of
 from ..._kube.view import View
@@ -31,7 +32,18 @@ def unnamed_findings(disks: Disks, seen: View, cloud: Cloud, selects: Callable[[
     return list(_of_this_cluster(disks, seen, cloud, unnamed)) if unnamed else []
 
 
-def ways_back(disks: Disks, seen: View, selection: Selection) -> str:
+@contextmanager
+def pointing_to_the_cloud(disks: Disks | None, seen: View, selection: Selection) -> Iterator[None]:
+    """Adds to the error about a selection that the cluster does not know."""
+    try:
+        yield
+    except BadInput as unknown:
+        if disks is None or not (selection.claims or selection.namespaces):
+            raise
+        raise BadInput(f"{unknown}{_ways_back(disks, seen, selection)}") from unknown
+
+
+def _ways_back(disks: Disks, seen: View, selection: Selection) -> str:
     """Sentences, each with a leading space, on what the cloud has of selected PVCs that the cluster does not know."""
     present = {Ref.of(PVC, claim) for claim in seen.list(PVC)}
 
