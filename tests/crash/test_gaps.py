@@ -61,6 +61,12 @@ def test_a_pvc_that_goes_after_a_kill_before_the_journal_entry_comes_back(lab, s
         lab.api.wait_gone("pod", pod, scene.name, uid)
     wait_until(lambda: holds(lab, scene.name) or not lab.api.get("pvc", "data", scene.name), "the PVC to go")
 
+    if (killed, deleted) == ("after Retain", "pvc and pv"):
+        # Both objects went, and Retain comes before any record of them.
+        lab.api.wait_gone("pv", claim.volume)
+        assert not scene.run(recover(scene))["succeeded"]
+        assert lab.disks.read(claim.pv) == claim.content
+        return
     scene.succeed(recover(scene))
 
     assert lab.content(scene.name, "data") == claim.content

@@ -96,9 +96,9 @@ def test_the_promises_hold(lab, forks, seed):
         assert (writes, preview["succeeded"]) == ([], not refused), preview.get("msg")
 
         # Fail closed: what could not be listed is not taken for nothing.
-        unlisted = chance.choice(["/persistentvolumes", "/persistentvolumeclaims"])
+        unlisted, status = chance.choice([("/persistentvolumes", 500), ("/persistentvolumeclaims", 403)])
         blind, writes = watched(
-            scene, command, lambda proxy, _: proxy.answer(lambda r: r.path.endswith(unlisted), 403, times=None)
+            scene, command, lambda proxy, _: proxy.answer(lambda r: r.path.endswith(unlisted), status, times=None)
         )
         assert (writes, blind["succeeded"]) == ([], False)
 

@@ -99,7 +99,8 @@ def test_rebuild_leaves_a_pvc_on_retain_that_the_manifest_scales_away(lab, space
 
 
 @pytest.mark.parametrize("module", ["pv_rebind", "k8s_pv_retain"])
-def test_retain_needs_no_right_to_the_pvcs_of_other_namespaces(lab, space, module):
+@pytest.mark.parametrize("verbs", ["get list patch", "get patch"])
+def test_retain_needs_no_right_to_the_pvcs_of_other_namespaces(lab, space, module, verbs):
     claim = lab.claim(space, "data")
     lab.pod(space, "db", claim)
     delete_claims(lab, [claim])
@@ -108,7 +109,7 @@ def test_retain_needs_no_right_to_the_pvcs_of_other_namespaces(lab, space, modul
     subjects = [{"kind": "ServiceAccount", "name": "tenant", "namespace": space}]
     lab.api.create(manifest("Role", "claims", space, f"{rbac}/v1", rules=[rule]))
     lab.api.create(manifest("RoleBinding", "claims", space, f"{rbac}/v1", roleRef=role, subjects=subjects))
-    volumes = {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["get", "list", "patch"]}
+    volumes = {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": verbs.split()}
     kubeconfig = lab.kubeconfig_for(lab.service_account(space, [volumes], "tenant"))
 
     call(module, kubeconfig, namespaces=space)

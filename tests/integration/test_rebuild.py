@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._manifests import mending
+from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.rebuild import unfinished_teardown
 from in_process import call, done
 from lab import examples, wait_until
 from lab.examples import CLAIMS, deployment, manifest, statefulset, write
@@ -293,7 +293,7 @@ def test_an_abandoned_teardown_is_no_consent_to_erase_later(lab, space, tmp_path
     with lab.proxy() as proxy:
         proxy.answer(lambda request: request.method == "DELETE" and "claims" in request.path, 403)
         assert not call("k8s_teardown", proxy.kubeconfig, manifests=[str(path)], keep_data=False)["succeeded"]
-    monkeypatch.setattr(mending, "_CONSENT_SECONDS", -5)
+    monkeypatch.setattr(unfinished_teardown, "_CONSENT_SECONDS", -5)
     with lab.paused("provisioner"):
         lab.api.delete("pvc", "data", space)
         lab.api.wait_for("pv", claim.volume, until="Released")

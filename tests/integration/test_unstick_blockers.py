@@ -227,7 +227,7 @@ def test_findings_name_each_fault_and_their_commands_cure_it(lab, space, port):
     whole = deletion_findings(client)
 
     assert (whole.unseen, {request.verb for request in lab.requests(mark)} <= {"get", "list"}) == ([], True)
-    commands = {(found.code, found.target.name): found.next for found in whole.findings}
+    commands = {(found.code, found.target.name): str(found.next) for found in whole.findings}
     cure_all = deletions.unstick_command(fix_cluster_blockers="true")
     assert commands[("namespace_stuck", space)] == deletions.unstick_command(namespaces=space)
     assert commands[("crd_stuck", crd.name)] == deletions.unstick_command(crds=crd.name)

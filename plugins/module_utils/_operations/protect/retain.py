@@ -10,6 +10,8 @@ from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import plan_put_back, retain
@@ -31,6 +33,10 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
     require_some(selected)
     if options["reclaim_policy"] == "Retain":
         retain(run, selected.pairs)
+        try:
+            seen.list(PV)
+        except Forbidden:
+            run.report.notes.append("This account may not list PVs, so those whose PVC has gone were not seen.")
         return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
     run.carry_out(partial(_plan_originals, selection), seen)
     return {}

@@ -25,7 +25,7 @@ from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_st
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import set_retain
-from ..repair.swap import SWAP_NEEDS, swap
+from ..repair.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..teardown.bundle import Bundle
 from ..teardown.kept_volumes import wait_until_offered
 from ..teardown.record import FROM_SNAPSHOT, unfinished_restores
@@ -154,7 +154,8 @@ class SnapshotPlanner:
         self._restores.volumes[claim] = volume
         if entry.data["replaces"]:
             self._restores.notes.append(
-                f"{claim}: its earlier {place_of(volume)} is kept, with no volume. Delete it when you are sure."
+                f"{claim}: its earlier {place_of(volume)} is kept, with no volume. It holds newer data than the "
+                "snapshot, and deleting that disk erases it."
             )
 
     def _place(self, claim: Ref, volume: Obj, made: list[Disk], context: Context) -> Outcome:
@@ -166,7 +167,7 @@ class SnapshotPlanner:
             if current and (reserved_for(current) != name or volume_name_of(context.client.get(name))):
                 raise LifeboatError("It has been claimed meanwhile, so it stays on its disk. Run teardown first.")
             swap(context, current, point_at(volume, made[0]), name)
-        wait_until_offered(context, ref)
+        despite_a_late_patch(lambda _: wait_until_offered(context, ref), point_at(volume, made[0]), name, context)
         return Outcome(changed=not is_placed)
 
 

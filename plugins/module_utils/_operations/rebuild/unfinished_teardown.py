@@ -9,7 +9,7 @@ from ..._engine.plan import Plan, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
-from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
+from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._resources.cascade.consent import erasable
 from ..._resources.contents import created_at
 from ..._resources.volumes.copies import REBIND
@@ -48,14 +48,17 @@ class _Rounds:
         self._run, self._bundle, self._remover, self._desired = run, bundle, remover, desired
         self._request = request
         self.damage = _Damage(run, bundle, run.observe())
+        self._as_first_seen: dict[str, Pair] = {}
         self._left, self._retained = _ROUNDS, set[Ref | None]()
 
     def plan(self, seen: Observation) -> Plan:
         if seen is not self.damage.seen:
-            caught = self.damage.catch_up(seen)
+            caught = catch_up(self._bundle, seen, self._as_first_seen.values())
             if caught.entries or caught.refusals:
                 return Plan(protection=[caught]) if caught.entries else caught
             self.damage = self.damage.later(seen)
+        # Our own Retain must not hide that a PV was being erased.
+        self._as_first_seen = {uid_of(p.volume): p for p, _ in self.damage.kept if p.is_marked} | self._as_first_seen
         self._run.consent(erase=self.damage.being_erased(), force=self._remover.policy.force)
         if exposed := [pair for pair in self.damage.endangered() if pair.volume_ref not in self._retained]:
             self._retained.update(pair.volume_ref for pair in exposed)
@@ -73,6 +76,7 @@ class _Rounds:
             repair_pairs(self._run, broken, self._desired, self._request)
         self._left -= 1
         self._retained.clear()
+        self._as_first_seen = {uid_of(pair.volume): pair for pair, _ in self.damage.kept}
         return bool(plan.stages or broken)
 
     def _give_up(self) -> Plan:
@@ -91,10 +95,7 @@ class _Damage:
         self._rebinding = {ref for entry in seen.unfinished.entries(REBIND, "open") for ref in entry.subjects}
         volumes = self._pvs.volumes()
         self._erasing = [(pair, volume) for pair, volume in volumes if self._is_being_erased(pair, volume)]
-        self._kept = [found for found in volumes if found not in self._erasing]
-
-    def catch_up(self, seen: Observation) -> Plan:
-        return catch_up(self._bundle, seen, (pair for pair, _ in self._kept))
+        self.kept = [found for found in volumes if found not in self._erasing]
 
     def later(self, seen: Observation) -> _Damage:
         return _Damage(self._run, self._bundle, seen, self._pvs.bound_claims())
@@ -104,7 +105,7 @@ class _Damage:
 
     def endangered(self) -> list[Pair]:
         is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
-        return [pair for pair, _ in self._kept if pair.is_at_risk or is_stormy]
+        return [pair for pair, _ in self.kept if pair.is_at_risk or is_stormy]
 
     def _would_drop_claims(self, item: Item) -> bool:
         live = self._listed.get(item.ref)
@@ -135,7 +136,7 @@ class _Damage:
         sequence.add("Finish the teardown", (self._erase_step(volume, remover) for _, volume in self._erasing))
         erased = [Ref.of(PV, volume) for _, volume in self._erasing]
         sequence.add("Finish the teardown", [remover.wait_step(whole, erased)] if erased else [])
-        loose = [(pair, volume) for pair, volume in self._kept if self._is_loose(pair)]
+        loose = [(pair, volume) for pair, volume in self.kept if self._is_loose(pair)]
         sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, self._bundle, loose))
         return Plan(sequence.stages)
 

@@ -14,6 +14,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, format_time, is_terminating, phase_of, uid_of
 from ..._resources.volumes.pairs import Pair, reserve, reserved_for, reserved_uid, volume_name_of
 from ..._resources.volumes.retain import CLAIM_TO_REPAIR, set_retain
+from .swap import VolumeGone
 
 # Touching the claim makes the binder look at once, rather than at its next pass in up to 15 s.
 REBOUND_AT = "lifeboat.k8s/rebound-at"
@@ -97,7 +98,7 @@ def nudge(context: Context, claim: Obj) -> None:
 def _require(context: Context, ref: Ref) -> Obj:
     volume = context.client.get(ref)
     if volume is None:
-        raise LifeboatError(f"{ref} has gone meanwhile. The journal has it: run the same command again.")
+        raise VolumeGone(f"{ref} has gone meanwhile. The journal has it: run the same command again.")
     return volume
 
 

@@ -20,7 +20,7 @@ from ..._resources.workloads.users import pods_using
 from .binding import bind, nudge, verify
 from .goal import Goal, Refused
 from .survey import Survey
-from .swap import SWAP_NEEDS, change_in_place, swap
+from .swap import SWAP_NEEDS, change_in_place, despite_a_late_patch, swap
 
 WHAT_CHANGES = {
     "": "without its deletion mark",
@@ -56,9 +56,7 @@ def require_safe_swap(survey: Survey, goal: Goal) -> None:
 def live_steps(survey: Survey, goal: Goal) -> list[Step]:
     ref, target, steps = goal.volume_ref, goal.target_ref, []
     swapping = swaps_live(goal)
-    if swapping:
-        steps += _swap_steps(survey, goal)
-    elif goal.in_place and goal.change_is_due:
+    if not swapping and goal.in_place and goal.change_is_due:
         detail = "Rename its topology keys in place"
         steps.append(Step("rename_topology", ref, detail, partial(_rename, goal), may("get patch", PV)))
     if goal.needs_stop or is_terminating(goal.holder):
@@ -70,7 +68,7 @@ def live_steps(survey: Survey, goal: Goal) -> list[Step]:
         steps.append(verify_step(ref, target))
         if goal.change == "affinity":
             steps += _placement_steps(survey, target)
-    return steps
+    return _swap_steps(survey, goal, then=steps) if swapping else steps
 
 
 def bind_step(goal: Goal, target: Ref, *, creates: bool) -> Step:
@@ -116,7 +114,7 @@ def _await_placement(claim: Ref, pods: list[Ref], context: Context) -> None:
         context.report.notes.append(f"{Ref.of(POD, pod)} has no node yet. The scheduler says: {reason}")
 
 
-def _swap_steps(survey: Survey, goal: Goal) -> list[Step]:
+def _swap_steps(survey: Survey, goal: Goal, then: list[Step]) -> list[Step]:
     ref, old, steps = goal.volume_ref, goal.pair.volume, []
     later = goal.offline_change_is_due
     manifest = volume_manifest(survey.seen, goal.volume) if later and goal.volume else goal.new_volume
@@ -126,11 +124,12 @@ def _swap_steps(survey: Survey, goal: Goal) -> list[Step]:
     claim = Ref.of(PVC, goal.holder) if goal.holder else goal.target_ref and replace(goal.target_ref, uid="")
     apply = partial(swap, old=old, manifest=manifest, claim=claim)
     if old is None:
-        return [Step("create_volume", ref, "Create it again from the journal", apply, SWAP_NEEDS)]
+        return [Step("create_volume", ref, "Create it again from the journal", apply, SWAP_NEEDS), *then]
     how = WHAT_CHANGES[goal.change if goal.change_is_due and not later else ""]
     return [
         *steps,
         Step("swap_volume", ref, f"Re-create it on the same disk, {how}", apply, SWAP_NEEDS, lets_go=removing(ref)),
+        *(replace(step, apply=partial(despite_a_late_patch, step.apply, manifest, claim)) for step in then),
     ]
 
 

@@ -13,6 +13,7 @@ from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import LifeboatError
 from ..._kube.errors import KubeError
+from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, is_terminating
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
@@ -44,6 +45,8 @@ class RepairPlan(Plan):
 
 
 def plan_repairs(survey: Survey) -> RepairPlan:
+    for kind in (PV, PVC):
+        survey.seen.list(kind)  # Retain makes do with part of them. A repair must see every rival for a PV.
     plan = RepairPlan()
     volumes = [target.pair.volume for target in survey.targets if target.pair.volume]
     if disks := survey.request.disks:

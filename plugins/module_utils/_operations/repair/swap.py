@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..._engine.context import Context
+from ..._engine.plan import Apply, Outcome
 from ..._engine.recreate import create_or_find, rehearse
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
@@ -37,6 +39,10 @@ _CONTROLLER_SECONDS = 5
 _ADMISSION_SECONDS = 30
 
 
+class VolumeGone(LifeboatError):
+    """A PV that a step works on is absent."""
+
+
 def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) -> None:
     """`manifest` must be in the journal. Without the claim's uid in the new volume, the claim would stay Lost."""
     manifest = copy.deepcopy(manifest)
@@ -53,8 +59,21 @@ def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) ->
     ref = Ref.of(PV, manifest)
     _adopt(context, context.wait(f"the old {ref} to go", created), manifest)
     if has_overtaken and _is_hit_by_a_late_patch(context, ref):
-        context.report.notes.append(f"A controller's late patch deleted the new {ref}, which was created once more.")
-        swap(context, None, manifest, None)
+        _create_once_more(context, manifest, claim)
+
+
+def despite_a_late_patch(apply: Apply, manifest: Obj, claim: Ref | None, context: Context) -> Outcome | None:
+    """For what comes straight after a swap, when a controller's patch to the old PV can still delete the new one."""
+    try:
+        return apply(context)
+    except VolumeGone:
+        _create_once_more(context, manifest, claim)
+        return apply(context)
+
+
+def _create_once_more(context: Context, manifest: Obj, claim: Ref | None) -> None:
+    context.report.notes.append(f"The new {Ref.of(PV, manifest)} was deleted at once, and was created once more.")
+    swap(context, None, manifest, claim if claim is None or context.client.get_same(claim) else replace(claim, uid=""))
 
 
 def _is_hit_by_a_late_patch(context: Context, ref: Ref) -> bool:

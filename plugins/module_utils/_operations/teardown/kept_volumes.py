@@ -12,7 +12,6 @@ from ..._engine.letting_go import removing
 from ..._engine.plan import Job, Plan, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
-from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of
@@ -21,7 +20,7 @@ from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserve, reserved_for, reserved_uid, volume_name_of
 from ..repair.binding import point, taken_name
-from ..repair.swap import SWAP_NEEDS, swap
+from ..repair.swap import SWAP_NEEDS, VolumeGone, despite_a_late_patch, swap
 from .bundle import Bundle
 
 # A volume that was itself being deleted, and so vanishes with its claim. `object` takes its place.
@@ -114,7 +113,7 @@ def _recreate_step(entry: Entry) -> Step:
 def _recreate(ref: Ref, manifest: Obj, context: Context) -> None:
     wait_for_attachments(context, ref.name, until_none=True)
     swap(context, context.client.get_same(ref), manifest, None)
-    wait_until_offered(context, ref)
+    despite_a_late_patch(lambda _: wait_until_offered(context, ref), manifest, None, context)
 
 
 def _reserve(ref: Ref, claim: Ref, context: Context) -> None:
@@ -130,7 +129,7 @@ def wait_until_offered(context: Context, ref: Ref) -> None:
     def offered() -> bool:
         volume = context.client.get(ref)
         if volume is None:
-            raise LifeboatError("The volume has gone meanwhile. Check that its disk still exists.")
+            raise VolumeGone("The volume has gone meanwhile. Check that its disk still exists.")
         return phase_of(volume) == "Available" or (phase_of(volume) == "Bound" and bool(reserved_uid(volume)))
 
     context.wait(f"{ref} to be Available", offered, pace=0.25)

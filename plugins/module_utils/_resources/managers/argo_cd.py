@@ -44,6 +44,10 @@ def _applications_of(view: View, ref: Ref, obj: Obj) -> Iterator[Ref | OutOfReac
         yield OutOfReach(f"Argo CD's Application {certain.replace('_', '/')}, which is in another cluster or gone")
 
 
+def is_applied_by_argo_cd(ref: Ref, obj: Obj) -> bool:
+    return bool(_certain_mark(ref, obj))
+
+
 def _certain_mark(ref: Ref, obj: Obj) -> str:
     if tracking := annotations_of(obj).get("argocd.argoproj.io/tracking-id"):
         application, _, rest = tracking.partition(":")

@@ -18,6 +18,8 @@ from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, phase_of, uid_of
+from ..managers.argo_cd import is_applied_by_argo_cd
+from ..managers.flux import is_applied_by_flux
 from ..workloads.users import claims_of_pod
 from .copies import FOR_REPAIR, RETAIN
 from .pairs import Pair, is_erased_on_release, policy_of, reserved_uid, unbind
@@ -114,7 +116,7 @@ def _is_about_to_go(pair: Pair, context: Context) -> bool:
     return all(is_terminating(pod) for pod in pods if pair.claim_ref in claims_of_pod(pod))
 
 
-def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> Outcome:
+def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> None:
     ref, leaving = Ref.of(PV, volume), pair.claim if for_repair and is_terminating(pair.claim) else None
     try:
         reply = context.client.edit(PV, volume, partial(_retain_for, leaving))
@@ -128,11 +130,14 @@ def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> Outc
         )
         context.report.notes.append(f"{ref}: {detail}")
         context.report.findings.append(Finding(f"pv_{phase_of(reply).lower()}", "critical", ref, detail))
-    if policy_of(reply) == "Retain":
-        return Outcome()
-    if is_erased_on_release(reply) and _is_about_to_go(pair, context):
+    tool = "Flux" if is_applied_by_flux(reply) else "Argo CD" if is_applied_by_argo_cd(ref, reply) else ""
+    will_not_hold = policy_of(reply) != "Retain" or (tool and not is_terminating(reply))
+    if will_not_hold and reserved_uid(reply) and _is_about_to_go(pair, context):
         reply = context.client.edit(PV, reply, unbind)
-    raise _did_not_hold(reply)
+    if policy_of(reply) != "Retain":
+        raise _did_not_hold(reply)
+    if tool:
+        context.report.notes.append(f"{tool} applies {ref}, and may put {policy_of(volume)} back. Put Retain in Git.")
 
 
 def _did_not_hold(volume: Obj) -> LifeboatError:
