@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from in_process import call
 from lab import environment
@@ -71,6 +72,16 @@ def test_a_disk_restored_into_another_cluster_carries_that_clusters_name(lab, sp
     assert aws.can_attach(disk)
     assert disk.tags.items() >= (OF_NEW | {"team": "shop"}).items()
     assert "kubernetes.io/cluster/old" not in disk.tags
+
+
+def test_a_context_that_is_an_eks_arn_tells_the_clusters_name(lab, space, tmp_path):
+    aws, kubeconfig = lab.clouds.aws, yaml.safe_load(lab.kubeconfig.read_text())
+    claim = lost(lab, aws, space, ours=True, tags=OF_OLD)
+    arn = f"arn:aws:eks:{aws.region}:{aws.account}:cluster/new"
+    kubeconfig["contexts"][0]["name"] = kubeconfig["current-context"] = arn
+    (tmp_path / "config").write_text(yaml.safe_dump(kubeconfig))
+    [disk] = call("cloud_disk_restore", tmp_path / "config", claims=claim)["disks"]
+    assert aws.disk(disk["id"]).tags.items() >= OF_NEW.items()
 
 
 def test_without_the_clusters_name_the_former_owner_is_dropped_and_that_is_said(lab, space):
