@@ -64,5 +64,6 @@ lab-stage: $(READY)
 	$(RUN) -m lab stage $(INCIDENT)
 
 specs: $(READY)
+	$(RUN) tools/return_docs.py
 	$(RUN) tools/role_specs.py
 	$(RUN) tools/reference.py

@@ -1,8 +1,5 @@
-"""Ansible loads an action that has the task's name in its main process, so every link inherits these imports."""
+"""Ansible loads the action that has a task's name in its main process."""
 
-from ..plugin_utils.local_module import preload
-from .operation import ActionModule
+from ..plugin_utils.preload import action_for
 
-__all__ = ["ActionModule"]
-
-preload("ns_force_finalize")
+ActionModule = action_for("ns_force_finalize")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import importlib
 import json
 import logging
@@ -36,18 +34,6 @@ _CAN_FORK = sys.platform == "linux"
 def definition(name: str) -> Module:
     module: Module = importlib.import_module(f"{_MODULES}.{name}").MODULE
     return module
-
-
-def preload(name: str) -> None:
-    """In Ansible's main process, so that each task's worker inherits the imports."""
-    gc.disable()  # Imports make many objects and no garbage.
-    try:
-        definition(name)
-        with contextlib.suppress(ImportError):  # The module reports it.
-            importlib.import_module("urllib3")
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def is_possible(task: Any, connection: Any, interpreter: object) -> bool:

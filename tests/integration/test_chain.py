@@ -1,6 +1,7 @@
 """The roles' chains: one operation over several modules, and the user's tasks between them."""
 
 import json
+import os
 
 import ansible_runner
 import pytest
@@ -215,6 +216,25 @@ def test_protect_resumes_the_application_and_then_waits_for_its_one_snapshot(lab
 
     assert [(each["state"], each["reused"]) for each in run["lifeboat_result"]["snapshots"]] == [("ready", False)]
     assert len(lab.clouds.aws.snapshots()) == 1
+
+
+def test_the_example_hooks_lock_and_unlock_only_the_affected_database(lab, space, tmp_path):
+    """The lab's pods run no programs, so a wrapper notes each `kubectl exec` and passes on the rest."""
+    claim, bystander = lab.claim(space, "data"), lab.claim(space, "other")
+    for each in (claim, bystander):
+        lab.pod(space, each.name, each, extra={"metadata": {"labels": {"app": "mongodb"}}})
+    delete_volumes(lab, [claim])
+    wrapper, log = tmp_path / "kubectl", tmp_path / "execs"
+    wrapper.write_text(f'#!/bin/sh\n[ "$3" = exec ] || exec {lab.bin}/kubectl "$@"\necho "$5/$6 $*" >> {log}\n')
+    wrapper.chmod(0o755)
+    folder = environment.ROOT / "examples/hooks"
+    hooks = {"lifeboat_before_snapshot": folder / "quiesce.yml", "lifeboat_after_snapshot": folder / "resume.yml"}
+
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    lab.playbook("recover", env=env, lifeboat_namespaces=space, **hooks).succeeded()
+
+    calls = [(words[0], words[-1]) for words in map(str.split, log.read_text().splitlines())]
+    assert calls == [(f"{space}/data", "db.fsyncLock()"), (f"{space}/data", "db.fsyncUnlock()")]
 
 
 def test_a_failed_last_hook_leaves_the_data_on_retain(lab, space, tmp_path):

@@ -6,8 +6,10 @@ import re
 import pytest
 import yaml
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.link import Link
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.report import Report
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.login import KUBERNETES_REQUIREMENT
-from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import documented_options
+from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import documented_options, module_text
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.variables import OPTION_VARIABLES, OTHER_VARIABLES
 from lab.environment import ROOT
 
@@ -34,6 +36,19 @@ def test_an_argument_spec_equals_its_documentation(name):
     assert essentials(module.argument_spec) == essentials(documented_options(name))
 
 
+@pytest.mark.parametrize("name", MODULES)
+def test_every_field_of_the_report_is_documented(name):
+    assert {*Link().result(Report(), {}), "succeeded"} - {"changed"} <= set(yaml.safe_load(module_text(name, "RETURN")))
+
+
+@pytest.mark.parametrize("role", sorted(path.name for path in ROOT.glob("roles/[a-z]*")))
+def test_a_roles_example_sets_only_its_variables(role):
+    [task] = yaml.safe_load((ROOT / "roles" / role / "README.md").read_text().split("```")[1].removeprefix("yaml"))
+    specs = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
+    assert task["ansible.builtin.include_role"] == {"name": f"lifeboat.k8s.{role}"}
+    assert set(task["vars"]) <= set(specs["argument_specs"]["main"]["options"])
+
+
 def test_every_module_is_in_the_action_group_and_behind_the_action_plugin():
     runtime = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())
     assert runtime["action_groups"]["all"] == list(runtime["plugin_routing"]["modules"]) == MODULES
@@ -43,6 +58,7 @@ def test_generated_files_are_current(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools")
     reference = importlib.import_module("reference")
     wanted = reference.rendered_specs() | {reference.PAGE: reference.rendered_reference()}
+    wanted |= importlib.import_module("return_docs").rendered_modules()
     assert [str(path) for path, text in wanted.items() if path.read_text() != text] == [], "Run `make specs`."
 
 
