@@ -29,8 +29,8 @@ options:
     choices: [critical, error, warning, advice]
   verify:
     description:
-      - End a chain. In place of the selection, examine what the M(lifeboat.k8s.pv_rebind) task in O(continues) has
-        repaired, and fail if any of it has an error or a critical finding. No cloud is asked.
+      - End a chain. In place of the selection, take that of the M(lifeboat.k8s.pv_rebind) task in O(continues), wait
+        until its pods run on their own data, and fail with the cause if they do not. No cloud is asked.
     type: bool
     default: false
 """
@@ -47,6 +47,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+chains_after:
+  description: Like RV(chains), for what the repair worked on, as it was read back.
+  returned: with O(verify), if a step was done or failed
+  type: list
+  elements: dict
 findings:
   description:
     - Most urgent first, each with C(code), C(severity), C(kind), C(namespace), C(name), C(detail), C(next) and C(data).
@@ -78,16 +83,14 @@ from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.options import SELECTION, Spec
 from ..module_utils._ansible.runner import Module
 from ..module_utils._engine.report import SEVERITIES
-from ..module_utils._operations.verify.workflow import diagnose_or_verify, has_nothing_to_verify
+from ..module_utils._operations.verify.workflow import diagnose_or_verify
 
 OPTIONS: Spec = {
     "cloud": {"type": "bool", "default": True},
     "fail_on": {"type": "str", "choices": list(SEVERITIES)},
     "verify": {"type": "bool", "default": False},
 }
-MODULE = Module(
-    "k8s_recovery_info", {**SELECTION, **CLOUD, **OPTIONS}, diagnose_or_verify, is_idle=has_nothing_to_verify
-)
+MODULE = Module("k8s_recovery_info", {**SELECTION, **CLOUD, **OPTIONS}, diagnose_or_verify)
 
 if __name__ == "__main__":
     MODULE.main()

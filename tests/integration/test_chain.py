@@ -159,7 +159,9 @@ def test_the_verification_fails_on_what_broke_after_the_repair(lab, space):
 
     result = run_chain("pv_rebind", lab.kubeconfig, namespaces=space, before=again)
 
-    assert [(each["name"], each["detail"][:16]) for each in result["refusals"]] == [(claim.volume, "After the repair")]
+    failed = [(each["action"], each["name"]) for each in result["actions"] if each["status"] == "failed"]
+    assert failed == [("verify", claim.volume)]
+    assert result["chains_after"][0]["volume"]["state"] == "Terminating"
     assert not result["succeeded"]
 
 

@@ -24,6 +24,7 @@ OPTIONS: Spec = {
     "to_zone": {"type": "str"},
     "to_claim": {"type": "str"},
     "to_csi": {"type": "bool", "default": False},
+    "verify": {"type": "bool", "default": True},
     "require_move": {"type": "bool", "default": False},
 }
 REPAIR = Module("pv_rebind", OPTIONS, rebind)

@@ -34,6 +34,7 @@
   lifeboat.k8s.pv_rebind:
     from_variables: true
     continues: "{{ lifeboat_result }}"
+    verify: false  # The last link does.
     require_move: true
   register: lifeboat_result
   failed_when: false

@@ -30,7 +30,7 @@ from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
-from ..repair.handover import REPAIRED, TO_SNAPSHOT, snapshots_taken
+from ..repair.handover import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
 
 
 def has_nothing_to_snapshot(link: Link, options: Mapping[str, Any]) -> bool:
@@ -38,7 +38,7 @@ def has_nothing_to_snapshot(link: Link, options: Mapping[str, Any]) -> bool:
 
 
 def _is_before_repair(link: Link) -> bool:
-    return TO_SNAPSHOT in link.facts and REPAIRED not in link.facts
+    return TO_SNAPSHOT in link.facts and TO_VERIFY not in link.facts
 
 
 def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:

@@ -11,9 +11,9 @@ from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected
 
-# Keys of Link.facts. The first two hold names of PVs.
+# Keys of Link.facts.
 TO_SNAPSHOT = "to_snapshot"
-REPAIRED = "repaired"
+TO_VERIFY = "to_verify"
 _AT_RISK = "at_risk"
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._cloud.choice import is_called
+from ..._cloud.handles import cloud_of
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj
@@ -16,28 +17,33 @@ from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .goal import DesiredState
-from .handover import REPAIRED, TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from .handover import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
 from .owed import claims_owed
 from .planner import RepairPlan, plan_repairs
 from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access, where_retain_held
 from .survey import Request, Survey, Target
 from .targets import targets_of
+from .verification import note_for_verification, verify
 
 
 def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
     desired, request, seen = _desired(options), request_from(run, options), run.observe()
     request = replace(request, naming=replace(request.naming, taken=snapshots_taken(run.link)))
     endangered, find_targets = _begin(run, options, desired, request, seen)
+    pairs = [each.pair for each in find_targets(seen) if _is_of_cloud(each.pair, request.only_cloud)]
     plan = repair(run, request, find_targets, seen, endangered)
     if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
         # If that was this very change, there is nothing left to do.
         repair(run, replace(request, force=False), find_targets, run.observe())
     states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
     chains = chains_of(plan.troubled, plan.findings, disks=states)
-    done = {action.target for action in run.report.actions if action.status == "done"}
-    ended = (each.goal for each in plan.repairs if each.goal.entry.state == "done")
-    run.link.facts[REPAIRED] = [goal.volume_ref.name for goal in ended if done.intersection(goal.subjects)]
-    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains}
+    note_for_verification(run.link, pairs, [each.goal for each in plan.repairs], plan.troubled)
+    verified = verify(run) if options["verify"] else {}
+    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains, **verified}
+
+
+def _is_of_cloud(pair: Pair, cloud: str) -> bool:
+    return not cloud or pair.volume is None or cloud_of(pair.volume) == cloud
 
 
 def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:

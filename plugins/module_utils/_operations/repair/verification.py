@@ -1,0 +1,45 @@
+"""The end of a repair: the verdict on what was selected, in this run or in the chain's last link."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..._engine.link import Link
+from ..._engine.run import Run
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref
+from ..._resources.verdict.conclude import conclude
+from ..._resources.volumes.pairs import Pair
+from .goal import Goal
+from .handover import TO_VERIFY
+
+
+def note_for_verification(link: Link, selected: list[Pair], goals: list[Goal], troubled: list[Pair]) -> None:
+    worked_on = [ref for each in (*goals, *troubled) for ref in each.subjects]
+    # A PVC that is gone stands for nothing: its name may be another PV's by now.
+    others = [ref for pair in selected for ref in (pair.volume_ref, pair.claim_ref if pair.claim else None) if ref]
+    link.facts[TO_VERIFY] = {"judged": _names([*worked_on, *others]), "shown": _names(worked_on)}
+
+
+def verify(run: Run) -> Obj:
+    judged, shown = (set(map(_ref, run.link.facts[TO_VERIFY][key])) for key in ("judged", "shown"))
+    verdict = conclude(run, judged)
+    so_far = run.link.result(run.report, {})["actions"]
+    if not any(action["status"] in ("done", "failed") for action in so_far):
+        return {}
+    failed = {(each["namespace"], each["name"]) for each in so_far if each["status"] == "failed"}
+    pairs = [
+        pair
+        for pair in verdict.facts.pairs
+        if any(ref in shown or (ref.namespace, ref.name) in failed for ref in pair.subjects)
+    ]
+    return {"chains_after": verdict.chains(pairs)}
+
+
+def _names(refs: Iterable[Ref]) -> list[str]:
+    return list(dict.fromkeys(ref.full_name for ref in refs if ref.kind in (PV, PVC)))
+
+
+def _ref(full_name: str) -> Ref:
+    namespace, _, name = full_name.rpartition("/")
+    return Ref(PVC if namespace else PV, namespace, name)
