@@ -46,7 +46,10 @@ class Provisioner:
         try:
             yield
         finally:
-            self._slow.discard(volume)
+            self.finish(volume)
+
+    def finish(self, volume):
+        self._slow.discard(volume)
 
     def _sync_claim(self, _key, claim):
         if not claim or claim["spec"].get("volumeName") or is_terminating(claim):

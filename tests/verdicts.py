@@ -1,5 +1,6 @@
 """What the tests of the verdict have in common: finding one finding, and doing what it says."""
 
+import contextlib
 import re
 import shlex
 
@@ -8,6 +9,7 @@ import yaml
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
 from in_process import call
 from lab import wait_until
+from lab.errors import LabError
 
 _MODULES = {
     "recover": "pv_rebind",
@@ -27,21 +29,24 @@ def incidents(lab, **options):
 
 def found(lab, space, code, words="", **options):
     """The namespace's only incident, once it has this code and these words."""
-    seen = []
-
-    def only():
-        seen[:] = incidents(lab, namespaces=space, **options)
-        return [(each["code"], words in each["detail"]) for each in seen] == [(code, True)]
-
-    try:
-        wait_until(only, f"the finding {code}")
-    except Exception as error:
-        raise AssertionError(f"wanted only {code} with {words!r}, and saw {seen}") from error
-    return seen[0]
+    return _until(lab, space, [code], words, options)[0]
 
 
 def assert_clears(lab, space):
-    wait_until(lambda: not incidents(lab, namespaces=space), "the findings to go")
+    _until(lab, space, [], "", {})
+
+
+def _until(lab, space, codes, words, options):
+    seen = []
+
+    def matches():
+        seen[:] = incidents(lab, namespaces=space, **options)
+        return [(each["code"], words in each["detail"]) for each in seen] == [(code, True) for code in codes]
+
+    with contextlib.suppress(LabError):
+        wait_until(matches, f"the findings {codes}", 45)
+        return seen
+    raise AssertionError(f"wanted {codes} with {words!r}, and saw {seen}")
 
 
 def command_in(step):

@@ -60,7 +60,9 @@ options:
     type: bool
     default: false
   force:
-    description: May finish an earlier deletion with content left or unchecked. What is orphaned is listed.
+    description: >-
+      May finish an earlier deletion with content left or unchecked; what is orphaned is listed. Also starts a PVC empty
+      whose kept PV has been deleted.
     type: bool
     default: false
 seealso:

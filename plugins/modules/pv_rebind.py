@@ -54,7 +54,9 @@ options:
     type: bool
     default: false
   force:
-    description: Restore a claim again from the snapshot that its present disk came from.
+    description: >-
+      Restore a claim again from the snapshot that its present disk came from. Also recover a Released PV that its
+      provisioner has not let go of, when you know that the provisioner does not run.
     type: bool
     default: false
   to_zone:
@@ -64,11 +66,22 @@ options:
     description: Give the one selected volume to this claim, as C(namespace/name). No data is copied.
     type: str
   to_csi:
-    description: Turn in-tree EBS, Compute Engine and Azure volumes into CSI volumes on the same disks.
+    description: >-
+      Give each PV the form that the nodes' CSI driver serves, on the same disk. This converts in-tree EBS, Compute Engine
+      and Azure PVs, converts between the two EBS drivers, and completes a Compute Engine handle that has no project.
     type: bool
     default: false
+  to_node:
+    description: Pin a local PV to this node, which has its data. Nothing is copied.
+    type: str
+  dead_nodes:
+    description: >-
+      Nodes whose machines you know to be off. Each gets the out-of-service taint, which frees its disks. With no other
+      selection, their PVCs are selected.
+    type: list
+    elements: str
   require_move:
-    description: Fail unless one of O(to_zone), O(to_claim) and O(to_csi) is set.
+    description: Fail unless one of O(to_zone), O(to_claim), O(to_node) and O(to_csi) is set.
     type: bool
     default: false
 """

@@ -68,9 +68,9 @@ class TestAPendingClaim:
         lab.pod(space, "db", "data", wait=False)
         finding = found(lab, space, "pod_unschedulable", "didn't find available persistent volumes")
         assert_for_a_person(finding, "Create a PV of its class")
-        lab.volume(space, storage_class=space)
-        lab.api.wait_for("pv", space, until="Available")
-        lab.restart("scheduler")  # It may have tried while the PV was still Pending, and would then wait for minutes.
+        with lab.paused("scheduler"):  # If it tried while the PV was still Pending, it would then wait for minutes.
+            lab.volume(space, storage_class=space)
+            lab.api.wait_for("pv", space, until="Available")
         assert_clears(lab, space)
 
 
@@ -287,3 +287,18 @@ def test_a_healthy_cluster_at_work_passes_a_scheduled_check(new_lab):
     seen = {(f["code"], f["severity"]) for f in run.report["findings"] if f["severity"] != "advice"}
     assert {("affinity_conflict", "warning")} <= seen <= {("affinity_conflict", "warning"), ("multi_attach", "warning")}
     assert run.report["unseen"] == []
+
+
+def test_a_statefulset_whose_pvc_has_outgrown_its_template(lab, space):
+    [claim] = lab.statefulset(space, "db", replicas=1, storage_class=named_class(lab, space, allowVolumeExpansion=True))
+    lab.api.patch("pvc", claim.name, {"spec": {"resources": {"requests": {"storage": "5Gi"}}}}, space)
+    pods, spec = lab.pod_uids(space), lab.api.get("statefulset", "db", space)["spec"]
+
+    def outgrown():
+        return [each for each in diagnose(lab, namespaces=space)["findings"] if each["code"] == "template_outgrown"]
+
+    [finding] = outgrown()
+    spec["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] = "5Gi"
+    follow(lab, finding)
+    lab.api.create(manifest("StatefulSet", "db", space, "apps/v1", spec=spec))
+    assert (outgrown(), lab.pod_uids(space)) == ([], pods)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._errors import LifeboatError
+from .._kube.kinds import PV, PVC
 from .._kube.objects import Ref
 from .context import Context
 from .entry import Entry
@@ -40,7 +41,7 @@ class Executor:
         statuses: dict[Entry, set[Status]] = defaultdict(set)
         for stage in plan.stages:
             for job, result in zip(stage.jobs, self._run_stage(stage), strict=True):
-                self._context.report.actions += result.actions
+                self._context.report.actions += _with_claim(result.actions, job)
                 if result.status in ("failed", "skipped"):
                     self.blocked.update(job.subjects)
                 for entry in job.entries:
@@ -84,6 +85,11 @@ class Executor:
             detail = outcome.detail or step.detail
             result.actions.append(Action(stage.title, step.action, step.target, detail, status, outcome.data))
         return True
+
+
+def _with_claim(actions: list[Action], job: Job) -> list[Action]:
+    claims = [ref.full_name for ref in job.subjects if ref.kind == PVC]
+    return [replace(each, claim=claims[0]) if each.target.kind == PV and len(claims) == 1 else each for each in actions]
 
 
 def _unrun(stage: Stage, steps: list[Step], status: Status) -> list[Action]:

@@ -58,10 +58,12 @@ class Action:
     detail: str
     status: Status
     data: Obj = field(default_factory=dict)
+    # For a step on a PV: its PVC, as namespace/name.
+    claim: str = ""
 
     def to_json(self) -> Obj:
         head = {"stage": self.stage, "action": self.action, **_named(self.target)}
-        return {**head, "detail": self.detail, "status": self.status, "data": self.data}
+        return {**head, "detail": self.detail, "status": self.status, "data": self.data, "claim": self.claim}
 
 
 @dataclass
@@ -79,6 +81,11 @@ class Report:
     @property
     def changed(self) -> bool:
         return any(action.status in ("planned", "done") for action in self.actions)
+
+    @property
+    def has_planned(self) -> bool:
+        """Some steps were only foreseen, so the cluster is not as they would leave it."""
+        return any(action.status == "planned" for action in self.actions)
 
     def problems(self) -> list[str]:
         failed = [f"{action.target}: {action.detail}" for action in self.actions if action.status == "failed"]

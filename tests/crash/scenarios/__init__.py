@@ -1,6 +1,6 @@
 """The operations of the crash matrix. Each scenario is as small as its kinds of write allow."""
 
-from crash.scenarios import chains, clouds, deletions, guard, managers, manifests, rollback, volumes  # noqa: F401 - they register themselves
+from crash.scenarios import chains, clouds, deletions, guard, managers, manifests, nodes, rollback, volumes  # noqa: F401 - they register themselves
 from crash.scenarios.catalogue import SCENARIOS
 
 __all__ = ["SCENARIOS"]

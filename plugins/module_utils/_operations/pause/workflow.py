@@ -17,7 +17,7 @@ from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_jobs
-from ..._resources.workloads.stop import Stop, group_by_user
+from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..repair.consent import require_consent, require_no_casualties
 from ..repair.goal import Refused
 from ..repair.managers import users_to_stop
@@ -41,6 +41,7 @@ def _plan_pause(selection: Selection, policy: ManagerPolicy, seen: Observation) 
     plan = Plan([checks := Stage("Rehearse"), managers.stage, stage := Stage("Pause")])
     claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
     paused, survey = open_pauses(seen.unfinished, BY_REQUEST), Survey(seen, Request(), [])
+    stops = []
     for group, users in group_by_user(seen, claims, paused, policy):
         stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
         if not (stop.disturbed or stop.pods):
@@ -55,8 +56,9 @@ def _plan_pause(selection: Selection, policy: ManagerPolicy, seen: Observation) 
             subjects = tuple(sorted(group, key=str))
             checks.jobs.append(Job(subjects, [*stop.rehearsals(), gate_step(subjects[0], stop.lets_go)]))
             managers.add(chain, subjects)
-            stage.jobs.append(Job(subjects, stop.steps(), stop.entries, closes_entries=False))
-    plan.notes += managers.notes
+            stops.append((subjects, stop))
+    plan.notes += [*managers.notes, *name_broken_budgets(seen, [stop for _, stop in stops])]
+    stage.jobs += (Job(subjects, stop.steps(), stop.entries, closes_entries=False) for subjects, stop in stops)
     return plan
 
 

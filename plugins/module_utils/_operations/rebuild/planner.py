@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._engine.context import Context
@@ -13,7 +13,7 @@ from ..._engine.letting_go import LetGo, causing
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
-from ..._errors import TimedOut
+from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
@@ -27,11 +27,13 @@ from ..teardown.bundle import Bundle, Item
 from ..teardown.erasure import own_policy
 from ..teardown.inventory import custom_types, each, read_listed
 from ..teardown.order import operators_in
-from ..teardown.record import TeardownRecord
+from ..teardown.record import REBUILT, TeardownRecord
 from ..teardown.selected_volumes import place_of, select_pvs
 from ..teardown.sequence import Sequence
+from ..unstick.policy import Policy
 from .apply import apply_step, rejection, would_change
 from .from_snapshots import SnapshotPlanner
+from .lost_volumes import plan_lost_volumes
 from .readiness import Watch
 
 NAMESPACES = "Namespaces"
@@ -52,11 +54,16 @@ _GROWING = (
 _ERASING = "To start empty instead, run teardown with lifeboat_keep_data=false, which erases the data."
 
 
+@dataclass
+class RebuildPlan(Plan):
+    subjects: list[Ref] = field(default_factory=list)
+
+
 class Rebuild:
     def __init__(
-        self, run: Run, bundle: Bundle, disks: Disks, snapshot_name: str, grace: int, seen: Observation
+        self, run: Run, bundle: Bundle, disks: Disks, snapshot_name: str, policy: Policy, seen: Observation
     ) -> None:
-        self._run, self._bundle, self._grace, self._seen = run, bundle, grace, seen
+        self._run, self._bundle, self._grace, self._seen = run, bundle, policy.grace_seconds, seen
         self._record = TeardownRecord.of(seen, bundle)
         self._pvs = select_pvs(seen, bundle, self._record, self._record.claims)
         self._restores = SnapshotPlanner(seen, bundle, disks, snapshot_name).plan(self._pvs)
@@ -64,18 +71,26 @@ class Rebuild:
         self._custom = custom_types(run.client, bundle)
         self._operators = operators_in(bundle)
         self._owed = {p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref} | self._restores.volumes
-        self._refusals = [*self._pvs.refusals, *self._restores.refusals]
+        self._lost = plan_lost_volumes(seen, bundle, self._record, set(self._owed), force=policy.force)
+        self._owed |= self._lost.volumes
+        self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
 
-    def plan(self) -> Plan:
+    def _subjects(self) -> list[Ref]:
+        """The PVCs and PVs that the verdict is to judge."""
+        kept = (Ref(PV, "", name) for name in self._record.volumes)
+        return [*self._bundle.expected_claims(), *(Ref.of(PV, volume) for volume in self._owed.values()), *kept]
+
+    def plan(self) -> RebuildPlan:
         items = list(self._bundle.items.values())
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
         self._refusals += [*self._mismatches(), *self._dangling()]
         if self._refusals:
-            return Plan(refusals=sorted(self._refusals, key=str))
+            return RebuildPlan(refusals=sorted(self._refusals, key=str))
         by_stage = defaultdict(list)
         for item in due:
             by_stage[self._stage_of(item)].append(item)
         sequence = Sequence(self._bundle.ref)
+        sequence.add_jobs("Kept volumes", self._lost.jobs)
         sequence.add_jobs("Disks from snapshots", self._restores.jobs)
         for title in STAGES:
             sequence.add(title, map(self._apply_step, by_stage[title]))
@@ -85,7 +100,9 @@ class Rebuild:
                 sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
-        return Plan(sequence.stages, notes=[*self._restores.notes, *self._notes()])
+        return RebuildPlan(
+            sequence.stages, subjects=self._subjects(), notes=[*self._restores.notes, *self._lost.notes, *self._notes()]
+        )
 
     def _is_due(self, item: Item) -> bool:
         if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):
@@ -211,7 +228,26 @@ class Rebuild:
             if claim in expected or not self._is_bound_replica(claim, volume)
         }
         Watch(context, [*expected, *watched], owed).wait()
+        self._require_own_disks(context)
+        if entry := self._record.owing:
+            entry.data[REBUILT] = True
+            context.journal.save([entry])
         return Outcome("Claims are Bound and workloads are ready")
+
+    def _require_own_disks(self, context: Context) -> None:
+        """A PV's name does not prove its disk: something may have made it again meanwhile."""
+        planned = {
+            name_of(v): (claim, place_of(v)) for claim, v in self._owed.items() if claim not in self._restores.volumes
+        }
+        for volume in (
+            context.client.list(PV, keep=lambda each: each if name_of(each) in planned else None) if planned else ()
+        ):
+            claim, place = planned[name_of(volume)]
+            if place_of(volume) != place:
+                raise LifeboatError(
+                    f"{claim} is on the {place_of(volume)}, and its data on the {place}: something has replaced its PV "
+                    f"{name_of(volume)}. Pause whatever applies that PV, and create it again for the earlier disk."
+                )
 
     def _is_bound_replica(self, claim: Ref, volume: Obj) -> bool:
         """Past the manifest's replica count such a claim is owed nothing, and its StatefulSet may be deleting it."""

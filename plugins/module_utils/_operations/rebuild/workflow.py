@@ -10,6 +10,7 @@ from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.kept import reserve_released
 from ..._text import split_list
 from ..repair.goal import DesiredState
@@ -38,7 +39,9 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     reserve_released(run)
     if run.report.problems():
         return
-    run.carry_out(lambda current: Rebuild(run, bundle, disks, name, policy.grace_seconds, current).plan(), seen)
+    plan = run.carry_out(lambda current: Rebuild(run, bundle, disks, name, policy, current).plan(), seen)
+    if not run.report.problems() and not run.report.has_planned:
+        conclude(run, plan.subjects)
     if options["reclaim_policy"] == "original" and not run.report.problems():
         run.carry_out(partial(plan_policies, bundle))
     if not run.report.problems():

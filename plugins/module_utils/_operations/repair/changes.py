@@ -1,22 +1,22 @@
-"""Changes to a volume on its own disk: renamed topology keys, and in-tree to CSI."""
+"""Changes to a volume on its own disk: renamed topology keys, and the form that its CSI driver serves."""
 
 from __future__ import annotations
 
 import json
 from functools import partial
 
-from ..._command import Command, NextStep
 from ..._engine.plan import Plan
-from ..._engine.report import Finding, Refusal
 from ..._kube.kinds import CSI_DRIVER, PV
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, merge_patch, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, merge_patch, name_of, phase_of
+from ..._placement import ZONE
 from ..._resources.topology.conflict import Conflict, explain
-from ..._resources.topology.csi import to_csi
+from ..._resources.topology.csi import to_csi, to_twin, twin_to_use, with_full_handle
 from ..._resources.topology.keys import in_tree_driver, keys_used
+from ..._resources.topology.pods import allowed_nodes
 from ..._resources.topology.rename import renamed
-from ..._resources.topology.zones import region_of
+from ..._resources.topology.zones import volume_zones
 from ..._resources.volumes.manifests import LAST_APPLIED
-from ..._resources.workloads.templates import is_scheduled
+from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import pods_using
 from .goal import CHANGED_BY, Change, Goal, Refused
 from .survey import Survey, Target
@@ -32,8 +32,8 @@ def conflict_of(survey: Survey, volume: Obj) -> Conflict | None:
     return explain(volume, survey.nodes) if keys_used(volume) else None
 
 
-def repair_affinity(survey: Survey, target: Target, goal: Goal, plan: Plan) -> None:
-    """Rename keys where that is the cure. Any other conflict is reported, and refused if it matters now."""
+def repair_affinity(survey: Survey, goal: Goal) -> None:
+    """Rename keys where that is the cure. Any other conflict is the verdict's to report."""
     conflict = conflict_of(survey, goal.new_volume)
     if conflict is None:
         return
@@ -43,35 +43,61 @@ def repair_affinity(survey: Survey, target: Target, goal: Goal, plan: Plan) -> N
         live = goal.pair.volume
         if only_change and live and not is_terminating(live):
             goal.in_place = survey.seen.would_accept(PV, live, partial(change_in_place, manifest))
-        return
-    if goal.change == "disk":
-        return  # The new disk's zone is checked where it is chosen.
-    command = _move_command(goal, conflict)
-    detail = conflict.detail + (" Only moving the disk can cure that." if command else "")
-    plan.findings.append(Finding("affinity_conflict", "error", goal.volume_ref, detail, command))
-    claims = {goal.pair.claim_ref} if goal.pair.claim_ref else set()
-    if target.named or not all(map(is_scheduled, pods_using(survey.seen, claims))):
-        plan.refusals.append(Refusal(goal.volume_ref, f"{detail} Its affinity is left as it is.", command))
 
 
 def refuse_if_stranded(survey: Survey, goal: Goal) -> None:
     conflict = conflict_of(survey, goal.new_volume)
     if conflict and conflict.cause == "node_gone":
-        raise Refused(f"{conflict.detail} Its data is on that node, so it cannot be moved: bring the node back.")
+        raise Refused(
+            f"{conflict.detail} Its data is on that node, so it cannot be moved: bring the node back, or name the node that has its disk now in lifeboat_to_node."
+        )
 
 
-def convert_to_csi(survey: Survey, target: Target, goal: Goal) -> None:
+def convert_to_csi(survey: Survey, target: Target, goal: Goal, plan: Plan) -> None:
     volume = goal.new_volume
     driver = in_tree_driver(volume)
-    if "csi" in volume["spec"] or (driver is None and not target.named):
+    if "csi" in volume["spec"]:
+        _mend_csi(survey, goal, plan)
+        return
+    if driver is None and not target.named:
         return
     state = survey.disk_of(volume)
     manifest, same_handle = to_csi(volume, survey.nodes, state.disk.ref.account if state and state.disk else None)
-    if driver and not survey.nodes.with_driver(driver):
+    if twin_to_use(manifest, survey.nodes, _nodes_for_its_pods(survey, goal)):
+        manifest, same_handle = _as_twin(manifest, plan), False
+    elif driver and not survey.nodes.with_driver(driver):
         registered = survey.seen.get(Ref(CSI_DRIVER, "", driver))
         raise Refused(f"The CSI driver {driver} {'runs on no node' if registered else 'is not installed'}. Install it.")
     # Under another handle, an attached disk would be attached again and then detached from under its pod.
     mark(goal, "csi", manifest, offline=not same_handle)
+
+
+def _mend_csi(survey: Survey, goal: Goal, plan: Plan) -> None:
+    """Another driver or another handle means another attachment, so the pods must let go of the old one."""
+    volume = goal.new_volume
+    if twin_to_use(volume, survey.nodes, _nodes_for_its_pods(survey, goal)):
+        mark(goal, "csi", _as_twin(volume, plan), offline=True)
+    elif manifest := with_full_handle(volume, survey.nodes):
+        mark(goal, "csi", manifest, offline=True)
+
+
+def _as_twin(volume: Obj, plan: Plan) -> Obj:
+    plan.notes.append(
+        "Each EBS driver's IAM policy lets it attach only disks with its tag: eks:eks-cluster-name=CLUSTER on EKS Auto "
+        "Mode, else ebs.csi.aws.com/cluster=true. The disks' tags are not changed: add that one if an attach is denied."
+    )
+    return to_twin(volume)
+
+
+def _nodes_for_its_pods(survey: Survey, goal: Goal) -> frozenset[str]:
+    """Where they would go next, in its zone. A pod that waits for a driver counts where it is."""
+    nodes, claims = survey.nodes, {goal.pair.claim_ref} if goal.pair.claim_ref else set()
+    pods = [pod for pod in pods_using(survey.seen, claims) if not is_finished(pod)]
+    if waiting := nodes.alive & {pod["spec"].get("nodeName") for pod in pods if phase_of(pod) == "Pending"}:
+        return waiting
+    allowed = nodes.names.intersection(*(allowed_nodes(pod["spec"], nodes) for pod in pods or [{"spec": {}}]))
+    zones = volume_zones(goal.new_volume)
+    return allowed & nodes.with_value(ZONE, zones) if zones else allowed
 
 
 def manifest_advice(goal: Goal) -> str:
@@ -87,11 +113,3 @@ def manifest_advice(goal: Goal) -> str:
     return (
         f"If {goal.volume_ref} is in your manifests, {' and '.join(edits)}, or they no longer apply." if edits else ""
     )
-
-
-def _move_command(goal: Goal, conflict: Conflict) -> NextStep:
-    regions = set(map(region_of, conflict.volume_zones)) - {None}
-    zone = next((zone for zone in conflict.node_zones if region_of(zone) in regions), None)
-    if conflict.cause != "wrong_value" or zone is None:
-        return ""
-    return Command("move", volumes=goal.volume_ref.name, to_zone=zone, allow_downtime=True)

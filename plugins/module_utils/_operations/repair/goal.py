@@ -38,6 +38,7 @@ class DesiredState:
     to_claim: str = ""
     to_zone: str = ""
     to_csi: bool = False
+    to_node: str = ""
     # The cloud's ID of the snapshot to put the claim on.
     snapshot: str = ""
     # For a rollback: the volume as it was.
@@ -50,7 +51,7 @@ class DesiredState:
 
     @property
     def changes_something(self) -> bool:
-        return bool(self.to_claim or self.to_zone or self.to_csi or self.snapshot or self.previous)
+        return bool(self.to_claim or self.to_zone or self.to_csi or self.to_node or self.snapshot or self.previous)
 
     @classmethod
     def consented(cls, options: Mapping[str, Any]) -> DesiredState:
@@ -63,6 +64,7 @@ class DesiredState:
             to_claim=data["to_claim"],
             to_zone=data["to_zone"],
             to_csi=data["to_csi"],
+            to_node=data.get("to_node", ""),
             snapshot=data["snapshot"],
             previous=data["previous"],
             previous_is_same_disk=data["previous_is_same_disk"],
@@ -77,6 +79,7 @@ class DesiredState:
             "to_claim": self.to_claim,
             "to_zone": self.to_zone,
             "to_csi": self.to_csi,
+            **({"to_node": self.to_node} if self.to_node else {}),
             "snapshot": self.snapshot,
             "previous": self.previous,
             "previous_is_same_disk": self.previous_is_same_disk,
@@ -87,12 +90,12 @@ class DesiredState:
         }
 
     def without_changes(self) -> DesiredState:
-        return replace(self, to_claim="", to_zone="", to_csi=False, snapshot="", previous=None)
+        return replace(self, to_claim="", to_zone="", to_csi=False, to_node="", snapshot="", previous=None)
 
 
 @dataclass(eq=False)
 class Goal:
-    """Every field but `pair` and `entry` is stored."""
+    """Every field but `pair`, `restarts` and `entry` is stored."""
 
     pair: Pair
     desired: DesiredState
@@ -111,6 +114,8 @@ class Goal:
     # These make snapshots and new disks repeatable.
     token: str = ""
     attempt: int = 0
+    # A pod runs on a disk that has been detached under it, or is about to be.
+    restarts: bool = False
     entry: Entry = field(default_factory=lambda: Entry(REBIND, (), {}))
 
     @classmethod
@@ -209,4 +214,4 @@ class Goal:
 
     @property
     def needs_stop(self) -> bool:
-        return self.holder_must_go or self.offline_change_is_due
+        return self.holder_must_go or self.offline_change_is_due or self.restarts

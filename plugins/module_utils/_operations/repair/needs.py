@@ -11,14 +11,19 @@ from ..._engine.report import Finding
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.disks.findings import shared_findings
+from ..._resources.topology.local import has_lost_its_node, pins_of
+from ..._resources.verdict.checks.binding import leftover
+from ..._resources.verdict.checks.detached import detached
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import reserved_for
+from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.users import pods_using
 from ..._text import listed
 from .changes import convert_to_csi, mark, refuse_if_stranded, repair_affinity
 from .goal import Goal, Refused
 from .new_disk import DiskWork, objects_from_snapshot, plan_disk, token_for
 from .ownership import copy_of, needs_binding, settle_claim
+from .repin import repin
 from .survey import Survey, Target
 
 _UNUSABLE = "The journal's copy of its volume cannot be used."
@@ -34,7 +39,11 @@ def repair_for(survey: Survey, target: Target, plan: Plan) -> Repair | None:
     """None when there is nothing to do. Raises a LifeboatError to refuse; `plan` takes findings and notes."""
     prior = target.prior
     if prior and prior.is_committed:
+        _note_lost_device(survey, prior, plan)
         return _carry_on(survey, target, prior)
+    if is_ephemeral(target.pair.claim) and not prior:
+        _leave_to_its_pod(survey, target, plan)
+        return None
     located = _located(survey, target)
     originals = _originals(survey, located, plan) if located else None
     if located is None or originals is None:
@@ -45,13 +54,28 @@ def repair_for(survey: Survey, target: Target, plan: Plan) -> Repair | None:
             plan.notes.append(f"{goal.volume_ref} is no disk of this cloud, so it is left to the playbook recover.")
         return None
     disk = _add_changes(survey, located, goal, plan)
+    _note_lost_device(survey, goal, plan)
     pair, moving = goal.pair, goal.target_ref != goal.pair.claim_ref
     broken = pair.volume is None or is_terminating(pair.volume) or is_terminating(pair.claim) or needs_binding(pair)
     unclaimed = goal.target_ref is not None and pair.claim is None
-    if not (prior or broken or unclaimed or moving or goal.change or disk.early):
+    if not (prior or broken or unclaimed or moving or goal.change or goal.restarts or disk.early):
         return None
     settle_claim(survey, located, goal)
     return Repair(goal, disk)
+
+
+def _leave_to_its_pod(survey: Survey, target: Target, plan: Plan) -> None:
+    detail = "an ephemeral PVC: it belongs to its pod and goes with it, and the next pod gets a new one"
+    if target.desired.changes_something or survey.request.from_snapshot:
+        raise Refused(f"It is {detail}.")
+    plan.notes.append(f"{target.pair.claim_ref} is {detail}.")
+
+
+def _note_lost_device(survey: Survey, goal: Goal, plan: Plan) -> None:
+    if fault := survey.lost_device(goal.pair):
+        goal.restarts = True
+        if not goal.desired.allow_downtime:
+            plan.findings.append(detached(goal.pair, goal.volume_ref, fault))
 
 
 def swap_only(survey: Survey, goal: Goal) -> Repair | None:
@@ -59,6 +83,8 @@ def swap_only(survey: Survey, goal: Goal) -> Repair | None:
     volume, entry = goal.pair.volume or goal.volume, goal.entry
     was_swap_only = bool(entry.record) and not (entry.data["new_claim"] or entry.data["change"])
     needs_swap = goal.pair.volume is None or is_terminating(volume)
+    if goal.restarts and goal.pair.volume is None:
+        return None  # Its absence is all that keeps the disk attached under the pod.
     if volume is None or goal.holder is None or not (needs_swap or was_swap_only):
         return None
     target = Target(goal.pair, replace(goal.desired.without_changes(), restore_policy=False))
@@ -102,6 +128,13 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
         if pair.volume is None:
             _refuse_if_disk_is_taken(survey, volume)
         return volume, prior.claim or pair.claim
+    if pair.volume and pair.is_released and pins_of(pair.volume) and has_lost_its_node(pair.volume, survey.nodes):
+        finding = leftover(pair, Ref.of(PV, pair.volume), pair.volume)
+        if not target.named:
+            plan.findings.append(finding)
+            return None
+        if not target.desired.to_node:
+            raise Refused(finding.detail, finding.next)
     if pair.volume and not target.named:
         _report_released(pair.volume, plan)
         return None
@@ -166,13 +199,15 @@ def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> Disk
         same_disk = desired.previous_is_same_disk
         mark(goal, "previous", volume_manifest(survey.seen, desired.previous), offline=not same_disk)
         return DiskWork(survey.disk_of(goal.volume) if goal.volume and not same_disk else None)
-    if desired.changes_something:
+    if desired.to_node:
+        repin(survey, target, goal)
+    elif desired.changes_something:
         refuse_if_stranded(survey, goal)
     if desired.to_csi:
-        convert_to_csi(survey, target, goal)
+        convert_to_csi(survey, target, goal, plan)
     disk = plan_disk(survey, target, goal, plan)
     if goal.target:
-        repair_affinity(survey, target, goal, plan)
+        repair_affinity(survey, goal)
     return disk
 
 

@@ -22,6 +22,7 @@ from ..._resources.workloads.stop import Stop
 from .binding import bind, point, verify, wait_until_gone
 from .goal import Goal
 from .live import WHAT_CHANGES, bind_step, verify_step
+from .live import _swap_steps as swap_steps
 from .needs import Repair
 from .new_disk import copy_steps, require_cloud
 from .survey import Survey
@@ -36,6 +37,7 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
         hold_step(stop.claims),
         *stop.steps(partial(_while_stopping, leaving), (*causing(*stop.claims), *releasing(stop.claims))),
         *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
+        *(step for goal in goals if goal.restarts for step in _restart_steps(survey, goal)),
         *(step for goal in goals for step in _deletion_steps(goal)),
         release_step(stop.claims),
         *(step for goal in goals for step in _claim_steps(goal)),
@@ -109,6 +111,16 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
     context.journal.save([goal.written()])
     holder = context.client.get_same(Ref.of(PVC, goal.holder)) if goal.holder else None
     swap(context, old, goal.new_volume, Ref.of(PVC, holder) if holder else goal.target_ref)
+
+
+def _restart_steps(survey: Survey, goal: Goal) -> list[Step]:
+    """The attacher needs the PV to detach, and the next pod must not find the attachment that is going."""
+    if goal.offline_change_is_due:
+        return []
+    ref = goal.volume_ref
+    wait = partial(wait_for_attachments, volume=ref.name, until_none=True)
+    detach = Step("wait", ref, "Wait for it to detach", wait, may("list", ATTACHMENT), writes=False)
+    return [*(swap_steps(survey, goal) if goal.pair.volume is None else ()), detach]
 
 
 def _deletion_steps(goal: Goal) -> list[Step]:

@@ -11,16 +11,21 @@ from typing import TypeVar
 from ..._cloud.errors import HandleError
 from ..._cloud.handles import locate
 from ..._engine.run import Observation
-from ..._kube.kinds import ATTACHMENT, CSI_NODE, NODE, PV, PVC
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import ATTACHMENT, CSI_DRIVER, CSI_NODE, NODE, PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import BUILT_IN
 from ..._resources.managers.description import ManagerType
+from ..._resources.topology.keys import driver_of
 from ..._resources.topology.nodes import Nodes
+from ..._resources.verdict.checks.detached import lost_device
+from ..._resources.verdict.pods import Pod
 from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_of
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import Pair, pair_up
+from ..._resources.workloads.users import pods_using
 from .goal import DesiredState, Goal
 
 K = TypeVar("K")
@@ -38,6 +43,8 @@ class Request:
     # Put the claims on new disks from the snapshot called `naming.name`, or the newest; with `force`, once more.
     from_snapshot: bool = False
     force: bool = False
+    # Nodes whose machines the user knows to be off.
+    dead_nodes: frozenset[str] = frozenset()
     manager_types: tuple[ManagerType, ...] = BUILT_IN
     only_cloud: str = ""
     minor_version: int | None = None
@@ -87,6 +94,21 @@ class Survey:
         attachments = self.seen.list(ATTACHMENT)
         found = stuck_attachments(attachments, self.seen.list(NODE), self.seen.now()) if attachments else []
         return _index(found, lambda stuck: [volume_of(stuck.attachment)])
+
+    def lost_device(self, pair: Pair) -> str:
+        """How a pod that runs has lost, or is losing, this pair's disk; empty if none has."""
+        if not (pair.claim and pair.claim_ref and pair.volume_ref) or (pair.volume and not driver_of(pair.volume)):
+            return ""
+        try:
+            pods = map(Pod.of, pods_using(self.seen, {pair.claim_ref}))
+        except Forbidden:
+            return ""  # A swap needs no right to pods. The verdict says that it could not see them.
+        running = [pod for pod in pods if pod.is_wanted and pod.has_mounted and pod.node in self.nodes.alive]
+        attachments = self.attachments[pair.volume_ref.name] if running else []
+        return next(filter(None, (lost_device(pod, attachments, pair.volume, self._driver) for pod in running)), "")
+
+    def _driver(self, name: str) -> Obj | None:
+        return self.seen.get(Ref(CSI_DRIVER, "", name))
 
     def volumes_on_like_disks(self, volume: Obj) -> list[Obj]:
         return [other for name in _disk_names(volume) for other in self._volumes_by_disk_name[name]]

@@ -18,6 +18,7 @@ from ..._kube.objects import Obj
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay
 from ..._resources.managers.resuming import resume_stage
+from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.copies import REBIND
 from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
@@ -61,6 +62,10 @@ def manage(run: Run, options: Mapping[str, Any]) -> Obj:
         operation = find(run.journal.read(), operation_id)
         options = {**options, "operators": options["operators"] or operation.arguments.get("operators")}
         act(run, operation, consent, request_from(run, options), options)
+        # What else a rollback does is to take a protection or a deletion's bypass back, which starts no pod.
+        repairs = (entry for entry in operation.entries if entry.type in (REBIND, PAUSE) and state != "abandoned")
+        if subjects := [ref for entry in repairs for ref in entry.subjects]:
+            conclude(run, subjects)
     return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
 
 

@@ -91,17 +91,20 @@ class Teardown:
         earlier, selected = self._inventory.record, self._inventory.selected
         owners = {uid for uid in self._inventory.declared if self._may_own(self._inventory.objects[uid])}
         claims = {live.ref for live in selected.values() if live.ref.kind == PVC}
-        # Of a finished teardown, only the places of the manifests' own volumes stay of interest.
+        # Of a finished teardown, only the manifests' own volumes, and those still owed to a claim, stay of interest.
         volumes = {
             name: (claim, place if earlier.entry else "")
             for name, (claim, place) in earlier.volumes.items()
-            if earlier.entry or Ref(PV, "", name) in self._bundle.items
+            if earlier.entry
+            or Ref(PV, "", name) in self._bundle.items
+            or (self._policy.keep_data and name in earlier.kept)
         }
         for pair, volume in self._survey.pvs.volumes() if self._policy.keep_data else self._doomed_volumes():
             left = "" if self._policy.keep_data else self._left_behind(volume)
             # A volume that an earlier attempt has begun to erase is Terminating now, and says nothing new.
             if not (earlier.entry and not earlier.keep_data and is_terminating(volume) and name_of(volume) in volumes):
                 volumes[name_of(volume)] = (pair.claim_ref, left)
+        places = earlier.places | {name_of(volume): place_of(volume) for _, volume in self._survey.pvs.volumes()}
         return TeardownRecord(
             earlier.entry,
             self._policy.keep_data,
@@ -109,6 +112,7 @@ class Teardown:
             earlier.claims | claims,
             volumes,
             self._survey.seen.now(),
+            places={name: places[name] for name in volumes if name in places and self._policy.keep_data},
         )
 
     def _left_behind(self, volume: Obj) -> str:

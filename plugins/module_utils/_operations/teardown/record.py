@@ -12,6 +12,7 @@ from ..._kube.objects import Ref
 from .bundle import Bundle
 
 TEARDOWN = "teardown"
+REBUILT = "rebuilt"
 # Open until the rebuild has ended, since only that tells a fresh disk from one that a demo has written to.
 FROM_SNAPSHOT = "seed"
 
@@ -28,6 +29,15 @@ class TeardownRecord:
     # The claim that each volume had, and where its data is.
     volumes: dict[str, tuple[Ref | None, str]] = field(default_factory=dict)
     planned_at: float = 0
+    # Its entry, finished or not, for as long as no rebuild has taken up the volumes that it kept.
+    owing: Entry | None = None
+    # Where the data of each kept volume is.
+    places: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kept(self) -> dict[str, Ref | None]:
+        """The claim of each volume that is still owed to one."""
+        return {name: claim for name, (claim, _) in self.volumes.items()} if self.owing else {}
 
     @classmethod
     def of(cls, seen: Observation, bundle: Bundle) -> TeardownRecord:
@@ -38,14 +48,18 @@ class TeardownRecord:
         volumes = {name: (_claim(claim), place) for name, (claim, place) in entry.data["volumes"].items()}
         if entry.subjects[0] != bundle.ref:
             volumes = {name: had for name, had in volumes.items() if had[0] and had[0].namespace in bundle.namespaces}
+        owing = entry if volumes and entry.data["keep_data"] and not entry.data.get(REBUILT) else None
+        places = entry.data.get("places", {})
         if entry.state != "open":
-            return cls(volumes=volumes)
+            return cls(volumes=volumes, owing=owing, places=places)
         claims = {ref for ref in map(_claim, entry.data["claims"]) if ref}
         owners = set(entry.data["owners"])
         if entry.subjects[0] != bundle.ref:
             # What that selection had outside the namespaces is no part of this one.
             owners, claims = set(), {claim for claim in claims if claim.namespace in bundle.namespaces}
-        return cls(entry, entry.data["keep_data"], owners, claims, volumes, entry.data.get("planned_at", 0))
+        return cls(
+            entry, entry.data["keep_data"], owners, claims, volumes, entry.data.get("planned_at", 0), owing, places
+        )
 
     def to_entry(self, bundle: Bundle) -> Entry:
         entry = self.entry or Entry(TEARDOWN, (bundle.ref,), {})
@@ -57,6 +71,7 @@ class TeardownRecord:
             "owners": sorted(self.owners),
             "claims": sorted(claim.full_name for claim in self.claims),
             "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()},
+            **({"places": self.places} if self.places else {}),
             "cannot_undo": f"Objects that a teardown deleted come back from their manifests: {way_back}",
         }
         return entry

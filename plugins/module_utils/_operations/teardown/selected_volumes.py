@@ -13,6 +13,7 @@ from ..._kube.objects import Obj, Ref, dig, name_of
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._resources.volumes.sharing import source_of
+from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._text import listed
 from .bundle import Bundle
 from .kept_volumes import unfinished_keeps
@@ -44,6 +45,8 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
         claim, is_listed = pair.claim_ref, pair.volume_ref in bundle.items
         if claim is None:
             pvs.pairs += [pair] * is_listed
+            continue
+        if is_ephemeral(pair.claim) and not is_listed:
             continue
         is_named = claim in claims or bundle.has_claim(claim, pair.claim)
         is_inside = claim.namespace in bundle.namespaces

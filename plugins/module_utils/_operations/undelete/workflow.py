@@ -12,6 +12,7 @@ from ..._etcd.gateway import Gateway
 from ..._etcd.store import KUBE_SYSTEM, Store
 from ..._etcd.value import require_protobuf
 from ..._kube.kinds import PV
+from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._text import split_list
@@ -25,6 +26,7 @@ def undelete(run: Run, options: Mapping[str, Any]) -> None:
     retain_at_risk(run, selected.pairs)
     store = cache(partial(_open_store, run, options))
     run.carry_out(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
+    conclude(run, {action.target for action in run.report.actions if action.status == "done"})
 
 
 def _open_store(run: Run, options: Mapping[str, Any]) -> Store:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..._command import Command, NextStep
-from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
+from ..._kube.objects import Obj, Ref, condition_holds, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._kube.view import View
 from ..._resources.contents import Item, deleted_at
 from ..._resources.operators import has_live_operator
@@ -121,18 +122,36 @@ def _in_use(item: Item, seen: View, due: float) -> Verdict | None:
     """What not even force removes."""
     ref = item.ref
     if ref.kind == PVC and (users := running_users(seen.list(POD, ref.namespace), ref.name)):
-        stopping = [deleted_at(pod) + CONTROL_PLANE_SECONDS for pod in users if is_terminating(pod)]
+        stopping = [_stops_by(pod, seen) for pod in users if is_terminating(pod)]
         hold = f"{ref} keeps its protection while the pod {listed(map(name_of, users))} uses it"
         return Verdict(max([due, *stopping]), hold=hold, next=_describe(Ref.of(POD, users[0])))
     if ref.kind == PV and (cause := volume_in_use(item.obj, seen)):
         return Verdict(due, hold=f"{ref} {cause}", next=Command("recover", volumes=ref.name))
     if ref.kind == POD and not finalizers_of(item.obj):
+        pod = seen.find(ref) or item.obj
+        node = dig(pod, "spec", "nodeName")
+        if not _is_silent(node, seen):
+            hold = f"{ref} to stop. Its node {node} is Ready, and will confirm that"
+            return Verdict(_stops_by(pod, seen), hold=hold, next=_describe(ref))
         hold = (
-            f"{ref} may still be running: the node {dig(seen.find(ref), 'spec', 'nodeName')} has not confirmed that it "
+            f"{ref} may still be running: the node {node} is not Ready, and has not confirmed that it "
             "stopped. Bring the node back, or delete the Node once its machine is off"
         )
         return Verdict(due, hold=hold, next=_describe(ref))
     return None
+
+
+def _is_silent(node: str | None, seen: View) -> bool:
+    try:
+        return not node or not condition_holds(seen.get(Ref(NODE, "", node)), "Ready")
+    except Forbidden:
+        return False
+
+
+def _stops_by(pod: Obj, seen: View) -> float:
+    """A Ready node stops its pods in the end, also long past their grace period, so that wait never falls due."""
+    since = deleted_at(pod) if _is_silent(dig(pod, "spec", "nodeName"), seen) else seen.now()
+    return since + CONTROL_PLANE_SECONDS
 
 
 def _hazard(item: Item, whole_namespace: bool) -> str:

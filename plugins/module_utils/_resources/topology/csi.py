@@ -68,7 +68,7 @@ def twin_to_use(pv: Obj, nodes: Nodes, among: frozenset[str] | None = None) -> s
     return twin if among & nodes.with_driver(twin) and not among & nodes.with_driver(driver) else ""
 
 
-def to_twin(pv: Obj, nodes: Nodes) -> Obj:
+def to_twin(pv: Obj) -> Obj:
     """A CSI PV of one EBS driver as one of the other."""
     old = pv["spec"]["csi"]["driver"]
     new = _TWINS[old]

@@ -30,6 +30,8 @@ class Demand:
     pods: int
     # What admission answered, where the workload's status has it.
     refusal: str
+    # What the StatefulSet's template asks for, if the PVC comes from one.
+    size: str = ""
 
 
 def demands_of(kind: Kind, workload: Obj) -> list[Demand]:
@@ -42,11 +44,16 @@ def demands_of(kind: Kind, workload: Obj) -> list[Demand]:
     counts = dict.fromkeys(sorted(named_claims(kind, workload)), wanted)
     first = dig(workload, "spec", "ordinals", "start") or 0
     ordinals = range(first, first + min(wanted, (dig(workload, "status", "replicas") or 0) + _MOST_AHEAD))
+    sizes: dict[str, str] = {}
     for template in dig(workload, "spec", "volumeClaimTemplates") or ():
         counts.pop(_shadowed(workload, name_of(template)), None)
-        counts |= {f"{name_of(template)}-{ref.name}-{ordinal}": 1 for ordinal in ordinals}
+        size = dig(template, "spec", "resources", "requests", "storage") or ""
+        sizes |= {f"{name_of(template)}-{ref.name}-{ordinal}": size for ordinal in ordinals}
     refusal = dig(failure, "message") or ""
-    return [Demand(ref, Ref(PVC, ref.namespace, name), pods, refusal) for name, pods in counts.items()]
+    return [
+        Demand(ref, Ref(PVC, ref.namespace, name), pods, refusal, sizes.get(name, ""))
+        for name, pods in (counts | dict.fromkeys(sizes, 1)).items()
+    ]
 
 
 def _shadowed(stateful_set: Obj, template: str) -> str:

@@ -94,22 +94,23 @@ class Facts:
         return index
 
     @cached_property
-    def unmet_demands(self) -> list[Demand]:
-        """Where a workload has fewer pods on a PVC than it wants."""
-
+    def demands(self) -> list[Demand]:
         def keep(kind: Kind, workload: Obj) -> Obj | None:
             demands = [demand for demand in demands_of(kind, workload) if self.covers(demand.claim)]
             return {"demands": demands} if demands else None
 
+        found = (self._within(kind, f"the {kind.plural}", partial(keep, kind)) or () for kind in POD_MAKERS)
+        return [demand for workloads in found for workload in workloads for demand in workload["demands"]]
+
+    @cached_property
+    def unmet_demands(self) -> list[Demand]:
+        """Where a workload has fewer pods on a PVC than it wants."""
         if self.pods is None:
             return []
         have = Counter((pod.workload, claim) for pod in self.pods if not pod.is_terminating for claim in pod.claims)
-        found = (self._within(kind, f"the {kind.plural}", partial(keep, kind)) or () for kind in POD_MAKERS)
         return [
             demand
-            for workloads in found
-            for workload in workloads
-            for demand in workload["demands"]
+            for demand in self.demands
             if have[f"{demand.workload.kind.name} {demand.workload.name}", demand.claim] < demand.pods
         ]
 

@@ -19,6 +19,7 @@ from .checks.kept import kept_findings
 from .checks.latent import latent_findings
 from .checks.modification import modification_findings
 from .checks.multi_attach import multi_attach_findings
+from .checks.outgrown import outgrown_findings
 from .checks.pending import pending_findings
 from .checks.placement import placement_findings
 from .checks.pod_placement import pod_placement_findings
@@ -45,6 +46,7 @@ CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     modification_findings,
     latent_findings,
     guard_findings,
+    outgrown_findings,
     symptom_findings,
     unnamed_disk_findings,
 )

@@ -21,6 +21,7 @@ from ..._kube.view import View
 from ..._text import listed
 from ..cascade.walk import IfDeleted
 from ..contents import look_up
+from ..workloads.ephemeral import is_ephemeral
 from .hold import release, release_step, releasing
 from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, unbind
 from .retain import plan_retain
@@ -37,7 +38,11 @@ def dependents_of(seen: View, targets: Collection[Ref]) -> dict[Ref, list[Pair]]
     cascade, found = IfDeleted(seen, targets), defaultdict(list)
     volumes = seen.list(PV) if targets else []
     for pair in pair_up(volumes, seen.list(PVC)) if volumes else ():
-        if pair.volume and not pair.contested and (cause := _cause(cascade, pair, pair.volume)):
+        if (
+            pair.volume
+            and not (pair.contested or is_ephemeral(pair.claim))
+            and (cause := _cause(cascade, pair, pair.volume))
+        ):
             found[cause].append(pair)
     return found
 

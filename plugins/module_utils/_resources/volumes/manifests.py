@@ -68,6 +68,7 @@ def claim_for(volume: Obj, target: Ref) -> Obj:
         "storageClassName": offer.get("storageClassName", ""),
         "volumeMode": offer.get("volumeMode", "Filesystem"),
         "volumeName": name_of(volume),
+        **{key: offer[key] for key in ("volumeAttributesClassName",) if key in offer},
     }
     metadata = {"namespace": target.namespace, "name": target.name}
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
@@ -84,7 +85,7 @@ def has_same_source(volume: Obj, manifest: Obj) -> bool:
 
 
 def binding_mismatch(volume: Obj, claim: Obj) -> str:
-    """Why the volume cannot serve the claim. The binder checks nothing when a volume is reserved."""
+    """Why the volume cannot serve the claim. For some of these the binder passes over even a reserved volume."""
     from kubernetes.utils import parse_quantity
 
     offer, asked = volume["spec"], claim["spec"]
@@ -95,6 +96,9 @@ def binding_mismatch(volume: Obj, claim: Obj) -> str:
         return "one is a block device, and the other a file system"
     if lacking := set(asked["accessModes"]) - set(offer["accessModes"]):
         return f"the volume does not offer {', '.join(sorted(lacking))}"
+    has, wants = (spec.get("volumeAttributesClassName") or "none" for spec in (offer, asked))
+    if has != wants and not asked.get("volumeName"):
+        return f"the volume's volumeAttributesClassName is {has}, and the claim's is {wants}"
     return ""
 
 

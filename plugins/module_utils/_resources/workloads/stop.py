@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._engine.context import Context
@@ -18,9 +18,11 @@ from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_
 from ..._kube.view import View
 from ..._text import listed
 from ..managers.catalogue import ManagerPolicy
+from .budgets import broken_budgets
 from .lifting import lifted, proof_step
 from .pauses import Pause, earlier_entry, pause_of
-from .templates import is_finished
+from .rehearsal import template_rehearsal
+from .templates import WORKLOAD_KINDS, is_finished
 from .undone import outlast, pod_started, started_again
 from .users import User, claims_of_pod, pods_using, users_of
 
@@ -36,6 +38,8 @@ class Stop:
     pauses: list[Pause]
     # The pods that name the claims, finished ones too.
     pods: list[Obj]
+    # By user, what the plan says of its stop besides.
+    warnings: dict[Ref, str] = field(default_factory=dict)
 
     @classmethod
     def plan(cls, view: View, claims: set[Ref], users: list[User], open_entries: list[Entry], by: str) -> Stop:
@@ -65,7 +69,15 @@ class Stop:
     def rehearsals(self) -> list[Step]:
         pods = [entry.data["object"] for entry in self.entries if "object" in entry.data]
         checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
-        return [Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks]
+        return [
+            *(Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks),
+            *(
+                template_rehearsal(pause.user.ref, pause.user.obj, pause.stopped_pods[0])
+                for pause in self.pauses
+                if pause.change and pause.entry and pause.user.ref.kind in WORKLOAD_KINDS and pause.stopped_pods
+                if not pause.is_in_effect
+            ),
+        ]
 
     @property
     def lets_go(self) -> tuple[LetGo, ...]:
@@ -80,10 +92,11 @@ class Stop:
         stops = []
         for pause in self.pauses:
             ref = pause.user.ref
+            detail = ". ".join(filter(None, (pause.description, self.warnings.get(ref))))
             if pause.change is None:
-                stops.append(Step("pause", ref, pause.description, partial(_delete_pod, pause.user.obj), pods))
+                stops.append(Step("pause", ref, detail, partial(_delete_pod, pause.user.obj), pods))
             elif not pause.is_in_effect:
-                stops.append(pause.change.step("pause", pause.description))
+                stops.append(pause.change.step("pause", detail))
         for pod in filter(is_finished, self.pods):
             detail = "Delete the finished pod, which holds a claim"
             stops.append(Step("delete_pod", Ref.of(POD, pod), detail, partial(_delete_pod, pod), pods))
@@ -134,6 +147,16 @@ class Stop:
             return not holders
 
         context.wait(lambda: f"pods to stop: {listed(map(name_of, holders))}", gone)
+
+
+def name_broken_budgets(view: View, stops: Sequence[Stop]) -> list[str]:
+    """Put each PodDisruptionBudget that these stops break together into their steps, and return a note for each."""
+    due = [(stop, pause) for stop in stops for pause in stop.pauses if not pause.is_in_effect]
+    broken = broken_budgets(view, (pod for _, pause in due for pod in pause.stopped_pods))
+    for stop, pause in due:
+        if said := dict.fromkeys(text for pod in pause.stopped_pods for text in broken.get(uid_of(pod), ())):
+            stop.warnings[pause.user.ref] = " ".join(said)
+    return [f"Stopping {user}: {said}" for stop in stops for user, said in stop.warnings.items()]
 
 
 def group_by_user(

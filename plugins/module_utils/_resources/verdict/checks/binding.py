@@ -15,6 +15,7 @@ from ...._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, phas
 from ...._text import listed
 from ...topology.local import has_lost_its_node, pinned_nodes
 from ...volumes.copies import copies_in
+from ...volumes.deleter import may_be_erasing
 from ...volumes.pairs import Pair, policy_of, reserved_for
 from ...workloads.ephemeral import is_ephemeral
 from ..advice import kubectl, recover
@@ -35,17 +36,17 @@ def binding_findings(facts: Facts) -> Iterator[Finding]:
     for pair, ref, volume in facts.volumes():
         is_loose = phase_of(volume) in ("Released", "Failed")
         if is_loose and pair.claim is None and facts.nodes and has_lost_its_node(volume, facts.nodes):
-            yield _leftover(pair, ref, volume)
+            yield leftover(pair, ref, volume)
             continue
         if is_terminating(volume):
             yield _volume_terminating(pair, ref, volume)
         if phase_of(volume) == "Released":
             yield _volume_released(pair, ref, volume, facts)
         if phase_of(volume) == "Failed":
-            yield _volume_failed(pair, ref, volume)
+            yield _volume_failed(pair, ref, volume, facts)
 
 
-def _leftover(pair: Pair, ref: Ref, volume: Obj) -> Finding:
+def leftover(pair: Pair, ref: Ref, volume: Obj) -> Finding:
     detail = f"A leftover: its PVC is gone, and so is node {listed(pinned_nodes(volume))}, which had its data."
     if pair.claim_ref:
         detail += " If another node has that disk now, move with lifeboat_to_node brings it back instead."
@@ -141,12 +142,16 @@ def _volume_released(pair: Pair, ref: Ref, volume: Obj, facts: Facts) -> Finding
     if _destroys(volume):
         severity = "critical"
         detail += f" The policy {policy_of(volume)} is destroying the disk, or is about to."
+    elif may_be_erasing(volume):
+        detail += " Its provisioner has not let go of it: it is down, or is still erasing the disk despite Retain."
     return Finding("pv_released", severity, ref, detail, command)
 
 
-def _volume_failed(pair: Pair, ref: Ref, volume: Obj) -> Finding:
+def _volume_failed(pair: Pair, ref: Ref, volume: Obj, facts: Facts) -> Finding:
     cause = str(dig(volume, "status", "message") or "it gave no cause").rstrip(". ")
     detail = f"Kubernetes failed to reclaim the volume: {cause}."
     if _destroys(volume):
         detail += f" The policy is {policy_of(volume)}, so the disk is destroyed if another try succeeds."
-    return Finding("pv_failed", "critical" if _destroys(volume) else "error", ref, detail, recover(pair))
+    is_needed = pair.claim is not None or any(pod.waits for pod in facts.pods_naming(pair.claim_ref))
+    severity: Severity = "critical" if _destroys(volume) else "error" if is_needed else "warning"
+    return Finding("pv_failed", severity, ref, detail, recover(pair))

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...._engine.report import Finding
 from ...._kube.kinds import ATTACHMENT
 from ...._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, parse_time, phase_of
 from ...topology.keys import driver_of
 from ...volumes.attachments import node_of
+from ...volumes.pairs import Pair
 from ..advice import recover
 from ..facts import Facts
 from ..pods import Pod
 
 # An attachment's time is the API server's, and a container's the node's.
 _CLOCK_SKEW_SECONDS = 15
+_Drivers = Callable[[str], Obj | None]
 
 
 def detached_findings(facts: Facts) -> Iterator[Finding]:
     if facts.attachments is None or facts.nodes is None:
         return
+
+    def driver_named(name: str) -> Obj | None:
+        return (facts.csi_drivers or {}).get(name)
+
     for pair in facts.pairs:
         if pair.volume_ref is None or pair.contested:
             continue
@@ -28,21 +34,24 @@ def detached_findings(facts: Facts) -> Iterator[Finding]:
             pod.ref: fault
             for pod in running
             if pod.node in facts.nodes.alive
-            and (fault := _fault(facts, pod, pair.volume_ref, pair.volume))
+            and (fault := lost_device(pod, facts.attachments_of(pair.volume_ref), pair.volume, driver_named))
             and _still_runs(facts, pod)
         }
         if faults:
-            detail = f"{next(iter(faults.values()))} Only a new pod mounts the disk again."
-            data = {"pods": [pod.name for pod in faults]}
-            step = recover(pair, allow_downtime=True)
-            yield Finding("disk_detached", "critical", pair.volume_ref, detail, step, data)
+            yield detached(pair, pair.volume_ref, next(iter(faults.values())))
 
 
-def _fault(facts: Facts, pod: Pod, ref: Ref, volume: Obj | None) -> str:
-    here = [attachment for attachment in facts.attachments_of(ref) if node_of(attachment) == pod.node]
+def detached(pair: Pair, ref: Ref, fault: str) -> Finding:
+    detail = f"{fault} Only a new pod mounts the disk again."
+    return Finding("disk_detached", "critical", ref, detail, recover(pair, allow_downtime=True))
+
+
+def lost_device(pod: Pod, attachments: list[Obj], volume: Obj | None, driver_named: _Drivers) -> str:
+    """How a pod that runs has lost, or is losing, the PV's disk; empty if it is not."""
+    here = [attachment for attachment in attachments if node_of(attachment) == pod.node]
     under = f"{pod.node} while pod {pod.ref.name} runs on it"
     if not here:
-        return f"It has been detached from {under}, so every write fails." if _attaches(facts, volume) else ""
+        return f"It has been detached from {under}, so every write fails." if _attaches(volume, driver_named) else ""
     if all(map(is_terminating, here)):
         return f"{Ref.of(ATTACHMENT, here[0])} is being deleted, which takes the disk from {under}."
     attached = min(parse_time(attachment["metadata"]["creationTimestamp"]) for attachment in here)
@@ -51,11 +60,11 @@ def _fault(facts: Facts, pod: Pod, ref: Ref, volume: Obj | None) -> str:
     return ""
 
 
-def _attaches(facts: Facts, volume: Obj | None) -> bool:
+def _attaches(volume: Obj | None, driver_named: _Drivers) -> bool:
     """The attacher's finalizer shows that this PV has had attachments, which the in-tree plugins never make."""
     if volume is None or not any(name.startswith("external-attacher/") for name in finalizers_of(volume)):
         return False
-    return dig((facts.csi_drivers or {}).get(driver_of(volume) or ""), "spec", "attachRequired") is True
+    return dig(driver_named(driver_of(volume) or ""), "spec", "attachRequired") is True
 
 
 def _still_runs(facts: Facts, pod: Pod) -> bool:

@@ -7,12 +7,15 @@ from dataclasses import replace
 
 from ...._cloud.errors import HandleError, MalformedHandle
 from ...._cloud.handles import locate
+from ...._command import Command
 from ...._engine.report import Finding
 from ...._kube.kinds import PV
-from ...._kube.objects import Obj, name_of, phase_of
+from ...._kube.objects import Obj, Ref, name_of, phase_of
+from ...._text import listed
 from ...disks.findings import disk_findings, shared_findings
 from ...volumes.pairs import policy_of
-from ..advice import kubectl
+from ...volumes.sharing import Sharing
+from ..advice import is_cloud_disk, kubectl
 from ..facts import Facts
 
 
@@ -33,10 +36,28 @@ def _is_well_formed(volume: Obj) -> bool:
     return True
 
 
+def _shared_elsewhere(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[Finding]:
+    """For any source but a cloud disk. Storage that several PVs name on purpose is no incident while none can erase it."""
+    others = [volume for volume in every_volume if not is_cloud_disk(volume)]
+    sharing, wanted = Sharing(others), set(map(name_of, volumes))
+    for volume in (each for each in others if name_of(each) in wanted):
+        sharers = sharing.erased_with(volume)
+        names, ref = sorted(map(name_of, sharers)), Ref.of(PV, volume)
+        if sharers and policy_of(volume) != "Retain":
+            detail = f"Its storage is also that of {listed(names)}. Releasing it would erase their data: set Retain."
+            yield Finding(
+                "disk_shared", "critical", ref, detail, Command("protect", volumes=ref.name), {"volumes": names}
+            )
+        elif sharers and "csi" in volume["spec"] and not any(m.endswith("Many") for m in volume["spec"]["accessModes"]):
+            detail = f"Its disk is also that of {listed(names)}. Two writers can corrupt it."
+            step = Command("protect", volumes=",".join(names))
+            yield Finding("disk_shared", "warning", ref, detail, step, {"volumes": names})
+
+
 def _sharing(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[Finding]:
     """Once every volume on a shared disk is retained, the cure is to remove those that nothing uses."""
     by_name = {name_of(volume): volume for volume in every_volume}
-    for finding in shared_findings(volumes, every_volume):
+    for finding in (*shared_findings(volumes, every_volume), *_shared_elsewhere(volumes, every_volume)):
         names = sorted([finding.target.name, *finding.data["volumes"]])
         unused = [name for name in names if phase_of(by_name[name]) != "Bound"]
         if any(policy_of(by_name[name]) != "Retain" for name in names):

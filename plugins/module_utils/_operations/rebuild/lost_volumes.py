@@ -1,0 +1,77 @@
+"""PVs that the last teardown kept, and that have gone since. Without them, their PVCs would start empty."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.plan import Job, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Observation
+from ..._kube.access import may
+from ..._kube.kinds import PV
+from ..._kube.objects import Obj, Ref, name_of
+from ..._resources.volumes.copies import copies_in
+from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.volumes.pairs import reserve, volume_name_of
+from ..repair.swap import swap
+from ..teardown.bundle import Bundle
+from ..teardown.kept_volumes import unfinished_keeps, wait_until_offered
+from ..teardown.record import TeardownRecord
+from ..teardown.selected_volumes import place_of
+
+_WAY_PAST = (
+    "Create a PV for it, on Retain and with a claimRef to this PVC's name, and run again. "
+    "To start the PVC empty instead, add -e lifeboat_force=true."
+)
+
+
+@dataclass
+class LostVolumes:
+    jobs: list[Job] = field(default_factory=list)
+    # By PVC, the PV that it is to get.
+    volumes: dict[Ref, Obj] = field(default_factory=dict)
+    refusals: list[Refusal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def plan_lost_volumes(
+    seen: Observation, bundle: Bundle, record: TeardownRecord, served: set[Ref], *, force: bool
+) -> LostVolumes:
+    """`served` are the PVCs that have a PV to get back, or a snapshot."""
+    lost = LostVolumes()
+    promised = {entry.subjects[0] for entry in unfinished_keeps(seen, bundle)}
+    places = {place_of(volume) for volume in seen.list(PV)} if record.kept else set()
+    for name, claim in record.kept.items():
+        ref = Ref(PV, "", name)
+        if claim is None or seen.find(ref) or ref in bundle.items or ref in promised:
+            continue
+        manifest = _copy(seen, ref, record.places.get(name))
+        place = place_of(manifest) if manifest else record.places.get(name, "disk that it had")
+        if place in places:
+            continue  # Another PV has taken the disk over.
+        had = f"PV {name}, which the teardown kept, has been deleted since. The data is on the {place}"
+        if force or claim in served or volume_name_of(seen.find(claim)):
+            lost.notes.append(f"{claim} does not get its earlier data back: {had}.")
+        elif manifest:
+            reserve(manifest, claim)
+            detail = f"It was deleted after the teardown: create it again on the {place}, for claim {claim.full_name}"
+            step = Step("create_volume", ref, detail, partial(_create, manifest), may("get create patch", PV))
+            lost.jobs.append(Job((ref,), [step]))
+            lost.volumes[claim] = manifest
+        else:
+            lost.refusals.append(
+                Refusal(claim, f"It would start empty: {had}, and the journal has no copy.", _WAY_PAST)
+            )
+    return lost
+
+
+def _copy(seen: Observation, ref: Ref, place: str | None) -> Obj | None:
+    copies = (copy.volume for copy in copies_in(seen.history) if name_of(copy.volume) == ref.name)
+    return next((volume_manifest(seen, volume) for volume in copies if place in (None, place_of(volume))), None)
+
+
+def _create(manifest: Obj, context: Context) -> None:
+    swap(context, None, manifest, None)
+    wait_until_offered(context, Ref.of(PV, manifest))
