@@ -3,7 +3,12 @@
 import pytest
 import yaml
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import CRD, NAMESPACE
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
+from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.guard.request import MOST_NAMES
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.guard.policy import DENY, manifests
 from guarding import ALLOW, BINDINGS, POLICIES, allow, guard, installed, is_held
+from in_process import call
 from lab import ApiError, wait_until
 from lab.storage import claim_spec
 from repairs import assert_healthy, policy, refusal, release, succeeded
@@ -209,6 +214,27 @@ def test_the_playbook_prints_what_gitops_can_commit(lab, space):
     assert narrowed.rc != 0
     assert lab.playbook("guard", lifeboat_namespaces=space, lifeboat_state="absent").succeeded().changed
     assert installed(lab) == []
+
+
+def test_a_copy_under_another_name_is_not_reported_as_lifted(lab, space):
+    for manifest in guard(lab, space, check=True)["manifests"]:
+        lab.api.create(yaml.safe_load(yaml.safe_dump(manifest).replace("lifeboat-guard", "prod-lifeboat-guard")))
+    wait_until(lambda: is_held(lab, "namespace", space), "the copy to be in force")
+
+    assert "under another name" in refusal(guard(lab, space, state="absent", timeout=1))
+    assert "The guard refuses" in refusal(call("k8s_teardown", lab.kubeconfig, namespaces=[space]))
+
+
+def test_the_largest_guard_works(lab, space):
+    longest = {Ref(NAMESPACE, "", f"{number:063}") for number in range(MOST_NAMES[NAMESPACE] - 1)}
+    longest |= {Ref(CRD, "", f"{number:0253}") for number in range(MOST_NAMES[CRD])}
+    for _, manifest in manifests(DENY, frozenset(longest)):
+        lab.api.create(manifest)
+
+    succeeded(guard(lab, space))
+    other = lab.namespace()
+    assert "the limit is 1000" in refusal(guard(lab, other))
+    assert (is_held(lab, "namespace", space), is_held(lab, "namespace", other)) == (True, False)
 
 
 @pytest.mark.full

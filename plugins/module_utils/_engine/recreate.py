@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import re
 
 from .._errors import LifeboatError
 from .._kube.errors import AlreadyExists, Forbidden, KubeError
+from .._kube.guard_pass import drop_exemption
 from .._kube.kinds import Kind
 from .._kube.objects import Obj, Ref
 from .context import Context
@@ -30,7 +32,8 @@ def rehearse(context: Context, kind: Kind, manifest: Obj, *, replaces: bool = Tr
 def create_or_find(context: Context, kind: Kind, manifest: Obj) -> Obj:
     """The object that now has the name. The caller checks that it is the one meant."""
     ref = Ref.of(kind, manifest)
-    obstacle = ""
+    manifest, obstacle = copy.deepcopy(manifest), ""
+    drop_exemption(manifest)
 
     def attempt() -> Obj | None:
         nonlocal obstacle

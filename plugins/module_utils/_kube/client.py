@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, Literal, Protocol
 
 from .errors import Conflict, Expired, KubeError, NotFound, Replaced
+from .guard_pass import guard_pass
 from .kinds import NAMESPACE, Kind
 from .objects import Obj, Ref, dig, finalizers_of, merge_patch, name_of, namespace_of, uid_of
 from .transport import Transport
@@ -151,6 +152,7 @@ class Client:
             check(current)
             self._let_go("delete", kind, current, dry_run)
             options: Obj = {"preconditions": _preconditions(current), "propagationPolicy": propagation}
+            options |= guard_pass(kind)
             if dry_run:
                 options["dryRun"] = ["All"]
             path = kind.path(namespace_of(current), name_of(current))

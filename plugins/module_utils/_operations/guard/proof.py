@@ -23,6 +23,8 @@ _IMMORTAL = ("default", "kube-system", "kube-public")
 # Each API server reloads its policies once a second, and the dry runs reach only one of them.
 _RELOAD_SECONDS = 1.2
 _VERDICTS = {DENY: "is refused", WARN: "gives a warning", None: "is no longer held"}
+_IS_ON = "is the admission plugin ValidatingAdmissionPolicy on, and does nothing revert the policy?"
+_DOUBTS = {DENY: _IS_ON, WARN: _IS_ON, None: "does a GitOps tool apply the guard, perhaps under another name?"}
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,7 @@ class Proof:
             return not left
 
         def what() -> str:
-            return (
-                f"the API server to show that deleting {left[-1]} {_VERDICTS[self.mode]} "
-                "(is the admission plugin ValidatingAdmissionPolicy on, and does nothing revert the policy?)"
-            )
+            return f"the API server to show that deleting {left[-1]} {_VERDICTS[self.mode]} ({_DOUBTS[self.mode]})"
 
         time.sleep(least_seconds)
         context.wait(what, in_force, pace=0.5)

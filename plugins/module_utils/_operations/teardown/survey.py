@@ -18,6 +18,7 @@ from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, may_erase
 from ..unstick.policy import Policy
 from .bundle import Bundle
+from .guarded import guard_refusals, held_by_guard
 from .inventory import Inventory, Live, take_inventory
 from .record import TeardownRecord
 from .refusals import refusals, stranded_hooks, system_refusals
@@ -32,6 +33,7 @@ class Survey:
     stranded: list[Live]
     # Pairs beyond the pvs that the garbage collector will take along with an owner.
     dependents: list[Pair]
+    guarded: dict[Ref, Ref]
 
     @classmethod
     def take(cls, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> Survey:
@@ -43,7 +45,9 @@ class Survey:
         held = {pair.volume_ref for pair in pvs.pairs}
         owned = (pair for pairs in dependents_of(seen, owners).values() for pair in pairs)
         dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
-        return cls(seen, inventory, pvs, stranded_hooks(seen, inventory), dependents)
+        doomed = [(live.ref, live.obj) for live in inventory.selected.values()]
+        doomed += ((Ref.of(PV, pair.volume), pair.volume) for pair in (*pvs.pairs, *pvs.others) if pair.volume)
+        return cls(seen, inventory, pvs, stranded_hooks(seen, inventory), dependents, held_by_guard(run, seen, doomed))
 
     @property
     def volumes(self) -> list[Obj]:
@@ -103,6 +107,7 @@ class Survey:
 
     def refusals(self, policy: Policy) -> list[Refusal]:
         found = [*refusals(self.seen, self.inventory, self.stranded, policy), *self.pvs.refusals]
+        found += guard_refusals(self.guarded, keep_data=policy.keep_data)
         selected = self.inventory.selected.values()
         let_go = [LetGo("delete" if live.listed else "cause", live.ref, live.obj) for live in selected]
         found += (hazard.refusal() for hazard in self.seen.hazards(let_go, unforced=not policy.force))

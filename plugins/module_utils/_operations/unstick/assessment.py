@@ -173,15 +173,18 @@ class Assessor:
         if case.obj:
             self._left_revived(assessment, Item.of(NAMESPACE, case.obj))
             return
+        samples = {item.ref.kind: item.ref for item in case.contents.items if not is_terminating(item.obj)}
+        undeletable = {kind for kind, ref in samples.items() if moves.needs_its_namespace(seen.client, ref)}
         for item in case.contents.items:
             if is_terminating(item.obj):
                 self._judge(assessment, item, seen)
                 continue
-            assessment.moves.append(moves.delete(item, "Delete this orphan", orphan=True))
+            if item.ref.kind not in undeletable:
+                assessment.moves.append(moves.delete(item, "Delete this orphan", orphan=True))
             if finalizers := foreign(finalizers_of(item.obj)):
                 assessment.later.append(moves.remove_finalizers(item, finalizers))
         # Last, so that no orphaned workload is there to start its pods again.
-        if assessment.later:
+        if assessment.later or undeletable:
             (assessment.later if assessment.moves else assessment.moves).append(moves.revive(case.target))
 
     def _left_revived(self, assessment: Assessment, target: Item) -> None:

@@ -14,7 +14,7 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.client import Client
-from ..._kube.errors import AlreadyExists, NotFound
+from ..._kube.errors import AlreadyExists, KubeError, NotFound
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC
 from ..._kube.objects import (
     Obj,
@@ -101,6 +101,15 @@ def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
     step = Step("delete", ref, detail, apply, may("delete", ref.kind, ref.namespace), lets_go=deleting(ref))
     entry = Entry(RELEASE, (ref,), {"cannot_undo": f"{ref} was deleted."})
     return Move(step, lambda client: client.delete(ref.kind, item.obj, dry_run=True), entry)
+
+
+def needs_its_namespace(client: Client, orphan: Ref) -> bool:
+    """To judge a delete by any admission policy, the guard's too, the server reads the namespace, and fails without."""
+    try:
+        client.transport.request("DELETE", orphan.kind.path(orphan.namespace, orphan.name), query={"dryRun": "All"})
+    except KubeError as error:
+        return f'"{orphan.namespace}" not found' in str(error)
+    return False
 
 
 def nudge(target: Item) -> Move:

@@ -23,6 +23,10 @@ POLICY = Kind(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", 
 BINDING = Kind(_API, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False)
 
 
+class Unreadable(LifeboatError):
+    """A policy whose lists of names someone has rewritten."""
+
+
 @dataclass(frozen=True)
 class Mode:
     """Each mode has a policy and a binding of its own, both of this name."""
@@ -38,13 +42,14 @@ class Mode:
     def binding(self) -> Ref:
         return Ref(BINDING, "", self.name)
 
-    def is_named_in(self, message: str) -> bool:
-        """Whether the API server's denial or warning comes from this policy."""
-        return f"{POLICY.name} '{self.name}'" in message
-
 
 DENY = Mode("lifeboat-guard", "Deny")
 WARN = Mode("lifeboat-guard-warn", "Warn")
+
+
+def is_from_guard(message: str) -> bool:
+    """By its sentence and not the policy's name, which a GitOps user's kustomization may have changed."""
+    return " is guarded: to " in message and ALLOW_DELETE in message
 
 
 def namespace_ref(name: str) -> Ref:
@@ -65,20 +70,24 @@ def names_in(policy: Obj | None) -> frozenset[Ref]:
     """The namespaces and CRDs that a policy lists. Read from its expressions, which are what the server obeys."""
     if policy is None:
         return frozenset()
-    expressions = {each["name"]: each["expression"] for each in dig(policy, "spec", "variables") or ()}
+    expressions = _expressions(policy)
     try:
         return frozenset(Ref(kind, "", name) for key, kind in _LISTS.items() for name in _names(expressions[key]))
     except (KeyError, ValueError) as error:
-        raise LifeboatError(
+        raise Unreadable(
             f"{POLICY.name} {name_of(policy)} has been edited: its variables namespaces and crds must each be a JSON "
             f"list of names. Put that right, or `kubectl delete {POLICY.plural} {name_of(policy)}` and guard again."
         ) from error
 
 
-def guarded(view: View, mode: Mode = DENY) -> frozenset[Ref]:
-    """What the installed guard covers. A policy does nothing without its binding."""
-    names = names_in(view.get(mode.policy))
-    return names if names and view.get(mode.binding) else frozenset()
+def guarded(view: View, modes: tuple[Mode, ...] = (DENY,)) -> frozenset[Ref]:
+    """What the guard covers, under any name. A policy does nothing without a binding."""
+    if view.kind(POLICY.api_version, POLICY.name) is None:
+        return frozenset()
+    ours = {name_of(policy): policy for policy in view.list(POLICY) if _MARK in _expressions(policy)}
+    bindings = (binding["spec"] for binding in (view.list(BINDING) if ours else ()))
+    in_force = (spec["policyName"] for spec in bindings if any(m.action in spec["validationActions"] for m in modes))
+    return frozenset(ref for name in in_force for ref in names_in(ours.get(name)))
 
 
 def manifests(mode: Mode, names: frozenset[Ref]) -> Iterator[tuple[Kind, Obj]]:
@@ -92,6 +101,10 @@ def manifests(mode: Mode, names: frozenset[Ref]) -> Iterator[tuple[Kind, Obj]]:
     for kind, spec in ((POLICY, policy), (BINDING, binding)):
         metadata = {"name": mode.name, "labels": dict(MANAGED_BY)}
         yield kind, {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
+
+
+def _expressions(policy: Obj) -> dict[str, str]:
+    return {each["name"]: each["expression"] for each in dig(policy, "spec", "variables") or ()}
 
 
 def _names(expression: str) -> list[str]:
@@ -115,6 +128,7 @@ def _validation(expression: str, way_past: str) -> Obj:
     return {"expression": expression, "messageExpression": f"variables.title + '{sentence}'", "reason": "Forbidden"}
 
 
+_MARK = "byLifeboat"
 _LISTS = {"namespaces": NAMESPACE, "crds": CRD}
 
 # In a delete of a collection request.name is empty, so every name is read from the object.
@@ -143,7 +157,7 @@ _VARIABLES = {
     "garbageCollected": "has(variables.old.metadata.ownerReferences) && request.options.?preconditions.?uid.hasValue()",
     # A provisioner destroys the disk first, so to hold the PV then would save nothing.
     "reclaimed": "variables.released && variables.old.spec.persistentVolumeReclaimPolicy == 'Delete'",
-    "byLifeboat": (
+    _MARK: (
         f"request.options.?gracePeriodSeconds.orValue(0) == {PASS_SECONDS} "
         f"|| request.options.?fieldManager.orValue('') == '{FIELD_MANAGER}'"
     ),

@@ -8,7 +8,7 @@ from ..._kube.client import Client
 from ..._kube.errors import Forbidden, Invalid, NotFound
 from ..._kube.guard_pass import ALLOW_DELETE
 from ..._kube.objects import Ref
-from .policy import DENY, WARN, Mode
+from .policy import DENY, WARN, Mode, is_from_guard
 
 
 def answer_to_delete(client: Client, ref: Ref) -> Mode | None:
@@ -18,11 +18,11 @@ def answer_to_delete(client: Client, ref: Ref) -> Mode | None:
     try:
         client.transport.request("DELETE", path, options, query={"dryRun": "All"}, warnings=warnings)
     except (Forbidden, Invalid, NotFound) as error:
-        if DENY.is_named_in(str(error)):
+        if is_from_guard(str(error)):
             return DENY
         if error.status == 403 and " cannot delete resource " in str(error):
             raise  # RBAC answered before the guard was asked.
-    return WARN if any(map(WARN.is_named_in, warnings)) else None
+    return WARN if any(map(is_from_guard, warnings)) else None
 
 
 def exempt_command(ref: Ref) -> str:

@@ -11,10 +11,11 @@ from ...._command import Command
 from ...._engine.report import Finding
 from ...._kube.kinds import CRD, EVENT, NAMESPACE, PV, PVC
 from ...._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, owners_of
+from ...._kube.view import View
 from ...._text import listed
 from ...contents import Item, deleted_at
 from ...guard.gaps import is_held
-from ...guard.policy import DENY, POLICY, guarded, guarded_as, namespace_ref
+from ...guard.policy import POLICY, Unreadable, guarded, guarded_as, is_from_guard, namespace_ref
 from ...guard.probe import exempt_command
 from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
 from ..facts import Facts
@@ -37,7 +38,7 @@ def guard_findings(facts: Facts) -> Iterator[Finding]:
     is_whole = facts.scope.everywhere or bool(facts.scope.namespaces)
     if not (rescued or is_whole) or facts.view.kind(POLICY.api_version, POLICY.name) is None:
         return
-    names = facts.view.attempt("the guard, so nor which deletions it holds", partial(guarded, facts.view))
+    names = facts.view.attempt("the guard, so nor which deletions it holds", partial(_covered, facts.view))
     if names is None:
         return
     for namespace in sorted(rescued):
@@ -52,6 +53,14 @@ def guard_findings(facts: Facts) -> Iterator[Finding]:
         yield from {finding.target: finding for finding in (*_waiting(facts, names), *_denied(facts, names))}.values()
 
 
+def _covered(view: View) -> frozenset[Ref] | None:
+    """None if the policy was edited past reading, which `guard` reports."""
+    try:
+        return guarded(view)
+    except Unreadable:
+        return None
+
+
 def _held(target: Ref, detail: str, held: list[Ref]) -> Finding:
     step = f"Only if its data is to go: `{exempt_command(held[0])}`" + ", and so for the others" * (len(held) > 1)
     return Finding("deletion_guarded", "warning", target, detail, step, {"held": [ref.full_name for ref in held]})
@@ -61,7 +70,7 @@ def _denied(facts: Facts, names: frozenset[Ref]) -> Iterator[Finding]:
     """Controllers that report their errors quote the denial. A GitOps tool does so in a namespace of its own."""
 
     def keep(event: Obj) -> Obj | None:
-        return event if DENY.is_named_in(event.get("message") or "") else None
+        return event if is_from_guard(event.get("message") or "") else None
 
     for event in facts.view.trimmed(EVENT, "the events, so nor who the guard refuses", keep) or ():
         for kind, namespace, name in _DENIAL.findall(event["message"]):

@@ -1,0 +1,62 @@
+"""A teardown's deletes pass the guard as a repair's do, so it asks first whether a person's would."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from ..._command import Command
+from ..._engine.report import Refusal
+from ..._engine.run import Run
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref
+from ..._kube.view import View
+from ..._resources.guard.gaps import is_held
+from ..._resources.guard.policy import DENY, WARN, Unreadable, guarded, guarded_as
+from ..._resources.guard.probe import answer_to_delete, exempt_command
+from ..._resources.volumes.pairs import reserved_for
+from ..._text import listed
+
+
+def held_by_guard(run: Run, seen: View, doomed: Iterable[tuple[Ref, Obj]]) -> dict[Ref, Ref]:
+    """Those whose deletion is refused, each with the namespace or CRD that it is guarded under."""
+    objects = {ref: obj for ref, obj in doomed if guarded_as(ref.kind, obj)}
+    # A namespace that is let go takes its PVCs along, and a PVC its PV.
+    let_go = {ref for ref, obj in objects.items() if not is_held(obj)}
+    let_go |= {ref for ref, obj in objects.items() if ref.kind == PVC and guarded_as(PVC, obj) in let_go}
+    let_go |= {
+        ref for ref, obj in objects.items() if ref.kind == PV and let_go & {reserved_for(obj), guarded_as(PV, obj)}
+    }
+    homes = {ref: home for ref, obj in objects.items() if ref not in let_go and (home := guarded_as(ref.kind, obj))}
+    asked = _in_guard(seen, homes)
+    with ThreadPoolExecutor(run.settings.concurrency) as pool:
+        answers = dict(zip(asked, pool.map(partial(answer_to_delete, run.client), asked), strict=True))
+    if warned := [ref for ref in asked if answers[ref] == WARN and ref.kind != PV]:
+        run.report.notes.append(f"The guard warns about deleting {listed(warned)}.")
+    return {ref: homes[ref] for ref in asked if answers[ref] == DENY}
+
+
+def guard_refusals(held: dict[Ref, Ref], *, keep_data: bool) -> list[Refusal]:
+    by_home = defaultdict(list)
+    for ref, home in held.items():
+        if not (keep_data and ref.kind == PV):
+            by_home[home].append(ref)
+    return [_refusal(home, refs) for home, refs in by_home.items()]
+
+
+def _in_guard(seen: View, homes: dict[Ref, Ref]) -> list[Ref]:
+    try:
+        names = guarded(seen, (DENY, WARN)) if homes else frozenset()
+    except (Forbidden, Unreadable):
+        return list(homes)  # The dry runs then tell.
+    return [ref for ref, home in homes.items() if home in names]
+
+
+def _refusal(home: Ref, held: list[Ref]) -> Refusal:
+    lift = Command("guard", **{"namespaces" if home.kind == NAMESPACE else "crds": home.name}, state="absent")
+    first = home if home in held else held[0]
+    detail = f"The guard refuses to delete {listed(held)}. Lift it, or let one object past: `{exempt_command(first)}`."
+    return Refusal(home, detail, lift)
