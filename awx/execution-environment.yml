@@ -11,7 +11,7 @@ dependencies:
     package_system: python3.11
     python_path: /usr/bin/python3.11
   ansible_core:
-    package_pip: ansible-core>=2.19
+    package_pip: ansible-core>=2.16
   ansible_runner:
     package_pip: ansible-runner
   python: ../meta/ee-requirements.txt

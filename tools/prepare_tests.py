@@ -5,6 +5,7 @@ Everything goes under build/prepared/, and is kept until its requirements or the
 
 from __future__ import annotations
 
+import asyncio
 import re
 import shutil
 import subprocess
@@ -17,6 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PREPARED = ROOT / "build" / "prepared"
+# The oldest that the collection supports. Automation Platform's images carry this ansible-core.
+OLDEST = ["ansible-core==2.16.*", "kubernetes==33.1.0"]
 
 
 def pinned(*names: str) -> list[str]:
@@ -31,6 +34,16 @@ def pip(*arguments: str | Path) -> None:
 def make_environment(folder: Path, requirements: list[str]) -> None:
     venv.create(folder, symlinks=True)
     pip("--python", folder / "bin" / "python", "install", *requirements)
+
+
+def make_unsupported_python(folder: Path, requirements: list[str]) -> None:
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(["conda-forge"], requirements, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, folder, show_progress=False)
+
+    asyncio.run(install())
 
 
 def extract_awx_collection(folder: Path, requirements: list[str]) -> None:
@@ -55,6 +68,8 @@ def prepare(name: str, build: Callable[[Path, list[str]], None], requirements: l
 def main() -> None:
     try:
         prepare("bare", make_environment, pinned("ansible-core", "kubernetes", "cryptography"))
+        prepare("ansible-2.16", make_environment, [*OLDEST, *pinned("cryptography")])
+        prepare("python-3.9", make_unsupported_python, ["python 3.9.*", "ansible-core 2.15.*"])
         # galaxy-importer wants other versions of ansible-lint and attrs than the development environment has.
         publishing = pinned("ansible-core", "cryptography", "galaxy-importer", "ansible-builder")
         prepare("publishing", make_environment, publishing)

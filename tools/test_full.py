@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from prepare_tests import ROOT, pinned, pip
+from prepare_tests import OLDEST, ROOT, pinned, pip
 
 BUILD = ROOT / "build"
 # Each Kubernetes version is paired with one set of Python packages: all nine pairs would take three times as long.
@@ -19,11 +19,22 @@ PACKAGES_FOR = {"1.25": "oldest", "1.29": "pinned", "1.34": "newest"}
 # Operations through ansible-playbook, and every way to connect.
 MAIN_TESTS = [
     "tests/integration/test_recover.py",
+    "tests/integration/test_chain.py",
     "tests/integration/test_connections.py",
     "tests/integration/test_unstick.py",
     "tests/integration/test_rollback.py",
 ]
-LAB_NEEDS = ("cryptography", "Flask", "flask-cors", "moto", "py-rattler", "pytest", "pytest-timeout", "PySocks")
+LAB_NEEDS = (
+    "ansible-runner",
+    "cryptography",
+    "Flask",
+    "flask-cors",
+    "moto",
+    "py-rattler",
+    "pytest",
+    "pytest-timeout",
+    "PySocks",
+)
 SDKS = ("azure-identity", "azure-mgmt-compute", "boto3", "google-cloud-compute", "protobuf")
 
 
@@ -52,7 +63,7 @@ def python_with(packages: str) -> Path:
         return Path(sys.executable)
     pythons, folder = interpreters(), BUILD / packages
     python, requirements = {
-        "oldest": (pythons[min(pythons)], ["ansible-core==2.19.*", "kubernetes==33.1.0"]),
+        "oldest": (pythons[min(pythons)], OLDEST),
         "newest": (pythons[max(pythons)], ["ansible-core", "kubernetes<38"]),
     }[packages]
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)

@@ -21,8 +21,10 @@ class CallbackModule(CallbackBase):
         self._record(result, failed=False, skipped=True)
 
     def _record(self, result, **outcome):
-        task = result.task
-        entry = {"name": task.name, "action": task.action, "register": task.register, "host": result.host.name}
-        entry["result"] = {"changed": False, **result.result, **outcome}
+        # Before ansible-core 2.19, these have private names only.
+        prefix = "" if hasattr(result, "task") else "_"
+        task, host, returned = (getattr(result, prefix + name) for name in ("task", "host", "result"))
+        entry = {"name": task.name, "action": task.action, "register": task.register, "host": host.name}
+        entry["result"] = {"changed": False, **returned, **outcome}
         with open(os.environ["LIFEBOAT_LAB_RESULTS"], "a") as stream:
             stream.write(json.dumps(entry, default=str) + "\n")

@@ -12,6 +12,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
+from .. import OLDEST_PYTHON, too_old
 from ..module_utils._ansible.runner import Module, result_of
 from ..module_utils._engine.link import Link
 from ..module_utils._engine.report import Report
@@ -54,10 +55,21 @@ class ActionModule(NormalAction):  # type: ignore[misc]
     def _run_module(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         interpreter = self._templar.template(task_vars.get("ansible_python_interpreter"))
         if not (self._is_local() and local_module.is_possible(self._task, self._connection, interpreter)):
-            return dict(super().run(None, task_vars))
+            return self._with_true_cause(dict(super().run(None, task_vars)), task_vars)
         environment: dict[str, object] = {}
         self._compute_environment_string(environment)
         return local_module.run_module(self._task, environment, self._loader.get_basedir())
+
+    def _with_true_cause(self, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        """Under an older Python, a module cannot even be imported to say so."""
+        if not result.get("failed") or "link" in result or result.get("unreachable"):
+            return result
+        wanted = {"gather_subset": ["!all", "!min", "python"]}
+        facts = self._execute_module("ansible.builtin.setup", wanted, task_vars=task_vars).get("ansible_facts", {})
+        if (python := facts.get("ansible_python")) and tuple(python["version_info"][:2]) < OLDEST_PYTHON:
+            version = ".".join(map(str, python["version_info"][:3]))
+            return {"failed": True, "msg": too_old(python["executable"], version)}
+        return result
 
     def _is_local(self) -> bool:
         return self._connection.transport in ("local", "ansible.builtin.local")

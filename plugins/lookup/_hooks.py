@@ -23,6 +23,7 @@ _raw:
 """
 
 from collections.abc import Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,10 @@ class LookupModule(LookupBase):  # type: ignore[misc]
         path = next((str(place) for place in places if place.is_file()), None)
         if path is None:
             raise AnsibleError(f"There is no file {places[0]}.")
-        _require_tasks(self._loader.load_from_file(path, cache="none", trusted_as_template=True) or [])
+        load = self._loader.load_from_file
+        # Before ansible-core 2.19, every file is trusted.
+        trust = {"trusted_as_template": True} if "trusted_as_template" in signature(load).parameters else {}
+        _require_tasks(load(path, cache="none", **trust) or [])
         return path
 
 

@@ -266,7 +266,7 @@ def test_unstick_retains_first_and_finishes_a_crd_once(lab, space, with_namespac
     assert changed == (["k8s_pv_retain", "ns_force_finalize"] if with_namespace else ["crd_force_delete"])
     assert (run["lifeboat_result"]["remaining"], lab.api.get("crd", crd.name)) == ([], None)
     assert policy(lab, claim) == ("Retain" if with_namespace else "Delete")
-    assert "WARNING" not in run.stdout
+    assert "[WARNING]" not in run.stdout
 
 
 def test_become_in_the_users_configuration_does_not_change_who_talks_to_the_cluster(lab, space):

@@ -3,6 +3,6 @@ galaxy_info:
   author: The lifeboat.k8s maintainers
   description: Delete a set of manifests in an order that does not hang
   license: GPL-3.0-or-later
-  min_ansible_version: "2.19"
+  min_ansible_version: "2.16"
   standalone: false
 dependencies: []
