@@ -94,6 +94,8 @@ class ActionModule(NormalAction):  # type: ignore[misc]
         for name in unused_selection(task_vars, module.options, self._templar.template):
             if module.name == "k8s_teardown":
                 raise BadInput(f"teardown does not select by {name}, so it would delete more than that. Unset it.")
+            if module.name == "k8s_deletion_guard":
+                raise BadInput(f"guard does not select by {name}: it works on whole namespaces, and CRDs. Unset it.")
             Display().warning(f"{name} is set, but {module.name} does not select by it.")
 
     def _prepare_local_run(self, task_vars: dict[str, Any], progress_path: str) -> dict[str, Any]:

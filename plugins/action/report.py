@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ansible import constants
+from ansible.module_utils.common.validation import check_type_dict
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 from ansible.utils.color import stringc
 from ansible.utils.display import Display
 
+from ..module_utils._engine.labels import as_text, checked_labels
 from ..module_utils._errors import BadInput
 from ..module_utils._operations.diagnose.commands import aimed
 from ..plugin_utils.report import console, markdown, page
@@ -87,6 +90,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         variables: dict[str, str | bool] = {name: v for name, v in chosen.items() if v and isinstance(v, str)}
         if value("cloud") not in (None, "") and not boolean(value("cloud"), strict=False):
             variables["cloud"] = False
+        with suppress(BadInput, TypeError):  # The module has reported it.
+            if labels := checked_labels(check_type_dict(value("labels") or {})):
+                variables["labels"] = as_text(labels)
         inventories = []
         if task_vars["inventory_hostname"] != "localhost":
             variables["hosts"] = task_vars["inventory_hostname"]

@@ -85,6 +85,9 @@ options:
     description: The namespace that holds the journal and the leases. Every run on a cluster must use the same one.
     type: str
     default: lifeboat-system
+  labels:
+    description: Labels for the collection's own objects, such as the journal, where a policy demands them.
+    type: dict
   timeout:
     description: How many seconds to wait for any one thing, such as pods stopping or a claim binding.
     type: int

@@ -25,7 +25,7 @@ OPTION_VARIABLES = frozenset(
         *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes"),
         *("crds", "grace_seconds", "fix_cluster_blockers", "force", "manifests", "keep_data"),
         *("etcd_endpoint", "etcd_ca_cert", "etcd_cert", "etcd_key", "etcd_prefix"),
-        *("fail_on", "operation", "older_than", "state", "warn_only"),
+        *("fail_on", "labels", "operation", "older_than", "state", "warn_only"),
     }
 )
 

@@ -59,6 +59,7 @@ COMMON: Spec = {
     **CONNECTION,
     "expect_cluster": {"type": "str"},
     "journal_namespace": {"type": "str", "default": "lifeboat-system"},
+    "labels": {"type": "dict"},
     "timeout": {"type": "int", "default": 300},
     "concurrency": {"type": "int", "default": 16},
     "continues": {"type": "dict"},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from .._engine.labels import checked_labels
 from .._engine.link import Link, problems
 from .._engine.report import Report
 from .._engine.run import Run, Settings
@@ -30,6 +32,8 @@ from .options import COMMON, SELECTION, Spec
 Workflow: TypeAlias = Callable[[Run, Mapping[str, Any]], Obj | None]
 
 PROGRESS_VARIABLE = "LIFEBOAT_PROGRESS_FILE"
+# The size of the file with this suffix says how much of the progress file has been shown.
+SHOWN_SUFFIX = ".shown"
 MOST_CONCURRENCY = 128
 _KUBECONFIG_SECRETS = ("token", "password", "client-key-data", "client-secret", "id-token", "refresh-token", "value")
 
@@ -160,7 +164,12 @@ def settings_from(params: Mapping[str, Any], check_mode: bool) -> Settings:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", params["journal_namespace"]):
         raise BadInput(f"lifeboat_journal_namespace is {params['journal_namespace']!r}, which is no namespace name.")
     return Settings(
-        check_mode, params["timeout"], params["concurrency"], params["journal_namespace"], params.get("expect_plan")
+        check_mode,
+        params["timeout"],
+        params["concurrency"],
+        params["journal_namespace"],
+        params.get("expect_plan"),
+        checked_labels(params.get("labels")),
     )
 
 
@@ -172,6 +181,11 @@ def show_progress(message: str) -> None:
     try:
         with open(path, "a", encoding="utf-8") as file:
             file.write(" ".join(message.split()) + "\n")
+            end = file.tell()
+        # The line must be in the log before the step that it announces, in case the job is killed right then.
+        deadline = time.monotonic() + 1
+        while os.path.getsize(path + SHOWN_SUFFIX) < end and time.monotonic() < deadline:
+            time.sleep(0.005)
     except OSError:
         return  # The job was cancelled and its folder is gone; the repair goes on to a safe end.
 

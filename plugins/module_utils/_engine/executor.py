@@ -11,6 +11,7 @@ from .._kube.kinds import PV, PVC
 from .._kube.objects import Ref
 from .context import Context
 from .entry import Entry
+from .notices import Notices
 from .plan import Job, Outcome, Plan, Stage, Step
 from .report import Action, Status
 
@@ -24,6 +25,7 @@ class _JobResult:
 class Executor:
     def __init__(self, context: Context, *, check_mode: bool, concurrency: int) -> None:
         self._context = context
+        self.notices = Notices(context.progress, {})
         self._check_mode = check_mode
         self._concurrency = concurrency
         # Subjects whose job failed or was refused. No later job of this run touches them.
@@ -38,9 +40,14 @@ class Executor:
                 self._context.journal.close(
                     (e for e, state in plan.closes.items() if state == entry_state), entry_state
                 )
+            self.notices.begin(entries)
         statuses: dict[Entry, set[Status]] = defaultdict(set)
         for stage in plan.stages:
-            for job, result in zip(stage.jobs, self._run_stage(stage), strict=True):
+            if not self._check_mode:
+                self.notices.before(job for job in stage.jobs if self.blocked.isdisjoint(job.subjects))
+            results = self._run_stage(stage)
+            self.notices.after(action for result in results for action in result.actions)
+            for job, result in zip(stage.jobs, results, strict=True):
                 self._context.report.actions += _with_claim(result.actions, job)
                 if result.status in ("failed", "skipped"):
                     self.blocked.update(job.subjects)

@@ -12,14 +12,12 @@ from dataclasses import dataclass, field
 from .._errors import LifeboatError
 from .._kube.access import Permission, may
 from .._kube.client import Client
-from .._kube.errors import AlreadyExists, NotFound
-from .._kube.kinds import CONFIG_MAP, NAMESPACE
-from .._kube.objects import Obj, Ref, format_time, is_terminating, labels_of, name_of
+from .._kube.kinds import CONFIG_MAP
+from .._kube.objects import Obj, Ref, format_time, labels_of, name_of
 from .entry import FORMAT, DamagedRecord, Entry, Operation, State
+from .home import Home
+from .records import OPERATION_LABEL, STATE_LABEL, Records, state_of
 
-OPERATION_LABEL = "lifeboat.k8s/operation"
-STATE_LABEL = "lifeboat.k8s/state"
-MANAGED_BY = {"app.kubernetes.io/managed-by": "lifeboat.k8s"}
 # A ConfigMap holds 1 MiB. Shards stay far below that, so that their entries have room to grow.
 SHARD_BYTES = 400_000
 ENTRY_BYTES = 900_000
@@ -41,14 +39,15 @@ class Contents:
 
 
 class Journal:
-    def __init__(self, client: Client, namespace: str, module: str, arguments: Obj) -> None:
+    def __init__(self, client: Client, namespace: str, module: str, arguments: Obj, home: Home | None = None) -> None:
         self._client = client
+        self.home = home or Home(client, namespace)
+        self.records = Records(self.home)
         self.namespace = namespace
         now = client.now()
         operation_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{secrets.token_hex(3)}"
         self.operation = Operation(operation_id, module, format_time(now, "milliseconds"), arguments)
         self._lock = threading.Lock()
-        self._has_namespace = False
         self._record_prefix = ""
 
     def join(self, operation_id: str, started: str, position: int) -> None:
@@ -66,13 +65,16 @@ class Journal:
         selector = f"{OPERATION_LABEL},{STATE_LABEL}!=closed" if only_open else OPERATION_LABEL
         operations: dict[str, Operation] = {}
         damaged = {}
+        self.records.restore()
         records = self._client.list(CONFIG_MAP, self.namespace, labels=selector)
-        for record in sorted(records, key=name_of):
+        for _, record in sorted({name_of(each): each for each in (*self.records.unwritten(), *records)}.items()):
             try:
                 part = self._decode(record)
             except DamagedRecord as error:
                 damaged[name_of(record)] = error
                 continue
+            if part.is_open:
+                self.records.remember(name_of(record), part.id, record["data"])
             whole = operations.setdefault(part.id, part)
             if whole is not part:
                 whole.module, whole.arguments = part.module, part.arguments  # A chain is known by its last link.
@@ -85,6 +87,7 @@ class Journal:
         """Store new entries under this run's operation, and changed ones where they are."""
         with self._lock:
             texts = {entry: entry.encode() for entry in entries}
+            self.records.use({entry.record for entry in texts})
             for shard in _shards({entry: text for entry, text in texts.items() if not entry.record}):
                 self._create(shard)
             self._update({entry: text for entry, text in texts.items() if entry.stored != text})
@@ -103,51 +106,29 @@ class Journal:
             if any(entry.state == "open" for entry in self._decode(current).entries):
                 raise LifeboatError(f"The journal record {record} is unfinished, so it is kept.")
 
+        self.records.forget(record)
         if found := self._client.get(Ref(CONFIG_MAP, self.namespace, record)):
             self._client.delete(CONFIG_MAP, found, check=still_closed)
 
-    def ensure_namespace(self) -> None:
-        if self._has_namespace:
-            return
-        found = self._client.get(Ref(NAMESPACE, "", self.namespace))
-        if is_terminating(found):
-            raise LifeboatError(
-                f"The journal's namespace {self.namespace} is being deleted. Name another: lifeboat_journal_namespace."
-            )
-        if found is None:
-            self._create_once(Ref(NAMESPACE, "", self.namespace), {}, {})
-        self._has_namespace = True
+    def sample_record(self) -> Obj:
+        """For a dry run."""
+        return self.records.manifest(self._next_name(), self.operation.id, {"operation": self.operation.encode()})
+
+    def _next_name(self) -> str:
+        return f"op-{self.operation.id}-{self._record_prefix}{len(self.operation.records):03}"
 
     def _create(self, shard: dict[Entry, str]) -> None:
-        self.ensure_namespace()
-        name = f"op-{self.operation.id}-{self._record_prefix}{len(self.operation.records):03}"
-        data = {"operation": self.operation.encode(), **_data(shard)}
-        labels = {OPERATION_LABEL: self.operation.id, STATE_LABEL: _shard_state(data)}
-        self._create_once(Ref(CONFIG_MAP, self.namespace, name), labels, {"data": data})
+        name = self._next_name()
+        self.records.create(name, self.operation.id, {"operation": self.operation.encode(), **_data(shard)})
         self.operation.records.append(name)
         for entry, text in shard.items():
             entry.operation, entry.record, entry.stored = self.operation.id, name, text
             self.operation.entries.append(entry)
 
-    def _create_once(self, ref: Ref, labels: dict[str, str], body: Obj) -> None:
-        metadata = {"name": ref.name, "namespace": ref.namespace, "labels": {**MANAGED_BY, **labels}}
-        try:
-            self._client.create(ref.kind, {"apiVersion": "v1", "kind": ref.kind.name, "metadata": metadata, **body})
-        except AlreadyExists:
-            return  # A record's name is this run's alone, so this is our own request, sent twice.
-
     def _update(self, texts: dict[Entry, str]) -> None:
         for name in dict.fromkeys(entry.record for entry in texts):
             changed = {entry: text for entry, text in texts.items() if entry.record == name}
-
-            def change(record: Obj, changed: dict[Entry, str] = changed) -> None:
-                record["data"].update(_data(changed))
-                record["metadata"]["labels"][STATE_LABEL] = _shard_state(record["data"])
-
-            record = self._client.get(Ref(CONFIG_MAP, self.namespace, name))
-            if record is None:
-                raise NotFound(f"The journal record {self.namespace}/{name} was deleted while it was in use.")
-            self._client.edit(CONFIG_MAP, record, change)
+            self.records.update(name, _data(changed))
             for entry, text in changed.items():
                 entry.stored = text
 
@@ -165,7 +146,7 @@ class Journal:
             for entry_id in sorted({key.partition(".")[0] for key in data} - {"operation"}):
                 text, state = data[f"{entry_id}.json"], data[f"{entry_id}.state"]
                 operation.entries.append(Entry.decode(entry_id, text, state, operation.id, name))
-            if not operation.entries or labels_of(record)[STATE_LABEL] != _shard_state(data):
+            if not operation.entries or labels_of(record)[STATE_LABEL] != state_of(data):
                 raise ValueError("an entry is missing")
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedRecord(
@@ -179,10 +160,6 @@ class Journal:
 def _data(texts: dict[Entry, str]) -> dict[str, str]:
     data = {f"{entry.id}.json": text for entry, text in texts.items()}
     return data | {f"{entry.id}.state": entry.state for entry in texts}
-
-
-def _shard_state(data: dict[str, str]) -> str:
-    return "open" if any(key.endswith(".state") and value == "open" for key, value in data.items()) else "closed"
 
 
 def _shards(texts: dict[Entry, str]) -> Iterator[dict[Entry, str]]:

@@ -20,10 +20,11 @@ from .._kube.client import Client
 from .._kube.errors import AlreadyExists, Conflict, KubeError, NotFound
 from .._kube.kinds import LEASE, NAMESPACE
 from .._kube.objects import Obj, Ref, annotations_of, dig, format_time, name_of, parse_time, uid_of
-from .journal import MANAGED_BY
+from .home import Home
 
 DURATION_SECONDS = 10
 _RENEW_SECONDS = 2
+_CLOCK_ERROR_SECONDS = 3
 _RUN_LABEL = "lifeboat.k8s/run"
 _SCOPES = "lifeboat.k8s/scopes"
 # Past this many scopes a run takes the whole cluster, which keeps its Lease small.
@@ -42,13 +43,18 @@ def scopes_of(subjects: Iterable[Ref]) -> set[str]:
 
 
 class Lease:
-    def __init__(self, client: Client, namespace: str, operation: str) -> None:
+    def __init__(self, client: Client, namespace: str, operation: str, home: Home | None = None) -> None:
         self._client = client
+        self._home = home or Home(client, namespace)
+        # Called at each renewal, from the thread that renews.
+        self.meanwhile: Callable[[], object] = lambda: None
         self._ref = Ref(LEASE, namespace, f"run-{operation}")
         self._scopes: set[str] = set()
         self._exists = False
         self._renewed = 0.0
-        self._lost = False
+        self._lost = ""
+        # Someone deleted it, and it could not be made again yet.
+        self._is_missing = False
         self._lock = threading.RLock()
         self._ended = threading.Event()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
@@ -56,6 +62,12 @@ class Lease:
     @property
     def needs(self) -> tuple[Permission, ...]:
         return may("list create patch delete", LEASE, self._ref.namespace)
+
+    def manifest(self, scopes: set[str]) -> Obj:
+        spec = {"holderIdentity": socket.gethostname(), "leaseDurationSeconds": DURATION_SECONDS, **self._stamp()}
+        manifest = self._home.manifest(LEASE, self._ref.name, {_RUN_LABEL: "true"}, spec=spec)
+        manifest["metadata"]["annotations"] = {_SCOPES: json.dumps(sorted(scopes))}
+        return manifest
 
     def covers(self, scopes: set[str]) -> bool:
         return _EVERYTHING in self._scopes or scopes <= self._scopes
@@ -89,7 +101,7 @@ class Lease:
                 if self._is_stale():
                     self._renew({})
         if self._lost:
-            raise LeaseLost("This run stalled and another one took over, so it stops here. Run the command again.")
+            raise LeaseLost(f"{self._lost}, so it stops here. Run the command again.")
 
     def release(self) -> None:
         self._ended.set()
@@ -126,39 +138,55 @@ class Lease:
         return True
 
     def _publish(self, scopes: set[str]) -> None:
-        metadata = {"annotations": {_SCOPES: json.dumps(sorted(scopes))}}
         with self._lock:
+            self._scopes = scopes
             if self._exists:
-                self._renew(metadata)
+                self._renew(self.manifest(scopes)["metadata"])
                 self.check()
             else:
-                self._create(metadata)
-            self._scopes = scopes
+                self._create()
+                self._exists = True
+                self._keeper.start()
 
-    def _create(self, metadata: Obj) -> None:
+    def _create(self) -> None:
         self._renewed = time.time()
-        spec = {"holderIdentity": socket.gethostname(), "leaseDurationSeconds": DURATION_SECONDS, **self._stamp()}
-        metadata = {**metadata, "name": self._ref.name, "labels": {**MANAGED_BY, _RUN_LABEL: "true"}}
         try:
-            self._request("POST", "", {"metadata": metadata, "spec": spec})
+            self._home.create_anyhow(LEASE, self.manifest(self._scopes))
         except AlreadyExists:  # Our own request, sent twice, or left by an earlier link of the chain.
-            self._renew(metadata)
-        self._exists = True
-        self._keeper.start()
+            self._renew(self.manifest(self._scopes)["metadata"])
 
     def _renew(self, metadata: Obj, retry: bool = True) -> None:
         started = time.time()
         try:
             self._request("PATCH", self._ref.name, {"metadata": metadata, "spec": self._stamp()}, retry)
         except NotFound:
-            self._lost = True
-        self._renewed = started
+            # Another run removes a Lease only once it has run out.
+            has_run_out = time.time() - self._renewed > DURATION_SECONDS - _CLOCK_ERROR_SECONDS
+            if has_run_out and not (self._is_missing or self._home.is_deleted()):
+                self._lost = "This run stalled and another one took over"
+            else:
+                self._take_again()
+        else:
+            self._renewed = started
+
+    def _take_again(self) -> None:
+        """Without a Lease the run still goes on, since it may hold the only copy of what it has taken apart."""
+        self._is_missing = True
+        with contextlib.suppress(LifeboatError):
+            self._home.make_room()
+            self._create()
+            self._is_missing = False
+            if rival := self._rival(self._scopes):
+                self._lost = f"This run's Lease was deleted, and {name_of(rival)} has begun on the same objects"
+        self._renewed = time.time()
 
     def _keep(self) -> None:
         while not self._ended.wait(_RENEW_SECONDS) and not self._lost:
             with self._lock, contextlib.suppress(LifeboatError):  # check() deals with a renewal that keeps failing.
                 if self._exists:
                     self._renew({}, retry=False)
+            if not (self._lost or self._ended.is_set()):
+                self.meanwhile()
 
     def _stamp(self) -> Obj:
         return {"renewTime": format_time(self._client.now(), "microseconds")}

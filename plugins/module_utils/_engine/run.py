@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
 from .._errors import BadInput, LifeboatError
 from .._kube.access import Access, Permission
 from .._kube.client import Client
+from .._kube.kinds import CONFIG_MAP, LEASE
 from .._kube.objects import Obj, Ref, uid_of
 from .._kube.view import View
 from .._text import listed, split_list
@@ -18,10 +19,12 @@ from .context import Context
 from .entry import Entry, Operation
 from .executor import Executor
 from .gate import Gate, Rules
+from .home import DEFAULT_NAMESPACE, Home
 from .journal import ENTRY_BYTES, Contents, Journal
 from .lease import Lease, scopes_of
 from .letting_go import Consent, Hazard, LetGo
 from .link import Link
+from .notices import Notices, aim_at, tell_what_is_left
 from .plan import Job, Plan
 from .report import Refusal, Report
 
@@ -33,8 +36,9 @@ class Settings:
     check_mode: bool = False
     timeout: int = 300
     concurrency: int = 16
-    journal_namespace: str = "lifeboat-system"
+    journal_namespace: str = DEFAULT_NAMESPACE
     expect_plan: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 class Observation(View):
@@ -76,7 +80,8 @@ class Run:
         link: Link | None = None,
     ) -> None:
         self.client, self.settings, self.report, self.progress = client, settings, report, progress
-        self.journal = Journal(client, settings.journal_namespace, module, arguments)
+        home = Home(client, settings.journal_namespace, settings.labels, progress, settings.timeout)
+        self.journal = Journal(client, settings.journal_namespace, module, arguments, home)
         self.link = link or Link()
         if self.link.operation:
             self.journal.join(self.link.operation, self.link.started, self.link.position)
@@ -85,8 +90,11 @@ class Run:
         # The earlier operation that this run finishes in its place, and whose consent is all that it has.
         self.finishes: Operation | None = None
         self._executor = Executor(self.context, check_mode=settings.check_mode, concurrency=settings.concurrency)
+        self._executor.notices = Notices(progress, aim_at(report.cluster, home))
         self._executor.blocked.update(self.link.blocked)
-        self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id)
+        self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id, home)
+        self._lease.meanwhile = self.journal.records.restore
+        self._is_rehearsed = False
         self._access = Access(client)
         client.transport.before_write = self._lease.check
 
@@ -126,7 +134,7 @@ class Run:
                     self.apply_at_once(protection)
             elif not is_dry and not self._lease.covers(scopes := _scopes(plan)):
                 self._require(self._lease.needs + self.journal.needs)
-                self.journal.ensure_namespace()
+                self.journal.home.ensure()
                 self._lease.acquire(scopes, self.settings.timeout, self.progress)
             elif not self._apply(plan) or is_dry:
                 return plan
@@ -145,6 +153,7 @@ class Run:
         if whole.is_for_approval:
             self.hold_to_approval(whole)
         self._refuse_impossible(plan)
+        self._rehearse_journal(plan)
         self._executor.execute(plan)
         return plan.afterwards()
 
@@ -158,7 +167,20 @@ class Run:
             self.report.operation = self.journal.operation.id
         self.link.operation, self.link.started = self.journal.operation.id, self.journal.operation.started
         self.link.blocked.update(self._executor.blocked)
+        tell_what_is_left(self.journal, self.report)
         self._lease.release()
+
+    def _rehearse_journal(self, plan: Plan) -> None:
+        """So that check mode fails where the run would, and still shows its plan."""
+        if self.settings.check_mode and not self._is_rehearsed and (scopes := _scopes(plan)):
+            self._is_rehearsed = True
+            try:
+                self._require(self._lease.needs + self.journal.needs)
+                self.journal.home.rehearse(
+                    {LEASE: self._lease.manifest(scopes), CONFIG_MAP: self.journal.sample_record()}
+                )
+            except LifeboatError as error:
+                self.report.errors.append(str(error))
 
     def _record(self, plan: Plan) -> None:
         self.report.findings += plan.findings

@@ -54,6 +54,9 @@ argument_specs:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
           Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_labels:
+        type: raw
+        description: Labels for the collection's own objects, such as the journal, where a policy demands them.
       lifeboat_namespaces:
         type: list
         elements: str
