@@ -69,6 +69,47 @@ succeeded:
   description: False if anything failed or was refused.
   returned: always
   type: bool
+# Written by `make specs` from here on.
+operation:
+  description: The id of this run in the journal, for a rollback. Empty if it wrote no record.
+  returned: always
+  type: str
+plan_id:
+  description: Names the plan, for C(expect_plan). Empty if none was made.
+  returned: always
+  type: str
+refusals:
+  description: The targets that were left alone, each with the cause in C(detail) and a way past in C(next).
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: What is wrong, most urgent first, each with C(code), C(severity), C(detail) and C(next).
+  returned: always
+  type: list
+  elements: dict
+errors:
+  description: Failures of the run as a whole.
+  returned: always
+  type: list
+  elements: str
+notes:
+  description: Things worth knowing.
+  returned: always
+  type: list
+  elements: str
+cluster:
+  description: Its C(name), C(context), C(server), C(version) and C(uid). Empty if none was reached.
+  returned: always
+  type: dict
+format:
+  description: The version of these fields, which is V(1).
+  returned: always
+  type: int
+link:
+  description: For a task that continues this one. Its C(changed) says whether any task of the chain changed.
+  returned: always
+  type: dict
 """
 
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names

@@ -67,8 +67,9 @@ options:
     type: str
   to_csi:
     description: >-
-      Give each PV the form that the nodes' CSI driver serves, on the same disk. This converts in-tree EBS, Compute Engine
-      and Azure PVs, converts between the two EBS drivers, and completes a Compute Engine handle that has no project.
+      Give each PV the form that the nodes' CSI driver serves, on the same disk. This converts in-tree EBS, Compute
+      Engine and Azure PVs, converts between the two EBS drivers, and completes a Compute Engine handle that has no
+      project.
     type: bool
     default: false
   to_node:
@@ -122,6 +123,38 @@ succeeded:
   description: False if anything failed or was refused.
   returned: always
   type: bool
+# Written by `make specs` from here on.
+operation:
+  description: The id of this run in the journal, for a rollback. Empty if it wrote no record.
+  returned: always
+  type: str
+findings:
+  description: What is wrong, most urgent first, each with C(code), C(severity), C(detail) and C(next).
+  returned: always
+  type: list
+  elements: dict
+errors:
+  description: Failures of the run as a whole.
+  returned: always
+  type: list
+  elements: str
+notes:
+  description: Things worth knowing.
+  returned: always
+  type: list
+  elements: str
+cluster:
+  description: Its C(name), C(context), C(server), C(version) and C(uid). Empty if none was reached.
+  returned: always
+  type: dict
+format:
+  description: The version of these fields, which is V(1).
+  returned: always
+  type: int
+link:
+  description: For a task that continues this one. Its C(changed) says whether any task of the chain changed.
+  returned: always
+  type: dict
 """
 
 from ..module_utils._ansible.repair_module import REPAIR

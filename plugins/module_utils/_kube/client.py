@@ -144,6 +144,7 @@ class Client:
         *,
         check: Callable[[Obj], object] = lambda obj: None,
         propagation: str = "Background",
+        grace_seconds: int | None = None,
         dry_run: bool = False,
     ) -> None:
         """Delete this very object, unless `check` raises on its current state. One that is gone is no error."""
@@ -153,6 +154,8 @@ class Client:
             self._let_go("delete", kind, current, dry_run)
             options: Obj = {"preconditions": _preconditions(current), "propagationPolicy": propagation}
             options |= guard_pass(kind)
+            if grace_seconds is not None:
+                options["gracePeriodSeconds"] = grace_seconds
             if dry_run:
                 options["dryRun"] = ["All"]
             path = kind.path(namespace_of(current), name_of(current))

@@ -50,8 +50,8 @@ argument_specs:
           A boolean. Defaults to V(false).
       lifeboat_force:
         type: raw
-        description: May finish an earlier deletion with content left or unchecked. What is orphaned is listed.
-          A boolean. Defaults to V(false).
+        description: May finish an earlier deletion with content left or unchecked; what is orphaned is listed.
+          Also starts a PVC empty whose kept PV has been deleted. A boolean. Defaults to V(false).
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application

@@ -66,8 +66,9 @@ argument_specs:
           takes its snapshots.
       lifeboat_force:
         type: raw
-        description: Restore a claim again from the snapshot that its present disk came from. A boolean. Defaults
-          to V(false).
+        description: Restore a claim again from the snapshot that its present disk came from. Also recover a Released
+          PV that its provisioner has not let go of, when you know that the provisioner does not run. A boolean.
+          Defaults to V(false).
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
@@ -136,8 +137,9 @@ argument_specs:
         description: Give the one selected volume to this claim, as C(namespace/name). No data is copied.
       lifeboat_to_csi:
         type: raw
-        description: Turn in-tree EBS, Compute Engine and Azure volumes into CSI volumes on the same disks. A boolean.
-          Defaults to V(false).
+        description: Give each PV the form that the nodes' CSI driver serves, on the same disk. This converts in-tree
+          EBS, Compute Engine and Azure PVs, converts between the two EBS drivers, and completes a Compute Engine
+          handle that has no project. A boolean. Defaults to V(false).
       lifeboat_to_zone:
         type: str
         description: Move each disk to this zone, by a snapshot. Give two, split by a comma, for a regional Google

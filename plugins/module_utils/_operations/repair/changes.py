@@ -49,7 +49,8 @@ def refuse_if_stranded(survey: Survey, goal: Goal) -> None:
     conflict = conflict_of(survey, goal.new_volume)
     if conflict and conflict.cause == "node_gone":
         raise Refused(
-            f"{conflict.detail} Its data is on that node, so it cannot be moved: bring the node back, or name the node that has its disk now in lifeboat_to_node."
+            f"{conflict.detail} Its data is on that node, so it cannot be moved: bring the node back, "
+            "or name the node that has its disk now in lifeboat_to_node."
         )
 
 

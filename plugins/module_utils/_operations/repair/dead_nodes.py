@@ -6,6 +6,7 @@ from functools import partial
 
 from ..._command import Command
 from ..._engine.context import Context
+from ..._engine.entry import Entry
 from ..._engine.letting_go import LetGo, causing, deleting
 from ..._engine.plan import Job, Outcome, Plan, Step
 from ..._engine.report import Refusal
@@ -67,7 +68,8 @@ def freeing_job(survey: Survey, name: str, plan: Plan, stopped: set[Ref]) -> Job
     everyone = _pods_on(seen, name)
     pods = [pod for pod in everyone if claims_of_pod(pod) & claims and not _has_stopped(pod)]
     held = [each for each in seen.list(ATTACHMENT) if node_of(each) == name and Ref(PV, "", volume_of(each)) in volumes]
-    steps, paused, entries = [], open_pauses(seen.unfinished, BY_REPAIR), []
+    steps, paused = [], open_pauses(seen.unfinished, BY_REPAIR)
+    entries: list[Entry] = []
     if not _is_tainted(seen.find(ref)):
         detail = f"Taint it {OUT_OF_SERVICE}, which evicts all its pods and frees their disks"
         steps.append(

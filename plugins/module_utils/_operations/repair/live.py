@@ -68,7 +68,7 @@ def live_steps(survey: Survey, goal: Goal) -> list[Step]:
         steps.append(verify_step(ref, target))
         if goal.change == "affinity":
             steps += _placement_steps(survey, target)
-    return _swap_steps(survey, goal, then=steps) if swapping else steps
+    return swap_steps(survey, goal, then=steps) if swapping else steps
 
 
 def bind_step(goal: Goal, target: Ref, *, creates: bool) -> Step:
@@ -114,7 +114,7 @@ def _await_placement(claim: Ref, pods: list[Ref], context: Context) -> None:
         context.report.notes.append(f"{Ref.of(POD, pod)} has no node yet. The scheduler says: {reason}")
 
 
-def _swap_steps(survey: Survey, goal: Goal, then: list[Step]) -> list[Step]:
+def swap_steps(survey: Survey, goal: Goal, then: list[Step]) -> list[Step]:
     ref, old, steps = goal.volume_ref, goal.pair.volume, []
     later = goal.offline_change_is_due
     manifest = volume_manifest(survey.seen, goal.volume) if later and goal.volume else goal.new_volume

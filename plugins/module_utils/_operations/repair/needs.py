@@ -15,7 +15,7 @@ from ..._resources.topology.local import has_lost_its_node, pins_of
 from ..._resources.verdict.checks.binding import leftover
 from ..._resources.verdict.checks.detached import detached
 from ..._resources.volumes.manifests import volume_manifest
-from ..._resources.volumes.pairs import reserved_for
+from ..._resources.volumes.pairs import Pair, reserved_for
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.users import pods_using
 from ..._text import listed
@@ -128,16 +128,12 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
         if pair.volume is None:
             _refuse_if_disk_is_taken(survey, volume)
         return volume, prior.claim or pair.claim
-    if pair.volume and pair.is_released and pins_of(pair.volume) and has_lost_its_node(pair.volume, survey.nodes):
-        finding = leftover(pair, Ref.of(PV, pair.volume), pair.volume)
-        if not target.named:
-            plan.findings.append(finding)
-            return None
-        if not target.desired.to_node:
-            raise Refused(finding.detail, finding.next)
+    leftover_finding = _as_leftover(survey, pair)
     if pair.volume and not target.named:
-        _report_released(pair.volume, plan)
+        plan.findings += [leftover_finding] if leftover_finding else _as_released(pair.volume)
         return None
+    if leftover_finding and not target.desired.to_node:
+        raise Refused(leftover_finding.detail, leftover_finding.next)
     if pair.volume is None and not (target.named or phase_of(pair.claim) == "Lost" or survey.request.from_snapshot):
         if target.last_seen:
             raise Refused(
@@ -211,12 +207,18 @@ def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> Disk
     return disk
 
 
-def _report_released(volume: Obj, plan: Plan) -> None:
-    if phase_of(volume) in ("Released", "Failed"):
-        ref = Ref.of(PV, volume)
-        detail = f"No claim waits for it, so it is left {phase_of(volume)}, on Retain. Name it to get its claim back."
-        command = Command("recover", volumes=ref.name)
-        plan.findings.append(Finding(f"pv_{phase_of(volume).lower()}", "warning", ref, detail, command))
+def _as_leftover(survey: Survey, pair: Pair) -> Finding | None:
+    if pair.volume and pair.is_released and pins_of(pair.volume) and has_lost_its_node(pair.volume, survey.nodes):
+        return leftover(pair, Ref.of(PV, pair.volume), pair.volume)
+    return None
+
+
+def _as_released(volume: Obj) -> list[Finding]:
+    if phase_of(volume) not in ("Released", "Failed"):
+        return []
+    ref = Ref.of(PV, volume)
+    detail = f"No claim waits for it, so it is left {phase_of(volume)}, on Retain. Name it to get its claim back."
+    return [Finding(f"pv_{phase_of(volume).lower()}", "warning", ref, detail, Command("recover", volumes=ref.name))]
 
 
 def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:

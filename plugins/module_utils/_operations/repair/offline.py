@@ -21,8 +21,7 @@ from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
 from .binding import bind, point, verify, wait_until_gone
 from .goal import Goal
-from .live import WHAT_CHANGES, bind_step, verify_step
-from .live import _swap_steps as swap_steps
+from .live import WHAT_CHANGES, bind_step, swap_steps, verify_step
 from .needs import Repair
 from .new_disk import copy_steps, require_cloud
 from .survey import Survey
@@ -120,7 +119,7 @@ def _restart_steps(survey: Survey, goal: Goal) -> list[Step]:
     ref = goal.volume_ref
     wait = partial(wait_for_attachments, volume=ref.name, until_none=True)
     detach = Step("wait", ref, "Wait for it to detach", wait, may("list", ATTACHMENT), writes=False)
-    return [*(swap_steps(survey, goal) if goal.pair.volume is None else ()), detach]
+    return [*(swap_steps(survey, goal, then=[]) if goal.pair.volume is None else ()), detach]
 
 
 def _deletion_steps(goal: Goal) -> list[Step]:

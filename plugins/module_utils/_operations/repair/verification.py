@@ -15,7 +15,7 @@ from .handover import TO_VERIFY
 
 
 def note_for_verification(link: Link, selected: list[Pair], goals: list[Goal], troubled: list[Pair]) -> None:
-    worked_on = [ref for each in (*goals, *troubled) for ref in each.subjects]
+    worked_on = [ref for goal in goals for ref in goal.subjects] + [ref for pair in troubled for ref in pair.subjects]
     # A PVC that is gone stands for nothing: its name may be another PV's by now.
     others = [ref for pair in selected for ref in (pair.volume_ref, pair.claim_ref if pair.claim else None) if ref]
     link.facts[TO_VERIFY] = {"judged": _names([*worked_on, *others]), "shown": _names(worked_on)}

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..._engine.journal import MANAGED_BY
+from ..._engine.labels import MANAGED_BY
 from ..._errors import LifeboatError
 from ..._kube.client import FIELD_MANAGER
 from ..._kube.guard_pass import ALLOW_DELETE, GUARDED_KINDS, PASS_SECONDS

@@ -37,7 +37,7 @@ def _is_well_formed(volume: Obj) -> bool:
 
 
 def _shared_elsewhere(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[Finding]:
-    """For any source but a cloud disk. Storage that several PVs name on purpose is no incident while none can erase it."""
+    """For any source but a cloud disk. Storage that is shared on purpose is no incident while no PV can erase it."""
     others = [volume for volume in every_volume if not is_cloud_disk(volume)]
     sharing, wanted = Sharing(others), set(map(name_of, volumes))
     for volume in (each for each in others if name_of(each) in wanted):
