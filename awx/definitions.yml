@@ -11,7 +11,7 @@ awx_playbook_folder: playbooks  # In the project.
 # awx_schedule: DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15
 
 awx_recover_survey:
-  [namespaces, claims, volumes, allow_downtime, pause_managers, allow_restore, snapshot, expect_cluster]
+  [namespaces, claims, volumes, allow_downtime, pause_managers, allow_restore, dead_nodes, snapshot, expect_cluster]
 
 awx_job_templates:
   - name: diagnose
@@ -36,9 +36,10 @@ awx_job_templates:
     playbook: restore
     survey: [namespaces, claims, snapshot_name, allow_downtime, pause_managers, expect_cluster]
   - name: move
-    description: Move claims to another zone, name or driver.
+    description: Move claims to another zone, node, name or driver.
     playbook: move
-    survey: [claims, volumes, to_zone, to_claim, to_csi, allow_downtime, pause_managers, expect_cluster]
+    survey:
+      [claims, volumes, to_zone, to_node, to_claim, to_csi, dead_nodes, allow_downtime, pause_managers, expect_cluster]
   - name: adopt
     description: Give the disks of a lost cluster their PVs and PVCs back.
     playbook: adopt
@@ -165,6 +166,20 @@ awx_questions:
     question_description: The zone to move the disks to.
     type: text
     max: 1024
+    required: false
+  to_node:
+    variable: lifeboat_to_node
+    question_name: To node
+    question_description: The node that has a local PV's data now. Nothing is copied.
+    type: text
+    max: 1024
+    required: false
+  dead_nodes:
+    variable: lifeboat_dead_nodes
+    question_name: Dead nodes
+    question_description: Only nodes whose machines you know to be off. Their pods are removed and their disks freed.
+    type: textarea
+    max: 65536
     required: false
   to_claim:
     variable: lifeboat_to_claim

@@ -14,7 +14,7 @@ description:
   - A Terminating volume is replaced under its running pods. A Terminating claim is created again on its own volume,
     with its users stopped meanwhile. A Released volume is bound to the claim that waits for it, or gets its claim
     back if it is named. A Lost claim is bound again. Renamed topology keys and stuck attachments are mended.
-  - It can also put a claim on another disk, driver or name.
+  - It can also put a claim on another disk, driver, node or name, and free the disks of a dead node.
   - The originals go into a journal in the cluster first, so the same task finishes a run that was killed.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -81,6 +81,12 @@ options:
       selection, their PVCs are selected.
     type: list
     elements: str
+  verify:
+    description: >-
+      End with the verdict: wait until the pods run on their own data, or fail with the cause. A chain sets V(false),
+      and leaves that to its last link.
+    type: bool
+    default: true
   require_move:
     description: Fail unless one of O(to_zone), O(to_claim), O(to_node) and O(to_csi) is set.
     type: bool

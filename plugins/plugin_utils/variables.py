@@ -21,6 +21,7 @@ OPTION_VARIABLES = frozenset(
         *("namespaces", "claims", "volumes", "workloads", "selector", "all"),
         *("allow_downtime", "allow_managed", "allow_restore", "reclaim_policy", "to_zone", "to_claim", "to_csi"),
         *("pause_managers", "operators"),
+        *("dead_nodes", "to_node"),
         *("cloud", "aws", "gcp", "azure", "disks", "tags", "from_cluster", "allow_replace"),
         *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes"),
         *("crds", "grace_seconds", "fix_cluster_blockers", "force", "manifests", "keep_data"),

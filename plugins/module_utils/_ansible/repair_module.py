@@ -24,6 +24,8 @@ OPTIONS: Spec = {
     "to_zone": {"type": "str"},
     "to_claim": {"type": "str"},
     "to_csi": {"type": "bool", "default": False},
+    "to_node": {"type": "str"},
+    "dead_nodes": {"type": "list", "elements": "str"},
     "verify": {"type": "bool", "default": True},
     "require_move": {"type": "bool", "default": False},
 }

@@ -30,7 +30,7 @@
     tasks_from: after_snapshot
   when: lifeboat_after_snapshot is defined
 
-- name: Move the PVs to the other zone, PVC or driver
+- name: Move the PVs to the other zone, node, PVC or driver
   lifeboat.k8s.pv_rebind:
     from_variables: true
     continues: "{{ lifeboat_result }}"

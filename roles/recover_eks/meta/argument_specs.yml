@@ -55,6 +55,11 @@ argument_specs:
       lifeboat_context:
         type: str
         description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_dead_nodes:
+        type: list
+        elements: str
+        description: Nodes whose machines you know to be off. Each gets the out-of-service taint, which frees its
+          disks. With no other selection, their PVCs are selected.
       lifeboat_expect_cluster:
         type: str
         description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
@@ -140,6 +145,9 @@ argument_specs:
         description: Give each PV the form that the nodes' CSI driver serves, on the same disk. This converts in-tree
           EBS, Compute Engine and Azure PVs, converts between the two EBS drivers, and completes a Compute Engine
           handle that has no project. A boolean. Defaults to V(false).
+      lifeboat_to_node:
+        type: str
+        description: Pin a local PV to this node, which has its data. Nothing is copied.
       lifeboat_to_zone:
         type: str
         description: Move each disk to this zone, by a snapshot. Give two, split by a comma, for a regional Google

@@ -16,6 +16,7 @@ from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.users import claims_of_pod
 from ..._text import listed, split_list
+from .dead_nodes import require_that_pods_can_stop
 from .goal import Goal, Refused
 from .survey import Survey
 
@@ -31,6 +32,7 @@ def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref]
             _require_company(survey, goal, goals, stop)
         require_no_casualties(survey, stop.claims_let_go - stop.claims, repaired)
         require_consent(stop, chain, downtime=all(goal.desired.allow_downtime for goal in goals))
+        require_that_pods_can_stop(survey, stop)
     except Refused as refused:
         return [Refusal(claim, str(refused), refused.next_step) for claim in sorted(stop.claims, key=str)]
     return []

@@ -18,11 +18,12 @@ from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.workloads.templates import is_scheduled
 from ..._resources.workloads.users import pods_using
 from .binding import bind, nudge, verify
+from .dead_nodes import if_it_is_off
 from .goal import Goal, Refused
 from .survey import Survey
 from .swap import SWAP_NEEDS, change_in_place, despite_a_late_patch, swap
 
-WHAT_CHANGES = {
+_WHAT_CHANGES = {
     "": "without its deletion mark",
     "affinity": "with topology keys that the nodes have",
     "csi": "as a CSI volume",
@@ -32,9 +33,16 @@ WHAT_CHANGES = {
 _PLACEMENT_SECONDS = (3, 5)
 
 
+def what_changes(goal: Goal) -> str:
+    is_pinned = goal.change == "affinity" and goal.desired.to_node
+    return f"pinned to node {goal.desired.to_node}" if is_pinned else _WHAT_CHANGES[goal.change]
+
+
 def swaps_live(goal: Goal) -> bool:
     volume = goal.pair.volume
     if volume is None:
+        if goal.restarts:
+            return False  # Its absence is all that keeps the disk attached under the pod.
         # With no old disk to go back to, the volume waits for its new one.
         return not (goal.offline_change_is_due and goal.change == "disk" and goal.desired.snapshot)
     return is_terminating(volume) or (goal.change_is_due and not goal.offline and not goal.in_place)
@@ -46,10 +54,12 @@ def require_safe_swap(survey: Survey, goal: Goal) -> None:
         return
     for attachment in survey.attachments[goal.volume_ref.name]:
         node = survey.seen.find(Ref(NODE, "", node_of(attachment)))
-        if node and not condition_holds(node, "Ready") and not is_terminating(attachment):
+        is_off = node_of(attachment) in survey.request.dead_nodes
+        if node and not (condition_holds(node, "Ready") or is_off or is_terminating(attachment)):
             raise Refused(
                 f"It is attached to node {node_of(attachment)}, which is not Ready, so replacing it now could detach "
-                "it. It is on Retain. Run again when the node is Ready, or has been removed."
+                "it. It is on Retain. Run again when the node is Ready, or has been removed.",
+                if_it_is_off([node_of(attachment)]),
             )
 
 
@@ -125,7 +135,7 @@ def swap_steps(survey: Survey, goal: Goal, then: list[Step]) -> list[Step]:
     apply = partial(swap, old=old, manifest=manifest, claim=claim)
     if old is None:
         return [Step("create_volume", ref, "Create it again from the journal", apply, SWAP_NEEDS), *then]
-    how = WHAT_CHANGES[goal.change if goal.change_is_due and not later else ""]
+    how = what_changes(goal) if goal.change_is_due and not later else _WHAT_CHANGES[""]
     return [
         *steps,
         Step("swap_volume", ref, f"Re-create it on the same disk, {how}", apply, SWAP_NEEDS, lets_go=removing(ref)),

@@ -21,7 +21,7 @@ from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
 from .binding import bind, point, verify, wait_until_gone
 from .goal import Goal
-from .live import WHAT_CHANGES, bind_step, swap_steps, verify_step
+from .live import bind_step, swap_steps, verify_step, what_changes
 from .needs import Repair
 from .new_disk import copy_steps, require_cloud
 from .survey import Survey
@@ -35,8 +35,8 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
     steps = [
         hold_step(stop.claims),
         *stop.steps(partial(_while_stopping, leaving), (*causing(*stop.claims), *releasing(stop.claims))),
-        *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
         *(step for goal in goals if goal.restarts for step in _restart_steps(survey, goal)),
+        *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
         *(step for goal in goals for step in _deletion_steps(goal)),
         release_step(stop.claims),
         *(step for goal in goals for step in _claim_steps(goal)),
@@ -52,6 +52,12 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
         [*(goal.written() for goal in goals), *stop.entries],
         [release_step(stop.claims), *salvage, *resume],
     )
+
+
+def split_at_the_wait(job: Job) -> tuple[Job, Job]:
+    """The part of an offline job that tells the pods to stop, and the rest."""
+    first = next(position for position, step in enumerate(job.steps) if step.action == "wait")
+    return replace(job, steps=job.steps[:first]), replace(job, steps=job.steps[first:])
 
 
 def note_moves(pauses: list[Entry], goals: list[Goal]) -> None:
@@ -94,7 +100,7 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Ste
             snapshot, disk = copy_steps(require_cloud(survey), goal, repair.disk, stop)
             snapshots.append(snapshot)
             disks.append(disk)
-        detail = f"Re-create it {WHAT_CHANGES[goal.change]}"
+        detail = f"Re-create it {what_changes(goal)}"
         swaps.append(
             Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS, lets_go=removing(ref))
         )
@@ -114,8 +120,6 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
 
 def _restart_steps(survey: Survey, goal: Goal) -> list[Step]:
     """The attacher needs the PV to detach, and the next pod must not find the attachment that is going."""
-    if goal.offline_change_is_due:
-        return []
     ref = goal.volume_ref
     wait = partial(wait_for_attachments, volume=ref.name, until_none=True)
     detach = Step("wait", ref, "Wait for it to detach", wait, may("list", ATTACHMENT), writes=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._cloud.clouds import unwrap
@@ -20,14 +20,17 @@ from ..._resources.disks.findings import disk_findings
 from ..._resources.disks.snapshots import Wanted, plan_snapshots
 from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.volumes.attachments import node_of, removal_step
+from ..._resources.volumes.deleter import may_be_erasing, provisioner_step
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of
 from ..._resources.volumes.retain import original_policy, put_back_step
 from ..._resources.workloads.pauses import BY_REPAIR, open_pauses
 from ..._resources.workloads.resume import resume_jobs
-from ..._resources.workloads.stop import Stop, group_by_user
+from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..._resources.workloads.users import pods_using
 from .consent import objections
+from .dead_nodes import contradicted, unsafe_to_free
+from .freeing import Freeing
 from .goal import Goal
 from .live import drop_if_untouched, live_steps, require_safe_swap
 from .managers import managed_objects, manager_policy, pause_managers
@@ -47,6 +50,19 @@ class RepairPlan(Plan):
 def plan_repairs(survey: Survey) -> RepairPlan:
     for kind in (PV, PVC):
         survey.seen.list(kind)  # Retain makes do with part of them. A repair must see every rival for a PV.
+    refusals = contradicted(survey)
+    while True:
+        # A node that is refused is not freed, so no repair may count on that.
+        dead = survey.request.dead_nodes - {refusal.target.name for refusal in refusals}
+        survey = Survey(survey.seen, replace(survey.request, dead_nodes=dead), survey.targets)
+        plan = _plan(survey)
+        if not (unsafe := unsafe_to_free(survey, [repair.goal for repair in plan.repairs])):
+            plan.refusals[:0] = refusals
+            return plan
+        refusals += unsafe
+
+
+def _plan(survey: Survey) -> RepairPlan:
     plan = RepairPlan()
     volumes = [target.pair.volume for target in survey.targets if target.pair.volume]
     if disks := survey.request.disks:
@@ -60,23 +76,28 @@ def plan_repairs(survey: Survey) -> RepairPlan:
     early = [Job(each.goal.subjects, [each.disk.early]) for each in plan.repairs if each.disk.early]
     if disks:
         early += _warm_up_jobs(disks, stopping, snapshots)
-    offline = [offline_job(survey, repairs, stop) for repairs, stop in stopping]
+    plan.notes += name_broken_budgets(survey.seen, [stop for _, stop in stopping])
+    freeing = Freeing(survey, [(offline_job(survey, repairs, stop), stop) for repairs, stop in stopping])
+    plan.troubled += freeing.pairs
     stopped = {claim for _, stop in stopping for claim in stop.claims}
     plan.stages += [
+        Stage("Wait for provisioners", _provisioner_jobs(survey, plan)),
         Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
         Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
         Stage("Prepare disks", early),
         managers.stage,
-        Stage("Repair with the pods stopped", offline),
+        *freeing.before,
+        Stage("Repair with the pods stopped", freeing.offline),
+        freeing.after,
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
-        Stage("Resume", _resume_jobs(survey, plan, offline)),
+        Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),
         Stage("Put policies back", _policy_jobs(plan)),
         managers.resume_stage(_chosen(survey)),
     ]
-    plan.notes += managers.notes
+    plan.notes += managers.notes + freeing.notes
     return plan
 
 
@@ -93,6 +114,8 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
         repair = repair_for(survey, target, plan)
         if repair is None:
             _note_policy(target, plan)
+            if target.pair.claim and target.pair.volume and survey.is_stranded(target.pair.volume):
+                plan.troubled.append(target.pair)  # The usual cure by hand is to delete its PVC.
             return
         require_safe_swap(survey, repair.goal)
         require_unused_keeper(survey, repair.goal)
@@ -161,6 +184,8 @@ def _attachment_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
     jobs = []
     for pair in {target.pair.volume_ref: target.pair for target in survey.targets}.values():
         for stuck in survey.stuck[pair.volume_ref.name] if pair.volume_ref else ():
+            if node_of(stuck.attachment) in survey.request.dead_nodes:
+                continue  # The taint ends it.
             state = survey.disk_of(pair.volume) if pair.volume else None
             attached = state.disk.attached if state and state.disk else None
             detached = attached is False or (state is not None and state.status == "missing")
@@ -177,6 +202,15 @@ def _attachment_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
                 detail = f"{stuck.cause} It is kept: {doubt}, so the disk may be in use there."
                 plan.refusals.append(Refusal(step.target, detail, "detach the disk or remove the node, and run again"))
     return jobs
+
+
+def _provisioner_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
+    goals = () if survey.request.force else (repair.goal for repair in plan.repairs if repair.goal.pair.is_released)
+    return [
+        Job(goal.subjects, [provisioner_step(goal.pair.volume)])
+        for goal in goals
+        if goal.pair.volume and may_be_erasing(goal.pair.volume)
+    ]
 
 
 def _groups_to_stop(survey: Survey, plan: RepairPlan, managers: ManagerPauses) -> list[tuple[list[Repair], Stop]]:

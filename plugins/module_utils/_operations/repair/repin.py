@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..._command import Command
-from ..._kube.objects import Obj
 from ..._resources.topology.local import pinned_nodes, pinned_to
 from ..._resources.topology.scheduler import fitting_nodes
 from ..._resources.workloads.templates import is_finished
@@ -17,7 +16,7 @@ from .survey import Survey, Target
 def repin(survey: Survey, target: Target, goal: Goal) -> None:
     """A PV that was not named is taken only if its own node is gone or down."""
     volume, nodes, node = goal.new_volume, survey.nodes, goal.desired.to_node
-    if not (target.named or _is_stranded(survey, volume)):
+    if not (target.named or survey.is_stranded(volume)):
         return
     if not pinned_nodes(volume):
         raise Refused(
@@ -47,10 +46,6 @@ def repin(survey: Survey, target: Target, goal: Goal) -> None:
     mark(goal, "affinity", manifest, offline=bool(hosts & nodes.alive))
 
 
-def _is_stranded(survey: Survey, volume: Obj) -> bool:
-    return bool(pinned_nodes(volume)) and not fitting_nodes(volume, survey.nodes) & survey.nodes.alive
-
-
 def _stranded_homes(survey: Survey) -> list[str]:
     volumes = (target.pair.volume for target in survey.targets if target.pair.volume and target.pair.claim)
-    return sorted({name for volume in volumes if _is_stranded(survey, volume) for name in pinned_nodes(volume)})
+    return sorted({name for volume in volumes if survey.is_stranded(volume) for name in pinned_nodes(volume)})

@@ -19,7 +19,9 @@ from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import BUILT_IN
 from ..._resources.managers.description import ManagerType
 from ..._resources.topology.keys import driver_of
+from ..._resources.topology.local import pinned_nodes
 from ..._resources.topology.nodes import Nodes
+from ..._resources.topology.scheduler import fitting_nodes
 from ..._resources.verdict.checks.detached import lost_device
 from ..._resources.verdict.pods import Pod
 from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_of
@@ -94,6 +96,10 @@ class Survey:
         attachments = self.seen.list(ATTACHMENT)
         found = stuck_attachments(attachments, self.seen.list(NODE), self.seen.now()) if attachments else []
         return _index(found, lambda stuck: [volume_of(stuck.attachment)])
+
+    def is_stranded(self, volume: Obj) -> bool:
+        """Whether it is tied to a node that is gone or down."""
+        return bool(pinned_nodes(volume)) and not fitting_nodes(volume, self.nodes) & self.nodes.alive
 
     def lost_device(self, pair: Pair) -> str:
         """How a pod that runs has lost, or is losing, this pair's disk; empty if none has."""

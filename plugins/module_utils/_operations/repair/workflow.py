@@ -16,6 +16,7 @@ from ..._resources.disks.snapshots import SNAPSHOT_STAGE
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
+from .dead_nodes import claims_held
 from .goal import DesiredState
 from .handover import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
 from .owed import claims_owed
@@ -65,7 +66,10 @@ def _begin(
     run: Run, options: Mapping[str, Any], desired: DesiredState, request: Request, seen: Observation
 ) -> tuple[list[Pair], Callable[[Observation], list[Target]]]:
     """Set Retain on what is at risk. Returns those pairs, and how to find the targets in any later observation."""
-    selection = Selection.from_options(options)
+    selection = Selection.from_options(options, required=not request.dead_nodes)
+    is_by_node = selection.everything and not (selection.selector or options["all"])
+    if is_by_node:
+        selection = Selection(claims=claims_held(seen, request.dead_nodes))
     selected = select(seen, selection, may_be_gone=request.from_snapshot)
     if desired.to_claim:
         _require_one_named(selected)
@@ -88,7 +92,7 @@ def _begin(
             ever_selected.extend(current.pairs)
         targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
         targets += _only_in_snapshots(request, current, targets, desired)
-        if not targets:
+        if not (targets or is_by_node):
             require_some(current)
         return targets
 
@@ -107,17 +111,22 @@ def _desired(options: Mapping[str, Any]) -> DesiredState:
         to_claim=to_claim and parse_claim(to_claim, "lifeboat_to_claim").full_name,
         to_zone=(options["to_zone"] or "").strip().lower(),
         to_csi=options["to_csi"],
+        to_node=(options["to_node"] or "").strip().removeprefix("node/"),
         allow_downtime=options["allow_downtime"],
         allow_managed=options["allow_managed"],
         pause_managers=options["pause_managers"],
         restore_policy=options["reclaim_policy"] == "original",
     )
     if options["require_move"] and not desired.changes_something:
-        raise BadInput("Say where to move: set lifeboat_to_zone, lifeboat_to_claim or lifeboat_to_csi.")
+        raise BadInput(
+            "Say where to move: set lifeboat_to_zone, lifeboat_to_node, lifeboat_to_claim or lifeboat_to_csi."
+        )
     if not options["cloud"] and (desired.to_zone or options["from_snapshot"] or options["provider"]):
         raise BadInput("This needs the cloud, and lifeboat_cloud is false.")
     if options["from_snapshot"] and (desired.to_claim or desired.to_csi):
         raise BadInput("A restore cannot also set lifeboat_to_claim or lifeboat_to_csi. Restore first, then move.")
+    if desired.to_node and (desired.to_zone or options["from_snapshot"]):
+        raise BadInput("lifeboat_to_node is for local PVs, and a new zone or a restore is for cloud disks. Set one.")
     return desired
 
 
