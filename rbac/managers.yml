@@ -30,8 +30,8 @@ rules:
   - apiGroups: [elasticsearch.k8s.elastic.co, logstash.k8s.elastic.co]
     resources: [elasticsearches, logstashes]
     verbs: [patch]
-  - apiGroups: [kubevirt.io]
-    resources: [virtualmachines]
+  - apiGroups: [apps.openshift.io, kubevirt.io]
+    resources: [deploymentconfigs, virtualmachines]
     verbs: [patch]
   # To keep a PVC's owner where OwnerReferencesPermissionEnforcement is on, as on OpenShift.
   - apiGroups: [elasticsearch.k8s.elastic.co, postgres-operator.crunchydata.com, postgresql.cnpg.io, rabbitmq.com]

@@ -11,6 +11,7 @@ from ..._engine.journal import Contents
 from ..._engine.report import Finding
 from ..._kube.kinds import CONFIG_MAP, PVC, Kind
 from ..._kube.objects import Ref
+from ..._resources.managers.records import is_meant_to_stay
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE
 from ..._text import listed
 
@@ -25,7 +26,7 @@ def operation_findings(
         command = shlex.join(["kubectl", "-n", namespace, "get", "configmap", name, "-o", "yaml"])
         yield Finding("operation_unfinished", "error", Ref(CONFIG_MAP, namespace, name), str(error), command)
     for operation in journal.operations:
-        entries = [entry for entry in operation.entries if entry.state == "open"]
+        entries = [entry for entry in operation.entries if entry.state == "open" and not is_meant_to_stay(entry)]
         subjects = (ref for entry in entries for ref in (*entry.subjects, *_torn_down(entry)))
         if entries and operation.id not in (running or ()) and any(map(is_selected, subjects)):
             yield _unfinished(operation, entries, may_be_running=running is None)

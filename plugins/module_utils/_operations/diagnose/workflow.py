@@ -14,6 +14,7 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref
 from ..._resources.disks.disks import Disks
+from ..._resources.managers.findings import paused_manager_findings
 from ..._resources.verdict.facts import Scope
 from ..._resources.verdict.judge import judge
 from ..._resources.verdict.partial_view import PartialView
@@ -95,7 +96,10 @@ def _operations(run: Run, view: PartialView, selected: Selected) -> list[Finding
         namespace = ref.name if ref.kind == NAMESPACE else ref.namespace
         return ref in subjects or namespace in selected.selection.namespaces or _is_whole_cluster(selected.selection)
 
-    return list(operation_findings(journal, namespace, running, is_selected))
+    return [
+        *operation_findings(journal, namespace, running, is_selected),
+        *paused_manager_findings(view, journal, running or (), is_selected),
+    ]
 
 
 def _alarms(findings: list[Finding], view: PartialView, fail_on: Severity) -> list[str]:
