@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 RUN := PYTHONPATH=.:tests:collections $(BIN)/python
-BENCHMARKS ?= recover snapshots unstick cycle diagnose adopt
+BENCHMARKS ?= recover save snapshots unstick cycle diagnose adopt
 
 export PATH := $(BIN):$(PATH)
 # Many container images set this, and each ansible-playbook would then compile Ansible again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup lint prepare test test-full test-cloud bench demo lab-up lab-down lab-stage specs
+.PHONY: setup lint prepare test test-full test-cloud bench demo demo-namespace lab-up lab-down lab-stage specs
 
 setup: $(READY)
 
@@ -53,6 +53,9 @@ bench: $(READY)
 
 demo: $(READY)
 	$(RUN) -m lab demo
+
+demo-namespace: $(READY)
+	$(RUN) -m lab demo-namespace
 
 lab-up: $(READY)
 	$(RUN) -m lab up

@@ -11,7 +11,8 @@ awx_playbook_folder: playbooks  # In the project.
 # awx_schedule: DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15
 
 awx_recover_survey:
-  [namespaces, claims, volumes, allow_downtime, pause_managers, allow_restore, dead_nodes, snapshot, expect_cluster]
+  [namespaces, claims, volumes, recreate_namespace, allow_replace, allow_downtime, pause_managers, allow_restore,
+   dead_nodes, snapshot, expect_cluster]
 
 awx_job_templates:
   - name: diagnose
@@ -26,7 +27,7 @@ awx_job_templates:
   - name: protect
     description: Set Retain and take snapshots. Stops nothing.
     playbook: protect
-    survey: [namespaces, claims, volumes, snapshot_name, expect_cluster]
+    survey: [namespaces, claims, volumes, snapshot_name, save_objects, expect_cluster]
   - name: recover
     description: Retain, snapshot, repair and verify.
     playbook: recover
@@ -210,6 +211,22 @@ awx_questions:
     type: textarea
     max: 65536
     required: false
+  recreate_namespace:
+    variable: lifeboat_recreate_namespace
+    question_name: Re-create namespaces
+    question_description: A named namespace that was deleted is brought back, with what was saved of it.
+    type: multiplechoice
+    choices: ["no", "yes"]
+    default: "no"
+    required: true
+  save_objects:
+    variable: lifeboat_save_objects
+    question_name: Save objects
+    question_description: Also save the Secrets and other objects of the namespaces, in the journal's namespace.
+    type: multiplechoice
+    choices: ["no", "yes"]
+    default: "no"
+    required: true
   allow_replace:
     variable: lifeboat_allow_replace
     question_name: Allow replace

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from lab import binaries, demo, environment
+from lab import binaries, demo, demo_namespace, environment
 from lab.errors import LabError
 from lab.practice import Practice
 
@@ -16,22 +16,25 @@ def install():
     return "The lab's programs are in " + " and ".join(sorted(map(os.fspath, folders)))
 
 
-def run_demo():
+def run_demo(story=None):
     binaries.locate()  # first, as a download may need the proxy settings that the guard drops
     environment.guard_this_process()
-    demo.main()
+    demo.main(story)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m lab", description="A Kubernetes cluster to break and rescue.")
     parser.add_argument("--state", type=Path, default=environment.ROOT / ".lab", help="where `up` keeps its state")
-    parser.add_argument("command", choices=["install", "up", "down", "stage", "disks", "demo", "serve"])
+    parser.add_argument(
+        "command", choices=["install", "up", "down", "stage", "disks", "demo", "demo-namespace", "serve"]
+    )
     parser.add_argument("incident", nargs="?", default="")
     options = parser.parse_args()
     practice = Practice(options.state)
     commands = {
         "install": install,
         "demo": run_demo,
+        "demo-namespace": lambda: run_demo(demo_namespace.show),
         "up": practice.up,
         "down": practice.down,
         "stage": lambda: practice.stage(options.incident),

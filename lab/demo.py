@@ -11,10 +11,10 @@ def say(text):
     print(text, flush=True)
 
 
-def main():
+def main(story=None):
     say("Starting etcd, the API server, the controller-manager and the scheduler on loopback...")
     with Lab() as lab:
-        show(lab)
+        (story or show)(lab)
     say("The lab is stopped.")
 
 

@@ -1,4 +1,5 @@
 # For rebuild, and for rolling back unstick or teardown. Apply repair.yml and deletion.yml first.
+# Also for lifeboat_recreate_namespace, after repair.yml and save.yml.
 # Manifests may hold any kind, roles too, so this equals cluster-admin. Narrow it to the kinds in yours.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -8,7 +9,14 @@ metadata:
 rules:
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [create]
+    verbs: [create, patch]
+  # To give objects their owners where OwnerReferencesPermissionEnforcement is on, as on OpenShift.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [delete]
+  - apiGroups: ["*"]
+    resources: ["*/finalizers"]
+    verbs: [update]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, roles]
     verbs: [bind, escalate]

@@ -20,6 +20,13 @@ options:
     type: str
     choices: [Retain, original]
     default: Retain
+  save_objects:
+    description:
+      - Also save the Secrets and other objects of the O(namespaces) in the journal's namespace.
+      - M(lifeboat.k8s.pv_rebind) can then bring a namespace back after it has gone.
+      - A namespace may have 5,000 objects and 32 MiB.
+    type: bool
+    default: false
   before_repair:
     description:
       - The options that M(lifeboat.k8s.pv_rebind) will get later in the chain, but for the selection; V({}) for none.
@@ -119,7 +126,13 @@ from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.unstick_module import UNSTICK
 from ..module_utils._operations.protect.retain import set_policy
 
-OPTIONS: Spec = {**SELECTION, **RECLAIM_POLICY, "before_repair": {"type": "dict"}, "before_unstick": {"type": "dict"}}
+OPTIONS: Spec = {
+    **SELECTION,
+    **RECLAIM_POLICY,
+    "save_objects": {"type": "bool", "default": False},
+    "before_repair": {"type": "dict"},
+    "before_unstick": {"type": "dict"},
+}
 MODULE = Module("k8s_pv_retain", OPTIONS, set_policy, later={"before_repair": REPAIR, "before_unstick": UNSTICK})
 
 if __name__ == "__main__":

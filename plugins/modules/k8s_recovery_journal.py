@@ -27,8 +27,13 @@ options:
     description:
       - What to do. Without it, O(operation) is undone if it is set, and otherwise the journal is listed.
       - V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing else.
+      - V(discarded) erases the Secrets and other objects that are saved of the O(namespaces).
     type: str
-    choices: [listed, finished, undone, abandoned, pruned]
+    choices: [listed, finished, undone, abandoned, pruned, discarded]
+  namespaces:
+    description: With O(state=discarded), the namespaces whose saved objects go.
+    type: list
+    elements: str
   older_than:
     description:
       - Prune the operations older than this, such as V(90m), V(12h) or V(30d).
@@ -121,7 +126,7 @@ link:
 """
 
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
-from ..module_utils._ansible.options import DOWNTIME, Spec
+from ..module_utils._ansible.options import DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._operations.rollback.workflow import manage
 
@@ -130,7 +135,8 @@ OPTIONS: Spec = {
     **CLOUD,
     **SNAPSHOT_TIMEOUT,
     "operation": {"type": "str"},
-    "state": {"type": "str", "choices": ["listed", "finished", "undone", "abandoned", "pruned"]},
+    "state": {"type": "str", "choices": ["listed", "finished", "undone", "abandoned", "pruned", "discarded"]},
+    "namespaces": names(),
     "older_than": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }

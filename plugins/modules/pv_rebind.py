@@ -15,6 +15,7 @@ description:
     with its users stopped meanwhile. A Released volume is bound to the claim that waits for it, or gets its claim
     back if it is named. A Lost claim is bound again. Renamed topology keys and stuck attachments are mended.
   - It can also put a claim on another disk, driver, node or name, and free the disks of a dead node.
+  - Of a namespace that is being deleted, it saves what can still be read, straight after Retain.
   - The originals go into a journal in the cluster first, so the same task finishes a run that was killed.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -45,6 +46,18 @@ options:
     default: true
   allow_restore:
     description: May replace a missing disk from its newest completed snapshot, losing what was written since.
+    type: bool
+    default: false
+  allow_replace:
+    description:
+      - A named PV whose PVC has been made again may put its disk in the place of the newer one.
+      - The newer disk is kept, under a PV on Retain. If pods use the PVC, this needs O(allow_downtime) too.
+    type: bool
+    default: false
+  recreate_namespace:
+    description:
+      - Bring the O(namespaces) back if they are deleted, with each PVC on its own disk and the objects that were saved.
+      - One that is Terminating is saved first, and waited for. Nothing that has been made since is overwritten.
     type: bool
     default: false
   from_snapshot:

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from in_process import call, done
-from lab import Lab, examples, wait_until
+from lab import Lab, applications, examples, wait_until
 from lab.clouds.builder import left_behind
 from lab.environment import ROOT
 
@@ -90,6 +90,20 @@ def test_the_repair_role_suffices_for_adopt(lab, space):
     with mock.patch.dict(os.environ, lab.clouds.aws.env):
         succeed("pv_adopt", repairer, namespaces=[f"{space}-new"])
     assert lab.content(f"{space}-new", "data") == disk.content
+    assert denied(lab, mark) == set()
+
+
+def test_the_save_and_rebuild_roles_bring_a_namespace_back(lab, space):
+    [claim], password = applications.install(lab, space, when_deleted="Delete")
+    lab.api.wait_for("pvc", claim.name, space, lambda pvc: pvc["metadata"].get("ownerReferences"))
+    saver = account(lab, "lifeboat", "repair", "save", may="create secrets -n lifeboat-system")
+    mark = lab.mark()
+    assert succeed("k8s_pv_retain", saver, namespaces=[space], save_objects=True)["findings"] == []
+    lab.api.delete("namespace", space)
+
+    restorer = account(lab, "lifeboat", "rebuild", may="create services")
+    succeed("pv_rebind", restorer, namespaces=[space], recreate_namespace=True)
+    assert (lab.content(space, claim.name), applications.password_of(lab, space)) == (claim.content, password)
     assert denied(lab, mark) == set()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._operations.repair.workflow import rebind
+from .._operations.recreate_namespace.workflow import recover
 from .cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from .options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
 from .runner import Module
@@ -19,6 +19,8 @@ OPTIONS: Spec = {
     "provider": {"type": "str", "choices": ["aws", "gcp", "azure"]},
     "snapshot": {"type": "bool", "default": True},
     "allow_restore": {"type": "bool", "default": False},
+    "allow_replace": {"type": "bool", "default": False},
+    "recreate_namespace": {"type": "bool", "default": False},
     "from_snapshot": {"type": "bool", "default": False},
     "force": {"type": "bool", "default": False},
     "to_zone": {"type": "str"},
@@ -29,4 +31,4 @@ OPTIONS: Spec = {
     "verify": {"type": "bool", "default": True},
     "require_move": {"type": "bool", "default": False},
 }
-REPAIR = Module("pv_rebind", OPTIONS, rebind)
+REPAIR = Module("pv_rebind", OPTIONS, recover)

@@ -59,10 +59,11 @@ class Client:
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
+        managed_fields: bool = False,
         keep: Callable[[Obj], Obj | None] = lambda obj: obj,
         retry: bool = True,
     ) -> builtins.list[Obj]:
-        """Every object, read in pages, without managedFields. `keep` may shrink or drop each one to save memory."""
+        """Every object, read in pages. `keep` may shrink or drop each one to save memory."""
         query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
         query = {name: value for name, value in query.items() if value}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
@@ -81,7 +82,8 @@ class Client:
             if "items" not in page:
                 raise KubeError(f"The list of {kind.resource} came back without its items.")
             for item in page["items"] or []:
-                item["metadata"].pop("managedFields", None)
+                if not managed_fields:
+                    item["metadata"].pop("managedFields", None)
                 kept = keep({**item, "apiVersion": kind.api_version, "kind": kind.name})
                 if kept is not None:
                     found.append(kept)

@@ -48,6 +48,11 @@ argument_specs:
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_save_objects:
+        type: raw
+        description: Also save the Secrets and other objects of the C(lifeboat_namespaces) in the journal's namespace.
+          M(lifeboat.k8s.pv_rebind) can then bring a namespace back after it has gone. A namespace may have 5,000
+          objects and 32 MiB. A boolean. Defaults to V(false).
       lifeboat_selector:
         type: str
         description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,

@@ -54,6 +54,10 @@ argument_specs:
       lifeboat_labels:
         type: raw
         description: Labels for the collection's own objects, such as the journal, where a policy demands them.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: With C(lifeboat_state=discarded), the namespaces whose saved objects go.
       lifeboat_older_than:
         type: str
         description: Prune the operations older than this, such as V(90m), V(12h) or V(30d). Unfinished ones are
@@ -80,7 +84,8 @@ argument_specs:
         type: str
         description: What to do. Without it, C(lifeboat_operation) is undone if it is set, and otherwise the journal
           is listed. V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing
-          else. One of V(listed), V(finished), V(undone), V(abandoned), V(pruned).
+          else. V(discarded) erases the Secrets and other objects that are saved of the C(lifeboat_namespaces).
+          One of V(listed), V(finished), V(undone), V(abandoned), V(pruned), V(discarded).
       lifeboat_tags:
         type: raw
         description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,

@@ -22,6 +22,11 @@ argument_specs:
         type: raw
         description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
           Defaults to V(false).
+      lifeboat_allow_replace:
+        type: raw
+        description: A named PV whose PVC has been made again may put its disk in the place of the newer one. The
+          newer disk is kept, under a PV on Retain. If pods use the PVC, this needs C(lifeboat_allow_downtime) too.
+          A boolean. Defaults to V(false).
       lifeboat_allow_restore:
         type: raw
         description: May replace a missing disk from its newest completed snapshot, losing what was written since.
@@ -105,6 +110,11 @@ argument_specs:
         type: str
         description: The policy of a volume after its repair. V(original) puts the old one back once it is safely
           Bound. One of V(Retain), V(original). Defaults to V(Retain).
+      lifeboat_recreate_namespace:
+        type: raw
+        description: Bring the C(lifeboat_namespaces) back if they are deleted, with each PVC on its own disk and
+          the objects that were saved. One that is Terminating is saved first, and waited for. Nothing that has
+          been made since is overwritten. A boolean. Defaults to V(false).
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

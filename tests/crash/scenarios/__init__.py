@@ -1,6 +1,17 @@
 """The operations of the crash matrix. Each scenario is as small as its kinds of write allow."""
 
-from crash.scenarios import chains, clouds, deletions, guard, managers, manifests, nodes, rollback, volumes  # noqa: F401 - they register themselves
+from crash.scenarios import (  # noqa: F401 - they register themselves
+    applications,
+    chains,
+    clouds,
+    deletions,
+    guard,
+    managers,
+    manifests,
+    nodes,
+    rollback,
+    volumes,
+)
 from crash.scenarios.catalogue import SCENARIOS
 
 __all__ = ["SCENARIOS"]

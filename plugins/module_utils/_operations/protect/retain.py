@@ -11,12 +11,13 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import PV
+from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
+from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import plan_put_back, retain
 from ..._resources.volumes.selection import Selection, require_some, select
-from ..repair.workflow import retain_for_repair
+from ..recreate_namespace.workflow import retain_for_recovery
 from ..unstick.workflow import retain_for_unstick
 
 
@@ -24,15 +25,18 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
     if sum(map(bool, (options["before_repair"], options["before_unstick"], options["reclaim_policy"] != "Retain"))) > 1:
         raise BadInput("Give only one of before_repair, before_unstick and reclaim_policy=original.")
     if later := options["before_repair"]:
-        return _affected(retain_for_repair(run, {**options, **later}))
+        return _affected(retain_for_recovery(run, {**options, **later}))
     if later := options["before_unstick"]:
         return _affected(retain_for_unstick(run, {**options, **later}))
     selection = Selection.from_options(options)
     seen = run.observe()
     selected = select(seen, selection)
-    require_some(selected)
+    if not options["save_objects"]:
+        require_some(selected)
     if options["reclaim_policy"] == "Retain":
         retain(run, selected.pairs)
+        if options["save_objects"]:
+            _save(run, seen, selection)
         try:
             seen.list(PV)
         except Forbidden:
@@ -40,6 +44,15 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
         return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
     run.carry_out(partial(_plan_originals, selection), seen)
     return {}
+
+
+def _save(run: Run, seen: Observation, selection: Selection) -> None:
+    if not selection.namespaces:
+        raise BadInput("lifeboat_save_objects saves whole namespaces. Name them in lifeboat_namespaces.")
+    saved = save_namespaces(run, seen, selection.namespaces, ahead=True)
+    for ref in (Ref(NAMESPACE, "", name) for name in sorted(selection.namespaces - saved.keys())):
+        if ref.name == run.journal.namespace or seen.get(ref) is None:
+            run.report.refusals.append(Refusal(ref, "It is gone, or is the journal's own, so it cannot be saved."))
 
 
 def _affected(pairs: Iterable[Pair]) -> Obj:

@@ -109,8 +109,9 @@ def _require_own(claim: Obj, volume_ref: Ref) -> None:
 
 def taken_name(claim: Ref, other_volume: str, volume: Ref) -> str:
     rename = Command("recover", volumes=volume.name, to_claim=f"{claim.full_name}-rescued")
+    back = Command("recover", volumes=volume.name, allow_replace=True, allow_downtime=True)
     return (
         f"A newer {claim} is bound to another volume, {other_volume}. The old data is safe on {volume.name}. "
-        f"Either give the old data another name ({rename}), or stop the pods, delete the newer claim and run again. "
-        f"Deleting that claim erases the disk of {other_volume}, unless protect has first put it on Retain."
+        f"Either put it back under the claim, which keeps the newer disk too ({back}), "
+        f"or give it another name ({rename})."
     )

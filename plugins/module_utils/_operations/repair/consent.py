@@ -9,6 +9,7 @@ from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of
 from ..._resources.managers.advice import objection
 from ..._resources.managers.chain import Chain
+from ..._resources.saved.model import way_back
 from ..._resources.topology.zones import volume_zones
 from ..._resources.volumes.hold import HOLD
 from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
@@ -73,9 +74,8 @@ def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
         raise Refused(f"{ref} is an ephemeral volume of its pod, and goes with it. Its volume is on Retain.")
     if goal.target_ref == ref and is_terminating(survey.seen.get(Ref(NAMESPACE, "", ref.namespace))):
         raise Refused(
-            "Its namespace is being deleted, so the claim cannot be created again there. Its volume is on Retain. "
-            "When the namespace has gone, create it again and name the volume.",
-            Command("recover", volumes=goal.volume_ref.name),
+            "Its namespace is being deleted, so the claim cannot be created again there. Its volume is on Retain.",
+            way_back(ref.namespace),
         )
     others = [
         name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, HOLD, *GARBAGE_COLLECTOR_FINALIZERS)

@@ -12,7 +12,7 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.disks.findings import shared_findings
 from ..._resources.topology.local import has_lost_its_node, pins_of
-from ..._resources.verdict.checks.binding import leftover
+from ..._resources.verdict.checks.binding import leftover, superseded
 from ..._resources.verdict.checks.detached import detached
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for
@@ -20,6 +20,7 @@ from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.users import pods_using
 from ..._text import listed
 from .changes import convert_to_csi, mark, refuse_if_stranded, repair_affinity
+from .earlier_disk import newer_pair, require_sound_earlier_disk
 from .goal import Goal, Refused
 from .new_disk import DiskWork, objects_from_snapshot, plan_disk, token_for
 from .ownership import copy_of, needs_binding, settle_claim
@@ -130,7 +131,7 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
         return volume, prior.claim or pair.claim
     leftover_finding = _as_leftover(survey, pair)
     if pair.volume and not target.named:
-        plan.findings += [leftover_finding] if leftover_finding else _as_released(pair.volume)
+        plan.findings += [leftover_finding] if leftover_finding else _as_released(survey, pair.volume)
         return None
     if leftover_finding and not target.desired.to_node:
         raise Refused(leftover_finding.detail, leftover_finding.next)
@@ -194,6 +195,7 @@ def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> Disk
     if desired.previous:
         same_disk = desired.previous_is_same_disk
         mark(goal, "previous", volume_manifest(survey.seen, desired.previous), offline=not same_disk)
+        require_sound_earlier_disk(survey, goal)
         return DiskWork(survey.disk_of(goal.volume) if goal.volume and not same_disk else None)
     if desired.to_node:
         repin(survey, target, goal)
@@ -213,10 +215,12 @@ def _as_leftover(survey: Survey, pair: Pair) -> Finding | None:
     return None
 
 
-def _as_released(volume: Obj) -> list[Finding]:
+def _as_released(survey: Survey, volume: Obj) -> list[Finding]:
     if phase_of(volume) not in ("Released", "Failed"):
         return []
     ref = Ref.of(PV, volume)
+    if newer := newer_pair(survey.seen, reserved_for(volume)):
+        return [superseded(ref, newer)]
     detail = f"No claim waits for it, so it is left {phase_of(volume)}, on Retain. Name it to get its claim back."
     return [Finding(f"pv_{phase_of(volume).lower()}", "warning", ref, detail, Command("recover", volumes=ref.name))]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._command import Command
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
+from ..._resources.saved.model import way_back
 from ..._resources.volumes.copies import Copy
 from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
@@ -108,5 +109,7 @@ def _check_namespace(survey: Survey, claim: Ref) -> None:
     if namespace is None or is_terminating(namespace):
         state = "is being deleted" if namespace else "does not exist"
         raise Refused(
-            f"The namespace of {claim} {state}. Create it, or set lifeboat_to_claim to a claim in another namespace."
+            f"The namespace of {claim} {state}. Create it, or set lifeboat_to_claim to a claim in another namespace, "
+            "or have all of it brought back.",
+            way_back(claim.namespace),
         )

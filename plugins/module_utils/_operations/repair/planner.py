@@ -12,13 +12,14 @@ from ..._engine.entry import DamagedRecord
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import LifeboatError
-from ..._kube.errors import KubeError
-from ..._kube.kinds import PV, PVC
+from ..._kube.errors import Forbidden, KubeError
+from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.disks.snapshots import Wanted, plan_snapshots
 from ..._resources.managers.pausing import ManagerPauses
+from ..._resources.saved.model import way_back
 from ..._resources.volumes.attachments import node_of, removal_step
 from ..._resources.volumes.deleter import may_be_erasing, provisioner_step
 from ..._resources.volumes.hold import leftover_holds
@@ -106,7 +107,7 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
         plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
         return
     if target.pair.doom and not target.desired.to_claim:
-        plan.refusals.append(_doomed(target.pair))
+        plan.refusals.append(_doomed(survey, target.pair))
         plan.troubled.append(target.pair)
         if not (is_terminating(target.pair.volume) or target.prior):
             return
@@ -131,13 +132,22 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
     plan.troubled.append(target.pair)
 
 
-def _doomed(pair: Pair) -> Refusal:
+def _doomed(survey: Survey, pair: Pair) -> Refusal:
     claim, volume = pair.subjects
     detail = (
         f"It will be deleted, and that cannot be stopped: {pair.doom}. Its PV {volume.name} is on Retain, so the data "
         "is safe. Once it has gone and its namespace exists, naming the PV brings it back."
     )
+    if _is_in_dying_namespace(survey, claim):
+        return Refusal(claim, detail, way_back(claim.namespace))
     return Refusal(claim, detail, Command("recover", volumes=volume.name))
+
+
+def _is_in_dying_namespace(survey: Survey, claim: Ref) -> bool:
+    try:
+        return is_terminating(survey.seen.read(Ref(NAMESPACE, "", claim.namespace)))
+    except Forbidden:
+        return False
 
 
 def _note_policy(target: Target, plan: RepairPlan) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,20 +13,22 @@ from ..._engine.context import Context
 from ..._engine.letting_go import deleting
 from ..._engine.plan import Job, Step
 from ..._engine.recreate import create_or_find
-from ..._errors import LifeboatError
+from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.manifests import has_same_source, volume_manifest
-from ..._resources.volumes.pairs import policy_of, reserve, reserved_uid
+from ..._resources.volumes.pairs import NO_CLAIM, policy_of, reserve, reserved_for, reserved_uid
 from ..._resources.volumes.sharing import source_of
-from .goal import Goal, Refused
+from .goal import CHANGED_BY, Goal, Refused
 from .survey import Survey
 
 # On the PV that keeps the disk: the PVC that ran on it.
 REPLACED = "lifeboat.k8s/replaced-for"
 # On the PV that the PVC still has: the name of the one that keeps its former disk.
 KEPT_AS = "lifeboat.k8s/former-disk-kept-as"
+_CONTROLLER_SECONDS = 10
 
 
 def in_place_of(newer: Obj, manifest: Obj) -> Obj:
@@ -54,12 +57,55 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
             f"reserved for a PVC {spare.full_name}. rollback swaps the two disks again."
         )
         step = Step("keep_volume", ref, f"Keep disk {disk} on Retain", partial(_keep, manifest), may("get create", PV))
-        return [Job((*goal.subjects, ref), [step], [goal.written()])]
-    if not (keeper := _keeper_to_drop(survey, goal)):
+        steps = [step, *_retiring_steps(survey, goal, notes)]
+    else:
+        steps = _reviving_steps(survey, goal, leaving, target)
+        if keeper := _keeper_to_drop(survey, goal):
+            ref, detail = Ref.of(PV, keeper), f"Delete it: its disk goes back to {target}"
+            needs = may("get delete", PV)
+            steps.append(Step("delete_volume", ref, detail, partial(_drop, keeper), needs, lets_go=deleting(ref)))
+    return [Job((*goal.subjects, *(step.target for step in steps)), steps, [goal.written()])] if steps else []
+
+
+def earlier_volume(survey: Survey, goal: Goal) -> Obj | None:
+    """The PV whose disk the goal puts under another name, while it exists."""
+    name = annotations_of(goal.new_volume).get(DISK_FROM)
+    found = survey.seen.find(Ref(PV, "", name)) if name else None
+    return found if found and has_same_source(found, goal.new_volume) else None
+
+
+def _retiring_steps(survey: Survey, goal: Goal, notes: list[str]) -> list[Step]:
+    """Whoever put Delete back on one of two PVs would erase the disk of both."""
+    if (earlier := earlier_volume(survey, goal)) is None:
         return []
-    ref, detail = Ref.of(PV, keeper), f"Delete it: its disk goes back to {target}"
-    step = Step("delete_volume", ref, detail, partial(_drop, keeper), may("get delete", PV), lets_go=deleting(ref))
-    return [Job((*goal.subjects, ref), [step], [goal.written()])]
+    ref = Ref.of(PV, earlier)
+    notes.append(f"The disk of {ref} is now that of {goal.volume_ref}. If your manifests have the former, take it out.")
+    detail, needs = f"Delete it: its disk is now that of {goal.volume_ref.name}", may("get delete", PV)
+    return [Step("delete_volume", ref, detail, partial(_retire, earlier), needs, lets_go=deleting(ref))]
+
+
+def _reviving_steps(survey: Survey, goal: Goal, leaving: Obj, target: Ref) -> list[Step]:
+    """In a rollback, the disk that leaves gets its earlier PV again, Released as that was."""
+    marks = annotations_of(leaving)
+    if DISK_FROM not in marks or marks.get(KEPT_AS) != _keeper_name(goal.new_volume):
+        return []
+    manifest = volume_manifest(survey.seen, leaving)
+    kept = {key: value for key, value in marks.items() if key not in (DISK_FROM, KEPT_AS, CHANGED_BY)}
+    manifest["metadata"] |= {"name": marks[DISK_FROM], "finalizers": [], "annotations": kept}
+    reserve(manifest, replace(target, uid=NO_CLAIM))
+    ref, detail = Ref.of(PV, manifest), f"Create it again on Retain, for the disk that {target} leaves"
+    return [Step("keep_volume", ref, detail, partial(_keep, manifest), may("get create", PV))]
+
+
+def _retire(earlier: Obj, context: Context) -> None:
+    def check(current: Obj) -> None:
+        if policy_of(current) != "Retain" or reserved_for(current) != reserved_for(earlier):
+            raise LifeboatError("It has left Retain or been given to another PVC meanwhile, so it was not deleted.")
+
+    context.client.delete(PV, earlier, check=check)
+    ref = Ref.of(PV, earlier)
+    with suppress(TimedOut):  # The verdict tells of one that stays.
+        context.wait(f"{ref} to go", lambda: context.client.get_same(ref) is None, _CONTROLLER_SECONDS, pace=0.25)
 
 
 def require_unused_keeper(survey: Survey, goal: Goal) -> None:

@@ -18,7 +18,9 @@ def note_for_verification(link: Link, selected: list[Pair], goals: list[Goal], t
     worked_on = [ref for goal in goals for ref in goal.subjects] + [ref for pair in troubled for ref in pair.subjects]
     # A PVC that is gone stands for nothing: its name may be another PV's by now.
     others = [ref for pair in selected for ref in (pair.volume_ref, pair.claim_ref if pair.claim else None) if ref]
-    link.facts[TO_VERIFY] = {"judged": _names([*worked_on, *others]), "shown": _names(worked_on)}
+    noted = {"judged": _names([*worked_on, *others]), "shown": _names(worked_on)}
+    earlier = link.facts.get(TO_VERIFY, {})
+    link.facts[TO_VERIFY] = {key: list(dict.fromkeys([*earlier.get(key, ()), *names])) for key, names in noted.items()}
 
 
 def verify(run: Run) -> Obj:

@@ -13,10 +13,13 @@ from ..._errors import BadInput
 from ..._kube.objects import Obj
 from ..._resources.chains import chains_of
 from ..._resources.disks.snapshots import SNAPSHOT_STAGE
+from ..._resources.saved.model import way_back
+from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .dead_nodes import claims_held
+from .earlier_disk import with_earlier_disks
 from .goal import DesiredState
 from .handover import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
 from .owed import claims_owed
@@ -28,7 +31,7 @@ from .verification import note_for_verification, verify
 
 
 def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
-    desired, request, seen = _desired(options), request_from(run, options), run.observe()
+    desired, request, seen = desired_from(options), request_from(run, options), run.observe()
     request = replace(request, naming=replace(request.naming, taken=snapshots_taken(run.link)))
     endangered, find_targets = _begin(run, options, desired, request, seen)
     pairs = [each.pair for each in find_targets(seen) if _is_of_cloud(each.pair, request.only_cloud)]
@@ -49,7 +52,7 @@ def _is_of_cloud(pair: Pair, cloud: str) -> bool:
 
 def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     """The first link of a chain: set Retain wherever `rebind` would, and return the pairs that it will work on."""
-    desired, request, seen = _desired(options), request_from(run, options), run.observe()
+    desired, request, seen = desired_from(options), request_from(run, options), run.observe()
     endangered, find_targets = _begin(run, options, desired, request, seen)
     note_at_risk(run.link, endangered)
     plan = run.plan(lambda _: plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen)))), seen)
@@ -76,6 +79,14 @@ def _begin(
     ever_selected = claims_gone_since(run.link, seen, selected)
     selected = selected.with_claims_gone_since(ever_selected)
     endangered = retain_at_risk(run, selected.pairs, for_repair=True)
+    homes = {*selection.namespaces, *(pair.claim_ref.namespace for pair in endangered if pair.claim_ref)} - {""}
+    for name in save_namespaces(run, seen, homes):
+        run.report.notes.append(
+            f"Namespace {name} is being deleted. To bring it back as it is saved: `{way_back(name)}`"
+        )
+    if options["allow_replace"]:
+        # The journal's copy is what tells a second run of a PV that the first has deleted.
+        retain(run, [p for p in selected.pairs if selected.names(p.volume_ref) and not (p.claim or p.is_at_risk)])
     if not request.from_snapshot and (owed := claims_owed(seen, selected)):
         ever_selected += owed
         selected = selected.with_claims_gone_since(ever_selected)
@@ -91,6 +102,8 @@ def _begin(
             current = current.with_claims_gone_since(ever_selected)
             ever_selected.extend(current.pairs)
         targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
+        if not request.from_snapshot:
+            targets = with_earlier_disks(observation, targets, allowed=options["allow_replace"])
         targets += _only_in_snapshots(request, current, targets, desired)
         if not (targets or is_by_node):
             require_some(current)
@@ -105,7 +118,7 @@ def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
     return resumed and not run.report.problems()
 
 
-def _desired(options: Mapping[str, Any]) -> DesiredState:
+def desired_from(options: Mapping[str, Any]) -> DesiredState:
     to_claim = (options["to_claim"] or "").strip()
     desired = DesiredState(
         to_claim=to_claim and parse_claim(to_claim, "lifeboat_to_claim").full_name,

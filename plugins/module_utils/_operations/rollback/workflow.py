@@ -22,7 +22,9 @@ from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.copies import REBIND
 from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
+from ..._text import split_list
 from ..rebuild.workflow import rebuild
+from ..recreate_namespace.workflow import recover
 from ..repair.goal import DesiredState
 from ..repair.repair import repair, request_from
 from ..repair.survey import Request, Target
@@ -32,6 +34,7 @@ from ..undelete.workflow import undelete
 from ..unstick.crds import finish_crds
 from ..unstick.workflow import unstick
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
+from .saved import plan_discard, saved_notes
 from .undo import undo
 
 # These are finished by running them again with their stored arguments. Repairs are finished from their entries.
@@ -49,7 +52,13 @@ _MOST_LISTED = 20
 def manage(run: Run, options: Mapping[str, Any]) -> Obj:
     operation_id = (options["operation"] or "").strip()
     state = options["state"] or ("undone" if operation_id else "listed")
-    if state == "pruned":
+    # A run that is finished from the journal must have its own selection, and never this one.
+    namespaces, options = split_list(options["namespaces"]), {**options, "namespaces": None}
+    if namespaces and state != "discarded":
+        run.report.notes.append("lifeboat_namespaces is set, but only lifeboat_state=discarded selects by it.")
+    if state == "discarded":
+        run.carry_out(partial(plan_discard, namespaces, run.journal.namespace))
+    elif state == "pruned":
         if not (operation_id or options["older_than"]):
             raise BadInput("Say what to prune: set lifeboat_older_than, such as 30d, or lifeboat_operation.")
         age = age_in_seconds(options["older_than"]) if options["older_than"] else -1
@@ -76,6 +85,7 @@ def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
     summaries = [summary(operation, running) for operation in reversed(operations)]
     if show:
         run.report.notes += [line(each) for each in summaries[:_MOST_LISTED]] or ["The journal is empty."]
+        run.report.notes += [] if operation_id else saved_notes(run)
         run.report.errors += map(str, journal.damaged.values())
     return summaries
 
@@ -124,7 +134,7 @@ def _finish(
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
     elif all(entry.id in waiting for entry in operation.entries if entry.state == "open"):
         run.carry_out(partial(_plan_resume_managers, operation.id, waiting))
-    elif workflow := _REPEATABLE.get(operation.module):
+    elif workflow := recover if operation.arguments.get("recreate_namespace") else _REPEATABLE.get(operation.module):
         run.finishes = operation
         workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
     else:

@@ -15,6 +15,8 @@ RETAIN = "retain"
 REBIND = "rebind"
 # True in a retain entry that a repair wrote of a Terminating PVC, which is then owed its return.
 FOR_REPAIR = "for_repair"
+# On a PV that was given an earlier PV's disk: the name of that one, which is deleted.
+DISK_FROM = "lifeboat.k8s/disk-from"
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, labels_of, name_of
 from ..._kube.selectors import Selector
 from ..._text import did_you_mean, split_list
 from ..cascade.risk import pairs_at_stake
 from ..workloads.templates import WORKLOAD_KINDS, claims_among, is_made_by, kind_called, named_claims
-from .copies import REBIND, Copy, copies_in
+from .copies import DISK_FROM, REBIND, Copy, copies_in
 from .pairs import Pair, reserved_for, volume_name_of
 
 MOST_NAMES = 10_000
@@ -153,6 +153,7 @@ def require_some(selected: Selected) -> None:
 def left_in_journal(selected: Selected, journal: Contents) -> list[Copy]:
     """The newest copy of each selected volume that is gone, and that neither a name nor a repair brings back."""
     known = {pair.volume_ref for pair in (*selected.all_pairs, *selected.pairs)}
+    known.update(Ref(PV, "", name) for p in selected.all_pairs if (name := annotations_of(p.volume).get(DISK_FROM)))
     known.update(ref for entry in journal.entries(REBIND, "open") for ref in entry.subjects)
     newest = {copy.volume_ref: copy for copy in reversed(copies_in(journal))}
     return [

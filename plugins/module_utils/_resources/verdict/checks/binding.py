@@ -58,6 +58,16 @@ def leftover(pair: Pair, ref: Ref, volume: Obj) -> Finding:
     return Finding("pv_leftover", "warning", ref, detail, step)
 
 
+def superseded(ref: Ref, newer: Pair) -> Finding:
+    detail = (
+        "Its PVC was made again and has a newer disk, which began empty: the application runs without the earlier "
+        "data, which is on this PV. The command stops the pods and puts this disk back. The newer one is kept."
+    )
+    step = Command("recover", volumes=ref.name, allow_replace=True, allow_downtime=True)
+    data = {"newer_volume": newer.volume_ref.name if newer.volume_ref else ""}
+    return Finding("pv_superseded", "warning", ref, detail, step, data)
+
+
 def _destroys(volume: Obj | None) -> bool:
     return volume is not None and policy_of(volume) != "Retain"
 
@@ -81,7 +91,10 @@ def _claim_terminating(pair: Pair, ref: Ref, facts: Facts) -> Finding:
         severity = "error"
         detail += " No new pod can use it."
     if ref.namespace in facts.dying_namespaces:
-        detail += " Its namespace is being deleted too, so the claim cannot be kept, but the volume can."
+        detail += (
+            " Its namespace is being deleted too, so the claim cannot be kept, but the volume can. If that is a "
+            "mistake, run recover on the namespace with lifeboat_recreate_namespace=true instead."
+        )
         command = Command("unstick", namespaces=ref.namespace)
     return Finding("pvc_terminating", severity, ref, detail, command)
 
@@ -130,6 +143,8 @@ def _volume_released(pair: Pair, ref: Ref, volume: Obj, facts: Facts) -> Finding
     if pair.claim:
         severity, detail = "error", "The volume is reserved for an earlier claim of this name, so this one cannot bind."
     elif pair.claim_ref and (newer := facts.pair_of(pair.claim_ref)) and newer.volume_ref:
+        if not (_destroys(volume) or may_be_erasing(volume)):
+            return superseded(ref, newer)
         detail = "The volume's claim was made again and has another volume now. The earlier data is on this one."
         command = Command("move", volumes=ref.name, to_claim=f"{pair.claim_ref.full_name}-earlier")
     elif PVC in facts.view.hidden:

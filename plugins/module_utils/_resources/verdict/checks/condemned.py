@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...._command import Command
 from ...._engine.report import Finding
 from ...._kube.objects import name_of
+from ...saved.model import way_back
 from ...volumes.pairs import is_erased_on_release, policy_of
 from ..facts import Facts
 
@@ -16,8 +17,12 @@ def condemned_findings(facts: Facts) -> Iterator[Finding]:
         if not (pair.volume and pair.doom):
             continue
         detail = f"The PVC will be deleted: {pair.doom}."
-        if is_erased_on_release(pair.volume):
+        if erases := is_erased_on_release(pair.volume):
             detail += f" The policy {policy_of(pair.volume)} then destroys the disk."
+        if ref.namespace in facts.dying_namespaces:
+            detail += " The command sets Retain, saves what is left of the namespace, and brings it back."
+            yield Finding("pvc_condemned", "critical" if erases else "error", ref, detail, way_back(ref.namespace))
+        elif erases:
             yield Finding("pvc_condemned", "critical", ref, detail, Command("protect", claims=ref.full_name))
         else:
             back = Command("recover", volumes=name_of(pair.volume))

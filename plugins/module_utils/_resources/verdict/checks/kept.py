@@ -21,6 +21,7 @@ def kept_findings(facts: Facts) -> Iterator[Finding]:
         step: NextStep
         if facts.pair_of(claim):
             detail = "It is kept for a PVC that has another PV now, so its pods do not run on this data."
+            detail += " recover with lifeboat_allow_replace=true puts it under that PVC instead of a new one."
             step = Command("move", volumes=ref.name, to_claim=f"{claim.full_name}-earlier")
         elif facts.view.get(Ref(NAMESPACE, "", claim.namespace)) is None:
             detail = "It is kept for a PVC whose namespace is gone, and nothing uses its data."

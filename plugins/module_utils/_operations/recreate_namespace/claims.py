@@ -1,0 +1,90 @@
+"""Which PV each PVC of a deleted namespace gets back. A doubt is a refusal."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ..._command import Command
+from ..._engine.report import Refusal
+from ..._engine.run import Observation
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
+from ..._resources.contents import created_at
+from ..._resources.saved.model import Saved
+from ..._resources.volumes.copies import Copy, copies_in
+from ..._resources.volumes.pairs import reserved_for, reserved_uid, volume_name_of
+from ..._resources.workloads.ephemeral import is_ephemeral
+from ..._text import listed
+from ..repair.replaced import REPLACED
+
+
+@dataclass
+class Claims:
+    # By PVC: its PV, and its manifest where one is known.
+    owed: dict[Ref, Copy] = field(default_factory=dict)
+    refusals: list[Refusal] = field(default_factory=list)
+
+
+def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved], named: Collection[Ref]) -> Claims:
+    """`live` is the namespace, if it has been made again. PVs that are younger than it are no part of the deletion."""
+    manifests = {each.ref: each for each in saved if each.ref.kind == PVC}
+    present = {Ref.of(PVC, claim): claim for claim in seen.list(PVC, name)} if live else {}
+    copies = [copy for copy in copies_in(seen.history) if copy.claim_ref and copy.claim_ref.namespace == name]
+    had = {volume_name_of(each.manifest) for each in manifests.values()}
+    candidates = defaultdict(list)
+    for volume in seen.list(PV):
+        claim = reserved_for(volume)
+        is_older = live is None or created_at(volume) < created_at(live) or name_of(volume) in had
+        if claim and claim.namespace == name and is_older and REPLACED not in annotations_of(volume):
+            candidates[claim].append(volume)
+    claims = Claims()
+    for ref in sorted({*candidates, *manifests}, key=str):
+        target, known, volumes = Ref(PVC, name, ref.name), manifests.get(ref), candidates[ref]
+        holder = None if is_terminating(present.get(ref)) else present.get(ref)
+        if holder and not (known and volume_name_of(known.manifest)) and _is_settled(holder, volumes):
+            continue
+        chosen = _likeliest(volumes, known, named, holder)
+        if len(chosen) > 1:
+            claims.refusals.append(_ambiguous(target, chosen))
+        elif chosen:
+            earlier = (copy.claim for copy in copies if copy.claim and uid_of(copy.volume) == uid_of(chosen[0]))
+            manifest = known.manifest if known else next(earlier, None)
+            if not is_ephemeral(manifest):
+                claims.owed[target] = Copy(chosen[0], manifest)
+        elif known and volume_name_of(known.manifest) and not (holder or is_ephemeral(known.manifest)):
+            claims.refusals.append(_without_volume(seen, target, volume_name_of(known.manifest)))
+    return claims
+
+
+def _is_settled(holder: Obj, volumes: list[Obj]) -> bool:
+    return not volumes or (len(volumes) > 1 and volume_name_of(holder) in map(name_of, volumes))
+
+
+def _likeliest(volumes: list[Obj], known: Saved | None, named: Collection[Ref], holder: Obj | None) -> list[Obj]:
+    bound = [volume for volume in volumes if name_of(volume) == volume_name_of(holder)]
+    if picked := bound or [volume for volume in volumes if Ref.of(PV, volume) in named]:
+        return picked
+    if known and (name := volume_name_of(known.manifest)):
+        # What was saved ahead of time says nothing of a PV that came later, and an older one is not its data.
+        own = [volume for volume in volumes if name_of(volume) == name]
+        later = [v for v in volumes if v not in own and v["metadata"]["creationTimestamp"][:19] >= known.saved_at[:19]]
+        return own + later if known.occasion == "ahead" else own
+    return [volume for volume in volumes if not reserved_uid(volume)] or volumes
+
+
+def _ambiguous(claim: Ref, volumes: list[Obj]) -> Refusal:
+    names = listed(f"{name_of(each)} (created {each['metadata']['creationTimestamp']})" for each in volumes)
+    detail = f"Several PVs once belonged to it, and nothing says which was the last: {names}."
+    return Refusal(claim, detail, "Run the same command, with the right one in lifeboat_volumes.")
+
+
+def _without_volume(seen: Observation, claim: Ref, volume: str) -> Refusal:
+    state = "belongs to another PVC now" if seen.find(Ref(PV, "", volume)) else "is gone"
+    detail = (
+        f"Its PV {volume} {state}, so it is not created: it would be empty. If the disk is still there, "
+        f"`{Command('recover', volumes=volume)}` brings it back; if it has a snapshot, restore does. "
+        "To start empty, create the PVC yourself. Then run the same command again."
+    )
+    return Refusal(claim, detail)

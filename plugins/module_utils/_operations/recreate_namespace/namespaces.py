@@ -1,0 +1,138 @@
+"""Bring namespaces back, in three rounds: each namespace itself, its PVCs by a repair, and its other objects."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.run import Observation, Run
+from ..._errors import BadInput, LifeboatError, TimedOut
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.saved.save import Contents
+from ..._resources.volumes.copies import copies_in
+from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.selection import Selected, Selection
+from ..._text import did_you_mean
+from ..repair.earlier_disk import with_earlier_disks
+from ..repair.repair import repair, request_from
+from ..repair.survey import Target
+from ..repair.targets import targets_of
+from ..repair.verification import note_for_verification
+from ..repair.workflow import desired_from
+from .planner import Return
+
+
+class Namespaces:
+    """The named namespaces. Those are due that are being deleted, are gone, or are not whole again yet."""
+
+    def __init__(
+        self, run: Run, options: Mapping[str, Any], seen: Observation, pairs: list[Pair], saved: Mapping[str, Contents]
+    ) -> None:
+        self._run, self._options, self._selection = run, options, Selection.from_options(options)
+        # In check mode, nothing else has them.
+        self._unwritten = saved if run.settings.check_mode else {}
+        returns = self._returns(seen, sorted(self._selection.namespaces))
+        for each in (each for each in returns if not (each.is_due or each.live)):
+            near = did_you_mean(each.ref.name, map(name_of, seen.list(NAMESPACE)))
+            raise BadInput(f"There is no namespace {each.ref.name}, and no PV or saved object of one.{near}")
+        homes = {pair.volume_ref: pair.claim_ref.namespace for pair in pairs if pair.claim_ref}
+        known = {*homes, *(copy.volume_ref for copy in copies_in(seen.history))}
+        for ref in sorted(self._selection.volumes - known, key=str):
+            near = did_you_mean(ref.name, (each.name for each in homes if each))
+            raise BadInput(f"There is no {ref}, in the cluster or in the journal.{near}")
+        self._due = [each for each in returns if each.is_due]
+        self._whole = set(homes.values()) - {each.ref.name for each in self._due}
+        self._volumes = [ref.name for ref in self._selection.volumes if homes.get(ref) in self._whole]
+
+    def the_rest(self) -> Mapping[str, Any] | None:
+        """The options for a plain repair of the others, if they have PVCs."""
+        own = {"namespaces": sorted(self._whole), "volumes": self._volumes, "verify": False}
+        return ChainMap(own, cast(Obj, self._options)) if self._whole else None
+
+    def bring_back(self) -> list[str]:
+        """Returns the names of the PVs that a repair was planned for."""
+        run = self._run
+        if not self._due:
+            return []
+        run.hold_to_approval(run.plan(lambda _: _joined(map(Return.foresee, self._due)), run.observe()))
+        run.apply_at_once(Plan([Stage("Wait", [_waiting_job(each.ref) for each in self._due if each.live is None])]))
+        names = [each.ref.name for each in self._due if not run.has_failed([each.ref])]
+        refused = {refusal.target for refusal in run.carry_out(partial(self._plan_namespaces, names)).refusals}
+        seen = run.observe()
+        there = (each.ref for each in self._returns(seen, names) if each.live)
+        names = [ref.name for ref in there if ref not in refused and not run.has_failed([ref])]
+        if not names:
+            return []
+        plan = repair(run, request_from(run, self._options), partial(self._targets, names), seen)
+        run.carry_out(partial(self._plan_objects, names))
+        inside = [pair for pair in _pairs(run.observe()) if pair.claim and pair.subjects[0].namespace in names]
+        note_for_verification(run.link, inside, [each.goal for each in plan.repairs], plan.troubled)
+        return [each.goal.volume_ref.name for each in plan.repairs]
+
+    def _returns(self, seen: Observation, names: Iterable[str]) -> list[Return]:
+        def contents(name: str) -> Contents:
+            return self._unwritten.get(name) or Contents.read(self._run, name)
+
+        return [Return(self._run, seen, name, contents(name), self._selection.volumes) for name in names]
+
+    def _plan_namespaces(self, names: list[str], seen: Observation) -> Plan:
+        """The PVCs and objects can be planned in earnest only once their namespace is there."""
+        returns = self._returns(seen, names)
+        foreseen = _joined(each.plan_namespace() if each.live else each.foresee() for each in returns)
+        return replace(_joined(each.plan_namespace() for each in returns), forecast=foreseen)
+
+    def _targets(self, names: list[str], seen: Observation) -> list[Target]:
+        owed = {copy.volume_ref: copy for each in self._returns(seen, names) for copy in each.claims.owed.values()}
+        pairs = _pairs(seen)
+        selection = Selection(frozenset(names), volumes=frozenset(owed))
+        chosen = [pair for pair in pairs if pair.volume_ref in owed]
+        selected = Selected(selection, frozenset(), chosen, pairs, dict(owed.items()))
+        targets = targets_of(seen, selected, desired_from(self._options))
+        return with_earlier_disks(seen, targets, allowed=self._options["allow_replace"])
+
+    def _plan_objects(self, names: list[str], seen: Observation) -> Plan:
+        refused = {refusal.target for refusal in self._run.report.refusals}
+
+        def without_data(each: Return) -> set[Ref]:
+            return {
+                claim
+                for claim, copy in each.claims.owed.items()
+                if self._run.has_failed([claim])
+                or refused.intersection((claim, copy.volume_ref))
+                or not (self._run.settings.check_mode or each.is_bound(claim))
+            }
+
+        return _joined(each.plan_objects(without_data(each)) for each in self._returns(seen, names) if each.is_due)
+
+
+def _pairs(seen: Observation) -> list[Pair]:
+    return pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
+
+
+def _joined(plans: Iterable[Plan]) -> Plan:
+    whole = Plan()
+    for plan in plans:
+        whole.stages += plan.stages
+        whole.refusals += plan.refusals
+        whole.findings += plan.findings
+        whole.notes += plan.notes
+    return whole
+
+
+def _waiting_job(ref: Ref) -> Job:
+    def wait(context: Context) -> None:
+        try:
+            context.wait(f"{ref} to go", lambda: not is_terminating(context.client.get(ref)), pace=0.5)
+        except TimedOut as error:
+            unstick = Command("unstick", namespaces=ref.name)
+            raise LifeboatError(f"{error} What was saved stays saved. If it hangs, first run `{unstick}`") from error
+
+    return Job((ref,), [Step("wait", ref, "Wait for it to go", wait, writes=False)])

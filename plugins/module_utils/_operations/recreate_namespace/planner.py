@@ -1,0 +1,260 @@
+"""Plan the return of one namespace: itself, then its saved objects in the order of a rebuild."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Job, Outcome, Plan, Stage, Step
+from ..._engine.report import Finding, Refusal
+from ..._engine.run import Observation, Run
+from ..._errors import LifeboatError
+from ..._kube.access import may
+from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
+from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
+from ..._resources.saved.capture import SECRETS
+from ..._resources.saved.model import Saved, discarding
+from ..._resources.saved.releases import of_other_installs
+from ..._resources.saved.restore import (
+    create_step,
+    give_back_fields,
+    has_owners,
+    is_restored,
+    is_untouched_default,
+    relink_step,
+)
+from ..._resources.saved.save import Contents, missing_findings
+from ..._resources.saved.store import deleting_holders
+from ..._resources.volumes.deleter import may_be_erasing
+from ..._resources.volumes.pairs import volume_name_of
+from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
+from ..._text import listed
+from ..rebuild.planner import CLAIMS, NAMESPACES, RESOURCES, SUPPORT, WORKLOADS
+from ..rebuild.readiness import Watch
+from ..repair.binding import point
+from ..teardown.inventory import each
+from .claims import claims_of
+
+# Open from the creation of the namespace until its objects are back, so that a killed run shows in a diagnosis.
+RECREATE = "recreate_namespace"
+
+
+class Return:
+    """One namespace, as one observation shows it. One that is Terminating counts as gone."""
+
+    def __init__(self, run: Run, seen: Observation, name: str, contents: Contents, named: Collection[Ref]) -> None:
+        self.ref, self._run, self._seen, self._contents = Ref(NAMESPACE, "", name), run, seen, contents
+        found = seen.get(self.ref)
+        self.live = None if is_terminating(found) else found
+        # What was saved of the namespace that is there now has not been lost with it.
+        self._saved = [saved for saved in contents.all if saved.home != uid_of(self.live)]
+        self._entries = [entry for entry in seen.unfinished.entries(RECREATE, "open") if self.ref in entry.subjects]
+        self.claims = claims_of(seen, name, self.live, self._saved, named)
+        if self.live and not self._saved:
+            self.claims.owed = {ref: copy for ref, copy in self.claims.owed.items() if not self.is_bound(ref)}
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self._saved or self._entries or self.claims.owed or self.claims.refusals)
+
+    def plan_namespace(self) -> Plan:
+        if self._contents.secrets is None and self._saved and SECRETS not in self._contents.objects.missing:
+            detail = "This account may not read its saved Secrets, and without them the application could make others."
+            return Plan(refusals=[Refusal(self.ref, detail, "Apply rbac/save.yml, and run the same command again.")])
+        if self.live:
+            return Plan()
+        manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.ref.name}}
+        saved = next((saved for saved in self._saved if saved.ref.kind == NAMESPACE), None)
+        # First, so that whatever applies the application again finds these disks, and gets no empty ones.
+        steps = [
+            Step("reserve", ref, f"Reserve it for {claim}", partial(_reserve, ref, claim), may("get patch", PV))
+            for claim, copy in self.claims.owed.items()
+            if (ref := Ref(PV, "", copy.volume_ref.name))
+            and not (is_terminating(copy.volume) or _may_be_lost(copy.volume))
+        ]
+        steps.append(create_step(saved or Saved(self.ref, manifest, "", "deletion", "")))
+        way_back = {
+            "cannot_undo": f"A namespace that is back goes by `{Command('teardown', namespaces=self.ref.name)}`"
+        }
+        entries = self._entries or [Entry(RECREATE, (self.ref,), way_back)]
+        return Plan([Stage(NAMESPACES, [Job((self.ref,), steps, entries, closes_entries=False)])])
+
+    def foresee(self) -> Plan:
+        """All three rounds. Until the namespace is back, the repair cannot plan the PVCs."""
+        if (first := self.plan_namespace()).refusals:
+            return first
+        steps = (
+            Step("create_claim", ref, f"Create it on volume {copy.volume_ref.name}", lambda _: None)
+            for ref, copy in self.claims.owed.items()
+            if not self.is_bound(ref)
+        )
+        claims, last = Stage(CLAIMS, [Job((self.ref,), [step]) for step in steps]), self.plan_objects(set())
+        return replace(last, stages=[*first.stages, claims, *last.stages])
+
+    def plan_objects(self, without_data: set[Ref]) -> Plan:
+        """What could start on an empty disk, or without its Secret, is held back."""
+        plan = Plan(refusals=list(self.claims.refusals), notes=list(self._notes()))
+        plan.findings += missing_findings(self.ref, self._contents.objects.missing if self._saved else {})
+        lacking = {ref.name for ref in (*without_data, *(refusal.target for refusal in self.claims.refusals))}
+        jobs, held, back = defaultdict(list), [], []
+        for saved, live in self._objects:
+            if live and not (is_restored(saved, live) or is_untouched_default(saved, live)):
+                plan.findings += [] if _is_alike(saved, live) else [self._made_since(saved)]
+            elif not self._seen.kind(saved.ref.kind.api_version, saved.ref.kind.name):
+                detail = "The cluster no longer serves its type, so it stays saved."
+                plan.refusals.append(Refusal(saved.ref, detail, "Install its CRD, and run the same command again."))
+            elif not live and lacking and _may_use(saved, lacking):
+                held.append(saved.ref)
+            else:
+                back.append(saved)
+                step = _finishing_step(saved, live) if live and is_restored(saved, live) else create_step(saved)
+                stage = _stage_of(saved)
+                is_vital = saved.ref.kind == SECRET or stage in (WORKLOADS, RESOURCES)
+                jobs[stage].append(Job((step.target, self.ref) if is_vital else (step.target,), [step]))
+        if held:
+            detail = f"Held back until {listed(sorted(lacking))} has its data, and still saved: {listed(held)}."
+            plan.refusals.append(Refusal(self.ref, detail, "Mend that, and run the same command again."))
+        claims = [saved for saved in self._saved if saved.ref in self.claims.owed and saved.ref not in without_data]
+        jobs[CLAIMS] += (Job((saved.ref,), [_finishing_step(saved, None)]) for saved in claims)
+        plan.stages += (Stage(title, jobs[title]) for title in (SUPPORT, CLAIMS, WORKLOADS, RESOURCES))
+        owned = (saved for saved in (*back, *claims) if has_owners(saved))
+        plan.stages.append(Stage("Owners", [Job((saved.ref, self.ref), [relink_step(saved)]) for saved in owned]))
+        if back or claims:
+            wait = Step("verify", self.ref, "Wait until all is ready", partial(self._verify, back), writes=False)
+            plan.stages.append(Stage("Readiness", [Job((self.ref,), [wait])]))
+        if not (lacking or held) and (back or claims or self._entries or self._is_due_to_forget()):
+            detail, holders = "Remove the saved objects that are back", deleting_holders(self._run.journal.namespace)
+            step = Step("forget_saved", self.ref, detail, self._forget, lets_go=holders)
+            plan.stages.append(Stage("Tidy up", [Job((self.ref,), [step], self._entries)]))
+        return plan
+
+    def _is_due_to_forget(self) -> bool:
+        return bool(self._are_back() if self.live else self._saved)
+
+    @cached_property
+    def _objects(self) -> list[tuple[Saved, Obj | None]]:
+        """Each with what has its name now. A PVC that had a PV is the repair's."""
+
+        def is_plain(saved: Saved) -> bool:
+            if saved.ref.kind != PVC:
+                return saved.ref.kind != NAMESPACE
+            is_refused = any(refusal.target == saved.ref for refusal in self.claims.refusals)
+            return not (volume_name_of(saved.manifest) or saved.ref in self.claims.owed or is_refused)
+
+        stale = of_other_installs(self._seen, self._saved)
+        plain = [saved for saved in self._saved if is_plain(saved) and saved.key not in stale]
+        lives = each(self._run, lambda saved: self._seen.client.get(saved.ref) if self.live else None, plain)
+        return list(zip(plain, lives, strict=True))
+
+    def is_bound(self, claim: Ref) -> bool:
+        found = self._seen.find(claim) if self.live else None
+        return volume_name_of(found) == self.claims.owed[claim].volume_ref.name
+
+    def _made_since(self, saved: Saved) -> Finding:
+        detail = "Someone has made it again, and it differs from the saved one. It is kept, and so is the saved one."
+        if saved.ref.kind == SECRET:
+            detail += " If it is a password, the old disks know only the saved one."
+        discard = discarding(self.ref.name)
+        step = f"For the saved one, delete this and run the same command again. To drop what is saved: `{discard}`"
+        return Finding("made_since", "warning", saved.ref, detail, step)
+
+    def _notes(self) -> Iterator[str]:
+        own = next((saved for saved in self._saved if saved.ref.kind == NAMESPACE), None)
+        if own is None:
+            what = "Only Secrets were" if self._saved else "Nothing was"
+            yield f"{what} saved of {self.ref}. Its PVCs come back from their PVs: apply the application again."
+        elif self.live and not is_restored(own, self.live):
+            yield f"Someone has made {self.ref} again, so it keeps the labels and annotations that it has now."
+        if own and own.occasion == "deletion":
+            yield f"{self.ref} was saved while it was being deleted, so it may have lost other objects before that."
+        if ahead := [saved for saved in self._saved if saved.occasion == "ahead"]:
+            yield f"{len(ahead)} objects of {self.ref} are as protect last saved them, without any later change."
+
+    def _verify(self, back: list[Saved], context: Context) -> Outcome:
+        """An object that failed has been reported."""
+        refs = [saved.ref for saved in back if _stage_of(saved) != SUPPORT and not self._run.has_failed([saved.ref])]
+        owed = {claim: copy.volume_ref for claim, copy in self.claims.owed.items() if self.is_bound(claim)}
+        Watch(context, [ref for ref in refs if ref.kind != PVC], owed).wait()
+        return Outcome("PVCs are Bound and workloads are ready")
+
+    def _are_back(self) -> list[Saved]:
+        """The Namespace comes last, since it dates the save."""
+        lives = each(self._run, lambda saved: self._run.client.get(saved.ref), self._saved)
+        back = [
+            saved
+            for saved, live in zip(self._saved, lives, strict=True)
+            if saved.ref.kind != NAMESPACE
+            and (_is_done_with(saved, live) or (saved.ref.kind == PVC and saved.ref not in self.claims.owed))
+        ]
+        rest = [saved for saved in self._saved if saved.ref.kind == NAMESPACE]
+        return back + rest if len(back) + len(rest) == len(self._saved) else back
+
+    def _forget(self, context: Context) -> Outcome:
+        keys, contents = {saved.key for saved in self._are_back()}, self._contents
+        if contents.secrets:
+            contents.secrets.remove(context, [name for resource, name in keys if resource == SECRET.resource])
+        left = [saved for key, saved in contents.objects.objects.items() if key not in keys]
+        if len(left) < len(contents.objects.objects):
+            contents.objects.replace_with(context, self.ref.name, left, contents.objects.missing)
+        return Outcome(changed=bool(keys))
+
+
+def _is_done_with(saved: Saved, live: Obj | None) -> bool:
+    """A webhook may have rewritten a Secret as it was created, and then only the copy has its values."""
+    if live is None or is_terminating(live):
+        return False
+    if saved.ref.kind == SECRET:
+        return _is_alike(saved, live)
+    return saved.ref.kind == PVC or is_restored(saved, live) or _is_alike(saved, live)
+
+
+def _is_alike(saved: Saved, live: Obj) -> bool:
+    return _covers(live, {key: value for key, value in saved.manifest.items() if key != "metadata"})
+
+
+def _covers(live: object, saved: object) -> bool:
+    """Equal but for what the server has assigned."""
+    if isinstance(live, dict) and isinstance(saved, dict):
+        return all(_covers(live.get(key), value) for key, value in saved.items())
+    if isinstance(live, list) and isinstance(saved, list) and len(live) == len(saved):
+        return all(map(_covers, live, saved))
+    return live == saved
+
+
+def _stage_of(saved: Saved) -> str:
+    """Custom resources come last, since their operator and its webhook may be among the workloads."""
+    kind = saved.ref.kind
+    if kind in WORKLOAD_KINDS:
+        return WORKLOADS
+    return RESOURCES if kind.is_custom else CLAIMS if kind == PVC else SUPPORT
+
+
+def _may_use(saved: Saved, claims: set[str]) -> bool:
+    kind = saved.ref.kind
+    return kind.is_custom or (kind in WORKLOAD_KINDS and bool(claims_among(claims, kind, saved.manifest)))
+
+
+def _finishing_step(saved: Saved, live: Obj | None) -> Step:
+    """For what is there already. It changes no field, so it is not reported."""
+
+    def finish(context: Context) -> None:
+        if found := live or context.client.get(saved.ref):
+            give_back_fields(saved, found, context)
+
+    return Step("hand_over", saved.ref, "Give its fields back to their managers", finish, writes=False)
+
+
+def _may_be_lost(volume: Obj) -> bool:
+    """Such a PV is left as it is for the repair to judge."""
+    return may_be_erasing(volume) and phase_of(volume) != "Bound"
+
+
+def _reserve(volume: Ref, claim: Ref, context: Context) -> Outcome:
+    if is_terminating(context.client.get(Ref(NAMESPACE, "", claim.namespace))):
+        raise LifeboatError("Its namespace is being deleted. Run the same command again.")
+    return Outcome(changed=point(context, volume, claim))

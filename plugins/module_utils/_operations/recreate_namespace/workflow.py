@@ -1,0 +1,76 @@
+"""`recover`: with lifeboat_recreate_namespace, deleted namespaces come back before the others are repaired."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..._engine.run import Run
+from ..._errors import BadInput
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj
+from ..._manifests.documents import is_namespace_name
+from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.saved.save import save_namespaces
+from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.retain import retain_at_risk
+from ..._resources.volumes.selection import Selection
+from ..._text import listed, split_list
+from ..repair.handover import TO_SNAPSHOT
+from ..repair.verification import note_for_verification, verify
+from ..repair.workflow import desired_from, rebind, retain_for_repair
+
+if TYPE_CHECKING:
+    from .namespaces import Namespaces
+
+
+def retain_for_recovery(run: Run, options: Mapping[str, Any]) -> list[Pair]:
+    """The first link of a chain. A deleted namespace's disks get their snapshots later, once its pods have stopped."""
+    if not options["recreate_namespace"]:
+        return retain_for_repair(run, options)
+    endangered, namespaces = _begin(run, options)
+    run.link.facts[TO_SNAPSHOT] = []
+    return [*endangered, *(retain_for_repair(run, rest) if (rest := namespaces.the_rest()) else ())]
+
+
+def recover(run: Run, options: Mapping[str, Any]) -> Obj:
+    if not options["recreate_namespace"]:
+        return rebind(run, options)
+    _, namespaces = _begin(run, options)
+    note_for_verification(run.link, [], [], [])
+    result: Obj = {"volumes": [], "chains": []}
+    # The others first, since they need not wait for a deletion to end. Each half has an approval of its own.
+    if rest := namespaces.the_rest():
+        result = rebind(run, rest)
+    first_id, run.report.plan_id = run.report.plan_id, ""
+    try:
+        result["volumes"] += namespaces.bring_back()
+    finally:
+        run.report.plan_id = ",".join(split_list([first_id, run.report.plan_id]))
+    return result | (verify(run) if options["verify"] else {})
+
+
+def _begin(run: Run, options: Mapping[str, Any]) -> tuple[list[Pair], Namespaces]:
+    """Set Retain, and save what is still there."""
+    selection = Selection.from_options(options)
+    names = selection.namespaces
+    if not names or selection.selector or selection.everything or selection.claims or selection.workloads:
+        raise BadInput(
+            "lifeboat_recreate_namespace brings whole namespaces back. Name them in lifeboat_namespaces, without "
+            "lifeboat_claims, lifeboat_workloads, lifeboat_selector or lifeboat_all."
+        )
+    if desired_from(options).changes_something or options["from_snapshot"]:
+        raise BadInput("lifeboat_recreate_namespace is for recover. Run that first, and then restore or move.")
+    for name in sorted(name for name in names if not is_namespace_name(name)):
+        raise BadInput(f"lifeboat_namespaces has {name!r}, which cannot be the name of a namespace.")
+    seen = run.observe()
+    pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
+    inside = [pair for pair in pairs if pair.claim_ref and pair.claim_ref.namespace in names]
+    endangered = retain_at_risk(run, inside)
+    saved = save_namespaces(run, seen, names)
+    outside = selection.volumes.intersection(pair.volume_ref for pair in pairs) - {pair.volume_ref for pair in inside}
+    if outside:
+        raise BadInput(f"lifeboat_volumes has {listed(sorted(outside, key=str))}, which is of none of the namespaces.")
+    from .namespaces import Namespaces  # It brings all of rebuild along, which Retain is not to wait for.
+
+    return endangered, Namespaces(run, options, seen, inside, saved)

@@ -1,0 +1,95 @@
+"""A named PV whose PVC has been made again on another disk: its disk takes the place of the newer one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from ..._command import Command
+from ..._engine.run import Observation
+from ..._errors import BadInput
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, name_of
+from ..._resources.topology.local import has_lost_its_node, pins_of
+from ..._resources.volumes.copies import DISK_FROM
+from ..._resources.volumes.deleter import may_be_erasing
+from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
+from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_bound_to
+from .goal import Goal, Refused
+from .replaced import earlier_volume, in_place_of
+from .survey import Survey, Target
+
+
+def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: bool) -> list[Target]:
+    """A PVC can never name another PV, so the PV that it has is given the named one's disk."""
+    found: dict[Ref | None, Target] = {}
+    superseded, asked = set[Ref | None](), Counter[Ref | None]()
+    resumed = {target.pair.claim_ref: target for target in targets if target.prior and not target.prior.is_outdated}
+    for target in targets:
+        earlier, claim, volume = target.pair.volume_ref, target.pair.claim_ref, target.pair.volume
+        if not target.named or target.prior or target.pair.claim or target.desired.changes_something or not earlier:
+            continue
+        under_way = resumed.get(claim)
+        if under_way and under_way.prior and _has_disk_of(under_way.prior.new_volume, target.pair):
+            previous = under_way.prior.desired.previous if allowed else under_way.desired.previous
+            found[under_way.pair.volume_ref] = replace(under_way, desired=replace(under_way.desired, previous=previous))
+        elif not (newer := newer_pair(seen, claim)) or newer.volume is None:
+            continue
+        elif _has_disk_of(newer.volume, target.pair):
+            found[newer.volume_ref] = replace(target, pair=newer, last_seen=None)  # That has been done.
+        elif allowed and volume:
+            previous = _under_its_name(seen, volume, newer.volume)
+            found[newer.volume_ref] = Target(newer, replace(target.desired, previous=previous), named=True)
+            asked[claim] += 1
+        else:
+            continue
+        superseded.add(earlier)
+    for claim in (claim for claim, count in asked.items() if count > 1):
+        raise BadInput(f"lifeboat_volumes names several earlier PVs of {claim}. Name the one that it is to get back.")
+    superseded.update(found)
+    return [*(each for each in targets if each.pair.volume_ref not in superseded), *found.values()]
+
+
+def require_sound_earlier_disk(survey: Survey, goal: Goal) -> None:
+    """Before any pod stops for it."""
+    if (earlier := earlier_volume(survey, goal)) is None:
+        return
+    name, state = name_of(earlier), survey.disk_of(earlier)
+    stays = f"It stays on its newer disk, since PV {name}"
+    if reserved_for(earlier) != goal.target_ref:
+        raise Refused(f"{stays} belongs to {reserved_for(earlier)} now.")
+    if cause := binding_mismatch(earlier, goal.claim) if goal.claim else "":
+        beside = Command("move", volumes=name, to_claim=f"{goal.target}-earlier")
+        raise Refused(f"{stays} cannot serve it: {cause}. Give the old data a PVC of its own, and copy it.", beside)
+    if state and state.status == "missing":
+        raise Refused(f"{stays} has lost its disk. {state.reason}", Command("diagnose", volumes=name))
+    if pins_of(earlier) and has_lost_its_node(earlier, survey.nodes):
+        raise Refused(f"{stays} is on a node that is gone.", Command("diagnose", volumes=name))
+    if survey.attachments[name]:
+        raise Refused(f"{stays} is still attached to a node. Run the same command again when it is detached.")
+    if may_be_erasing(earlier) and policy_of(earlier) == "Retain" and not survey.request.force:
+        raise Refused(
+            f"{stays} still has its provisioner's finalizer, so its disk may be being erased. Run the same command "
+            "again. If the provisioner does not run and the disk is there, add -e lifeboat_force=true."
+        )
+    if policy_of(earlier) != "Retain" and reserved_uid(earlier):
+        raise Refused(f"{stays} was Released with the policy {policy_of(earlier)}.", Command("diagnose", volumes=name))
+
+
+def newer_pair(seen: Observation, ref: Ref | None) -> Pair | None:
+    claim = seen.find(ref) if ref else None
+    volume = volume_bound_to(seen, claim) if claim else None
+    return Pair(Ref.of(PV, volume), Ref.of(PVC, claim), volume, claim) if claim and volume else None
+
+
+def _has_disk_of(volume: Obj, earlier: Pair) -> bool:
+    is_marked = earlier.volume_ref is not None and annotations_of(volume).get(DISK_FROM) == earlier.volume_ref.name
+    return is_marked and (earlier.volume is None or has_same_source(volume, earlier.volume))
+
+
+def _under_its_name(seen: Observation, earlier: Obj, newer: Obj) -> Obj:
+    manifest = volume_manifest(seen, earlier)
+    manifest["metadata"]["name"] = name_of(newer)
+    manifest["metadata"].setdefault("annotations", {})[DISK_FROM] = name_of(earlier)
+    manifest["spec"]["claimRef"] = newer["spec"]["claimRef"]
+    return in_place_of(newer, manifest)

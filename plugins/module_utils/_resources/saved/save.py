@@ -1,0 +1,144 @@
+"""Save namespaces. What an earlier save has and this one lacks is kept, since a deletion may have taken it since."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.report import Finding, Refusal
+from ..._engine.run import Observation, Run
+from ..._errors import LifeboatError
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import NAMESPACE
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._text import listed
+from .capture import GONE, SECRETS, Capture
+from .model import Saved
+from .store import SavedObjects, SavedSecrets, abridged, deleting_holders
+
+STAGE = "Save"
+NO_RIGHT = "this account may not keep Secrets in the journal's namespace (see rbac/save.yml)"
+
+
+@dataclass
+class Contents:
+    """All that is saved of one namespace. `secrets` is None for an account that may not read those."""
+
+    objects: SavedObjects = field(default_factory=SavedObjects)
+    secrets: SavedSecrets | None = None
+
+    @classmethod
+    def read(cls, run: Run, namespace: str) -> Contents:
+        objects = SavedObjects.read(run.client, run.journal.namespace, namespace)
+        try:
+            return cls(objects, SavedSecrets.read(run.client, run.journal.namespace, namespace))
+        except Forbidden:
+            return cls(objects)
+
+    @property
+    def all(self) -> list[Saved]:
+        return [*(self.secrets.current.values() if self.secrets else ()), *self.objects.objects.values()]
+
+
+def save_namespaces(run: Run, seen: Observation, names: Iterable[str], *, ahead: bool = False) -> dict[str, Contents]:
+    """Those that are being deleted, and with `ahead` the others too. Returns what is saved of each, or would be."""
+    found = filter(None, (_namespace(seen, name, is_needed=ahead) for name in sorted(set(names))))
+    captures = [
+        Capture(run.client, each, "deletion" if is_terminating(each) else "ahead")
+        for each in found
+        if (ahead or is_terminating(each)) and name_of(each) != run.journal.namespace
+    ]
+    # It is the reading that races the deletion, so nothing is written until all has been read.
+    for capture in captures:
+        capture.read_secrets()
+    for capture in captures:
+        capture.read_the_rest(seen.discovery, run.settings.concurrency)
+    saved = {}
+    for capture in captures:
+        try:
+            saved[capture.ref.name] = _save(run, capture)
+        except LifeboatError as error:
+            run.report.refusals.append(Refusal(capture.ref, f"Its objects are not saved. {error}"))
+    return saved
+
+
+def _namespace(seen: Observation, name: str, *, is_needed: bool) -> Obj | None:
+    ref = Ref(NAMESPACE, "", name)
+    try:
+        found = seen.read(ref)
+    except Forbidden:
+        if is_needed:
+            raise
+        return None
+    # One out of a list has no field managers.
+    return seen.get(ref) if is_needed or is_terminating(found) else found
+
+
+def missing_findings(namespace: Ref, missing: Mapping[str, str]) -> list[Finding]:
+    by_cause: dict[str, list[str]] = {}
+    for name, cause in sorted(missing.items()):
+        by_cause.setdefault(cause, []).append(name)
+    detail = " ".join(f"Not saved, since {cause}: {listed(names, 10)}." for cause, names in by_cause.items())
+    step = "Apply what is missing from your manifests."
+    return [Finding("not_saved", "warning", namespace, detail, step, {"missing": dict(missing)})] if missing else []
+
+
+def _save(run: Run, capture: Capture) -> Contents:
+    earlier, ref = Contents.read(run, capture.ref.name), capture.ref
+    holders, jobs, secrets = deleting_holders(run.journal.namespace), [], None
+    if earlier.secrets is None:
+        capture.missing.setdefault(SECRETS, NO_RIGHT)
+    else:
+        secrets = _merged(earlier.secrets.current.values(), capture.secrets, capture)
+        new = earlier.secrets.unsaved(capture.secrets)
+        gone = earlier.secrets.current.keys() - {each.ref.name for each in secrets}
+        if new or gone:
+            detail = f"Save {len(new)} Secrets, as Secrets in {run.journal.namespace}"
+            apply = partial(_write_secrets, earlier.secrets, new, gone)
+            jobs.append(Job((), [Step("save_secrets", ref, detail, apply, lets_go=holders)]))
+    objects = _merged(earlier.objects.objects.values(), capture.objects, capture)
+    missing = _still_missing(earlier.objects, capture, [*objects, *(secrets or ())])
+    if ({each.key: each for each in objects}, abridged(missing)) != (earlier.objects.objects, earlier.objects.missing):
+        detail = f"Save its metadata and {len(objects) - 1} other objects in {run.journal.namespace}"
+        write = partial(earlier.objects.replace_with, namespace=ref.name, objects=objects, missing=missing)
+        jobs.append(Job((), [Step("save_objects", ref, detail, write, lets_go=holders)]))
+    plan = Plan([Stage(STAGE, [job]) for job in jobs], findings=missing_findings(ref, missing))
+    if capture.too_much:
+        saved = "Only its Secrets and metadata are" if capture.secrets else "Only its metadata is"
+        export = f"kubectl -n {ref.name} get all,configmap,secret -o yaml"
+        detail = f"{saved} saved: {capture.too_much}. Its PVs are on Retain."
+        plan.refusals.append(Refusal(ref, detail, f"Export what you need, such as with `{export}`"))
+    run.apply_at_once(plan)
+    now = None if secrets is None else SavedSecrets({each.ref.name: each for each in secrets})
+    return Contents(SavedObjects({each.key: each for each in objects}, missing), now)
+
+
+def _merged(earlier: Iterable[Saved], fresh: Iterable[Saved], capture: Capture) -> list[Saved]:
+    def was_deleted_on_purpose(old: Saved) -> bool:
+        is_routine = old.occasion == capture.occasion == "ahead" and old.home == capture.ref.uid
+        return is_routine and old.ref.kind.resource in capture.complete and old.key not in new
+
+    new = {each.key: each for each in fresh}
+    merged = {old.key: old for old in earlier if not was_deleted_on_purpose(old)}
+    merged |= {key: each for key, each in new.items() if not (key in merged and merged[key].stands_for(each))}
+    return list(merged.values())
+
+
+def _still_missing(earlier: SavedObjects, capture: Capture, saved: list[Saved]) -> dict[str, str]:
+    """What showed that an object is missing may itself have gone by the second attempt."""
+    own = earlier.objects.get((NAMESPACE.resource, capture.ref.name))
+    missing = capture.missing
+    if own and own.occasion == "deletion" and own.home == capture.ref.uid:
+        missing = earlier.missing | {name: cause for name, cause in missing.items() if cause != GONE}
+    have = {f"{each.ref.kind.name} {each.ref.name}" for each in saved}
+    # A type that can be read only now may have lost its objects meanwhile, unless some are still there.
+    have |= {SECRETS if each.key[0] == "secrets" else each.key[0] for each in saved} - capture.missing.keys()
+    return {name: cause for name, cause in missing.items() if name not in have}
+
+
+def _write_secrets(earlier: SavedSecrets, new: list[Saved], gone: set[str], context: Context) -> None:
+    earlier.add(context, new)
+    earlier.remove(context, gone)

@@ -1,0 +1,48 @@
+# In addition to repair.yml, so that recover and protect can save a namespace's objects. It reads every Secret.
+# Without it, they save what they may read, and say what is missing. Bringing the objects back needs rebuild.yml too.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lifeboat-save
+rules:
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lifeboat-save
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lifeboat-save
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat
+    namespace: lifeboat-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lifeboat-save
+  namespace: lifeboat-system
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lifeboat-save
+  namespace: lifeboat-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lifeboat-save
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat
+    namespace: lifeboat-system

@@ -1,0 +1,57 @@
+"""Bringing an application back: its namespace, or its old disk."""
+
+from crash.scenarios.catalogue import rebind, scenario
+from crash.scenarios.rollback import rollback
+from crash.scene import Command
+from crash.state import require_data
+from lab import applications
+from lab.applications import password_of, saved
+
+PASSWORD = "correct-horse"
+
+
+def _is_whole(scene):
+    assert password_of(scene.lab, scene.name) == PASSWORD
+    assert [saved(scene.lab, scene.name, kind, scene.journal) for kind in ("configmap", "secret")] == [[], []]
+
+
+def _is_saved(scene):
+    secrets = saved(scene.lab, scene.name, "secret", scene.journal)
+    assert [each["data"] for each in secrets] == [{"password": applications.encoded(PASSWORD)}]
+    assert any("StatefulSet" in each["data"]["objects"] for each in saved(scene.lab, scene.name, journal=scene.journal))
+
+
+def _installed(scene):
+    [claim], _ = applications.install(scene.lab, scene.name, password=PASSWORD, static=True)
+    scene.expect(claim)
+    return Command("k8s_pv_retain", {"namespaces": scene.name, "save_objects": True})
+
+
+@scenario("protect", check=_is_saved)
+def save_objects(scene):
+    return _installed(scene)
+
+
+@scenario("recover", check=_is_whole)
+def recreate_namespace(scene):
+    scene.succeed(_installed(scene))
+    scene.api.delete("namespace", scene.name)
+    scene.api.wait_gone("namespace", scene.name)
+    return rebind(scene, recreate_namespace=True)
+
+
+@scenario("recover")
+def earlier_disk(scene):
+    lab, old = scene.lab, f"{scene.name}-old"
+    lab.deployment(scene.name, "data", scene.claim("data"))
+    lab.volume(old, content=f"old data of {scene.name}", policy="Retain", reserved_for=(scene.name, "data"))
+    scene.contents[f"{scene.name}/data"] = scene.running[0] = f"old data of {scene.name}"
+    return rebind(scene, volumes=old, allow_replace=True, allow_downtime=True)
+
+
+@scenario("rollback")
+def undo_earlier_disk(scene):
+    operation = scene.succeed(earlier_disk(scene))["operation"]
+    require_data(scene)
+    scene.contents[f"{scene.name}/data"] = scene.running[0] = f"data of {scene.name}/data"
+    return rollback(scene, operation)
