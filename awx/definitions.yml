@@ -46,6 +46,10 @@ awx_job_templates:
     playbook: adopt
     survey:
       [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, pause_managers, expect_cluster]
+  - name: grow
+    description: Enlarge PVCs, and the template of their StatefulSet. A disk cannot shrink again.
+    playbook: grow
+    survey: [namespaces, claims, workloads, size, pause_managers, expect_cluster]
   - name: unstick
     description: Finish deleting stuck namespaces and CRDs.
     playbook: unstick
@@ -115,6 +119,20 @@ awx_questions:
     type: textarea
     max: 65536
     required: false
+  workloads:
+    variable: lifeboat_workloads
+    question_name: Workloads
+    question_description: Each as namespace/kind/name, such as shop/statefulset/db.
+    type: textarea
+    max: 65536
+    required: false
+  size:
+    variable: lifeboat_size
+    question_name: Size
+    question_description: The size that each PVC is to reach, with its unit, such as 200Gi.
+    type: text
+    max: 64
+    required: true
   crds:
     variable: lifeboat_crds
     question_name: CRDs

@@ -19,6 +19,7 @@ from lab.nodes import Nodes
 from lab.playbooks import Run
 from lab.proxy import Proxy
 from lab.reconciler import Reconciler
+from lab.resizer import Resizer
 from lab.sidecars import Attacher, Provisioner
 from lab.storage import StorageBuilders
 from lab.waiting import wait_until
@@ -79,6 +80,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self.kubelet = Kubelet(self._simulators, self.disks)
         self.provisioner = Provisioner(self._simulators, self.disks)
         self.attacher = Attacher(self._simulators, self.disks, self.kubelet)
+        self.resizer = Resizer(self._simulators, self.disks, self.kubelet, self.version)
         self._simulators.start()
 
     def _raise_simulator_crashes(self):
@@ -145,7 +147,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
 
     @contextlib.contextmanager
     def paused(self, part):
-        """Hold back the kubelet, provisioner or attacher, or stop the apiserver, controller-manager or scheduler."""
+        """Hold back the kubelet or a CSI sidecar, or stop the apiserver, controller-manager or scheduler."""
         plane = self.control_plane
         real = {
             "apiserver": (plane.apiserver, plane.start_apiserver),
@@ -157,7 +159,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
                 daemon, start = real[part]
                 daemon.stop()
                 stack.callback(start)
-            elif part in ("kubelet", "provisioner", "attacher"):
+            elif part in ("kubelet", "provisioner", "attacher", "resizer"):
                 self._simulators.paused.add(part)
                 stack.callback(self._simulators.resume, part)
             else:

@@ -24,6 +24,10 @@ class DiskBackend(Protocol):
 
     def delete(self, pv: dict) -> None: ...
 
+    def size(self, pv: dict) -> int: ...
+
+    def resize(self, pv: dict, size_gib: int) -> None: ...
+
     def provision(self, driver: str, name: str, size_gib: int, zone: str, parameters: dict) -> dict:
         """Make an empty disk, and return the `csi` source of its volume."""
 
@@ -50,6 +54,13 @@ class FileBackend:
     def write(self, pv: dict, content: str) -> None:
         (self._path(pv) / "data").write_text(content)
 
+    def size(self, pv: dict) -> int:
+        return self._device(pv).stat().st_size
+
+    def resize(self, pv: dict, size_gib: int) -> None:
+        with self._device(pv).open("ab") as device:
+            device.truncate(max(device.tell(), size_gib * 2**30))
+
     def create(self, pv: dict) -> None:
         path = self._path(pv)
         if not path.exists():
@@ -60,6 +71,7 @@ class FileBackend:
         if not self.owns(pv):
             raise LabError(f"The lab did not make {self._path(pv)}, so it will not erase it.")
         shutil.rmtree(self._path(pv), ignore_errors=True)
+        self._device(pv).unlink(missing_ok=True)
 
     def erase(self) -> None:
         for path in self._made:
@@ -74,7 +86,12 @@ class FileBackend:
         }[driver]
         source = {"driver": driver, "volumeHandle": handle, "fsType": "ext4"}
         self.create({"spec": {"csi": source}})
+        self.resize({"spec": {"csi": source}}, size_gib)
         return source
+
+    def _device(self, pv: dict) -> Path:
+        """A sparse file beside the folder, as long as the block device is."""
+        return Path(f"{self._path(pv)}.device")
 
     def _path(self, pv: dict) -> Path:
         spec = pv["spec"]
@@ -114,6 +131,14 @@ class Disks:
     def delete(self, pv: dict) -> None:
         if self.exists(pv):
             self._backend(pv).delete(pv)
+
+    def size(self, pv: dict) -> int:
+        """Of a block disk, in bytes."""
+        return self._backend(pv).size(pv)
+
+    def resize(self, pv: dict, size_gib: int) -> None:
+        """A disk never shrinks."""
+        self._backend(pv).resize(pv, size_gib)
 
     def provision(self, driver: str, name: str, size_gib: int, zone: str, parameters: dict) -> dict:
         backend = next(backend for backend in [*self.clouds, self.files] if driver in backend.drivers)

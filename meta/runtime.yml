@@ -16,6 +16,7 @@ action_groups:
     - pv_adopt
     - pv_etcd_undelete
     - pv_rebind
+    - pvc_grow
 plugin_routing:
   modules:
     cloud_disk_restore:
@@ -45,4 +46,6 @@ plugin_routing:
     pv_etcd_undelete:
       action_plugin: lifeboat.k8s.operation
     pv_rebind:
+      action_plugin: lifeboat.k8s.operation
+    pvc_grow:
       action_plugin: lifeboat.k8s.operation

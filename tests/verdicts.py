@@ -14,6 +14,7 @@ from lab.errors import LabError
 _MODULES = {
     "recover": "pv_rebind",
     "move": "pv_rebind",
+    "grow": "pvc_grow",
     "protect": "k8s_pv_retain",
     "unstick": "ns_force_finalize",
 }

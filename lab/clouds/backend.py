@@ -29,6 +29,12 @@ class Backend:
             if disk := self.disk(pv):
                 self.cloud.delete_disk(disk)
 
+    def size(self, pv):
+        return self._require(pv).size_gib * 2**30
+
+    def resize(self, pv, size_gib):
+        self.cloud.resize_disk(self._require(pv), size_gib)
+
     def provision(self, driver, name, size_gib, zone, parameters):
         parameters = {key.lower(): value for key, value in (parameters or {}).items()}
         with self.cloud.settled():

@@ -111,6 +111,10 @@ class Cloud(VolumeForms, ABC):
         with self.settled():
             del self.stored_disks[self.index(_id(disk))]
 
+    def resize_disk(self, disk, size_gib):
+        with self.settled():
+            self._resize(self.stored_disks[self.index(_id(disk))], max(size_gib, self.disk(disk).size_gib))
+
     def attach(self, disk, machine):
         """Show the disk as attached to that machine, or as detached for None."""
         with self.settled():
@@ -314,6 +318,9 @@ class Cloud(VolumeForms, ABC):
 
     @abstractmethod
     def _create_snapshot(self, source, name, tags, fields): ...
+
+    @abstractmethod
+    def _resize(self, stored, size_gib): ...
 
     @abstractmethod
     def _disk_facts(self, raw): ...

@@ -1,6 +1,7 @@
 """Consent to erase covers what was there when it was given, and advice says what it would cost."""
 
 import pytest
+from growing import assert_grown, expanding, grow
 
 from in_process import call
 from lab.clouds.builder import cloud_claim
@@ -47,41 +48,43 @@ def test_finishing_an_erasing_teardown_spares_what_was_made_again_since(lab, spa
 
 
 @pytest.fixture
-def grown(lab, space, tmp_path):
-    """Runs a module on the manifest of a StatefulSet whose template has grown from 1Gi to 5Gi."""
-    storage_class, path = lab.storage_class(), tmp_path / "app.yaml"
+def run_with(lab, space, tmp_path):
+    """Runs a module on the manifest of a StatefulSet with a template of some size. It was built with 1Gi."""
+    storage_class, path = expanding(lab), tmp_path / "app.yaml"
 
-    def run(module):
+    def run(module, size_gib):
+        write(path, statefulset(space, storage_class, 1, size_gib=size_gib))
         return call(module, lab.kubeconfig, manifests=[str(path)])
 
-    write(path, statefulset(space, storage_class, 1))
-    succeeded(run("k8s_rebuild"))
+    succeeded(run("k8s_rebuild", 1))
     lab.fill(space, "data-db-0", "orders")
-    write(path, statefulset(space, storage_class, 1, size_gib=5))
     return run
 
 
-def test_a_grown_template_is_not_sent_to_a_teardown_that_no_rebuild_can_follow(lab, space, grown):
-    [refused] = grown("k8s_rebuild")["refusals"]
+def test_a_grown_template_is_sent_to_grow(lab, space, run_with):
+    claim = lab.bound(space, "data-db-0")
+    [refused] = run_with("k8s_rebuild", 5)["refusals"]
+    assert f"lifeboat.k8s.grow -e lifeboat_workloads={space}/statefulset/db -e lifeboat_size=5Gi" in refused["next"]
 
-    if "teardown" in refused["next"]:
-        succeeded(grown("k8s_teardown"))
-        succeeded(grown("k8s_rebuild"))
-    else:
-        assert "grow" in refused["next"] or "1Gi" in refused["next"]
+    succeeded(grow(lab, "5Gi", workloads=f"{space}/statefulset/db"))
+
+    assert not succeeded(run_with("k8s_rebuild", 5))["changed"]
+    assert "Put 5Gi in its claim template" in refusal(run_with("k8s_rebuild", 1))
+    assert_grown(lab, [claim], 5)
+
+
+def test_after_a_teardown_a_grown_template_gets_a_way_that_keeps_its_data(lab, space, run_with):
+    succeeded(run_with("k8s_teardown", 5))
+
+    said = refusal(run_with("k8s_rebuild", 5))
+
+    assert "Rebuild with 1Gi" in said
+    assert f"lifeboat.k8s.grow -e lifeboat_claims={space}/data-db-0 -e lifeboat_size=5Gi" in said
+    assert "keep_data=false, which erases" in said
+    succeeded(run_with("k8s_rebuild", 1))
+    succeeded(grow(lab, "5Gi", claims=f"{space}/data-db-0"))
+    succeeded(run_with("k8s_rebuild", 5))
     assert lab.content(space, "data-db-0") == "orders"
-
-
-def test_after_a_teardown_a_grown_template_gets_a_way_that_keeps_its_data(lab, space, grown):
-    succeeded(grown("k8s_teardown"))
-
-    result = grown("k8s_rebuild")
-
-    if result["succeeded"]:
-        assert lab.content(space, "data-db-0") == "orders"
-    else:
-        assert "1Gi" in result["msg"]
-        assert "keep_data=false" not in result["msg"] or "eras" in result["msg"].lower()
 
 
 @pytest.mark.usefixtures("cloud_environment")

@@ -137,6 +137,16 @@ def test_teardown_and_rebuild_with_their_roles(lab, space, tmp_path, monkeypatch
     assert {name: lab.content(space, name) for name in examples.CLAIMS} == written
 
 
+def test_grow_with_its_role(lab, space):
+    storage_class = lab.storage_class(extra={"allowVolumeExpansion": True})
+    [claim] = lab.statefulset(space, "db", replicas=1, storage_class=storage_class, when_deleted="Delete")
+    grower = account(lab, "lifeboat", "repair", "grow", may="create statefulsets")
+    mark = lab.mark()
+
+    assert done(succeed("pvc_grow", grower, namespaces=[space], size="2Gi")) == [claim.name, "db", "db"]
+    assert denied(lab, mark) == set()
+
+
 def test_guard_with_its_role(lab, space):
     lab.claim(space, "data")
     guarder = account(lab, "lifeboat", "repair", "guard", may="create validatingadmissionpolicies")

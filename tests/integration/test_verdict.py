@@ -1,6 +1,7 @@
 """Each finding of the verdict: it is staged, named with its cause, and cleared by the step that it prints."""
 
 import pytest
+from growing import grow
 from verdicts import assert_clears, assert_for_a_person, diagnose, follow, found, hours_later, incidents
 
 from lab import drivers, sidecars, wait_until
@@ -186,17 +187,14 @@ def test_a_driver_that_runs_nowhere(lab, space):
 
 def test_a_resize_that_does_not_happen(lab, space):
     claim = lab.dynamic_claim(space, "data", named_class(lab, space, allowVolumeExpansion=True))
-    lab.api.patch("pvc", "data", {"spec": {"resources": {"requests": {"storage": "900Ti"}}}}, space)
-    assert_for_a_person(found(lab, space, "resize_stuck", "No resizer"), "external-resizer")
-    refused = {"type": "ControllerResizeError", "status": "True", "message": "size exceeds 64 TiB"}
-    set_status(
-        lab, claim, {"conditions": [refused], "allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"}}
-    )
-    assert_for_a_person(found(lab, space, "resize_stuck", "size exceeds 64 TiB"), "must stay above 1Gi")
-    waiting = {"type": "FileSystemResizePending", "status": "True"}
-    set_status(lab, claim, {"conditions": [waiting], "allocatedResourceStatuses": {"storage": "NodeResizePending"}})
+    with lab.paused("resizer"):
+        lab.api.patch("pvc", "data", {"spec": {"resources": {"requests": {"storage": "900Ti"}}}}, space)
+        assert_for_a_person(found(lab, space, "resize_stuck", "No resizer"), "external-resizer")
+    finding = found(lab, space, "resize_stuck", "the largest disk has")
+    assert_for_a_person(finding, "Run grow for it, with a lifeboat_size that the driver allows. It must stay above 1Gi")
+    assert grow(lab, "2Gi", claims=claim.ref)["succeeded"]
     assert_for_a_person(found(lab, space, "resize_stuck", "at the next mount"), "restart its pod")
-    set_status(lab, claim, {"conditions": None, "allocatedResourceStatuses": None, "capacity": {"storage": "900Ti"}})
+    lab.pod(space, "db", claim)
     assert_clears(lab, space)
 
 
@@ -292,13 +290,11 @@ def test_a_healthy_cluster_at_work_passes_a_scheduled_check(new_lab):
 def test_a_statefulset_whose_pvc_has_outgrown_its_template(lab, space):
     [claim] = lab.statefulset(space, "db", replicas=1, storage_class=named_class(lab, space, allowVolumeExpansion=True))
     lab.api.patch("pvc", claim.name, {"spec": {"resources": {"requests": {"storage": "5Gi"}}}}, space)
-    pods, spec = lab.pod_uids(space), lab.api.get("statefulset", "db", space)["spec"]
+    pods = lab.pod_uids(space)
 
     def outgrown():
         return [each for each in diagnose(lab, namespaces=space)["findings"] if each["code"] == "template_outgrown"]
 
-    [finding] = outgrown()
-    spec["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] = "5Gi"
+    [finding] = wait_until(outgrown, "the PVC to grow")
     follow(lab, finding)
-    lab.api.create(manifest("StatefulSet", "db", space, "apps/v1", spec=spec))
     assert (outgrown(), lab.pod_uids(space)) == ([], pods)

@@ -163,6 +163,9 @@ class Aws(Cloud):
         stored.fields |= {"Tags": tag_list(present(Name=name) | tags)} | (fields or {})
         return stored
 
+    def _resize(self, stored, size_gib):
+        stored.fields["Size"] = self.api.moto(stored.private["region"]).get_volume(stored.id).size = size_gib
+
     def _disk_facts(self, raw):
         return {
             # EBS volumes have no names; one made through the API goes by its ID.

@@ -139,6 +139,9 @@ class Azure(Cloud):
         body = {"location": source.fields["location"], "tags": tags, "properties": properties}
         return self.api.resources.put(path, merged(body, fields)).stored
 
+    def _resize(self, stored, size_gib):
+        stored.fields["properties"] |= {"diskSizeGB": size_gib, "diskSizeBytes": size_gib << 30}
+
     def _disk_facts(self, raw):
         properties, redundant = raw["properties"], raw["sku"]["name"].endswith("_ZRS")
         return {

@@ -168,6 +168,9 @@ class Gcp(Cloud):
         )
         return self.stored_snapshots[f"{scope}/snapshots/{name}"]
 
+    def _resize(self, stored, size_gib):
+        stored.fields["sizeGb"] = str(size_gib)
+
     def _disk_facts(self, raw):
         key = raw.get("diskEncryptionKey", {}).get("kmsKeyName")
         return {

@@ -11,7 +11,8 @@ from .report import Refusal
 
 # delete, finalizer and policy are writes to the object: its deletion, a finalizer's removal, Delete put back on a PV.
 # stop: the pods of a PVC are stopped. cause: another write has Kubernetes delete the object, or go on deleting it.
-How: TypeAlias = Literal["delete", "finalizer", "policy", "stop", "cause"]
+# orphan: it is deleted alone, and what it owns stays.
+How: TypeAlias = Literal["delete", "orphan", "finalizer", "policy", "stop", "cause"]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 from .errors import Conflict, Expired, KubeError, NotFound, Replaced
 from .guard_pass import guard_pass
@@ -22,13 +22,15 @@ _CONFLICT_TRIES = 20
 _LIST_TRIES = 3
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
+Write: TypeAlias = Literal["delete", "orphan", "finalizer", "policy"]
+
 
 class WriteGate(Protocol):
     """Either method raises to keep the request from being sent. Dry runs are not shown to it."""
 
     def before_write(self) -> None: ...
 
-    def before_letting_go(self, how: Literal["delete", "finalizer", "policy"], ref: Ref, obj: Obj) -> None: ...
+    def before_letting_go(self, how: Write, ref: Ref, obj: Obj) -> None: ...
 
 
 class Client:
@@ -153,7 +155,7 @@ class Client:
 
         def write(current: Obj) -> Obj:
             check(current)
-            self._let_go("delete", kind, current, dry_run)
+            self._let_go("orphan" if propagation == "Orphan" else "delete", kind, current, dry_run)
             options: Obj = {"preconditions": _preconditions(current), "propagationPolicy": propagation}
             options |= guard_pass(kind)
             if grace_seconds is not None:
@@ -168,7 +170,7 @@ class Client:
         except NotFound:
             return
 
-    def _let_go(self, how: Literal["delete", "finalizer", "policy"], kind: Kind, obj: Obj, dry_run: bool) -> None:
+    def _let_go(self, how: Write, kind: Kind, obj: Obj, dry_run: bool) -> None:
         if self.gate and not dry_run:
             self.gate.before_write()
             self.gate.before_letting_go(how, Ref.of(kind, obj), obj)

@@ -5,6 +5,7 @@ from crash.scenarios import (  # noqa: F401 - they register themselves
     chains,
     clouds,
     deletions,
+    grow,
     guard,
     managers,
     manifests,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ..._command import NextStep
 from ..._engine.context import Context
 from ..._engine.letting_go import LetGo, causing
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
@@ -35,6 +36,7 @@ from .apply import apply_step, rejection, would_change
 from .from_snapshots import SnapshotPlanner
 from .lost_volumes import plan_lost_volumes
 from .readiness import Watch
+from .sizes import for_kept_volume, for_live_templates
 
 NAMESPACES = "Namespaces"
 CRDS = "CRDs"
@@ -47,10 +49,6 @@ HOOKS = "Webhooks and APIServices"
 WORKLOADS = "Workloads"
 RESOURCES = "Custom resources"
 STAGES = (NAMESPACES, CRDS, SUPPORT, VOLUMES, CLAIMS, FOREIGN_RESOURCES, OPERATORS, HOOKS, WORKLOADS, RESOURCES)
-_GROWING = (
-    "For more room, enlarge each Bound PVC with `kubectl edit pvc`; a StatefulSet then takes its larger template "
-    "after `kubectl delete statefulset --cascade=orphan`, which leaves its pods running."
-)
 _ERASING = "To start empty instead, run teardown with lifeboat_keep_data=false, which erases the data."
 
 
@@ -115,9 +113,11 @@ class Rebuild:
             self._refusals.append(Refusal(item.ref, rejection(item, error), self._way_past(item)))
             return False
 
-    def _way_past(self, item: Item) -> str:
+    def _way_past(self, item: Item) -> NextStep:
         """A teardown keeps the PVs, so it is no way to a PVC that they cannot serve."""
         live = self._live[item.ref]
+        if item.ref.kind == STATEFUL_SET and (way := for_live_templates(live, item.manifest)):
+            return way
         for claim, volume in self._owed.items():
             is_its_own = claim == item.ref or (
                 item.ref.kind == STATEFUL_SET and ordinal_of(claim.name, live) is not None
@@ -127,7 +127,8 @@ class Rebuild:
                 and claim.namespace == item.ref.namespace
                 and (cause := _mismatch(volume, self._bundle.claim_spec(claim) or {}))
             ):
-                return f"Put the manifest's earlier value back, since {cause}. {_GROWING}"
+                growing = for_kept_volume(claim, self._bundle.claim_spec(claim) or {}, volume)
+                return growing or f"Put the manifest's earlier value back, since {cause}."
         return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
 
     def _scaled_away(self, item: Item) -> list[Ref]:
@@ -183,7 +184,8 @@ class Rebuild:
                 cause = f"the claim names the volume {spec['volumeName']}"
             if cause:
                 detail = f"Its data is on volume {name_of(volume)}, which it would not get back: {cause}."
-                yield Refusal(claim, detail, f"Correct the manifest, and rebuild. {_GROWING} {_ERASING}")
+                way = for_kept_volume(claim, spec, volume) or "Correct the manifest, and rebuild."
+                yield Refusal(claim, detail, f"{way} {_ERASING}")
         for item in self._bundle.of_kind(PV):
             asked, actual = reserved_for(item.manifest), reserved_for(self._live.get(item.ref))
             if asked and actual and asked != actual:

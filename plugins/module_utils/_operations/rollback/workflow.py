@@ -23,6 +23,7 @@ from ..._resources.volumes.copies import REBIND
 from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
 from ..._text import split_list
+from ..grow.workflow import finish_replacements, grow
 from ..rebuild.workflow import rebuild
 from ..recreate_namespace.workflow import recover
 from ..repair.goal import DesiredState
@@ -44,6 +45,7 @@ _REPEATABLE: dict[str, Callable[[Run, Mapping[str, Any]], object]] = {
     "k8s_teardown": tear_down,
     "ns_force_finalize": unstick,
     "pv_etcd_undelete": undelete,
+    "pvc_grow": grow,
 }
 _OPPOSITES = {"k8s_teardown": "rebuild", "k8s_rebuild": "teardown"}
 _MOST_LISTED = 20
@@ -100,11 +102,22 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
     if operation.module in _OPPOSITES and _left_paused(operation):
         run.carry_out(partial(_plan_resume_managers, operation.id, None))
         run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
+    elif operation.module == "pvc_grow":
+        _end_growth(run, operation)
     elif opposite := _OPPOSITES.get(operation.module):
         command = Command(opposite, manifests=",".join(operation.arguments.get("manifests") or ["PATH"]))
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
         undo(run, operation, consent, request)
+
+
+def _end_growth(run: Run, operation: Operation) -> None:
+    if not operation.is_open:
+        run.report.refusals.append(Refusal(ref_of(operation), "A disk cannot shrink, so there is no way back from it."))
+        return
+    finish_replacements(run, run.observe(), lambda entry: entry.operation == operation.id)
+    run.carry_out(partial(_plan_resume_managers, operation.id, None))
+    run.report.notes.append("A disk cannot shrink, so each PVC keeps the size that it has reached.")
 
 
 def _left_paused(operation: Operation) -> list[Entry]:

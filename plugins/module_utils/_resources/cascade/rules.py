@@ -43,6 +43,8 @@ def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator
     for each in let_go:
         if each.how == "policy":
             yield from _policy(seen, each, consent)
+        elif each.how == "orphan":
+            yield from _orphan(seen, each.ref)
         elif each.how == "stop":
             yield from _stop(seen, each.ref, consent, is_expected_to_go=each.ref in cascade.roots)
     # A finalizer is removed to let a deletion go on, and that deletion is declared as a whole.
@@ -123,6 +125,14 @@ def _policy(seen: View, let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
     if cause:
         detail = f"It stays on Retain: {cause}, so {original_policy(volume)} could destroy its disk."
         yield Hazard(let_go.ref, detail, Command("recover", volumes=let_go.ref.name, reclaim_policy="original"))
+
+
+def _orphan(seen: View, ref: Ref) -> Iterator[Hazard]:
+    """The garbage collector orphans only what it has seen by then, and collects the rest."""
+    for claim in seen.list(PVC, ref.namespace):
+        if any(owner["uid"] == ref.uid for owner in owners_of(claim)):
+            detail = f"It names {ref} as its owner, and could be collected with it, so that was not deleted."
+            yield Hazard(Ref.of(PVC, claim), detail, "Pause whatever sets that owner, and run again.", may_pass=True)
 
 
 def _stop(seen: View, ref: Ref, consent: Consent, *, is_expected_to_go: bool) -> Iterator[Hazard]:

@@ -33,10 +33,15 @@ def _resize(facts: Facts, ref: Ref, claim: Obj) -> tuple[str, str] | None:
     if parse_quantity(asked) <= parse_quantity(has):
         return None
     head = f"It asks for {asked} and has {has}."
-    said = _message(claim, *_RESIZE_ERRORS) or facts.said_of(ref, ("VolumeResizeFailed", "FileSystemResizeFailed"))
-    if "Infeasible" in (dig(claim, "status", "allocatedResourceStatuses", "storage") or ""):
+    said, stage = _message(claim, *_RESIZE_ERRORS), dig(claim, "status", "allocatedResourceStatuses", "storage") or ""
+    if not said and stage != "NodeResizePending":  # By then an event is about a try that has since succeeded.
+        said = facts.said_of(ref, ("VolumeResizeFailed", "FileSystemResizeFailed"))
+    if "Infeasible" in stage:
         detail = f"{head} The driver cannot do that: {sentence(said or 'it gives no cause')}"
-        return detail, f"Lower the PVC's request to a size that the driver allows. It must stay above {has}."
+        if stage.startswith("Node"):
+            return detail, "The disk has grown, and cannot shrink. Mend that on the node, or restart its pod."
+        lower = "Run grow for it, with a lifeboat_size that the driver allows."
+        return detail, f"{lower} It must stay above {has}."
     if condition_of(claim, "FileSystemResizePending") and not said:
         if any(pod.is_wanted for pod in facts.pods_naming(ref)) and not _is_old(
             facts, claim, "FileSystemResizePending"

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from ...._command import Command
 from ...._engine.report import Finding
-from ...._kube.objects import dig
-from ..advice import about, kubectl
+from ...._kube.objects import Ref, dig
+from ...volumes.sizes import Size, capacity_of, request_of
+from ..advice import about
+from ..demand import Demand
 from ..facts import Facts
 
 
 def outgrown_findings(facts: Facts) -> Iterator[Finding]:
+    by_template: dict[tuple[Ref, str], list[Demand]] = defaultdict(list)
     for demand in facts.demands:
-        pair = facts.pair_of(demand.claim) if demand.size else None
-        size = dig(pair.claim, "spec", "resources", "requests", "storage") if pair else None
-        if size and size != demand.size and _is_more(size, demand.size):
-            detail = f"Its PVC {demand.claim.name} asks for {size}, and a new replica would get {demand.size}."
-            orphan = kubectl(
-                "delete", "statefulset", demand.workload.name, "--cascade=orphan", namespace=demand.workload.namespace
-            )
-            step = (
-                f"Put {size} in its manifest's volumeClaimTemplates, and pause whatever manages it. "
-                f"Apply the manifest after this, which leaves its pods running: `{orphan}`"
-            )
-            yield Finding("template_outgrown", "advice", demand.workload, detail, step, about([demand.claim]))
+        if demand.size and (pair := facts.pair_of(demand.claim)) and pair.claim:
+            by_template[demand.workload, demand.claim.name.rpartition("-")[0]].append(demand)
+    for (workload, _), demands in by_template.items():
+        if grown := {each.claim: size for each in demands if (size := _grown_to(facts, each))}:
+            claim, size = max(grown.items(), key=lambda item: item[1])
+            detail = f"Its PVC {claim.name} has {size}, and a new replica would get {demands[0].size}."
+            # By its PVCs, since the set may have other templates.
+            grow = Command("grow", claims=",".join(each.claim.full_name for each in demands), size=size.text)
+            yield Finding("template_outgrown", "advice", workload, detail, grow, about(grown))
 
 
-def _is_more(size: str, other: str) -> bool:
-    from kubernetes.utils import parse_quantity
-
-    return bool(parse_quantity(size) > parse_quantity(other))
+def _grown_to(facts: Facts, demand: Demand) -> Size | None:
+    """A request that the driver has not met is no size for a template."""
+    pair = facts.pair_of(demand.claim)
+    claim = pair.claim if pair else None
+    if dig(claim, "spec", "resources", "requests", "storage") == demand.size:
+        return None
+    return request_of(claim) if Size.of(demand.size) < request_of(claim) <= capacity_of(claim) else None

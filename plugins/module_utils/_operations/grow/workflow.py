@@ -1,0 +1,40 @@
+"""The workflow of pvc_grow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..._engine.entry import Entry
+from ..._engine.plan import Plan, Stage
+from ..._engine.run import Observation, Run
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.volumes.retain import retain_at_risk
+from ..._resources.volumes.selection import Selection, select
+from ..._resources.volumes.sizes import Size
+from .planner import Growth
+from .replacement import REPLACEMENT, unfinished_job
+
+
+def grow(run: Run, options: Mapping[str, Any]) -> None:
+    size = Size.typed((options["size"] or "").strip())
+    selection, policy = Selection.from_options(options), ManagerPolicy.of(run, options)
+    seen = run.observe()
+    pairs = [pair for pair in select(seen, selection).pairs if pair.claim]
+    retain_at_risk(run, pairs)
+    chosen = {*selection.workloads, *(pair.claim_ref for pair in pairs)}
+    if finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects)):
+        seen = run.observe()
+    run.carry_out(lambda now: Growth(run.context, now, select(now, selection), size, policy).plan(), seen)
+
+
+def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> bool:
+    """Whatever size is asked for now, no StatefulSet stays absent. Returns whether there was any."""
+
+    def planner(now: Observation) -> Plan:
+        entries = filter(is_chosen, now.unfinished.entries(REPLACEMENT, "open"))
+        return Plan([Stage("Finish", [unfinished_job(now, entry) for entry in entries])], is_for_approval=False)
+
+    if is_due := any(map(is_chosen, seen.unfinished.entries(REPLACEMENT, "open"))):
+        run.carry_out(planner, seen)
+    return is_due

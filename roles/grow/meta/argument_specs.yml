@@ -1,0 +1,82 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: Enlarge PVCs, and the template of their StatefulSet
+    description: Enlarge PVCs, and the template of their StatefulSet.
+    options:
+      lifeboat_all:
+        type: raw
+        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+      lifeboat_allow_managed:
+        type: raw
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
+      lifeboat_claims:
+        type: list
+        elements: str
+        description: Select these claims, each as C(namespace/name), with their volumes.
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
+          absent. A whole number. Defaults to V(16).
+      lifeboat_connection:
+        type: raw
+        description: A dictionary of more connection options, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          takes its snapshots.
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_labels:
+        type: raw
+        description: Labels for the collection's own objects, such as the journal, where a policy demands them.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: Select the claims of these namespaces, with their volumes.
+      lifeboat_operators:
+        type: raw
+        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
+          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_selector:
+        type: str
+        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
+          it narrows what they select.
+      lifeboat_size:
+        type: str
+        description: The size that each selected PVC is to reach, with its unit, such as V(200Gi). It must be given.
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+          number. Defaults to V(300).
+      lifeboat_volumes:
+        type: list
+        elements: str
+        description: Select these volumes, with their claims.
+      lifeboat_workloads:
+        type: list
+        elements: str
+        description: Select the claims that these workloads use, each as C(namespace/kind/name).
