@@ -9,6 +9,8 @@ awx_playbook_folder: playbooks  # In the project.
 # awx_extra_vars: {}  # For every template, such as lifeboat_hosts or lifeboat_cloud.
 # awx_inventory: lifeboat  # Stays empty for a single cluster.
 # awx_schedule: DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15
+# awx_nightly: {lifeboat_namespaces: [shop], lifeboat_keep_last: 7}  # Turns the nightly snapshots on.
+# awx_nightly_schedule: DTSTART:20250101T020000Z RRULE:FREQ=DAILY;INTERVAL=1
 
 awx_recover_survey:
   [namespaces, claims, volumes, recreate_namespace, allow_replace, allow_downtime, pause_managers, allow_restore,
@@ -28,6 +30,15 @@ awx_job_templates:
     description: Set Retain and take snapshots. Stops nothing.
     playbook: protect
     survey: [namespaces, claims, volumes, snapshot_name, save_objects, expect_cluster]
+  - name: nightly
+    description: The scheduled snapshots. Deletes each disk's unnamed ones, but for the newest lifeboat_keep_last.
+    playbook: protect
+    defaults:
+      lifeboat_keep_last: 7
+    keeps:
+      [lifeboat_all, lifeboat_namespaces, lifeboat_claims, lifeboat_volumes, lifeboat_workloads, lifeboat_selector,
+       lifeboat_keep_last, lifeboat_older_than, lifeboat_snapshot_class]
+    given: "{{ awx_nightly | default({}) }}"
   - name: recover
     description: Retain, snapshot, repair and verify.
     playbook: recover

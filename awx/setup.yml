@@ -1,7 +1,7 @@
 ---
 # ansible-playbook awx/setup.yml -e awx_project_url=... -e awx_image=... -e '{awx_credentials: [production]}'
 # Needs the awx.awx collection, which logs in with CONTROLLER_HOST and its other variables. See docs/awx.md.
-- name: Create the job templates, the schedule and the workflow in AWX
+- name: Create the job templates, the schedules and the workflow in AWX
   hosts: localhost
   gather_facts: false
   vars_files:
@@ -27,6 +27,8 @@
         __awx_templates: >-
           {{ query('awx.awx.controller_api', 'job_templates', return_all=true,
                    query_params={'name__startswith': awx_prefix ~ ' ', 'organization__name': awx_organization}) }}
+        __awx_nightly: >-
+          {{ query('awx.awx.controller_api', 'schedules', query_params={'name': awx_prefix ~ ' nightly'}) }}
         __awx_images: "{{ query('awx.awx.controller_api', 'execution_environments', query_params={'name': 'lifeboat'}) }}"
 
     - name: Register the execution environment
@@ -59,6 +61,10 @@
         model_credentials: "{{ model.summary_fields.credentials | default([]) | map(attribute='name') | list }}"
         named: "{{ awx_credentials | default('') }}"
         model_variables: "{{ (model.extra_vars | default('', true) | string | from_yaml) or {} }}"
+        # Variables that are this template's alone: only its own setting replaces them.
+        model_items: "{{ model_variables | dict2items }}"
+        kept: "{{ model_items | selectattr('key', 'in', item.keeps | default([])) | items2dict }}"
+        shared: "{{ model_items | rejectattr('key', 'in', item.keeps | default([])) | items2dict }}"
       awx.awx.job_template:
         name: "{{ awx_prefix }} {{ item.name }}"
         description: "{{ item.description }}"
@@ -71,7 +77,9 @@
         job_type: "{{ item.job_type | default('run') }}"
         ask_job_type_on_launch: "{{ 'survey' in item }}"
         diff_mode: "{{ item.job_type | default('run') == 'check' }}"
-        extra_vars: "{{ awx_extra_vars | default(model_variables) | combine(item.extra_vars | default({})) }}"
+        extra_vars: >-
+          {{ item.defaults | default({}) | combine(awx_extra_vars | default(shared),
+                                                   item.given | default(kept, true), item.extra_vars | default({})) }}
         survey_enabled: "{{ 'survey' in item }}"
         survey_spec: >-
           {{ {'name': '', 'description': '', 'spec': item.survey | map('extract', awx_questions) | list}
@@ -86,6 +94,17 @@
         unified_job_template: "{{ awx_prefix }} watch"
         rrule: "{{ awx_schedule | default('DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15') }}"
         state: "{{ 'present' if awx_schedule is defined else 'exists' }}"
+
+    # It costs money and deletes old snapshots, so it starts switched off unless awx_nightly says what to cover.
+    - name: Schedule the nightly snapshots
+      awx.awx.schedule:
+        name: "{{ awx_prefix }} nightly"
+        unified_job_template: "{{ awx_prefix }} nightly"
+        rrule: >-
+          {{ awx_nightly_schedule | default(omit if __awx_nightly else
+                                            'DTSTART:20250101T020000Z RRULE:FREQ=DAILY;INTERVAL=1') }}
+        enabled: "{{ awx_nightly | length > 0 if awx_nightly is defined else omit if __awx_nightly else false }}"
+      when: "'nightly' in awx_job_templates | map(attribute='name')"
 
     - name: Create the workflow
       awx.awx.workflow_job_template:

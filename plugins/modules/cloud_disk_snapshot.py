@@ -32,15 +32,22 @@ options:
   state:
     description:
       - V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier disks.
-      - V(absent) deletes those of them that this collection made and that match O(snapshot_name) and O(older_than).
-        It needs at least one of the two.
-        Without O(snapshot_name), it keeps the last snapshot of a missing disk, and any that an unfinished run needs.
+      - V(absent) deletes those of them that this collection made and that are called O(snapshot_name), or else the
+        unnamed ones that O(older_than) and O(keep_last) let go. Without O(snapshot_name), it keeps the last snapshot
+        of a missing disk, and any that an unfinished run needs.
     type: str
     choices: [present, list, absent]
     default: present
   older_than:
-    description: List or delete only snapshots older than this, such as V(90m), V(12h) or V(30d).
+    description:
+      - Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such as V(12h) or V(30d).
+        Its last good one stays. With V(list) and V(absent), only such older snapshots count.
     type: str
+  keep_last:
+    description:
+      - Once a disk's new snapshot is ready, delete its unnamed ones but for this many. With O(older_than) too, a
+        snapshot stays if either keeps it.
+    type: int
   wait:
     description: Wait until the snapshots can be restored. If false, wait only until their content is fixed.
     type: bool
@@ -65,12 +72,17 @@ EXAMPLES = r"""
     namespaces: [shop]
     snapshot_name: Before Upgrade
 
+- name: Take tonight's snapshots, and keep a week of them
+  lifeboat.k8s.cloud_disk_snapshot:
+    namespaces: [shop]
+    keep_last: 7
+
 - name: List the snapshots of one claim
   lifeboat.k8s.cloud_disk_snapshot:
     claims: [shop/data-db-0]
     state: list
 
-- name: Delete our snapshots after a month
+- name: Delete our unnamed snapshots after a month
   lifeboat.k8s.cloud_disk_snapshot:
     namespaces: [shop]
     state: absent
@@ -179,6 +191,7 @@ OPTIONS: Spec = {
     "disks": names(),
     "state": {"type": "str", "choices": ["present", "list", "absent"], "default": "present"},
     "older_than": {"type": "str"},
+    "keep_last": {"type": "int"},
     "wait": {"type": "bool", "default": True},
     "retain": {"type": "bool", "default": False},
     "snapshot": {"type": "bool", "default": True},

@@ -59,8 +59,11 @@ def test_surveys_ask_only_for_variables_of_the_role(calls):
     steps = workflow_templates(calls)
     assert list(steps) == ["diagnose", "plan", "approval", "recover"]
     assert {question["variable"] for question in questions(workflow)} < role_variables(steps["recover"]["playbook"])
-    [schedule] = named(calls, "schedule").values()
-    assert templates[schedule["unified_job_template"]]["playbook"] == "playbooks/diagnose.yml"
+    scheduled = {
+        templates[schedule["unified_job_template"]]["playbook"]: schedule.get("enabled", True)
+        for schedule in named(calls, "schedule").values()
+    }
+    assert scheduled == {"playbooks/diagnose.yml": True, "playbooks/protect.yml": False}
 
 
 class Job(NamedTuple):

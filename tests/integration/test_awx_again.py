@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+import yaml
 from project import fresh_environment, output_of, prepared
 
 from lab.environment import ROOT
@@ -71,6 +72,8 @@ def awx(tmp_path):
 
     def set_up(*names, **settings):
         templates = [{"name": name, "description": "", "playbook": "diagnose"} for name in names]
+        shipped = yaml.safe_load((ROOT / "awx/definitions.yml").read_text())["awx_job_templates"]
+        templates += [template for template in shipped if template["name"] == settings.get("shipped")]
         settings |= {"awx_project_url": "https://example.com/x.git", "awx_image": "lifeboat-ee"}
         settings |= {"awx_job_templates": templates, "awx_workflow": []}
         login = {"CONTROLLER_HOST": f"http://127.0.0.1:{server.server_port}", "CONTROLLER_OAUTH_TOKEN": "none"}
@@ -119,3 +122,18 @@ def test_a_second_run_changes_what_it_is_told(awx):
     awx.set_up("watch", awx_credentials="new, reader", awx_inventory="other", awx_extra_vars={})
     assert aim_of(awx, "watch")[1:] == ("other", {})
     assert sorted(aim_of(awx, "watch")[0]) == ["new", "reader"]
+
+
+@pytest.mark.full
+def test_the_nightly_snapshots_stay_as_they_were_turned_on(awx):
+    chosen = {"lifeboat_namespaces": ["shop"], "lifeboat_keep_last": 30}
+    hourly = "DTSTART:20250101T000000Z RRULE:FREQ=HOURLY;INTERVAL=1"
+    awx.set_up("watch", shipped="nightly", awx_credentials=["prod"], awx_nightly=chosen, awx_nightly_schedule=hourly)
+
+    awx.set_up("watch", shipped="nightly", awx_extra_vars={"lifeboat_hosts": "all"})
+
+    schedule = awx.named("schedules", "lifeboat nightly")
+    assert (schedule["enabled"], schedule["rrule"]) == (True, hourly)
+    assert aim_of(awx, "nightly")[2] == chosen | {"lifeboat_hosts": "all"}
+    awx.set_up("watch", shipped="nightly", awx_nightly={"lifeboat_all": True})
+    assert aim_of(awx, "nightly")[2] == {"lifeboat_all": True, "lifeboat_keep_last": 7, "lifeboat_hosts": "all"}

@@ -19,7 +19,18 @@ from . import choice, record, tags
 from .disk_types import type_of
 from .errors import CloudError, NotFound, SnapshotFailed
 from .handles import same_disk
-from .model import Cloud, Destination, Disk, DiskCheck, DiskRef, Manifest, RestoreRequest, Snapshot, SnapshotRequest
+from .model import (
+    GENERATED_NAME,
+    Cloud,
+    Destination,
+    Disk,
+    DiskCheck,
+    DiskRef,
+    Manifest,
+    RestoreRequest,
+    Snapshot,
+    SnapshotRequest,
+)
 from .options import resolve
 from .original import original, volume_of
 from .patience import Deadline
@@ -195,7 +206,7 @@ class Clouds:
         # Two runs that see the same snapshots derive the same key, and a failed snapshot is stepped over.
         earlier = sorted(snapshot.id.lower() for snapshot in known if snapshot.ours)
         key = tags.digest(disk.uid, request.token, name.casefold(), *earlier)
-        stored = record.build(request, name or datetime.now(UTC).strftime("lifeboat-%Y%m%d-%H%M%S"))
+        stored = record.build(request, name or datetime.now(UTC).strftime(GENERATED_NAME))
         cloud = disk.ref.cloud
         extra = tags.for_snapshot(cloud, disk.tags, tags.for_cloud(cloud, self._tags))
         started = self.provider(cloud).create_snapshot(stored, key, extra, Deadline(self._timeout))

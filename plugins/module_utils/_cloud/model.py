@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,6 +13,8 @@ Manifest = dict[str, Any]
 # captured: the content is fixed, so the disk may be written to, but the upload is still running. Wait for ready before
 # enlarging or deleting the disk: on Azure that can fail the snapshot.
 SnapshotState = Literal["pending", "captured", "ready", "archived", "failed"]
+# What a snapshot is called when the user gives it no name.
+GENERATED_NAME = "lifeboat-%Y%m%d-%H%M%S"
 CLOUD_TITLES: dict[Cloud, str] = {"aws": "AWS", "gcp": "Google Cloud", "azure": "Azure"}
 
 
@@ -98,6 +101,11 @@ class Record:
     volume: Manifest | None = None
     claim: Manifest | None = None
     omitted: tuple[str, ...] = ()  # what did not fit into the cloud's tags
+    named: bool = False  # set only where the user's name looks like a generated one
+
+    @property
+    def is_named(self) -> bool:
+        return self.named or not re.fullmatch(r"lifeboat-\d{8}-\d{6}", self.name)
 
     @property
     def claim_name(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from .errors import CloudError
@@ -44,7 +44,8 @@ def build(request: SnapshotRequest, name: str) -> Record:
         # The content comes from the snapshot; the claim's first source may be gone or stale.
         claim["spec"].pop("dataSource", None)
         claim["spec"].pop("dataSourceRef", None)
-    return Record(name, request.disk, request.token, request.cluster, volume, claim)
+    record = Record(name, request.disk, request.token, request.cluster, volume, claim)
+    return replace(record, named=bool(request.name.strip()) and not record.is_named)
 
 
 def _essence(manifest: Manifest | None) -> Manifest | None:
@@ -61,6 +62,8 @@ def pack(record: Record, limit: int) -> bytes:
     """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
     data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
     data["disk"] = {key: data["disk"][key] for key in _DISK_KEYS}
+    if not record.named:
+        del data["named"]
     optional = _optional(data)
     dropped = 0
     while True:
@@ -112,6 +115,7 @@ def unpack(packed: bytes) -> Record:
             volume=data["volume"],
             claim=data["claim"],
             omitted=tuple(data["omitted"]),
+            named=bool(data.get("named")),
         )
     except (zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
         raise UnreadableRecord("its record is damaged") from error

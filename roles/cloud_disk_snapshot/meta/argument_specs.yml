@@ -55,6 +55,10 @@ argument_specs:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
           one. Defaults to V(lifeboat-system).
+      lifeboat_keep_last:
+        type: raw
+        description: Once a disk's new snapshot is ready, delete its unnamed ones but for this many. With C(lifeboat_older_than)
+          too, a snapshot stays if either keeps it. A whole number.
       lifeboat_kubeconfig:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
@@ -68,7 +72,8 @@ argument_specs:
         description: Select the claims of these namespaces, with their volumes.
       lifeboat_older_than:
         type: str
-        description: List or delete only snapshots older than this, such as V(90m), V(12h) or V(30d).
+        description: Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such
+          as V(12h) or V(30d). Its last good one stays. With V(list) and V(absent), only such older snapshots count.
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
@@ -95,10 +100,10 @@ argument_specs:
       lifeboat_state:
         type: str
         description: V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier
-          disks. V(absent) deletes those of them that this collection made and that match C(lifeboat_snapshot_name)
-          and C(lifeboat_older_than). It needs at least one of the two. Without C(lifeboat_snapshot_name), it keeps
-          the last snapshot of a missing disk, and any that an unfinished run needs. One of V(present), V(list),
-          V(absent). Defaults to V(present).
+          disks. V(absent) deletes those of them that this collection made and that are called C(lifeboat_snapshot_name),
+          or else the unnamed ones that C(lifeboat_older_than) and C(lifeboat_keep_last) let go. Without C(lifeboat_snapshot_name),
+          it keeps the last snapshot of a missing disk, and any that an unfinished run needs. One of V(present),
+          V(list), V(absent). Defaults to V(present).
       lifeboat_tags:
         type: raw
         description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,

@@ -61,6 +61,10 @@ argument_specs:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
           one. Defaults to V(lifeboat-system).
+      lifeboat_keep_last:
+        type: raw
+        description: Once a disk's new snapshot is ready, delete its unnamed ones but for this many. With C(lifeboat_older_than)
+          too, a snapshot stays if either keeps it. A whole number.
       lifeboat_kubeconfig:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
@@ -74,7 +78,8 @@ argument_specs:
         description: Select the claims of these namespaces, with their volumes.
       lifeboat_older_than:
         type: str
-        description: List or delete only snapshots older than this, such as V(90m), V(12h) or V(30d).
+        description: Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such
+          as V(12h) or V(30d). Its last good one stays. With V(list) and V(absent), only such older snapshots count.
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

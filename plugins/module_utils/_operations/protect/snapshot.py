@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ..._cloud import choice
 from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
 from ..._cloud.model import DiskRef, Snapshot
-from ..._engine.context import Context
-from ..._engine.journal import Contents
-from ..._engine.letting_go import deleting
+from ..._engine.entry import Entry
 from ..._engine.link import Link
-from ..._engine.plan import Job, Outcome, Plan, Stage, Step
-from ..._engine.report import Refusal
+from ..._engine.plan import Plan
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.disks.disks import SNAPSHOT, Disks
-from ..._resources.disks.expiry import still_needed
+from ..._resources.disks.expiry import Retention, last_of_lost_disks
 from ..._resources.disks.findings import describe, disk_findings
-from ..._resources.disks.snapshots import Naming, Wanted, plan_snapshots
-from ..._resources.disks.targets import age_in_seconds, named_disks, selects_volumes
+from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
+from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.pairs import pair_up
+from ..._resources.volumes.pairs import pair_up, volume_name_of
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
 from ..repair.handover import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
+from .deletion import Deletions, disk_refs
+from .retention import expire
 
 
 def has_nothing_to_snapshot(link: Link, options: Mapping[str, Any]) -> bool:
@@ -46,24 +44,25 @@ def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
         take = _take_before_repair if _is_before_repair(run.link) else _take
         earlier = [each for each in run.link.returned.get("snapshots", ()) if "reused" in each]
         return {"snapshots": _joined(earlier, take(run, options))}
-    name, age = (options["snapshot_name"] or "").strip(), (options["older_than"] or "").strip()
-    if options["state"] == "absent" and not (name or age):
-        raise BadInput("Say which snapshots to delete: set lifeboat_snapshot_name, lifeboat_older_than or both.")
-    seconds = age_in_seconds(age) if age else float("-inf")
+    name, retention = (options["snapshot_name"] or "").strip(), Retention.from_options(options)
+    if options["state"] == "absent" and not (name or retention):
+        raise BadInput(
+            "Say which snapshots to delete: set lifeboat_snapshot_name, lifeboat_older_than or lifeboat_keep_last."
+        )
     disks = Disks(run, options)
-    every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in _find(run, disks, options)}.values())
+    reached, concerns = _find(run, disks, options)
+    every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in reached}.values())
     called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
     if name and not called:
         run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
-    found = [snapshot for snapshot in called if choice.age_seconds(snapshot) > seconds]
-    if options["state"] == "absent":
-        found = found if name else _expired(run, disks, found, every)
-        plan = _plan_deletions(disks, found, by_name=bool(name))
-        run.hold_to_approval(plan)
-        run.apply_at_once(plan)
-        found = [snapshot for snapshot in found if snapshot.ours]
-    elif found:
+    found = [snapshot for snapshot in called if not retention or choice.age_seconds(snapshot) > retention.seconds]
+    if options["state"] == "list":
         run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
+    elif retention and not name:
+        old = retention.expired(every)
+        found = Deletions(disks, old, concerns, last_of_lost_disks(disks, old, every), every).carry_out(run)
+    else:
+        found = Deletions(disks, found, concerns).carry_out(run)
     return {"snapshots": [snapshot.summary() for snapshot in found]}
 
 
@@ -75,14 +74,20 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
         require_some(selected := select(run.observe(), selection))
         if options["retain"]:
             retain(run, selected.pairs)
+    naming, retention = _naming(run, options), Retention.from_options(options)
     if not (options["cloud"] and options["snapshot"]):
-        run.report.notes.append("No snapshot was taken: lifeboat_cloud or lifeboat_snapshot is false.")
+        cause = f"lifeboat_{'cloud' if options['snapshot'] else 'snapshot'} is false"
+        if naming.name:
+            raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")
+        run.report.notes.append(f"No snapshot was taken: {cause}.")
         return []
-    if options["older_than"]:
-        raise BadInput("lifeboat_older_than applies only to the states list and absent.")
     disks = Disks(run, options)
-    wanted = _wanted(run, disks, selected) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
-    run.apply_at_once(_plan(run, disks, wanted, options))
+    wanted = _wanted(run, disks, selected, naming) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
+    run.apply_at_once(_plan(disks, wanted, naming, options))
+    if retention and options["wait"]:
+        expire(run, disks, wanted, naming, retention)
+    elif retention and not run.link.position:
+        run.report.notes.append("No old snapshot was deleted, since the new ones were not waited for.")
     return _summaries(run, wanted)
 
 
@@ -95,7 +100,7 @@ def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
     copies = [] if all(pair.claim for pair in pairs.values()) else copies_in(seen.history)
     gone = {copy.volume_ref.name: copy.claim for copy in reversed(copies) if copy.claim}
     wanted = [Wanted(pair.subjects, states[name], pair.claim or gone.get(name)) for name, pair in pairs.items()]
-    plan = _plan(run, disks, wanted, options)
+    plan = _plan(disks, wanted, _naming(run, options), options)
     way_past = "mend that, or go on without a snapshot: the same command with -e lifeboat_snapshot=false"
     plan.refusals = [replace(refusal, next=way_past) for refusal in plan.refusals]
     run.link.blocked.update(refusal.target for refusal in plan.refusals)
@@ -103,8 +108,11 @@ def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
     return _summaries(run, wanted)
 
 
-def _plan(run: Run, disks: Disks, wanted: list[Wanted], options: Mapping[str, Any]) -> Plan:
-    naming = replace(Naming.from_options(options), taken=snapshots_taken(run.link))
+def _naming(run: Run, options: Mapping[str, Any]) -> Naming:
+    return replace(Naming.from_options(options), taken=snapshots_taken(run.link))
+
+
+def _plan(disks: Disks, wanted: list[Wanted], naming: Naming, options: Mapping[str, Any]) -> Plan:
     return plan_snapshots(disks, wanted, naming, "ready" if options["wait"] else "captured")
 
 
@@ -121,24 +129,30 @@ def _summaries(run: Run, wanted: list[Wanted]) -> list[Obj]:
     return [{**snapshot.summary(), "reused": item.reused} for item, snapshot in taken]
 
 
-def _wanted(run: Run, disks: Disks, selected: Selected) -> list[Wanted]:
+def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[Wanted]:
     pairs = {name_of(pair.volume): pair for pair in selected.pairs if pair.volume and not pair.contested}
     volumes = [pair.volume for pair in pairs.values() if pair.volume]
     states = disks.states(volumes)
     run.report.findings += disk_findings(disks, volumes)
-    if bare := [pair.subjects[0].full_name for pair in selected.pairs if not pair.volume or pair.contested]:
+    without = [pair for pair in selected.pairs if not pair.volume or pair.contested]
+    # A PVC that has never been bound has no data.
+    lost = [Ref.of(PVC, pair.claim) for pair in without if pair.claim and volume_name_of(pair.claim) and naming.name]
+    run.report.refusals += (not_taken(claim, naming, "It has lost its PV.") for claim in lost)
+    if bare := [pair.subjects[0].full_name for pair in without if pair.claim_ref not in lost]:
         run.report.notes.append(f"Not snapshotted, as they have no volume of their own now: {listed(bare)}.")
     # A volume whose Retain failed needs its snapshot all the more, so the job has a subject of its own.
     return [Wanted((Ref(SNAPSHOT, "", name),), states[name], pair.claim) for name, pair in pairs.items()]
 
 
-def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[Snapshot]:
+def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snapshot], Callable[[Entry], bool]]:
+    """The snapshots, and whether a journal entry is about the same disks."""
     if not options["cloud"]:
         raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
     if named := named_disks(options):
-        return _of_disks(disks, named)
+        return _of_disks(disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
     if not selects_volumes(options) and cloud_of_snapshot_id(options["snapshot_name"] or ""):
-        return disks.clouds.find(options["snapshot_name"])
+        name = options["snapshot_name"].strip()
+        return disks.clouds.find(name), lambda entry: entry.subjects[0].name == name
     selection = Selection.from_options(options)
     seen = run.observe()
     selected = select(seen, selection, may_be_gone=True)
@@ -157,7 +171,8 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[Snapshot]:
                 raise
             # Not an error: an earlier run may have deleted the last trace of that claim.
             run.report.notes.append(str(unknown_name))
-    return found
+    chosen = {ref for pair in selected.pairs for ref in pair.subjects}
+    return found, lambda entry: not chosen.isdisjoint(entry.subjects) or selected.includes(entry.subjects, ())
 
 
 def _of_disks(disks: Disks, refs: Iterable[DiskRef]) -> list[Snapshot]:
@@ -172,32 +187,3 @@ def _was_of(selected: Selected, snapshot: Snapshot, cluster: str | None) -> bool
     namespace, _, name = record.claim_name.partition("/")
     refs = [Ref(PV, "", name_of(record.volume)), *([Ref(PVC, namespace, name)] if name else [])]
     return selected.includes(refs, (record.volume, record.claim))
-
-
-def _expired(run: Run, disks: Disks, found: list[Snapshot], every: list[Snapshot]) -> list[Snapshot]:
-    old = [snapshot for snapshot in found if snapshot.ours]
-    # Named disks need no cluster, and then there is no journal to ask.
-    needed = still_needed(disks, old, every, run.observe().unfinished if old and run.report.cluster else Contents())
-    run.report.notes += (
-        f"Snapshot {snapshot_id} is kept: {reason}. To delete it, give its ID as lifeboat_snapshot_name."
-        for snapshot_id, reason in needed.items()
-    )
-    return [snapshot for snapshot in old if snapshot.id not in needed]
-
-
-def _plan_deletions(disks: Disks, snapshots: list[Snapshot], *, by_name: bool) -> Plan:
-    plan = Plan([stage := Stage("Delete snapshots")])
-    for snapshot in snapshots:
-        ref = Ref(SNAPSHOT, "", snapshot.id)
-        if snapshot.ours:
-            detail = f"Delete snapshot {describe(snapshot)} of disk {snapshot.source}"
-            step = Step("delete_snapshot", ref, detail, partial(_delete, disks, snapshot), lets_go=deleting(ref))
-            stage.jobs.append(Job((ref,), [step]))
-        elif by_name:
-            plan.refusals.append(Refusal(ref, "It was not made by lifeboat.k8s. Delete it with the cloud's tools."))
-    return plan
-
-
-def _delete(disks: Disks, snapshot: Snapshot, context: Context) -> Outcome:
-    context.gate.before_letting_go("delete", Ref(SNAPSHOT, "", snapshot.id), {})
-    return Outcome(changed=disks.clouds.delete(snapshot))

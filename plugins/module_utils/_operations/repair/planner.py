@@ -11,7 +11,7 @@ from ..._engine.context import Context
 from ..._engine.entry import DamagedRecord
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
-from ..._errors import LifeboatError
+from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden, KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
@@ -167,7 +167,11 @@ def _dropping_job(goal: Goal) -> Job:
 def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
     """Not for a volume that is absent, which must not wait, nor for a disk that is about to be left behind."""
     request = survey.request
-    if request.disks is None or not request.snapshot:
+    if not request.snapshot:
+        return {}
+    if request.disks is None:
+        if request.naming.is_required and plan.repairs:
+            raise BadInput(f"The snapshot {request.naming.name!r} cannot be taken: lifeboat_cloud is false. Unset one.")
         return {}
     wanted = {
         repair.goal.volume_ref: Wanted(repair.goal.subjects, repair.disk.state, repair.goal.claim)

@@ -24,6 +24,7 @@ from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
 from ..._text import split_list
 from ..grow.workflow import finish_replacements, grow
+from ..protect.deletion import finish_deletions
 from ..rebuild.workflow import rebuild
 from ..recreate_namespace.workflow import recover
 from ..repair.goal import DesiredState
@@ -40,6 +41,7 @@ from .undo import undo
 
 # These are finished by running them again with their stored arguments. Repairs are finished from their entries.
 _REPEATABLE: dict[str, Callable[[Run, Mapping[str, Any]], object]] = {
+    "cloud_disk_snapshot": finish_deletions,
     "crd_force_delete": finish_crds,
     "k8s_rebuild": rebuild,
     "k8s_teardown": tear_down,

@@ -31,13 +31,16 @@ class Naming:
     reuse_minutes: int = 15
     token: str = ""
     taken: frozenset[str] = frozenset()
+    # The name was asked for, so a volume that gets no snapshot is a failure. In a restore, it only says which to use.
+    is_required: bool = False
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Naming:
         minutes = options.get("snapshot_reuse_minutes", cls.reuse_minutes)
         if minutes < 0:
             raise BadInput(f"lifeboat_snapshot_reuse_minutes is {minutes}; use 0 to reuse no snapshot.")
-        return cls(tags.clean_name(options.get("snapshot_name") or ""), minutes)
+        name = tags.clean_name(options.get("snapshot_name") or "")
+        return cls(name, minutes, is_required=bool(name) and not options.get("from_snapshot"))
 
 
 @dataclass(eq=False)
@@ -49,12 +52,14 @@ class Wanted:
     claim: Obj | None = None
     snapshot: Snapshot | None = None
     reused: bool = False
+    is_planned: bool = False
 
 
 def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until: Until) -> Plan:
     """Start all the snapshots, then wait for them together.
 
-    A disk that cannot be snapshotted gives a refusal whose target is `state.target`. Other volumes give a note.
+    A disk that cannot be snapshotted gives a refusal whose target is `state.target`. Other volumes give a note,
+    unless the snapshot is required.
     """
     plan = Plan([start := Stage(SNAPSHOT_STAGE), finish := Stage("Wait for snapshots")])
     known = disks.snapshots(item.state.ref for item in wanted if item.state.disk)
@@ -64,6 +69,8 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
     for item in wanted:
         state = item.state
         if state.status == "other":
+            if naming.is_required:
+                plan.refusals.append(not_taken(state.target, naming, state.reason))
             continue
         earlier = known[state.ref] if state.ref and state.disk else []
         if state.disk is None or isinstance(earlier, LifeboatError):
@@ -72,16 +79,22 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
         request = _request(disks, item, naming)
         own = next((each for each in earlier if each.id in naming.taken and each.state != "failed"), None)
         item.snapshot = own or choice.reusable(request, earlier)
-        item.reused = item.snapshot is not None
+        item.reused, item.is_planned = item.snapshot is not None, True
         taker = takers.setdefault(state.disk.uid, _Taker(disks, request, earlier, own))
         start.jobs.append(Job(item.subjects, [_step(item, partial(taker.take, item))]))
         wait = Step("wait_snapshot", state.target, "Wait for the snapshot", partial(waiter.wait, item), writes=False)
         finish.jobs.append(Job(item.subjects, [wait]))
-    if others := [item.state.target.name for item in wanted if item.state.status == "other"]:
+    others = [item.state.target.name for item in wanted if item.state.status == "other"]
+    if others and not naming.is_required:
         plan.notes.append(
             f"Not snapshotted, as they are not single EBS, Compute Engine or Azure disks: {listed(others)}."
         )
     return plan
+
+
+def not_taken(target: Ref, naming: Naming, reason: str) -> Refusal:
+    way_past = "mend that, or back it up another way and leave it out of the selection"
+    return Refusal(target, f"The snapshot {naming.name!r} was not taken. {reason}", way_past)
 
 
 def snapshot_step(disks: Disks, item: Wanted, naming: Naming, until: Until) -> Step:

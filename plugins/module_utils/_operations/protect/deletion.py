@@ -1,0 +1,121 @@
+"""Delete snapshots: under the lease, through the gate, and with an entry in the journal for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+from ..._cloud.model import DiskRef, Snapshot
+from ..._engine.context import Context
+from ..._engine.entry import Entry, State
+from ..._engine.journal import Contents
+from ..._engine.letting_go import deleting
+from ..._engine.plan import Job, Outcome, Plan, Stage, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Observation, Run
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Ref, name_of
+from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
+from ..._resources.disks.expiry import awaited
+from ..._resources.disks.findings import describe
+
+DELETION = "delete_snapshot"
+
+
+@dataclass
+class DeletionPlan(Plan):
+    going: list[Snapshot] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Deletions:
+    disks: Disks
+    snapshots: Sequence[Snapshot]
+    # Whether the entry that an earlier run left open is this run's to settle.
+    concerns: Callable[[Entry], bool]
+    # Why some stay, by ID.
+    spared: Mapping[str, str] = field(default_factory=dict)
+    # All snapshots of the same disks, to tell which an unfinished operation needs. None for a deletion by name.
+    among: Sequence[Snapshot] | None = None
+
+    def carry_out(self, run: Run) -> list[Snapshot]:
+        """Returns those that were to go."""
+        if run.report.cluster:
+            return run.carry_out(self._plan).going
+        plan = self._plan(None)  # Named disks need no cluster, and then there is no journal.
+        run.hold_to_approval(plan)
+        run.apply_at_once(plan)
+        return plan.going
+
+    def _plan(self, seen: Observation | None) -> DeletionPlan:
+        plan = DeletionPlan([stage := Stage("Delete snapshots")])
+        journal = seen.unfinished if seen else Contents()
+        begun = {entry.subjects[0]: entry for entry in journal.entries(DELETION, "open")}
+        spared = {**self.spared, **awaited(self.among or (), journal)}
+        for snapshot in self.snapshots:
+            ref = Ref(SNAPSHOT, "", snapshot.id)
+            if not snapshot.ours:
+                plan.refusals.append(Refusal(ref, "It was not made by lifeboat.k8s. Delete it with the cloud's tools."))
+            elif reason := spared.get(snapshot.id):
+                plan.notes.append(
+                    f"Snapshot {snapshot.id} is kept: {reason}. To delete it, give its ID as lifeboat_snapshot_name "
+                    "to the role cloud_disk_snapshot, with lifeboat_state=absent."
+                )
+            else:
+                entry = begun.pop(ref, None) or _entry(snapshot)
+                stage.jobs.append(Job(entry.subjects[-1:], [self._step(snapshot)], [entry] if seen else []))
+                plan.going.append(snapshot)
+        stage.jobs += map(self._settling_job, filter(self.concerns, begun.values()))
+        return plan
+
+    def _step(self, snapshot: Snapshot) -> Step:
+        ref = Ref(SNAPSHOT, "", snapshot.id)
+
+        def delete(context: Context) -> Outcome:
+            context.gate.before_letting_go("delete", ref, {})
+            return Outcome(changed=self.disks.clouds.delete(snapshot))
+
+        detail = f"Delete snapshot {describe(snapshot)} of disk {snapshot.source}"
+        return Step("delete_snapshot", ref, detail, delete, lets_go=deleting(ref))
+
+    def _settling_job(self, entry: Entry) -> Job:
+        state: State = "cancelled" if _look_up(self.disks, entry) else "done"
+        outcome = "deleted it" if state == "done" else "did not delete it, and it stays"
+        detail = f"Record that operation {entry.operation} {outcome}"
+        step = Step("close_entry", entry.subjects[0], detail, partial(_close, entry, state), needs_approval=False)
+        return Job(entry.subjects[-1:], [step])
+
+
+def finish_deletions(run: Run, options: Mapping[str, Any]) -> None:
+    """For a run that finishes another: it deletes what that one meant to, and no more."""
+    disks, entries = Disks(run, options), run.finishes.entries if run.finishes else []
+    begun = {entry.id: entry for entry in entries if entry.type == DELETION and entry.state == "open"}
+    left = [snapshot for entry in begun.values() for snapshot in _look_up(disks, entry)]
+    Deletions(disks, left, lambda entry: entry.id in begun, among=left).carry_out(run)
+
+
+def disk_refs(refs: Iterable[DiskRef | None]) -> set[Ref]:
+    """As an entry names them."""
+    return {Ref(DISK, "", ref.name.lower()) for ref in refs if ref}
+
+
+def _entry(snapshot: Snapshot) -> Entry:
+    """Its last subject is the one whose lease a restore from this snapshot would hold."""
+    record, subjects = snapshot.record, [Ref(SNAPSHOT, "", snapshot.id), *disk_refs([snapshot.source])]
+    if record and record.volume:
+        subjects.append(Ref(PV, "", name_of(record.volume)))
+    if record and record.claim_name:
+        subjects.append(Ref(PVC, *record.claim_name.split("/", 1)))
+    undo = f"Snapshot {describe(snapshot)} was deleted."
+    data = {"deleted": snapshot.summary(), "disk": asdict(snapshot.source), "cannot_undo": undo}
+    return Entry(DELETION, tuple(subjects), data)
+
+
+def _look_up(disks: Disks, entry: Entry) -> list[Snapshot]:
+    return disks.clouds.find(entry.subjects[0].name, DiskRef(**entry.data["disk"]))
+
+
+def _close(entry: Entry, state: State, context: Context) -> None:
+    context.journal.close([entry], state)

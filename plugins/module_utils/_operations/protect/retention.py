@@ -1,0 +1,47 @@
+"""Retention after a snapshot: only for the disks whose new one is ready."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._cloud.clouds import unwrap
+from ..._cloud.model import Snapshot
+from ..._engine.run import Run
+from ..._kube.kinds import PVC
+from ..._kube.objects import Ref
+from ..._resources.disks.disks import Disks
+from ..._resources.disks.expiry import Retention, last_good
+from ..._resources.disks.snapshots import Naming, Wanted
+from .deletion import Deletions, disk_refs
+
+
+def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, retention: Retention) -> None:
+    troubled = {each.target for each in run.report.refusals}
+    troubled |= {action.target for action in run.report.actions if action.status == "failed"}
+    safe = [item for item in wanted if item.is_planned and item.state.target not in troubled]
+    refs = [item.state.ref for item in safe if item.state.ref]
+    claims = {Ref.of(PVC, item.claim) for item in safe if item.claim}
+    if not refs:
+        return
+    present = [snapshot for found in disks.snapshots(refs).values() for snapshot in unwrap(found)]
+    earlier = _of_claims(disks, disks.own_snapshots(refs), claims) if claims else []
+    new = [item.snapshot for item in safe if item.snapshot]
+    every = list({snapshot.id.lower(): snapshot for snapshot in (*earlier, *present, *new)}.values())
+    # In check mode the new snapshots are only foreseen.
+    coming = {item.state.disk.uid for item in safe if item.state.disk and not item.snapshot}
+    spared = {
+        snapshot.id: f"it is the last good one of disk {snapshot.source}"
+        for snapshot in last_good(every)
+        if snapshot.source_uid not in coming
+    }
+    own = {snapshot.id for snapshot in new}
+    old = [each for each in retention.expired(every, () if naming.name else coming) if each.id not in own]
+    subjects = claims | disk_refs(refs)
+    Deletions(disks, old, lambda entry: not subjects.isdisjoint(entry.subjects), spared, every).carry_out(run)
+
+
+def _of_claims(disks: Disks, ours: list[Snapshot], claims: set[Ref]) -> list[Snapshot]:
+    """Also of the disks that they had before. Another cluster may have claims of the same names."""
+    names = {claim.full_name for claim in claims}
+    here = (s for s in ours if s.record and disks.cluster and s.record.cluster == disks.cluster)
+    return [snapshot for snapshot in here if snapshot.record and snapshot.record.claim_name in names]
