@@ -105,6 +105,13 @@ def assert_disks_outlive(lab, claims):
     assert [lab.disks.read(claim.pv) for claim in claims] == [claim.content for claim in claims], "A disk was erased."
 
 
+def assert_out_of_reach(lab, claim):
+    """Waits until the PVC has gone and the PV has met its policy, which may be Delete."""
+    lab.api.wait_gone("pvc", claim.name, claim.namespace, claim.uid)
+    wait_until(lambda: (lab.api.get("pv", claim.volume) or {}).get("status", {}).get("phase") in (None, "Available"))
+    assert lab.disks.read(claim.pv) == claim.content, "The disk was erased."
+
+
 def is_critical(report, claim):
     """Whether a critical finding is about this PVC or its PV."""
     critical = [found for found in report["findings"] if found["severity"] == "critical"]

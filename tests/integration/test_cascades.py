@@ -4,11 +4,21 @@ import pytest
 
 from in_process import call, done
 from lab import drivers, examples
-from lab.examples import manifest, statefulset, write
+from lab.adversaries import delete_namespace, release_pods
+from lab.examples import deployment, manifest, statefulset, write
 from lab.incidents._deletions import Crd, install, owned_by, resource, wait_terminating
 from lab.operator import Operator
 from lab.storage import claim_spec
-from repairs import refusal, succeeded
+from repairs import (
+    assert_disks_outlive,
+    assert_healthy,
+    creates_a_volume,
+    delete_claims,
+    delete_volumes,
+    rebind,
+    refusal,
+    succeeded,
+)
 
 SNAPSHOTS = "snapshot.storage.k8s.io"
 
@@ -119,3 +129,100 @@ def test_a_live_operator_is_waited_for_when_only_its_namespace_is_named(lab, spa
         result = succeeded(tear_down(lab, namespaces=[name], grace_seconds=3))
 
     assert sorted(operator.cleaned) == ["large", "small"], result["actions"]
+
+
+def twin_of(lab, claim):
+    """Another namespace's PVC, whose PV is on Retain and names the same disk."""
+    namespace = lab.namespace()
+    own = {"persistentVolumeReclaimPolicy": "Retain", "claimRef": {"namespace": namespace, "name": "data"}}
+    lab.api.create(manifest("PersistentVolume", f"{namespace}-data", spec=claim.pv["spec"] | own))
+    lab.api.create(manifest("PersistentVolumeClaim", "data", namespace, spec=claim_spec("")))
+    return lab.bound(namespace, "data")
+
+
+def test_a_disk_is_not_called_safe_while_another_pv_is_about_to_erase_it(lab, space):
+    staging = lab.claim(space, "data", "hostpath")
+    lab.pod(space, "db", staging)
+    selection = {"namespaces": twin_of(lab, staging).namespace}
+    assert staging.volume in str(succeeded(call("k8s_pv_retain", lab.kubeconfig, **selection))["notes"])
+    succeeded(rebind(lab, **selection))
+
+    delete_claims(lab, [staging])
+
+    [finding] = call("k8s_recovery_info", lab.kubeconfig, **selection)["findings"]
+    assert (finding["code"], finding["severity"]) == ("disk_condemned", "critical")
+    assert f"protect -e lifeboat_volumes={staging.volume}" in refusal(rebind(lab, **selection))
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, volumes=staging.volume))
+    succeeded(rebind(lab, **selection))
+
+
+def test_erasing_spares_the_disk_of_a_pv_that_an_unfinished_repair_has_only_in_the_journal(lab, space, tmp_path):
+    staging = lab.claim(space, "data")
+    production = twin_of(lab, staging)
+    delete_volumes(lab, [production])
+    with lab.proxy() as proxy:
+        proxy.answer(creates_a_volume, 422, times=100)
+        refusal(rebind(lab, proxy.kubeconfig, claims=production.ref))
+
+    succeeded(tear_down(lab, write(tmp_path / "staging.yaml", as_written(staging)), keep_data=False))
+
+    succeeded(rebind(lab, claims=production.ref))
+    assert_healthy(lab, [production])
+
+
+def test_erasing_a_workload_spares_a_deleted_pvc_that_it_only_uses(lab, space, tmp_path):
+    claim = lab.claim(space, "data")
+    lab.deployment(space, "db", claim)
+    delete_claims(lab, [claim])
+
+    succeeded(tear_down(lab, write(tmp_path / "app.yaml", deployment(space, "db", claim)), keep_data=False))
+
+    assert_disks_outlive(lab, [claim])
+
+
+@pytest.mark.parametrize("owner", ["pod", "pvc", "moved pvc"])
+def test_a_repair_takes_no_pvc_along_that_its_pod_or_pvc_owns(lab, space, owner):
+    claim, owned = lab.claims(space, 2)
+    options = {"claims": claim.ref, "allow_downtime": True}
+    parent = lab.api.get("pvc", claim.name, space)
+    if owner == "moved pvc":
+        options["to_claim"] = f"{space}/moved"
+    else:
+        pod = lab.pod(space, "db", claim)
+        parent = pod if owner == "pod" else parent
+        delete_claims(lab, [claim])
+    lab.api.patch("pvc", owned.name, owned_by(parent), space)
+
+    assert owned.ref in refusal(rebind(lab, check=True, **options))
+    assert f"kubectl -n {space} patch pvc {owned.name}" in refusal(rebind(lab, **options))
+
+    lab.api.patch("pvc", owned.name, {"metadata": {"ownerReferences": None}}, space)
+    succeeded(rebind(lab, **options))
+    assert_healthy(lab, [owned], same_uid=True)
+
+
+def encrypted_claim(lab, space, **options):
+    lab.api.create(manifest("Secret", "luks-key", space, stringData={"passphrase": "the only copy"}))
+    source = {"csi": {"nodeStageSecretRef": {"namespace": space, "name": "luks-key"}}}
+    return lab.claim(space, "data", extra={"spec": source}, **options)
+
+
+def test_the_key_in_a_namespace_that_is_being_deleted_is_critical(lab, space):
+    lab.pod(space, "db", encrypted_claim(lab, space), hold="forever")
+    delete_namespace(lab, space)
+
+    findings = call("k8s_recovery_info", lab.kubeconfig, namespaces=space)["findings"]
+    result = rebind(lab, namespaces=space, timeout=5)
+    release_pods(lab, space)
+
+    assert ("key_condemned", "critical", "luks-key") in [(f["code"], f["severity"], f["name"]) for f in findings]
+    assert "get secret luks-key" in refusal(result)
+
+
+def test_an_erasing_teardown_does_not_take_the_key_of_a_disk_that_stays(lab, space):
+    encrypted_claim(lab, space, policy="Retain")
+
+    assert "luks-key" in refusal(tear_down(lab, namespaces=[space], keep_data=False))
+
+    assert lab.api.get("secret", "luks-key", space)
+    assert "luks-key" in str(succeeded(tear_down(lab, namespaces=[space], keep_data=False, force=True))["notes"])

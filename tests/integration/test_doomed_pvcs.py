@@ -7,8 +7,10 @@ import pytest
 from in_process import call
 from lab import examples
 from lab.adversaries import LabelOperator, delete_namespace, delete_owner, release_pods, slow_pods
-from lab.examples import manifest, statefulset, write
-from repairs import assert_disks_outlive, delete_claims, is_critical, policy, rebind, succeeded
+from lab.examples import deployment, manifest, statefulset, write
+from lab.incidents._deletions import install, resource
+from lab.storage import claim_spec
+from repairs import assert_disks_outlive, delete_claims, is_critical, policy, rebind, refusal, succeeded
 
 
 def test_recover_saves_the_disks_of_a_deleted_namespace_whose_pod_is_slow(lab, space):
@@ -96,6 +98,59 @@ def test_rebuild_leaves_a_pvc_on_retain_that_the_manifest_scales_away(lab, space
 
     assert_disks_outlive(lab, [condemned])
     assert policy(lab, staying) == "Delete"
+
+
+def apply(lab, module, folder, *objects, **options):
+    return call(module, lab.kubeconfig, manifests=[str(write(folder / "app.yaml", *objects))], **options)
+
+
+def test_rebuild_does_not_roll_a_pod_off_a_deleted_pvc_that_the_manifests_lack(lab, space, tmp_path):
+    claim = lab.claim(space, "data")
+    app = deployment(space, "db", claim)
+    app["spec"]["strategy"] = {"type": "Recreate"}
+    succeeded(apply(lab, "k8s_rebuild", tmp_path, app))
+    pods = lab.pod_uids(space)
+    delete_claims(lab, [claim])
+    app["spec"]["template"]["spec"]["containers"][0]["image"] = "db:2"
+
+    result = apply(lab, "k8s_rebuild", tmp_path, app, timeout=20)
+
+    assert lab.pod_uids(space) == pods
+    assert policy(lab, claim) == "Retain"
+    assert f"lifeboat_claims={claim.ref}" in refusal(result)
+    succeeded(rebind(lab, claims=claim.ref, allow_downtime=True))
+    succeeded(apply(lab, "k8s_rebuild", tmp_path, app))
+    assert lab.content(space, "data") == claim.content
+
+
+def test_rebuild_retains_what_an_operator_may_delete_when_its_resource_changes(lab, space, tmp_path):
+    claim = lab.claim(space, "pg-2", claim_extra={"metadata": {"labels": {"cluster-name": "main"}}})
+    bystander, crd = lab.claim(space, "bystander"), install(lab)
+    resource(lab, crd, space, finalizers=(), spec={"instances": 2})
+    smaller = manifest(crd.kind, "main", space, f"{crd.group}/v1", spec={"instances": 1})
+
+    succeeded(apply(lab, "k8s_rebuild", tmp_path, smaller))
+    delete_claims(lab, [claim])
+
+    assert_disks_outlive(lab, [claim])
+    assert policy(lab, bystander) == "Delete"
+
+
+def test_a_pvc_that_its_operator_deletes_after_the_teardown_gets_its_disk_back(lab, space, tmp_path):
+    storage_class = lab.storage_class()
+    claim = lab.dynamic_claim(space, "pgdata", storage_class)
+    with LabelOperator(lab, space) as operator:
+        operator.suspended = True
+        database = operator.adopt("pg", [claim])
+        succeeded(apply(lab, "k8s_teardown", tmp_path, database))
+        operator.suspended = False
+        lab.api.wait_for("pv", claim.volume, until="Released")
+
+    succeeded(apply(lab, "k8s_rebuild", tmp_path, database))
+    lab.api.create(manifest("PersistentVolumeClaim", claim.name, space, spec=claim_spec(storage_class)))
+
+    assert lab.bound(space, claim.name).content == claim.content
+    assert not succeeded(apply(lab, "k8s_rebuild", tmp_path, database))["changed"]
 
 
 @pytest.mark.parametrize("module", ["pv_rebind", "k8s_pv_retain"])

@@ -1,12 +1,27 @@
 """Repairs while a webhook or GitOps keeps putting the reclaim policy Delete back."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from in_process import done
+import pytest
+
+from in_process import call, done
 from lab import wait_until
-from lab.adversaries import GitOps, policy_webhook, release_pods, slow_pods
-from lab.reconciler import is_terminating
-from repairs import assert_healthy, assert_pod_sees, delete_claims, rebind, refusal, succeeded
+from lab.adversaries import GitOps, delete_namespace, policy_webhook, release_pods, slow_pods
+from lab.errors import LabError
+from lab.examples import manifest, statefulset, write
+from lab.reconciler import finalizers, is_terminating
+from lab.storage import claim_spec
+from repairs import (
+    assert_healthy,
+    assert_out_of_reach,
+    assert_pod_sees,
+    delete_claims,
+    rebind,
+    refusal,
+    succeeded,
+)
 
 
 def deleted_claim(lab, space):
@@ -61,3 +76,97 @@ def test_gitops_that_manages_only_the_pv_is_named_before_any_pod_stops(lab, spac
     assert lab.pod_uids(space) == pods
     assert "Argo CD" in refusal(result)
     assert lab.disks.read(claim.pv) == claim.content
+
+
+def set_policy(lab, claim, policy):
+    lab.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": policy}})
+
+
+@pytest.mark.parametrize("module", ["pv_rebind", "k8s_pv_retain"])
+def test_retain_set_by_hand_is_not_trusted_on_a_pv_that_gitops_applies(lab, space, module):
+    claim = lab.claim(space, "data")
+    lab.pod(space, "db", claim, hold="forever")
+    gitops = GitOps(lab).heal_policy(claim.volume)
+    set_policy(lab, claim, "Retain")
+    delete_namespace(lab, space)
+
+    first, second = (call(module, lab.kubeconfig, namespaces=space, timeout=5) for _ in range(2))
+    with gitops:
+        wait_until(lambda: gitops.healed, "Delete to be put back")
+    release_pods(lab, space)
+
+    assert_out_of_reach(lab, claim)
+    assert first["changed"]
+    assert not second["changed"]
+
+
+def test_retain_is_not_trusted_a_second_time_on_a_pv_where_it_was_undone(lab, space):
+    claim = lab.claim(space, "data")
+    lab.pod(space, "db", claim, hold="forever")
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    set_policy(lab, claim, "Delete")
+    delete_namespace(lab, space)
+
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    set_policy(lab, claim, "Delete")
+    release_pods(lab, space)
+
+    assert_out_of_reach(lab, claim)
+
+
+@pytest.mark.parametrize("pod", ["stops in time", "outlasts the run"])
+def test_a_scale_down_by_rebuild_keeps_the_disk_when_delete_is_put_back(lab, space, tmp_path, pod):
+    storage_class, retention = lab.storage_class(), {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+
+    def rebuild(replicas):
+        path = write(tmp_path / "app.yaml", statefulset(space, storage_class, replicas, **retention))
+        grace = 60 if pod == "stops in time" else 1
+        return call("k8s_rebuild", lab.kubeconfig, manifests=[str(path)], grace_seconds=grace, timeout=90)
+
+    succeeded(rebuild(2))
+    claim = lab.fill(space, "data-db-1")
+    slow_pods(lab, space)
+
+    with ThreadPoolExecutor() as pool:
+        scaling = pool.submit(rebuild, 1)
+        lab.api.wait_for("pod", "db-1", space, is_terminating)
+        set_policy(lab, claim, "Delete")
+        if pod == "outlasts the run":
+            scaling.result()
+            again = rebuild(1)
+            set_policy(lab, claim, "Delete")
+        release_pods(lab, space)
+
+    assert_out_of_reach(lab, claim)
+    succeeded(scaling.result())
+    assert not succeeded(again if pod == "outlasts the run" else rebuild(1))["changed"]
+
+
+def test_a_deletion_that_rebuild_sees_through_keeps_the_disk_when_delete_is_put_back(lab, space, tmp_path):
+    claim = lab.claim(space, "data", "hostpath")
+    lab.pod(space, "db", claim, hold="forever")
+    delete_claims(lab, [claim])
+    lab.api.delete("pod", "db", space)
+    path = write(tmp_path / "app.yaml", manifest("PersistentVolumeClaim", "data", space, spec=claim_spec("")))
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(call, "k8s_rebuild", lab.kubeconfig, manifests=[str(path)], timeout=60)
+        with suppress(LabError):  # The rest shows what follows if the PV is never made safe.
+            lab.api.wait_for("pv", claim.volume, until=lambda pv: "uid" not in pv["spec"]["claimRef"], timeout=20)
+        set_policy(lab, claim, "Delete")
+        release_pods(lab, space)
+
+    assert lab.disks.read(claim.pv) == claim.content
+    succeeded(running.result())
+    assert lab.content(space, "data") == claim.content
+
+
+def test_a_hold_comes_off_a_pvc_that_stays_although_delete_was_put_back(lab, space):
+    claim = lab.claim(space, "data")
+    held = [*finalizers(lab.api.get("pvc", "data", space)), "lifeboat.k8s/hold"]
+    lab.api.patch("pvc", "data", {"metadata": {"finalizers": held}}, space)
+
+    succeeded(rebind(lab, namespaces=space))
+
+    assert "lifeboat.k8s/hold" not in finalizers(lab.api.get("pvc", "data", space))
+    assert_healthy(lab, [claim], same_uid=True)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from ..._command import Command
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
-from ..._kube.objects import Obj, Ref
+from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import plan_put_back, retain
-from ..._resources.volumes.selection import Selection, require_some, select
+from ..._resources.volumes.selection import Selected, Selection, require_some, select
+from ..._resources.volumes.sharing import erasers_of
+from ..._text import listed
 from ..recreate_namespace.workflow import retain_for_recovery
 from ..unstick.workflow import retain_for_unstick
 
@@ -37,6 +40,7 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
         retain(run, selected.pairs)
         if options["save_objects"]:
             _save(run, seen, selection)
+        run.report.notes += _other_erasers(selected)
         try:
             seen.list(PV)
         except Forbidden:
@@ -53,6 +57,16 @@ def _save(run: Run, seen: Observation, selection: Selection) -> None:
     for ref in (Ref(NAMESPACE, "", name) for name in sorted(selection.namespaces - saved.keys())):
         if ref.name == run.journal.namespace or seen.get(ref) is None:
             run.report.refusals.append(Refusal(ref, "It is gone, or is the journal's own, so it cannot be saved."))
+
+
+def _other_erasers(selected: Selected) -> Iterator[str]:
+    volumes = [pair.volume for pair in selected.pairs if pair.volume]
+    for pair, victims in erasers_of(volumes, selected.all_pairs):
+        name = name_of(pair.volume or {})
+        yield (
+            f"The disk of {listed(victims)} is also that of the PV {name}, which is not selected and whose policy can "
+            f"still erase it. Next: {Command('protect', volumes=name)}"
+        )
 
 
 def _affected(pairs: Iterable[Pair]) -> Obj:

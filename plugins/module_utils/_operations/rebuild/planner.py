@@ -10,7 +10,7 @@ from functools import partial
 
 from ..._command import NextStep
 from ..._engine.context import Context
-from ..._engine.letting_go import LetGo, causing
+from ..._engine.letting_go import LetGo
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
@@ -19,11 +19,12 @@ from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.disks.disks import Disks
+from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import put_back_step
 from ..._resources.webhooks import HOOK_KINDS
-from ..._resources.workloads.templates import WORKLOAD_KINDS, is_scaled_away, ordinal_of, replica_ordinals
+from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
 from ..teardown.bundle import Bundle, Item
 from ..teardown.erasure import own_policy
 from ..teardown.inventory import custom_types, each, read_listed
@@ -37,6 +38,7 @@ from .from_snapshots import SnapshotPlanner
 from .lost_volumes import plan_lost_volumes
 from .readiness import Watch
 from .sizes import for_kept_volume, for_live_templates
+from .updates import Updates, is_being_scaled_away
 
 NAMESPACES = "Namespaces"
 CRDS = "CRDs"
@@ -55,6 +57,8 @@ _ERASING = "To start empty instead, run teardown with lifeboat_keep_data=false, 
 @dataclass
 class RebuildPlan(Plan):
     subjects: list[Ref] = field(default_factory=list)
+    # The PVCs that it scales away, which have our finalizer meanwhile.
+    held: list[Ref] = field(default_factory=list)
 
 
 class Rebuild:
@@ -73,34 +77,39 @@ class Rebuild:
         self._owed |= self._lost.volumes
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
 
-    def _subjects(self) -> list[Ref]:
-        """The PVCs and PVs that the verdict is to judge."""
+    def _subjects(self, updates: Updates) -> list[Ref]:
+        """The PVCs and PVs that the verdict is to judge. What the manifests scale away is meant to go."""
         kept = (Ref(PV, "", name) for name in self._record.volumes)
-        return [*self._bundle.expected_claims(), *(Ref.of(PV, volume) for volume in self._owed.values()), *kept]
+        going = (*updates.scaled_away, *(pair for pair in self._pvs.pairs if is_being_scaled_away(pair, self._live)))
+        volumes = {*(Ref.of(PV, volume) for volume in self._owed.values()), *kept} - {p.volume_ref for p in going}
+        return [*self._bundle.expected_claims(), *sorted(volumes, key=str)]
 
     def plan(self) -> RebuildPlan:
         items = list(self._bundle.items.values())
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
-        self._refusals += [*self._mismatches(), *self._dangling()]
+        updates = Updates(self._seen, due, self._live, self._pvs.pairs)
+        self._refusals += [*self._mismatches(), *self._dangling(), *(casualties := list(updates.refusals()))]
         if self._refusals:
-            return RebuildPlan(refusals=sorted(self._refusals, key=str))
+            retaining = [Stage("Retain", updates.retain_jobs())] if casualties else []
+            return RebuildPlan(retaining, refusals=sorted(self._refusals, key=str))
         by_stage = defaultdict(list)
         for item in due:
             by_stage[self._stage_of(item)].append(item)
         sequence = Sequence(self._bundle.ref)
+        sequence.add_jobs("Retain", updates.retain_jobs())
+        sequence.add("Hold", [hold_step(updates.held)] if updates.held else [])
         sequence.add_jobs("Kept volumes", self._lost.jobs)
         sequence.add_jobs("Disks from snapshots", self._restores.jobs)
         for title in STAGES:
-            sequence.add(title, map(self._apply_step, by_stage[title]))
+            sequence.add(title, (self._apply_step(updates, item) for item in by_stage[title]))
             if title == CRDS and due:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
                 sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
-        return RebuildPlan(
-            sequence.stages, subjects=self._subjects(), notes=[*self._restores.notes, *self._lost.notes, *self._notes()]
-        )
+        notes = [*self._restores.notes, *self._lost.notes, *self._notes(), *updates.notes()]
+        return RebuildPlan(sequence.stages, subjects=self._subjects(updates), held=updates.held, notes=notes)
 
     def _is_due(self, item: Item) -> bool:
         if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):
@@ -131,18 +140,9 @@ class Rebuild:
                 return growing or f"Put the manifest's earlier value back, since {cause}."
         return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
 
-    def _scaled_away(self, item: Item) -> list[Ref]:
-        if item.ref.kind != STATEFUL_SET or item.ref not in self._live:
-            return []
-        policy = {key: value for key, value in self._live[item.ref]["spec"].items() if key.startswith("persistent")}
-        applied = {**item.manifest, "spec": policy | item.manifest["spec"]}
-        claims = (pair.claim_ref for pair in self._pvs.pairs if pair.claim and pair.claim_ref)
-        changes = replica_ordinals(applied) != replica_ordinals(self._live[item.ref]) and "replicas" in applied["spec"]
-        return [c for c in claims if changes and c.namespace == item.ref.namespace and is_scaled_away(c.name, applied)]
-
-    def _apply_step(self, item: Item) -> Step:
+    def _apply_step(self, updates: Updates, item: Item) -> Step:
         step = apply_step(item, item.ref in self._live, self._former_claim(item))
-        return replace(step, lets_go=causing(*self._scaled_away(item)))
+        return replace(step, lets_go=updates.lets_go(item.ref))
 
     def _stage_of(self, item: Item) -> str:
         kind = item.ref.kind

@@ -13,7 +13,7 @@ from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._resources.cascade.consent import erasable
 from ..._resources.contents import created_at
 from ..._resources.volumes.copies import REBIND
-from ..._resources.volumes.hold import leftover_holds
+from ..._resources.volumes.hold import hold_step, leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
 from ..._resources.volumes.retain import plan_retain
 from ..._resources.webhooks import HOOK_KINDS, is_dead
@@ -29,6 +29,7 @@ from ..teardown.record import TeardownRecord
 from ..teardown.removal import Remover
 from ..teardown.selected_volumes import select_pvs
 from ..teardown.sequence import Sequence
+from .updates import is_being_scaled_away
 
 # An owner that goes in one round releases its claims for the next.
 _ROUNDS = 3
@@ -129,7 +130,9 @@ class _Damage:
             dead = [(ref, obj) for ref, obj in hooks if is_dead(self.seen, ref.kind, obj)]
             detail = "Delete it until its backend is back"
             sequence.add("Clear the way", (remover.delete_step(ref, obj, detail) for ref, obj in dead))
-        claims = (pair.claim_ref for pair in self._pvs.pairs if pair.claim_ref and self._is_leaving(pair))
+        claims = [pair.claim_ref for pair in self._pvs.pairs if pair.claim_ref and self._is_leaving(pair)]
+        # Their pods are stopping already and take no finalizer, so this unbinds the PVs and leaves nothing to release.
+        sequence.add("Hold", [hold_step(claims)] if claims else [])
         going = sorted({*(ref for ref in self._ending if ref.kind not in (PV, PVC)), *claims}, key=str)
         sequence.add("Finish the teardown", map(remover.finish_step, going))
         sequence.add("Finish the teardown", [remover.wait_step(whole, going)] if going else [])
@@ -185,4 +188,5 @@ class _Damage:
         if self._is_leaving(pair) or (pair.volume is None and pair.volume_ref in self._bundle.items):
             return False
         troubled = is_terminating(pair.claim) or is_terminating(pair.volume) or pair.is_released
-        return self._is_held(pair) and (troubled or phase_of(pair.claim) == "Lost")
+        is_lost = phase_of(pair.claim) == "Lost" and not is_being_scaled_away(pair, self._listed)
+        return self._is_held(pair) and (troubled or is_lost)

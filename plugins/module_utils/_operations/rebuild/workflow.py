@@ -11,11 +11,13 @@ from ..._errors import BadInput
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.verdict.conclude import conclude
-from ..._resources.volumes.kept import reserve_released
+from ..._resources.volumes.hold import see_off_plan
+from ..._resources.volumes.kept import reserve_latecomers, reserve_released
 from ..._text import split_list
 from ..repair.goal import DesiredState
 from ..repair.survey import Request
 from ..teardown.bundle import Bundle
+from ..teardown.record import entries_of_last_teardown
 from ..teardown.removal import Remover
 from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
@@ -37,9 +39,11 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     seen = finish_teardown(run, bundle, Remover(run, policy), desired, request)
     put_back(run)
     reserve_released(run)
+    reserve_latecomers(run, entries_of_last_teardown(seen, bundle))
     if run.report.problems():
         return
     plan = run.carry_out(lambda current: Rebuild(run, bundle, disks, name, policy, current).plan(), seen)
+    run.apply_at_once(see_off_plan(plan.held, policy.grace_seconds))
     if not run.report.problems() and not run.report.has_planned:
         conclude(run, plan.subjects)
     if options["reclaim_policy"] == "original" and not run.report.problems():

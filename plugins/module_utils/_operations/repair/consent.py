@@ -7,6 +7,7 @@ from ..._engine.report import Refusal
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of
+from ..._resources.cascade.rules import claims_taken_along
 from ..._resources.managers.advice import objection
 from ..._resources.managers.chain import Chain
 from ..._resources.saved.model import way_back
@@ -32,6 +33,9 @@ def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref]
                 _require_that_it_can_go(survey, goal, goal.holder)
             _require_company(survey, goal, goals, stop)
         require_no_casualties(survey, stop.claims_let_go - stop.claims, repaired)
+        going = (Ref.of(PVC, goal.holder) for goal in goals if goal.holder and goal.holder_must_go)
+        for hazard in claims_taken_along(survey.seen, (*going, *stop.pods_to_go)):
+            raise Refused(hazard.detail, hazard.next)
         require_consent(stop, chain, downtime=all(goal.desired.allow_downtime for goal in goals))
         require_that_pods_can_stop(survey, stop)
     except Refused as refused:

@@ -99,6 +99,7 @@ class Freeing:
 def _stops(seen: View, pods: list[Obj]) -> tuple[LetGo, ...]:
     claims = sorted({claim for pod in pods for claim in claims_of_pod(pod)}, key=str)
     going = [claim for claim in claims if is_terminating(seen.find(claim))]
+    going += (Ref.of(POD, pod) for pod in pods if not is_terminating(pod))
     return (*(LetGo("stop", claim) for claim in claims), *causing(*going))
 
 

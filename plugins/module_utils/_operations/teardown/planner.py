@@ -65,8 +65,8 @@ class Teardown:
         by_stage = defaultdict(list)
         for live in (*self._inventory.selected.values(), *self._survey.stranded):
             by_stage[self._stage_of(live)].append(live)
-        if self.held and self._policy.keep_data:
-            self._sequence.add("Hold", [hold_step(self.held)])
+        if kept := self.held if self._policy.keep_data else self._survey.merely_used:
+            self._sequence.add("Hold", [hold_step(kept)])
         for title in STAGES:
             if title == VOLUMES:
                 self._add_volumes()
@@ -209,8 +209,10 @@ class Teardown:
     def _notes(self) -> Iterator[str]:
         for pair in self._survey.pvs.others if self._policy.keep_data else ():
             yield f"{pair.volume_ref} is left as it is: it does not belong to a claim of the selection."
+        for hazard in self._survey.hazards(unforced=True) if self._policy.force else ():
+            yield f"lifeboat_force passes this. {hazard.target}: {hazard.detail}"
         if unchecked := self._inventory.unchecked:
             yield f"These APIs do not answer, so what they hold was not checked: {listed(unchecked)}."
         for pair in self._survey.dependents:
-            fate = "is kept" if not may_erase(self._survey.seen.consent, pair.volume or {}) else "goes by its policy"
+            fate = "is kept" if not may_erase(self._survey.seen.consent, pair.volume or {}) else "may be erased"
             yield f"{pair.claim_ref} may go with its owner or operator, and {pair.volume_ref} {fate}."

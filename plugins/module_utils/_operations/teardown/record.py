@@ -88,5 +88,10 @@ def _claim(text: str) -> Ref | None:
     return Ref(PVC, namespace, name) if name else None
 
 
+def entries_of_last_teardown(seen: Observation, bundle: Bundle) -> list[Entry]:
+    own = [entry.operation for entry in seen.history.entries(TEARDOWN) if _is_about(entry, bundle)][-1:]
+    return [entry for operation in seen.history.operations if operation.id in own for entry in operation.entries]
+
+
 def unfinished_restores(seen: Observation, bundle: Bundle) -> list[Entry]:
     return [entry for entry in seen.unfinished.entries(FROM_SNAPSHOT, "open") if bundle.ref in entry.subjects]

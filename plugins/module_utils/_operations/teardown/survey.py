@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..._engine.letting_go import LetGo
+from ..._engine.letting_go import Hazard, LetGo
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC, SECRET
@@ -51,8 +51,17 @@ class Survey:
 
     @property
     def volumes(self) -> list[Obj]:
-        """Every PV that the teardown reaches."""
-        return [pair.volume for pair in (*self.pvs.pairs, *self.pvs.others, *self.dependents) if pair.volume]
+        """Every PV that the teardown reaches, and that is the selection's to erase."""
+        pairs = (*self.pvs.pairs, *self.pvs.others, *self.dependents)
+        return [pair.volume for pair in pairs if pair.volume and pair.claim_ref not in self.merely_used]
+
+    @cached_property
+    def merely_used(self) -> frozenset[Ref]:
+        """PVCs outside the selection that someone else has deleted, and that its pods hold."""
+        going = {pair.claim_ref for pair in self.dependents if pair.claim_ref and is_terminating(pair.claim)}
+        owners = [live.ref for live in self.inventory.selected.values() if going and live.ref.kind not in (PVC, POD)]
+        own = dependents_of(self.seen, owners, only_theirs=True).values()
+        return frozenset(going.difference(pair.claim_ref for pairs in own for pair in pairs))
 
     @cached_property
     def shared(self) -> dict[str, list[str]]:
@@ -105,12 +114,15 @@ class Survey:
         in_system = system_refusals(self.inventory.bundle, journal_namespace, force=False)
         return any(each.target in present for each in in_system) or bool(self.refusals(replace(policy, force=False)))
 
+    def hazards(self, *, unforced: bool) -> list[Hazard]:
+        selected = self.inventory.selected.values()
+        let_go = [LetGo("delete" if live.listed else "cause", live.ref, live.obj) for live in selected]
+        return self.seen.hazards(let_go, unforced=unforced)
+
     def refusals(self, policy: Policy) -> list[Refusal]:
         found = [*refusals(self.seen, self.inventory, self.stranded, policy), *self.pvs.refusals]
         found += guard_refusals(self.guarded, keep_data=policy.keep_data)
-        selected = self.inventory.selected.values()
-        let_go = [LetGo("delete" if live.listed else "cause", live.ref, live.obj) for live in selected]
-        found += (hazard.refusal() for hazard in self.seen.hazards(let_go, unforced=not policy.force))
+        found += (hazard.refusal() for hazard in self.hazards(unforced=not policy.force))
         found += self._newer_than_consent(policy)
         for pair in () if policy.keep_data else self.pvs.others:
             if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.pvs.pairs}:

@@ -39,7 +39,7 @@ def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
     targets, erase = select(run, refs), None
     if not policy.keep_data:
         seen = run.observe()
-        pairs = (pair for group in dependents_of(seen, targets).values() for pair in group)
+        pairs = (pair for group in dependents_of(seen, targets, only_theirs=True).values() for pair in group)
         erase = erasable(seen, targets, [pair.volume for pair in pairs if pair.volume])
     run.consent(erase=erase, force=policy.force)
     return finish_deletions(run, targets, policy)

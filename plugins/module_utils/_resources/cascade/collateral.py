@@ -17,6 +17,7 @@ from ..._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, POD, PV, PVC, SECRET, Kin
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._text import listed
 from ..volumes.pairs import may_erase, reserved_for
+from ..volumes.retain import original_policy
 from ..volumes.sharing import source_of
 from ..workloads.templates import WORKLOAD_KINDS, serves_storage
 from .walk import IfDeleted
@@ -32,7 +33,7 @@ def collateral(cascade: IfDeleted, going: Collection[LetGo], consent: Consent) -
     yield from _pruners(going, consent)
     if any(root.kind in (SECRET, NAMESPACE, CRD) or root.kind.is_custom for root in cascade.roots):
         staying = cache(lambda: [volume for volume in cascade.seen.list(PV) if not may_erase(consent, volume)])
-        yield from _keys(cascade, staying, consent)
+        yield from _keys(cascade, consent)
         yield from _volume_resources(cascade, staying)
         yield from _drivers(going, staying)
 
@@ -74,9 +75,10 @@ def _snapshots(cascade: IfDeleted, consent: Consent) -> Iterator[Hazard]:
             )
 
 
-def _keys(cascade: IfDeleted, staying: Callable[[], list[Obj]], consent: Consent) -> Iterator[Hazard]:
+def _keys(cascade: IfDeleted, consent: Consent) -> Iterator[Hazard]:
     needed_by = defaultdict(list)
-    for volume in staying():
+    # Consent to erase deletes a PV whose own policy is Retain, but leaves its disk, which still needs its key.
+    for volume in (v for v in cascade.seen.list(PV) if not may_erase(consent, v) or original_policy(v) == "Retain"):
         for ref in secrets_named_by(volume):
             if cascade.namespaces == [""] or ref.namespace in cascade.namespaces:
                 needed_by[ref].append(name_of(volume))
@@ -86,7 +88,8 @@ def _keys(cascade: IfDeleted, staying: Callable[[], list[Obj]], consent: Consent
             save = shlex.join(["kubectl", "-n", ref.namespace, "get", "secret", ref.name, "-o", "yaml"])
             yield Hazard(
                 ref,
-                f"The PV {listed(volumes)} stays and names it. If it is that disk's key, deleting it erases the data.",
+                f"The PV {listed(volumes)} names it, and its disk stays. If it is that disk's key, deleting it erases "
+                "the data.",
                 f"Save it (`{save}`), then add it to the manifests, or let it go with {_FORCE}",
             )
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+from ..._engine.run import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of, uid_of
 from ..._kube.view import View
+from ..volumes.copies import REBIND
 from ..volumes.pairs import reserved_for, reserved_uid
 from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
@@ -14,20 +16,26 @@ from .collateral import snapshots_reached
 from .walk import IfDeleted
 
 
-def shared_with_the_rest(seen: View, volumes: Collection[Obj]) -> dict[str, list[str]]:
+def shared_with_the_rest(seen: Observation, volumes: Collection[Obj]) -> dict[str, list[str]]:
     """By name, those of these PVs whose disk must stay, with the PVs that need it."""
     erasing = {name_of(volume): volume for volume in volumes if original_policy(volume) != "Retain"}
-    sharing = Sharing(seen.list(PV) if erasing else ())
+    sharing = Sharing([*seen.list(PV), *_absent_for_repair(seen)] if erasing else ())
     found = {name: [*map(name_of, sharing.erased_with(volume))] for name, volume in erasing.items()}
     return {name: rest for name, others in found.items() if (rest := [each for each in others if each not in erasing])}
 
 
-def erasable(seen: View, roots: Iterable[Ref], volumes: Collection[Obj]) -> list[Obj]:
+def erasable(seen: Observation, roots: Iterable[Ref], volumes: Collection[Obj]) -> list[Obj]:
     """What `lifeboat_keep_data=false` covers: these PVs unless their disk is shared, and the snapshots reached."""
     shared = shared_with_the_rest(seen, volumes)
     own = [volume for volume in volumes if name_of(volume) not in shared]
     claims = [_last_claim(seen, volume) for volume in own if reserved_uid(volume)]
     return [*own, *claims, *snapshots_reached(IfDeleted(seen, roots))]
+
+
+def _absent_for_repair(seen: Observation) -> list[Obj]:
+    """In the middle of a swap a PV is only in the journal, while its pods go on using the disk."""
+    entries = (entry for entry in seen.unfinished.entries(REBIND, "open") if not seen.find(entry.subjects[0]))
+    return [entry.data["new_volume"] for entry in entries]
 
 
 def _last_claim(seen: View, volume: Obj) -> Obj:

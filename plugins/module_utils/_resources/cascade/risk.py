@@ -30,3 +30,9 @@ def foresight(seen: View) -> Callable[[Obj], str]:
         return f"{cause} is being deleted, and takes it along" if cause.kind != POD else f"its owner {cause} is going"
 
     return doom
+
+
+def goes_with_a_pod(seen: View, claim: Obj) -> bool:
+    """As after a scale-down: it is marked only once that pod has gone, when nothing holds it any more."""
+    cause = None if is_ephemeral(claim) else UnderWay(seen).cause(PVC, claim)
+    return cause is not None and cause.kind == POD

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import shlex
+from collections.abc import Collection, Iterable, Iterator
 
 from ..._command import Command
 from ..._engine.letting_go import Consent, Hazard, LetGo
@@ -29,7 +30,7 @@ from .collateral import collateral
 from .risk import foresight
 from .walk import IfDeleted
 
-# Nothing that holds data hangs from these, other than a PVC's own disk.
+# Nothing that holds data hangs from these, other than PVCs and their disks.
 _LEAVES = (PV, POD, ATTACHMENT)
 
 
@@ -47,6 +48,8 @@ def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator
             yield from _orphan(seen, each.ref)
         elif each.how == "stop":
             yield from _stop(seen, each.ref, consent, is_expected_to_go=each.ref in cascade.roots)
+    if any(each.how == "stop" for each in let_go):
+        yield from claims_taken_along(seen, (each.ref for each in going if each.how == "cause"))
     # A finalizer is removed to let a deletion go on, and that deletion is declared as a whole.
     deleted = [each.ref for each in going if each.how != "finalizer" and each.ref.kind not in _LEAVES]
     if deleted and not consent.force:
@@ -54,6 +57,27 @@ def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator
             yield from collateral(cascade, going, consent)
         except ServerError as error:
             yield Hazard(deleted[0], f"What it takes along is unknown: {error}", Command("diagnose"), may_pass=True)
+
+
+def claims_taken_along(seen: View, roots: Iterable[Ref]) -> Iterator[Hazard]:
+    """Pods and PVCs that are to come back do so with new uids, and what they owned is not brought back."""
+    cascade = IfDeleted(seen, roots)
+    for claim in _owned_claims(cascade):
+        if not is_terminating(claim):
+            ref = Ref.of(PVC, claim)
+            patch = ["patch", "pvc", ref.name, "--type=merge", "-p", '{"metadata":{"ownerReferences":null}}']
+            yield Hazard(
+                ref,
+                f"{ref} would be deleted along with {cascade.cause(PVC, claim)}, which owns it.",
+                f"Free it of its owner, and run again: `{shlex.join(['kubectl', '-n', ref.namespace, *patch])}`",
+            )
+
+
+def _owned_claims(cascade: IfDeleted) -> Iterator[Obj]:
+    for claim in (claim for namespace in cascade.namespaces for claim in cascade.seen.list(PVC, namespace)):
+        is_other = owners_of(claim) and not is_ephemeral(claim) and Ref.of(PVC, claim) not in cascade.roots
+        if is_other and cascade.cause(PVC, claim):
+            yield claim
 
 
 def _released(cascade: IfDeleted, going: Collection[LetGo]) -> Iterator[Obj]:
@@ -73,6 +97,8 @@ def _claims(cascade: IfDeleted, going: Collection[LetGo]) -> Iterator[Obj]:
         found = (claim for namespace in cascade.namespaces for claim in seen.list(PVC, namespace))
         yield from (claim for claim in found if cascade.releases(claim) and not is_ephemeral(claim))
         return
+    if any(each.how != "finalizer" for each in named):
+        yield from _owned_claims(cascade)
     for each in named:
         obj = each.obj or seen.read(each.ref)
         if obj and each.ref.kind == PVC:

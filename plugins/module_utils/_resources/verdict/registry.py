@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from ..._engine.report import Finding
 from .checks.attachments import attachment_findings
 from .checks.binding import binding_findings
+from .checks.collateral import collateral_findings
 from .checks.condemned import condemned_findings
 from .checks.dead_nodes import dead_node_findings
 from .checks.detached import detached_findings
@@ -31,6 +32,7 @@ from .facts import Facts
 CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     binding_findings,
     condemned_findings,
+    collateral_findings,
     hold_findings,
     kept_findings,
     handle_findings,

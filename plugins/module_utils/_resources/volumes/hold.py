@@ -13,11 +13,14 @@ from functools import partial
 from ..._engine.context import Context
 from ..._engine.letting_go import LetGo, removing_finalizers
 from ..._engine.plan import Job, Plan, Stage, Step
+from ..._errors import TimedOut
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, Invalid, NotFound
 from ..._kube.kinds import NAMESPACE, POD, PVC, Kind
 from ..._kube.objects import Obj, Ref, dig, drop_finalizers, finalizers_of, is_terminating, namespace_of, uid_of
 from ..._kube.view import View
+from ..._text import listed
+from ..cascade.risk import goes_with_a_pod
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import is_scheduled
 from ..workloads.users import claims_of_pod, pods_using
@@ -48,6 +51,15 @@ def release_plan(claims: Collection[Ref]) -> Plan:
     return Plan([Stage(_STAGE, [Job((), [release_step(claims)])] if claims else [])])
 
 
+def see_off_plan(claims: Collection[Ref], patience: float) -> Plan:
+    """Give held PVCs that are on their way out some time to go. Those that outlast it are unbound instead."""
+    if not claims:
+        return Plan()
+    apply = partial(_see_off, claims, patience)
+    wait = Step("wait", min(claims, key=str), "Wait for them to go", apply, writes=False, lets_go=releasing(claims))
+    return Plan([Stage(_STAGE, [Job((), [wait, release_step(claims)])])])
+
+
 def may_be_held(pair: Pair) -> bool:
     """Whether its PVC or that one's pods could have our finalizer from an earlier run."""
     return HOLD in finalizers_of(pair.claim) or is_terminating(pair.claim)
@@ -75,10 +87,13 @@ def release(claims: Collection[Ref], context: Context, *, only_when_stopped: boo
 
 def release_one(kind: Kind, obj: Obj, context: Context) -> None:
     def drop(current: Obj) -> None:
-        if is_terminating(current):
-            claims = [current] if kind == PVC else map(context.client.get, claims_of_pod(current))
-            for claim in filter(is_terminating, filter(None, claims)):
+        seen = View(context.client)
+        claims = [current] if kind == PVC else filter(is_terminating, map(seen.get, claims_of_pod(current)))
+        for claim in filter(None, claims):
+            if is_terminating(current) or (kind == PVC and goes_with_a_pod(seen, claim)):
                 unbind_claim(context, claim)
+            elif volume := volume_bound_to(seen, claim):
+                edit_on_retain(context, volume)  # As the hold found it, whatever was put back meanwhile.
         drop_finalizers(current, [HOLD])
 
     with suppress(NotFound):
@@ -117,6 +132,17 @@ def _hold(claims: Collection[Ref], context: Context) -> None:
         # Unbinding needs no pod, and no right to change one. It comes last since it can delay a detach by a minute.
         if not pods or not all(_add_finalizer(context, POD, pod) for pod in pods):
             unbind_claim(context, claim)
+
+
+def _see_off(claims: Collection[Ref], patience: float, context: Context) -> None:
+    def have_gone() -> bool:
+        release(claims, context, only_when_stopped=True)
+        seen = View(context.client)
+        held = (claim for claim in map(seen.read, claims) if claim and HOLD in finalizers_of(claim))
+        return not any(is_terminating(claim) or goes_with_a_pod(seen, claim) for claim in held)
+
+    with suppress(TimedOut):
+        context.wait(f"{listed(claims)} to go", have_gone, min(patience, context.timeout), pace=0.5)
 
 
 def _has_doomed_namespace(seen: View, claim: Obj) -> bool:

@@ -33,8 +33,11 @@ _COLLECTOR_SECONDS = 5
 _STOPPING_SECONDS = 60
 
 
-def dependents_of(seen: View, targets: Collection[Ref]) -> dict[Ref, list[Pair]]:
-    """The PVs that these deletions would release, by the target that takes them along."""
+def dependents_of(seen: View, targets: Collection[Ref], *, only_theirs: bool = False) -> dict[Ref, list[Pair]]:
+    """The PVs that these deletions would release, by the target that takes them along.
+
+    `only_theirs` leaves out a PVC that someone else has deleted, and that the targets' pods merely hold.
+    """
     cascade, found = IfDeleted(seen, targets), defaultdict(list)
     volumes = seen.list(PV) if targets else []
     for pair in pair_up(volumes, seen.list(PVC)) if volumes else ():
@@ -42,6 +45,7 @@ def dependents_of(seen: View, targets: Collection[Ref]) -> dict[Ref, list[Pair]]
             pair.volume
             and not (pair.contested or is_ephemeral(pair.claim))
             and (cause := _cause(cascade, pair, pair.volume))
+            and not (only_theirs and pair.claim and not cascade.cause(PVC, pair.claim))
         ):
             found[cause].append(pair)
     return found
@@ -101,6 +105,17 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
         names = listed(dict.fromkeys(entry.subjects[1].full_name for entry in spared))
         plan.notes.append(f"These claims are still there, and their volumes stay on Retain: {names}.")
     run.apply_at_once(plan)
+
+
+def reserve_latecomers(run: Run, entries: Iterable[Entry]) -> None:
+    """Of an operation's entries: the PVs whose PVC was still there at its end, and which an operator deleted later."""
+    seen, late = run.observe(), dict[tuple[Ref, ...], list[Entry]]()
+    for ref, claim in (entry.subjects for entry in entries if (entry.type, entry.state) == (KEEP, "cancelled")):
+        volume = seen.read(ref)
+        is_released = phase_of(volume) == "Released" and (uid_of(volume), reserved_uid(volume)) == (ref.uid, claim.uid)
+        if is_released and policy_of(volume or {}) == "Retain":
+            late[ref, claim] = []
+    run.apply_at_once(_plan_reservations(late))
 
 
 def _plan_reservations(entries: Mapping[tuple[Ref, ...], list[Entry]]) -> Plan:

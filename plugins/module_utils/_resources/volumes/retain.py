@@ -15,12 +15,13 @@ from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.errors import NotFound
+from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, phase_of, uid_of
+from ..._kube.view import View
 from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
-from ..workloads.users import claims_of_pod
+from ..workloads.users import claims_of_pod, pods_using
 from .copies import FOR_REPAIR, RETAIN
 from .pairs import Pair, is_erased_on_release, policy_of, reserved_uid, unbind
 
@@ -32,13 +33,16 @@ _MOST_ANNOTATION_BYTES = 64_000
 
 
 def retain(run: Run, pairs: Iterable[Pair]) -> None:
+    pairs = list(pairs)
     run.apply_at_once(plan_retain(pairs))
+    run.apply_at_once(_plan_unbinding(run.observe(), pairs))
 
 
 def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> list[Pair]:
     """The first write of every operation. What is marked does not wait for the reads that show what will be."""
     run.apply_at_once(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
-    retain(run, (pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
+    run.apply_at_once(plan_retain(pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
+    run.apply_at_once(_plan_unbinding(run.observe(), pairs))
     return [pair for pair in pairs if pair.is_at_risk]
 
 
@@ -101,6 +105,41 @@ def _retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step:
     return Step("retain", Ref.of(PV, volume), detail, partial(_retain, volume, pair, for_repair))
 
 
+def _plan_unbinding(seen: View, pairs: Iterable[Pair]) -> Plan:
+    """For PVs that were on Retain already. That may have been set by hand or by an earlier run, against Git."""
+    plan = Plan([stage := Stage("Retain")])
+    for pair in pairs:
+        volume = pair.volume
+        if not (volume and policy_of(volume) == "Retain" and (tool := _applied_by(volume)) and pair.is_at_risk):
+            continue
+        ref = Ref.of(PV, volume)
+        plan.notes.append(f"{tool} applies {ref}. Make sure that Git says Retain too.")
+        if pair.is_bound and not is_terminating(volume) and _is_losing_its_pods(seen, pair):
+            detail = f"Reserve it by name alone, which is safe even if {tool} puts Delete back"
+            stage.jobs.append(Job(pair.subjects, [Step("reserve", ref, detail, partial(_unbind, volume))]))
+    return plan
+
+
+def _is_losing_its_pods(seen: View, pair: Pair) -> bool:
+    try:
+        pods = pods_using(seen, {pair.subjects[0]})
+    except Forbidden:
+        return False
+    return all(map(is_terminating, pods)) and (bool(pods) or is_terminating(pair.claim))
+
+
+def _unbind(volume: Obj, context: Context) -> None:
+    def change(current: Obj) -> None:
+        if reserved_uid(current) == reserved_uid(volume) and not is_terminating(current):
+            unbind(current)
+
+    edit_on_retain(context, volume, change)
+
+
+def _applied_by(volume: Obj) -> str:
+    return "Flux" if is_applied_by_flux(volume) else "Argo CD" * is_applied_by_argo_cd(Ref.of(PV, volume), volume)
+
+
 def _note_claim(claim: Obj, volume: Obj) -> None:
     metadata = {key: value for key, value in claim["metadata"].items() if key != "managedFields"}
     text = json.dumps({**claim, "metadata": metadata}, separators=(",", ":"))
@@ -130,8 +169,8 @@ def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> None
         )
         context.report.notes.append(f"{ref}: {detail}")
         context.report.findings.append(Finding(f"pv_{phase_of(reply).lower()}", "critical", ref, detail))
-    tool = "Flux" if is_applied_by_flux(reply) else "Argo CD" if is_applied_by_argo_cd(ref, reply) else ""
-    will_not_hold = policy_of(reply) != "Retain" or (tool and not is_terminating(reply))
+    tool, was_undone = _applied_by(reply), ORIGINAL_POLICY in annotations_of(volume)
+    will_not_hold = policy_of(reply) != "Retain" or ((tool or was_undone) and not is_terminating(reply))
     if will_not_hold and reserved_uid(reply) and _is_about_to_go(pair, context):
         reply = context.client.edit(PV, reply, unbind)
     if policy_of(reply) != "Retain":

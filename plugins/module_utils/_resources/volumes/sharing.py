@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 
 from ..._cloud.errors import HandleError
 from ..._cloud.handles import locate, same_disk
 from ..._cloud.model import DiskRef
 from ..._kube.objects import Obj, dig, name_of
+from .pairs import Pair, is_erased_on_release
 
 _NOT_SOURCES = frozenset(
     {
@@ -46,6 +47,16 @@ class Sharing:
         """The other PVs whose data goes if this one is erased: on its disk, or in or below its folder."""
         near = {name_of(other): other for place in _places(volume) for other in self._inside.get(place, ())}
         return [other for name, other in near.items() if name != name_of(volume) and not _are_apart(volume, other)]
+
+
+def erasers_of(volumes: Collection[Obj], pairs: Iterable[Pair]) -> Iterator[tuple[Pair, list[str]]]:
+    """The other PVs whose policy would erase the data of some of these, each with the names of those."""
+    names = set(map(name_of, volumes))
+    others = [pair for pair in pairs if pair.volume and name_of(pair.volume) not in names and not pair.contested]
+    sharing = Sharing(volumes if others else ())
+    for pair in others if volumes else ():
+        if pair.volume and is_erased_on_release(pair.volume) and (victims := sharing.erased_with(pair.volume)):
+            yield pair, [*map(name_of, victims)]
 
 
 def _places(volume: Obj) -> Iterator[tuple[str, PurePosixPath]]:

@@ -9,7 +9,7 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
-from ..._engine.letting_go import LetGo, deleting
+from ..._engine.letting_go import LetGo, causing, deleting
 from ..._engine.plan import Step
 from ..._engine.recreate import rehearse
 from ..._kube.access import may
@@ -66,6 +66,11 @@ class Stop:
         pods = [*self.pods, *(pod for pause in self.pauses for pod in pause.stopped_pods)]
         return {claim for pod in pods for claim in claims_of_pod(pod)}
 
+    @property
+    def pods_to_go(self) -> list[Ref]:
+        pods = (*self.pods, *(pod for pause in self.pauses for pod in pause.stopped_pods))
+        return list(dict.fromkeys(Ref.of(POD, pod) for pod in pods if not is_terminating(pod)))
+
     def rehearsals(self) -> list[Step]:
         pods = [entry.data["object"] for entry in self.entries if "object" in entry.data]
         checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
@@ -82,7 +87,7 @@ class Stop:
     @property
     def lets_go(self) -> tuple[LetGo, ...]:
         stopped = (LetGo("stop", claim) for claim in sorted(self.claims | self.claims_let_go, key=str))
-        return (*stopped, *deleting(Ref(POD, self.namespace, "")))
+        return (*stopped, *causing(*self.pods_to_go), *deleting(Ref(POD, self.namespace, "")))
 
     def steps(
         self, meanwhile: Callable[[Context], None] = lambda context: None, also: Sequence[LetGo] = ()

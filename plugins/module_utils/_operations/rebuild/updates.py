@@ -1,0 +1,94 @@
+"""The PVCs that updating a live workload or custom resource can let go of."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from ..._command import Command
+from ..._engine.letting_go import LetGo, causing
+from ..._engine.plan import Job
+from ..._engine.report import Refusal
+from ..._engine.run import Observation
+from ..._kube.errors import KubeError
+from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.volumes.kept import dependents_of
+from ..._resources.volumes.pairs import Pair, pair_up, policy_of
+from ..._resources.volumes.retain import plan_retain
+from ..._resources.workloads.templates import WORKLOAD_KINDS, is_scaled_away, named_claims, ordinal_of
+from ..._resources.workloads.users import pods_using
+from ..teardown.bundle import Item
+
+
+def is_being_scaled_away(pair: Pair, live: Mapping[Ref, Obj]) -> bool:
+    """By one of these live objects. Its PVC may show as Lost until the pod has stopped, and needs no repair."""
+    claim = pair.claim_ref
+    if claim is None or pair.claim is None:
+        return False
+    sets = (obj for ref, obj in live.items() if (ref.kind, ref.namespace) == (STATEFUL_SET, claim.namespace))
+    return any(is_scaled_away(claim.name, each) for each in sets) and bool(pair.doom)
+
+
+class Updates:
+    """`due` is what will be applied. The PVs of `own` are looked after before that, by unfinished_teardown.py."""
+
+    def __init__(self, seen: Observation, due: list[Item], live: Mapping[Ref, Obj], own: Collection[Pair]) -> None:
+        self._seen, self._live, self._own = seen, live, {pair.volume_ref for pair in own}
+        updated = [item for item in due if item.ref in live]
+        self._scaled = {item.ref: self._scaled_away(item) for item in updated if item.ref.kind == STATEFUL_SET}
+        acting = (item.ref for item in updated if item.ref.kind in WORKLOAD_KINDS or item.ref.kind.is_custom)
+        self._reached = dependents_of(seen, [Ref.of(ref.kind, live[ref]) for ref in acting])
+
+    @property
+    def scaled_away(self) -> list[Pair]:
+        return [pair for pairs in self._scaled.values() for pair in pairs]
+
+    @property
+    def held(self) -> list[Ref]:
+        return [pair.claim_ref for pair in self.scaled_away if pair.claim_ref]
+
+    def lets_go(self, ref: Ref) -> tuple[LetGo, ...]:
+        used = named_claims(ref.kind, self._live[ref]) if ref.kind in WORKLOAD_KINDS and ref in self._live else ()
+        stopped = (LetGo("stop", Ref(PVC, ref.namespace, name)) for name in sorted(used))
+        return (*stopped, *causing(*(pair.claim_ref for pair in self._scaled.get(ref, ()) if pair.claim_ref)))
+
+    def retain_jobs(self) -> list[Job]:
+        """What an operator makes of a changed resource cannot be known: it may delete the PVCs of fewer instances."""
+        operated = (pair for ref, pairs in self._reached.items() if ref.kind.is_custom for pair in pairs)
+        others = (pair for pair in self.scaled_away if pair.volume_ref not in self._own)
+        pairs = (*operated, *others, *(pair for _, pair in self._casualties()))
+        jobs = plan_retain(pair for pair in pairs if policy_of(pair.volume or {}) != "Retain").jobs()
+        return [replace(job, steps=[replace(step, needs_approval=False) for step in job.steps]) for job in jobs]
+
+    def refusals(self) -> Iterator[Refusal]:
+        for ref, pair in self._casualties():
+            claim = pair.subjects[0]
+            detail = f"Updating it may stop the pods that are all that holds {claim}, which is being deleted."
+            yield Refusal(ref, detail, Command("recover", claims=claim.full_name, allow_downtime=True))
+
+    def notes(self) -> Iterator[str]:
+        for pair in self.scaled_away:
+            yield f"{pair.claim_ref} goes with its replica (whenScaled: Delete). {pair.volume_ref} is kept for it."
+
+    def _casualties(self) -> Iterator[tuple[Ref, Pair]]:
+        for ref, pairs in self._reached.items():
+            for pair in pairs:
+                is_exposed = is_terminating(pair.claim) and pair.volume_ref not in self._own
+                if is_exposed and not all(map(is_terminating, pods_using(self._seen, {pair.subjects[0]}))):
+                    yield ref, pair
+
+    def _scaled_away(self, item: Item) -> list[Pair]:
+        """By the server's reply, since defaults and webhooks have a say in the count. No pod, no deletion."""
+        live, namespace = self._live[item.ref], item.ref.namespace
+        try:
+            applied = self._seen.client.apply(STATEFUL_SET, item.manifest, dry_run=True)
+        except KubeError:
+            applied = {**live, "spec": live["spec"] | item.manifest["spec"]}
+        claims = [
+            claim
+            for claim in self._seen.list(PVC, namespace)
+            if is_scaled_away(name_of(claim), applied)
+            and self._seen.find(Ref(POD, namespace, f"{item.ref.name}-{ordinal_of(name_of(claim), applied)}"))
+        ]
+        return [pair for pair in pair_up(self._seen.list(PV), claims) if pair.is_bound] if claims else []
