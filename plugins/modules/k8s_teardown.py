@@ -12,6 +12,7 @@ description:
   - Deletes custom resources while their operator runs, then webhooks and APIServices, workloads, claims (also those
     that StatefulSets made), volumes, storage drivers, other objects, CRDs and namespaces, and waits at each stage.
   - A deletion that hangs past O(grace_seconds) is finished as M(lifeboat.k8s.ns_force_finalize) would finish it.
+  - A refused object stays with what depends on it. The rest is deleted, and the module then fails.
   - With O(keep_data=false), volumes go by the policy that they had before this collection set Retain.
     C(Delete) erases the disk.
   - Nothing is deleted if the selection has a system namespace, or a CRD with resources outside it. A namespace of the

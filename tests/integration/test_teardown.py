@@ -46,20 +46,23 @@ def test_bad_input_is_refused_before_anything_is_deleted(lab, space, tmp_path):
             "Gadget", "g", space, "example.com/v1"
         ),
         "the kind Deploymnet of apps/v1 is unknown": manifest("Deploymnet", "d", space, "apps/v1"),
-        "Namespace kube-system: It is a system namespace": manifest("Namespace", "kube-system"),
-        "Namespace lifeboat-system: It is a system namespace": manifest("Namespace", "lifeboat-system"),
-        "kube-system/x: It is in a system namespace": manifest("ConfigMap", "x", "kube-system"),
         "is defined twice, differently": manifest("ConfigMap", "settings", space, data={"a": "b"}),
     }
     for message, bad in cases.items():
         assert message in refusal(lab, write(path, manifest("ConfigMap", "settings", space, data={"a": "c"}), bad))
-    assert "system namespace" in refusal(lab, namespaces=[space, "default"], force=True)
+    for message, bad in {
+        "Namespace kube-system: It is a system namespace": manifest("Namespace", "kube-system"),
+        "Namespace lifeboat-system: It is a system namespace": manifest("Namespace", "lifeboat-system"),
+        "kube-system/x: It is in a system namespace": manifest("ConfigMap", "x", "kube-system"),
+    }.items():
+        assert message in refusal(lab, write(path, bad))
+    assert "system namespace" in refusal(lab, namespaces=["default"], force=True)
     assert "cannot be the name of a namespace" in refusal(lab, namespaces=["a/b"])
     assert "set lifeboat_manifests" in refusal(lab)
     assert lab.api.get("configmap", "settings", space) == good
 
 
-def test_a_missing_permission_stops_every_stage(lab, space, tmp_path):
+def test_a_missing_permission_stops_only_what_needs_it(lab, space, tmp_path):
     path = write(tmp_path / "app.yaml", deployment(space, "web"), manifest("Secret", "key", space))
     run(lab, "k8s_rebuild", path)
     rules = [
@@ -68,7 +71,7 @@ def test_a_missing_permission_stops_every_stage(lab, space, tmp_path):
     ]
     result = call("k8s_teardown", lab.kubeconfig_for(lab.service_account(space, rules)), manifests=[str(path)])
     assert "delete secrets" in result["msg"]
-    assert lab.api.get("deployment", "web", space)
+    assert (done(result), bool(lab.api.get("secret", "key", space))) == (["web"], True)
 
 
 def test_neighbours_are_left_alone_or_stop_the_teardown(lab, space, tmp_path):
@@ -79,9 +82,9 @@ def test_neighbours_are_left_alone_or_stop_the_teardown(lab, space, tmp_path):
     run(lab, "k8s_rebuild", path)
 
     whole = write(tmp_path / "whole.yaml", manifest("Namespace", space), statefulset(space, "x"))
-    assert "not in the manifests: StatefulSet db-2." in refusal(lab, whole)
-    assert "StatefulSet db-2" in refusal(lab, path, namespaces=[space])
-    assert f"PersistentVolumeClaim {theirs.name}" in refusal(lab, whole, keep_data=False)
+    assert "not in the manifests: StatefulSet db-2." in refusal(lab, whole, check=True)
+    assert "StatefulSet db-2" in refusal(lab, path, namespaces=[space], check=True)
+    assert f"PersistentVolumeClaim {theirs.name}" in refusal(lab, whole, keep_data=False, check=True)
     assert "db-2" in [a["name"] for a in run(lab, "k8s_teardown", whole, force=True, check=True)["actions"]]
 
     lab.pod(space, "backup", "data-db-0", node=lab.api.get("pod", "db-0", space)["spec"]["nodeName"])
@@ -106,7 +109,7 @@ def test_a_crd_in_use_elsewhere_is_refused_and_an_absent_operator_is_not_waited_
     assert lab.api.get(crd, "small", name)["metadata"]["finalizers"] == [FINALIZER]
     lab.api.create(manifest("Widget", "theirs", space, f"{name}.example.com/v1"))
     assert f"outside the selection: {space}/theirs" in refusal(lab, folder, force=True)
-    assert f"{name}/large, {name}/small" in refusal(lab, crds=[crd], namespaces=[space])
+    assert f"{name}/large, {name}/small" in refusal(lab, crds=[crd], namespaces=[space], check=True)
     lab.api.delete(crd, "theirs", space)
     busy = {"manifests": [str(folder)], "grace_seconds": 2}
     with lab.proxy() as proxy, Operator(lab, name, f"{name}.example.com").slowly(4) as operator:
@@ -137,7 +140,7 @@ def test_dead_webhooks_go_first_and_those_of_others_only_with_consent(lab, space
     )
     run(lab, "k8s_rebuild", path)
     lab.api.create(webhook(f"{space}-theirs", space, ["services"]))
-    assert "lifeboat_fix_cluster_blockers=true" in refusal(lab, path)
+    assert "lifeboat_fix_cluster_blockers=true" in refusal(lab, path, check=True)
 
     result = run(lab, "k8s_teardown", path, fix_cluster_blockers=True)
 

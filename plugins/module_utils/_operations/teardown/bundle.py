@@ -38,6 +38,8 @@ class Bundle:
     items: dict[Ref, Item] = field(default_factory=dict)
     named_namespaces: tuple[str, ...] = ()
     named_crds: tuple[str, ...] = ()
+    # What a teardown leaves because of a refusal, listed or not.
+    spared: frozenset[Ref] = frozenset()
 
     @classmethod
     def from_options(cls, run: Run, options: Mapping[str, Any]) -> Bundle:
@@ -56,6 +58,18 @@ class Bundle:
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
             bundle.items.setdefault(ref, Item(ref, manifest, "lifeboat_namespaces"))
         return bundle
+
+    def without(self, spared: set[Ref]) -> Bundle:
+        """A part of the selection, which the journal and the lease know by the name of the whole."""
+        part = replace(
+            self,
+            items={ref: item for ref, item in self.items.items() if ref not in spared},
+            named_namespaces=tuple(name for name in self.named_namespaces if Ref(NAMESPACE, "", name) not in spared),
+            named_crds=tuple(name for name in self.named_crds if Ref(CRD, "", name) not in spared),
+            spared=self.spared | spared,
+        )
+        part.ref = self.ref
+        return part
 
     def of_kind(self, *kinds: Kind) -> list[Item]:
         return [item for item in self.items.values() if item.ref.kind in kinds]

@@ -50,7 +50,8 @@ class Checks:
 
         context.wait(lambda: f"{listed(left)} to go", nothing_left)
         kept = self._kept(context) if self._record.keep_data else 0
-        return Outcome("Nothing is left" + (f" but {kept} kept volume{'s' * (kept > 1)}" if kept else ""))
+        nothing = "Of what could go, nothing is left" if self._bundle.spared else "Nothing is left"
+        return Outcome(nothing + (f" but {kept} kept volume{'s' * (kept > 1)}" if kept else ""))
 
     def _kept(self, context: Context) -> int:
         expected = {name_of(volume): pair.claim_ref for pair, volume in self._survey.pvs.volumes()}

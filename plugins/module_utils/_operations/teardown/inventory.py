@@ -54,7 +54,7 @@ class Inventory:
         sets = [live for live in self.objects.values() if live.listed and live.ref.kind == STATEFUL_SET]
         roots = {uid for uid, live in self.objects.items() if live.listed or self._is_own_claim(live, sets)}
         roots |= {uid for uid, live in self.objects.items() if self._is_own_resource(live.ref)}
-        found = self._with_dependents(roots | self.record.owners)
+        found = self._with_dependents((roots | self.record.owners) - {ref.uid for ref in self.bundle.spared})
         made = [live for uid, live in self.objects.items() if uid in found and live.ref.kind == STATEFUL_SET]
         found |= {uid for uid, live in self.objects.items() if self._is_own_claim(live, made)}
         return found & self.objects.keys()
@@ -64,7 +64,8 @@ class Inventory:
         """All that is to go, but for volumes, which have rules of their own."""
         inside = {uid for uid, live in self.objects.items() if live.ref.namespace in self.bundle.namespaces}
         uids = self._with_dependents(self.declared | inside)
-        return {uid: live for uid, live in self.objects.items() if uid in uids and not _stays(live.ref)}
+        found = (live for uid, live in self.objects.items() if uid in uids and live.ref not in self.bundle.spared)
+        return {live.ref.uid: live for live in found if not _stays(live.ref)}
 
     def is_custom(self, kind: Kind) -> bool:
         return kind.resource in self.custom_types

@@ -59,7 +59,7 @@ class Teardown:
         self._checks = Checks(run, survey, self._record)
         self._entry = self._record.to_entry(self._bundle)
 
-    def plan(self) -> Plan:
+    def plan(self, *, was_denied: bool = False) -> Plan:
         if refusals := self._survey.refusals(self._policy) or self._managers.refusals():
             return Plan(refusals=refusals)
         by_stage = defaultdict(list)
@@ -76,9 +76,12 @@ class Teardown:
         if not self._policy.keep_data:
             ended += unfinished_keeps(self._survey.seen, self._bundle)
         if not (self._sequence.stages or self._inventory.selected or self._inventory.record.entry or ended):
-            return Plan(notes=["All of it is gone already.", *self._notes()])
+            return Plan(notes=["All of it is gone already."] * (not self._bundle.spared) + [*self._notes()])
         proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._checks.prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
+        # Only the open entry may still know that a spared PVC belongs to the selection.
+        is_owed = was_denied or not self._bundle.spared.isdisjoint(self._record.claims)
+        self._sequence.stages[-1].jobs[0].closes_entries = not is_owed
         self._sequence.stages[0].jobs[0].entries.append(self._entry)
         pauses, left_paused = self._managers.plan()
         return Plan([pauses, *self._sequence.stages], notes=[*self._notes(), *left_paused])

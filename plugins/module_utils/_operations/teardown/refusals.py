@@ -1,4 +1,4 @@
-"""Reasons not to begin a teardown. Any one of them stops all of it, since its stages depend on each other."""
+"""Reasons not to delete an object of a teardown."""
 
 from __future__ import annotations
 

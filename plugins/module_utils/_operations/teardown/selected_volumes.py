@@ -46,7 +46,7 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
         if claim is None:
             pvs.pairs += [pair] * is_listed
             continue
-        if is_ephemeral(pair.claim) and not is_listed:
+        if claim in bundle.spared or (is_ephemeral(pair.claim) and not is_listed):
             continue
         is_named = claim in claims or bundle.has_claim(claim, pair.claim)
         is_inside = claim.namespace in bundle.namespaces

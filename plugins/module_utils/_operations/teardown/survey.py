@@ -94,7 +94,7 @@ class Survey:
         data = (item.manifest.get("data") or {}) | {key: b64encode(str(text).encode()).decode() for key, text in plain}
         return bool((secret.obj.get("data") or {}).items() <= data.items())
 
-    def _newer_than_consent(self, policy: Policy) -> Iterator[Refusal]:
+    def newer_than_consent(self, policy: Policy) -> Iterator[Refusal]:
         consent = self.seen.consent
         new = [live.ref for live in self.inventory.selected.values() if live.ref.kind == NAMESPACE]
         new = [ref for ref in new if ref.uid not in consent.uids]
@@ -123,7 +123,7 @@ class Survey:
         found = [*refusals(self.seen, self.inventory, self.stranded, policy), *self.pvs.refusals]
         found += guard_refusals(self.guarded, keep_data=policy.keep_data)
         found += (hazard.refusal() for hazard in self.hazards(unforced=not policy.force))
-        found += self._newer_than_consent(policy)
+        found += self.newer_than_consent(policy)
         for pair in () if policy.keep_data else self.pvs.others:
             if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.pvs.pairs}:
                 detail = f"It belongs to {pair.claim_ref}, which is outside the selection."

@@ -18,9 +18,8 @@ from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
 from .bundle import Bundle
 from .kept_volumes import catch_up
-from .managers import TeardownManagers
+from .narrowing import Narrowing
 from .planner import Teardown
-from .refusals import system_refusals
 from .survey import Survey
 
 
@@ -29,24 +28,25 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
     managers = ManagerPolicy.of(run, options)
     if not bundle.items and not bundle.crds:
         raise BadInput("Say what to tear down: set lifeboat_manifests, lifeboat_namespaces or lifeboat_crds.")
+    narrowing = Narrowing(run, bundle, policy, managers)
+    left: list[Obj] = []
     try:
-        return _tear_down(run, bundle, policy, managers)
+        while survey := narrowing.survey(lambda refused: _protect(run, refused, policy, is_refused=True)):
+            _protect(run, survey, policy, is_refused=False)
+            if run.report.problems():
+                break
+            left = _tear_down(run, survey, policy, managers, was_denied=narrowing.was_denied)
+            if not narrowing.go_on_after(survey):
+                break
     finally:
+        narrowing.tell()
         put_back(run)  # What a run that was killed while it finished a hung deletion may have left bypassed.
+    run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
+    return {"data_left": left}
 
 
-def _tear_down(run: Run, bundle: Bundle, policy: Policy, managers: ManagerPolicy) -> Obj:
-    run.report.refusals += system_refusals(bundle, run.settings.journal_namespace, policy.force)
-    if run.report.refusals:
-        return {"data_left": []}
-    first = Survey.take(run, bundle, run.observe())
-    run.consent(erase=first.agreed(policy), force=policy.force)
-    refusals = first.refusals(policy) or TeardownManagers(first, managers).refusals()
-    for protection in _protection(run, first, policy, is_refused=bool(refusals)):
-        run.apply_at_once(protection)
-    run.report.refusals += refusals
-    if run.report.problems():
-        return {"data_left": []}
+def _tear_down(run: Run, first: Survey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool) -> list[Obj]:
+    bundle = first.inventory.bundle
     planned: list[Teardown] = []
 
     def planner(seen: Observation) -> Plan:
@@ -57,18 +57,16 @@ def _tear_down(run: Run, bundle: Bundle, policy: Policy, managers: ManagerPolicy
                 return Plan(protection=[caught]) if caught.entries else caught
             survey = Survey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
         planned.append(Teardown(run, survey, policy, managers))
-        return planned[-1].plan()
+        return planned[-1].plan(was_denied=was_denied)
 
     run.carry_out(planner, first.seen)
     dependents = first.dependents if policy.keep_data else []
     reserve_released(run, dependents, owned=[] if run.report.problems() else dependents)
     run.apply_at_once(release_plan(planned[-1].held))
-    left = planned[-1].data_left()
-    run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
-    return {"data_left": left}
+    return planned[-1].data_left()
 
 
-def _protection(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> list[Plan]:
+def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> None:
     """A refused teardown still protects what is at risk without it."""
     if not policy.keep_data:
         pairs = (pair for pair in (*survey.pvs.pairs, *survey.pvs.others, *survey.dependents) if pair.volume)
@@ -76,4 +74,5 @@ def _protection(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -
     else:
         kept = [p for p, v in survey.pvs.volumes() if p.claim or is_terminating(v) or policy_of(v) != "Retain"]
     retain = plan_retain(pair for pair in kept if not is_refused or pair.is_at_risk)
-    return [retain, *plan_keep(run, survey.dependents if policy.keep_data and not is_refused else [])]
+    for protection in (retain, *plan_keep(run, survey.dependents if policy.keep_data and not is_refused else [])):
+        run.apply_at_once(protection)
