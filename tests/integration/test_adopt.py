@@ -329,3 +329,26 @@ def test_diagnose_lists_this_clusters_disks_that_no_pv_names(lab, space, name):
     succeeded(adopt(lab, disks=finding["next"].partition("lifeboat_disks=")[2].split()[0]))
     again = call("k8s_recovery_info", lab.kubeconfig, namespaces=space)
     assert "disk_without_pv" not in [each["code"] for each in again["findings"]]
+
+
+def test_recover_points_to_adopt_or_restore_for_a_pvc_that_only_the_cloud_knows(lab, space, aws):
+    disk = left_behind(aws, space, "on-disk")
+    staged = cloud_claim(lab, aws, space, "in-snapshot", pod=False, policy="Retain")
+    succeeded(call("cloud_disk_snapshot", lab.kubeconfig, claims=staged.claim.ref, retain=False))
+    release(lab, staged.claim)
+    lab.api.delete("pv", staged.claim.volume)
+    lab.api.wait_gone("pv", staged.claim.volume)
+    aws.delete_disk(staged.disk)
+
+    whole = refusal(rebind(lab, namespaces=space))
+    assert f"lifeboat.k8s.adopt -e lifeboat_claims={space}/on-disk`" in whole
+    assert f"lifeboat.k8s.restore -e lifeboat_claims={space}/in-snapshot`" in whole
+    one = refusal(rebind(lab, claims=f"{space}/on-disk"))
+    assert ("lifeboat.k8s.adopt" in one, "restore" in one) == (True, False)
+    assert "adopt" not in refusal(rebind(lab, claims=f"{space}/never"))
+    aws.inject("list_disks", "deny", times=None)
+    assert "could not be asked" in refusal(rebind(lab, claims=f"{space}/never"))
+
+    aws.clear_faults()
+    succeeded(adopt(lab, claims=f"{space}/on-disk"))
+    assert lab.content(space, "on-disk") == disk.content

@@ -182,6 +182,8 @@ class Chooser:
             for found in (found for found in strangers if not self._wanted.is_from_its_cluster(found)):
                 self._plan.refusals.append(Refusal(found.ref, f"It is not of cluster {self._wanted.from_cluster}."))
             return
+        if search.unread:
+            return  # Its refusal fails the run, and what was not read is not missing.
         for claim in sorted(chosen.claims - answered, key=str):
             near = did_you_mean(claim.full_name, (other.full_name for other in search.passed_over))
             self._refuse_empty(claim, [found for found in search.found if found.claim == claim], near)

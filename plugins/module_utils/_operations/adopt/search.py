@@ -9,10 +9,11 @@ from typing import Any
 from ..._cloud.marks import is_of_cluster
 from ..._cloud.model import DiskRef
 from ..._engine.report import Refusal
-from ..._errors import BadInput
+from ..._errors import BadInput, LifeboatError
+from ..._kube.errors import KubeError
 from ..._kube.objects import Ref
 from ..._kube.view import View
-from ..._resources.disks.disks import Disks
+from ..._resources.disks.disks import DISK, Disks, Unread
 from ..._resources.disks.inventory import Found, Identifier, claim_called, clouds_in_use, place_of, take_inventory
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.selection import Selection, parse_claim
@@ -61,8 +62,8 @@ class Search:
 
     found: list[Found] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
-    places: list[DiskRef] = field(default_factory=list)
     passed_over: set[Ref] = field(default_factory=set)
+    unread: Unread = field(default_factory=dict)
 
 
 def search(disks: Disks, seen: View, wanted: Wanted) -> Search:
@@ -76,15 +77,21 @@ def _by_marks(disks: Disks, seen: View, wanted: Wanted) -> Search:
             "Neither the nodes nor a StorageClass say which cloud this cluster is in. Set the aws option's region, "
             "the gcp option's project or the azure option's subscription_id."
         )
-    result = Search(places=[place_of(disks, seen, cloud) for cloud in clouds])
+    result = Search()
 
     def keep(found: Found) -> bool:
         if found.claim and not wanted.selects(found.claim):
             result.passed_over.add(found.claim)
         return wanted.selects(found.claim)
 
-    for place in result.places:
-        result.found += take_inventory(disks, place, keep)
+    for place in [place_of(disks, seen, cloud) for cloud in clouds]:
+        try:
+            result.found += take_inventory(disks, place, keep)
+        except KubeError:
+            raise
+        except LifeboatError as error:
+            result.unread[place.cloud] = error
+            result.refusals.append(Refusal(Ref(DISK, "", f"{place.cloud}/*"), f"None was looked at. {error}"))
     return result
 
 

@@ -7,16 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from ..._cloud import choice
-from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
+from ..._cloud.clouds import cloud_of_snapshot_id
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.entry import Entry
 from ..._engine.link import Link
 from ..._engine.plan import Plan
+from ..._engine.report import Refusal
 from ..._engine.run import Run
-from ..._errors import BadInput
+from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
-from ..._resources.disks.disks import SNAPSHOT, Disks
+from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
 from ..._resources.disks.expiry import Retention, last_of_lost_disks
 from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
@@ -53,7 +54,7 @@ def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
     reached, concerns = _find(run, disks, options)
     every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in reached}.values())
     called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
-    if name and not called:
+    if name and not (called or run.report.problems()):
         run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
     found = [snapshot for snapshot in called if not retention or choice.age_seconds(snapshot) > retention.seconds]
     if options["state"] == "list":
@@ -149,7 +150,7 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snap
     if not options["cloud"]:
         raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
     if named := named_disks(options):
-        return _of_disks(disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
+        return _of_disks(run, disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
     if not selects_volumes(options) and cloud_of_snapshot_id(options["snapshot_name"] or ""):
         name = options["snapshot_name"].strip()
         return disks.clouds.find(name), lambda entry: entry.subjects[0].name == name
@@ -159,11 +160,13 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snap
     refs = disks.located(pair.volume for pair in selected.pairs if pair.volume and not pair.contested).values()
     # Only a selection of live volumes tells where all their snapshots are.
     all_live = selected.pairs and all(pair.volume for pair in selected.pairs)
-    ours = [] if all_live and not refs else disks.own_snapshots(refs if all_live else ())
+    unread: Unread = {}
+    ours = [] if all_live and not refs else disks.own_snapshots(refs if all_live else (), unread)
+    run.report.errors += map(str, unread.values())
     # Another cluster's snapshots of a claim with the same name can be seen, for a rebuild, but not deleted.
     cluster = disks.cluster if options["state"] == "absent" or all_live else None
-    found = _of_disks(disks, refs) + [snapshot for snapshot in ours if _was_of(selected, snapshot, cluster)]
-    if not found:
+    found = _of_disks(run, disks, refs) + [snapshot for snapshot in ours if _was_of(selected, snapshot, cluster)]
+    if not (found or unread):
         try:
             require_some(select(seen, selection))
         except BadInput as unknown_name:
@@ -175,8 +178,11 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snap
     return found, lambda entry: not chosen.isdisjoint(entry.subjects) or selected.includes(entry.subjects, ())
 
 
-def _of_disks(disks: Disks, refs: Iterable[DiskRef]) -> list[Snapshot]:
-    return [snapshot for found in disks.snapshots(refs).values() for snapshot in unwrap(found)]
+def _of_disks(run: Run, disks: Disks, refs: Iterable[DiskRef]) -> list[Snapshot]:
+    answers = disks.snapshots(refs).items()
+    failed = ((ref, error) for ref, error in answers if isinstance(error, LifeboatError))
+    run.report.refusals += (Refusal(Ref(DISK, "", ref.id), f"Its snapshots are unknown. {why}") for ref, why in failed)
+    return [snapshot for _, found in answers if isinstance(found, list) for snapshot in found]
 
 
 def _was_of(selected: Selected, snapshot: Snapshot, cluster: str | None) -> bool:

@@ -8,11 +8,16 @@ from typing import Any
 
 from ..._cloud.choice import is_called
 from ..._cloud.handles import cloud_of
+from ..._cloud.model import Snapshot
+from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
-from ..._kube.objects import Obj
+from ..._kube.kinds import NAMESPACE
+from ..._kube.objects import Obj, Ref
 from ..._resources.chains import chains_of
+from ..._resources.disks.disks import Unread
 from ..._resources.disks.snapshots import SNAPSHOT_STAGE
+from ..._resources.disks.unnamed import pointing_to_the_cloud
 from ..._resources.saved.model import way_back
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
@@ -73,7 +78,8 @@ def _begin(
     is_by_node = selection.everything and not (selection.selector or options["all"])
     if is_by_node:
         selection = Selection(claims=claims_held(seen, request.dead_nodes))
-    selected = select(seen, selection, may_be_gone=request.from_snapshot)
+    with pointing_to_the_cloud(request.disks, seen, selection):
+        selected = select(seen, selection, may_be_gone=request.from_snapshot)
     if desired.to_claim:
         _require_one_named(selected)
     ever_selected = claims_gone_since(run.link, seen, selected)
@@ -94,6 +100,7 @@ def _begin(
     if not (desired.changes_something or request.from_snapshot):
         point_out_gone_volumes(run, seen, selected)
     ever_selected += selected.pairs
+    snapshots = _named_set(run, request, selection)
 
     def find_targets(observation: Observation) -> list[Target]:
         current = selected
@@ -104,9 +111,10 @@ def _begin(
         targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
         if not request.from_snapshot:
             targets = with_earlier_disks(observation, targets, allowed=options["allow_replace"])
-        targets += _only_in_snapshots(request, current, targets, desired)
+        targets += _only_in_snapshots(snapshots, current, targets, desired)
         if not (targets or is_by_node):
-            require_some(current)
+            with pointing_to_the_cloud(request.disks, observation, selection):
+                require_some(current)
         return targets
 
     return endangered, find_targets
@@ -152,18 +160,30 @@ def _require_one_named(selected: Selected) -> None:
         )
 
 
+def _named_set(run: Run, request: Request, selection: Selection) -> list[Snapshot]:
+    """The snapshots that a restore of whole namespaces is asked for."""
+    name = request.naming.name
+    if not (request.from_snapshot and request.disks and name and selection.namespaces):
+        return []
+    unread: Unread = {}
+    found = [snapshot for snapshot in request.disks.own_snapshots(unread=unread) if is_called(snapshot, name)]
+    run.report.refusals += (
+        Refusal(Ref(NAMESPACE, "", namespace), f"Its PVCs that are only in that cloud's snapshots are unknown. {error}")
+        for error in unread.values()
+        for namespace in sorted(selection.namespaces)
+    )
+    return found
+
+
 def _only_in_snapshots(
-    request: Request, selected: Selected, targets: list[Target], desired: DesiredState
+    snapshots: list[Snapshot], selected: Selected, targets: list[Target], desired: DesiredState
 ) -> list[Target]:
     """A named set of snapshots brings back the selected namespaces' claims that have gone since."""
-    name, namespaces = request.naming.name, selected.selection.namespaces
-    if not (request.from_snapshot and request.disks and name and namespaces):
-        return []
     known = {target.pair.claim_ref for target in targets}
     found = {}
-    for snapshot in request.disks.own_snapshots():
+    for snapshot in snapshots:
         record = snapshot.record
-        if record and record.claim_name and is_called(snapshot, name):
+        if record and record.claim_name:
             claim = parse_claim(record.claim_name, "The snapshot's record")
             if claim not in known and selected.includes([claim], (record.volume, record.claim)):
                 found[claim] = Target(Pair(None, claim), desired, named=True)

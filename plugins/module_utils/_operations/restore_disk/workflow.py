@@ -16,7 +16,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.objects import Obj, Ref, as_manifest, name_of
-from ..._resources.disks.disks import SNAPSHOT, Disks, DiskState
+from ..._resources.disks.disks import SNAPSHOT, Disks, DiskState, Unread
 from ..._resources.disks.restores import choose_snapshot, restore_step, undelete_step
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.selection import Selection, require_some, select
@@ -66,9 +66,11 @@ def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target
     if (
         nowhere := {p.subjects[0] for p in selected.pairs if not (p.volume_ref or p.claim)}
     ) and not cloud_of_snapshot_id(name):
-        recorded = {snapshot.record.claim_name for snapshot in disks.own_snapshots() if snapshot.record}
-        # Raises, with near matches, for a claim that not even a snapshot knows.
-        select(seen, Selection(claims=frozenset(ref for ref in nowhere if ref.full_name not in recorded)))
+        unread: Unread = {}
+        recorded = {snapshot.record.claim_name for snapshot in disks.own_snapshots(unread=unread) if snapshot.record}
+        if not unread:
+            # Raises, with near matches, for a claim that not even a snapshot knows.
+            select(seen, Selection(claims=frozenset(ref for ref in nowhere if ref.full_name not in recorded)))
     states = disks.states(pair.volume for pair in selected.pairs if pair.volume)
     targets = []
     for pair in selected.pairs:

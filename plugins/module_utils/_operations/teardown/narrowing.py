@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..._engine.report import Action, Refusal
+from ..._engine.report import Action
 from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Ref

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
-from ..._cloud.clouds import Clouds, anywhere
+from ..._cloud.clouds import Clouds, anywhere, unwrap
 from ..._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
 from ..._cloud.handles import locate
 from ..._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
@@ -20,6 +20,8 @@ from .home import Home
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
 DISK = Kind("lifeboat.k8s/v1", "Disk", "disks", False)
 SNAPSHOT = Kind("lifeboat.k8s/v1", "Snapshot", "snapshots", False)
+# The clouds that could not be read, so that the others can go on.
+Unread: TypeAlias = dict[Cloud, LifeboatError]
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Disks:
         self._project = (options.get("gcp") or {}).get("project")
         self._checks: dict[DiskRef, DiskCheck] = {}
         self._snapshots: dict[DiskRef, list[Snapshot] | LifeboatError] = {}
-        self._own: dict[tuple[Cloud, str], list[Snapshot]] = {}
+        self._own: dict[tuple[Cloud, str], list[Snapshot] | LifeboatError] = {}
 
     def forget(self) -> None:
         """Before planning another round, once steps have made disks or snapshots."""
@@ -97,17 +99,29 @@ class Disks:
         self._snapshots |= self.clouds.snapshots_of(ref for ref in wanted if ref not in self._snapshots)
         return {ref: self._snapshots[ref] for ref in wanted}
 
-    def own_snapshots(self, near: Iterable[DiskRef] = ()) -> list[Snapshot]:
-        """Ours beside these disks; with none, beside the cluster's disks and wherever the options point."""
+    def own_snapshots(self, near: Iterable[DiskRef] = (), unread: Unread | None = None) -> list[Snapshot]:
+        """Ours beside these disks; with none, beside the cluster's disks and wherever the options point.
+
+        A cloud that cannot be read raises, unless there is `unread` to note it in.
+        """
         places = list(near) or [*self._witnesses, *map(anywhere, self.clouds.configured())]
         found: dict[str, Snapshot] = {}
         for place in places or self.clouds.places(None):
-            provider = self.clouds.provider(place.cloud)
-            key = (place.cloud, provider.scope(provider.resolve(place)))
-            if key not in self._own:
-                self._own[key] = self.clouds.own_snapshots(place)
-            found |= {snapshot.id.lower(): snapshot for snapshot in self._own[key]}
+            try:
+                if place.cloud not in (unread or ()):
+                    found |= {snapshot.id.lower(): snapshot for snapshot in self._own_in(place)}
+            except LifeboatError as error:
+                if unread is None:
+                    raise
+                unread[place.cloud] = error
         return list(found.values())
+
+    def _own_in(self, place: DiskRef) -> list[Snapshot]:
+        provider = self.clouds.provider(place.cloud)
+        key = (place.cloud, provider.scope(provider.resolve(place)))
+        if key not in self._own:
+            self._own[key] = self.clouds.each(self.clouds.own_snapshots, [place])[0]
+        return unwrap(self._own[key])
 
     def _state(self, volume: Obj) -> DiskState:
         target = Ref.of(PV, volume)

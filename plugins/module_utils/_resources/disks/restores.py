@@ -12,7 +12,7 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.objects import Ref
 from ..._text import did_you_mean, listed
-from .disks import Disks, DiskState
+from .disks import Disks, DiskState, Unread
 from .findings import describe
 
 
@@ -58,9 +58,12 @@ def _by_id(disks: Disks, snapshot_id: str, near: DiskRef | None) -> Snapshot:
 
 def _of_claim(disks: Disks, claim: Ref, near: DiskRef | None) -> list[Snapshot]:
     """Another cluster's count only when the volume is gone and this cluster has made none, as after a rebuild."""
-    records = [(s, s.record) for s in disks.own_snapshots([near] if near else []) if s.record]
+    unread: Unread = {}
+    records = [(s, s.record) for s in disks.own_snapshots([near] if near else [], unread) if s.record]
     ours = [(snapshot, record) for snapshot, record in records if record.claim_name == claim.full_name]
     here = [snapshot for snapshot, record in ours if record.cluster == disks.cluster]
+    if unread and not ours:
+        raise next(iter(unread.values()))
     return here if here or near else [snapshot for snapshot, _ in ours]
 
 

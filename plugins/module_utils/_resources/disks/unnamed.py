@@ -11,13 +11,15 @@ from ..._cloud.model import Cloud
 from ..._command import Command
 from ..._engine.report import Finding
 from ..._errors import BadInput, LifeboatError
-from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Ref, format_time, name_of
 from ..._kube.view import View
 from ..._text import listed
 from ..volumes.selection import Selection
 from .disks import Disks
 from .inventory import Found, VolumesByDisk, age_of, claim_called, clouds_in_use, place_of, take_inventory
+
+_NOT_ASKED = " The cloud could not be asked for its disk or a snapshot. If there is one, use adopt or restore."
 
 
 def clouds_to_ask(disks: Disks, seen: View) -> list[Cloud]:
@@ -45,23 +47,29 @@ def pointing_to_the_cloud(disks: Disks | None, seen: View, selection: Selection)
 
 def _ways_back(disks: Disks, seen: View, selection: Selection) -> str:
     """Sentences, each with a leading space, on what the cloud has of selected PVCs that the cluster does not know."""
-    present = {Ref.of(PVC, claim) for claim in seen.list(PVC)}
 
     def is_lost(claim: Ref | None) -> bool:
         is_selected = claim is not None and (claim in selection.claims or claim.namespace in selection.namespaces)
-        return is_selected and claim not in present
+        return claim is not None and is_selected and seen.get(claim) is None
 
     on_disks: set[str] = set()
     in_snapshots: set[str] = set()
     try:
-        for cloud in clouds_to_ask(disks, seen):
+        clouds = clouds_to_ask(disks, seen)
+    except LifeboatError:
+        return _NOT_ASKED
+    unasked = disks.home.clouds - set(clouds)
+    for cloud in clouds:
+        try:
             found = _unnamed(disks, seen, cloud, lambda each: is_lost(each.claim))
             on_disks |= {each.claim.full_name for each in found if each.claim}
             usable = (each for each in disks.own_snapshots([place_of(disks, seen, cloud)]) if each.state != "failed")
             names = {each.record.claim_name for each in usable if each.record and each.record.claim_name}
             in_snapshots |= {name for name in names if is_lost(claim_called(*name.split("/", 1)))}
-    except LifeboatError:
-        return " The cloud could not be asked for its disk or a snapshot. If there is one, use adopt or restore."
+        except LifeboatError:
+            unasked.add(cloud)
+    if unasked and not (on_disks or in_snapshots):
+        return _NOT_ASKED
     # A disk is newer than any of its snapshots.
     ways = (("its disk", "adopt", sorted(on_disks)), ("a snapshot", "restore", sorted(in_snapshots - on_disks)))
     return "".join(
