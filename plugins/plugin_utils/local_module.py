@@ -6,6 +6,7 @@ import importlib
 import json
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -79,7 +80,7 @@ def _in_fork(name: str, task: Any, variables: dict[str, str], folder: str) -> tu
     """The task's environment, the libraries' caches and a crash all end with the fork."""
     module, arguments = definition(name), json.loads(json.dumps(task.args, default=str))
     # A fork runs no exit handlers, and copies of client keys must not outlive it.
-    with tempfile.TemporaryDirectory(prefix="lifeboat-") as scratch, tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryDirectory(prefix="lifeboat-module-") as scratch, tempfile.TemporaryFile() as output:
         if (pid := os.fork()) == 0:
             _as_fork(module, arguments, task, variables, folder, scratch, output.fileno())
         try:
@@ -105,6 +106,7 @@ def _as_fork(
         with open(output, "w", encoding="utf-8") as file:
             file.write(json.dumps(_execute(module, arguments, bool(task.check_mode), bool(task.diff)), default=str))
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)  # If the job was cancelled, no worker is left to do it.
         os._exit(0)
 
 

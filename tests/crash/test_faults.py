@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -124,13 +123,13 @@ def test_two_runs_at_once(stage, baseline, name):
         require_state(scene, baseline(name).state)
 
 
-def test_a_cancelled_job_whose_module_lives_on_and_the_next_job(lab, stage, baseline):
-    def is_module(pid):
-        return b"ansible-playbook" not in Path(f"/proc/{pid}/cmdline").read_bytes()
-
+def test_a_cancelled_job_whose_module_lives_on_and_the_next_job(lab, stage, baseline, tmp_path_factory):
     def cancel():
-        family = [tap.process.process.pid, *tap.process.descendants()]
-        survivors.extend(filter(is_module, family))
+        playbook, parent_of = tap.process.process.pid, parents()
+        family = [playbook, *tap.process.descendants()]
+        # The module is a fork of the playbook's worker, so only its place in the tree tells it from them.
+        survivors.extend(pid for pid in family[1:] if parent_of.get(pid, playbook) != playbook)
+        assert own_folders()
         signal_all(set(family) - set(survivors), signal.SIGKILL)
         with lab.proxy() as proxy:
             waiting = scene.prepare(command, proxy.kubeconfig).start()
@@ -139,16 +138,20 @@ def test_a_cancelled_job_whose_module_lives_on_and_the_next_job(lab, stage, base
             waiting.kill()
             waiting.wait()
 
+    def own_folders():
+        """Where the module keeps its copies of client keys."""
+        return list(temporary.glob("lifeboat-module-*"))
+
     class Orphaning(PlaybookTap):
-        def _launch(self, *arguments):
-            super()._launch(*arguments)
+        def _launch(self, kubeconfig, env, options):
+            super()._launch(kubeconfig, env | {"TMPDIR": temporary}, options)
             wait_until(lambda: not set(survivors) & set(parents()), "the module to end")
 
-    survivors = []
+    survivors, temporary = [], tmp_path_factory.mktemp("t")
     with stage(BOTH) as (scene, command):
         tap = Orphaning(scene, command, WHILE_ABSENT, cancel)
         tap.run()
-        assert survivors
+        assert (len(survivors), own_folders()) == (1, [])
         require_state(scene, baseline(BOTH).state)
         assert not scene.succeed(command)["changed"]
 
