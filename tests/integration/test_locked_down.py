@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from guarding import BINDINGS, POLICIES, guard
 from in_process import call
 from lab.processes import signal_all
 from lab.waiting import wait_until
@@ -87,6 +88,18 @@ def test_a_demand_for_labels_fails_the_check_too_and_lifeboat_labels_meets_it(la
     expected = {"team": "storage", "cost.example.com/centre": "4711", "audited": "true"}
     assert {expected.items() < record["metadata"]["labels"].items() for record in records} == {True}
     assert "deletionTimestamp" not in lab.api.get("pv", claim.volume)["metadata"]
+
+
+def test_the_guards_objects_get_the_labels_too(lab, space):
+    def teams():
+        ours = "app.kubernetes.io/managed-by=lifeboat.k8s"
+        found = (each for kind in (POLICIES, BINDINGS) for each in lab.api.list(kind, labelSelector=ours))
+        return [each["metadata"]["labels"].get("team") for each in found]
+
+    for team in ("storage", "platform"):
+        succeeded(guard(lab, space, labels={"team": team}))
+        assert teams() == [team, team]
+    assert not succeeded(guard(lab, space))["changed"]
 
 
 @pytest.mark.parametrize(

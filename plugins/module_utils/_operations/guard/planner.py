@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,7 @@ from ..._engine.report import Refusal
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, Kind
-from ..._kube.objects import Obj, Ref, is_terminating
+from ..._kube.objects import Obj, Ref, is_terminating, labels_of
 from ..._kube.view import View
 from ..._resources.guard.policy import BINDING, DENY, POLICY, WARN, Mode, manifests, names_in
 from ..._text import listed
@@ -30,9 +30,10 @@ class Change:
     # What each policy is to list. The requested mode is first, so that a change of mode leaves no gap.
     wanted: dict[Mode, frozenset[Ref]]
     proof: Proof
+    labels: Mapping[str, str]
 
     @classmethod
-    def of(cls, view: View, request: Request) -> Change:
+    def of(cls, view: View, request: Request, labels: Mapping[str, str]) -> Change:
         targets = request.targets(view)
         going = {ref for ref in targets if request.mode and is_terminating(view.get(ref))}
         targets -= going
@@ -41,13 +42,15 @@ class Change:
             present = names_in(view.get(mode.policy))
             wanted[mode] = present | targets if mode == request.mode else present - targets
             require_room(wanted[mode])
-        return cls(targets, list(map(_too_late, sorted(going, key=str))), wanted, Proof.of(view, targets, request.mode))
+        refusals = list(map(_too_late, sorted(going, key=str)))
+        return cls(targets, refusals, wanted, Proof.of(view, targets, request.mode), labels)
 
     def manifests(self) -> list[Obj]:
-        return [manifest for mode, names in self.wanted.items() if names for _, manifest in manifests(mode, names)]
+        wanted = ((mode, names) for mode, names in self.wanted.items() if names)
+        return [manifest for mode, names in wanted for _, manifest in manifests(mode, names, self.labels)]
 
     def plan(self, view: View) -> Plan:
-        steps = [step for mode, names in self.wanted.items() for step in _steps(view, mode, names)]
+        steps = [step for mode, names in self.wanted.items() for step in _steps(view, mode, names, self.labels)]
         if not steps:
             return Plan(refusals=self.refusals)
         # With the namespaces as subjects, no teardown of one of them runs meanwhile.
@@ -63,7 +66,7 @@ def _too_late(ref: Ref) -> Refusal:
     return Refusal(ref, detail, Command("diagnose", crds=ref.name))
 
 
-def _steps(view: View, mode: Mode, names: frozenset[Ref]) -> Iterator[Step]:
+def _steps(view: View, mode: Mode, names: frozenset[Ref], labels: Mapping[str, str]) -> Iterator[Step]:
     if not names:
         for ref in (mode.binding, mode.policy):
             if found := view.get(ref):
@@ -72,10 +75,10 @@ def _steps(view: View, mode: Mode, names: frozenset[Ref]) -> Iterator[Step]:
                 delete = partial(_delete, ref.kind, found)
                 yield Step("delete", ref, detail, delete, lets_go=deleting(ref))
         return
-    for kind, manifest in manifests(mode, names):
+    for kind, manifest in manifests(mode, names, labels):
         ref = Ref.of(kind, manifest)
         found = view.get(ref)
-        if found is None or found["spec"] != manifest["spec"]:
+        if found is None or found["spec"] != manifest["spec"] or not labels.items() <= labels_of(found).items():
             detail = _binding_detail(mode) if kind == BINDING else _policy_detail(mode, names_in(found), names)
             # The other rights are granted by name, which a review of the whole kind would not see.
             action, needs = ("update", ()) if found else ("create", may("create", kind))
@@ -89,7 +92,7 @@ def _binding_detail(mode: Mode) -> str:
 def _policy_detail(mode: Mode, before: frozenset[Ref], after: frozenset[Ref]) -> str:
     if after - before:
         return f"{'Guard' if mode == DENY else 'Only warn about'} {_titles(after - before)}"
-    return f"Lift {_titles(before - after)}" if before - after else "Put its rules back as they should be"
+    return f"Lift {_titles(before - after)}" if before - after else "Put its rules and labels as they should be"
 
 
 def _titles(names: frozenset[Ref]) -> str:
@@ -102,6 +105,7 @@ def _put(kind: Kind, planned_from: Obj | None, manifest: Obj, context: Context) 
         if current["spec"] != manifest["spec"] and (planned_from is None or current["spec"] != planned_from["spec"]):
             raise LifeboatError("Something else has just changed it. Run the same command again.")
         current["spec"] = manifest["spec"]
+        current["metadata"]["labels"] = labels_of(current) | labels_of(manifest)
 
     stored = context.client.edit(kind, planned_from or create_or_find(context, kind, manifest), change)
     if stored["spec"] != manifest["spec"]:

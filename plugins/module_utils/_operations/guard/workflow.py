@@ -27,7 +27,7 @@ def set_guard(run: Run, options: Mapping[str, Any]) -> Obj:
     changes: list[Change] = []
 
     def planner(seen: Observation) -> Plan:
-        changes.append(Change.of(seen, request))
+        changes.append(Change.of(seen, request, run.settings.labels))
         return changes[-1].plan(seen)
 
     plan = run.carry_out(planner, first)

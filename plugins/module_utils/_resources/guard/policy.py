@@ -6,7 +6,7 @@ The names stand in the policy itself: a parameter object or a label could be del
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ..._engine.labels import MANAGED_BY
@@ -90,7 +90,7 @@ def guarded(view: View, modes: tuple[Mode, ...] = (DENY,)) -> frozenset[Ref]:
     return frozenset(ref for name in in_force for ref in names_in(ours.get(name)))
 
 
-def manifests(mode: Mode, names: frozenset[Ref]) -> Iterator[tuple[Kind, Obj]]:
+def manifests(mode: Mode, names: frozenset[Ref], labels: Mapping[str, str] | None = None) -> Iterator[tuple[Kind, Obj]]:
     """With the server's defaults spelt out, so that an installed object equals its manifest."""
     lists = {key: json.dumps(sorted(ref.name for ref in names if ref.kind == kind)) for key, kind in _LISTS.items()}
     variables = [{"name": name, "expression": text} for name, text in {**lists, **_VARIABLES}.items()]
@@ -99,7 +99,7 @@ def manifests(mode: Mode, names: frozenset[Ref]) -> Iterator[tuple[Kind, Obj]]:
     policy = {"failurePolicy": "Fail", "matchConstraints": match, "variables": variables, "validations": _VALIDATIONS}
     binding = {"policyName": mode.name, "validationActions": [mode.action]}
     for kind, spec in ((POLICY, policy), (BINDING, binding)):
-        metadata = {"name": mode.name, "labels": dict(MANAGED_BY)}
+        metadata = {"name": mode.name, "labels": {**MANAGED_BY, **(labels or {})}}
         yield kind, {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
 
 
