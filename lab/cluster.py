@@ -21,6 +21,7 @@ from lab.proxy import Proxy
 from lab.reconciler import Reconciler
 from lab.resizer import Resizer
 from lab.sidecars import Attacher, Provisioner
+from lab.snapshotter import Snapshotter
 from lab.storage import StorageBuilders
 from lab.waiting import wait_until
 from lab.workloads import WorkloadBuilders
@@ -44,6 +45,8 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self._teardown = contextlib.ExitStack()
         self._clouds = None
         self._clouds_lock = threading.Lock()
+        self._snapshotter = None
+        self._snapshotter_lock = threading.Lock()
         self._namespaces = []
         self._removed = set()
         self._runs = []
@@ -64,6 +67,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
             self._start_simulators()
             teardown.callback(self.disks.files.erase)
             teardown.callback(self._simulators.stop)
+            teardown.callback(self._stop_snapshotter)
             teardown.callback(self._kill_runs, 0)
             self._teardown = teardown.pop_all()
         return self
@@ -84,7 +88,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self._simulators.start()
 
     def _raise_simulator_crashes(self):
-        crashes, self._simulators.crashes = self._simulators.crashes, []
+        crashes, self._simulators.crashes[:] = list(self._simulators.crashes), []
         if crashes:
             raise LabError(f"A simulator crashed:\n{crashes[0]}")
 
@@ -107,6 +111,23 @@ class Lab(StorageBuilders, WorkloadBuilders):
         return self._clouds
 
     @property
+    def snapshotter(self):
+        """Installs the snapshot CRDs and starts their controllers, until the scope of its first use ends."""
+        with self._snapshotter_lock:
+            if self._snapshotter is None:
+                snapshotter = Snapshotter(self.api, self.disks, self.folder / "snapshots")
+                snapshotter.reconciler.crashes = self._simulators.crashes
+                snapshotter.start()
+                self._snapshotter = self.provisioner.snapshotter = snapshotter
+        return self._snapshotter
+
+    def _stop_snapshotter(self):
+        if self._snapshotter:
+            self._snapshotter.reconciler.stop()
+            self._snapshotter.erase()
+            self._snapshotter = self.provisioner.snapshotter = None
+
+    @property
     def env(self):
         """The variables that lead a client to this lab."""
         return {"KUBECONFIG": str(self.kubeconfig), **(self._clouds.env if self._clouds else {})}
@@ -125,10 +146,13 @@ class Lab(StorageBuilders, WorkloadBuilders):
             self.remove_stragglers()
         keys, namespaces, runs = set(self.etcd.keys()), list(self._namespaces), len(self._runs)
         cloud_mark = self._clouds.mark() if self._clouds else -1
+        had_snapshotter = self._snapshotter is not None
         try:
             yield self
         finally:
             self._kill_runs(runs)
+            if not had_snapshotter:
+                self._stop_snapshotter()
             self._removed |= remove_new_objects(self.api, self.etcd, keys, namespaces)
             self._namespaces = namespaces
             self.nodes.restore_defaults()
@@ -162,6 +186,9 @@ class Lab(StorageBuilders, WorkloadBuilders):
             elif part in ("kubelet", "provisioner", "attacher", "resizer"):
                 self._simulators.paused.add(part)
                 stack.callback(self._simulators.resume, part)
+            elif part in ("snapshot-controller", "snapshotter"):
+                self.snapshotter.reconciler.paused.add(part)
+                stack.callback(self.snapshotter.reconciler.resume, part)
             else:
                 raise LabError(f"The lab has no part named {part!r}.")
             yield

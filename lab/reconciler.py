@@ -33,11 +33,11 @@ def finalizers(resource):
 class Reconciler:
     """A handler takes (key, object or None). It runs again when any object that it looked up changes."""
 
-    def __init__(self, api):
+    def __init__(self, api, kinds=KINDS):
         self.api = api
         self.crashes = []
         self.paused = set()
-        self._objects = {kind: {} for kind in KINDS}
+        self._objects = {kind: {} for kind in kinds}
         self._handlers = defaultdict(list)
         self._readers = defaultdict(set)
         self._due = {}
@@ -51,7 +51,7 @@ class Reconciler:
         self._handlers[kind].append((simulator, handler))
 
     def start(self):
-        for kind in KINDS:
+        for kind in self._objects:
             threading.Thread(target=self._watch, args=[kind], daemon=True, name=f"lab-watch-{kind}").start()
         self._worker.start()
 
@@ -86,7 +86,9 @@ class Reconciler:
         if (finalizer in finalizers(resource)) != present:
             wanted = [name for name in finalizers(resource) if name != finalizer] + [finalizer] * present
             metadata = {"finalizers": wanted, "resourceVersion": resource["metadata"]["resourceVersion"]}
-            self.api.patch(kind, resource["metadata"]["name"], {"metadata": metadata})
+            self.api.patch(
+                kind, resource["metadata"]["name"], {"metadata": metadata}, resource["metadata"].get("namespace")
+            )
 
     def _watch(self, kind):
         while not self._stopped.is_set():

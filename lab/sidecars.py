@@ -33,6 +33,8 @@ class Provisioner:
     def __init__(self, reconciler, disks):
         self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
         self._made = {}
+        # Set while the lab has one. It holds what a PVC with a data source is filled from.
+        self.snapshotter = None
         self._slow = set()
         # The volumes whose DeleteVolume call is under way, as they were when it began.
         self.deleting = {}
@@ -64,11 +66,23 @@ class Provisioner:
         elif zone := self._zone(claim, storage_class, driver):
             size = gibibytes(claim["spec"]["resources"]["requests"]["storage"])
             if name not in self._made:  # a driver's CreateVolume is idempotent by name
+                try:
+                    content = self._source_of(claim, driver)
+                except ValueError as objection:
+                    self._warn(claim, "ProvisioningFailed", f"failed to provision volume: {objection}")
+                    self._cluster.again_in(1)
+                    return
                 # As with --extra-create-metadata, which the EBS chart and the PD manifests turn on.
                 marks = {f"csi.storage.k8s.io/pvc/{key}": claim["metadata"][key] for key in ("namespace", "name")}
                 parameters = storage_class.get("parameters", {}) | marks
                 self._made[name] = self._disks.provision(driver.name, name, size, zone, parameters)
+                if content is not None:
+                    self._disks.write({"metadata": {"name": name}, "spec": {"csi": self._made[name]}}, content)
             self._api.ensure(self._volume(name, claim, storage_class, size, zone))
+
+    def _source_of(self, claim, driver):
+        is_from_snapshot = claim["spec"].get("dataSource", {}).get("kind") == "VolumeSnapshot"
+        return self.snapshotter.content_for(claim, driver.name) if is_from_snapshot and self.snapshotter else None
 
     def _warn(self, claim, reason, message):
         subject = {

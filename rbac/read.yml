@@ -29,6 +29,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, storageclasses, volumeattachments]
     verbs: [get, list]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list]
   # What the scheduler, the drivers and admission say.
   - apiGroups: [""]
     resources: [events]

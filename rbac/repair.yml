@@ -31,6 +31,16 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, storageclasses]
     verbs: [get, list]
+  # A content is patched to Retain, and created to restore from its snapshot.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [get, list, create, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [get, list]
   # What the scheduler, the drivers and admission say.
   - apiGroups: [""]
     resources: [events]

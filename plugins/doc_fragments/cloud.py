@@ -191,6 +191,15 @@ options:
     default: 3600
 """
 
+    SNAPSHOT_CLASS = r"""
+options:
+  snapshot_class:
+    description:
+      - The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default, else its only one.
+      - Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with no cloud credentials.
+    type: str
+"""
+
     NAMING = r"""
 options:
   snapshot_name:

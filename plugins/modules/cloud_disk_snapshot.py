@@ -5,12 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: cloud_disk_snapshot
-short_description: Take, list and delete snapshots of the cloud disks behind volumes
+short_description: Take, list and delete snapshots of the disks behind volumes
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
   - Works on EBS volumes, Compute Engine disks and Azure managed disks, many at once. The cloud, the account and the
-    disk come from each volume, in its in-tree or CSI form. Other volumes are reported as not snapshotted.
+    disk come from each volume, in its in-tree or CSI form. Any other CSI volume gets a VolumeSnapshot.
+  - A volume that can have no snapshot is noted. With O(snapshot_name), it is a failure.
   - Each snapshot records the disk's settings and its volume and claim, so it can be restored when all three are gone.
   - A second run, or a lost reply, makes no second snapshot.
   - When it continues a M(lifeboat.k8s.k8s_pv_retain) task that has C(before_repair), it needs no selection, and
@@ -21,6 +22,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.options.approval
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.naming
+  - lifeboat.k8s.cloud.snapshot_class
   - lifeboat.k8s.cloud.timeout
 options:
   disks:
@@ -61,7 +63,7 @@ options:
     type: bool
     default: true
   cloud:
-    description: If false, no cloud is called, so no snapshot is taken.
+    description: If false, no cloud is called, and no snapshot is taken unless O(snapshot_class) is given.
     type: bool
     default: true
 """
@@ -97,13 +99,13 @@ snapshots:
   elements: dict
   contains:
     id:
-      description: The cloud's ID.
+      description: The cloud's ID, or the name of the VolumeSnapshotContent.
       type: str
     name:
       description: The name that was given; the cloud's name for a snapshot that is not ours.
       type: str
     cloud:
-      description: V(aws), V(gcp) or V(azure).
+      description: V(aws), V(gcp) or V(azure), or V(csi) for a VolumeSnapshot.
       type: str
     disk:
       description: The ID of the disk that it was taken of.
@@ -183,7 +185,7 @@ link:
 """
 
 from ..module_utils._ansible.cloud_module import CloudModule
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
 from ..module_utils._operations.protect.snapshot import has_nothing_to_snapshot, manage_snapshots
 
@@ -199,7 +201,7 @@ OPTIONS: Spec = {
 }
 MODULE = CloudModule(
     "cloud_disk_snapshot",
-    {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
+    {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_CLASS, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
     manage_snapshots,
     is_idle=has_nothing_to_snapshot,
 )

@@ -19,6 +19,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.options.downtime
   - lifeboat.k8s.options.managers
   - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.snapshot_class
   - lifeboat.k8s.cloud.timeout
 options:
   manifests:
@@ -37,7 +38,7 @@ options:
     elements: str
   snapshot_name:
     description:
-      - Start each claim on a cloud disk from its snapshot of this name, on a new disk. The earlier disk is kept.
+      - Start each claim on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier disk is kept.
       - The claims must not exist yet, so tear down first.
     type: str
   cloud:
@@ -128,7 +129,7 @@ link:
   type: dict
 """
 
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, Spec, names
 from ..module_utils._ansible.runner import Module
@@ -139,6 +140,7 @@ OPTIONS: Spec = {
     **DOWNTIME,
     **RECLAIM_POLICY,
     **CLOUD,
+    **SNAPSHOT_CLASS,
     **SNAPSHOT_TIMEOUT,
     **{name: option for name, option in DELETION.items() if name != "keep_data"},
     "manifests": names(),

@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.options.managers
   - lifeboat.k8s.options.approval
   - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.snapshot_class
   - lifeboat.k8s.cloud.timeout
   - lifeboat.k8s.cloud.naming
 options:
@@ -33,7 +34,7 @@ options:
     choices: [Retain, original]
     default: Retain
   cloud:
-    description: With V(false) no cloud is called, so there is no snapshot and no disk check.
+    description: With V(false) no cloud is called, so there is no disk check, and no snapshot without O(snapshot_class).
     type: bool
     default: true
   provider:
@@ -41,7 +42,7 @@ options:
     type: str
     choices: [aws, gcp, azure]
   snapshot:
-    description: Snapshot cloud disks before repairing them. A failed snapshot stops that volume's repair.
+    description: Snapshot disks before repairing them. A failed snapshot stops that volume's repair.
     type: bool
     default: true
   allow_restore:

@@ -25,7 +25,7 @@ OPTION_VARIABLES = frozenset(
         *("cloud", "aws", "gcp", "azure", "disks", "tags", "from_cluster", "allow_replace"),
         *("recreate_namespace", "save_objects"),
         "size",
-        *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes", "keep_last"),
+        *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes", "snapshot_class", "keep_last"),
         *("crds", "grace_seconds", "fix_cluster_blockers", "force", "manifests", "keep_data"),
         *("etcd_endpoint", "etcd_ca_cert", "etcd_cert", "etcd_key", "etcd_prefix"),
         *("fail_on", "labels", "operation", "older_than", "state", "warn_only"),

@@ -1,4 +1,4 @@
-"""What every provider promises, through its real SDK against its simulator."""
+"""What every provider promises: a cloud through its real SDK against its simulator, CSI on the lab."""
 
 import json
 import os
@@ -9,11 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 from cloud_models import misfits
+from csi_as_cloud import CsiAsCloud
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud import errors, patience, record
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.aws import provider as aws_provider
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.clouds import Clouds, unwrap
-from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.handles import locate, parse_disk
+from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.handles import csi_ref, locate, parse_disk
 from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
     Disk,
     DiskRef,
@@ -21,8 +22,10 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
     SnapshotRequest,
 )
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput, LifeboatError, TimedOut
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import Forbidden
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.csi import objects
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.snapshots import (
     Naming,
@@ -50,12 +53,33 @@ def servers(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def clouds(servers):
+def signed_in(servers):
     return Clouds(timeout=60)
+
+
+@pytest.fixture
+def clouds(cloud, signed_in):
+    return cloud.clouds if cloud.name == "csi" else signed_in
+
+
+@pytest.fixture(scope="module")
+def snapshotter(lab, module_space):
+    return lab.snapshotter
+
+
+@pytest.fixture
+def csi(lab, snapshotter, space, monkeypatch):
+    monkeypatch.setattr(objects, "ERROR_SECONDS", 1)
+    snapshotter.erase()
+    with lab.proxy() as proxy:
+        yield CsiAsCloud(lab, space, proxy)
 
 
 @pytest.fixture(params=NAMES)
 def cloud(request, servers):
+    if request.param == "csi":
+        yield request.getfixturevalue("csi")
+        return
     servers.reset()
     servers.azure.retry_after = 0
     servers[request.param].rate_limits = False
@@ -67,12 +91,17 @@ def only(*names):
     return pytest.mark.parametrize("cloud", names, indirect=True)
 
 
+# The other tests are about what only a cloud has: credentials, zones, disk types and tags.
+every_provider = only(*NAMES, "csi")
+
+
 def ref_of(cloud, disk, form="csi"):
-    return locate(cloud.pv(disk, form=form))
+    return csi_ref(cloud.pv(disk)) if cloud.name == "csi" else locate(cloud.pv(disk, form=form))
 
 
 def request_for(clouds, cloud, disk, **options):
-    return SnapshotRequest(clouds.disk(ref_of(cloud, disk)), **options)
+    recorded = cloud.objects(disk) if cloud.name == "csi" else {}
+    return SnapshotRequest(clouds.disk(ref_of(cloud, disk)), **recorded, **options)
 
 
 def take(clouds, cloud, disk, **options):
@@ -126,11 +155,12 @@ def test_a_passing_fault_between_pages_loses_no_item(clouds, cloud, fault):
     assert sum(request.fault == fault for request in cloud.requests) == 2
 
 
+@every_provider
 def test_a_failed_snapshot_list_is_not_an_empty_one(clouds, cloud):
     ref = ref_of(cloud, cloud.create_disk())
     cloud.inject("list_snapshots", "deny", times=None)
-    assert isinstance(clouds.snapshots_of([ref])[ref], errors.AccessDenied)
-    with pytest.raises(errors.AccessDenied):
+    assert isinstance(clouds.snapshots_of([ref])[ref], errors.AccessDenied | Forbidden)
+    with pytest.raises((errors.AccessDenied, Forbidden)):
         clouds.check_access([ref])
 
 
@@ -237,6 +267,7 @@ def test_a_deleted_group_is_missing_but_a_foreign_subscription_is_unknown(clouds
 # Snapshots
 
 
+@every_provider
 def test_one_name_serves_a_set_of_disks_once(clouds, cloud):
     disks = [cloud.create_disk(content=f"content {n}") for n in range(4)]
     for name, new in (("Before Upgrade: 1/2 é", True), (" before  upgrade: 1/2 É", False)):
@@ -248,6 +279,7 @@ def test_one_name_serves_a_set_of_disks_once(clouds, cloud):
     assert [snapshot.name for snapshot in found] == ["Before Upgrade: 1/2 é"] * 4
 
 
+@every_provider
 def test_only_a_recent_snapshot_of_ours_is_reused(clouds, cloud):
     disk = cloud.create_disk()
     cloud.create_snapshot(disk)
@@ -259,6 +291,7 @@ def test_only_a_recent_snapshot_of_ours_is_reused(clouds, cloud):
     assert len({first.id, second.id, take(clouds, cloud, disk, max_age_seconds=0).id}) == 3
 
 
+@every_provider
 def test_a_token_ignores_other_recent_snapshots(clouds, cloud):
     disk = cloud.create_disk(content="old")
     take(clouds, cloud, disk, name="move")
@@ -278,6 +311,7 @@ def test_a_snapshot_of_an_earlier_disk_with_the_same_name_is_not_reused(clouds, 
 
 
 @pytest.mark.parametrize("fault", ["drop", "throttle", "error"])
+@every_provider
 def test_faults_on_writes_make_no_duplicate(clouds, cloud, fault):
     disk = cloud.create_disk(content="precious")
     for operation in ("create_snapshot", "create_disk", "delete_snapshot", "get_operation"):
@@ -290,12 +324,15 @@ def test_faults_on_writes_make_no_duplicate(clouds, cloud, fault):
     assert sum(request.fault == fault for request in cloud.writes) == 3
 
 
+@every_provider
 def test_a_failed_snapshot_is_reported_and_the_next_try_works(clouds, cloud):
     disk = cloud.create_disk()
     cloud.inject("create_snapshot", "fail")
     with pytest.raises(errors.CloudError, match=disk.id.rpartition("/")[2]):
         take(clouds, cloud, disk, name="again")
-    assert cloud.snapshot(take(clouds, cloud, disk, name="again").id).state == "completed"
+    cloud.clear_faults()
+    again = take(clouds, cloud, disk, name="again")
+    assert cloud.snapshot(again.id).state == "completed"
 
 
 def test_a_quota_error_names_its_disk_and_spares_the_others(clouds, cloud):
@@ -340,6 +377,7 @@ def test_the_mid_job_step_takes_one_fresh_snapshot_and_waits(clouds, cloud):
     assert first.snapshot.id != recent.id
 
 
+@every_provider
 def test_content_is_fixed_long_before_the_upload_ends(clouds, cloud):
     disk = cloud.create_disk(content="before")
     cloud.hold()
@@ -357,6 +395,7 @@ def test_content_is_fixed_long_before_the_upload_ends(clouds, cloud):
     assert cloud.disk(clouds.restore(RestoreRequest(captured, "t")).ref.id).content == "before"
 
 
+@every_provider
 def test_only_our_own_snapshots_are_deleted(clouds, cloud):
     disk = cloud.create_disk()
     foreign, ours = cloud.create_snapshot(disk, "theirs"), take(clouds, cloud, disk)
@@ -418,6 +457,17 @@ def test_a_large_record_stays_within_the_tag_limits(clouds, cloud, size, whole):
     stored = take(clouds, cloud, disk, volume=pv, claim=claim_for(pv, annotations=annotations)).record
     assert stored.claim["metadata"]["annotations"] == (annotations if whole else {"small": "kept"})
     assert stored.omitted == (() if whole else ("claim annotation large",))
+
+
+@every_provider
+def test_a_token_makes_one_disk(clouds, cloud):
+    request = RestoreRequest(take(clouds, cloud, cloud.create_disk(content="rows")), "t")
+    assert clouds.find_restored(request) is None
+    disk = clouds.restore(request)
+    assert clouds.restore(request).ref == clouds.find_restored(request).ref == disk.ref
+    assert (disk.came_from(request.snapshot), cloud.disk(disk.ref.id).content) == (True, "rows")
+    assert clouds.restore(replace(request, token="u")).ref != disk.ref
+    assert len(cloud.disks()) == 3
 
 
 def test_a_token_makes_one_disk_in_each_zone(clouds, cloud):

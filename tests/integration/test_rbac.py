@@ -155,3 +155,18 @@ def test_guard_with_its_role(lab, space):
     for options in ({"warn_only": True}, {}, {"state": "absent"}):
         assert succeed("k8s_deletion_guard", guarder, namespaces=[space], **options)["changed"]
     assert denied(lab, mark) == {("delete", "namespaces")}  # The guard's own answer to the dry run.
+
+
+def test_the_repair_role_suffices_for_volume_snapshots(lab, space):
+    repairer = account(lab, "lifeboat", "repair", may="create persistentvolumes")
+    lab.snapshotter.add_class()
+    claim = lab.dynamic_claim(space, "data")
+    mark = lab.mark()
+    for _ in range(2):
+        succeed("cloud_disk_snapshot", repairer, namespaces=[space], snapshot_reuse_minutes=0, keep_last=1)
+    lab.disks.write(claim.pv, "damaged")
+
+    succeed("pv_rebind", repairer, namespaces=[space], from_snapshot=True)
+
+    assert (lab.content(space, "data"), len(lab.snapshotter.stored())) == (claim.content, 1)
+    assert [each for each in denied(lab, mark) if "snapshot" in each[1]] == []

@@ -28,6 +28,8 @@ CLOUD: dict[str, dict[str, Any]] = {
 
 SNAPSHOT_TIMEOUT: dict[str, dict[str, Any]] = {"snapshot_timeout": {"type": "int", "default": 3600}}
 
+SNAPSHOT_CLASS: dict[str, dict[str, Any]] = {"snapshot_class": {"type": "str"}}
+
 SNAPSHOT_NAMING: dict[str, dict[str, Any]] = {
     "snapshot_name": {"type": "str"},
     "snapshot_reuse_minutes": {"type": "int", "default": 15},

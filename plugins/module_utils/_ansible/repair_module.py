@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._operations.recreate_namespace.workflow import recover
-from .cloud_options import CLOUD, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from .cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from .options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
 from .runner import Module
 
@@ -13,6 +13,7 @@ OPTIONS: Spec = {
     **APPROVAL,
     **RECLAIM_POLICY,
     **CLOUD,
+    **SNAPSHOT_CLASS,
     **SNAPSHOT_NAMING,
     **SNAPSHOT_TIMEOUT,
     "cloud": {"type": "bool", "default": True},

@@ -47,6 +47,7 @@ _SNAPSHOT_IDS: dict[Cloud, str] = {
     "aws": r"(arn:aws\S+/)?snap-[0-9a-f]{8}([0-9a-f]{9})?",
     "gcp": r"(\S*/)?projects/[\w.:-]+/global/snapshots/[a-z0-9-]+",
     "azure": r"/subscriptions/[\w-]+/resourceGroups/[\w.()-]+/providers/Microsoft\.Compute/snapshots/[\w.-]+",
+    "csi": r"snapcontent-[\w.-]+",
 }
 
 
@@ -80,13 +81,15 @@ class Clouds:
         timeout: float = 3600,
         given_tags: Mapping[object, object] | None = None,
         cluster: Cluster | None = None,
+        providers: Mapping[Cloud, Provider] | None = None,
     ) -> None:
+        """`providers` are those that need more than options, as VolumeSnapshots need the cluster."""
         self._options: dict[Cloud, Options] = {"aws": aws or {}, "gcp": gcp or {}, "azure": azure or {}}
         self._concurrency = max(1, concurrency)
         self._timeout = timeout
         self._tags = tags.parse_given(given_tags)
         self._cluster = cluster
-        self._providers: dict[Cloud, Provider] = {}
+        self._providers: dict[Cloud, Provider] = dict(providers or {})
         self._lock = threading.Lock()
 
     def provider(self, cloud: Cloud) -> Provider:
@@ -208,7 +211,7 @@ class Clouds:
         key = tags.digest(disk.uid, request.token, name.casefold(), *earlier)
         stored = record.build(request, name or datetime.now(UTC).strftime(GENERATED_NAME))
         cloud = disk.ref.cloud
-        extra = tags.for_snapshot(cloud, disk.tags, tags.for_cloud(cloud, self._tags))
+        extra = tags.for_snapshot(cloud, disk.tags, self._tags)
         started = self.provider(cloud).create_snapshot(stored, key, extra, Deadline(self._timeout))
         return _alive(started), True
 
@@ -224,7 +227,9 @@ class Clouds:
         results: list[Snapshot | LifeboatError] = list(snapshots)
         unfinished = ("pending",) if until == "captured" else ("pending", "captured")
         shown = ""
-        while waiting := {n: s for n, s in enumerate(results) if isinstance(s, Snapshot) and s.state in unfinished}:
+        while waiting := {
+            n: s for n, s in enumerate(results) if isinstance(s, Snapshot) and (s.state in unfinished or s.loose)
+        }:
             line = ", ".join(
                 f"{s.id} {s.state if s.percent is None else f'{s.percent}%'}" for s in list(waiting.values())[:3]
             )
@@ -235,7 +240,8 @@ class Clouds:
                 deadline.pause("this snapshot")
             except TimedOut as error:
                 for n, late in waiting.items():
-                    results[n] = TimedOut(f"Snapshot {late.id} of disk {late.source} is not complete. {error}")
+                    cause = late.detail and f": {late.detail}"
+                    results[n] = TimedOut(f"Snapshot {late.id} of disk {late.source} is not complete{cause}. {error}")
                 break
             for n, fresh in self._refresh(waiting).items():
                 results[n] = fresh
@@ -258,6 +264,17 @@ class Clouds:
                 results[n] = answer if isinstance(answer, LifeboatError) else answer[position] or SnapshotFailed(gone)
         return results
 
+    def tidy(self, snapshots: Iterable[Snapshot]) -> bool:
+        """Finish what a run that was killed left of these: secure the loose, withdraw the failed. True if it did."""
+        changed = False
+        for snapshot in snapshots:
+            provider = self.provider(snapshot.cloud)
+            if snapshot.loose:
+                changed = bool(provider.refresh([snapshot]))
+            elif snapshot.ours and snapshot.state == "failed":
+                changed |= provider.withdraw(snapshot)
+        return changed
+
     def delete(self, snapshot: Snapshot) -> bool:
         """False if it was gone already. Refuses a snapshot that is not ours."""
         if not snapshot.ours:
@@ -272,9 +289,12 @@ class Clouds:
         if request.group and snapshot.cloud != "azure":
             raise BadInput(f"Snapshot {snapshot.id} is not on Azure, so its disk cannot go into a resource group.")
         cloud, volume = snapshot.cloud, volume_of(request)
+        provider, place = self.provider(cloud), (request.zone.strip().lower(), request.group.strip())
+        if own := provider.original(request):
+            return provider.target(snapshot, own, *place)
         destination = self._cluster.destination(volume) if self._cluster and not request.like else Destination()
         like = original(request, destination, self.options(cloud))
-        target = self.provider(cloud).target(snapshot, like, request.zone.strip().lower(), request.group.strip())
+        target = provider.target(snapshot, like, *place)
         if not (snapshot.record or request.like):
             target = target.remarking(
                 f"Snapshot {snapshot.id} records no disk type or performance, so the disk is of type "

@@ -21,6 +21,8 @@ DRIVERS: dict[str, Cloud] = {
     "disk.csi.azure.com": "azure",
 }
 IN_TREE: dict[str, Cloud] = {"awsElasticBlockStore": "aws", "gcePersistentDisk": "gcp", "azureDisk": "azure"}
+# On a PV: the snapshot that its disk was made from, and for a VolumeSnapshot the key of that restore.
+RESTORED_FROM, RESTORE_KEY = "lifeboat.k8s/restored-from", "lifeboat.k8s/restore-key"
 
 _VOLUME = r"(?P<name>vol-(?:[0-9a-f]{17}|[0-9a-f]{8}))"
 _AWS = re.compile(rf"(?:aws://(?P<zone>[a-z0-9-]*)/)?{_VOLUME}")
@@ -61,6 +63,11 @@ def locate(pv: Manifest) -> DiskRef | None:
         raise
 
 
+def csi_ref(pv: Manifest) -> DiskRef:
+    """A CSI volume's disk as its VolumeSnapshots name it, whatever its driver."""
+    return DiskRef("csi", pv["spec"]["csi"]["volumeHandle"], pv["spec"]["csi"]["driver"])
+
+
 def parse_disk(text: str) -> DiskRef:
     """A disk from a CSI handle, an in-tree ID, an ARN or a Google self link. Raises HandleError."""
     text = text.strip()
@@ -77,6 +84,8 @@ def parse_disk(text: str) -> DiskRef:
 
 def disk_key(ref: DiskRef) -> str:
     """Equal for two spellings of one disk. It leaves out the Google project, which in-tree volumes do not state."""
+    if ref.cloud == "csi":
+        return f"csi:{ref.account}/{ref.name}"
     if ref.cloud == "gcp":
         return f"gcp:{ref.region or ref.zone}/{ref.name}"
     return f"{ref.cloud}:{ref.id.lower()}"
@@ -105,6 +114,8 @@ def sharers(disks: Mapping[str, DiskRef]) -> dict[str, list[str]]:
 def point_at(pv: Manifest, disk: Disk) -> Manifest:
     """A copy of the volume on `disk`, in the same form, with its zone affinity and labels following the disk."""
     ref = disk.ref
+    if ref.cloud == "csi":
+        return _as_provisioned(pv, disk)
     if cloud_of(pv) != ref.cloud:
         raise HandleError(f"Volume {pv['metadata'].get('name')} has no driver for the {ref.cloud} disk {ref}.")
     moved = copy.deepcopy(pv)
@@ -121,6 +132,25 @@ def point_at(pv: Manifest, disk: Disk) -> Manifest:
         spec["azureDisk"].update(diskName=ref.name, diskURI=ref.id)
     if disk.zones:
         topology.follow(moved, disk.zones, disk.settings.get("AvailabilityZoneId", ""))
+    return moved
+
+
+def _as_provisioned(pv: Manifest, disk: Disk) -> Manifest:
+    """Only the driver knows what its volume needs. The Secrets stay, since their names may follow the PVC's."""
+    if not pv["spec"].get("csi") or csi_ref(pv).account != disk.ref.account:
+        raise HandleError(f"Volume {pv['metadata'].get('name')} is not of the driver {disk.ref.account}.")
+    moved = copy.deepcopy(pv)
+    spec = moved["spec"]
+    spec["csi"]["volumeHandle"] = disk.ref.name
+    if new := copy.deepcopy(disk.settings.get("provisioned")):
+        secrets = {key: value for key, value in spec["csi"].items() if key.endswith("SecretRef")}
+        spec |= {"csi": new["spec"]["csi"] | secrets, "capacity": new["spec"]["capacity"]}
+        spec.pop("nodeAffinity", None)
+        spec |= {key: new["spec"][key] for key in new["spec"].keys() & {"nodeAffinity"}}
+        marks = {RESTORED_FROM: disk.origin, RESTORE_KEY: disk.settings["key"]}
+        moved["metadata"]["annotations"] = (moved["metadata"].get("annotations") or {}) | marks
+        if zones := topology.in_affinity(moved, ZONE_KEYS):
+            topology.follow(moved, zones)
     return moved
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
-Cloud = Literal["aws", "gcp", "azure"]
+# csi: any driver, through the cluster's VolumeSnapshots.
+Cloud = Literal["aws", "gcp", "azure", "csi"]
 Manifest = dict[str, Any]
 # captured: the content is fixed, so the disk may be written to, but the upload is still running. Wait for ready before
 # enlarging or deleting the disk: on Azure that can fail the snapshot.
@@ -24,7 +25,7 @@ class DiskRef:
 
     cloud: Cloud
     name: str
-    account: str = ""  # AWS account, Google project or Azure subscription
+    account: str = ""  # AWS account, Google project, Azure subscription or CSI driver
     region: str = ""  # on Google Cloud, only for a regional disk
     zone: str = ""
     group: str = ""  # Azure resource group
@@ -32,7 +33,7 @@ class DiskRef:
     @property
     def id(self) -> str:
         """The text that a CSI driver takes as the handle."""
-        if self.cloud == "aws":
+        if self.cloud in ("aws", "csi"):
             return self.name
         if self.cloud == "gcp":
             place = f"regions/{self.region}" if self.region else f"zones/{self.zone or 'UNSPECIFIED'}"
@@ -131,6 +132,8 @@ class Snapshot:
     settings: Mapping[str, Any] = field(default_factory=dict)  # disk settings that the cloud itself keeps with it
     tags: Mapping[str, str] = field(default_factory=dict)  # without the record
     instant: bool = False  # no backup while it is only captured, but it can make a disk of its own size already
+    loose: bool = False  # it would still go with its namespace; the provider's `refresh` puts that right
+    held: str = ""  # why it cannot be deleted now
 
     @property
     def cloud(self) -> Cloud:

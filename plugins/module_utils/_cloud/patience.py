@@ -33,7 +33,7 @@ class Deadline:
         if left <= 0:
             raise TimedOut(
                 f"Gave up after {self.seconds:g} s waiting for {waiting_for}. "
-                "The cloud carries on: run the same command again, or raise the timeout."
+                "The work carries on: run the same command again, or raise the timeout."
             )
         if self._progress and time.monotonic() - self._last_shown >= LONGEST_PAUSE:
             self._last_shown = time.monotonic()

@@ -1,4 +1,4 @@
-"""What each cloud implements. The rules that all clouds share are in `clouds.py`."""
+"""What each cloud implements, and the cluster's VolumeSnapshots too. The rules that all share are in `clouds.py`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 
 from .errors import CloudError
-from .model import Disk, DiskCheck, DiskRef, Record, Snapshot
+from .model import Disk, DiskCheck, DiskRef, Record, RestoreRequest, Snapshot
 from .patience import Deadline
 
 
@@ -49,9 +49,17 @@ class Provider(ABC):
     def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
         """Start a snapshot of `record.disk`. A lost reply does not lead to a second one with this key."""
 
+    def withdraw(self, snapshot: Snapshot) -> bool:
+        """Stop the tries at a snapshot of ours that has failed, where they would go on. True if there were any."""
+        return False
+
     @abstractmethod
     def delete_snapshot(self, snapshot: Snapshot, deadline: Deadline) -> bool:
         """False if it was gone already."""
+
+    def original(self, request: RestoreRequest) -> Disk | None:
+        """What a restored disk should be like, where the clouds' rules in `original.py` and `tags.py` do not apply."""
+        return None
 
     @abstractmethod
     def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:

@@ -58,7 +58,16 @@ def _essence(manifest: Manifest | None) -> Manifest | None:
     return copy.deepcopy({"metadata": kept, "spec": manifest["spec"]})
 
 
-def pack(record: Record, limit: int) -> bytes:
+def to_text(record: Record, limit: int) -> str:
+    """Not compressed, for where there is room."""
+    return pack(record, limit, compressed=False).decode()
+
+
+def from_text(text: str) -> Record:
+    return unpack(zlib.compress(text.encode(), 0))
+
+
+def pack(record: Record, limit: int, *, compressed: bool = True) -> bytes:
     """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
     data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
     data["disk"] = {key: data["disk"][key] for key in _DISK_KEYS}
@@ -68,7 +77,7 @@ def pack(record: Record, limit: int) -> bytes:
     dropped = 0
     while True:
         text = json.dumps(data, separators=(",", ":"), sort_keys=True).encode()
-        packed = zlib.compress(text, 9)
+        packed = zlib.compress(text, 9) if compressed else text
         if len(packed) <= limit and len(text) <= _MAX_JSON_BYTES:
             return packed
         if not optional:

@@ -76,8 +76,10 @@ def overlaid(cloud: Cloud, inherited: Mapping[str, str], given: Mapping[str, str
 
 def for_snapshot(cloud: Cloud, of_disk: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """Policies that demand tags of a disk mostly demand them of its snapshots too."""
+    if cloud not in MOST_TAGS:
+        return {}
     inherited = {key: value for key, value in of_disk.items() if key not in _NOT_FOR_SNAPSHOTS and value != "owned"}
-    return overlaid(cloud, inherited, given, MOST_TAGS[cloud] - _FIXED - _LEAST_PARTS)
+    return overlaid(cloud, inherited, for_cloud(cloud, given), MOST_TAGS[cloud] - _FIXED - _LEAST_PARTS)
 
 
 def clean_name(name: str) -> str:

@@ -99,10 +99,15 @@ argument_specs:
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_snapshot_class:
+        type: str
+        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
+          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
+          with no cloud credentials.
       lifeboat_snapshot_name:
         type: str
-        description: Start each claim on a cloud disk from its snapshot of this name, on a new disk. The earlier
-          disk is kept. The claims must not exist yet, so tear down first.
+        description: Start each claim on a cloud or CSI disk from its snapshot of this name, on a new disk. The
+          earlier disk is kept. The claims must not exist yet, so tear down first.
       lifeboat_snapshot_timeout:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole

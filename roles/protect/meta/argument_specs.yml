@@ -28,7 +28,8 @@ argument_specs:
         description: Select these claims, each as C(namespace/name), with their volumes.
       lifeboat_cloud:
         type: raw
-        description: If false, no cloud is called, so no snapshot is taken. A boolean. Defaults to V(true).
+        description: If false, no cloud is called, and no snapshot is taken unless C(lifeboat_snapshot_class) is
+          given. A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
@@ -95,6 +96,11 @@ argument_specs:
       lifeboat_snapshot:
         type: raw
         description: If false, no snapshot is taken, which leaves only C(retain). A boolean. Defaults to V(true).
+      lifeboat_snapshot_class:
+        type: str
+        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
+          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
+          with no cloud credentials.
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case

@@ -48,8 +48,8 @@ argument_specs:
         description: Select these claims, each as C(namespace/name), with their volumes.
       lifeboat_cloud:
         type: raw
-        description: With V(false) no cloud is called, so there is no snapshot and no disk check. A boolean. Defaults
-          to V(true).
+        description: With V(false) no cloud is called, so there is no disk check, and no snapshot without C(lifeboat_snapshot_class).
+          A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
@@ -124,8 +124,13 @@ argument_specs:
           it narrows what they select.
       lifeboat_snapshot:
         type: raw
-        description: Snapshot cloud disks before repairing them. A failed snapshot stops that volume's repair. A
-          boolean. Defaults to V(true).
+        description: Snapshot disks before repairing them. A failed snapshot stops that volume's repair. A boolean.
+          Defaults to V(true).
+      lifeboat_snapshot_class:
+        type: str
+        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
+          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
+          with no cloud credentials.
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case

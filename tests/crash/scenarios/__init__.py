@@ -11,6 +11,7 @@ from crash.scenarios import (  # noqa: F401 - they register themselves
     manifests,
     nodes,
     rollback,
+    volume_snapshots,
     volumes,
 )
 from crash.scenarios.catalogue import SCENARIOS

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from ..._engine.plan import Job, Stage
@@ -10,7 +9,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.errors import KubeError
-from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.home import ADOPTED
@@ -18,6 +17,7 @@ from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.pairs import Pair, reserved_for
 from ..repair.goal import DesiredState
+from ..repair.namespaces import namespace_stage
 from ..repair.planner import RepairPlan, plan_repairs
 from ..repair.replaced import in_place_of
 from ..repair.survey import Request, Survey, Target
@@ -25,7 +25,7 @@ from ..repair.targets import resume
 from .choice import Adoption, Chooser
 from .manifests import Manifests
 from .search import Search, Wanted
-from .steps import adoption_job, namespace_job, retag_steps
+from .steps import adoption_job, retag_steps
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Planner:
         chosen = [(each, volume) for each, volume in chosen if not each.newer or each.target in replaced]
         jobs = [adoption_job(each, volume, manifests.claim(each, volume)) for each, volume in chosen if not each.newer]
         plan.stages = [
-            Stage("Create namespaces", _namespace_jobs(seen, [each.target for each, _ in chosen])),
+            namespace_stage(seen, [each.target for each, _ in chosen]),
             Stage("Tag disks", self._tagging_jobs(seen, chosen, plan)),
             Stage("Adopt", jobs),
             *repairs.stages,
@@ -106,13 +106,6 @@ class Planner:
             for found, volume in by_disk.values()
             if (steps := retag_steps(self.disks, found, volume, plan.notes))
         ]
-
-
-def _namespace_jobs(seen: Observation, claims: list[Ref]) -> list[Job]:
-    by_namespace = defaultdict(list)
-    for claim in claims:
-        by_namespace[claim.namespace].append(claim)
-    return [namespace_job(name, its) for name, its in by_namespace.items() if not seen.get(Ref(NAMESPACE, "", name))]
 
 
 def _advice(adoptions: list[Adoption]) -> list[str]:

@@ -11,7 +11,7 @@ from ..._engine.plan import Job, Outcome, Step
 from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.inventory import Found
@@ -20,15 +20,6 @@ from ..._resources.volumes.pairs import policy_of, reserved_for
 from ..repair.binding import bind
 from ..repair.live import verify_step
 from .choice import Adoption
-
-
-def namespace_job(name: str, claims: list[Ref]) -> Job:
-    ref = Ref(NAMESPACE, "", name)
-
-    def create(context: Context) -> None:
-        create_or_find(context, NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-
-    return Job((*claims, ref), [Step("create_namespace", ref, "Create it", create, may("get create", NAMESPACE))])
 
 
 def retag_steps(disks: Disks, found: Found, volume: Obj, notes: list[str]) -> list[Step]:

@@ -17,6 +17,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, name_of
+from ..._resources.disks.csi import rights
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
 from ..._resources.disks.expiry import awaited
 from ..._resources.disks.findings import describe
@@ -42,6 +43,8 @@ class Deletions:
 
     def carry_out(self, run: Run) -> list[Snapshot]:
         """Returns those that were to go."""
+        if uids := [uid for each in self.snapshots if each.ours for uid in each.settings.get("uids", ())]:
+            run.consent(erase=({"metadata": {"uid": uid}} for uid in uids))
         if run.report.cluster:
             return run.carry_out(self._plan).going
         plan = self._plan(None)  # Named disks need no cluster, and then there is no journal.
@@ -57,7 +60,15 @@ class Deletions:
         for snapshot in self.snapshots:
             ref = Ref(SNAPSHOT, "", snapshot.id)
             if not snapshot.ours:
-                plan.refusals.append(Refusal(ref, "It was not made by lifeboat.k8s. Delete it with the cloud's tools."))
+                plan.refusals.append(
+                    Refusal(ref, "It was not made by lifeboat.k8s. Delete it with the tool that made it.")
+                )
+            elif snapshot.held:
+                held = f"Snapshot {snapshot.id} is kept: {snapshot.held}."
+                if self.among is None:
+                    plan.refusals.append(Refusal(ref, held, "delete that content, with its deletionPolicy on Retain"))
+                else:
+                    plan.notes.append(held)
             elif reason := spared.get(snapshot.id):
                 plan.notes.append(
                     f"Snapshot {snapshot.id} is kept: {reason}. To delete it, give its ID as lifeboat_snapshot_name "
@@ -78,7 +89,8 @@ class Deletions:
             return Outcome(changed=self.disks.clouds.delete(snapshot))
 
         detail = f"Delete snapshot {describe(snapshot)} of disk {snapshot.source}"
-        return Step("delete_snapshot", ref, detail, delete, lets_go=deleting(ref))
+        step = Step("delete_snapshot", ref, detail, delete, lets_go=deleting(ref))
+        return rights.removing(step, snapshot.settings["namespace"]) if snapshot.cloud == "csi" else step
 
     def _settling_job(self, entry: Entry) -> Job:
         state: State = "cancelled" if _look_up(self.disks, entry) else "done"

@@ -17,6 +17,7 @@ from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
+from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
 from ..._resources.disks.expiry import Retention, last_of_lost_disks
 from ..._resources.disks.findings import describe, disk_findings
@@ -76,7 +77,7 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
         if options["retain"]:
             retain(run, selected.pairs)
     naming, retention = _naming(run, options), Retention.from_options(options)
-    if not (options["cloud"] and options["snapshot"]):
+    if not (Disks.are_wanted(options) and options["snapshot"]):
         cause = f"lifeboat_{'cloud' if options['snapshot'] else 'snapshot'} is false"
         if naming.name:
             raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")
@@ -97,7 +98,7 @@ def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
     seen, disks, names = run.observe(), Disks(run, options), set(run.link.facts[TO_SNAPSHOT])
     everything = pair_up(seen.list(PV), seen.list(PVC))
     pairs = {name: p for p in everything if p.volume and not p.contested and (name := name_of(p.volume)) in names}
-    states = disks.states(pair.volume for pair in pairs.values() if pair.volume)
+    states = disks.sources(pair.volume for pair in pairs.values() if pair.volume)
     copies = [] if all(pair.claim for pair in pairs.values()) else copies_in(seen.history)
     gone = {copy.volume_ref.name: copy.claim for copy in reversed(copies) if copy.claim}
     wanted = [Wanted(pair.subjects, states[name], pair.claim or gone.get(name)) for name, pair in pairs.items()]
@@ -133,7 +134,7 @@ def _summaries(run: Run, wanted: list[Wanted]) -> list[Obj]:
 def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[Wanted]:
     pairs = {name_of(pair.volume): pair for pair in selected.pairs if pair.volume and not pair.contested}
     volumes = [pair.volume for pair in pairs.values() if pair.volume]
-    states = disks.states(volumes)
+    states = disks.sources(volumes)
     run.report.findings += disk_findings(disks, volumes)
     without = [pair for pair in selected.pairs if not pair.volume or pair.contested]
     # A PVC that has never been bound has no data.
@@ -142,12 +143,21 @@ def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[
     if bare := [pair.subjects[0].full_name for pair in without if pair.claim_ref not in lost]:
         run.report.notes.append(f"Not snapshotted, as they have no volume of their own now: {listed(bare)}.")
     # A volume whose Retain failed needs its snapshot all the more, so the job has a subject of its own.
-    return [Wanted((Ref(SNAPSHOT, "", name),), states[name], pair.claim) for name, pair in pairs.items()]
+    return [
+        Wanted(
+            (Ref(SNAPSHOT, "", name),),
+            states[name],
+            pair.claim,
+            is_needed=bool(pair.claim) or selected.names_pair(pair),
+        )
+        for name, pair in pairs.items()
+        if not is_scaffold(pair.claim_ref)
+    ]
 
 
 def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snapshot], Callable[[Entry], bool]]:
     """The snapshots, and whether a journal entry is about the same disks."""
-    if not options["cloud"]:
+    if not Disks.are_wanted(options):
         raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
     if named := named_disks(options):
         return _of_disks(run, disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
@@ -157,7 +167,10 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snap
     selection = Selection.from_options(options)
     seen = run.observe()
     selected = select(seen, selection, may_be_gone=True)
-    refs = disks.located(pair.volume for pair in selected.pairs if pair.volume and not pair.contested).values()
+    volumes = [pair.volume for pair in selected.pairs if pair.volume and not pair.contested]
+    in_clouds = disks.located(volumes)
+    others = disks.sources(volume for volume in volumes if name_of(volume) not in in_clouds).values()
+    refs = [*in_clouds.values(), *(state.ref for state in others if state.ref)]
     # Only a selection of live volumes tells where all their snapshots are.
     all_live = selected.pairs and all(pair.volume for pair in selected.pairs)
     unread: Unread = {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from ..._cloud import choice, record
-from ..._cloud.handles import point_at, same_disk
+from ..._cloud.handles import csi_ref, point_at, same_disk
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._command import Command
 from ..._engine.context import Context
@@ -19,12 +19,14 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._resources.disks.csi.scaffold import dropping_step, is_scaffold
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import set_retain
+from ..repair.replaced import REPLACED
 from ..repair.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..teardown.bundle import Bundle
 from ..teardown.kept_volumes import wait_until_offered
@@ -54,17 +56,21 @@ class SnapshotPlanner:
         """With no name, only what an interrupted run has begun is finished."""
         if not self._name and not self._begun:
             return self._restores
-        pairs = {pair.claim_ref: pair for pair in pvs.pairs if pair.claim_ref}
-        states = self._disks.states(volume for _, volume in pvs.volumes())
+        spare = (pair for pair in pvs.pairs if not pair.claim and REPLACED in annotations_of(pair.volume))
+        ours = {pair.claim_ref for pair in spare} | {p.claim_ref for p in pvs.pairs if is_scaffold(p.claim_ref)}
+        pairs = {pair.claim_ref: pair for pair in pvs.pairs if pair.claim_ref and pair.claim_ref not in ours}
+        self._disks.states(volume for _, volume in pvs.volumes())
         claims = list(dict.fromkeys([*self._begun, *(self._candidates(pairs) if self._name else ())]))
         for claim in claims:
             pair = pairs.get(claim) or Pair(None, claim)
             try:
-                self._consider(claim, pair, states[name_of(pair.volume)] if pair.volume else None, len(claims) == 1)
+                self._consider(
+                    claim, pair, self._disks.to_restore(pair.volume) if pair.volume else None, len(claims) == 1
+                )
             except LifeboatError as error:
                 self._restores.refusals.append(Refusal(claim, str(error)))
         if not self._matched and not self._restores.refusals:
-            cause = next(iter(self._without.values()), "The manifests have no claim on a cloud disk.")
+            cause = next(iter(self._without.values()), "The manifests have no claim that can have one.")
             self._restores.refusals.append(
                 Refusal(self._bundle.ref, f"No claim has a snapshot {self._name!r}. {cause}")
             )
@@ -149,7 +155,8 @@ class SnapshotPlanner:
         place = Step(
             "replace_volume", ref, detail, partial(self._place, claim, volume, made), SWAP_NEEDS, lets_go=removing(ref)
         )
-        self._restores.jobs.append(Job((claim, ref), [restore, place], [entry]))
+        tidy = [dropping_step(ref)] if snapshot.cloud == "csi" else []
+        self._restores.jobs.append(Job((claim, ref), [restore, place, *tidy], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume
         if entry.data["replaces"]:
@@ -161,7 +168,8 @@ class SnapshotPlanner:
     def _place(self, claim: Ref, volume: Obj, made: list[Disk], context: Context) -> Outcome:
         ref, name = Ref.of(PV, volume), Ref(PVC, claim.namespace, claim.name)
         current = context.client.get(ref)
-        disk = self._disks.locate(current) if current else None
+        is_csi = made[0].ref.cloud == "csi" and dig(current, "spec", "csi")
+        disk = None if current is None else csi_ref(current) if is_csi else self._disks.locate(current)
         is_placed = disk is not None and same_disk(disk, made[0].ref)
         if not is_placed:
             if current and (reserved_for(current) != name or volume_name_of(context.client.get(name))):

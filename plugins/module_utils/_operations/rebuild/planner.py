@@ -99,8 +99,9 @@ class Rebuild:
         sequence.add_jobs("Retain", updates.retain_jobs())
         sequence.add("Hold", [hold_step(updates.held)] if updates.held else [])
         sequence.add_jobs("Kept volumes", self._lost.jobs)
-        sequence.add_jobs("Disks from snapshots", self._restores.jobs)
         for title in STAGES:
+            if title == VOLUMES:  # A VolumeSnapshot is restored in its namespace, through a StorageClass.
+                sequence.add_jobs("Disks from snapshots", self._restores.jobs)
             sequence.add(title, (self._apply_step(updates, item) for item in by_stage[title]))
             if title == CRDS and due:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))

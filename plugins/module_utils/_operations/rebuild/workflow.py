@@ -30,7 +30,7 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     if not split_list(options["manifests"]):
         raise BadInput("Say what to rebuild: set lifeboat_manifests to files, folders or kustomize folders.")
     name = (options["snapshot_name"] or "").strip()
-    if name and not options["cloud"]:
+    if name and not Disks.are_wanted(options):
         raise BadInput("lifeboat_snapshot_name needs the cloud, and lifeboat_cloud is false.")
     policy = Policy.from_options({**options, "keep_data": True})
     bundle, disks = Bundle.from_options(run, options), Disks(run, options)

@@ -6,8 +6,9 @@ from ..._command import Command
 from ..._engine.report import Refusal
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PVC
-from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, name_of
 from ..._resources.cascade.rules import claims_taken_along
+from ..._resources.disks.csi.objects import RECORD, SOURCE_PROTECTION, VOLUME_SNAPSHOT, source_claim
 from ..._resources.managers.advice import objection
 from ..._resources.managers.chain import Chain
 from ..._resources.saved.model import way_back
@@ -84,6 +85,8 @@ def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
     others = [
         name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, HOLD, *GARBAGE_COLLECTOR_FINALIZERS)
     ]
+    if others == [SOURCE_PROTECTION] and not is_terminating(claim) and _is_held_only_by_us(survey, ref):
+        return  # The repair waits for that snapshot before it stops a pod.
     if others:
         raise Refused(
             f"{ref} would stay Terminating after its pods stop, because of {listed(others)}."
@@ -91,17 +94,24 @@ def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
         )
 
 
-def _snapshots_of(survey: Survey, claim: Ref) -> str:
-    kind = survey.seen.kind("snapshot.storage.k8s.io/v1", "VolumeSnapshot")
+def _unready_snapshots(survey: Survey, claim: Ref) -> list[Obj] | None:
     try:
-        snapshots = survey.seen.list(kind, claim.namespace) if kind else []
+        is_served = survey.seen.kind(VOLUME_SNAPSHOT.api_version, VOLUME_SNAPSHOT.name)
+        snapshots = survey.seen.list(VOLUME_SNAPSHOT, claim.namespace) if is_served else None
     except Forbidden:
-        return ""
+        return None
+    return snapshots and [s for s in snapshots if source_claim(s) == claim.name and not dig(s, "status", "readyToUse")]
+
+
+def _is_held_only_by_us(survey: Survey, claim: Ref) -> bool:
+    unready = _unready_snapshots(survey, claim)
+    return survey.request.snapshot and unready is not None and all(RECORD in annotations_of(each) for each in unready)
+
+
+def _snapshots_of(survey: Survey, claim: Ref) -> str:
     unready = [
         f"{name_of(snapshot)} ({'failed' if dig(snapshot, 'status', 'error') else 'in progress'})"
-        for snapshot in snapshots
-        if dig(snapshot, "spec", "source", "persistentVolumeClaimName") == claim.name
-        and not dig(snapshot, "status", "readyToUse")
+        for snapshot in _unready_snapshots(survey, claim) or ()
     ]
     return f" These VolumeSnapshots hold it: {listed(unready)}. Wait for them, or delete them." if unready else ""
 

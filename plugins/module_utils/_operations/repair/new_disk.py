@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from ..._cloud.handles import point_at
+from ..._cloud.handles import RESTORED_FROM, point_at
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._cloud.record import manifests
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Plan, Step
 from ..._kube.objects import Obj, Ref, annotations_of, uid_of
+from ..._resources.disks.csi.placement import storage_class_for
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step, undelete_step
@@ -21,9 +22,8 @@ from ..._resources.workloads.stop import Stop
 from ..._text import listed, split_list
 from .changes import conflict_of, mark
 from .goal import Goal, Refused
+from .replaced import in_place_of
 from .survey import Survey, Target
-
-RESTORED_FROM = "lifeboat.k8s/restored-from"
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,15 @@ def require_cloud(survey: Survey) -> Disks:
 
 def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWork:
     state = survey.disk_of(goal.volume) if goal.volume else None
-    if state and state.status == "other" and not target.named:
+    source, is_restore = state, bool(goal.desired.snapshot or survey.request.from_snapshot)
+    if is_restore and goal.volume:
+        source = require_cloud(survey).to_restore(goal.volume)
+    if source and source.status == "other" and not target.named:
         if survey.request.from_snapshot or goal.desired.to_zone:
-            plan.notes.append(f"{goal.volume_ref} stays on its disk. {state.reason}")
+            plan.notes.append(f"{goal.volume_ref} stays on its disk. {source.reason}")
         return DiskWork(state)
-    if goal.desired.snapshot or survey.request.from_snapshot:
-        return _from_snapshot(survey, goal, state, plan)
+    if is_restore:
+        return replace(_from_snapshot(survey, goal, source, plan), state=state)
     if goal.desired.to_zone:
         return _to_zone(survey, goal, state)
     if state is None or state.status != "missing" or state.ref is None or goal.volume is None:
@@ -130,7 +133,13 @@ def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Pl
     zones = like.zones if like else volume_zones(goal.new_volume) if goal.pair.volume else ()
     zone = goal.desired.to_zone or (",".join(zones) if like or len(zones) == 1 else "")
     restore = RestoreRequest(snapshot, goal.token, zone, like=like, volume=goal.new_volume)
-    _check_placement(survey, goal, disks.clouds.restore_target(restore))
+    if snapshot.cloud != "csi":
+        _check_placement(survey, goal, disks.clouds.restore_target(restore))
+    else:
+        disks.clouds.restore_target(restore := replace(restore, zone=goal.desired.to_zone))
+        storage_class_for(survey.seen, goal.new_volume)
+        if goal.pair.volume:  # With no PV, nothing would show the old disk, nor could erase it.
+            goal.new_volume = in_place_of(goal.pair.volume, goal.new_volume)
     mark(goal, "disk", goal.new_volume, offline=True)
     goal.new_volume["metadata"]["annotations"][RESTORED_FROM] = snapshot.id
     return DiskWork(state, restore_step(disks, goal.volume_ref, restore, lambda disk: _use(goal, disk)))

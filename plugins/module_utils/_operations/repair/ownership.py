@@ -44,7 +44,7 @@ def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:
     elif present:
         _check_waiter(survey, target, goal, present)
     else:
-        _check_namespace(survey, wanted)
+        _check_namespace(survey, wanted, may_be_absent=bool(goal.desired.snapshot))
         _check_sole_candidate(survey, target)
     if present is None or is_terminating(present):
         source = goal.holder or goal.claim
@@ -104,9 +104,9 @@ def _check_sole_candidate(survey: Survey, target: Target) -> None:
         )
 
 
-def _check_namespace(survey: Survey, claim: Ref) -> None:
+def _check_namespace(survey: Survey, claim: Ref, *, may_be_absent: bool) -> None:
     namespace = survey.seen.get(Ref(NAMESPACE, "", claim.namespace))
-    if namespace is None or is_terminating(namespace):
+    if (namespace is None and not may_be_absent) or is_terminating(namespace):
         state = "is being deleted" if namespace else "does not exist"
         raise Refused(
             f"The namespace of {claim} {state}. Create it, or set lifeboat_to_claim to a claim in another namespace, "

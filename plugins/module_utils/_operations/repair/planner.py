@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..._cloud.clouds import unwrap
+from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import DamagedRecord
@@ -15,6 +15,7 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden, KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
+from ..._resources.disks.csi.scaffold import dropping_step
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.disks.snapshots import Wanted, plan_snapshots
@@ -35,6 +36,7 @@ from .freeing import Freeing
 from .goal import Goal
 from .live import drop_if_untouched, live_steps, require_safe_swap
 from .managers import managed_objects, manager_policy, pause_managers
+from .namespaces import namespace_stage
 from .needs import Repair, repair_for, swap_only
 from .offline import note_moves, offline_job, rehearsal_job
 from .replaced import keeper_jobs, require_unused_keeper
@@ -80,8 +82,10 @@ def _plan(survey: Survey) -> RepairPlan:
     plan.notes += name_broken_budgets(survey.seen, [stop for _, stop in stopping])
     freeing = Freeing(survey, [(offline_job(survey, repairs, stop), stop) for repairs, stop in stopping])
     plan.troubled += freeing.pairs
+    restored = [each.goal for each in plan.repairs if each.goal.desired.snapshot]
     stopped = {claim for _, stop in stopping for claim in stop.claims}
     plan.stages += [
+        namespace_stage(survey.seen, filter(None, (goal.target_ref for goal in restored if not goal.pair.claim))),
         Stage("Wait for provisioners", _provisioner_jobs(survey, plan)),
         Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
         Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
@@ -93,6 +97,7 @@ def _plan(survey: Survey) -> RepairPlan:
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
+        Stage("Remove scaffolds", _scaffold_jobs(restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),
         Stage("Put policies back", _policy_jobs(plan)),
@@ -173,10 +178,15 @@ def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
         if request.naming.is_required and plan.repairs:
             raise BadInput(f"The snapshot {request.naming.name!r} cannot be taken: lifeboat_cloud is false. Unset one.")
         return {}
-    wanted = {
-        repair.goal.volume_ref: Wanted(repair.goal.subjects, repair.disk.state, repair.goal.claim)
+    goals = [
+        repair.goal
         for repair in plan.repairs
         if repair.disk.state and repair.goal.pair.volume and not repair.disk.early and not _is_under_way(repair)
+    ]
+    states = request.disks.sources(goal.pair.volume for goal in goals if goal.pair.volume)
+    wanted = {
+        goal.volume_ref: Wanted(goal.subjects, states[goal.volume_ref.name], goal.holder or goal.claim)
+        for goal in goals
     }
     snapshots = plan_snapshots(request.disks, list(wanted.values()), request.naming, "captured")
     way_past = "mend that, or go on without a snapshot: the same command with -e lifeboat_snapshot=false"
@@ -255,7 +265,10 @@ def _groups_to_stop(survey: Survey, plan: RepairPlan, managers: ManagerPauses) -
 
 
 def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snapshots: dict[Ref, Wanted]) -> list[Job]:
-    """Snapshots are incremental: once the early one is uploaded, the final one has little left to copy."""
+    """Snapshots are incremental: once the early one is uploaded, the final one has little left to copy.
+
+    And a PVC cannot go until its VolumeSnapshot is ready.
+    """
 
     def wait(wanted: Wanted, context: Context) -> None:
         if wanted.snapshot:
@@ -265,7 +278,8 @@ def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snaps
         Job(wanted.subjects, [Step("wait_snapshot", ref, "Wait for the upload", partial(wait, wanted), writes=False)])
         for repairs, stop in stopping
         for repair in repairs
-        if repair.disk.zone and stop.pods and (wanted := snapshots.get(ref := repair.goal.volume_ref))
+        if (wanted := snapshots.get(ref := repair.goal.volume_ref)) and wanted.state.ref
+        if (repair.disk.zone and stop.pods) or (repair.goal.holder_must_go and wanted.state.ref.cloud == "csi")
     ]
 
 
@@ -276,6 +290,14 @@ def _live_job(survey: Survey, repair: Repair) -> Job | None:
         return None
     drop = Step("salvage", goal.volume_ref, "Drop it if untouched", partial(drop_if_untouched, goal), writes=False)
     return Job(goal.subjects, steps, [goal.written()], [] if goal.entry.record else [drop])
+
+
+def _scaffold_jobs(restored: list[Goal]) -> list[Job]:
+    return [
+        Job(goal.subjects, [dropping_step(goal.volume_ref)], [goal.written()])
+        for goal in restored
+        if cloud_of_snapshot_id(goal.desired.snapshot) == "csi"
+    ]
 
 
 def _chosen(survey: Survey) -> set[Ref]:

@@ -30,7 +30,7 @@ R = TypeVar("R", bound=RepairPlan)
 def request_from(run: Run, options: Mapping[str, Any]) -> Request:
     minor = re.match(r"v?1\.(\d+)", run.report.cluster.get("version", ""))
     return Request(
-        disks=Disks(run, options) if options.get("cloud", True) else None,
+        disks=Disks(run, options) if Disks.are_wanted(options) else None,
         snapshot=bool(options.get("snapshot")),
         naming=Naming.from_options(options),
         allow_restore=bool(options.get("allow_restore")),

@@ -41,7 +41,7 @@ def in_place_of(newer: Obj, manifest: Obj) -> Obj:
 def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
     """Create the keeper after a replacement, or delete it once a rollback has put its disk back."""
     leaving, target = goal.volume, goal.target_ref
-    if goal.change != "previous" or leaving is None or target is None:
+    if goal.change not in ("previous", "disk") or leaving is None or target is None:
         return []
     if annotations_of(goal.new_volume).get(KEPT_AS) == (name := _keeper_name(leaving)):
         ref, spare = Ref(PV, "", name), replace(target, name=f"{target.name[:240]}-replaced")

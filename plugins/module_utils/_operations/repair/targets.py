@@ -8,6 +8,7 @@ from ..._engine.entry import Entry
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, uid_of
+from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.pairs import Pair, pair_up, volume_name_of
 from ..._resources.volumes.selection import Selected, Selection
@@ -30,6 +31,8 @@ def targets_of(seen: Observation, selected: Selected, desired: DesiredState) -> 
     waiting = {ref for target in resumed.values() if target.prior for ref in target.prior.subjects}
     targets = [*resumed.values(), *outdated]
     for pair in selected.pairs:
+        if is_scaffold(pair.claim_ref) and not selected.names_pair(pair):
+            continue
         if pair.volume_ref in resumed or (pair.volume is None and pair.claim_ref in waiting):
             continue
         targets.append(

@@ -12,10 +12,10 @@ from ..._cloud.model import Snapshot
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
-from ..._kube.kinds import NAMESPACE
+from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
 from ..._resources.chains import chains_of
-from ..._resources.disks.disks import Unread
+from ..._resources.disks.disks import Disks, Unread
 from ..._resources.disks.snapshots import SNAPSHOT_STAGE
 from ..._resources.disks.unnamed import pointing_to_the_cloud
 from ..._resources.saved.model import way_back
@@ -111,7 +111,7 @@ def _begin(
         targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
         if not request.from_snapshot:
             targets = with_earlier_disks(observation, targets, allowed=options["allow_replace"])
-        targets += _only_in_snapshots(snapshots, current, targets, desired)
+        targets = _with_claims_in_snapshots(snapshots, current, targets, desired)
         if not (targets or is_by_node):
             with pointing_to_the_cloud(request.disks, observation, selection):
                 require_some(current)
@@ -142,7 +142,9 @@ def desired_from(options: Mapping[str, Any]) -> DesiredState:
         raise BadInput(
             "Say where to move: set lifeboat_to_zone, lifeboat_to_node, lifeboat_to_claim or lifeboat_to_csi."
         )
-    if not options["cloud"] and (desired.to_zone or options["from_snapshot"] or options["provider"]):
+    if options["from_snapshot"] and not Disks.are_wanted(options):
+        raise BadInput("This needs the cloud, and lifeboat_cloud is false. For VolumeSnapshots, name their class.")
+    if not options["cloud"] and ((desired.to_zone and not options["from_snapshot"]) or options["provider"]):
         raise BadInput("This needs the cloud, and lifeboat_cloud is false.")
     if options["from_snapshot"] and (desired.to_claim or desired.to_csi):
         raise BadInput("A restore cannot also set lifeboat_to_claim or lifeboat_to_csi. Restore first, then move.")
@@ -175,16 +177,20 @@ def _named_set(run: Run, request: Request, selection: Selection) -> list[Snapsho
     return found
 
 
-def _only_in_snapshots(
+def _with_claims_in_snapshots(
     snapshots: list[Snapshot], selected: Selected, targets: list[Target], desired: DesiredState
 ) -> list[Target]:
     """A named set of snapshots brings back the selected namespaces' claims that have gone since."""
     known = {target.pair.claim_ref for target in targets}
-    found = {}
+    present = {target.pair.claim_ref for target in targets if target.pair.claim or target.named}
+    found, released = {}, set()
     for snapshot in snapshots:
         record = snapshot.record
         if record and record.claim_name:
             claim = parse_claim(record.claim_name, "The snapshot's record")
             if claim not in known and selected.includes([claim], (record.volume, record.claim)):
                 found[claim] = Target(Pair(None, claim), desired, named=True)
-    return list(found.values())
+            elif claim not in present and record.volume:
+                released.add((claim, Ref.of(PV, record.volume)))
+    named = (replace(t, named=True) if (t.pair.claim_ref, t.pair.volume_ref) in released else t for t in targets)
+    return [*named, *found.values()]

@@ -96,6 +96,8 @@ def _plan(disks: Disks, options: Mapping[str, Any], plan: Plan, alone: bool, tar
         except LifeboatError as error:
             plan.notes.append(f"{target.ref}: a newer copy may be in the Recycle Bin. {error}")
     target.snapshot = choose_snapshot(disks, state, target.claim, name, alone=alone)
+    if target.snapshot.cloud == "csi":
+        raise LifeboatError(f"Snapshot {target.snapshot.id} is a VolumeSnapshot. The playbook restore uses those.")
     like, volume = (state.disk, state.volume) if state else (None, None)
     request = RestoreRequest(target.snapshot, options["restore_id"], options["to_zone"] or "", like=like, volume=volume)
     target.disk = disks.clouds.find_restored(request)

@@ -73,6 +73,7 @@ def manage(run: Run, options: Mapping[str, Any]) -> Obj:
         act = {"finished": _finish, "undone": _undo, "abandoned": _abandon}[state]
         consent = DesiredState.consented(options)
         operation = find(run.journal.read(), operation_id)
+        options = {**options, "snapshot_class": operation.arguments.get("snapshot_class")}
         options = {**options, "operators": options["operators"] or operation.arguments.get("operators")}
         act(run, operation, consent, request_from(run, options), options)
         # What else a rollback does is to take a protection or a deletion's bypass back, which starts no pod.

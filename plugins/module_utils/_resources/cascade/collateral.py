@@ -16,14 +16,13 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, POD, PV, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._text import listed
+from ..disks.csi.objects import CONTENT, VOLUME_SNAPSHOT
 from ..volumes.pairs import may_erase, reserved_for
 from ..volumes.retain import original_policy
 from ..volumes.sharing import source_of
 from ..workloads.templates import WORKLOAD_KINDS, serves_storage
 from .walk import IfDeleted
 
-_SNAPSHOT_API = "snapshot.storage.k8s.io/v1"
-_SNAPSHOT_CONTENT = Kind(_SNAPSHOT_API, "VolumeSnapshotContent", "volumesnapshotcontents", False)
 _HOLDS_DATA = re.compile(r"volume|disk|replica|engine|image|dataset")
 _FORCE = "lifeboat_force=true"
 
@@ -39,7 +38,7 @@ def collateral(cascade: IfDeleted, going: Collection[LetGo], consent: Consent) -
 
 
 def snapshots_reached(cascade: IfDeleted) -> list[Obj]:
-    kind = cascade.seen.kind(_SNAPSHOT_API, "VolumeSnapshot")
+    kind = cascade.seen.kind(VOLUME_SNAPSHOT.api_version, VOLUME_SNAPSHOT.name)
     try:
         return _reached_if_served(cascade, kind) if kind else []
     except Forbidden:
@@ -58,18 +57,17 @@ def _reached_if_served(cascade: IfDeleted, kind: Kind) -> list[Obj]:
 def _snapshots(cascade: IfDeleted, consent: Consent) -> Iterator[Hazard]:
     """A VolumeSnapshot takes the snapshot behind it along, unless its content says Retain. So does the content."""
     reached = {uid_of(each): each for each in snapshots_reached(cascade) if not is_terminating(each)}
-    named = any(root.kind.resource == _SNAPSHOT_CONTENT.resource for root in cascade.roots)
-    for content in cascade.seen.list(_SNAPSHOT_CONTENT) if reached or named else ():
+    named = any(root.kind.resource == CONTENT.resource for root in cascade.roots)
+    for content in cascade.seen.list(CONTENT) if reached or named else ():
         snapshot = dig(content, "spec", "volumeSnapshotRef") or {}
-        is_named = Ref.of(_SNAPSHOT_CONTENT, content) in cascade.roots and not is_terminating(content)
+        is_named = Ref.of(CONTENT, content) in cascade.roots and not is_terminating(content)
         is_allowed = not consent.uids.isdisjoint((snapshot.get("uid"), uid_of(content)))
         if dig(content, "spec", "deletionPolicy") != "Delete" or is_allowed:
             continue
         if is_named or snapshot.get("uid") in reached:
-            kind = Kind(_SNAPSHOT_API, "VolumeSnapshot", "volumesnapshots", True)
             patch = ["--type=merge", "-p", '{"spec":{"deletionPolicy":"Retain"}}']
             yield Hazard(
-                Ref(kind, snapshot.get("namespace", ""), snapshot.get("name", "")),
+                Ref(VOLUME_SNAPSHOT, snapshot.get("namespace", ""), snapshot.get("name", "")),
                 f"Deleting it would delete its snapshot. Keep that first, or have it erased with {_FORCE}.",
                 shlex.join(["kubectl", "patch", "volumesnapshotcontent", name_of(content), *patch]),
             )

@@ -9,12 +9,16 @@ from typing import Any, Literal, TypeAlias
 
 from ..._cloud.clouds import Clouds, anywhere, unwrap
 from ..._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
-from ..._cloud.handles import locate
+from ..._cloud.handles import csi_ref, locate
 from ..._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, Kind
-from ..._kube.objects import Obj, Ref, name_of
+from ..._kube.objects import Obj, Ref, dig, name_of
+from ..volumes.pairs import reserved_for
+from .csi.classes import SnapshotClasses
+from .csi.objects import disk_of
+from .csi.provider import CsiProvider
 from .home import Home
 
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
@@ -38,12 +42,14 @@ class DiskState:
 
 class Disks:
     def __init__(self, run: Run, options: Mapping[str, Any]) -> None:
-        """`options` are a module's: aws, gcp, azure, tags and snapshot_timeout are read, where it has them."""
+        """`options` are a module's: those of the clouds and of snapshots are read, where it has them."""
         timeout = options.get("snapshot_timeout")
         if timeout is not None and timeout < 1:
             raise BadInput(f"lifeboat_snapshot_timeout is {timeout}; it must be at least 1 second.")
         self._seen = run.observe()
         self.home = Home(self._seen, run.report.cluster, self._present)
+        self.classes = SnapshotClasses(self._seen if run.report.cluster else None, _class_in(options))
+        self._is_cloud_off = bool(self.classes.named) and not options.get("cloud", True)
         self.clouds = Clouds(
             options.get("aws"),
             options.get("gcp"),
@@ -52,12 +58,18 @@ class Disks:
             timeout=timeout or 3600,
             given_tags=options.get("tags"),
             cluster=self.home,
+            providers={"csi": CsiProvider(run.client, self.classes, run.journal.home.labels, run.settings.timeout)},
         )
         self.cluster = run.report.cluster.get("uid", "")
         self._project = (options.get("gcp") or {}).get("project")
         self._checks: dict[DiskRef, DiskCheck] = {}
         self._snapshots: dict[DiskRef, list[Snapshot] | LifeboatError] = {}
         self._own: dict[tuple[Cloud, str], list[Snapshot] | LifeboatError] = {}
+
+    @staticmethod
+    def are_wanted(options: Mapping[str, Any]) -> bool:
+        """With the clouds off, a class that is named still gives VolumeSnapshots."""
+        return bool(options.get("cloud", True) or _class_in(options))
 
     def forget(self) -> None:
         """Before planning another round, once steps have made disks or snapshots."""
@@ -66,8 +78,12 @@ class Disks:
 
     def locate(self, volume: Obj) -> DiskRef | None:
         """The volume's disk, with the region or account that only the cluster knows. Raises HandleError."""
-        ref = locate(volume)
+        ref = None if self._is_left_to_its_driver(volume) else locate(volume)
         return ref and self.completed(ref)
+
+    def _is_left_to_its_driver(self, volume: Obj) -> bool:
+        driver = dig(volume, "spec", "csi", "driver")
+        return self._is_cloud_off or (driver is not None and driver == self.classes.named_driver)
 
     def located(self, volumes: Iterable[Obj]) -> dict[str, DiskRef]:
         """By volume name, leaving out the volumes that name no usable cloud disk."""
@@ -88,6 +104,32 @@ class Disks:
             self._checks |= self.clouds.check(fresh, lambda: self._witnesses)
         return {name_of(volume): self._state(volume) for volume in volumes}
 
+    def sources(self, volumes: Iterable[Obj]) -> dict[str, DiskState]:
+        """Like `states`, but any CSI volume has a disk here. It is taken on trust, and is good only for snapshots."""
+        return {name: self._as_source(state) for name, state in self.states(volumes).items()}
+
+    def to_restore(self, volume: Obj) -> DiskState:
+        """Like `sources`, but a CSI volume that neither has nor could have a snapshot is no disk to restore."""
+        state = self.states([volume])[name_of(volume)]
+        if state.status == "other" and "csi" in volume["spec"] and self.classes.denial:
+            return replace(state, status="unknown", reason=self.classes.denial)
+        source = self._as_source(state)
+        if source is state or source.ref is None or self.classes.choose(source.ref.account):
+            return source
+        claim = reserved_for(volume)
+        recorded = {snapshot.record.claim_name for snapshot in self.own_snapshots([source.ref]) if snapshot.record}
+        if (claim and claim.full_name in recorded) or self.snapshots([source.ref])[source.ref]:
+            return source
+        return replace(state, reason=f"It has no VolumeSnapshot. {self.classes.why_none(source.ref.account)}")
+
+    def _as_source(self, state: DiskState) -> DiskState:
+        volume = state.volume
+        if state.status != "other" or volume is None or "csi" not in volume["spec"]:
+            return state
+        if not self.classes.is_served or self.classes.denial:
+            return replace(state, reason=self.classes.why_none(csi_ref(volume).account))
+        return DiskState(state.target, "present", csi_ref(volume), disk_of(volume), volume=volume)
+
     def named(self, refs: Iterable[DiskRef]) -> list[DiskState]:
         """For disks that the user gave by ID."""
         checks = self.clouds.check(refs)
@@ -104,7 +146,7 @@ class Disks:
 
         A cloud that cannot be read raises, unless there is `unread` to note it in.
         """
-        places = list(near) or [*self._witnesses, *map(anywhere, self.clouds.configured())]
+        places = list(near) or self._places()
         found: dict[str, Snapshot] = {}
         for place in places or self.clouds.places(None):
             try:
@@ -123,6 +165,12 @@ class Disks:
             self._own[key] = self.clouds.each(self.clouds.own_snapshots, [place])[0]
         return unwrap(self._own[key])
 
+    def _places(self) -> list[DiskRef]:
+        if self.classes.named_driver:
+            return [anywhere("csi")]
+        clouds = [*self._witnesses, *map(anywhere, self.clouds.configured())]
+        return [*clouds, anywhere("csi")] if self.classes.is_served and not (self.classes.denial and clouds) else clouds
+
     def _state(self, volume: Obj) -> DiskState:
         target = Ref.of(PV, volume)
         try:
@@ -136,7 +184,10 @@ class Disks:
             status: Literal["other", "unknown"] = "other" if isinstance(error, NoSingleDisk) else "unknown"
             return DiskState(target, status, reason=reason[0].upper() + reason[1:], volume=volume)
         if ref is None:
-            return DiskState(target, "other", reason="It is not an EBS, Compute Engine or Azure disk.", volume=volume)
+            reason = "It is not an EBS, Compute Engine or Azure disk."
+            if self._is_left_to_its_driver(volume):
+                reason = "No cloud is asked about it, as lifeboat_snapshot_class is set."
+            return DiskState(target, "other", reason=reason, volume=volume)
         check = self._checks[ref]
         return DiskState(target, check.status, check.ref, check.disk, check.reason, volume)
 
@@ -155,3 +206,7 @@ class Disks:
         if ref.cloud == "gcp" and not ref.account and not self._project:
             return replace(ref, account=self.home.place("gcp").account)
         return ref
+
+
+def _class_in(options: Mapping[str, Any]) -> str:
+    return (options.get("snapshot_class") or "").strip()

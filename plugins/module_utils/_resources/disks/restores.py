@@ -12,6 +12,7 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.objects import Ref
 from ..._text import did_you_mean, listed
+from .csi import rights
 from .disks import Disks, DiskState, Unread
 from .findings import describe
 
@@ -30,7 +31,7 @@ def choose_snapshot(
     """
     name, ref = name.strip(), state.ref if state else None
     if state and ref is None:
-        raise NoSnapshot(f"It has no cloud disk to restore. {state.reason}")
+        raise NoSnapshot(f"It has no disk to restore. {state.reason}")
     if name and alone and cloud_of_snapshot_id(name):
         return _by_id(disks, name, ref)
     own = unwrap(disks.snapshots([ref])[ref]) if ref else []
@@ -101,9 +102,10 @@ def restore_step(
 
     A request is checked now, and raises if it cannot work. Give a function where an earlier step takes the snapshot.
     """
-    detail = "Make a new disk from the snapshot"
+    detail, claim = "Make a new disk from the snapshot", ""
     if isinstance(request, RestoreRequest):
-        zones = disks.clouds.restore_target(request).zones
+        disk = disks.clouds.restore_target(request)
+        zones, claim = disk.zones, disk.settings["claim"] if disk.ref.cloud == "csi" else ""
         detail = (
             f"Make a new disk{' in ' if zones else ''}{' and '.join(zones)} from snapshot {describe(request.snapshot)}"
         )
@@ -116,7 +118,8 @@ def restore_step(
         said = f"{'Found' if earlier else 'Made'} disk {disk.ref} from snapshot {describe(wanted.snapshot)}"
         return Outcome(said, earlier is None, {"disk": disk.ref.id, "snapshot": wanted.snapshot.summary()})
 
-    return Step("restore_disk", target, detail, apply)
+    step = Step("restore_disk", target, detail, apply)
+    return rights.restoring(step, claim.partition("/")[0]) if claim else step
 
 
 def undelete_step(disks: Disks, target: Ref, ref: DiskRef) -> Step:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from ..._cloud import choice, tags
 from ..._cloud.clouds import Until, unwrap
+from ..._cloud.errors import SnapshotFailed
 from ..._cloud.model import Snapshot, SnapshotRequest
 from ..._engine.context import Context
 from ..._engine.plan import Apply, Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
-from ..._kube.objects import Obj, Ref
+from ..._kube.objects import Obj, Ref, is_terminating, namespace_of, phase_of, uid_of
 from ..._text import listed
-from .disks import Disks, DiskState
+from ..volumes.pairs import reserved_uid
+from .csi import rights
+from .disks import SNAPSHOT, Disks, DiskState
 from .findings import describe
 
 SNAPSHOT_STAGE = "Snapshot"
@@ -53,6 +57,8 @@ class Wanted:
     snapshot: Snapshot | None = None
     reused: bool = False
     is_planned: bool = False
+    # False for a PV that nothing uses and that nobody named: a set of snapshots is whole without it.
+    is_needed: bool = True
 
 
 def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until: Until) -> Plan:
@@ -66,11 +72,17 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
     waiter = _Waiter(disks, wanted, until)
     # Two volumes may name one disk, which then needs only one snapshot.
     takers: dict[str, _Taker] = {}
+    left_out = defaultdict(list)
     for item in wanted:
         state = item.state
-        if state.status == "other":
-            if naming.is_required:
-                plan.refusals.append(not_taken(state.target, naming, state.reason))
+        for_now = _why_not_now(item)
+        if reason := _why_never(disks, state) or for_now:
+            if naming.is_required and item.is_needed:
+                # A repair is what ends such a cause, so the failure must not hold it up.
+                target = Ref(SNAPSHOT, "", state.target.name) if reason == for_now else state.target
+                plan.refusals.append(not_taken(target, naming, reason))
+            else:
+                left_out[reason].append(state.target.name)
             continue
         earlier = known[state.ref] if state.ref and state.disk else []
         if state.disk is None or isinstance(earlier, LifeboatError):
@@ -81,15 +93,28 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
         item.snapshot = own or choice.reusable(request, earlier)
         item.reused, item.is_planned = item.snapshot is not None, True
         taker = takers.setdefault(state.disk.uid, _Taker(disks, request, earlier, own))
-        start.jobs.append(Job(item.subjects, [_step(item, partial(taker.take, item))]))
+        start.jobs.append(Job(item.subjects, [_step(item, partial(taker.take, item), earlier)]))
         wait = Step("wait_snapshot", state.target, "Wait for the snapshot", partial(waiter.wait, item), writes=False)
-        finish.jobs.append(Job(item.subjects, [wait]))
-    others = [item.state.target.name for item in wanted if item.state.status == "other"]
-    if others and not naming.is_required:
-        plan.notes.append(
-            f"Not snapshotted, as they are not single EBS, Compute Engine or Azure disks: {listed(others)}."
-        )
+        finish.jobs.append(Job(item.subjects, [_with_rights(wait, item)]))
+    plan.notes += (f"Not snapshotted: {listed(names)}. {reason}" for reason, names in left_out.items())
     return plan
+
+
+def _why_never(disks: Disks, state: DiskState) -> str:
+    if state.ref and state.ref.cloud == "csi" and not disks.classes.choose(state.ref.account):
+        return disks.classes.why_none(state.ref.account)
+    return state.reason if state.status == "other" else ""
+
+
+def _why_not_now(item: Wanted) -> str:
+    """A VolumeSnapshot is taken of a PVC, on which the controller must be able to put its finalizer."""
+    claim, volume = item.claim, item.state.volume
+    if not (item.state.ref and item.state.ref.cloud == "csi" and volume):
+        return ""
+    if is_terminating(claim):
+        return "Kubernetes takes no VolumeSnapshot of a PVC that is Terminating."
+    is_bound = phase_of(claim) == phase_of(volume) == "Bound" and uid_of(claim) == reserved_uid(volume)
+    return "" if is_bound else "Kubernetes takes a VolumeSnapshot only of a Bound PVC."
 
 
 def not_taken(target: Ref, naming: Naming, reason: str) -> Refusal:
@@ -117,9 +142,14 @@ def _request(disks: Disks, item: Wanted, naming: Naming) -> SnapshotRequest:
     return SnapshotRequest(state.disk, naming.name, naming.token, seconds, state.volume, item.claim, disks.cluster)
 
 
-def _step(item: Wanted, apply: Apply) -> Step:
-    detail = f"Snapshot disk {item.state.ref}"
-    return Step("snapshot", item.state.target, detail, apply, writes=not item.reused, needs_approval=False)
+def _step(item: Wanted, apply: Apply, known: Iterable[Snapshot] = ()) -> Step:
+    detail, writes = f"Snapshot disk {item.state.ref}", not item.reused or any(each.loose for each in known)
+    return _with_rights(Step("snapshot", item.state.target, detail, apply, writes=writes, needs_approval=False), item)
+
+
+def _with_rights(step: Step, item: Wanted) -> Step:
+    is_csi = item.state.ref is not None and item.state.ref.cloud == "csi"
+    return rights.taking(step, namespace_of(item.claim or {})) if is_csi else step
 
 
 @dataclass
@@ -133,6 +163,7 @@ class _Taker:
     def take(self, item: Wanted, context: Context) -> Outcome:
         created = False
         with self.lock:
+            tidied = self.disks.clouds.tidy(self.known or ())
             if self.taken is None:
                 self.taken, created = self.disks.clouds.snapshot(self.request, self.known)
         item.snapshot, item.reused = self.taken, not created
@@ -141,7 +172,7 @@ class _Taker:
             context.report.notes.append(f"{item.state.target}: the snapshot's tags have no room for: {left_out}.")
         name = self.taken.id if created else describe(self.taken)
         detail = f"{'Took' if created else 'Reused'} snapshot {name} of disk {item.state.ref}"
-        return Outcome(detail, created, {"snapshot": self.taken.summary()})
+        return Outcome(detail, created or tidied, {"snapshot": self.taken.summary()})
 
 
 class _Waiter:
@@ -158,4 +189,6 @@ class _Waiter:
                 started = {each: each.snapshot for each in self._wanted if each.snapshot}
                 ended = self._disks.clouds.wait(list(started.values()), self._until, progress=context.progress)
                 self._results = dict(zip(started, ended, strict=True))
+        if item.snapshot and isinstance(self._results[item], SnapshotFailed):
+            self._disks.clouds.tidy([replace(item.snapshot, state="failed", loose=False)])
         item.snapshot = unwrap(self._results[item])

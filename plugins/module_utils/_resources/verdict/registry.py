@@ -24,6 +24,7 @@ from .checks.outgrown import outgrown_findings
 from .checks.pending import pending_findings
 from .checks.placement import placement_findings
 from .checks.pod_placement import pod_placement_findings
+from .checks.snapshots import snapshot_findings
 from .checks.symptoms import symptom_findings
 from .checks.unnamed_disks import unnamed_disk_findings
 from .facts import Facts
@@ -50,5 +51,6 @@ CHECKS: tuple[Callable[[Facts], Iterable[Finding]], ...] = (
     guard_findings,
     outgrown_findings,
     symptom_findings,
+    snapshot_findings,
     unnamed_disk_findings,
 )

@@ -1,0 +1,173 @@
+"""CSI VolumeSnapshots as a provider. It asks only the API server, so it needs no cloud's credentials."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ...._cloud import record as records
+from ...._cloud import tags
+from ...._cloud.errors import CloudError, NotFound
+from ...._cloud.handles import csi_ref
+from ...._cloud.model import Disk, DiskCheck, DiskRef, Record, RestoreRequest, Snapshot
+from ...._cloud.original import volume_of
+from ...._cloud.patience import Deadline
+from ...._cloud.provider import Provider
+from ...._errors import BadInput
+from ...._kube.client import Client
+from ...._kube.errors import AlreadyExists
+from ...._kube.kinds import PV, PVC
+from ...._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, namespace_of, uid_of
+from ...._kube.view import View
+from ...._text import split_list
+from ...volumes.pairs import reserved_for
+from .classes import SnapshotClasses
+from .objects import API, CONTENT, RECORD, VOLUME_SNAPSHOT, Bound, bind, content_name, disk_of, handle_of, restores_from
+from .placement import nodes_in
+from .removal import remove
+from .scaffold import Scaffold, is_scaffold
+
+# An object's annotations may take 256 kB in all.
+_RECORD_BYTES = 64_000
+
+
+class CsiProvider(Provider):
+    def __init__(self, client: Client, classes: SnapshotClasses, labels: Mapping[str, str], timeout: float) -> None:
+        """`timeout` is how long the cluster's controllers get to answer."""
+        self._client, self._classes, self._labels, self._timeout = client, classes, labels, timeout
+
+    def resolve(self, ref: DiskRef) -> DiskRef:
+        return ref
+
+    def scope(self, ref: DiskRef) -> str:
+        return "cluster"
+
+    def check(self, refs: Sequence[DiskRef]) -> list[DiskCheck]:
+        """Kubernetes cannot ask a driver for a disk, so none is ever missing."""
+        named = {disk.ref: disk for disk in self.disks(refs[0])}
+        return [
+            DiskCheck(ref, "present", named[ref])
+            if ref in named
+            else DiskCheck(ref, "unknown", reason="No PV names it.")
+            for ref in refs
+        ]
+
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        return map(disk_of, self._client.list(PV, keep=lambda volume: volume if "csi" in volume["spec"] else None))
+
+    def snapshots_of(self, refs: Sequence[DiskRef]) -> list[Snapshot]:
+        # In this order, a content that is made in between is not missed.
+        snapshots, contents = self._client.list(VOLUME_SNAPSHOT), self._client.list(CONTENT)
+        names = Counter((each["spec"]["driver"], handle_of(each)) for each in contents if handle_of(each))
+        found = []
+        for bound in bind(snapshots, [each for each in contents if not is_scaffold(Ref.of(CONTENT, each))]):
+            is_shared = names[dig(bound.content, "spec", "driver"), handle_of(bound.content)] > 1
+            found.append(replace(self._read(bound), held="another VolumeSnapshotContent names it" if is_shared else ""))
+        return found
+
+    def own_snapshots(self, near: DiskRef) -> list[Snapshot]:
+        return [snapshot for snapshot in self.snapshots_of([]) if snapshot.ours]
+
+    def get_snapshot(self, snapshot_id: str, near: DiskRef) -> Snapshot | None:
+        every = self.snapshots_of([])
+        named = (each for each in every if each.settings["name"] == snapshot_id and each.source == near)
+        return next((each for each in every if each.id == snapshot_id.lower()), None) or next(named, None)
+
+    def refresh(self, snapshots: Sequence[Snapshot]) -> list[Snapshot | None]:
+        found = (self._kept(self._get(snapshot)) for snapshot in snapshots)
+        return [self._read(bound) if bound.snapshot or bound.content else None for bound in found]
+
+    def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
+        namespace, _, claim = record.claim_name.partition("/")
+        driver = record.disk.ref.account
+        if not claim or not (snapshot_class := self._classes.choose(driver)):
+            cause = self._classes.why_none(driver) if claim else "It has no PVC."
+            raise CloudError(f"Disk {record.disk.ref} cannot get a VolumeSnapshot. {cause}")
+        name = tags.resource_name(f"{claim}-{record.name}" if record.is_named else claim, key)
+        metadata = {"namespace": namespace, "name": name, "labels": dict(self._labels)}
+        manifest = {
+            "apiVersion": API,
+            "kind": VOLUME_SNAPSHOT.name,
+            "metadata": {**metadata, "annotations": {RECORD: records.to_text(record, _RECORD_BYTES)}},
+            "spec": {"volumeSnapshotClassName": snapshot_class, "source": {"persistentVolumeClaimName": claim}},
+        }
+        with suppress(AlreadyExists):
+            return self._read(Bound(self._client.create(VOLUME_SNAPSHOT, manifest), None))
+        made = self._client.get(ref := Ref(VOLUME_SNAPSHOT, namespace, name))
+        if made is None or RECORD not in annotations_of(made):
+            raise CloudError(f"The name of {ref} is taken. Run the same command again.")
+        return self._read(Bound(made, self._client.get(Ref(CONTENT, "", content_name(made)))))
+
+    def withdraw(self, snapshot: Snapshot) -> bool:
+        """The controller would go on trying, hold the PVC meanwhile, and might succeed hours later under this name."""
+        bound = self._get(snapshot)
+        if bound.snapshot is None or is_terminating(bound.snapshot) or self._read(bound).state != "failed":
+            return False
+        remove(self._client, self._kept(bound), "Retain", lambda ref: None)
+        return True
+
+    def delete_snapshot(self, snapshot: Snapshot, deadline: Deadline) -> bool:
+        bound, patience = self._get(snapshot), Deadline(self._timeout)
+
+        def wait(ref: Ref) -> None:
+            while self._client.get_same(ref):
+                patience.pause(f"{ref} to go (`kubectl describe` gives the cause)")
+
+        if bound.snapshot:
+            claims = self._client.list(PVC, namespace_of(bound.snapshot))
+            if user := next((each for each in claims if restores_from(each) == name_of(bound.snapshot)), None):
+                raise CloudError(f"{Ref.of(PVC, user)} waits to be filled from it, so it was not deleted.")
+        remove(self._client, bound, "Delete", wait)
+        return bool(bound.snapshot or bound.content)
+
+    def original(self, request: RestoreRequest) -> Disk:
+        snapshot, volume = request.snapshot, volume_of(request)
+        if not dig(volume, "spec", "csi") or csi_ref(volume).account != snapshot.source.account:
+            raise BadInput(
+                f"Snapshot {snapshot.id} can be restored only for a PV of the driver {snapshot.source.account}."
+            )
+        claim = reserved_for(volume) or Ref(PVC, snapshot.settings["namespace"], "")
+        settings = {"volume": volume, "claim": f"{claim.namespace}/{claim.name}"}
+        return replace(disk_of(volume), settings=settings, origin=snapshot.id)
+
+    def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:
+        if zone:
+            nodes_in(View(self._client), zone)
+        return replace(like, zones=tuple(split_list(zone)), size_gib=max(like.size_gib, snapshot.size_gib))
+
+    def find_restored(self, target: Disk, key: str) -> Disk | None:
+        return Scaffold(self._client, self._labels, target, key).finished_disk()
+
+    def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
+        content = self._get(snapshot).content
+        if content is None or is_terminating(content):
+            raise NotFound(f"Snapshot {snapshot.id} has been deleted.")
+        return Scaffold(self._client, self._labels, target, key).make_disk(content, deadline)
+
+    def _read(self, bound: Bound) -> Snapshot:
+        return bound.as_snapshot(self._client.now(), self._timeout)
+
+    def _get(self, snapshot: Snapshot) -> Bound:
+        place = snapshot.settings
+        named = self._client.get(Ref(VOLUME_SNAPSHOT, place["namespace"], place["name"]))
+        return Bound(named if uid_of(named) in place["uids"] else None, self._client.get(Ref(CONTENT, "", snapshot.id)))
+
+    def _kept(self, bound: Bound) -> Bound:
+        """At every look, since the sidecar replaces all of a content's annotations when it adds one of its own."""
+
+        def keep(content: Obj) -> None:
+            content["spec"]["deletionPolicy"] = "Retain"
+            content["metadata"].setdefault("labels", {}).update(self._labels)
+            content["metadata"].setdefault("annotations", {})[RECORD] = bound.record_text
+
+        if not (bound.is_loose and bound.content):
+            return bound
+        kept = Bound(bound.snapshot, self._client.edit(CONTENT, bound.content, keep))
+        if kept.is_loose:
+            raise CloudError(
+                f"Retain did not hold on {Ref.of(CONTENT, bound.content)}, so the snapshot would go with its "
+                "namespace. Exempt it from the webhook or policy that rewrites it."
+            )
+        return kept
