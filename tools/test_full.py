@@ -98,6 +98,7 @@ def matrix(arguments: argparse.Namespace) -> Iterator[bool]:
         shutil.rmtree(BUILD / "crash", ignore_errors=True)  # Each version's summary counts every stored result.
     for version, packages in PACKAGES_FOR.items():
         yield run(python_with(packages), "-m", "crash", *["--resume"] * arguments.resume, "--kubernetes", version)
+    yield run(python_with("newest"), "-m", "crash", "--guard", "--resume", "--kubernetes", "1.34")
 
 
 def main() -> None:

@@ -59,6 +59,7 @@ def disturb(lab, forks, scenario, baseline, write, fault):
             if first is None:
                 scene.expire_leases()
             assert not (first and first.get("crashed")), first["msg"]
+            scenario.check_after_fault(scene)
             second = scene.succeed(command)
             if first and first["succeeded"]:
                 assert not second["changed"], f"The first run claimed success, yet the second did {second['actions']}"

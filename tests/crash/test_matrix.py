@@ -12,16 +12,15 @@ from crash.state import require_state
 from crash.tap import DROP_REPLY, KILL_AFTER, KILL_BEFORE, PlaybookTap
 
 SEED = int(os.environ.get("LIFEBOAT_CRASH_SEED", "1"))
-OPERATIONS = sorted({each.operation for each in SCENARIOS.values() if not each.alone})
+OPERATIONS = sorted({each.operation.removesuffix(", guarded") for each in SCENARIOS.values() if not each.alone})
 BOTH = "claim-and-volume-of-deployment"
 
 
 def test_a_seeded_sample_of_every_operation(lab, forks, baseline):
     def try_one_point(operation):
         chance = random.Random(f"{SEED} {operation}")
-        scenario = chance.choice(
-            [each for each in SCENARIOS.values() if each.operation == operation and not each.alone]
-        )
+        possible = (each for each in SCENARIOS.values() if not each.alone and each.since <= lab.version[1:])
+        scenario = chance.choice([each for each in possible if each.operation in (operation, f"{operation}, guarded")])
         undisturbed = baseline(scenario.name)
         for point in chance.sample(undisturbed.points, 3):
             print(scenario.name, *point)

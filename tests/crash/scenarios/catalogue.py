@@ -20,6 +20,7 @@ class Scenario:
     first_use: bool = False  # The journal's namespace does not exist yet.
     since: str = "1.25"  # The oldest Kubernetes that it runs on.
     check: Callable = lambda scene: None  # What else must hold at the end.
+    check_after_fault: Callable = lambda scene: None  # What must hold before the next run begins.
 
     @property
     def deletes(self):

@@ -1,7 +1,11 @@
-"""Putting the guard on, changing its mode and lifting it. All scenes would share its one policy."""
+"""Putting the guard on, changing its mode and lifting it, where all scenes would share its one policy; and repairs."""
 
-from crash.scenarios.catalogue import scenario
+from crash.guarded import under_guard
+from crash.scenarios import clouds, volumes
+from crash.scenarios.catalogue import SCENARIOS, Scenario, rebind, scenario
 from crash.scene import Command
+from guarding import allow
+from repairs import delete_both
 
 
 def guard(scene, **options):
@@ -25,3 +29,21 @@ def guard_lifted_for_one(scene):
     other = scene.lab.namespace(f"{scene.name}-other")
     scene.succeed(guard(scene, namespaces=[scene.name, other]))
     return guard(scene, state="absent")
+
+
+def let_past(scene):
+    """The only way to this incident under the guard. What comes back must not have the annotations."""
+    claim = volumes.used(scene, "deployment", kind="nfs")
+    allow(scene.lab, "pvc", claim.name, scene.name)
+    allow(scene.lab, "pv", claim.volume)
+    delete_both(scene.lab, claim)
+    return rebind(scene, allow_downtime=True)
+
+
+# `python -m crash --guard` does this to every scenario of the three operations.
+for _each in (
+    Scenario("let-past", "recover", let_past),
+    Scenario("move-to-claim", "move", volumes.move_to_claim),
+    Scenario("restore-in-use-gcp", "restore", clouds.restore_in_use, "gcp"),
+):
+    SCENARIOS[f"guarded-{_each.name}"] = under_guard(_each)
