@@ -24,7 +24,7 @@ def volume_update_webhook(lab, volume, review):
 
 
 @contextlib.contextmanager
-def volume_webhook(lab, kind, operations, review, witness, labels=None):
+def volume_webhook(lab, kind, operations, review, witness, labels=None, more_rules=()):
     """`review(request)` returns a JSON patch or None. It sees the PVs with `labels`, of which `witness` is one."""
     loaded = threading.Event()
 
@@ -56,6 +56,7 @@ def volume_webhook(lab, kind, operations, review, witness, labels=None):
         stack.callback(server.shutdown)
         name = f"{kind.lower()}-{uuid.uuid4().hex[:8]}"
         hook = _hook(name, f"https://127.0.0.1:{server.server_port}", lab.ca_cert, operations, labels)
+        hook["rules"] += more_rules
         header = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}
         lab.api.create(header | {"metadata": {"name": name}, "webhooks": [hook]})
         stack.callback(lab.api.delete, header["kind"], name)

@@ -18,7 +18,15 @@ extends_documentation_fragment:
   - lifeboat.k8s.options.approval
   - lifeboat.k8s.options.selection
   - lifeboat.k8s.options.managers
+  - lifeboat.k8s.cloud
+  - lifeboat.k8s.cloud.timeout
 options:
+  cloud:
+    description:
+      - Whether a cloud may be called. Only Azure is, to wait for the snapshots of an Ultra or Premium SSD v2 disk,
+        which enlarging it would fail.
+    type: bool
+    default: true
   size:
     description: The size that each selected PVC is to reach, with its unit, such as V(200Gi). It must be given.
     type: str
@@ -84,11 +92,20 @@ link:
   type: dict
 """
 
+from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, MANAGERS, SELECTION, Spec
 from ..module_utils._ansible.runner import Module
 from ..module_utils._operations.grow.workflow import grow
 
-OPTIONS: Spec = {**APPROVAL, **SELECTION, "size": {"type": "str"}, **MANAGERS}
+OPTIONS: Spec = {
+    **APPROVAL,
+    **SELECTION,
+    "size": {"type": "str"},
+    **MANAGERS,
+    "cloud": {"type": "bool", "default": True},
+    **CLOUD,
+    **SNAPSHOT_TIMEOUT,
+}
 MODULE = Module("pvc_grow", OPTIONS, grow)
 
 if __name__ == "__main__":

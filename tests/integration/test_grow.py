@@ -12,6 +12,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.grow impo
 from guarding import guard, is_held
 from in_process import call, done
 from lab import wait_until
+from lab.admission import volume_webhook
 from lab.examples import manifest, statefulset
 from lab.managers import OPERATORS, ArgoCd, Flux
 from lab.managers._stand_in import owned_by
@@ -243,6 +244,20 @@ def test_a_set_that_cannot_be_replaced_safely_gets_only_larger_pvcs(lab, space, 
     assert_grown(lab, [claim], 2)
 
 
+def test_a_webhook_that_would_restart_the_pods_is_seen_beforehand(lab, space):
+    [claim] = database(lab, space, replicas=1)
+    uid = the_set(lab, space)["metadata"]["uid"]
+    rule = {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["statefulsets"]}
+
+    def inject(request):
+        patch = [{"op": "add", "path": "/spec/template/metadata/labels/mesh", "value": "on"}]
+        return patch if request["kind"]["kind"] == "StatefulSet" else None
+
+    with volume_webhook(lab, "Mutating", ["UPDATE"], inject, claim.volume, more_rules=[rule]):
+        assert "would restart its pods" in refusal(grow(lab, "2Gi", namespaces=space))
+    assert the_set(lab, space)["metadata"]["uid"] == uid
+
+
 def test_gitops_is_paused_for_the_replacement_and_resumed(lab, space):
     claims = database(lab, space, replicas=1)
     with ArgoCd(lab, space) as argo_cd:
@@ -286,6 +301,22 @@ def test_an_operators_resource_must_have_the_size_first(lab, space):
     assert template_sizes(lab, space) == ["2Gi"]
     assert the_set(lab, space)["metadata"]["ownerReferences"][0]["uid"] == resource["metadata"]["uid"]
     assert_grown(lab, claims, 2)
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("cloud_environment")
+def test_an_ultra_disk_waits_for_its_snapshots(lab, space):
+    azure, ultra = lab.clouds.azure, {"allowVolumeExpansion": True, "parameters": {"skuName": "UltraSSD_LRS"}}
+    claim = lab.dynamic_claim(space, "data", lab.storage_class("azure", extra=ultra), size_gib=4)
+    stored = azure.stored_snapshots[azure.create_snapshot(azure.locate(claim.pv)).id.lower()]
+    stored.state = "pending"
+
+    assert "still being copied" in refusal(grow(lab, "8Gi", claims=claim.ref, snapshot_timeout=1))
+    assert lab.disks.size(claim.pv) == 4 * GIB
+    succeeded(grow(lab, "8Gi", claims=claim.ref, cloud=False))
+    stored.state = "completed"
+    succeeded(grow(lab, "9Gi", claims=claim.ref))
+    assert lab.disks.size(claim.pv) == 9 * GIB
 
 
 @pytest.mark.full

@@ -12,10 +12,22 @@ argument_specs:
         type: raw
         description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
           Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
       lifeboat_claims:
         type: list
         elements: str
         description: Select these claims, each as C(namespace/name), with their volumes.
+      lifeboat_cloud:
+        type: raw
+        description: Whether a cloud may be called. Only Azure is, to wait for the snapshots of an Ultra or Premium
+          SSD v2 disk, which enlarging it would fail. A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
@@ -35,6 +47,10 @@ argument_specs:
         description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
           now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
           takes its snapshots.
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
       lifeboat_journal_namespace:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
@@ -68,6 +84,14 @@ argument_specs:
       lifeboat_size:
         type: str
         description: The size that each selected PVC is to reach, with its unit, such as V(200Gi). It must be given.
+      lifeboat_snapshot_timeout:
+        type: raw
+        description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
+          number. Defaults to V(3600).
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ..._command import Command
@@ -13,21 +13,32 @@ from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.kinds import PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.disks.disks import Disks
 from ..._resources.managers import advice
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.chain import Chain, Link
 from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import paused_managers
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.selection import Selected
+from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size, capacity_of, replica_claims, request_of, templates_of
 from ..._resources.workloads.pauses import BY_REPAIR
 from ..._resources.workloads.templates import is_made_by
 from ..._text import listed
 from . import expansion, replacement, sources
+from .uploads import upload_steps
 
 # A wait costs one small read a second.
 _WAITS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Request:
+    selection: Selection
+    size: Size
+    policy: ManagerPolicy
+    # None if no cloud may be called.
+    disks: Callable[[], Disks] | None
 
 
 @dataclass
@@ -39,10 +50,10 @@ class Group:
 
 
 class Growth:
-    def __init__(
-        self, context: Context, seen: Observation, selected: Selected, size: Size, policy: ManagerPolicy
-    ) -> None:
-        self._context, self._seen, self._selected, self._size, self._policy = context, seen, selected, size, policy
+    def __init__(self, context: Context, seen: Observation, request: Request) -> None:
+        self._context, self._seen, self._disks = context, seen, request.disks
+        self._size, self._policy = request.size, request.policy
+        self._selected = selected = select(seen, request.selection)
         self._pairs: dict[Ref, Pair] = {
             pair.claim_ref: pair for pair in selected.pairs if pair.claim and pair.claim_ref
         }
@@ -123,7 +134,8 @@ class Growth:
     def _enlarge(self, group: Group) -> None:
         for ref, claim in group.claims.items():
             if expansion.needs_request(claim, self._size):
-                self._requests.jobs.append(Job((ref,), [expansion.request_step(claim, self._size)]))
+                waits = upload_steps(self._seen, self._pairs[ref].volume, self._disks)
+                self._requests.jobs.append(Job((ref,), [*waits, expansion.request_step(claim, self._size)]))
             elif capacity_of(claim) >= self._size:
                 continue
             elif expansion.waits_for_a_mount(self._seen, claim, self._size):

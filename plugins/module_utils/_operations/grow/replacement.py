@@ -82,7 +82,10 @@ def replacement_job(stateful_set: Obj, sizes: Mapping[str, Size], claims: Iterab
     entry = Entry(REPLACEMENT, (ref, *claims), {"sizes": texts, "original": stateful_set, "begun": False, "owned": {}})
     detail, orphan = "Delete it alone, leaving its pods and PVCs", partial(_orphan, entry)
     needs = may("get patch delete", STATEFUL_SET, ref.namespace) + may("list patch", PVC, ref.namespace)
-    steps = [Step("orphan", ref, detail, orphan, needs, lets_go=(LetGo("orphan", ref),)), *_creation(entry)]
+    steps = [
+        Step("orphan", ref, detail, orphan, needs, lets_go=(LetGo("orphan", ref),)),
+        *_creation(entry, is_late=False),
+    ]
     retreat = Step("tidy", ref, "Put back what was changed for its replacement", partial(_retreat, entry))
     return Job(entry.subjects, steps, [entry], [retreat])
 
@@ -92,18 +95,18 @@ def unfinished_job(view: View, entry: Entry) -> Job:
     ref = entry.subjects[0]
     live = view.get(ref)
     if entry.data["begun"] and (uid_of(live) != ref.uid or is_terminating(live)):
-        return Job(entry.subjects, _creation(entry), [entry])
+        return Job(entry.subjects, _creation(entry, is_late=True), [entry])
     detail = "Put back what was changed for its replacement"
     step = Step("tidy", ref, detail, partial(_retreat, entry), _to_tidy(ref))
     return Job(entry.subjects, [step], [entry], closes_entries=False)
 
 
-def _creation(entry: Entry) -> list[Step]:
+def _creation(entry: Entry, *, is_late: bool) -> list[Step]:
     ref, sizes = entry.subjects[0], listed(f"{size} for {name}" for name, size in entry.data["sizes"].items())
     needs = may("get create", STATEFUL_SET, ref.namespace) + _to_tidy(ref)
     adoption, listing = partial(_await_adoption, entry), may("list", POD, ref.namespace)
     return [
-        Step("create", ref, f"Create it again, with {sizes}", partial(_create, entry), needs),
+        Step("create", ref, f"Create it again, with {sizes}", partial(_create, entry, is_late), needs),
         Step("wait", ref, "Wait until it has its pods", adoption, listing, writes=False),
     ]
 
@@ -182,7 +185,8 @@ def _keep_copy(entry: Entry, context: Context, live: Obj) -> None:
         context.journal.save([entry])
 
 
-def _create(entry: Entry, context: Context) -> None:
+def _create(entry: Entry, is_late: bool, context: Context) -> None:
+    """`is_late`: an earlier run began this, so a set that is there may have been changed on purpose since."""
     ref, sizes = entry.subjects[0], {name: Size.of(text) for name, text in entry.data["sizes"].items()}
     context.wait(f"the garbage collector to let {ref} go", lambda: context.client.get_same(ref) is None)
     manifest = _manifest(entry.data["original"], sizes)
@@ -195,7 +199,7 @@ def _create(entry: Entry, context: Context) -> None:
         ) from error
     _tidy(entry, live, context)
     is_small = any(request_of(templates_of(live).get(name)) < size for name, size in sizes.items())
-    if is_small or live["spec"]["template"] != manifest["spec"]["template"]:
+    if not is_late and (is_small or live["spec"]["template"] != manifest["spec"]["template"]):
         context.journal.close([entry])
         what = "a smaller claim template" if is_small else "another pod template, so its pods may be restarted"
         raise LifeboatError(f"A manager or a webhook got in between: it is back, but with {what}. Look, and run again.")

@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 from ..._engine.entry import Entry
 from ..._engine.plan import Plan, Stage
 from ..._engine.run import Observation, Run
+from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
-from .planner import Growth
+from .planner import Growth, Request
 from .replacement import REPLACEMENT, unfinished_job
 
 
 def grow(run: Run, options: Mapping[str, Any]) -> None:
     size = Size.typed((options["size"] or "").strip())
-    selection, policy = Selection.from_options(options), ManagerPolicy.of(run, options)
+    selection, disks = Selection.from_options(options), cache(partial(Disks, run, options))
+    request = Request(selection, size, ManagerPolicy.of(run, options), disks if options["cloud"] else None)
     seen = run.observe()
     pairs = [pair for pair in select(seen, selection).pairs if pair.claim]
     retain_at_risk(run, pairs)
     chosen = {*selection.workloads, *(pair.claim_ref for pair in pairs)}
     if finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects)):
         seen = run.observe()
-    run.carry_out(lambda now: Growth(run.context, now, select(now, selection), size, policy).plan(), seen)
+    run.carry_out(lambda now: Growth(run.context, now, request).plan(), seen)
 
 
 def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> bool:
