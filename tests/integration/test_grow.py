@@ -104,9 +104,10 @@ def test_a_pvc_that_no_pod_mounts_grows_at_its_next_mount(lab, space):
         result = succeeded(grow(lab, "3Gi", claims=claim.ref))
         assert (result["changed"], lab.disks.size(claim.pv)) == (is_first, 3 * GIB)
         assert "at the next mount" in result["notes"][0]
+    assert "4Gi only at the next mount" in succeeded(grow(lab, "4Gi", claims=claim.ref))["notes"][0]
     lab.pod(space, "db", claim)
-    succeeded(grow(lab, "3Gi", claims=claim.ref))
-    assert_grown(lab, [claim], 3)
+    succeeded(grow(lab, "4Gi", claims=claim.ref))
+    assert_grown(lab, [claim], 4)
 
 
 def test_what_cannot_be_done_is_refused_before_any_write(lab, space):
@@ -308,6 +309,7 @@ def test_an_operators_resource_must_have_the_size_first(lab, space):
 def test_an_ultra_disk_waits_for_its_snapshots(lab, space):
     azure, ultra = lab.clouds.azure, {"allowVolumeExpansion": True, "parameters": {"skuName": "UltraSSD_LRS"}}
     claim = lab.dynamic_claim(space, "data", lab.storage_class("azure", extra=ultra), size_gib=4)
+    lab.pod(space, "db", claim)
     stored = azure.stored_snapshots[azure.create_snapshot(azure.locate(claim.pv)).id.lower()]
     stored.state = "pending"
 

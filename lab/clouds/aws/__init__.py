@@ -164,7 +164,8 @@ class Aws(Cloud):
         return stored
 
     def _resize(self, stored, size_gib):
-        stored.fields["Size"] = self.api.moto(stored.private["region"]).get_volume(stored.id).size = size_gib
+        volume = self.api.resources.moto(stored.private["region"]).get_volume(stored.id)
+        stored.fields["Size"] = volume.size = size_gib
 
     def _disk_facts(self, raw):
         return {

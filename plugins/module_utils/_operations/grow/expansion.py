@@ -115,16 +115,16 @@ def request_step(claim: Obj, size: Size) -> Step:
     return Step("grow", ref, detail, apply, may("get patch", PVC, ref.namespace))
 
 
-def waits_for_a_mount(view: View, claim: Obj, size: Size) -> bool:
-    """The disk has the size, and no node can enlarge its file system."""
-    if not condition_of(claim, _NODE_IS_DUE) or _is_at_another_size(claim, size):
+def waits_for_a_mount(view: View, claim: Obj) -> bool:
+    """No node can enlarge its file system. Until one has, a resizer does not begin on a later request either."""
+    if not condition_of(claim, _NODE_IS_DUE):
         return False
     pods = pods_using(view, {Ref.of(PVC, claim)})
     return not any(is_scheduled(pod) and not is_finished(pod) and not is_terminating(pod) for pod in pods)
 
 
 def unmounted_note(ref: Ref, size: Size) -> str:
-    return f"The disk of {ref} has {size}. No pod mounts it, so its file system grows at the next mount."
+    return f"No pod mounts {ref}, so it reaches {size} only at the next mount. That needs no further run."
 
 
 def _is_at_another_size(claim: Obj, size: Size) -> bool:
@@ -164,7 +164,7 @@ class _Wait:
             raise LifeboatError(f"Something has set its request back to {request_of(claim)}. Stop that, and run again.")
         if time.monotonic() - self._listed_at > _LIST_SECONDS:
             self._listed_at, self._event = time.monotonic(), self._newest_failure()
-            if waits_for_a_mount(View(self._context.client), claim, self._size):
+            if waits_for_a_mount(View(self._context.client), claim):
                 self._context.report.notes.append(unmounted_note(self._ref, self._size))
                 return Outcome()
         self._require_hope()

@@ -138,7 +138,7 @@ class Growth:
                 self._requests.jobs.append(Job((ref,), [*waits, expansion.request_step(claim, self._size)]))
             elif capacity_of(claim) >= self._size:
                 continue
-            elif expansion.waits_for_a_mount(self._seen, claim, self._size):
+            elif expansion.waits_for_a_mount(self._seen, claim):
                 self._plan.notes.append(expansion.unmounted_note(ref, self._size))
                 continue
             self._waits.jobs.append(Job((ref,), [expansion.wait_step(ref, self._size)]))
