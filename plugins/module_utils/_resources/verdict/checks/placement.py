@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from ...._command import Command, NextStep
 from ...._engine.report import Finding
 from ...._kube.objects import Obj, phase_of
+from ...._placement import ZONE
 from ...topology.conflict import Conflict, explain, explain_dead
 from ...topology.csi import twin_to_use
+from ...topology.keys import driver_of
 from ...topology.local import successor_of
 from ...topology.nodes import Nodes
+from ...topology.zones import volume_zones
 from ...volumes.pairs import Pair
 from ..advice import reachable_zones, recover, selecting
 from ..facts import Facts
@@ -35,10 +38,16 @@ def placement_findings(facts: Facts) -> Iterator[Finding]:
         is_needed = is_down or (facts.pods is None and pair.claim is not None)
         data = {"cause": conflict.cause, "volume_zones": [*conflict.volume_zones], "node_zones": [*conflict.node_zones]}
         detail = f"No new pod can be placed with it. {conflict.detail}"
-        if conflict.cause == "driver_missing" and (twin := twin_to_use(volume, nodes)):
-            detail += f" The nodes run {twin}, which serves the same disks."
+        if twin := _twin_there(volume, nodes):
+            detail += f" Its driver is {driver_of(volume)}, and the nodes there run {twin}, which serves the same disks."
         step = _cure(pair, volume, conflict, nodes, is_needed, sorted({pod.node for pod in pods} & nodes.down))
         yield Finding("affinity_conflict", "error" if is_needed else "warning", ref, detail, step, data)
+
+
+def _twin_there(volume: Obj, nodes: Nodes) -> str:
+    """Nodes in other zones may still run its own driver."""
+    zones = volume_zones(volume)
+    return twin_to_use(volume, nodes, nodes.alive & nodes.with_value(ZONE, zones) if zones else None)
 
 
 def _cure(pair: Pair, volume: Obj, conflict: Conflict, nodes: Nodes, is_needed: bool, dead: list[str]) -> NextStep:
@@ -49,7 +58,7 @@ def _cure(pair: Pair, volume: Obj, conflict: Conflict, nodes: Nodes, is_needed: 
         node = successor_of(volume, nodes)
         move = Command("move", **selecting(pair), to_node=node or "NODE", **off, allow_downtime=True)
         return move if node else f"Bring the node back. If another node has its disk now, name that one: `{move}`"
-    if conflict.cause == "driver_missing" and twin_to_use(volume, nodes):
+    if _twin_there(volume, nodes):
         return Command("move", **selecting(pair), to_csi=True, allow_downtime=True)
     if conflict.cause != "wrong_value" or set(conflict.volume_zones) & set(conflict.node_zones):
         return _BY_HAND[conflict.cause]
