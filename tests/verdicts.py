@@ -17,7 +17,13 @@ _MODULES = {
     "grow": "pvc_grow",
     "protect": "k8s_pv_retain",
     "unstick": "ns_force_finalize",
+    "restore": "pv_rebind",
+    "adopt": "pv_adopt",
+    "guard": "k8s_deletion_guard",
+    "rollback": "k8s_recovery_journal",
 }
+# The codes whose step the present test has followed. See the marker `follows`.
+followed = set()
 
 
 def diagnose(lab, **options):
@@ -58,22 +64,45 @@ def command_in(step):
     return quoted and quoted[1]
 
 
-def follow(lab, finding, **more):
+def run_step(lab, finding, **more):
     """Run the finding's command: kubectl as it is, and a playbook through its module."""
     program, *words = shlex.split(command_in(finding["next"]))
     if program == "kubectl":
         return lab.kubectl(*words)
     pairs = (word.removeprefix("lifeboat_").split("=", 1) for word in words[2::2])
     options = {name: yaml.safe_load(value) if value in ("true", "false") else value for name, value in pairs}
-    del options["kubeconfig"]
-    result = call(_MODULES[words[0].removeprefix("lifeboat.k8s.")], lab.kubeconfig, **{"timeout": 120} | options | more)
+    options.pop("kubeconfig", None)
+    playbook = words[0].removeprefix("lifeboat.k8s.")
+    module = "crd_force_delete" if playbook == "unstick" and "crds" in options else _MODULES[playbook]
+    own = {"restore": {"from_snapshot": True}, "unstick": {"grace_seconds": 1}}.get(playbook, {})
+    result = call(module, lab.kubeconfig, **{"timeout": 120} | own | options | more)
     assert result["succeeded"], result["msg"]
     return result
 
 
+def follow(lab, finding, look=None, first=lambda: None, **more):
+    """Run its command, and see that it is not advised again.
+
+    `look` gives the findings, by default those of the whole cluster. `first` is what the step has a person do before.
+    """
+    look = look or (lambda: diagnose(lab)["findings"])
+
+    def is_advised():
+        return any(all(each[key] == finding[key] for key in ("code", "namespace", "name", "next")) for each in look())
+
+    assert is_advised(), "It must show before the step, or its absence afterwards would prove nothing."
+    first()
+    result = run_step(lab, finding, **more)
+    wait_until(lambda: not is_advised(), f"{finding['code']} to go after: {finding['next']}", 45)
+    followed.add(finding["code"])
+    return result
+
+
 def assert_for_a_person(finding, words):
+    """The step is a sentence with these words, and no command that would do it for them."""
     assert command_in(finding["next"]) is None
     assert words in finding["next"]
+    followed.add(finding["code"])
 
 
 def hours_later(monkeypatch):

@@ -1,6 +1,17 @@
 import contextlib
 
 import pytest
+import verdicts
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A test must do what its marker `follows` says."""
+    verdicts.followed.clear()
+    result = yield
+    promised = {code for marker in item.iter_markers("follows") for code in marker.args}
+    assert promised <= verdicts.followed, f"The step of {promised - verdicts.followed} was not followed."
+    return result
 
 
 @pytest.fixture

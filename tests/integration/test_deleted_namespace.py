@@ -6,6 +6,7 @@ import secrets
 import pytest
 from role_links import run_chain
 from secrecy import LOUD, assert_unseen
+from verdicts import assert_for_a_person
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.saved import capture
 from in_process import call, done
@@ -175,6 +176,7 @@ def test_an_application_that_was_applied_again_meanwhile_gets_its_disk_only_with
     assert_pod_sees(lab, space, "db", [claim.content])
 
 
+@pytest.mark.follows("not_saved")
 def test_without_the_right_to_secrets_the_rest_is_saved_and_the_report_says_so(lab, space):
     claims, _ = applications.install(lab, space)
     readable = ["namespaces", "persistentvolumes", "persistentvolumeclaims", "configmaps", "services", "pods"]
@@ -188,6 +190,7 @@ def test_without_the_right_to_secrets_the_rest_is_saved_and_the_report_says_so(l
     [finding] = findings(result, "not_saved")
     assert "may not list" in finding["data"]["missing"]["Secrets"]
     assert "Secrets" in finding["detail"]
+    assert_for_a_person(finding, "from your manifests")
     assert (policy(lab, claims[0]), saved(lab, space, "secret")) == ("Retain", [])
     kinds = {each["manifest"]["kind"] for holder in saved(lab, space) for each in json.loads(holder["data"]["objects"])}
     assert kinds == {"Namespace", "ConfigMap", "Service", "StatefulSet", "PersistentVolumeClaim"}

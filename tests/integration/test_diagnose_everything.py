@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+import verdicts
 
 from lab import drivers, wait_until
 from lab.clouds.builder import cloud_claim
@@ -197,6 +198,35 @@ def test_each_incident_is_found_and_nothing_else(new_lab):
     assert ("delete_policy", "spare") not in advice
     assert (run.changed, lab.writes(run), lab.clouds.aws.writes) == (0, [], [])
     assert [line for line in summary_of(run).splitlines() if len(line) > 100 and not line.startswith("  Next: ")] == []
+
+
+@pytest.mark.follows(
+    *("pv_terminating", "pvc_terminating", "pv_failed", "pvc_lost", "disk_missing", "disk_shared", "disk_unknown"),
+    *("namespace_stuck", "crd_stuck", "orphaned_object", "apiservice_unavailable", "webhook_dead"),
+    "operation_unfinished",
+)
+def test_each_printed_step_clears_its_finding(new_lab, monkeypatch):
+    lab = new_lab()
+    stage_everything(lab)
+    for name, value in lab.clouds.env.items():
+        monkeypatch.setenv(name, value)
+
+    def look():
+        return verdicts.incidents(lab, cloud=True)
+
+    [unknown] = (finding for finding in look() if finding["code"] == "disk_unknown")
+    verdicts.assert_for_a_person(unknown, "Give the run credentials")
+    lab.clouds.gcp.clear_faults()
+    # Other steps would clear these on their way. test_verdict_repairs.py moves disks.
+    first = ("webhook_dead", "operation_unfinished", "pvc_terminating")
+    while due := [finding for finding in look() if finding["code"] != "affinity_conflict"]:
+        step = min(due, key=lambda finding: finding["code"] not in first)["next"]
+        alike = [finding for finding in due if finding["next"] == step]
+        verdicts.follow(lab, alike[0], look)
+        left = {(each["code"], each["name"]) for each in look()}
+        verdicts.followed.update(each["code"] for each in alike if (each["code"], each["name"]) not in left)
+    for claim in (each["metadata"] for each in lab.api.list("pvc")):
+        assert lab.content(claim["namespace"], claim["name"]) == f"data of {claim['namespace']}/{claim['name']}"
 
 
 @pytest.mark.full

@@ -174,7 +174,7 @@ def test_what_was_deleted_before_is_reported(lab, space):
     lab.api.delete("pvc", "data", space)
     [finding] = succeeded(guard(lab, all=True))["findings"]
     assert (finding["code"], finding["severity"]) == ("guard_too_late", "critical")
-    assert finding["next"].endswith(f"recover -e lifeboat_claims={space}/data")
+    assert finding["next"].endswith(f"recover -e lifeboat_claims={space}/data -e lifeboat_allow_downtime=true")
     assert is_held(lab, "namespace", space)
 
 

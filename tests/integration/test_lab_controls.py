@@ -2,6 +2,9 @@
 
 import pytest
 
+from lab import wait_until
+from lab.examples import manifest
+from lab.sidecars import PROVISIONER_FINALIZER
 from lab.storage import claim_spec
 
 
@@ -48,7 +51,42 @@ def test_clearing_claimref_gives_a_replica_the_disk_of_another(lab, space):
         lab.api.patch("pv", claim.volume, {"spec": {"claimRef": None}})
         lab.api.wait_for("pv", claim.volume, until="Available")
 
-    manifest = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": first.name}}
-    lab.api.create(manifest | {"spec": claim_spec(space)}, space)
+    lab.api.create(manifest("PersistentVolumeClaim", first.name, space, spec=claim_spec(space)))
 
     assert lab.bound(space, first.name).content == second.content != first.content
+
+
+def test_a_pv_that_is_bound_again_during_a_slow_deletion_loses_its_disk_despite_retain(lab, space):
+    claim = lab.claim(space, "data")
+    with lab.provisioner.slow_deletion(claim.volume):
+        lab.api.delete("pvc", claim.name, space)
+        wait_until(lambda: claim.volume in lab.provisioner.deleting, "DeleteVolume to begin")
+        lab.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain", "claimRef": None}})
+        spec = claim_spec(claim.pv["spec"].get("storageClassName", "")) | {"volumeName": claim.volume}
+        lab.api.create(manifest("PersistentVolumeClaim", claim.name, space, spec=spec))
+        assert lab.bound(space, claim.name).content == claim.content
+        assert PROVISIONER_FINALIZER in lab.api.get("pv", claim.volume)["metadata"]["finalizers"]
+    lab.api.wait_for("pv", claim.volume, until=lambda pv: "deletionTimestamp" in pv["metadata"])
+    assert lab.disks.read(claim.pv) is None
+
+
+@pytest.mark.full
+def test_creating_an_absent_pv_after_both_restarts_detaches_its_disk_under_the_pod(lab, space, monkeypatch):
+    monkeypatch.setattr(lab.attacher, "backoff_seconds", 5)
+    claim = lab.claim(space, "data", policy="Retain")
+    lab.pod(space, "db", claim, node="node-1")
+    spec = lab.api.get("pv", claim.volume)["spec"]
+    lab.api.delete("pv", claim.volume)
+    lab.api.patch("pv", claim.volume, {"metadata": {"finalizers": None}})
+    lab.kubelet.restart("node-1")
+    lab.restart("controller-manager")
+
+    def errors():
+        ours = (each for each in lab.api.list("volumeattachment") if claim.volume in each["spec"]["source"].values())
+        return [each for each in ours if each["status"].get("detachError")]
+
+    wait_until(errors, "the attacher to miss the PV")
+    lab.api.create(manifest("PersistentVolume", claim.volume, spec=spec))
+    assert lab.pod_content(space, "db") == claim.content
+    wait_until(lambda: lab.pod_content(space, "db") is None, "the attacher's next try")
+    assert lab.api.get("pod", "db", space)["status"]["phase"] == "Running"

@@ -9,6 +9,7 @@ from in_process import call, done
 from lab import Lab, applications, examples, wait_until
 from lab.clouds.builder import left_behind
 from lab.environment import ROOT
+from lab.incidents import dead_node
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +82,14 @@ def test_the_repair_role_suffices_for_every_repair(lab, space):
         assert "deletionTimestamp" not in lab.api.get("pvc", claim.name, space)["metadata"]
     assert denied(lab, mark) == set()
     assert lab.api.get("pvc", owned[0].name, space)["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet"
+
+
+def test_the_repair_role_suffices_for_a_dead_node(lab, space):
+    repairer = account(lab, "lifeboat", "repair", may="patch nodes")
+    node, claims = dead_node.deploy(lab, space)
+    mark = lab.mark()
+    succeed("pv_rebind", repairer, dead_nodes=[node])
+    assert (lab.pod_content(space, "db-0"), denied(lab, mark)) == (claims["db"].content, set())
 
 
 def test_the_repair_role_suffices_for_adopt(lab, space):

@@ -233,7 +233,7 @@ def test_findings_name_each_fault_and_their_commands_cure_it(lab, space, port):
     assert commands[("crd_stuck", crd.name)] == deletions.unstick_command(crds=crd.name)
     assert commands[("orphaned_object", "orphan")] == deletions.unstick_command(namespaces=lost)
     assert commands[("apiservice_unavailable", api)] == commands[("webhook_dead", gone)] == cure_all
-    assert commands[("webhook_dead", down)].startswith(f"kubectl -n {healthy} get ")
+    assert f"why it is down: `kubectl -n {healthy} get " in commands[("webhook_dead", down)]
     assert deletion_findings(client, [healthy]).findings == []
     assert {found.target.namespace for found in deletion_findings(client, [lost]).findings} == {lost}
 

@@ -29,6 +29,7 @@ def set_status(lab, claim, status):
 
 
 class TestAPendingClaim:
+    @pytest.mark.follows("pvc_pending")
     def test_whose_class_does_not_exist(self, lab, space):
         pending_claim(lab, space, space)
         assert found(lab, space, "pvc_pending")["severity"] == "warning"
@@ -62,6 +63,7 @@ class TestAPendingClaim:
         pending_claim(lab, space, "", "second", volumeName=lab.claim(space, "owner").volume)
         found(lab, space, "pvc_pending", f"belongs to PersistentVolumeClaim {space}/owner")
 
+    @pytest.mark.follows("pod_unschedulable")
     def test_that_waits_for_a_consumer_is_quiet_until_a_pod_finds_no_volume(self, lab, space):
         static = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
         pending_claim(lab, space, named_class(lab, space, **static))
@@ -75,6 +77,7 @@ class TestAPendingClaim:
         assert_clears(lab, space)
 
 
+@pytest.mark.follows("pvc_missing")
 def test_a_pod_that_names_no_claim(lab, space):
     lab.pod(space, "db", "dta", wait=False)
     assert_for_a_person(found(lab, space, "pvc_missing", "pod db waits"), "Create the PVC")
@@ -82,6 +85,7 @@ def test_a_pod_that_names_no_claim(lab, space):
     assert_clears(lab, space)
 
 
+@pytest.mark.follows("pv_released")
 def test_a_pod_whose_claim_has_gone_is_sent_to_its_released_volume(lab, space):
     release(lab, claim := lab.claim(space, "data", policy="Retain"))
     lab.pod(space, "db", claim, wait=False)
@@ -91,6 +95,7 @@ def test_a_pod_whose_claim_has_gone_is_sent_to_its_released_volume(lab, space):
     assert_pod_sees(lab, space, "db", [claim.content])
 
 
+@pytest.mark.follows("multi_attach")
 def test_a_rolling_update_that_cannot_end_for_multi_attach(lab, space, monkeypatch):
     lab.deployment(space, "web", claim := lab.claim(space, "data"), node="node-1")
     elsewhere = {"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node-2"}}}}}
@@ -106,6 +111,7 @@ def test_a_rolling_update_that_cannot_end_for_multi_attach(lab, space, monkeypat
     assert_clears(lab, space)
 
 
+@pytest.mark.follows("attach_limit")
 def test_a_node_that_can_attach_no_more(lab, space):
     lab.nodes.add(space, zone=space, runs=())
     limited = {"name": drivers.LAB.name, "nodeID": space, "allocatable": {"count": 1}}
@@ -129,6 +135,7 @@ def test_a_pod_that_asks_for_more_than_any_node_has(lab, space, monkeypatch):
     assert_for_a_person(finding, "Add a node")
 
 
+@pytest.mark.follows("pod_not_running")
 def test_a_pod_that_the_kubelet_cannot_mount_for(lab, space):
     claim = lab.claim(space, "data", "nfs")
     lab.disks.delete(claim.pv)
@@ -144,6 +151,7 @@ def test_a_pod_that_the_kubelet_cannot_mount_for(lab, space):
 
 
 @pytest.mark.parametrize("kind", ["deployment", "statefulset"])
+@pytest.mark.follows("pod_refused")
 def test_a_workload_whose_pods_admission_refuses(lab, space, kind):
     if kind == "deployment":
         lab.deployment(space, "db", lab.claim(space, "data"))
@@ -157,6 +165,7 @@ def test_a_workload_whose_pods_admission_refuses(lab, space, kind):
     assert_for_a_person(finding, "Change the pod template, or the policy")
 
 
+@pytest.mark.follows("placement_conflict")
 def test_a_cordon_is_a_warning_at_first_and_a_selector_is_an_error(lab, space):
     claim = lab.claim(space, "data", "local")
     lab.kubectl("cordon", "node-1")
@@ -174,6 +183,7 @@ def test_a_cordon_is_a_warning_at_first_and_a_selector_is_an_error(lab, space):
     assert_for_a_person(finding, "Change the pod's nodeSelector")
 
 
+@pytest.mark.follows("driver_missing")
 def test_a_driver_that_runs_nowhere(lab, space):
     claim = lab.claim(
         space, "data", "nfs", extra={"spec": {"nfs": None, "csi": {"driver": "rbd.example", "volumeHandle": space}}}
@@ -185,6 +195,7 @@ def test_a_driver_that_runs_nowhere(lab, space):
     assert_for_a_person(finding, "Install that CSI driver")
 
 
+@pytest.mark.follows("resize_stuck")
 def test_a_resize_that_does_not_happen(lab, space):
     claim = lab.dynamic_claim(space, "data", named_class(lab, space, allowVolumeExpansion=True))
     with lab.paused("resizer"):
@@ -198,6 +209,7 @@ def test_a_resize_that_does_not_happen(lab, space):
     assert_clears(lab, space)
 
 
+@pytest.mark.follows("modify_stuck")
 def test_a_change_of_attributes_class_that_the_driver_refuses(lab, space):
     if lab.version < "v1.34":
         pytest.skip("VolumeAttributesClass is off in this version")
@@ -214,6 +226,7 @@ def test_a_change_of_attributes_class_that_the_driver_refuses(lab, space):
     assert_clears(lab, space)
 
 
+@pytest.mark.follows("pv_kept")
 def test_a_kept_volume_stays_visible_until_something_takes_it(lab, space):
     lab.volume(space, content="kept", policy="Retain", reserved_for=(space, "data"))
     follow(lab, found(lab, space, "pv_kept", "nothing uses its data"))
@@ -224,6 +237,7 @@ def test_a_kept_volume_stays_visible_until_something_takes_it(lab, space):
     assert (lab.content(space, "data"), lab.content(space, "data-earlier")) == ("kept", "older")
 
 
+@pytest.mark.follows("pv_leftover")
 def test_a_released_local_volume_without_its_node_is_a_leftover(lab, space):
     lab.nodes.add(space)
     claim = lab.claim(
@@ -249,16 +263,19 @@ def test_an_idle_volume_in_a_zone_without_nodes_is_only_a_warning(lab, space):
     assert (finding["severity"], "lifeboat_to_zone=us-east-1a" in finding["next"]) == ("error", True)
 
 
+@pytest.mark.follows("delete_policy", "in_tree_volume", "deprecated_topology")
 def test_each_piece_of_advice_is_cleared_by_its_step_or_says_what_to_do(lab, space):
     beta = "failure-domain.beta.kubernetes.io/region"
     lab.nodes.add(space, labels={beta: "old"})
     lab.claim(space, "keys", policy="Retain", extra={"spec": {"nodeAffinity": drivers.affinity(beta, "old")}})
     lab.claim(space, "plugin", "gce-in-tree", cloud=False)
     advice = {finding["code"]: finding for finding in diagnose(lab, namespaces=space)["findings"]}
-    assert advice.pop("deprecated_topology")["next"].startswith("Keep those labels")
     follow(lab, advice.pop("delete_policy"))
     follow(lab, advice.pop("in_tree_volume"), cloud=False)
-    assert [finding["code"] for finding in diagnose(lab, namespaces=space)["findings"]] == ["deprecated_topology"]
+    assert advice["deprecated_topology"]["next"].startswith("Keep those labels")
+    upgraded = {"metadata": {"labels": {beta: None, drivers.REGION_LABEL: "old"}}}
+    follow(lab, advice["deprecated_topology"], first=lambda: lab.api.patch("node", space, upgraded))
+    assert diagnose(lab, namespaces=space)["findings"] == []
 
 
 def test_a_healthy_cluster_at_work_passes_a_scheduled_check(new_lab):
@@ -287,6 +304,7 @@ def test_a_healthy_cluster_at_work_passes_a_scheduled_check(new_lab):
     assert run.report["unseen"] == []
 
 
+@pytest.mark.follows("template_outgrown")
 def test_a_statefulset_whose_pvc_has_outgrown_its_template(lab, space):
     [claim] = lab.statefulset(space, "db", replicas=1, storage_class=named_class(lab, space, allowVolumeExpansion=True))
     lab.api.patch("pvc", claim.name, {"spec": {"resources": {"requests": {"storage": "5Gi"}}}}, space)
@@ -298,3 +316,13 @@ def test_a_statefulset_whose_pvc_has_outgrown_its_template(lab, space):
     [finding] = wait_until(outgrown, "the PVC to grow")
     follow(lab, finding)
     assert (outgrown(), lab.pod_uids(space)) == ([], pods)
+
+
+@pytest.mark.parametrize("kind", ["nfs", "csi"])
+def test_shared_storage_of_any_kind_is_found_with_no_cloud(lab, space, kind):
+    claim = lab.claim(space, "data", kind, policy="Retain")
+    spec = claim.pv["spec"] | {"claimRef": None, "persistentVolumeReclaimPolicy": "Delete"}
+    lab.api.create(manifest("PersistentVolume", f"{space}-twin", spec=spec))
+    [finding] = (each for each in incidents(lab, volumes=f"{space}-twin") if each["code"] == "disk_shared")
+    assert (finding["severity"], finding["data"]["volumes"]) == ("critical", [claim.volume])
+    follow(lab, finding)

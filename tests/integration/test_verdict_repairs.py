@@ -3,7 +3,17 @@
 import threading
 
 import pytest
-from verdicts import assert_clears, assert_for_a_person, command_in, diagnose, follow, found, hours_later, incidents
+from verdicts import (
+    assert_clears,
+    assert_for_a_person,
+    command_in,
+    diagnose,
+    follow,
+    found,
+    hours_later,
+    incidents,
+    run_step,
+)
 
 from in_process import call, done
 from lab import drivers, kubelet, wait_until
@@ -21,6 +31,7 @@ from repairs import (
     policy,
     rebind,
     refusal,
+    sends,
     succeeded,
 )
 
@@ -90,6 +101,13 @@ class TestStoppingPods:
         lab.pod(space, "stuck", claim, wait=False, extra={"metadata": {"annotations": {kubelet.SLOW_START: "forever"}}})
         assert f"waiting for Pod {space}/stuck to start" in refusal(rebind(lab, namespaces=space, timeout=1))
 
+    def test_resuming_waits_for_the_pods_too(self, lab, space):
+        slow = {"spec": {"template": {"metadata": {"annotations": {kubelet.SLOW_START: "2"}}}}}
+        lab.deployment(space, "db", claim := lab.claim(space, "data", "nfs"), extra=slow)
+        for state in ("paused", "resumed"):
+            succeeded(call("k8s_workload_pause", lab.kubeconfig, namespaces=space, state=state))
+        assert [content for _, content in running_on(lab, space, "db")] == [claim.content]
+
     def test_a_budget_that_the_stop_breaks_is_named_in_the_plan_and_the_report(self, lab, space):
         lab.deployment(space, "db", claim := lab.claim(space, "data", "nfs"))
         for name, spec in {"strict": {"minAvailable": 1}, "lax": {"maxUnavailable": 1}}.items():
@@ -105,6 +123,7 @@ class TestStoppingPods:
                 assert "/lax" not in text
 
 
+@pytest.mark.follows("attachment_stuck")
 def test_an_attachment_that_the_driver_refuses_fails_recover_with_the_drivers_words(lab, space, monkeypatch):
     claim = lab.claim(space, "data")
     monkeypatch.setitem(lab.attacher.errors, claim.volume, "rpc error: code = Internal desc = VolumeInUse by i-0abc")
@@ -120,6 +139,7 @@ def test_an_attachment_that_the_driver_refuses_fails_recover_with_the_drivers_wo
 
 
 class TestADeadNode:
+    @pytest.mark.follows("node_out_of_service")
     def test_its_disks_are_freed_and_the_replacement_runs(self, lab, space):
         node, claims = dead_node.deploy(lab, space)
         findings = incidents(lab, namespaces=space)
@@ -149,10 +169,49 @@ class TestADeadNode:
         lab.nodes.set_ready(space, False)
         delete_claims(lab, claims[1:])
         assert "Select it too" in refusal(rebind(lab, claims=claims[0].ref, dead_nodes=space))
-        succeeded(rebind(lab, namespaces=space, dead_nodes=space, allow_downtime=True))
+        assert "is not repaired in this run" in refusal(rebind(lab, dead_nodes=space))
+        assert "lifeboat_dead_nodes" in refusal(rebind(lab, claims=claims[1].ref, allow_downtime=True))
+        assert OUT_OF_SERVICE not in str(lab.api.get("node", space))
+        succeeded(rebind(lab, dead_nodes=space, allow_downtime=True))
         assert_healthy(lab, claims)
         for claim in claims:
             assert [content for _, content in running_on(lab, space, claim.name)] == [claim.content]
+
+    @pytest.mark.follows("node_down")
+    def test_the_step_for_one_pvc_frees_it_even_from_a_pv_that_was_deleted(self, lab, space):
+        with dead_node.only(lab, space):
+            [claim] = lab.statefulset(space, "db", replicas=1)
+        lab.nodes.set_ready(space, False)
+        finding = found(lab, space, "node_down")
+        lab.api.delete("pv", claim.volume)
+        assert f"lifeboat_dead_nodes={space}" in refusal(rebind(lab, namespaces=space))
+        follow(lab, finding)
+        assert [content for _, content in running_on(lab, space, "db")] == [claim.content]
+        assert_healthy(lab, [claim], same_uid=True)
+
+    def test_a_statefulset_whose_pvc_was_deleted_stops_before_the_taint_and_rollback_finishes_it(self, lab, space):
+        with dead_node.only(lab, space):
+            [claim] = lab.statefulset(space, "db", replicas=1)
+        lab.nodes.set_ready(space, False)
+        delete_claims(lab, [claim])
+        lab.api.delete("pod", "db-0", space)
+        with lab.proxy() as proxy:
+            proxy.answer(sends("PATCH", "/nodes/"), 403, times=1000)
+            result = rebind(lab, proxy.kubeconfig, dead_nodes=space, allow_downtime=True)
+        assert (result["succeeded"], done(result, "pause")) == (False, ["db"])
+        succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=result["operation"], state="finished"))
+        assert [content for _, content in running_on(lab, space, "db")] == [claim.content]
+
+    def test_a_second_run_still_waits_for_the_replacement(self, lab, space):
+        claim = lab.claim(space, "data", "nfs")
+        slow = {"spec": {"template": {"metadata": {"annotations": {kubelet.SLOW_START: "forever"}}}}}
+        with dead_node.only(lab, space):
+            lab.deployment(space, "db", claim, wait=False, extra=slow)
+            wait_until(lambda: any("nodeName" in pod["spec"] for pod in lab.pods(space)), "the pod to be placed")
+        lab.nodes.set_ready(space, False)
+        for changed in (True, False):
+            result = rebind(lab, dead_nodes=space, timeout=2)
+            assert ("Gave up after 2 s" in refusal(result), result["changed"]) == (True, changed)
 
     def test_one_that_is_ready_or_unknown_is_refused_and_not_written_to(self, lab, space):
         lab.pod(space, "db", lab.claim(space, "data"), node="node-1")
@@ -163,6 +222,7 @@ class TestADeadNode:
 
 
 class TestALocalVolumeWhoseNodeHasANewName:
+    @pytest.mark.follows("affinity_conflict")
     def test_the_same_machine_is_offered_and_takes_the_pod(self, lab, space):
         lab.nodes.add(space, machine="rack-7")
         claim = lab.claim(space, "data", "local", extra=pinned(space))
@@ -179,7 +239,7 @@ class TestALocalVolumeWhoseNodeHasANewName:
 
         assert running_on(lab, space, "db") == [(f"{space}-new", claim.content)]
         assert_healthy(lab, [claim], same_uid=True)
-        assert not follow(lab, finding)["changed"]
+        assert not run_step(lab, finding)["changed"]
 
     def test_with_its_node_deleted_it_is_retained_and_only_its_own_is_moved(self, lab, space):
         lab.nodes.add(space)
@@ -205,6 +265,7 @@ class TestALocalVolumeWhoseNodeHasANewName:
         assert_healthy(lab, [claim])
 
 
+@pytest.mark.follows("placement_conflict")
 def test_of_two_disks_in_different_zones_the_smaller_is_moved(lab, space, clouds):
     aws = clouds.aws
     large = lab.claim(space, "large", "ebs", zone=aws.zones[0], size_gib=50)
@@ -233,14 +294,15 @@ def test_an_ebs_volume_is_converted_for_auto_mode_nodes_and_back(lab, space, zon
     assert "eks:eks-cluster-name" in " ".join(follow(lab, finding, cloud=False)["notes"])
 
     assert running_on(lab, space, "db") == [(space, claim.content)]
-    assert not follow(lab, finding, cloud=False)["changed"]
+    assert not run_step(lab, finding, cloud=False)["changed"]
     lab.nodes.add(f"{space}-classic", zone)
     lab.kubectl("cordon", space)
-    follow(lab, finding, cloud=False)
+    run_step(lab, finding, cloud=False)
     assert running_on(lab, space, "db") == [(f"{space}-classic", claim.content)]
     assert lab.api.get("pv", claim.volume)["spec"]["csi"]["driver"] == drivers.EBS.name
 
 
+@pytest.mark.follows("handle_malformed")
 def test_a_compute_engine_handle_gets_its_project(lab, space, clouds):
     whole = lab.volume(space, "gce", content="ledger", policy="Retain")
     lab.api.delete("pv", space)
@@ -351,7 +413,9 @@ class TestADiskThatIsDetachedUnderItsPod:
         wait_until(is_marked, "the controller-manager to delete the attachment")
         return claim
 
-    def test_the_pod_is_replaced_before_the_pv_lets_the_detach_through(self, lab, space):
+    @pytest.mark.follows("disk_detached")
+    def test_the_pod_is_replaced_before_the_pv_lets_the_detach_through(self, lab, space, monkeypatch):
+        monkeypatch.setattr(lab.attacher, "backoff_seconds", 3)
         claim = self.interrupt_a_swap(lab, space)
         [old] = lab.pod_uids(space)
         [finding] = (each for each in incidents(lab, namespaces=space) if each["code"] == "disk_detached")

@@ -46,8 +46,10 @@ class Blocker:
         if self.is_gone and self.ref.kind != CRD:
             return Command("unstick", fix_cluster_blockers=True)
         if service := self.backend.service:
-            return shlex.join(["kubectl", "-n", service.namespace, "get", "services,endpointslices,pods"])
-        return shlex.join(["kubectl", "describe", self.ref.kind.resource, self.ref.name])
+            look = ["kubectl", "-n", service.namespace, "get", "services,endpointslices,pods"]
+        else:
+            look = ["kubectl", "describe", self.ref.kind.resource, self.ref.name]
+        return f"Get its server running again. This helps to see why it is down: `{shlex.join(look)}`"
 
     def __str__(self) -> str:
         if self.ref.kind == API_SERVICE:

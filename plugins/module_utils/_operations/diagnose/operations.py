@@ -24,7 +24,8 @@ def operation_findings(
     """`running` are the operations whose run is alive, or None if that is unknown."""
     for name, error in journal.damaged.items():
         command = shlex.join(["kubectl", "-n", namespace, "get", "configmap", name, "-o", "yaml"])
-        yield Finding("operation_unfinished", "error", Ref(CONFIG_MAP, namespace, name), str(error), command)
+        step = f"Keep a copy, as it may hold the only originals, and then mend or delete the ConfigMap: `{command}`"
+        yield Finding("operation_unfinished", "error", Ref(CONFIG_MAP, namespace, name), str(error), step)
     for operation in journal.operations:
         entries = [entry for entry in operation.entries if entry.state == "open" and not is_meant_to_stay(entry)]
         subjects = (ref for entry in entries for ref in (*entry.subjects, *_torn_down(entry)))

@@ -7,10 +7,21 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ..._command import Command
+from ..._engine.entry import Operation
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, condition_holds, condition_of, dig, is_terminating, name_of
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    condition_holds,
+    condition_of,
+    dig,
+    is_terminating,
+    name_of,
+    parse_time,
+)
 from ..._kube.view import View
 from ..._resources.volumes.attachments import node_of, volume_of
 from ..._resources.volumes.pairs import reserved_for
@@ -18,12 +29,17 @@ from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import claims_of_pod
-from ..._text import did_you_mean, listed
+from ..._text import did_you_mean, listed, split_list
 from .goal import Goal, Refused
 from .survey import Survey
 
 # Written with the taint. Once the node has let go, nothing else tells a later run which PVCs to see through.
 HELD_CLAIMS = "lifeboat.k8s/held-claims"
+
+
+def node_names(typed: list[str] | None) -> frozenset[str]:
+    """Also as `kubectl get nodes -o name` prints them."""
+    return frozenset(name.removeprefix("node/") for name in split_list(typed))
 
 
 def claims_held(seen: Observation, names: Iterable[str]) -> frozenset[Ref]:
@@ -66,6 +82,13 @@ def _remembered(node: Obj) -> list[Ref]:
 
 def _down_since(node: Obj) -> str:
     return str(dig(condition_of(node, "Ready"), "lastTransitionTime") or "")
+
+
+def still_dead(seen: View, operation: Operation) -> frozenset[str]:
+    """The nodes that an operation was told are off, but for those that have been Ready since."""
+    nodes = (seen.find(Ref(NODE, "", name)) for name in node_names(operation.arguments.get("dead_nodes")))
+    down = (node for node in nodes if node and not condition_holds(node, "Ready") and _down_since(node))
+    return frozenset(name_of(node) for node in down if parse_time(_down_since(node)) <= parse_time(operation.started))
 
 
 def contradicted(survey: Survey) -> list[Refusal]:

@@ -17,8 +17,9 @@ from ..._resources.managers.flux import is_applied_by_flux
 from ..._resources.volumes.pairs import Pair, policy_of
 from ..._resources.volumes.retain import plan_retain, retain
 from ..._resources.volumes.selection import Selected, left_in_journal
-from ..._text import listed, split_list
+from ..._text import listed
 from .changes import manifest_advice
+from .dead_nodes import node_names
 from .goal import DesiredState
 from .planner import RepairPlan, plan_repairs
 from .survey import Request, Survey, Target
@@ -36,7 +37,7 @@ def request_from(run: Run, options: Mapping[str, Any]) -> Request:
         allow_restore=bool(options.get("allow_restore")),
         from_snapshot=bool(options.get("from_snapshot")),
         force=bool(options.get("force")),
-        dead_nodes=frozenset(name.removeprefix("node/") for name in split_list(options.get("dead_nodes"))),
+        dead_nodes=node_names(options.get("dead_nodes")),
         manager_types=ManagerPolicy.of(run, options).types,
         only_cloud=options.get("provider") or "",
         minor_version=int(minor[1]) if minor else None,

@@ -26,10 +26,10 @@ def note_for_verification(link: Link, selected: list[Pair], goals: list[Goal], t
 def verify(run: Run) -> Obj:
     judged, shown = (set(map(_ref, run.link.facts[TO_VERIFY][key])) for key in ("judged", "shown"))
     verdict = conclude(run, judged)
-    so_far = run.link.result(run.report, {})["actions"]
-    if not any(action["status"] in ("done", "failed") for action in so_far):
+    so_far = run.link.result(run.report, {})
+    if not (so_far["refusals"] or any(action["status"] in ("done", "failed") for action in so_far["actions"])):
         return {}
-    failed = {(each["namespace"], each["name"]) for each in so_far if each["status"] == "failed"}
+    failed = {(each["namespace"], each["name"]) for each in so_far["actions"] if each["status"] == "failed"}
     pairs = [
         pair
         for pair in verdict.facts.pairs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ from ..grow.workflow import finish_replacements, grow
 from ..protect.deletion import finish_deletions
 from ..rebuild.workflow import rebuild
 from ..recreate_namespace.workflow import recover
+from ..repair.dead_nodes import still_dead
 from ..repair.goal import DesiredState
 from ..repair.repair import repair, request_from
 from ..repair.survey import Request, Target
@@ -154,7 +156,8 @@ def _finish(
         run.finishes = operation
         workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
     else:
-        repair(run, request, targets, run.observe())
+        seen = run.observe()
+        repair(run, replace(request, dead_nodes=still_dead(seen, operation)), targets, seen)
         run.carry_out(plan_resume)
         run.carry_out(partial(_plan_resume_managers, operation.id, waiting))
     left = [] if run.report.problems() else find(run.journal.read(), operation.id).entries

@@ -51,7 +51,9 @@ def _gaps_of(pair: Pair, claim: Ref) -> Iterator[Finding]:
     for ref, obj in ((claim, pair.claim), (pair.volume_ref, pair.volume)):
         if ref and is_terminating(obj):
             detail = "It was deleted before it was guarded, or past the guard, and the guard cannot hold it now."
-            yield Finding("guard_too_late", "critical", ref, detail, Command("recover", claims=claim.full_name))
+            consent = {"allow_downtime": True} if is_terminating(pair.claim) else {}
+            step = Command("recover", claims=claim.full_name, **consent)
+            yield Finding("guard_too_late", "critical", ref, detail, step)
         elif ref:
             yield from _ways_past(ref, obj, owners_matter=erases)
 
@@ -66,4 +68,5 @@ def _ways_past(ref: Ref, obj: Obj | None, *, owners_matter: bool = True) -> Iter
         detail = f"It goes when its owner {owners[0]} is deleted, which the guard does not stop."
         by_kind = {PVC: {"claims": ref.full_name}, PV: {"volumes": ref.name}, NAMESPACE: {"namespaces": ref.name}}
         retain = Command("protect", **by_kind[ref.kind]) if ref.kind in by_kind else ""
-        yield Finding("guard_owner", "warning", ref, detail + " Retain would keep the data." * bool(retain), retain)
+        step = retain or "Take the owner out of its ownerReferences, or let no one delete that owner."
+        yield Finding("guard_owner", "warning", ref, detail + " Retain would keep the data." * bool(retain), step)

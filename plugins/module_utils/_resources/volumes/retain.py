@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
 from functools import partial
 
+from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.letting_go import LetGo
@@ -168,7 +169,8 @@ def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> None
             "Check that its disk still exists."
         )
         context.report.notes.append(f"{ref}: {detail}")
-        context.report.findings.append(Finding(f"pv_{phase_of(reply).lower()}", "critical", ref, detail))
+        step = Command("recover", volumes=ref.name)
+        context.report.findings.append(Finding(f"pv_{phase_of(reply).lower()}", "critical", ref, detail, step))
     tool, was_undone = _applied_by(reply), ORIGINAL_POLICY in annotations_of(volume)
     will_not_hold = policy_of(reply) != "Retain" or ((tool or was_undone) and not is_terminating(reply))
     if will_not_hold and reserved_uid(reply) and _is_about_to_go(pair, context):

@@ -39,7 +39,7 @@ def placement_findings(facts: Facts) -> Iterator[Finding]:
         data = {"cause": conflict.cause, "volume_zones": [*conflict.volume_zones], "node_zones": [*conflict.node_zones]}
         detail = f"No new pod can be placed with it. {conflict.detail}"
         if twin := _twin_there(volume, nodes):
-            detail += f" Its driver is {driver_of(volume)}, and the nodes there run {twin}, which serves the same disks."
+            detail += f" Its driver is {driver_of(volume)}. The nodes there run {twin}, which serves the same disks."
         step = _cure(pair, volume, conflict, nodes, is_needed, sorted({pod.node for pod in pods} & nodes.down))
         yield Finding("affinity_conflict", "error" if is_needed else "warning", ref, detail, step, data)
 
