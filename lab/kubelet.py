@@ -39,7 +39,10 @@ class Kubelet:
         self.sandboxes = {}
         self._cluster, self._api, self._disks = reconciler, reconciler.api, disks
         self._reported = {}
+        # By pod that waits: its node, and the CSI devices that it waits for.
+        self._awaited = {}
         reconciler.on("pod", "kubelet", self._sync)
+        reconciler.on("node", "kubelet", lambda key, _node: self._report_in_use(key[1]))
 
     def restart(self, node):
         """It cannot rebuild the mount of a volume whose object is absent, and stops reporting it as in use.
@@ -62,7 +65,7 @@ class Kubelet:
 
     def _sync(self, key, pod):
         sandbox = self.sandboxes.get(key)
-        if sandbox and (pod is None or pod["metadata"]["uid"] != sandbox.uid):
+        if pod is None or (sandbox and pod["metadata"]["uid"] != sandbox.uid):
             self._unmount(key)
         if pod is None or not self._on_ready_node(pod):
             return
@@ -81,7 +84,10 @@ class Kubelet:
 
     def _start(self, key, pod):
         sandbox = self.sandboxes.get(key) or self._mount(pod)
-        if sandbox:
+        if not sandbox:
+            self._await_devices(key, pod)
+        else:
+            self._awaited.pop(key, None)
             self.sandboxes[key] = sandbox
             self._report_in_use(sandbox.node)
             delay = annotations(pod).get(SLOW_START, "0")
@@ -91,6 +97,15 @@ class Kubelet:
                 self._cluster.again_in(left)
                 return
             self._set_status(pod, "Running", {"running": {"startedAt": now()}})
+
+    def _await_devices(self, key, pod):
+        """A kubelet reports a volume as in use once it wants it, whether or not the attach succeeds."""
+        claims = filter(None, (self._cluster.lookup("pvc", name, key[0]) for name in claims_of(pod)))
+        volumes = filter(None, (self._cluster.lookup("pv", claim["spec"].get("volumeName")) for claim in claims))
+        sources = filter(None, (pv["spec"].get("csi") for pv in volumes))
+        node = pod["spec"]["nodeName"]
+        self._awaited[key] = node, {f"{_CSI}{csi['driver']}^{csi['volumeHandle']}" for csi in sources}
+        self._report_in_use(node)
 
     def _mount(self, pod):
         sandbox = Sandbox(pod["metadata"]["uid"], pod["spec"]["nodeName"])
@@ -156,14 +171,20 @@ class Kubelet:
         self._unmount(key)
 
     def _unmount(self, key):
+        if awaited := self._awaited.pop(key, None):
+            self._report_in_use(awaited[0])
         if sandbox := self.sandboxes.get(key):
             self._report_in_use(sandbox.node, without=sandbox)
             del self.sandboxes[key]
 
     def _report_in_use(self, node, without=None):
+        found = self._cluster.lookup("node", node)
+        if found and not is_ready(found):
+            return  # What it last said stands, so only the out-of-service taint gets its disks detached early.
         here = [sandbox for sandbox in list(self.sandboxes.values()) if sandbox.node == node and sandbox is not without]
-        devices = sorted({device for sandbox in here for device in sandbox.devices})
-        if devices != self._reported.get(node, []) and self._cluster.lookup("node", node):
+        awaited = (devices for host, devices in list(self._awaited.values()) if host == node)
+        devices = sorted(set().union(*(sandbox.devices for sandbox in here), *awaited))
+        if devices != self._reported.get(node, []) and found:
             self._api.patch("node", node, {"status": {"volumesInUse": devices or None}}, subresource="status")
         self._reported[node] = devices
 

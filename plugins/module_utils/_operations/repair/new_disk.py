@@ -54,6 +54,10 @@ def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWor
         return DiskWork(state)
     if is_restore:
         return replace(_from_snapshot(survey, goal, source, plan), state=state)
+    is_mended = goal.change == "csi" and state is not None and state.status == "unknown" and state.ref is None
+    if is_mended and not (goal.desired.to_zone or survey.request.naming.is_required):
+        plan.notes.append(f"{goal.volume_ref} gets no snapshot first: only its handle changes, and that names no disk.")
+        return DiskWork()
     if goal.desired.to_zone:
         return _to_zone(survey, goal, state)
     if state is None or state.status != "missing" or state.ref is None or goal.volume is None:
