@@ -57,7 +57,7 @@ def running_on(lab, space, app):
 
 
 def with_scratch(lab):
-    scratch = {"volumeClaimTemplate": {"spec": claim_spec(lab.storage_class("ebs", cloud=False, zone="lab-a"))}}
+    scratch = {"volumeClaimTemplate": {"spec": claim_spec(lab.storage_class())}}
     return {"name": "scratch", "ephemeral": scratch}
 
 
