@@ -99,8 +99,9 @@ def follow(lab, finding, look=None, first=lambda: None, **more):
 
 
 def assert_for_a_person(finding, words):
-    """The step is a sentence with these words, and no command that would do it for them."""
-    assert command_in(finding["next"]) is None
+    """The step is a sentence with these words. A command that it ends with only reads."""
+    command = command_in(finding["next"])
+    assert command is None or (command != finding["next"] and re.match(r"kubectl .*\b(get|describe) ", command))
     assert words in finding["next"]
     followed.add(finding["code"])
 

@@ -1,6 +1,7 @@
 """What a deletion would take along: another PV's disk, a look-alike PVC, a snapshot, a key, an operator's last work."""
 
 import pytest
+from verdicts import assert_for_a_person, follow, incidents
 
 from in_process import call, done
 from lab import drivers, examples
@@ -140,6 +141,7 @@ def twin_of(lab, claim):
     return lab.bound(namespace, "data")
 
 
+@pytest.mark.follows("disk_condemned")
 def test_a_disk_is_not_called_safe_while_another_pv_is_about_to_erase_it(lab, space):
     staging = lab.claim(space, "data", "hostpath")
     lab.pod(space, "db", staging)
@@ -152,7 +154,7 @@ def test_a_disk_is_not_called_safe_while_another_pv_is_about_to_erase_it(lab, sp
     [finding] = call("k8s_recovery_info", lab.kubeconfig, **selection)["findings"]
     assert (finding["code"], finding["severity"]) == ("disk_condemned", "critical")
     assert f"protect -e lifeboat_volumes={staging.volume}" in refusal(rebind(lab, **selection))
-    succeeded(call("k8s_pv_retain", lab.kubeconfig, volumes=staging.volume))
+    follow(lab, finding, lambda: incidents(lab, **selection))
     succeeded(rebind(lab, **selection))
 
 
@@ -207,6 +209,7 @@ def encrypted_claim(lab, space, **options):
     return lab.claim(space, "data", extra={"spec": source}, **options)
 
 
+@pytest.mark.follows("key_condemned")
 def test_the_key_in_a_namespace_that_is_being_deleted_is_critical(lab, space):
     lab.pod(space, "db", encrypted_claim(lab, space), hold="forever")
     delete_namespace(lab, space)
@@ -217,6 +220,7 @@ def test_the_key_in_a_namespace_that_is_being_deleted_is_critical(lab, space):
 
     assert ("key_condemned", "critical", "luks-key") in [(f["code"], f["severity"], f["name"]) for f in findings]
     assert "get secret luks-key" in refusal(result)
+    assert_for_a_person(next(f for f in findings if f["code"] == "key_condemned"), "Save it now")
 
 
 def test_an_erasing_teardown_does_not_take_the_key_of_a_disk_that_stays(lab, space):
