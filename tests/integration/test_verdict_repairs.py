@@ -161,6 +161,7 @@ class TestADeadNode:
         follow(lab, tainted)
         assert [finding for finding in incidents(lab) if finding["name"] == node] == []
 
+    @pytest.mark.full  # The real controller takes a minute to forget a pod whose PV has been unbound.
     def test_a_bare_pod_is_made_again_elsewhere_even_if_its_pvc_was_deleted_too(self, lab, space):
         claims = lab.claims(space, 2)
         with dead_node.only(lab, space):

@@ -291,6 +291,7 @@ def test_retention_erases_the_stored_snapshots_and_spares_golden(lab, space, sna
     assert len(lab.api.list(CONTENT)) == len(lab.api.list(SNAPSHOT, space)) == keep + 1
 
 
+@pytest.mark.follows("snapshot_failed")
 def test_diagnose_gives_a_failed_snapshots_error_and_never_advice_that_erases_the_disk(lab, space, snapshots):
     claim = lab.claim(space, "data")
     snapshots.errors[handle(claim)] = FULL
@@ -311,6 +312,7 @@ def test_diagnose_gives_a_failed_snapshots_error_and_never_advice_that_erases_th
     assert lab.disks.read(claim.pv) == claim.content
 
 
+@pytest.mark.follows("snapshot_stuck")
 def test_diagnose_reports_a_snapshot_that_nobody_takes_and_one_that_will_not_go(lab, space, snapshots, monkeypatch):
     claim = lab.claim(space, "data")
     with lab.paused("snapshot-controller"):

@@ -70,7 +70,7 @@ def _deletions(run: Run, view: PartialView, selection: Selection) -> list[Findin
 def _select(view: PartialView, selection: Selection, deletions: list[Finding]) -> Selected:
     view.with_orphans = {finding.target.namespace for finding in deletions}
     try:
-        selected = select(view, selection)
+        selected = select(view, selection, ephemeral=True)
         if selection.selector or selection.workloads:
             require_some(selected)
     except (BadInput, Forbidden) as error:

@@ -16,6 +16,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, labe
 from ..._kube.selectors import Selector
 from ..._text import did_you_mean, split_list
 from ..cascade.risk import pairs_at_stake
+from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import WORKLOAD_KINDS, claims_among, is_made_by, kind_called, named_claims
 from .copies import DISK_FROM, REBIND, Copy, copies_in
 from .pairs import Pair, reserved_for, volume_name_of
@@ -106,17 +107,18 @@ class Selected:
         return chosen and (selector is None or any(obj and selector.matches(labels_of(obj)) for obj in objects))
 
 
-def select(seen: Observation, selection: Selection, *, may_be_gone: bool = False) -> Selected:
+def select(seen: Observation, selection: Selection, *, may_be_gone: bool = False, ephemeral: bool = False) -> Selected:
     """Raises BadInput for a name that is neither in the cluster nor in the journal.
 
     A named claim or volume that is only in the journal gives a pair without objects. With `may_be_gone`, so does a
-    claim that is nowhere.
+    claim that is nowhere. An ephemeral PVC belongs to its pod, so it takes its name or `ephemeral` to select it.
     """
     everything = pairs_at_stake(seen, *_readable(seen, selection))
     known = {ref for pair in everything for ref in pair.subjects}
     claims = selection.claims | _claims_of_workloads(seen, selection.workloads, known, everything)
     selected = Selected(selection, claims, [], everything)
-    selected.pairs.extend(pair for pair in everything if selected.includes(pair.subjects, (pair.volume, pair.claim)))
+    eligible = (pair for pair in everything if ephemeral or not is_ephemeral(pair.claim) or selected.names_pair(pair))
+    selected.pairs.extend(pair for pair in eligible if selected.includes(pair.subjects, (pair.volume, pair.claim)))
     if missing := (selection.claims | selection.volumes) - known:
         selected.pairs.extend(_from_journal(seen, missing, known, may_be_gone))
     for namespace in sorted(selection.namespaces - {ref.namespace for ref in known}):
