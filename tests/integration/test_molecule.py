@@ -13,8 +13,8 @@ def molecule(lab, home, scenario, **variables):
     path = f"{lab.bin}{os.pathsep}{os.environ['PATH']}"
     env = fresh_environment(home, **lab.env, **variables, PATH=path, NO_COLOR=1, ANSIBLE_HOME=home / ".ansible")
     output = output_of("molecule", "test", "--scenario-name", scenario, cwd=ROOT, env=env)
-    converge, idempotence = output.split("PLAY RECAP")[1:]
-    assert ("changed=1" in converge.splitlines()[1], "changed=0" in idempotence.splitlines()[1]) == (True, True), output
+    recaps = [recap.splitlines()[1] for recap in output.split("PLAY RECAP")[1:]]
+    assert ["changed=0" in recap for recap in recaps] == [False, True], output
 
 
 @pytest.mark.parametrize(

@@ -52,9 +52,9 @@ def test_a_disk_in_a_zone_without_nodes_is_refused_with_the_move_that_cures_it(l
     result = rebind(lab, claims=claim.ref)
 
     assert gcp.zones[0] in refusal(result)
-    assert f"lifeboat.k8s.move -e lifeboat_volumes={claim.volume} -e lifeboat_to_zone={gcp.zones[1]}" in refusal(result)
+    assert f"lifeboat.k8s.move -e lifeboat_claims={claim.ref} -e lifeboat_to_zone={gcp.zones[1]}" in refusal(result)
     assert lab.api.get("pv", claim.volume)["spec"]["nodeAffinity"] == claim.pv["spec"]["nodeAffinity"]
-    succeeded(rebind(lab, volumes=claim.volume, to_zone=gcp.zones[1], allow_downtime=True))
+    succeeded(rebind(lab, claims=claim.ref, to_zone=gcp.zones[1], allow_downtime=True))
     assert_pod_sees(lab, space, "web", [claim.content])
 
 

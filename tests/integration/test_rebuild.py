@@ -163,7 +163,7 @@ def test_what_could_not_work_is_refused_before_anything_is_applied(lab, space, t
     storage, path = lab.storage_class(), tmp_path / "app.yaml"
     settings = manifest("ConfigMap", "settings", space)
     run(lab, "k8s_rebuild", write(path, statefulset(space, storage, 1)))
-    assert "run teardown first" in refusal(lab, write(path, settings, statefulset(space, storage, 1, size_gib=2)))
+    assert "lifeboat.k8s.grow" in refusal(lab, write(path, settings, statefulset(space, storage, 1, size_gib=2)))
     run(lab, "k8s_teardown", path)
     assert "the claim asks for 2Gi, and the volume has 1Gi" in refusal(lab, path)
 

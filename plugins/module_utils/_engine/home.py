@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from .._errors import LifeboatError
-from .._kube.client import FIELD_MANAGER, Client
+from .._kube.client import Client
 from .._kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
 from .._kube.kinds import NAMESPACE, Kind
 from .._kube.objects import Obj, Ref, is_terminating
@@ -46,10 +46,8 @@ class Home:
 
     def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False) -> None:
         """Not held back by the Lease, since this is also how the Lease itself is made."""
-        query = {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
-        path = kind.path(manifest["metadata"].get("namespace", ""))
         try:
-            self.client.transport.request("POST", path, manifest, query=query, guarded=False)
+            self.client.create(kind, manifest, dry_run=dry_run, guarded=False)
         except (Forbidden, Invalid) as error:
             if str(error).startswith("Permission denied") or "being terminated" in str(error):
                 raise

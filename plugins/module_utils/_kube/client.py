@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias
 
 from .errors import Conflict, Expired, KubeError, NotFound, Replaced
@@ -93,14 +94,18 @@ class Client:
             if not query["continue"]:
                 return found
 
-    def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False) -> Obj:
-        """After a dropped reply, AlreadyExists may mean our own object: callers read it and compare."""
+    def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False, guarded: bool = True) -> Obj:
+        """After a dropped reply, AlreadyExists may mean our own object: callers read it and compare.
+
+        `guarded` is false only for the Lease and the journal, which must be written whatever else the run may not.
+        """
+        write = partial(self._write, "POST", kind.path(namespace_of(manifest)), manifest, dry_run, guarded=guarded)
         for attempt in range(1, _CONFLICT_TRIES):
             # Two creations may race for one ResourceQuota.
             with suppress(Conflict):
-                return self._write("POST", kind.path(namespace_of(manifest)), manifest, dry_run)
+                return write()
             time.sleep(random.uniform(0, 0.02 * attempt))
-        return self._write("POST", kind.path(namespace_of(manifest)), manifest, dry_run)
+        return write()
 
     def apply(self, kind: Kind, manifest: Obj, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Obj:
         """Server-side apply, taking over conflicting fields."""
@@ -190,11 +195,14 @@ class Client:
             obj = current
         raise Conflict(f"{ref} keeps being changed by something else. Run the same command again.", 409)
 
-    def _write(self, method: str, path: str, body: Obj, dry_run: bool, media: str = "json", **query: str) -> Obj:
-        if self.gate and not dry_run:
+    def _write(
+        self, method: str, path: str, body: Obj, dry_run: bool, media: str = "json", guarded: bool = True, **query: str
+    ) -> Obj:
+        if self.gate and guarded and not dry_run:
             self.gate.before_write()
         query = {"fieldManager": FIELD_MANAGER, **query, **({"dryRun": "All"} if dry_run else {})}
-        return self.transport.request(method, path, body, query=query, headers={"Content-Type": f"application/{media}"})
+        headers = {"Content-Type": f"application/{media}"}
+        return self.transport.request(method, path, body, query=query, headers=headers, guarded=guarded)
 
 
 def _preconditions(obj: Obj) -> dict[str, Any]:
