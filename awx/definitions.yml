@@ -69,7 +69,11 @@ awx_job_templates:
     description: Delete namespaces in an order that works. Launches as a check unless you choose Run.
     playbook: teardown
     job_type: check
-    survey: [namespaces, keep_data, fix_cluster_blockers, pause_managers, expect_cluster]
+    survey: [namespaces, helm_releases, keep_data, fix_cluster_blockers, pause_managers, expect_cluster]
+  - name: rebuild
+    description: Bring Helm releases back after a teardown, with their data, Secrets and history.
+    playbook: rebuild
+    survey: [helm_releases, namespaces, expect_cluster]
   - name: guard
     description: Have the API server refuse to delete what holds data, or lift that.
     playbook: guard
@@ -144,6 +148,13 @@ awx_questions:
     type: text
     max: 64
     required: true
+  helm_releases:
+    variable: lifeboat_helm_releases
+    question_name: Helm releases
+    question_description: Each as namespace/name.
+    type: textarea
+    max: 65536
+    required: false
   crds:
     variable: lifeboat_crds
     question_name: CRDs

@@ -19,6 +19,31 @@ rules:
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lifeboat-deletion
+  namespace: lifeboat-system
+rules:
+  # A teardown saves the Secrets that it deletes.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lifeboat-deletion
+  namespace: lifeboat-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lifeboat-deletion
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat
+    namespace: lifeboat-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: lifeboat-deletion

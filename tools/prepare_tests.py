@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PREPARED = ROOT / "build" / "prepared"
 # The oldest that the collection supports. Automation Platform's images carry this ansible-core.
 OLDEST = ["ansible-core==2.16.*", "kubernetes==33.1.0"]
+HELMS = {3: "3.*", 4: "4.*"}
 
 
 def pinned(*names: str) -> list[str]:
@@ -36,7 +37,7 @@ def make_environment(folder: Path, requirements: list[str]) -> None:
     pip("--python", folder / "bin" / "python", "install", *requirements)
 
 
-def make_unsupported_python(folder: Path, requirements: list[str]) -> None:
+def install_from_conda_forge(folder: Path, requirements: list[str]) -> None:
     import rattler
 
     async def install() -> None:
@@ -69,7 +70,9 @@ def main() -> None:
     try:
         prepare("bare", make_environment, pinned("ansible-core", "kubernetes", "cryptography"))
         prepare("ansible-2.16", make_environment, [*OLDEST, *pinned("cryptography")])
-        prepare("python-3.9", make_unsupported_python, ["python 3.9.*", "ansible-core 2.15.*"])
+        prepare("python-3.9", install_from_conda_forge, ["python 3.9.*", "ansible-core 2.15.*"])
+        for major, version in HELMS.items():
+            prepare(f"helm-{major}", install_from_conda_forge, [f"kubernetes-helm {version}"])
         # galaxy-importer wants other versions of ansible-lint and attrs than the development environment has.
         publishing = pinned("ansible-core", "cryptography", "galaxy-importer", "ansible-builder")
         prepare("publishing", make_environment, publishing)

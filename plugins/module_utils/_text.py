@@ -14,6 +14,10 @@ def split_list(value: str | Iterable[object] | None) -> list[str]:
     return list(dict.fromkeys(entry for entry in entries if entry))
 
 
+def is_namespace_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name))
+
+
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence, with a leading space, that offers near matches; empty when there is none."""
     near = difflib.get_close_matches(name, sorted(set(known)), n=3)

@@ -12,6 +12,7 @@ description:
   - Applies namespaces, CRDs, configuration, volumes, claims, operators, webhooks and APIServices, workloads and custom
     resources, by server-side apply. Returns when claims are Bound and workloads are ready.
   - First it finishes or repairs what a teardown has left half done, keeping the data.
+  - Secrets that a teardown saved come back. Fields stay with the tool that applied them, such as kubectl or Helm.
   - A volume that exists keeps its claim, its disk and Retain, whatever its manifest says.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -30,12 +31,24 @@ options:
       - A relative path starts from the folder where C(ansible-playbook) was run, else from your playbook's folder.
     type: list
     elements: str
+  helm_releases:
+    description:
+      - Helm 3 or 4 releases, as C(namespace/name), each with the objects of its last revision and its history.
+      - They are read from Helm's Secrets, or from the copies that a teardown saved. No C(helm) program is needed.
+    type: list
+    elements: str
   namespaces:
     description:
       - Namespaces to create, besides those of the manifests.
       - If there is just one, it is also where objects without a namespace go, rather than the context's namespace.
     type: list
     elements: str
+  keep_secrets:
+    description:
+      - A Secret keeps the values that a teardown saved, or that it has now, where its manifest has others.
+      - Without this the manifest wins, with a warning if disks were kept. In O(helm_releases) they are always kept.
+    type: bool
+    default: false
   snapshot_name:
     description:
       - Start each claim on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier disk is kept.
@@ -144,6 +157,8 @@ OPTIONS: Spec = {
     **SNAPSHOT_TIMEOUT,
     **{name: option for name, option in DELETION.items() if name != "keep_data"},
     "manifests": names(),
+    "helm_releases": names(),
+    "keep_secrets": {"type": "bool", "default": False},
     "namespaces": names(),
     "snapshot_name": {"type": "str"},
     "cloud": {"type": "bool", "default": True},

@@ -13,6 +13,7 @@ description:
     that StatefulSets made), volumes, storage drivers, other objects, CRDs and namespaces, and waits at each stage.
   - A deletion that hangs past O(grace_seconds) is finished as M(lifeboat.k8s.ns_force_finalize) would finish it.
   - A refused object stays with what depends on it. The rest is deleted, and the module then fails.
+  - While the data is kept, the Secrets that go are first saved, as Secrets in the journal's namespace.
   - With O(keep_data=false), volumes go by the policy that they had before this collection set Retain.
     C(Delete) erases the disk.
   - Nothing is deleted if the selection has a system namespace, or a CRD with resources outside it. A namespace of the
@@ -29,6 +30,12 @@ options:
         C(kubectl) on the PATH. At most 32 MiB and 5,000 objects.
       - An entry that starts with C(!) leaves a file or subfolder out, and may have wildcards.
       - A relative path starts from the folder where C(ansible-playbook) was run, else from your playbook's folder.
+    type: list
+    elements: str
+  helm_releases:
+    description:
+      - Helm 3 or 4 releases, as C(namespace/name), each with the objects of its last revision and its history.
+      - They are read from Helm's Secrets, or from the copies that a teardown saved. No C(helm) program is needed.
     type: list
     elements: str
   namespaces:
@@ -119,7 +126,15 @@ from ..module_utils._ansible.options import APPROVAL, MANAGERS, Spec, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._operations.teardown.workflow import tear_down
 
-OPTIONS: Spec = {**APPROVAL, **DELETION, **MANAGERS, "manifests": names(), "namespaces": names(), "crds": names()}
+OPTIONS: Spec = {
+    **APPROVAL,
+    **DELETION,
+    **MANAGERS,
+    "manifests": names(),
+    "helm_releases": names(),
+    "namespaces": names(),
+    "crds": names(),
+}
 MODULE = Module("k8s_teardown", OPTIONS, tear_down)
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ OPTION_VARIABLES = frozenset(
         *("pause_managers", "operators"),
         *("dead_nodes", "to_node"),
         *("cloud", "aws", "gcp", "azure", "disks", "tags", "from_cluster", "allow_replace"),
-        *("recreate_namespace", "save_objects"),
+        *("recreate_namespace", "save_objects", "helm_releases", "keep_secrets"),
         "size",
         *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes", "snapshot_class", "keep_last"),
         *("crds", "grace_seconds", "fix_cluster_blockers", "force", "manifests", "keep_data"),

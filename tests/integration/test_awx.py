@@ -52,7 +52,7 @@ def test_the_definitions_fit_the_argument_specs_of_awx_awx(calls):
 def test_every_playbook_that_needs_no_files_has_a_template(calls):
     playbooks = {path.stem for path in ROOT.glob("playbooks/[a-z]*.yml")}
     with_template = {Path(template["playbook"]).stem for template in named(calls, "job_template").values()}
-    assert playbooks - with_template == {"rebuild", "undelete_etcd", "recover_aks", "recover_eks", "recover_gke"}
+    assert playbooks - with_template == {"undelete_etcd", "recover_aks", "recover_eks", "recover_gke"}
 
 
 def test_surveys_ask_only_for_variables_of_the_role(calls):

@@ -57,6 +57,7 @@ def test_one_command_saves_and_another_brings_back(lab, space):
     settings = manifest("ConfigMap", "settings", space, data={"mode": "a"})
     lab.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(settings))
     lab.api.patch("serviceaccount", "default", {"imagePullSecrets": [{"name": "registry"}]}, space)
+    lab.api.create(manifest("Secret", "unreadable", space, type="helm.sh/release.v1", stringData={"release": "x"}))
     lab.deployment(space, "web")
     lab.job(space, "migration", exit_code=0)
     lab.api.wait_for("pvc", claims[0].name, space, lambda pvc: pvc["metadata"].get("ownerReferences"))
@@ -71,7 +72,7 @@ def test_one_command_saves_and_another_brings_back(lab, space):
     assert "lifeboat_recreate_namespace=true" in refusal(first)
     assert [each["action"] for each in first["actions"]] == ["retain", "save_secrets", "save_objects"]
     holders = [*saved(lab, space), *saved(lab, space, "secret")]
-    assert [each["metadata"]["labels"]["team"] for each in holders] == ["storage"] * 3
+    assert [each["metadata"]["labels"]["team"] for each in holders] == ["storage"] * 4
     assert_unseen(lab, [password, key], preview, first)
 
     result = succeeded(bring_back(lab, space, expect_plan=preview["plan_id"]))
@@ -216,7 +217,9 @@ def test_past_the_limit_the_save_is_refused_after_retain_and_keeps_the_secrets(l
 def test_large_objects_are_spread_over_holders_and_one_too_large_is_named(lab, space):
     for name, size in {"a": 700_000, "b": 700_000, "huge": 1_040_000}.items():
         lab.api.create(manifest("ConfigMap", name, space, data={"text": "x" * size}))
-    [finding] = findings(succeeded(protect(lab, space)), "not_saved")
+    [finding] = findings(
+        succeeded(run_chain("protect", lab.kubeconfig, namespaces=space, save_objects=True)), "not_saved"
+    )
     assert list(finding["data"]["missing"]) == ["ConfigMap huge"]
     assert len(saved(lab, space)) == 2
 
@@ -240,6 +243,7 @@ def test_a_policy_that_quotes_a_rejected_secret_does_not_leak_it(lab, space):
     finally:
         lab.api.delete("validatingadmissionpolicybinding", space)
     assert f"does not take a Secret in {JOURNAL}" in refusal(result)
+    assert "could not be written" in saved(lab, space)[0]["data"]["missing"]
     assert_unseen(lab, [password], result)
     wait_until(lambda: not lab.kubectl(*probe, check=False).returncode, "the policy to end")
 

@@ -262,7 +262,8 @@ def test_scaling_down_by_manifest_keeps_the_disk_and_no_secret_is_shown(lab, spa
     run(lab, "k8s_rebuild", write(path, statefulset(space, storage, 2, **retention)))
     last = lab.fill(space, "data-db-1")
     run(lab, "k8s_rebuild", write(path, statefulset(space, storage, 1, **retention)))
-    lab.api.wait_for("pv", last.volume, until="Released")
+    lab.api.wait_gone("pvc", last.name, space)
+    lab.api.wait_for("pv", last.volume, until="Available")
     assert lab.disks.read(last.pv) == last.content
 
     write(path, manifest("Secret", "key", space, stringData={"password": 83920174}))

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import BadInput
 from .._kube.objects import Obj, as_manifest, controller_of, dig, uid_of
-from .._text import did_you_mean
+from .._text import did_you_mean, is_namespace_name
 from .decoding import Measured, measured
 from .limits import Tally
 
@@ -27,7 +27,6 @@ _METADATA = {
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
 }
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
-_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 # What planners read before the server has seen it. A star stands for each item of a list.
 _SHAPES: dict[str, dict[str, type]] = {
     "CustomResourceDefinition": {
@@ -65,10 +64,6 @@ def documents_of(file: Measured) -> list[Document]:
             item = _checked(listed, origin)
             found.append(Document(_fresh(item), origin, uid_of(item), str(dig(controller_of(item), "uid") or "")))
     return found
-
-
-def is_namespace_name(name: str) -> bool:
-    return bool(_NAMESPACE.fullmatch(name))
 
 
 def _unpacked(value: Any) -> Iterator[Any]:

@@ -61,10 +61,21 @@ argument_specs:
         description: How long an object may be Terminating before its finalizers count as abandoned. Also how long
           operators get to become ready before their resources are applied all the same. A whole number. Defaults
           to V(30).
+      lifeboat_helm_releases:
+        type: list
+        elements: str
+        description: Helm 3 or 4 releases, as C(namespace/name), each with the objects of its last revision and
+          its history. They are read from Helm's Secrets, or from the copies that a teardown saved. No C(helm) program
+          is needed.
       lifeboat_journal_namespace:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
           one. Defaults to V(lifeboat-system).
+      lifeboat_keep_secrets:
+        type: raw
+        description: A Secret keeps the values that a teardown saved, or that it has now, where its manifest has
+          others. Without this the manifest wins, with a warning if disks were kept. In C(lifeboat_helm_releases)
+          they are always kept. A boolean. Defaults to V(false).
       lifeboat_kubeconfig:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.

@@ -46,6 +46,12 @@ argument_specs:
         description: How long an object may be Terminating before its finalizers count as abandoned, counted from
           its deletion. An object that a controller has written to within this time is left to that controller.
           A whole number. Defaults to V(30).
+      lifeboat_helm_releases:
+        type: list
+        elements: str
+        description: Helm 3 or 4 releases, as C(namespace/name), each with the objects of its last revision and
+          its history. They are read from Helm's Secrets, or from the copies that a teardown saved. No C(helm) program
+          is needed.
       lifeboat_journal_namespace:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same

@@ -1,11 +1,13 @@
-"""Bringing an application back: its namespace, or its old disk."""
+"""Bringing an application back: its namespace, its old disk, or its password."""
 
 from crash.scenarios.catalogue import rebind, scenario
+from crash.scenarios.manifests import installed
 from crash.scenarios.rollback import rollback
 from crash.scene import Command
 from crash.state import require_data
 from lab import applications
 from lab.applications import password_of, saved
+from lab.examples import manifest
 
 PASSWORD = "correct-horse"
 
@@ -15,9 +17,13 @@ def _is_whole(scene):
     assert [saved(scene.lab, scene.name, kind, scene.journal) for kind in ("configmap", "secret")] == [[], []]
 
 
-def _is_saved(scene):
+def _has_a_copy(scene):
     secrets = saved(scene.lab, scene.name, "secret", scene.journal)
     assert [each["data"] for each in secrets] == [{"password": applications.encoded(PASSWORD)}]
+
+
+def _is_saved(scene):
+    _has_a_copy(scene)
     assert any("StatefulSet" in each["data"]["objects"] for each in saved(scene.lab, scene.name, journal=scene.journal))
 
 
@@ -38,6 +44,26 @@ def recreate_namespace(scene):
     scene.api.delete("namespace", scene.name)
     scene.api.wait_gone("namespace", scene.name)
     return rebind(scene, recreate_namespace=True)
+
+
+def _with_generated_password(scene):
+    _, options = installed(scene, manifest("Namespace", scene.name))
+    scene.api.create(manifest("Secret", "db", scene.name, stringData={"password": PASSWORD}))
+    return options
+
+
+@scenario("teardown", check=_has_a_copy)
+def teardown_saving_secrets(scene):
+    options = _with_generated_password(scene)
+    scene.contents, scene.running = {}, []
+    return Command("k8s_teardown", options)
+
+
+@scenario("rebuild", check=_is_whole)
+def rebuild_with_saved_secrets(scene):
+    options = _with_generated_password(scene)
+    scene.succeed(Command("k8s_teardown", options))
+    return Command("k8s_rebuild", options)
 
 
 @scenario("recover")

@@ -21,6 +21,7 @@ from ..._resources.volumes.selection import Selected, Selection, require_some, s
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
 from ..recreate_namespace.workflow import retain_for_recovery
+from ..repair.handover import SAVED
 from ..unstick.workflow import retain_for_unstick
 
 
@@ -54,6 +55,7 @@ def _save(run: Run, seen: Observation, selection: Selection) -> None:
     if not selection.namespaces:
         raise BadInput("lifeboat_save_objects saves whole namespaces. Name them in lifeboat_namespaces.")
     saved = save_namespaces(run, seen, selection.namespaces, ahead=True)
+    run.link.facts[SAVED] = sorted(saved)
     for ref in (Ref(NAMESPACE, "", name) for name in sorted(selection.namespaces - saved.keys())):
         if ref.name == run.journal.namespace or seen.get(ref) is None:
             run.report.refusals.append(Refusal(ref, "It is gone, or is the journal's own, so it cannot be saved."))

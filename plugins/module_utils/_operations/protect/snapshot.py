@@ -28,7 +28,7 @@ from ..._resources.volumes.pairs import pair_up, volume_name_of
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
-from ..repair.handover import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
+from ..repair.handover import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
 from .deletion import Deletions, disk_refs
 from .retention import expire
 
@@ -73,7 +73,10 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
     selected = None
     if not named:
         selection = Selection.from_options(options)
-        require_some(selected := select(run.observe(), selection))
+        selected = select(run.observe(), selection)
+        if not selected.pairs and run.link.facts.get(SAVED):
+            return []  # The namespace has objects to save, and no disk.
+        require_some(selected)
         if options["retain"]:
             retain(run, selected.pairs)
     naming, retention = _naming(run, options), Retention.from_options(options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,18 +12,17 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.client import Client
-from ..._kube.errors import Conflict, Forbidden, KubeError, NotFound, ServerError
+from ..._kube.errors import Conflict, KubeError, NotFound, ServerError
 from ..._kube.kinds import PV, Kind
 from ..._kube.objects import Obj, Ref, as_manifest, is_terminating, uid_of
 from ..._kube.view import View
+from ..._resources.saved.restore import is_passing
 from ..._resources.volumes.pairs import policy_of, reserve
 from ..._resources.volumes.retain import set_retain
 from ..._resources.volumes.sharing import source_of
 from ..teardown.bundle import Item
 from ..teardown.selected_volumes import place_of
-
-# What the server says while a namespace, a resource type or a webhook's backend is still coming up.
-_PASSING = ("failed calling webhook", "error looking up service account", "conversion webhook")
+from .field_managers import disown, stands_in_the_way
 
 
 def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -> Obj:
@@ -51,19 +51,21 @@ def would_change(client: Client, item: Item, live: Obj) -> bool:
     """By a dry run. Raises the server's verdict if it would never take the manifest."""
     manifest = volume_to_apply(item.manifest, live) if item.ref.kind == PV else item.manifest
     try:
-        return _differs(live, client.apply(item.ref.kind, manifest, dry_run=True))
+        reply = client.apply(item.ref.kind, manifest, manager=item.manager, dry_run=True)
+        return _differs(live, reply) or stands_in_the_way(item.ref.kind, item.manifest, live)
     except KubeError as error:
-        if isinstance(error, Conflict | NotFound) or _is_passing(error):
+        if isinstance(error, Conflict | NotFound) or is_passing(error):
             return True
         raise
 
 
 def rejection(item: Item, error: KubeError) -> str:
     """The server quotes the values that it rejects, which for a Secret must not reach a report."""
-    if item.ref.kind.resource == "secrets" and not isinstance(error, Forbidden):
+    if item.ref.kind.resource == "secrets" and not str(error).startswith("Permission denied"):
         return (
             f"{item.origin}: the server rejects this Secret (HTTP {error.status}). Check that its values are quoted "
-            "text, in base64 under data, and that it is not immutable; `kubectl apply --dry-run=server` says more."
+            "text, in base64 under data, that it is not immutable, and that no quota or policy is against it; "
+            "`kubectl apply --dry-run=server` says more."
         )
     return f"{item.origin}: {error}"
 
@@ -83,7 +85,7 @@ def _apply(item: Item, claim: Ref | None, context: Context) -> Outcome:
         try:
             return _apply_once(context.client, item, claim)
         except KubeError as error:
-            if not (isinstance(error, Conflict | NotFound) or _is_passing(error)):
+            if not (isinstance(error, Conflict | NotFound) or is_passing(error)):
                 raise LifeboatError(rejection(item, error)) from error
             obstacle = str(error)
             return None
@@ -98,12 +100,15 @@ def _apply_once(client: Client, item: Item, claim: Ref | None) -> Outcome:
         raise LifeboatError("It has been deleted meanwhile. Run the same command again.")
     manifest = volume_to_apply(item.manifest, live, claim) if kind == PV else item.manifest
     try:
-        result = client.apply(kind, manifest)
+        result = client.apply(kind, manifest, manager=item.manager)
     except NotFound as error:
         if str(error).startswith("namespaces "):
             raise LifeboatError(f"{error}. Add it to the manifests, or to lifeboat_namespaces.") from error
         raise
-    return Outcome(changed=live is None or _differs(live, result))
+    if is_ours := stands_in_the_way(kind, item.manifest, result):
+        with suppress(NotFound):  # A Job may be over and gone already.
+            client.edit(kind, result, disown)
+    return Outcome(changed=live is None or is_ours or _differs(live, result))
 
 
 def _served_kind(client: Client, item: Item) -> Kind:
@@ -114,10 +119,6 @@ def _served_kind(client: Client, item: Item) -> Kind:
     if kind is None:
         raise NotFound(f"{item.ref.kind.api_version} does not serve {item.ref.kind.name} yet", 404)
     return kind
-
-
-def _is_passing(error: KubeError) -> bool:
-    return isinstance(error, Forbidden | ServerError) and any(phrase in str(error) for phrase in _PASSING)
 
 
 def _differs(before: Obj, after: Obj) -> bool:

@@ -25,6 +25,7 @@ from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import put_back_step
 from ..._resources.webhooks import HOOK_KINDS
 from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
+from ..teardown.appliers import recorded_appliers
 from ..teardown.bundle import Bundle, Item
 from ..teardown.erasure import own_policy
 from ..teardown.inventory import custom_types, each, read_listed
@@ -34,9 +35,11 @@ from ..teardown.selected_volumes import place_of, select_pvs
 from ..teardown.sequence import Sequence
 from ..unstick.policy import Policy
 from .apply import apply_step, rejection, would_change
+from .field_managers import as_its_tool_applies
 from .from_snapshots import SnapshotPlanner
 from .lost_volumes import plan_lost_volumes
 from .readiness import Watch
+from .secrets import Secrets
 from .sizes import for_kept_volume, for_live_templates
 from .updates import Updates, is_being_scaled_away
 
@@ -63,7 +66,15 @@ class RebuildPlan(Plan):
 
 class Rebuild:
     def __init__(
-        self, run: Run, bundle: Bundle, disks: Disks, snapshot_name: str, policy: Policy, seen: Observation
+        self,
+        run: Run,
+        bundle: Bundle,
+        disks: Disks,
+        snapshot_name: str,
+        policy: Policy,
+        seen: Observation,
+        *,
+        keep_secrets: bool,
     ) -> None:
         self._run, self._bundle, self._grace, self._seen = run, bundle, policy.grace_seconds, seen
         self._record = TeardownRecord.of(seen, bundle)
@@ -76,6 +87,7 @@ class Rebuild:
         self._lost = plan_lost_volumes(seen, bundle, self._record, set(self._owed), force=policy.force)
         self._owed |= self._lost.volumes
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
+        self._secrets = Secrets(run, seen, bundle, self._live, self._owed, keep_secrets)
 
     def _subjects(self, updates: Updates) -> list[Ref]:
         """The PVCs and PVs that the verdict is to judge. What the manifests scale away is meant to go."""
@@ -85,7 +97,9 @@ class Rebuild:
         return [*self._bundle.expected_claims(), *sorted(volumes, key=str)]
 
     def plan(self) -> RebuildPlan:
-        items = list(self._bundle.items.values())
+        appliers = recorded_appliers(self._seen.history)
+        winners = map(self._secrets.winning, self._bundle.items.values())
+        items = [as_its_tool_applies(item, self._live.get(item.ref), appliers) for item in winners]
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
         updates = Updates(self._seen, due, self._live, self._pvs.pairs)
         self._refusals += [*self._mismatches(), *self._dangling(), *(casualties := list(updates.refusals()))]
@@ -100,6 +114,8 @@ class Rebuild:
         sequence.add("Hold", [hold_step(updates.held)] if updates.held else [])
         sequence.add_jobs("Kept volumes", self._lost.jobs)
         for title in STAGES:
+            if title == SUPPORT:
+                sequence.add("Saved Secrets", self._secrets.first_steps())
             if title == VOLUMES:  # A VolumeSnapshot is restored in its namespace, through a StorageClass.
                 sequence.add_jobs("Disks from snapshots", self._restores.jobs)
             sequence.add(title, (self._apply_step(updates, item) for item in by_stage[title]))
@@ -107,10 +123,13 @@ class Rebuild:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
                 sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
+        sequence.add("Owners", self._secrets.relinking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
-        notes = [*self._restores.notes, *self._lost.notes, *self._notes(), *updates.notes()]
-        return RebuildPlan(sequence.stages, subjects=self._subjects(updates), held=updates.held, notes=notes)
+        sequence.add("Tidy up", self._secrets.last_steps())
+        notes = [*self._restores.notes, *self._lost.notes, *self._secrets.notes, *self._notes(), *updates.notes()]
+        subjects, findings = self._subjects(updates), self._secrets.findings
+        return RebuildPlan(sequence.stages, findings=findings, notes=notes, subjects=subjects, held=updates.held)
 
     def _is_due(self, item: Item) -> bool:
         if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):

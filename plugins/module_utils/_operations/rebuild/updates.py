@@ -82,7 +82,7 @@ class Updates:
         """By the server's reply, since defaults and webhooks have a say in the count. No pod, no deletion."""
         live, namespace = self._live[item.ref], item.ref.namespace
         try:
-            applied = self._seen.client.apply(STATEFUL_SET, item.manifest, dry_run=True)
+            applied = self._seen.client.apply(STATEFUL_SET, item.manifest, manager=item.manager, dry_run=True)
         except KubeError:
             applied = {**live, "spec": live["spec"] | item.manifest["spec"]}
         claims = [

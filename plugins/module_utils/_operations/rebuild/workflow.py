@@ -27,8 +27,11 @@ from .unfinished_teardown import finish_teardown
 
 
 def rebuild(run: Run, options: Mapping[str, Any]) -> None:
-    if not split_list(options["manifests"]):
-        raise BadInput("Say what to rebuild: set lifeboat_manifests to files, folders or kustomize folders.")
+    if not (split_list(options["manifests"]) or split_list(options["helm_releases"])):
+        raise BadInput(
+            "Say what to rebuild: set lifeboat_manifests to files, folders or kustomize folders, "
+            "or lifeboat_helm_releases."
+        )
     name = (options["snapshot_name"] or "").strip()
     if name and not Disks.are_wanted(options):
         raise BadInput("lifeboat_snapshot_name needs the cloud, and lifeboat_cloud is false.")
@@ -42,7 +45,8 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     reserve_latecomers(run, entries_of_last_teardown(seen, bundle))
     if run.report.problems():
         return
-    plan = run.carry_out(lambda current: Rebuild(run, bundle, disks, name, policy, current).plan(), seen)
+    planner = partial(Rebuild, run, bundle, disks, name, policy, keep_secrets=bool(options["keep_secrets"]))
+    plan = run.carry_out(lambda current: planner(current).plan(), seen)
     run.apply_at_once(see_off_plan(plan.held, policy.grace_seconds))
     if not run.report.problems() and not run.report.has_planned:
         conclude(run, plan.subjects)

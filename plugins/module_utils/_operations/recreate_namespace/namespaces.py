@@ -37,8 +37,7 @@ class Namespaces:
         self, run: Run, options: Mapping[str, Any], seen: Observation, pairs: list[Pair], saved: Mapping[str, Contents]
     ) -> None:
         self._run, self._options, self._selection = run, options, Selection.from_options(options)
-        # In check mode, nothing else has them.
-        self._unwritten = saved if run.settings.check_mode else {}
+        self._just_read = saved
         returns = self._returns(seen, sorted(self._selection.namespaces))
         for each in (each for each in returns if not (each.is_due or each.live)):
             near = did_you_mean(each.ref.name, map(name_of, seen.list(NAMESPACE)))
@@ -79,7 +78,10 @@ class Namespaces:
 
     def _returns(self, seen: Observation, names: Iterable[str]) -> list[Return]:
         def contents(name: str) -> Contents:
-            return self._unwritten.get(name) or Contents.read(self._run, name)
+            stored = Contents.read(self._run, name)
+            if name in self._just_read:
+                stored.add(self._just_read[name])
+            return stored
 
         return [Return(self._run, seen, name, contents(name), self._selection.volumes) for name in names]
 

@@ -9,13 +9,12 @@ from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
-from ..._manifests.documents import is_namespace_name
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection
-from ..._text import listed, split_list
+from ..._text import is_namespace_name, listed, split_list
 from ..repair.handover import TO_SNAPSHOT
 from ..repair.verification import note_for_verification, verify
 from ..repair.workflow import desired_from, rebind, retain_for_repair

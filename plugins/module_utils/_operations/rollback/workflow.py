@@ -110,7 +110,8 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
     elif operation.module == "pvc_grow":
         _end_growth(run, operation)
     elif opposite := _OPPOSITES.get(operation.module):
-        command = Command(opposite, manifests=",".join(operation.arguments.get("manifests") or ["PATH"]))
+        sources = {name: ",".join(operation.arguments.get(name) or ()) for name in ("manifests", "helm_releases")}
+        command = Command(opposite, **({name: text for name, text in sources.items() if text} or {"manifests": "PATH"}))
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
         undo(run, operation, consent, request)

@@ -10,15 +10,17 @@ from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
+from ..._kube.client import FIELD_MANAGER
 from ..._kube.errors import ServerError
 from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE, PVC, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of, namespace_of
 from ..._kube.view import View
-from ..._manifests.documents import Document, is_namespace_name
+from ..._manifests.documents import Document
 from ..._manifests.limits import MOST_OBJECTS
 from ..._manifests.sources import load, locate
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
-from ..._text import split_list
+from ..._text import is_namespace_name, split_list
+from .releases import release_documents, release_names
 
 # Stands for a whole selection, in the journal, the lease and the report.
 MANIFESTS = Kind("lifeboat.k8s/v1", "Manifests", "manifests", False)
@@ -31,6 +33,8 @@ class Item:
     origin: str
     # Its type comes from an APIService of the set that is not answering, so `ref.kind` is a guess.
     unserved: bool = False
+    # The field manager in whose name it is applied.
+    manager: str = FIELD_MANAGER
 
 
 @dataclass
@@ -38,6 +42,8 @@ class Bundle:
     items: dict[Ref, Item] = field(default_factory=dict)
     named_namespaces: tuple[str, ...] = ()
     named_crds: tuple[str, ...] = ()
+    # Helm releases, as namespace/name.
+    releases: tuple[str, ...] = ()
     # What a teardown leaves because of a refusal, listed or not.
     spared: frozenset[Ref] = frozenset()
 
@@ -51,8 +57,10 @@ class Bundle:
         # So that finishing the operation from the journal, in another folder, reads the same files.
         run.journal.operation.arguments["manifests"] = [str(path) for path in paths]
         documents, seen = load(paths), run.observe()
+        releases = release_names(options["helm_releases"])
+        documents += release_documents(run, seen, releases)
         homes = namespaces or [run.client.transport.connection.namespace or "default"]
-        bundle = cls({}, tuple(namespaces), tuple(crds))
+        bundle = cls({}, tuple(namespaces), tuple(crds), tuple(releases))
         bundle._add(_items(_authored(documents), seen, homes))
         for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}

@@ -20,6 +20,7 @@ from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage
 from ..._text import listed
 from ..unstick.policy import Policy
+from .appliers import appliers_entries
 from .checks import Checks
 from .erasure import dispose_step, left_behind, own_policy
 from .inventory import Live
@@ -28,6 +29,7 @@ from .managers import TeardownManagers
 from .order import operators_in
 from .record import TeardownRecord, unfinished_restores
 from .removal import Remover
+from .saving import SecretsToSave
 from .selected_volumes import place_of
 from .sequence import Sequence
 from .survey import Survey
@@ -62,6 +64,10 @@ class Teardown:
     def plan(self, *, was_denied: bool = False) -> Plan:
         if refusals := self._survey.refusals(self._policy) or self._managers.refusals():
             return Plan(refusals=refusals)
+        secrets = SecretsToSave(self._survey.seen, self._inventory, self._policy)
+        if refusals := secrets.refusals():
+            return Plan(refusals=refusals)
+        self._sequence.add_jobs("Save", secrets.jobs(self._run.journal.namespace))
         by_stage = defaultdict(list)
         for live in (*self._inventory.selected.values(), *self._survey.stranded):
             by_stage[self._stage_of(live)].append(live)
@@ -84,7 +90,9 @@ class Teardown:
         self._sequence.stages[-1].jobs[0].closes_entries = not is_owed
         self._sequence.stages[0].jobs[0].entries.append(self._entry)
         pauses, left_paused = self._managers.plan()
-        return Plan([pauses, *self._sequence.stages], notes=[*self._notes(), *left_paused])
+        applied = [(live.ref, live.obj) for live in self._inventory.selected.values() if live.listed]
+        self._sequence.stages[0].jobs[0].entries += appliers_entries(self._bundle.ref, applied)
+        return Plan([pauses, *self._sequence.stages], findings=secrets.findings, notes=[*self._notes(), *left_paused])
 
     def data_left(self) -> list[Obj]:
         places = self._record.volumes.items()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..._kube.kinds import CRD, NAMESPACE, PV, PVC
+from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, dig, labels_of, owners_of
+from ..._manifests.helm import release_owning, release_recorded_in
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.webhooks import HOOK_KINDS, backends_of
@@ -33,6 +34,9 @@ class Needs:
         self._workloads = {name: [r for r in refs if r.kind in WORKLOAD_KINDS] for name, refs in self._in.items()}
         self._resources = [ref for ref in self._objects if self._inventory.is_custom(ref.kind)]
         self._support = {name: list(filter(self._is_support, refs)) for name, refs in self._in.items()}
+        self._histories = defaultdict(list)
+        for record in (item for item in bundle.of_kind(SECRET) if release_recorded_in(item.manifest)):
+            self._histories[release_recorded_in(record.manifest)].append(record.ref)
         workloads = (ref for ref in bundle.items if ref.kind in WORKLOAD_KINDS)
         self._drivers = {ref for ref in workloads if serves_storage(ref.kind, self._objects[ref])}
 
@@ -62,6 +66,8 @@ class Needs:
         yield from (owner.ref for owner in owners if owner)
         if is_custom or ref.kind in WORKLOAD_KINDS:
             yield from (*self._support.get(ref.namespace, ()), *self._support.get("", ()))
+        # Helm is not to forget a release that still has objects.
+        yield from self._histories.get(release_owning(obj), ())
         if is_custom:
             yield Ref(CRD, "", ref.kind.resource)
         if ref.kind == CRD and ref.name in self._inventory.bundle.crds:

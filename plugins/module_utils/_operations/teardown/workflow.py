@@ -27,7 +27,10 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
     policy, bundle = Policy.from_options(options), Bundle.from_options(run, options)
     managers = ManagerPolicy.of(run, options)
     if not bundle.items and not bundle.crds:
-        raise BadInput("Say what to tear down: set lifeboat_manifests, lifeboat_namespaces or lifeboat_crds.")
+        raise BadInput(
+            "Say what to tear down: set lifeboat_manifests, lifeboat_helm_releases, "
+            "lifeboat_namespaces or lifeboat_crds."
+        )
     narrowing = Narrowing(run, bundle, policy, managers)
     left: list[Obj] = []
     try:

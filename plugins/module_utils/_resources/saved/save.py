@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._engine.context import Context
@@ -37,6 +37,13 @@ class Contents:
             return cls(objects, SavedSecrets.read(run.client, run.journal.namespace, namespace))
         except Forbidden:
             return cls(objects)
+
+    def add(self, read: Contents) -> None:
+        """What this run has read, and could not write or is in check mode."""
+        self.objects.objects |= read.objects.objects
+        self.objects.missing = read.objects.missing
+        if self.secrets and read.secrets:
+            self.secrets.current |= read.secrets.current
 
     @property
     def all(self) -> list[Saved]:
@@ -88,32 +95,40 @@ def missing_findings(namespace: Ref, missing: Mapping[str, str]) -> list[Finding
 
 def _save(run: Run, capture: Capture) -> Contents:
     earlier, ref = Contents.read(run, capture.ref.name), capture.ref
-    holders, jobs, secrets = deleting_holders(run.journal.namespace), [], None
+    secrets, unwritten = None, {}
     if earlier.secrets is None:
         capture.missing.setdefault(SECRETS, NO_RIGHT)
     else:
         secrets = _merged(earlier.secrets.current.values(), capture.secrets, capture)
         new = earlier.secrets.unsaved(capture.secrets)
         gone = earlier.secrets.current.keys() - {each.ref.name for each in secrets}
-        if new or gone:
-            detail = f"Save {len(new)} Secrets, as Secrets in {run.journal.namespace}"
-            apply = partial(_write_secrets, earlier.secrets, new, gone)
-            jobs.append(Job((), [Step("save_secrets", ref, detail, apply, lets_go=holders)]))
-    objects = _merged(earlier.objects.objects.values(), capture.objects, capture)
-    missing = _still_missing(earlier.objects, capture, [*objects, *(secrets or ())])
-    if ({each.key: each for each in objects}, abridged(missing)) != (earlier.objects.objects, earlier.objects.missing):
+        detail = f"Save {len(new)} Secrets, as Secrets in {run.journal.namespace}"
+        write = partial(_write_secrets, earlier.secrets, new, gone)
+        if (new or gone) and not _write(run, Step("save_secrets", ref, detail, write)):
+            unwritten = {SECRETS: "they could not be written to the journal's namespace"}
+    objects = {each.key: each for each in _merged(earlier.objects.objects.values(), capture.objects, capture)}
+    missing = _still_missing(earlier.objects, capture, [*objects.values(), *(secrets or ())])
+    if (objects, abridged(missing | unwritten)) != (earlier.objects.objects, earlier.objects.missing):
         detail = f"Save its metadata and {len(objects) - 1} other objects in {run.journal.namespace}"
-        write = partial(earlier.objects.replace_with, namespace=ref.name, objects=objects, missing=missing)
-        jobs.append(Job((), [Step("save_objects", ref, detail, write, lets_go=holders)]))
-    plan = Plan([Stage(STAGE, [job]) for job in jobs], findings=missing_findings(ref, missing))
+        arguments = (ref.name, objects.values(), missing | unwritten)
+        _write(
+            run, Step("save_objects", ref, detail, lambda context: earlier.objects.replace_with(context, *arguments))
+        )
+    run.report.findings += missing_findings(ref, missing | unwritten)
     if capture.too_much:
         saved = "Only its Secrets and metadata are" if capture.secrets else "Only its metadata is"
         export = f"kubectl -n {ref.name} get all,configmap,secret -o yaml"
         detail = f"{saved} saved: {capture.too_much}. Its PVs are on Retain."
-        plan.refusals.append(Refusal(ref, detail, f"Export what you need, such as with `{export}`"))
-    run.apply_at_once(plan)
+        run.report.refusals.append(Refusal(ref, detail, f"Export what you need, such as with `{export}`"))
     now = None if secrets is None else SavedSecrets({each.ref.name: each for each in secrets})
-    return Contents(SavedObjects({each.key: each for each in objects}, missing), now)
+    return Contents(SavedObjects(objects, missing), now)
+
+
+def _write(run: Run, step: Step) -> bool:
+    """The job has no subject, so that its failure holds nothing else back."""
+    step = replace(step, lets_go=deleting_holders(run.journal.namespace))
+    run.apply_at_once(Plan([Stage(STAGE, [Job((), [step])])]))
+    return run.report.actions[-1].status != "failed"
 
 
 def _merged(earlier: Iterable[Saved], fresh: Iterable[Saved], capture: Capture) -> list[Saved]:

@@ -1,0 +1,3 @@
+---
+image: lab.example/database:1
+storageClass: standard

@@ -1,0 +1,189 @@
+"""Saved Secrets in a rebuild: bring back those that no manifest has, and tell of those that a manifest changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from ..._engine.context import Context
+from ..._engine.plan import Outcome, Step
+from ..._engine.report import Finding
+from ..._engine.run import Observation, Run
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import NAMESPACE, SECRET
+from ..._kube.objects import Obj, Ref, format_time, is_terminating, owners_of, uid_of
+from ..._manifests.helm import release_owning, release_recorded_in
+from ..._resources.cascade.collateral import secrets_named_by
+from ..._resources.saved.manifests import without_assigned
+from ..._resources.saved.model import Saved, discarding, values_of
+from ..._resources.saved.releases import of_other_installs
+from ..._resources.saved.restore import create_step, has_owners, is_restored, relink_step
+from ..._resources.saved.store import SavedSecrets, deleting_holders
+from ..._text import listed
+from ..teardown.bundle import Bundle, Item
+
+
+class Secrets:
+    """`owed` gives the kept PV of each PVC."""
+
+    def __init__(
+        self, run: Run, seen: Observation, bundle: Bundle, live: Mapping[Ref, Obj], owed: Mapping[Ref, Obj], keep: bool
+    ) -> None:
+        self._seen, self._bundle, self._live, self._keep = seen, bundle, live, keep
+        self._journal_namespace = run.journal.namespace
+        self._with_disks = {claim.namespace for claim in owed}
+        self._keys = {ref for volume in owed.values() for ref in secrets_named_by(volume)}
+        self.notes: list[str] = []
+        self.findings: list[Finding] = []
+        names = {ref.namespace for ref in bundle.items} | bundle.namespaces
+        self._stores = {name: store for name in sorted(names - {""}) if (store := self._store(name))}
+        # By what becomes of them: to be saved before they are overwritten, to be created, to be removed once back.
+        self._overwritten: list[Saved] = []
+        self._to_create: list[Saved] = []
+        self._to_relink: list[Saved] = []
+        self._to_forget: list[Saved] = []
+        self._winners: dict[Ref, Obj] = {}
+        for item in bundle.of_kind(SECRET):
+            self._settle_listed(item)
+        for store in self._stores.values():
+            self._settle_unlisted([saved for saved in store.current.values() if saved.ref not in bundle.items])
+
+    def winning(self, item: Item) -> Item:
+        """With the earlier values in the place of the manifest's, where those win."""
+        if not (values := self._winners.get(item.ref)):
+            return item
+        rest = {key: value for key, value in item.manifest.items() if key != "stringData"}
+        return replace(item, manifest={**rest, "data": values_of(item.manifest) | values})
+
+    def first_steps(self) -> Iterator[Step]:
+        for saved in self._overwritten:
+            detail, apply = "Save it, since its manifest changes it", partial(self._save, saved)
+            yield Step("save_secrets", _named(saved), detail, apply, lets_go=deleting_holders(self._journal_namespace))
+        yield from map(create_step, self._to_create)
+
+    def relinking_steps(self) -> Iterator[Step]:
+        return map(relink_step, self._to_relink)
+
+    def last_steps(self) -> Iterator[Step]:
+        for name in sorted({saved.ref.namespace for saved in self._to_forget}):
+            ref, detail = Ref(NAMESPACE, "", name), "Remove the saved Secrets that are back"
+            holders = deleting_holders(self._journal_namespace)
+            yield Step("forget_saved", ref, detail, partial(self._forget, name), lets_go=holders)
+
+    def _store(self, namespace: str) -> SavedSecrets | None:
+        try:
+            return SavedSecrets.read(self._seen.client, self._journal_namespace, namespace)
+        except Forbidden:
+            if self._keep:
+                raise
+            self.notes.append(f"This account may not read the Secrets saved in {self._journal_namespace}, if any are.")
+            return None
+
+    def _settle_listed(self, item: Item) -> None:
+        ref, live, store = item.ref, self._live.get(item.ref), self._stores.get(item.ref.namespace)
+        saved = store.current.get(ref.name) if store else None
+        if saved and saved.occasion == "ahead" and live:
+            saved = None
+        earlier, wanted = values_of(saved.manifest if saved else live or {}), values_of(item.manifest)
+        if release_recorded_in(item.manifest):
+            self._to_forget += filter(None, [saved])
+            return
+        changed = {key: value for key, value in earlier.items() if wanted.get(key, value) != value}
+        # A release's manifest is no newer than its Secret, which may have been filled in or rotated since.
+        wins = self._keep or release_owning(item.manifest) in self._bundle.releases
+        if saved and not live and earlier.keys() - wanted.keys() and _can_be_updated(saved, item):
+            self._to_create.append(saved)  # For the keys that something else has added.
+        if changed and wins:
+            self._winners[ref] = changed
+            self.notes.append(f"{ref} keeps its earlier {listed(sorted(changed))}, not its manifest's.")
+        elif changed and self._guards_data(ref):
+            self.findings.append(self._differs(ref, sorted(changed)))
+            self._overwritten += [self._as_saved(ref, live)] if live and not saved and store else []
+            return
+        self._to_forget += [saved] if saved and self._is_owed(saved) else []
+
+    def _settle_unlisted(self, group: list[Saved]) -> None:
+        stale, left = of_other_installs(self._seen, group), []
+        for saved in filter(self._is_ours, group):
+            if saved.key in stale or (saved.was_listed and saved.ref not in self._keys):
+                left.append(saved.ref.name)
+                continue
+            live = None if self._home_of(saved) is None else self._seen.find(saved.ref)
+            if live and not values_of(saved.manifest).items() <= values_of(live).items():
+                detail = "Something has made it again, with other values. It is kept, and so is the saved one."
+                step = "If the disks need the saved one, delete this and run the same command again."
+                self.findings.append(Finding("made_since", "warning", saved.ref, detail, step))
+                continue
+            self._to_create += [] if live else [saved]
+            self._to_relink += [saved] if has_owners(saved) and (not live or is_restored(saved, live)) else []
+            self._to_forget.append(saved)
+        if left:
+            discard = discarding(group[0].ref.namespace)
+            self.notes.append(
+                f"These Secrets are in no manifest now, and stay saved until `{discard}`: {listed(left)}."
+            )
+
+    def _home_of(self, saved: Saved) -> Obj | None:
+        namespace = self._seen.get(Ref(NAMESPACE, "", saved.ref.namespace))
+        return None if is_terminating(namespace) else namespace
+
+    def _is_owed(self, saved: Saved) -> bool:
+        """Not what protect keeps of a namespace that is still there."""
+        return saved.occasion != "ahead" or saved.home != uid_of(self._home_of(saved))
+
+    def _is_ours(self, saved: Saved) -> bool:
+        """In a namespace that stayed, it may be another application's."""
+        if saved.home != uid_of(self._home_of(saved)):
+            return True
+        names = {(ref.kind.name, ref.name) for ref in self._bundle.items if ref.namespace == saved.ref.namespace}
+        has_its_owner = any((owner["kind"], owner["name"]) in names for owner in owners_of(saved.manifest))
+        is_needed = has_its_owner or saved.ref in self._keys or saved.selection == self._bundle.ref.name
+        return is_needed and self._is_owed(saved)
+
+    def _guards_data(self, ref: Ref) -> bool:
+        return ref.namespace in self._with_disks or ref in self._keys
+
+    def _differs(self, ref: Ref, keys: list[str]) -> Finding:
+        detail = (
+            f"Its manifest changes {listed(keys)}, and the kept disks were written with the earlier one. "
+            "If that is a password or a key, the application cannot open its data. The earlier Secret stays saved."
+        )
+        discard = discarding(ref.namespace)
+        step = f"Run again with -e lifeboat_keep_secrets=true, and restart the pods. If it is meant: `{discard}`"
+        return Finding("secret_differs", "warning", ref, detail, step, {"keys": keys})
+
+    def _as_saved(self, ref: Ref, live: Obj) -> Saved:
+        home, now = uid_of(self._seen.get(Ref(NAMESPACE, "", ref.namespace))), self._seen.now()
+        saved = Saved(Ref.of(SECRET, live), without_assigned(SECRET, live), home, "teardown", "")
+        return replace(saved, saved_at=format_time(now, "milliseconds"), was_listed=True)
+
+    def _save(self, saved: Saved, context: Context) -> None:
+        self._stores[saved.ref.namespace].add(context, [saved])
+
+    def _forget(self, namespace: str, context: Context) -> Outcome:
+        """By what the server has now: a webhook or an operator may have rewritten it."""
+
+        def is_back(saved: Saved) -> bool:
+            live = context.client.get(saved.ref)
+            if live is None or is_terminating(live):
+                return False
+            is_replaced = saved.ref in self._bundle.items and not self._guards_data(saved.ref)
+            return is_replaced or values_of(saved.manifest).items() <= values_of(live).items()
+
+        group = [saved for saved in self._to_forget if saved.ref.namespace == namespace]
+        back = [saved.ref.name for saved in group if is_back(saved)]
+        self._stores[namespace].remove(context, back)
+        for saved in (saved for saved in group if saved.ref.name not in back):
+            detail = "It lacks values that it had, or something has rewritten them. The earlier Secret stays saved."
+            holder = self._stores[namespace].holder_of(saved.ref.name)
+            context.report.findings.append(Finding("secret_differs", "warning", saved.ref, detail, f"See {holder}."))
+        return Outcome(changed=bool(back))
+
+
+def _can_be_updated(saved: Saved, item: Item) -> bool:
+    return not saved.manifest.get("immutable") and saved.manifest.get("type") == item.manifest.get("type", "Opaque")
+
+
+def _named(saved: Saved) -> Ref:
+    return replace(saved.ref, uid="")

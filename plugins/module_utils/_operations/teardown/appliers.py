@@ -1,0 +1,69 @@
+"""Which tool applies each object, so that a rebuild can leave the object's fields with that tool."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..._engine.entry import Entry
+from ..._engine.journal import Contents
+from ..._kube.client import FIELD_MANAGER
+from ..._kube.kinds import SECRET
+from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of
+from ..._manifests.helm import release_owning
+from ..._resources.volumes.manifests import LAST_APPLIED
+
+APPLIERS = "appliers"
+# These take any field by force, and would lose their tracking marks to an apply in their name.
+_NOT_IMPERSONATED = (FIELD_MANAGER, "argocd-controller", "kustomize-controller", "helm-controller")
+
+
+@dataclass(frozen=True)
+class Applier:
+    manager: str
+    # `kubectl apply` without --server-side, which keeps the last manifest in an annotation.
+    is_client_side: bool = False
+    helm_release: str = ""
+
+    @classmethod
+    def of(cls, live: Obj) -> Applier:
+        entries = [each for each in dig(live, "metadata", "managedFields") or () if not each.get("subresource")]
+        author: Obj = max(entries, key=lambda each: len(json.dumps(each.get("fieldsV1"))), default={})
+        if release := release_owning(live):
+            return cls("helm", helm_release=release)
+        is_applied = author.get("operation") == "Apply" and author["manager"] not in _NOT_IMPERSONATED
+        manager = author["manager"] if is_applied else "kubectl"
+        return cls(manager, manager == "kubectl" and LAST_APPLIED in annotations_of(live))
+
+    @classmethod
+    def guessed(cls, ref: Ref, manifest: Obj) -> Applier:
+        """Either kind of `kubectl apply` works after this. A Secret's values are not repeated on a guess."""
+        if labels_of(manifest).get("app.kubernetes.io/managed-by") == "Helm":
+            return cls("helm")
+        return cls("kubectl", ref.kind != SECRET)
+
+
+def key_of(ref: Ref) -> str:
+    return f"{ref.kind.resource} {ref.full_name}"
+
+
+def appliers_entries(whole: Ref, objects: Iterable[tuple[Ref, Obj]]) -> list[Entry]:
+    groups = defaultdict(list)
+    for ref, obj in objects:
+        groups[Applier.of(obj)].append(key_of(ref))
+    data = [
+        {"manager": each.manager, "client_side": each.is_client_side, "release": each.helm_release, "objects": keys}
+        for each, keys in groups.items()
+    ]
+    return [Entry(APPLIERS, (whole,), {"groups": data}, state="done")] if data else []
+
+
+def recorded_appliers(journal: Contents) -> dict[str, Applier]:
+    return {
+        key: Applier(group["manager"], group["client_side"], group["release"])
+        for entry in journal.entries(APPLIERS)
+        for group in entry.data["groups"]
+        for key in group["objects"]
+    }
