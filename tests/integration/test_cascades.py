@@ -230,3 +230,21 @@ def test_an_erasing_teardown_does_not_take_the_key_of_a_disk_that_stays(lab, spa
 
     assert lab.api.get("secret", "luks-key", space)
     assert "luks-key" in str(succeeded(tear_down(lab, namespaces=[space], keep_data=False, force=True))["notes"])
+
+
+def test_rebuild_does_not_write_over_the_key_of_a_disk(lab, space, tmp_path):
+    encrypted_claim(lab, space)
+
+    def rebuild(data, **options):
+        path = write(tmp_path / "key.yaml", manifest("Secret", "luks-key", space, stringData=data))
+        return call("k8s_rebuild", lab.kubeconfig, manifests=[str(path)], **options)
+
+    succeeded(rebuild({"passphrase": "the only copy", "cipher": "aes"}))
+    key = lab.api.get("secret", "luks-key", space)
+
+    result = rebuild({"passphrase": "generated anew"})
+
+    assert lab.api.get("secret", "luks-key", space) == key
+    assert "luks-key" in refusal(result)
+    assert "generated anew" not in str(result)
+    assert done(succeeded(rebuild({"passphrase": "generated anew"}, force=True)), "apply") == ["luks-key"]

@@ -78,6 +78,15 @@ def test_teardown_of_a_resource_keeps_the_disks_that_its_operator_deletes_by_lab
     assert lab.content(space, bystander.name) == bystander.content
 
 
+def test_teardown_of_a_resource_keeps_the_disks_of_a_set_that_its_operator_deletes_by_label(lab, space, tmp_path):
+    [claim] = lab.statefulset(space, "pg", replicas=1, when_deleted="Delete")
+    lab.api.wait_for("pvc", claim.name, space, lambda pvc: pvc["metadata"].get("ownerReferences"))
+    with LabelOperator(lab, space) as operator:
+        succeeded(apply(lab, "k8s_teardown", tmp_path, operator.adopt("pg", [claim])))
+
+        assert_disks_outlive(lab, [claim])
+
+
 def test_rebuild_leaves_a_pvc_on_retain_that_the_manifest_scales_away(lab, space, tmp_path):
     storage_class, retention = lab.storage_class(), {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
 

@@ -14,6 +14,7 @@ from lab.examples import manifest, statefulset, write
 from lab.reconciler import finalizers, is_terminating
 from lab.storage import claim_spec
 from repairs import (
+    assert_disks_outlive,
     assert_healthy,
     assert_out_of_reach,
     assert_pod_sees,
@@ -170,3 +171,22 @@ def test_a_hold_comes_off_a_pvc_that_stays_although_delete_was_put_back(lab, spa
 
     assert "lifeboat.k8s/hold" not in finalizers(lab.api.get("pvc", "data", space))
     assert_healthy(lab, [claim], same_uid=True)
+
+
+@pytest.mark.parametrize("operation", ["pause", "recover"])
+def test_every_stopped_replica_keeps_its_disk_when_only_when_scaled_is_put_back(lab, space, operation):
+    """As GitOps does where Git has no replica count."""
+    first, second = lab.statefulset(space, "db", replicas=2, when_scaled="Delete", hold="forever")
+    module, options = "k8s_workload_pause", {}
+    if operation == "recover":
+        module, options = "pv_rebind", {"allow_downtime": True}
+        delete_claims(lab, [first])
+
+    assert "pods to stop" in refusal(call(module, lab.kubeconfig, claims=first.ref, timeout=5, **options))
+    lab.api.wait_for("pod", "db-1", space, is_terminating)
+    healed = {"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}}
+    lab.api.patch("statefulset", "db", healed, space)
+    lab.api.wait_for("pvc", second.name, space, lambda pvc: pvc["metadata"].get("ownerReferences"))
+    release_pods(lab, space)
+
+    assert_disks_outlive(lab, [first, second])

@@ -1,4 +1,4 @@
-"""The PVCs that updating a live workload or custom resource can let go of."""
+"""What updating a live object can let go of: the PVCs of a workload or custom resource, or a disk's key."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..._engine.run import Observation
 from ..._kube.errors import KubeError
 from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, pair_up, policy_of
 from ..._resources.volumes.retain import plan_retain
@@ -37,6 +38,8 @@ class Updates:
         self._seen, self._live, self._own = seen, live, {pair.volume_ref for pair in own}
         updated = [item for item in due if item.ref in live]
         self._scaled = {item.ref: self._scaled_away(item) for item in updated if item.ref.kind == STATEFUL_SET}
+        keys = {secret for volume in seen.list(PV) for secret in secrets_named_by(volume)} if updated else set()
+        self._overwritten = [item.ref for item in updated if item.ref in keys and self._loses_data(item)]
         acting = (item.ref for item in updated if item.ref.kind in WORKLOAD_KINDS or item.ref.kind.is_custom)
         self._reached = dependents_of(seen, [Ref.of(ref.kind, live[ref]) for ref in acting])
 
@@ -51,7 +54,8 @@ class Updates:
     def lets_go(self, ref: Ref) -> tuple[LetGo, ...]:
         used = named_claims(ref.kind, self._live[ref]) if ref.kind in WORKLOAD_KINDS and ref in self._live else ()
         stopped = (LetGo("stop", Ref(PVC, ref.namespace, name)) for name in sorted(used))
-        return (*stopped, *causing(*(pair.claim_ref for pair in self._scaled.get(ref, ()) if pair.claim_ref)))
+        going = [pair.claim_ref for pair in self._scaled.get(ref, ()) if pair.claim_ref]
+        return (*stopped, *causing(*going, *(key for key in self._overwritten if key == ref)))
 
     def retain_jobs(self) -> list[Job]:
         """What an operator makes of a changed resource cannot be known: it may delete the PVCs of fewer instances."""
@@ -62,6 +66,11 @@ class Updates:
         return [replace(job, steps=[replace(step, needs_approval=False) for step in job.steps]) for job in jobs]
 
     def refusals(self) -> Iterator[Refusal]:
+        for key in (ref for ref in self._overwritten if self._seen.hazards(causing(ref))):
+            detail = "The manifest changes its values, and a PV names it. If it is that disk's key, the data is lost."
+            yield Refusal(
+                key, detail, "Put the present values in the manifest, or if it is no key: lifeboat_force=true"
+            )
         for ref, pair in self._casualties():
             claim = pair.subjects[0]
             detail = f"Updating it may stop the pods that are all that holds {claim}, which is being deleted."
@@ -78,13 +87,20 @@ class Updates:
                 if is_exposed and not all(map(is_terminating, pods_using(self._seen, {pair.subjects[0]}))):
                     yield ref, pair
 
-    def _scaled_away(self, item: Item) -> list[Pair]:
-        """By the server's reply, since defaults and webhooks have a say in the count. No pod, no deletion."""
-        live, namespace = self._live[item.ref], item.ref.namespace
+    def _as_applied(self, item: Item) -> Obj:
+        """By the server's reply, since defaults and webhooks have a say. Else by the manifest, which may say less."""
         try:
-            applied = self._seen.client.apply(STATEFUL_SET, item.manifest, manager=item.manager, dry_run=True)
+            return self._seen.client.apply(item.ref.kind, item.manifest, manager=item.manager, dry_run=True)
         except KubeError:
-            applied = {**live, "spec": live["spec"] | item.manifest["spec"]}
+            return {**item.manifest, "spec": self._live[item.ref].get("spec", {}) | item.manifest.get("spec", {})}
+
+    def _loses_data(self, secret: Item) -> bool:
+        before, after = (each.get("data") or {} for each in (self._live[secret.ref], self._as_applied(secret)))
+        return not before.items() <= after.items()
+
+    def _scaled_away(self, item: Item) -> list[Pair]:
+        """A PVC whose replica has no pod is left alone."""
+        applied, namespace = self._as_applied(item), item.ref.namespace
         claims = [
             claim
             for claim in self._seen.list(PVC, namespace)

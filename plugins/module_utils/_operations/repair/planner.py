@@ -100,7 +100,7 @@ def _plan(survey: Survey) -> RepairPlan:
         Stage("Remove scaffolds", _scaffold_jobs(restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),
-        Stage("Put policies back", _policy_jobs(plan)),
+        Stage("Put policies back", [*_policy_jobs(plan), *_bystander_policy_jobs(stopping)]),
         managers.resume_stage(_chosen(survey)),
     ]
     plan.notes += managers.notes + freeing.notes
@@ -320,4 +320,15 @@ def _policy_jobs(plan: RepairPlan) -> list[Job]:
         Job(goal.subjects, [put_back_step(goal.volume_ref, policy)], [goal.written()])
         for goal in goals
         if (policy := original_policy(goal.new_volume)) != "Retain"
+    ]
+
+
+def _bystander_policy_jobs(stopping: list[tuple[list[Repair], Stop]]) -> list[Job]:
+    """For the PVs that went on Retain only because their replicas stopped too."""
+    return [
+        Job(pair.subjects, [replace(put_back_step(pair.volume_ref, policy_of(pair.volume)), needs_approval=False)])
+        for repairs, stop in stopping
+        if all(repair.goal.desired.restore_policy for repair in repairs)
+        for pair in stop.exposed
+        if pair.volume and pair.volume_ref
     ]

@@ -55,8 +55,8 @@ class Cascade(ABC):
             yield self._owners(owners_of(obj), ref.namespace)
         if ref.kind == PVC:
             yield from (self._stateful_set(each, obj) for each in self._makers(obj))
-            if labels_of(obj) and not owners_of(obj):
-                yield from (each for each in self._resources(ref.namespace) if self._is_labelled_for(each, obj))
+        if ref.kind in (PVC, STATEFUL_SET) and labels_of(obj) and not owners_of(obj):
+            yield from (each for each in self._resources(ref.namespace) if self._is_labelled_for(each, obj))
 
     @abstractmethod
     def _start(self, ref: Ref, obj: Obj) -> Ref | None:
@@ -89,10 +89,10 @@ class Cascade(ABC):
         except Forbidden:
             return []  # Its controller gives the PVC an owner before it deletes it, and that is followed.
 
-    def _is_labelled_for(self, resource: Ref, claim: Obj) -> bool:
-        """Operators that set no owner find their PVCs by a label with the resource's name, bare or with an affix."""
+    def _is_labelled_for(self, resource: Ref, made: Obj) -> bool:
+        """Operators that set no owner find what they made by a label with the resource's name, bare or affixed."""
         name = resource.name
-        for value in labels_of(claim).values():
+        for value in labels_of(made).values():
             if value in (name, resource.uid or name):
                 return True
             has_affix = value.startswith(f"{name}-") or value.endswith(f"-{name}")

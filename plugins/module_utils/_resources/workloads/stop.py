@@ -9,6 +9,7 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.fields import read
 from ..._engine.letting_go import LetGo, causing, deleting
 from ..._engine.plan import Step
 from ..._engine.recreate import rehearse
@@ -18,13 +19,16 @@ from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_
 from ..._kube.view import View
 from ..._text import listed
 from ..managers.catalogue import ManagerPolicy
+from ..volumes.pairs import Pair, pair_up, policy_of
+from ..volumes.retain import plan_retain
 from .budgets import broken_budgets
+from .ephemeral import is_ephemeral
 from .lifting import lifted, proof_step
-from .pauses import Pause, earlier_entry, pause_of
+from .pauses import BY_REPAIR, Pause, earlier_entry, pause_of
 from .rehearsal import template_rehearsal
 from .templates import WORKLOAD_KINDS, is_finished
 from .undone import outlast, pod_started, started_again
-from .users import User, claims_of_pod, pods_using, users_of
+from .users import WHEN_SCALED, User, claims_of_pod, pods_using, users_of
 
 # A StatefulSet does not scale down while another of its pods is unhealthy. After this long, we delete the pod.
 _STALL_SECONDS = 5
@@ -40,11 +44,20 @@ class Stop:
     pods: list[Obj]
     # By user, what the plan says of its stop besides.
     warnings: dict[Ref, str] = field(default_factory=dict)
+    # PVCs that their StatefulSet would delete if whenScaled were put back while its pods stop.
+    exposed: list[Pair] = field(default_factory=list)
 
     @classmethod
     def plan(cls, view: View, claims: set[Ref], users: list[User], open_entries: list[Entry], by: str) -> Stop:
         pauses = [pause_of(view, user, earlier_entry(open_entries, user.ref), by) for user in users]
-        return cls(frozenset(claims), pauses, pods_using(view, claims))
+        scaled = (pause for pause in pauses if read(pause.user.obj, WHEN_SCALED) == "Delete")
+        used = {claim for pause in scaled for pod in pause.stopped_pods for claim in claims_of_pod(pod)}
+        # A repair has set Retain for its own.
+        others = list(filter(None, map(view.find, sorted(used - claims if by == BY_REPAIR else used, key=str))))
+        pairs = pair_up(view.list(PV), others) if others else []
+        exposed = [pair for pair in pairs if pair.is_bound and policy_of(pair.volume or {}) != "Retain"]
+        exposed = [pair for pair in exposed if not is_ephemeral(pair.claim)]
+        return cls(frozenset(claims), pauses, pods_using(view, claims), exposed=exposed)
 
     @property
     def namespace(self) -> str:
@@ -111,6 +124,7 @@ class Stop:
         # By then the pods are stopping, so only the writes that it makes itself are judged.
         writes = tuple(each for each in (*self.lets_go, *also) if each.how not in ("stop", "cause"))
         return [
+            *(replace(step, needs_approval=False) for job in plan_retain(self.exposed).jobs() for step in job.steps),
             *(replace(step, lets_go=(*self.lets_go, *also)) for step in stops),
             replace(wait, lets_go=writes),
             *proofs,
