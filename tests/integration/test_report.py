@@ -88,3 +88,21 @@ def test_awx_gets_the_summary_in_its_log_and_the_artifacts_of_a_failed_job(lab, 
     log = "\n".join(event["stdout"] for event in events)
     assert log.count(f"Next: ansible-playbook lifeboat.k8s.recover -e lifeboat_volumes={space}") == 1
     assert "broken link" in (tmp_path / "project" / "page.html").read_text()
+
+
+def test_a_repair_shows_what_it_read_back_and_each_refusal_once(lab, space):
+    repaired, refused = lab.dynamic_claim(space, "orders"), lab.claim(space, "uploads", policy="Retain")
+    lab.deployment(space, "db", repaired)
+    lab.deployment(space, "web", refused)
+    lab.api.delete("pv", repaired.volume)
+    lab.api.delete("pvc", refused.name, space)
+
+    run = lab.playbook("recover", lifeboat_namespaces=space, lifeboat_report="page.html")
+
+    page = (run.home / "page.html").read_text()
+    for text in (" ".join(run.stdout.split()), page):
+        assert (text.count("This needs downtime"), text.count("The data is safe")) == (1, 1)
+    assert {(a["name"], a["claim"]) for a in run.report["actions"]} == {(repaired.volume, repaired.ref)}
+    [after] = (card for card in page.split("After this run")[1:] if repaired.volume in card.partition("<details>")[0])
+    now, _, before = after.partition("</section>")[0].partition("<details>")
+    assert ("Reclaim policy: Retain" in now, "broken link" in now, "broken link" in before) == (True, False, True)
