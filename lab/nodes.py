@@ -41,7 +41,7 @@ class Nodes:
             elif not is_ready(node) or node["spec"].get("taints"):
                 self.set_ready(name, True)
 
-    def add(self, name, zone=drivers.LAB.default_zone, labels=None, *, runs=drivers.STANDARD, machine=None):
+    def add(self, name, zone=drivers.LAB.default_zone, labels=None, *, runs=drivers.STANDARD, machine=None, taint=None):
         """Add a Ready node. A label whose value is None is left out. `machine` is its systemUUID."""
         standard = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
         standard |= {drivers.ZONE_LABEL: zone, drivers.REGION_LABEL: drivers.region_of(zone)}
@@ -56,7 +56,7 @@ class Nodes:
         status = {"capacity": room, "allocatable": room, "conditions": [_ready_condition(True)]}
         status["nodeInfo"] = {"systemUUID": machine or f"machine-of-{name}"}
         self._api.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
-        return self._api.patch("node", name, {"spec": {"taints": None}})
+        return self._api.patch("node", name, {"spec": {"taints": taint and [taint]}})
 
     def remove(self, name):
         self._api.delete("node", name)

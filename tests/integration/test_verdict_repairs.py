@@ -179,7 +179,7 @@ class TestADeadNode:
             assert [content for _, content in running_on(lab, space, claim.name)] == [claim.content]
 
     @pytest.mark.follows("node_down")
-    def test_the_step_for_one_pvc_frees_it_even_from_a_pv_that_was_deleted(self, lab, space):
+    def test_the_printed_step_also_mends_a_pv_that_was_deleted(self, lab, space):
         with dead_node.only(lab, space):
             [claim] = lab.statefulset(space, "db", replicas=1)
         lab.nodes.set_ready(space, False)

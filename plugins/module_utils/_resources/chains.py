@@ -90,7 +90,7 @@ def _workloads(pair: Pair, users: Users, is_troubled: bool) -> list[Obj]:
         _link(
             name,
             ", ".join(f"{count} {state}" for state, count in pods.items()),
-            UNSCHEDULED in pods or (is_troubled and "Pending" in pods),
+            UNSCHEDULED in pods or (is_troubled and ("Pending" in pods or set(pods) == {"Terminating"})),
         )
         for name, pods in sorted(workloads.items())
     ]

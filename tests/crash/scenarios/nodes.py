@@ -1,18 +1,24 @@
 """Repairs for a node that has died or gone."""
 
 from crash.scenarios.catalogue import rebind, scenario
+from crash.scene import Command
 from lab import drivers
-from lab.incidents.dead_node import only
 
 
-@scenario("recover", alone=True, since="1.29")
+@scenario("recover", since="1.29")
 def dead_node(scene):
     claims = [scene.claim(name, "csi", used=True) for name in ("web", "bare")]
-    with only(scene.lab, scene.name):
-        scene.lab.deployment(scene.name, "web", claims[0])
-        scene.lab.pod(scene.name, "bare", claims[1])
+    # Other scenes run meanwhile: the taint keeps their pods off this node, and these pods only prefer it.
+    taint = {"key": "lab.example/scene", "value": scene.name, "effect": "NoSchedule"}
+    scene.lab.nodes.add(scene.name, taint=taint)
+    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [scene.name]}]}
+    preference = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": here}]}
+    pod = {"spec": {"tolerations": [taint], "affinity": {"nodeAffinity": preference}}}
+    scene.lab.deployment(scene.name, "web", claims[0], extra={"spec": {"template": pod}})
+    scene.lab.pod(scene.name, "bare", claims[1], extra=pod)
+    assert {each["spec"]["nodeName"] for each in scene.lab.pods(scene.name)} == {scene.name}
     scene.lab.nodes.set_ready(scene.name, False)
-    return rebind(scene, dead_nodes=scene.name)
+    return Command("pv_rebind", {"cloud": False, "dead_nodes": scene.name})
 
 
 @scenario("move")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._command import Command
 from ...._engine.report import Finding
 from ...._kube.kinds import NODE
 from ...._kube.objects import Ref
@@ -11,7 +12,7 @@ from ...._text import listed
 from ...topology.local import pinned_nodes
 from ...topology.nodes import OUT_OF_SERVICE
 from ...volumes.attachments import node_of
-from ..advice import kubectl, recover
+from ..advice import kubectl
 from ..facts import Facts
 
 
@@ -34,7 +35,7 @@ def dead_node_findings(facts: Facts) -> Iterator[Finding]:
             detail += " The disk is still attached there, so no other node can use it (Multi-Attach)."
         step = (
             "Bring the node back. Or make sure that its machine is off, since two writers corrupt a disk, and then: "
-            f"`{recover(pair, dead_nodes=','.join(dead))}`"
+            f"`{Command('recover', dead_nodes=','.join(dead))}`"
         )
         is_down = any(pod.waits for pod in others) or (bool(stranded) and not others)
         data = {"nodes": dead, "passing": is_down}
