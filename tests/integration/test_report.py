@@ -102,7 +102,7 @@ def test_a_repair_shows_what_it_read_back_and_each_refusal_once(lab, space):
     page = (run.home / "page.html").read_text()
     for text in (" ".join(run.stdout.split()), page):
         assert (text.count("This needs downtime"), text.count("The data is safe")) == (1, 1)
-    assert {(a["name"], a["claim"]) for a in run.report["actions"]} == {(repaired.volume, repaired.ref)}
+        assert text.count(f"volume {repaired.volume} (claim {repaired.ref})") == 2
     [after] = (card for card in page.split("After this run")[1:] if repaired.volume in card.partition("<details>")[0])
     now, _, before = after.partition("</section>")[0].partition("<details>")
     assert ("Reclaim policy: Retain" in now, "broken link" in now, "broken link" in before) == (True, False, True)

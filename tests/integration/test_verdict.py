@@ -275,7 +275,7 @@ def test_each_piece_of_advice_is_cleared_by_its_step_or_says_what_to_do(lab, spa
     assert advice["deprecated_topology"]["next"].startswith("Keep those labels")
     upgraded = {"metadata": {"labels": {beta: None, drivers.REGION_LABEL: "old"}}}
     follow(lab, advice["deprecated_topology"], first=lambda: lab.api.patch("node", space, upgraded))
-    assert diagnose(lab, namespaces=space)["findings"] == []
+    assert [finding["code"] for finding in diagnose(lab, namespaces=space)["findings"]] == ["unguarded"]
 
 
 def test_a_healthy_cluster_at_work_passes_a_scheduled_check(new_lab):

@@ -14,6 +14,7 @@ from ..disks.disks import Disks
 from ..topology.nodes import Nodes, trim_node
 from ..volumes.attachments import STUCK_AFTER_SECONDS, volume_of
 from ..volumes.pairs import Pair
+from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import claims_of_pod
 from .demand import POD_MAKERS, Demand, demands_of
 from .partial_view import PartialView
@@ -92,6 +93,17 @@ class Facts:
             for claim in pod.claims:
                 index[claim].append(pod)
         return index
+
+    @cached_property
+    def damaged_by_workload(self) -> dict[tuple[str, str], set[Ref]]:
+        """By namespace and workload, the PVCs of its pods that are Terminating, or whose PVs are."""
+        index = defaultdict(set)
+        for pod in self.pods or ():
+            for claim in pod.claims:
+                pair = self.pair_of(claim)
+                if pair and any(map(is_terminating, (pair.claim, pair.volume))) and not is_ephemeral(pair.claim):
+                    index[claim.namespace, pod.workload].add(claim)
+        return dict(index)
 
     @cached_property
     def demands(self) -> list[Demand]:

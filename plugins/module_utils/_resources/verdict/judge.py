@@ -13,10 +13,12 @@ from ..._kube.objects import Obj, Ref, is_terminating, phase_of
 from ..chains import Users, chains_of, subjects_of
 from ..disks.disks import Disks
 from ..volumes.pairs import Pair
-from .advice import kubectl, recover
+from .advice import kubectl, selecting
 from .facts import Facts, Scope
 from .partial_view import PartialView
 from .registry import CHECKS
+
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def judge(view: PartialView, scope: Scope, disks: Disks | None = None) -> Verdic
     agreed = {
         id(old): new
         for pair, own in _affected(scope.pairs, findings)
-        for old, new in zip(own, _agreed(pair, own), strict=True)
+        for old, new in zip(own, _agreed(facts, pair, own), strict=True)
         if new is not old
     }
     return Verdict([agreed.get(id(finding), finding) for finding in findings], facts)
@@ -91,7 +93,7 @@ def _affected(pairs: list[Pair], findings: list[Finding]) -> list[tuple[Pair, li
     return affected
 
 
-def _agreed(pair: Pair, findings: list[Finding]) -> list[Finding]:
+def _agreed(facts: Facts, pair: Pair, findings: list[Finding]) -> list[Finding]:
     """One run of recover repairs all that is wrong with a pair, so each finding gives the command for all of it."""
     commands = [each.next for each in findings if isinstance(each.next, Command) and each.target.kind in (PV, PVC)]
     repairs = [each for each in commands if each.playbook == "recover"]
@@ -103,8 +105,20 @@ def _agreed(pair: Pair, findings: list[Finding]) -> list[Finding]:
         return [replace(finding, next=kubectl("delete", "pv", pair.volume_ref.name)) for finding in findings]
     command = next((each for each in commands if each.playbook == "unstick"), None)
     plain = [each for each in repairs if all(n in ("claims", "volumes", *consents) for n, _ in each.variables)]
-    command = command or recover(pair, **dict(sorted(consents.items(), reverse=True)))
+    selection = _with_company(facts, pair) if "allow_downtime" in consents else selecting(pair)
+    command = command or Command("recover", **selection, **dict(sorted(consents.items(), reverse=True)))
     return [replace(finding, next=command) if finding.next in plain else finding for finding in findings]
+
+
+def _with_company(facts: Facts, pair: Pair) -> dict[str, str]:
+    """A stop is refused unless it repairs every damaged PVC that the workload's pods let go of."""
+    workloads = {(pod.ref.namespace, pod.workload) for pod in facts.pods_of(pair)}
+    groups = [facts.damaged_by_workload.get(workload, set()) for workload in workloads]
+    if pair.claim_ref is None or not any(groups):
+        return selecting(pair)
+    if sum(map(len, groups)) > _MOST_NAMED:
+        return {"namespaces": pair.claim_ref.namespace}
+    return {"claims": ",".join(sorted(claim.full_name for claim in {pair.claim_ref}.union(*groups)))}
 
 
 def _users(facts: Facts, pairs: list[Pair]) -> Users | None:
