@@ -35,29 +35,34 @@ def locate(version: str | None = None) -> Path:
 def install(version: str) -> Path:
     if version not in VERSIONS:
         raise LabError(f"The lab has no Kubernetes {version}. Set LIFEBOAT_LAB_KUBERNETES to {', '.join(VERSIONS)}.")
-    prefix = cache_folder() / version
+    wanted = [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd", "kustomize"]
+    way_past = f", or set LIFEBOAT_LAB_BIN to a folder with {', '.join(PROGRAMS)}"
+    return from_conda_forge(f"Kubernetes {version}", version, wanted, way_past)
+
+
+def from_conda_forge(title: str, folder: str, wanted: list[str], way_past: str = "") -> Path:
+    """The folder with the programs of these packages."""
+    prefix = cache_folder() / folder
     complete = prefix / ".complete"
     if not complete.exists():
         prefix.mkdir(parents=True, exist_ok=True)
         with FileLock(cache_folder() / "install.lock"):
             if not complete.exists():
-                print(f"Installing Kubernetes {version} from conda-forge into {prefix}", flush=True)
-                asyncio.run(_download(version, prefix))
+                print(f"Installing {title} from conda-forge into {prefix}", flush=True)
+                asyncio.run(_download(title, wanted, prefix, way_past))
                 complete.touch()
     return prefix / "bin"
 
 
-async def _download(version: str, prefix: Path) -> None:
+async def _download(title: str, wanted: list[str], prefix: Path, way_past: str) -> None:
     # rattler does its networking in Rust, so the loopback guard does not stand in its way.
     import rattler
     from rattler import exceptions
 
-    wanted = [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd", "kustomize"]
     try:
         records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, prefix, show_progress=False)
     except (exceptions.GatewayError, exceptions.SolverError, exceptions.InstallerError) as error:
         raise LabError(
-            f"Kubernetes {version} could not be installed from conda-forge: {error}\n"
-            f"Check the network, or set LIFEBOAT_LAB_BIN to a folder with {', '.join(PROGRAMS)}."
+            f"{title} could not be installed from conda-forge: {error}\nCheck the network{way_past}."
         ) from error

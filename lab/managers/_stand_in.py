@@ -16,6 +16,7 @@ class Type:
     api_version: str
     kind: str
     plural: str
+    status_subresource: bool = True
 
     @property
     def name(self):
@@ -24,7 +25,8 @@ class Type:
     def install(self, lab):
         group, version = self.api_version.split("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+        served = {"name": version, "served": True, "storage": True, "schema": schema}
+        served["subresources"] = {"status": {}} if self.status_subresource else {}
         spec = {"group": group, "scope": "Namespaced", "names": {"kind": self.kind, "plural": self.plural}}
         head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
         lab.api.ensure(head | {"metadata": {"name": self.name}, "spec": spec | {"versions": [served]}})

@@ -98,7 +98,7 @@ def _is_skipped(application: Obj) -> bool:
 
 
 def _prunes(application: Obj, ref: Ref, obj: Obj) -> str:
-    """A StatefulSet's PVC gets the tracking label from its selector, but is not in Git."""
+    """A PVC may get the tracking label from whatever made it, without being in Git."""
     stray = {"kind": PVC.name, "namespace": ref.namespace, "name": ref.name, "requiresPruning": True}
     prunes = {"spec": {"syncPolicy": {"automated": {"prune": True}}}, "status": {"resources": [stray]}}
     options = split_list(annotations_of(obj).get(_SYNC_OPTIONS))
