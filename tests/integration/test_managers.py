@@ -1,6 +1,5 @@
 """Repairs under GitOps tools, autoscalers and operators, whose stand-ins fight back."""
 
-import contextlib
 import json
 import re
 import shlex
@@ -12,6 +11,7 @@ from managed import CONSENT, doomed, restored, snapshot, writes_to
 from in_process import call, done
 from lab import wait_until
 from lab.adversaries import GitOps
+from lab.clouds.builder import add_nodes, cloud_claim
 from lab.environment import ROOT
 from lab.incidents import managed_database
 from lab.managers import OPERATORS, ArgoCd, Flux, Keda
@@ -40,27 +40,34 @@ def manager_crds(lab, module_space):
 
 
 @pytest.fixture
-def running(space):
-    with contextlib.ExitStack() as stack:
-        yield stack
+def start(lab, space, stack):
+    return lambda stand_in: stack.enter_context(stand_in(lab, space))
 
 
-@pytest.fixture
-def start(lab, space, running):
-    return lambda stand_in: running.enter_context(stand_in(lab, space))
+def cases(every, quick=()):
+    return [pytest.param(each, marks=[pytest.mark.full] * (each not in quick)) for each in every]
 
 
-def repair_under(lab, space, managers, claims, app="web", **options):
-    """Refused without consent, and repaired with it. `managers` are those to be paused, from the top down."""
+def shipped_rules(*files):
+    documents = (each for name in files for each in yaml.safe_load_all((ROOT / "rbac" / name).read_text()))
+    return [rule for each in documents for rule in each.get("rules", ())]
+
+
+def repair_under(lab, space, managers, claims, app="web", rules=(), **options):
+    """Refused without consent, and repaired with it, by an account that has only the shipped roles and `rules`.
+
+    `managers` are those to be paused, from the top down.
+    """
+    account = lab.kubeconfig_for(lab.service_account(space, [*shipped_rules("repair.yml", "managers.yml"), *rules]))
     pods = lab.pod_uids(space)
-    said = refusal(rebind(lab, namespaces=space, allow_downtime=True, **options))
+    said = refusal(rebind(lab, account, namespaces=space, allow_downtime=True, **options))
     assert "lifeboat_pause_managers=true" in said
     assert all(f"{each['kind']} {space}/{each['metadata']['name']}" in said for each in managers)
     assert lab.pod_uids(space) == pods
 
     mark = lab.mark()
     with restored(lab, managers):
-        result = succeeded(rebind(lab, namespaces=space, **CONSENT, **options))
+        result = succeeded(rebind(lab, account, namespaces=space, **CONSENT, **options))
     names = [each["metadata"]["name"] for each in managers]
     assert writes_to(lab, mark, managers) == [*names, *reversed(names)]
     assert_healthy(lab, claims)
@@ -69,7 +76,7 @@ def repair_under(lab, space, managers, claims, app="web", **options):
     return result
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", cases(OPERATORS, quick=["cloudnative-pg", "percona-xtradb", "strimzi"]))
 def test_each_operator_is_paused_and_resumed(lab, space, start, name):
     resource, claims = start(OPERATORS[name]).deploy()
     pods = lab.pod_uids(space)
@@ -88,7 +95,7 @@ def test_each_stand_in_undoes_a_plain_stop(lab, space, start, name):
     operator = start(OPERATORS[name])
     _, claims = operator.deploy()
     operator.fights.clear()
-    for kind in ("statefulset", "replicaset"):
+    for kind in ("statefulset", "replicaset", "replicationcontroller"):
         if lab.api.get(kind, "db", space):
             lab.api.patch(kind, "db", {"spec": {"replicas": 0}}, space)
     for pod in lab.pod_uids(space):
@@ -97,9 +104,9 @@ def test_each_stand_in_undoes_a_plain_stop(lab, space, start, name):
     lab.wait_running(space, "db", len(claims))
 
 
-def test_a_chain_of_three_is_repaired_by_one_command_and_no_other_application_is_written(lab, space, running):
-    managers, claims = managed_database.build(lab, space, running)
-    argo_cd = running.enter_context(ArgoCd(lab, space))
+def test_a_chain_of_three_is_repaired_by_one_command_and_no_other_application_is_written(lab, space, stack):
+    managers, claims = managed_database.build(lab, space, stack)
+    argo_cd = stack.enter_context(ArgoCd(lab, space))
     other = argo_cd.application("other", [lab.deployment(space, "other")])
     # It has the name that a Helm label gives, but does not have the StatefulSet.
     namesake = argo_cd.application("db", [lab.deployment(space, "namesake")], label=INSTANCE)
@@ -116,13 +123,14 @@ def test_a_chain_of_three_is_repaired_by_one_command_and_no_other_application_is
     assert_pod_sees(lab, space, "db", [claim.content for claim in claims])
 
 
-@pytest.mark.parametrize("label", [None, INSTANCE, "argocd.argoproj.io/instance", "example.com/app"])
+@pytest.mark.parametrize("label", cases([None, INSTANCE, "argocd.argoproj.io/instance", "example.com/app"], [INSTANCE]))
 def test_argo_cd_is_found_by_each_of_its_marks(lab, space, start, label):
     claim, web = doomed(lab, space)
     application = start(ArgoCd).application("shop", [web], label=label)
     repair_under(lab, space, [application], [claim])
 
 
+@pytest.mark.full
 def test_argo_cd_that_would_prune_the_pvc_is_named_before_any_pod_stops(lab, space, start):
     claim, _ = doomed(lab, space)
     pods = lab.pod_uids(space)
@@ -137,7 +145,7 @@ def test_argo_cd_that_would_prune_the_pvc_is_named_before_any_pod_stops(lab, spa
     repair_under(lab, space, [application], [claim])
 
 
-@pytest.mark.parametrize("rules", [None, [{"name": "other", "jsonPointers": ["/spec/syncPolicy"]}]])
+@pytest.mark.parametrize("rules", cases([None, [{"name": "other", "jsonPointers": ["/spec/syncPolicy"]}]]))
 def test_an_application_set_is_told_to_leave_the_pause_alone(lab, space, start, rules):
     claim, web = doomed(lab, space)
     argo_cd = start(ArgoCd)
@@ -147,6 +155,7 @@ def test_an_application_set_is_told_to_leave_the_pause_alone(lab, space, start, 
     assert argo_cd.fights == []
 
 
+@pytest.mark.full
 def test_a_sync_under_way_is_waited_for_and_a_time_out_stops_nothing(lab, space, start):
     claim, web = doomed(lab, space)
     argo_cd, spare = start(ArgoCd), lab.claim(space, "spare")
@@ -165,6 +174,7 @@ def test_a_sync_under_way_is_waited_for_and_a_time_out_stops_nothing(lab, space,
     repair_under(lab, space, [application], [claim])
 
 
+@pytest.mark.full
 def test_flux_is_paused_up_to_the_kustomization_that_manages_itself(lab, space, start):
     claim, web = doomed(lab, space)
     flux = start(Flux)
@@ -177,11 +187,49 @@ def test_flux_is_paused_up_to_the_kustomization_that_manages_itself(lab, space, 
 
 def test_the_manager_of_a_pv_that_was_not_on_retain_is_paused(lab, space, start):
     claim, _ = doomed(lab, space)
-    volumes = start(Flux).kustomization("volumes", [lab.api.get("pv", claim.volume)])
+    flux = start(Flux)
+    volumes = flux.kustomization("volumes", [lab.api.get("pv", claim.volume)])
     repair_under(lab, space, [volumes], [claim])
+    assert claim.volume in flux.fights
 
 
-@pytest.mark.parametrize("annotations", [None, {"autoscaling.keda.sh/paused-replicas": "1"}])
+@pytest.mark.full
+@pytest.mark.usefixtures("cloud_environment")
+@pytest.mark.parametrize("operation", ["restore", "move"])
+def test_a_new_disk_under_managers(lab, space, start, operation):
+    gcp = lab.clouds.gcp
+    add_nodes(lab, gcp)
+    staged = cloud_claim(lab, gcp, space, "web", zone=gcp.zones[0])
+    options = {"to_zone": gcp.zones[1]}
+    if operation == "restore":
+        succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space, snapshot_name="good"))
+        gcp.write(staged.disk, "damaged")
+        options = {"from_snapshot": True, "snapshot_name": "good"}
+    flux = start(Flux)
+    release = flux.helm_release("shop", [lab.api.get("deploy", "web", space)])
+    repair_under(lab, space, [flux.kustomization("root", [release]), release], [staged.claim], **options)
+    assert len(gcp.disks()) == 2
+    assert flux.fights == []
+
+
+@pytest.mark.full
+def test_an_application_without_self_heal_is_paused_since_any_commit_would_sync_it(lab, space, start):
+    claim, web = doomed(lab, space)
+    repair_under(lab, space, [start(ArgoCd).application("shop", [web], sync={"automated": {}})], [claim])
+
+
+@pytest.mark.full
+def test_keda_above_a_rollout_is_paused_before_the_rollout_stops(lab, space, start):
+    rollout, claims = start(OPERATORS["argo-rollouts"]).deploy()
+    keda = start(Keda)
+    scaled = keda.scaled_object("scaler", rollout)
+    lab.api.wait_for("scaledobject", "scaler", space, lambda found: found.get("status"))
+    delete_claims(lab, claims)
+    repair_under(lab, space, [scaled, rollout], claims, "db")
+    assert keda.fights == []
+
+
+@pytest.mark.parametrize("annotations", cases([None, {"autoscaling.keda.sh/paused-replicas": "1"}], [None]))
 def test_keda_is_paused_until_its_autoscaler_has_gone(lab, space, start, annotations):
     claim, web = doomed(lab, space)
     keda = start(Keda)
@@ -219,7 +267,7 @@ def test_an_autoscaler_that_scales_from_zero_gets_a_minimum_meanwhile(new_lab):
 
 
 @pytest.mark.parametrize(
-    "case", ["manual sync", "disabled", "no drift", "exempt", "copied id", "other cluster", "canary"]
+    "case", cases(["manual sync", "disabled", "no drift", "exempt", "copied id", "other cluster", "canary"])
 )
 def test_a_manager_that_would_undo_nothing_is_no_obstacle(lab, space, start, case):
     mark, app = lab.mark(), "db" if case == "canary" else "web"
@@ -251,8 +299,9 @@ def test_a_manager_that_would_undo_nothing_is_no_obstacle(lab, space, start, cas
     assert_pod_sees(lab, space, app, [claim.content])
 
 
-def test_the_commands_in_a_refusal_pause_the_chain_and_resume_it_exactly(lab, space, running):
-    managers, claims = managed_database.build(lab, space, running, "rabbitmq")
+@pytest.mark.full
+def test_the_commands_in_a_refusal_pause_the_chain_and_resume_it_exactly(lab, space, stack):
+    managers, claims = managed_database.build(lab, space, stack, "rabbitmq")
     delete_claims(lab, claims[-1:])
     pause, resume = re.findall("`(.*?)`", refusal(rebind(lab, namespaces=space, allow_downtime=True)))
 
@@ -284,6 +333,7 @@ def test_the_commands_in_a_refusal_pause_the_chain_and_resume_it_exactly(lab, sp
         ({"annotations": {"objectset.rio.cattle.io/id": "default-shop"}}, "Rancher Fleet"),
     ],
 )
+@pytest.mark.full
 def test_a_manager_out_of_reach_is_refused_until_the_user_answers_for_it(lab, space, metadata, named):
     ((part, marks),) = metadata.items()
     marks = {key: value.replace("NS", space) for key, value in marks.items()}
@@ -306,7 +356,8 @@ def test_an_operator_of_the_users_own_is_refused_until_it_is_described(lab, spac
     assert "Database db, whose way to pause is not known" in refusal(rebind(lab, namespaces=space, **CONSENT))
 
     way = {"pause": {"spec": {"maintenance": {"enabled": True}}}, "proof": {"status": {"phase": "Maintenance"}}}
-    repair_under(lab, space, [resource], claims, "db", operators={"Database.db.lab.example": way})
+    rights = [{"apiGroups": ["db.lab.example"], "resources": ["databases"], "verbs": ["get", "patch"]}]
+    repair_under(lab, space, [resource], claims, "db", rights, operators={"Database.db.lab.example": way})
 
 
 @pytest.mark.parametrize(
@@ -324,6 +375,7 @@ def test_a_faulty_description_is_refused(lab, module_space, operators, message):
 
 
 @pytest.mark.parametrize("hazard", ["percona.com/delete-psmdb-pvc", "whenScaled"])
+@pytest.mark.full
 def test_a_pause_that_would_delete_pvcs_is_never_used(lab, space, start, hazard):
     operator = start(OPERATORS["percona-mongodb"])
     resource, claims = operator.deploy(when_scaled="Delete" if hazard == "whenScaled" else None)
@@ -353,7 +405,7 @@ def test_a_pause_that_is_undone_stops_nothing_and_names_the_writer(lab, space, s
     assert lab.api.get("pv", claim.volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
 
 
-@pytest.mark.parametrize("kind", ["deployment", "statefulset"])
+@pytest.mark.parametrize("kind", cases(["deployment", "statefulset"]))
 def test_a_scale_down_that_is_undone_leaves_the_pods_on_their_data_and_names_the_writer(lab, space, kind):
     if kind == "deployment":
         claim, _ = doomed(lab, space, hold=4)
@@ -370,6 +422,7 @@ def test_a_scale_down_that_is_undone_leaves_the_pods_on_their_data_and_names_the
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_going_on_under_a_manager_that_is_acting_is_reported(lab, space):
     claim, web = doomed(lab, space)
     ArgoCd(lab, space).application("shop", [web])  # Its controller is not running.
@@ -378,26 +431,24 @@ def test_going_on_under_a_manager_that_is_acting_is_reported(lab, space):
     assert_pod_sees(lab, space, "web", [claim.content])
 
 
-def test_the_shipped_roles_suffice_and_an_unreadable_manager_is_refused(lab, space, running):
-    def account(*files):
-        documents = (each for name in files for each in yaml.safe_load_all((ROOT / "rbac" / name).read_text()))
-        return [rule for each in documents for rule in each.get("rules", ())]
-
-    managers, claims = managed_database.build(lab, space, running, "strimzi")
+@pytest.mark.full
+def test_the_shipped_roles_suffice_and_an_unreadable_manager_is_refused(lab, space, stack):
+    managers, claims = managed_database.build(lab, space, stack, "strimzi")
     delete_claims(lab, claims[-1:])
-    rules, pods = account("repair.yml"), lab.pod_uids(space)
+    rules, pods = shipped_rules("repair.yml"), lab.pod_uids(space)
     blind = [rule for rule in rules if "argoproj.io" not in rule["apiGroups"]]
     for granted, message in [(blind, "may not list applications"), (rules, "Permission is missing to: patch")]:
         kubeconfig = lab.kubeconfig_for(lab.service_account(space, granted))
         assert message in refusal(rebind(lab, kubeconfig, namespaces=space, **CONSENT))
         assert lab.pod_uids(space) == pods
 
-    kubeconfig = lab.kubeconfig_for(lab.service_account(space, account("repair.yml", "managers.yml")))
+    kubeconfig = lab.kubeconfig_for(lab.service_account(space, shipped_rules("repair.yml", "managers.yml")))
     with restored(lab, managers):
         succeeded(rebind(lab, kubeconfig, namespaces=space, **CONSENT))
     assert_pod_sees(lab, space, "db", [claim.content for claim in claims])
 
 
+@pytest.mark.full
 def test_managers_stay_paused_while_a_pvc_is_half_repaired(lab, space, start):
     operator = start(OPERATORS["cloudnative-pg"])
     cluster, claims = operator.deploy(replicas=1)
@@ -417,6 +468,7 @@ def test_managers_stay_paused_while_a_pvc_is_half_repaired(lab, space, start):
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_after_a_rename_the_manager_stays_paused_until_the_user_resumes_it(lab, space):
     claim = lab.claim(space, "data")
     with ArgoCd(lab, space) as argo_cd:
@@ -433,6 +485,7 @@ def test_after_a_rename_the_manager_stays_paused_until_the_user_resumes_it(lab, 
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_a_manager_above_two_stopped_workloads_is_resumed_with_the_last(lab, space, start):
     claims = [lab.claim(space, name) for name in ("one", "two")]
     argo_cd = start(ArgoCd)
@@ -453,8 +506,9 @@ def test_a_manager_above_two_stopped_workloads_is_resumed_with_the_last(lab, spa
     assert open_records(lab) == []
 
 
-def test_rollback_resumes_an_operator_that_was_paused_on_request(lab, space, running):
-    managers, claims = managed_database.build(lab, space, running, "percona-xtradb")
+@pytest.mark.full
+def test_rollback_resumes_an_operator_that_was_paused_on_request(lab, space, stack):
+    managers, claims = managed_database.build(lab, space, stack, "percona-xtradb")
     with restored(lab, managers):
         result = succeeded(call("k8s_workload_pause", lab.kubeconfig, claims=claims[0].ref, pause_managers=True))
         assert lab.pods(space) == []
@@ -464,13 +518,17 @@ def test_rollback_resumes_an_operator_that_was_paused_on_request(lab, space, run
     assert open_records(lab) == []
 
 
-@pytest.mark.parametrize("way_back", ["rebuild", "rollback"])
-def test_a_teardown_leaves_its_managers_paused_for_the_way_back(lab, space, start, tmp_path, way_back):
+def in_manifests(lab, space, folder):
     claim = lab.dynamic_claim(space, "data")
     objects = [lab.api.get("pvc", "data", space), lab.deployment(space, "web", claim)]
-    (tmp_path / "shop.json").write_text(
-        json.dumps({"kind": "List", "apiVersion": "v1", "items": [*map(manifest_of, objects)]})
-    )
+    items = [*map(manifest_of, objects)]
+    (folder / "shop.json").write_text(json.dumps({"kind": "List", "apiVersion": "v1", "items": items}))
+    return claim, objects
+
+
+@pytest.mark.parametrize("way_back", cases(["rebuild", "rollback"], ["rebuild"]))
+def test_a_teardown_leaves_its_managers_paused_for_the_way_back(lab, space, start, tmp_path, way_back):
+    claim, objects = in_manifests(lab, space, tmp_path)
     argo_cd = start(ArgoCd)
     child = argo_cd.application("shop", objects)
     managers = [argo_cd.application("root", [child]), child]
@@ -492,5 +550,62 @@ def test_a_teardown_leaves_its_managers_paused_for_the_way_back(lab, space, star
         else:
             back = call("k8s_recovery_journal", lab.kubeconfig, operation=result["operation"])
         assert done(succeeded(back), "resume_manager") == ["shop", "root"]
+    assert_pod_sees(lab, space, "web", [claim.content])
+    assert open_records(lab) == []
+
+
+@pytest.mark.full
+def test_a_teardown_whose_pause_gets_no_proof_deletes_nothing_and_resumes(lab, space, start, tmp_path):
+    claim, objects = in_manifests(lab, space, tmp_path)
+    argo_cd = start(ArgoCd)
+    application = argo_cd.application("shop", objects)
+    argo_cd.patch(application, {"status": {"operationState": {"phase": "Running"}}}, "status")
+
+    with restored(lab, [application]):
+        result = call("k8s_teardown", lab.kubeconfig, manifests=str(tmp_path), pause_managers=True, timeout=2)
+    assert "to show that it has stopped" in refusal(result)
+    assert_healthy(lab, [claim], same_uid=True)
+    assert open_records(lab) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("last", ["rebuild", "resume"])
+def test_a_pause_that_a_teardown_and_a_stop_share_lasts_until_both_have_ended(lab, space, start, tmp_path, last):
+    (claim, objects), spare = in_manifests(lab, space, tmp_path), lab.claim(space, "spare")
+    argo_cd = start(ArgoCd)
+    application = argo_cd.application("shop", [*objects, lab.deployment(space, "spare", spare)])
+    ends = {
+        "rebuild": lambda: call("k8s_rebuild", lab.kubeconfig, manifests=str(tmp_path), cloud=False),
+        "resume": lambda: call("k8s_workload_pause", lab.kubeconfig, claims=spare.ref, state="resumed"),
+    }
+
+    with restored(lab, [application]):
+        succeeded(call("k8s_teardown", lab.kubeconfig, manifests=str(tmp_path), pause_managers=True))
+        succeeded(call("k8s_workload_pause", lab.kubeconfig, claims=spare.ref, pause_managers=True))
+        first = next(name for name in ends if name != last)
+        assert done(succeeded(ends[first]()), "resume_manager") == []
+        assert argo_cd.fights == []
+        assert done(succeeded(ends[last]()), "resume_manager") == ["shop"]
+    assert_pod_sees(lab, space, "web", [claim.content])
+    assert open_records(lab) == []
+
+
+@pytest.mark.full
+def test_after_a_rename_only_the_old_name_coming_back_resumes_the_manager_unasked(lab, space, start):
+    claim, spare = lab.claim(space, "data"), lab.claim(space, "spare")
+    workloads = [lab.deployment(space, "web", claim), lab.deployment(space, "spare", spare)]
+    argo_cd = start(ArgoCd)
+    application = argo_cd.application("shop", workloads)
+
+    with restored(lab, [application]):
+        operation = succeeded(rebind(lab, claims=claim.ref, to_claim=f"{space}/moved", **CONSENT))["operation"]
+        paused = snapshot(lab, [application])
+        for state in ("paused", "resumed"):
+            succeeded(call("k8s_workload_pause", lab.kubeconfig, claims=spare.ref, state=state, pause_managers=True))
+        assert "lifeboat_allow_downtime" in refusal(call("k8s_recovery_journal", lab.kubeconfig, operation=operation))
+        assert snapshot(lab, [application]) == paused
+        succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=operation, **CONSENT))
+    assert argo_cd.fights == []
+    assert lab.content(space, "data") == claim.content
     assert_pod_sees(lab, space, "web", [claim.content])
     assert open_records(lab) == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._engine.plan import Plan
 from ..._engine.run import Observation
-from ..._resources.managers.records import paused_managers
+from ..._resources.managers.records import AWAITS, paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._text import listed
 from ..teardown.bundle import Bundle
@@ -15,16 +15,15 @@ def plan_resume_managers(bundle: Bundle, seen: Observation) -> Plan:
     plan, rebuilt = Plan(), {*map(str, bundle.items), *map(str, bundle.expected_claims())}
     due = []
     for entry in paused_managers(seen.unfinished):
-        awaits = entry.data.get("awaits", {})
-        left = {key: names for key, names in awaits.items() if key != bundle.ref.name and rebuilt.isdisjoint(names)}
-        if left == awaits:
+        if (awaits := entry.data.get(AWAITS)) is None:
             continue
-        if left:
-            entry.data["awaits"] = left
+        left = {key: names for key, names in awaits.items() if key != bundle.ref.name and rebuilt.isdisjoint(names)}
+        entry.data[AWAITS] = left
+        if not left:
+            due.append(entry)
+        elif left != awaits:
             plan.entries.append(entry)
             absent = listed(name for names in left.values() for name in names)
             plan.notes.append(f"{entry.subjects[0]} stays paused until this is rebuilt too: {absent}.")
-        else:
-            due.append(entry)
     plan.stages.append(resume_stage(due))
     return plan

@@ -10,6 +10,7 @@ from ..._kube.view import View
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.chain import Chain
 from ..._resources.managers.pausing import ManagerPauses
+from ..._resources.managers.records import RENAMED
 from ..._resources.volumes.retain import original_policy
 from ..._resources.workloads.stop import Stop
 from .goal import Goal
@@ -41,6 +42,6 @@ def managed_objects(view: View, goals: list[Goal], stop: Stop, policy: ManagerPo
 
 def pause_managers(managers: ManagerPauses, chain: Chain, goals: list[Goal]) -> None:
     subjects = tuple(dict.fromkeys(ref for goal in goals for ref in goal.subjects))
-    renamed = [Ref.of(PVC, goal.claim).full_name for goal in goals if goal.claim and goal.desired.to_claim]
+    renamed = {g.volume_ref.name: Ref.of(PVC, g.claim).full_name for g in goals if g.claim and g.desired.to_claim}
     for entry in managers.add(chain, subjects):
-        entry.data["renamed"] = sorted({*entry.data.get("renamed", ()), *renamed})
+        entry.data[RENAMED] = renamed | entry.data.get(RENAMED, {})

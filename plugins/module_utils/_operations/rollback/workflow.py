@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj
 from ..._resources.disks.targets import age_in_seconds
-from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay
+from ..._resources.managers.records import AWAITS, MANAGER_PAUSE, RENAMED, is_meant_to_stay
 from ..._resources.managers.resuming import resume_stage
 from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.copies import REBIND
@@ -105,7 +105,7 @@ def _abandon(
 
 def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]) -> None:
     if operation.module in _OPPOSITES and _left_paused(operation):
-        run.carry_out(partial(_plan_resume_managers, operation.id, None))
+        run.carry_out(partial(_plan_resume_managers, operation.id, None, despite=[AWAITS]))
         run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
     elif operation.module == "pvc_grow":
         _end_growth(run, operation)
@@ -130,10 +130,13 @@ def _left_paused(operation: Operation) -> list[Entry]:
     return [entry for entry in operation.entries if entry.type == MANAGER_PAUSE and entry.state == "open"]
 
 
-def _plan_resume_managers(operation_id: str, ids: set[str] | None, seen: Observation) -> Plan:
+def _plan_resume_managers(
+    operation_id: str, ids: set[str] | None, seen: Observation, despite: Collection[str] = ()
+) -> Plan:
     """Of those that are meant to stay paused, only the entries with these ids; or all, for None."""
     entries = _left_paused(find(seen.history, operation_id))
-    return Plan([resume_stage(each for each in entries if ids is None or each.id in ids or not is_meant_to_stay(each))])
+    due = (each for each in entries if ids is None or each.id in ids or not is_meant_to_stay(each))
+    return Plan([resume_stage(due, despite=despite)])
 
 
 def _finish(
@@ -152,7 +155,7 @@ def _finish(
     if not operation.is_open:
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
     elif all(entry.id in waiting for entry in operation.entries if entry.state == "open"):
-        run.carry_out(partial(_plan_resume_managers, operation.id, waiting))
+        run.carry_out(partial(_plan_resume_managers, operation.id, waiting, despite=[AWAITS, RENAMED]))
     elif workflow := recover if operation.arguments.get("recreate_namespace") else _REPEATABLE.get(operation.module):
         run.finishes = operation
         workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))

@@ -21,6 +21,7 @@ BUILT_IN: tuple[ManagerType, ...] = (
     flux.KUSTOMIZATION,
     operators.CLOUD_NATIVE_PG,
     operators.CRUNCHY,
+    operators.DEPLOYMENT_CONFIG,
     *operators.ECK,
     operators.KAFKA,
     *operators.KUBEVIRT,

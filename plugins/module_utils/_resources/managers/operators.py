@@ -34,6 +34,9 @@ ROLLOUT = ManagerType(
     resume="give it its replicas back, or promote it",
 )
 
+# Paused, it sets no replica counts, so its ReplicationController can be scaled.
+DEPLOYMENT_CONFIG = ManagerType("OpenShift", "apps.openshift.io", "DeploymentConfig", {"spec": {"paused": True}})
+
 PROMETHEUS = tuple(
     ManagerType(
         "the Prometheus operator",

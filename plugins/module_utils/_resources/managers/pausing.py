@@ -20,7 +20,7 @@ from .advice import left_to_the_user
 from .catalogue import ManagerPolicy
 from .chain import Chain, Climber, Link
 from .patches import in_words
-from .records import MANAGER_PAUSE, paused_managers
+from .records import AWAITS, MANAGER_PAUSE, paused_managers
 from .resuming import resume_stage, resume_step
 
 
@@ -96,7 +96,7 @@ class ManagerPauses:
         for job in self.stage.jobs:
             job.on_failure = [step for step in job.on_failure if step.target not in refs]
         own = [entry for entry in entries if self._by != BY_REPAIR and not entry.record and entry not in shared]
-        return [resume_step(entry, "cancelled", self._held) for entry in reversed(own)]
+        return [resume_step(entry, "cancelled", self._held, [AWAITS]) for entry in reversed(own)]
 
     def _is_due(self, change: FieldChange, links: list[Link]) -> bool:
         """Not one that the user has since paused in another way."""

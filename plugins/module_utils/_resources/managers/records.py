@@ -7,9 +7,13 @@ from ..._engine.journal import Contents
 from ..workloads.pauses import BY_REPAIR
 
 # Subjects: the manager, then the PVCs or the teardown that it is paused for. Data: `fields`, `height` (a manager is
-# resumed after those of less), `by`, `renamed` (PVCs that are getting another name), and for a teardown `awaits`.
+# resumed after those of less), `by`, and the two below, which keep it paused whoever else has finished with it.
 MANAGER_PAUSE = "manager_pause"
 BY_TEARDOWN = "teardown"
+# By teardown, what a rebuild has yet to bring back.
+AWAITS = "awaits"
+# By PV, the name that its PVC had before it was first renamed, which the manager's source still has.
+RENAMED = "renamed"
 
 
 def paused_managers(journal: Contents) -> list[Entry]:

@@ -14,28 +14,32 @@ from ..._engine.writers import writer_of
 from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Ref, dig, is_terminating, phase_of
+from ..._text import listed
 from ..volumes.copies import REBIND
 from ..workloads.pauses import BY_REPAIR, BY_REQUEST, PAUSE
 from ..workloads.resume import is_stopped
 from ..workloads.users import claims_of_pod
-from .records import paused_managers
+from .records import AWAITS, BY_TEARDOWN, RENAMED, paused_managers
 
 
-def resume_stage(entries: Iterable[Entry], state: State = "done", held: Collection[str] = ()) -> Stage:
+def resume_stage(
+    entries: Iterable[Entry], state: State = "done", held: Collection[str] = (), despite: Collection[str] = ()
+) -> Stage:
     """The jobs are about the managers alone, so they run after a repair has failed, too.
 
-    `held` will have the uids of those that this run has paused.
+    `held` will have the uids of those that this run has paused. `despite` is what the user overrules.
     """
     bottom_up = sorted(entries, key=lambda entry: (entry.data["height"], str(entry.subjects[0])))
     jobs = [
-        Job(each.subjects[:1], [resume_step(each, state, held)], [each], closes_entries=False) for each in bottom_up
+        Job(each.subjects[:1], [resume_step(each, state, held, despite)], [each], closes_entries=False)
+        for each in bottom_up
     ]
     return Stage("Resume managers", jobs, width=1)
 
 
-def resume_step(entry: Entry, state: State, held: Collection[str]) -> Step:
+def resume_step(entry: Entry, state: State, held: Collection[str], despite: Collection[str] = ()) -> Step:
     ref = entry.subjects[0]
-    resume, needs = partial(_resume, entry, state, held), may("get patch", ref.kind, ref.namespace)
+    resume, needs = partial(_resume, entry, state, held, despite), may("get patch", ref.kind, ref.namespace)
     return Step("resume_manager", ref, "Put back what the pause changed", resume, needs)
 
 
@@ -43,7 +47,7 @@ def resume_command(entry: Entry) -> Command:
     return Command("rollback", operation=entry.operation, state="finished")
 
 
-def _resume(entry: Entry, state: State, held: Collection[str], context: Context) -> Outcome:
+def _resume(entry: Entry, state: State, held: Collection[str], despite: Collection[str], context: Context) -> Outcome:
     change, ref = FieldChange.from_entry(entry), entry.subjects[0]
     manager = context.client.get_same(ref)
     if manager is None or not any(read(manager, item.path) == item.after for item in change.fields):
@@ -52,7 +56,7 @@ def _resume(entry: Entry, state: State, held: Collection[str], context: Context)
             context.report.notes.append(f"The pause of {ref} was undone during the run, by {writer}.")
         context.journal.close([entry], "cancelled")
         return Outcome("It is not paused, so there is nothing to resume.", changed=False)
-    if reason := _renamed(entry, state, context) or _not_yet(entry, context):
+    if reason := _meant_to_stay(entry, despite, context) or _not_yet(entry, context):
         context.report.notes.append(f"{ref} stays paused: {reason}. To resume it then: {resume_command(entry)}")
         return Outcome(f"It stays paused: {reason}.", changed=False)
     outcome = change.undo(context)
@@ -60,15 +64,21 @@ def _resume(entry: Entry, state: State, held: Collection[str], context: Context)
     return outcome
 
 
-def _renamed(entry: Entry, state: State, context: Context) -> str:
-    """Its source still has the old name, under which it would start the pods on a new, empty PVC."""
-    names = entry.data.get("renamed", []) if entry.data["by"] == BY_REPAIR and state != "undone" else []
-    for name in names:
-        if context.client.get(Ref(PVC, *name.split("/"))) is None:
-            entry.data["by"] = BY_REQUEST
-            context.journal.save([entry])
-            return f"it would make {name} again, empty. Give its source the PVC's new name first"
-    return ""
+def _meant_to_stay(entry: Entry, despite: Collection[str], context: Context) -> str:
+    """One entry serves every operation below the manager, so the end of one does not end the pause."""
+    data = {key: value for key, value in entry.data.items() if key not in despite}
+    awaits, renamed = data.get(AWAITS, {}), data.get(RENAMED, {})
+    if gone := [name for name in renamed.values() if context.client.get(Ref(PVC, *name.split("/"))) is None]:
+        by, reason = BY_REQUEST, f"it would make {listed(gone)} again, empty. Give its source the PVC's new name first"
+    elif awaits:
+        absent = listed(name for names in awaits.values() for name in names)
+        by, reason = BY_TEARDOWN, f"it would put back {absent}, which rebuild is to do"
+    else:
+        return ""
+    if entry.data["by"] == BY_REPAIR:
+        entry.data["by"] = by
+        context.journal.save([entry])
+    return reason
 
 
 def _not_yet(entry: Entry, context: Context) -> str:
