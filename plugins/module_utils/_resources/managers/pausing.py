@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -22,6 +23,9 @@ from .chain import Chain, Climber, Link
 from .patches import in_words
 from .records import AWAITS, MANAGER_PAUSE, paused_managers
 from .resuming import resume_stage, resume_step
+
+# For a manager that gives no proof to notice its pause. The pods are still running meanwhile.
+_GRACE_SECONDS = 2
 
 
 class ManagerPauses:
@@ -59,7 +63,8 @@ class ManagerPauses:
                 steps.append(_proof_step(link, change if pauses else None))
             entries += [entry] if entry else []
         if made := [FieldChange.from_entry(entry) for entry in entries if policy.pause]:
-            check = partial(_require_all, [change for change in made if self._is_due(change, links)])
+            grace = _GRACE_SECONDS * any(not (link.is_idle or _will_give_proof(link)) for link in links)
+            check = partial(_require_all, [change for change in made if self._is_due(change, links)], grace=grace)
             steps.append(Step("check", made[0].target, "Look at the managers once more", check, writes=False))
         if steps or entries:
             self.stage.jobs.append(Job(subjects, steps, entries, self._retreat(entries), closes_entries=False))
@@ -110,6 +115,11 @@ class ManagerPauses:
         return outcome
 
 
+def _will_give_proof(link: Link) -> bool:
+    """What it shows before the pause proves nothing, as with KEDA holding a number of replicas."""
+    return bool(link.type.proof) and not link.type.has_settled(link.obj)
+
+
 def _is_unproven(link: Link, pauses: bool) -> bool:
     known = link.type
     return bool(known.drops or (pauses and (known.proof or known.busy)) or not known.has_settled(link.obj))
@@ -138,7 +148,8 @@ def _proof_step(link: Link, change: FieldChange | None) -> Step:
     return Step("wait", link.ref, "Wait for the pause to take hold", wait, needs, writes=False)
 
 
-def _require_all(changes: list[FieldChange], context: Context) -> None:
+def _require_all(changes: list[FieldChange], context: Context, grace: float = 0) -> None:
+    time.sleep(grace)
     for change in changes:
         if manager := context.client.get_same(change.target):
             _require(change, manager)
