@@ -8,7 +8,7 @@ from verdicts import assert_clears, assert_for_a_person, follow, found, hours_la
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.csi import objects
 from in_process import call, done
-from lab import wait_until
+from lab import incidents, wait_until
 from lab.snapshotter import CONTENT, HOLDS_CLAIM, SNAPSHOT
 from lab.storage import claim_spec
 from repairs import (
@@ -164,6 +164,7 @@ def test_a_repair_takes_its_snapshot_and_goes_on_where_the_pvc_is_terminating(la
     named = rebind(lab, namespaces=space, allow_downtime=True, snapshot_name="before")
     assert "'before' was not taken" in refusal(named)
     assert_healthy(lab, [second])
+    assert f"protect -e lifeboat_volumes={second.volume} -e lifeboat_snapshot_name=before" in refusal(named)
 
 
 def test_a_move_is_not_refused_for_the_snapshot_that_its_chain_took(lab, space, snapshots):
@@ -256,6 +257,13 @@ def test_another_tools_snapshot_is_restored_and_stays(lab, space, snapshots):
 
     assert_healthy(lab, [claim])
     assert stored(snapshots) == [claim.content]
+
+
+@pytest.mark.full
+def test_the_staged_incident_ends_with_its_command(lab, space, snapshots):
+    _, playbook, *arguments = shlex.split(incidents.load("bad-migration").stage(lab, space))
+    lab.playbook(playbook, args=arguments).succeeded()
+    assert_pod_sees(lab, space, "db", stored(snapshots))
 
 
 def test_rebuild_starts_from_a_named_set(lab, space, snapshots, tmp_path):

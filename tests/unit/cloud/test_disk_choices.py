@@ -27,7 +27,7 @@ def choose(snapshots, name="", status="missing"):
     disks = SimpleNamespace(
         cluster="here",
         snapshots=lambda refs: {ref: [s for s in snapshots if s.source == ref] for ref in refs},
-        own_snapshots=lambda near: snapshots,
+        own_snapshots=lambda near, unread: snapshots,
     )
     state = status and DiskState(Ref(PV, "", "pv"), status, ref, Disk(ref, "now", 1) if status == "present" else None)
     return choose_snapshot(disks, state, CLAIM, name).id

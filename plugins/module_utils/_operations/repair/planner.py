@@ -190,7 +190,7 @@ def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
     }
     snapshots = plan_snapshots(request.disks, list(wanted.values()), request.naming, "captured")
     way_past = "mend that, or go on without a snapshot: the same command with -e lifeboat_snapshot=false"
-    plan.refusals += [Refusal(refusal.target, refusal.detail, way_past) for refusal in snapshots.refusals]
+    plan.refusals += [replace(each, next=way_past) if each.target.kind == PV else each for each in snapshots.refusals]
     refused = {refusal.target for refusal in snapshots.refusals}
     plan.repairs = [repair for repair in plan.repairs if repair.goal.volume_ref not in refused]
     plan.stages += snapshots.stages

@@ -13,6 +13,7 @@ from ..._cloud import choice, tags
 from ..._cloud.clouds import Until, unwrap
 from ..._cloud.errors import SnapshotFailed
 from ..._cloud.model import Snapshot, SnapshotRequest
+from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Apply, Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
@@ -77,12 +78,12 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
         state = item.state
         for_now = _why_not_now(item)
         if reason := _why_never(disks, state) or for_now:
-            if naming.is_required and item.is_needed:
-                # A repair is what ends such a cause, so the failure must not hold it up.
-                target = Ref(SNAPSHOT, "", state.target.name) if reason == for_now else state.target
-                plan.refusals.append(not_taken(target, naming, reason))
-            else:
+            if not (naming.is_required and item.is_needed):
                 left_out[reason].append(state.target.name)
+            elif reason == for_now:
+                plan.refusals.append(_not_taken_yet(state.target, naming, reason))
+            else:
+                plan.refusals.append(not_taken(state.target, naming, reason))
             continue
         earlier = known[state.ref] if state.ref and state.disk else []
         if state.disk is None or isinstance(earlier, LifeboatError):
@@ -120,6 +121,13 @@ def _why_not_now(item: Wanted) -> str:
 def not_taken(target: Ref, naming: Naming, reason: str) -> Refusal:
     way_past = "mend that, or back it up another way and leave it out of the selection"
     return Refusal(target, f"The snapshot {naming.name!r} was not taken. {reason}", way_past)
+
+
+def _not_taken_yet(volume: Ref, naming: Naming, reason: str) -> Refusal:
+    """Its target is the snapshot, since a repair of the PV is what ends the cause, and must not be held up."""
+    again = Command("protect", volumes=volume.name, snapshot_name=naming.name)
+    refusal = not_taken(Ref(SNAPSHOT, "", volume.name), naming, reason)
+    return replace(refusal, next=f"once its PVC is repaired: `{again}`")
 
 
 def snapshot_step(disks: Disks, item: Wanted, naming: Naming, until: Until) -> Step:
