@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from secrecy import LOUD, assert_unseen
+from verdicts import follow
 
 from in_process import call
 from lab import applications
@@ -88,6 +89,7 @@ def test_helm_upgrades_after_a_rebuild_of_its_saved_manifest(lab, space, tmp_pat
     assert_upgrades(lab, space, run, password, [1, 2])
 
 
+@pytest.mark.follows("secret_differs")
 def test_a_template_with_a_new_password_is_told_of_and_the_saved_one_can_win(lab, space, tmp_path):
     def render():
         path.write_text(helm(lab, 4, space, "template", "db", CHART, "--set", values))
@@ -116,11 +118,12 @@ def test_a_template_with_a_new_password_is_told_of_and_the_saved_one_can_win(lab
     assert_unseen(lab, [password, generated], warned, kept)
 
     # With no teardown between, the live Secret is saved before it is overwritten.
-    assert differing(succeeded(rebuild(lab, **options))) == [("db", ["password"])]
+    [finding] = succeeded(rebuild(lab, **options))["findings"]
     assert [each["data"] for each in saved(lab, space, "secret")] == [{"password": encoded(password)}]
+    follow(lab, finding, look=lambda: rebuild(lab, check=True, **options)["findings"])
 
 
-@pytest.mark.parametrize("flags", [(), ("--server-side",), full(None)])
+@pytest.mark.parametrize("flags", [("--server-side",), full(()), full(None)])
 def test_kubectl_apply_goes_on_working(lab, space, tmp_path, flags):
     """For None, kubectl has not applied the manifests before."""
 
@@ -184,6 +187,7 @@ def test_a_secret_that_an_operator_generated_comes_back_under_its_new_owner(lab,
     assert saved(lab, space, "secret") == []
 
 
+@pytest.mark.full
 def test_an_account_that_cannot_save_a_password_deletes_nothing_and_without_the_data_none_is_saved(lab, space):
     applications.install(lab, space)
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "patch", "delete"]}]

@@ -102,6 +102,7 @@ def test_the_repair_role_suffices_for_adopt(lab, space):
     assert denied(lab, mark) == set()
 
 
+@pytest.mark.full
 def test_the_save_and_rebuild_roles_bring_a_namespace_back(lab, space):
     [claim], password = applications.install(lab, space, when_deleted="Delete")
     lab.api.wait_for("pvc", claim.name, space, lambda pvc: pvc["metadata"].get("ownerReferences"))

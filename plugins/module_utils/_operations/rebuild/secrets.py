@@ -150,7 +150,10 @@ class Secrets:
             "If that is a password or a key, the application cannot open its data. The earlier Secret stays saved."
         )
         discard = discarding(ref.namespace)
-        step = f"Run again with -e lifeboat_keep_secrets=true, and restart the pods. If it is meant: `{discard}`"
+        step = (
+            "Run the same command with -e lifeboat_keep_secrets=true, and restart the pods. "
+            f"If the change is meant, this erases all that is saved of the namespace: `{discard}`"
+        )
         return Finding("secret_differs", "warning", ref, detail, step, {"keys": keys})
 
     def _as_saved(self, ref: Ref, live: Obj) -> Saved:

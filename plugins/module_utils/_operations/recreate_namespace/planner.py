@@ -160,7 +160,7 @@ class Return:
         if saved.ref.kind == SECRET:
             detail += " If it is a password, the old disks know only the saved one."
         discard = discarding(self.ref.name)
-        step = f"For the saved one, delete this and run the same command again. To drop what is saved: `{discard}`"
+        step = f"For the saved one, delete this and run the same command again. To erase what is saved: `{discard}`"
         return Finding("made_since", "warning", saved.ref, detail, step)
 
     def _notes(self) -> Iterator[str]:

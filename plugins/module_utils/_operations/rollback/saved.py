@@ -25,7 +25,7 @@ def saved_notes(run: Run) -> list[str]:
     for kind in (CONFIG_MAP, SECRET):
         with suppress(Forbidden):
             held.update(labels_of(each)[SAVED_FROM] for each in holders_in(run.client, kind, run.journal.namespace))
-    return [f"Objects of namespace {name} are saved. To drop them: `{discarding(name)}`" for name in sorted(held)]
+    return [f"Objects of namespace {name} are saved. To erase them: `{discarding(name)}`" for name in sorted(held)]
 
 
 def plan_discard(names: list[str], journal_namespace: str, seen: Observation) -> Plan:
