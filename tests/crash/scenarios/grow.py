@@ -14,7 +14,8 @@ def _has_grown(scene):
     for ref in scene.contents:
         assert scene.lab.disks.size(scene.lab.bound(*ref.split("/")).pv) == 2 * GIB
     stateful_set = scene.api.get("statefulset", "db", scene.name)
-    assert "lifeboat" not in {each["manager"] for each in stateful_set["metadata"]["managedFields"]}
+    writers = {each["manager"] for each in stateful_set["metadata"]["managedFields"]}
+    assert "lifeboat" not in writers, "Some of the StatefulSet's fields are still ours."
 
 
 def _grow(scene, claims, **options):

@@ -236,8 +236,10 @@ def _tidy(entry: Entry, live: Obj, context: Context) -> None:
             claim["metadata"]["ownerReferences"] = [*owners_of(claim), {**reference, "uid": uid_of(live)}]
 
     def credit(current: Obj) -> None:
-        ours = [each for each in _writers(current) if each not in _writers(original)]
-        if ours and _writers(original) and all(each["manager"] == FIELD_MANAGER for each in ours):
+        # By time, since a writer whose field we have changed loses that field, and keeps its time.
+        earlier = {(each["manager"], each.get("time")) for each in _writers(original)}
+        since = {each["manager"] for each in _writers(current) if (each["manager"], each.get("time")) not in earlier}
+        if earlier and since == {FIELD_MANAGER}:
             status = [each for each in current["metadata"]["managedFields"] if each not in _writers(current)]
             current["metadata"]["managedFields"] = [*_writers(original), *status]
 
