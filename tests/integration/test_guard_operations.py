@@ -28,6 +28,22 @@ def test_what_was_let_past_by_mistake_is_guarded_again_once_recovered(lab, space
     assert_guarded(lab, claim)
 
 
+def test_a_namespace_that_was_let_past_by_mistake_comes_back_guarded(lab, space):
+    claim = lab.claim(space, "data")
+    succeeded(guard(lab, space))
+    allow(lab, "namespace", space)
+    allow(lab, "pvc", "data", space)
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=[space], save_objects=True))
+    lab.api.delete("namespace", space)
+    lab.api.wait_gone("namespace", space)
+
+    succeeded(rebind(lab, namespaces=[space], recreate_namespace=True, cloud=False))
+
+    assert_healthy(lab, [claim])
+    assert_guarded(lab, claim)
+    assert is_held(lab, "namespace", space)
+
+
 def test_a_cancelled_deletion_leaves_no_exemption(lab, space):
     claim = lab.claim(space, "data")
     lab.pod(space, "db", claim)
