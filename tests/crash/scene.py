@@ -13,6 +13,7 @@ _LONG_AGO = "2000-01-01T00:00:00.000000Z"
 _RANDOM = [
     (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "UID"),
     (re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}"), "OPERATION"),
+    (re.compile(r"lifeboat-\d{8}-\d{6}"), "lifeboat-TIME"),
     (re.compile(r"\b[0-9a-f]{16,}\b"), "ID"),
     (re.compile(r"kube-api-access-\w+"), "kube-api-access"),
 ]

@@ -16,6 +16,8 @@ _HISTORY = {
     "lifeboat.k8s/held-claims",
     "deprecated.daemonset.template.generation",
     "pod-template-generation",
+    # The snapshot controller adds this finalizer if it sees the content before that is on Retain.
+    "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection",
 }
 
 
@@ -138,7 +140,7 @@ def _describe(scene, obj):
         "original": metadata["uid"] in scene.uids,
         "terminating": "deletionTimestamp" in metadata,
         "phase": obj.get("status", {}).get("phase"),
-        "finalizers": sorted(metadata.get("finalizers", [])),
+        "finalizers": sorted(set(metadata.get("finalizers", [])) - _HISTORY),
         "owners": sorted(f"{owner['kind']}/{owner['name']}" for owner in metadata.get("ownerReferences", [])),
     }
     for part in ("labels", "annotations"):
