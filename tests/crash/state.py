@@ -27,6 +27,7 @@ def objects_of(scene):
     for key in scene.stored():
         parts = key.removeprefix(scene.lab.etcd.prefix).strip("/").split("/")
         kind, *place = [f"{parts[1]}.{parts[0]}", *parts[2:]] if "." in parts[0] else parts
+        kind = "nodes" if kind == "minions" else kind  # Their name in etcd.
         if kind not in _DERIVED and place[0] != scene.journal and place[-1] != "kube-root-ca.crt":
             lists.add((kind, place[0] if len(place) > 1 else None, key if "." in parts[0] else ""))
     found = scene.attachments()

@@ -2,7 +2,7 @@
 
 from crash.scenarios.catalogue import rebind, scenario
 from crash.scene import Command
-from lab import drivers
+from lab import drivers, wait_until
 
 
 @scenario("recover", since="1.29")
@@ -17,6 +17,8 @@ def dead_node(scene):
     scene.lab.deployment(scene.name, "web", claims[0], extra={"spec": {"template": pod}})
     scene.lab.pod(scene.name, "bare", claims[1], extra=pod)
     assert {each["spec"]["nodeName"] for each in scene.lab.pods(scene.name)} == {scene.name}
+    # The template names the scene, so its hash differs between stagings.
+    scene.adopt(scene.lab.pods(scene.name, "web")[0]["metadata"]["labels"]["pod-template-hash"], "HASH")
     scene.lab.nodes.set_ready(scene.name, False)
     return Command("pv_rebind", {"cloud": False, "dead_nodes": scene.name})
 
@@ -25,4 +27,5 @@ def dead_node(scene):
 def move_to_node(scene):
     gone = {"spec": {"nodeAffinity": drivers.affinity("kubernetes.io/hostname", "gone")}}
     scene.lab.deployment(scene.name, "db", scene.claim("data", "local", extra=gone), wait=False)
+    wait_until(lambda: scene.lab.pods(scene.name), "the pod")
     return rebind(scene, to_node="node-2")
