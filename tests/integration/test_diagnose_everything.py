@@ -200,33 +200,48 @@ def test_each_incident_is_found_and_nothing_else(new_lab):
     assert [line for line in summary_of(run).splitlines() if len(line) > 100 and not line.startswith("  Next: ")] == []
 
 
-@pytest.mark.follows(
-    *("pv_terminating", "pvc_terminating", "pv_failed", "pvc_lost", "disk_missing", "disk_shared", "disk_unknown"),
-    *("namespace_stuck", "crd_stuck", "orphaned_object", "apiservice_unavailable", "webhook_dead"),
-    "operation_unfinished",
-)
-def test_each_printed_step_clears_its_finding(new_lab, monkeypatch):
-    lab = new_lab()
-    stage_everything(lab)
-    for name, value in lab.clouds.env.items():
-        monkeypatch.setenv(name, value)
+def follow_each(lab, first=(), **options):
+    """Until no incident is left. `first` are codes that other steps would clear on their way."""
 
     def look():
-        return verdicts.incidents(lab, cloud=True)
+        return verdicts.incidents(lab, **options)
 
-    [unknown] = (finding for finding in look() if finding["code"] == "disk_unknown")
-    verdicts.assert_for_a_person(unknown, "Give the run credentials")
-    lab.clouds.gcp.clear_faults()
-    # Other steps would clear these on their way. test_verdict_repairs.py moves disks.
-    first = ("webhook_dead", "operation_unfinished", "pvc_terminating")
-    while due := [finding for finding in look() if finding["code"] != "affinity_conflict"]:
+    due = look()
+    while due:
         step = min(due, key=lambda finding: finding["code"] not in first)["next"]
         alike = [finding for finding in due if finding["next"] == step]
         verdicts.follow(lab, alike[0], look)
-        left = {(each["code"], each["name"]) for each in look()}
+        due = look()
+        left = {(each["code"], each["name"]) for each in due}
         verdicts.followed.update(each["code"] for each in alike if (each["code"], each["name"]) not in left)
     for claim in (each["metadata"] for each in lab.api.list("pvc")):
         assert lab.content(claim["namespace"], claim["name"]) == f"data of {claim['namespace']}/{claim['name']}"
+
+
+@pytest.mark.follows("namespace_stuck", "crd_stuck", "orphaned_object", "apiservice_unavailable", "webhook_dead")
+def test_the_step_of_each_stuck_deletion_clears_it(new_lab):
+    stage_deletions(lab := new_lab())
+    stage_blockers(lab)
+    follow_each(lab, ["webhook_dead"])
+
+
+@pytest.mark.follows("disk_missing", "disk_shared", "disk_unknown")
+def test_the_step_of_each_finding_about_a_disk_clears_it(new_lab, monkeypatch):
+    stage_disks(lab := new_lab())
+    for name, value in lab.clouds.env.items():
+        monkeypatch.setenv(name, value)
+    [unknown] = (finding for finding in verdicts.incidents(lab, cloud=True) if finding["code"] == "disk_unknown")
+    verdicts.assert_for_a_person(unknown, "Give the run credentials")
+    lab.clouds.gcp.clear_faults()
+    follow_each(lab, cloud=True)
+
+
+@pytest.mark.full
+@pytest.mark.follows("pv_terminating", "pvc_terminating", "pv_failed", "pvc_lost", "operation_unfinished")
+def test_the_step_of_each_deleted_pv_or_pvc_clears_it(new_lab):
+    stage_killed_run(lab := new_lab())
+    stage_volumes(lab)
+    follow_each(lab, ["operation_unfinished", "pvc_terminating"])
 
 
 @pytest.mark.full
