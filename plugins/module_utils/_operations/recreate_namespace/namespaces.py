@@ -103,16 +103,20 @@ class Namespaces:
     def _plan_objects(self, names: list[str], seen: Observation) -> Plan:
         refused = {refusal.target for refusal in self._run.report.refusals}
 
-        def without_data(each: Return) -> set[Ref]:
+        due = [each for each in self._returns(seen, names) if each.is_due]
+
+        def failed(each: Return) -> set[Ref]:
             return {
                 claim
                 for claim, copy in each.claims.owed.items()
-                if self._run.has_failed([claim])
-                or refused.intersection((claim, copy.volume_ref))
-                or not (self._run.settings.check_mode or each.is_bound(claim))
+                if self._run.has_failed([claim]) or refused.intersection((claim, copy.volume_ref))
             }
 
-        return _joined(each.plan_objects(without_data(each)) for each in self._returns(seen, names) if each.is_due)
+        def unbound(each: Return) -> set[Ref]:
+            return {claim for claim in each.claims.owed if not each.is_bound(claim)}
+
+        plan = _joined(each.plan_objects(failed(each) | unbound(each)) for each in due)
+        return replace(plan, forecast=_joined(each.plan_objects(failed(each)) for each in due))
 
 
 def _pairs(seen: Observation) -> list[Pair]:
