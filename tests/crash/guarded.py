@@ -15,9 +15,10 @@ def under_guard(scenario):
         command = scenario.stage(scene)
         # The collection's own policy under the scene's name, so that scenes can run side by side.
         mode = replace(policy.DENY, name=f"{scene.name}-guard")
-        for _, manifest in policy.manifests(mode, frozenset({policy.namespace_ref(scene.name)})):
+        witness = scene.lab.namespace(f"{scene.name}-witness")  # The scene's own namespace may have been deleted.
+        for _, manifest in policy.manifests(mode, frozenset(map(policy.namespace_ref, (scene.name, witness)))):
             scene.api.create(manifest)
-        wait_until(lambda: is_held(scene.lab, "namespace", scene.name), "the guard to be in force")
+        wait_until(lambda: is_held(scene.lab, "namespace", witness), "the guard to be in force")
         return command
 
     def check(scene):
@@ -48,7 +49,7 @@ def require_no_exemption(scene):
     }
     held = set()
     for kind, objects in found.items():
-        for obj in (each for each in objects if not is_terminating(each)):
+        for obj in (each for each in objects if each and not is_terminating(each)):
             name, namespace = obj["metadata"]["name"], obj["metadata"].get("namespace")
             assert ALLOW not in annotations(obj), f"An exemption is left on {kind} {name}."
             try:
