@@ -1,5 +1,5 @@
 ---
-- name: Retain and snapshot the selected volumes
+- name: Retain and snapshot the selected PVs
   ansible.builtin.import_playbook: _each_cluster.yml
   vars:
     __lifeboat_role: protect

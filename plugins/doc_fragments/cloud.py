@@ -33,7 +33,7 @@ options:
         aliases: [aws_profile]
       region:
         description:
-          - The region, where neither the volume nor the cluster gives it. Defaults to E(AWS_REGION) or
+          - The region, where neither the PV nor the cluster gives it. Defaults to E(AWS_REGION) or
             E(AWS_DEFAULT_REGION).
         type: str
         aliases: [aws_region]
@@ -68,7 +68,7 @@ options:
     type: dict
     suboptions:
       project:
-        description: The project, where the volume does not give it. Defaults to E(GCP_PROJECT) or E(GCE_PROJECT).
+        description: The project, where the PV does not give it. Defaults to E(GCP_PROJECT) or E(GCE_PROJECT).
         type: str
       auth_kind:
         description: The kind of credential; implied by a key or a token. Defaults to E(GCP_AUTH_KIND).
@@ -117,7 +117,7 @@ options:
         description: A profile of C(~/.azure/credentials). Defaults to E(AZURE_PROFILE).
         type: str
       subscription_id:
-        description: Where to look for snapshots when no volume says. Defaults to E(AZURE_SUBSCRIPTION_ID).
+        description: Where to look for snapshots when no PV says. Defaults to E(AZURE_SUBSCRIPTION_ID).
         type: str
       client_id:
         description: The client ID of a service principal or managed identity. Defaults to E(AZURE_CLIENT_ID).
@@ -195,7 +195,7 @@ options:
 options:
   snapshot_class:
     description:
-      - The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default, else its only one.
+      - The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else its only one.
       - Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with no cloud credentials.
     type: str
 """

@@ -13,7 +13,7 @@ options:
     type: int
     default: 30
   keep_data:
-    description: Set Retain on the volumes of claims that are about to go, and reserve each for its claim's name.
+    description: Set Retain on the PVs of PVCs that are about to go, and reserve each for its PVC's name.
     type: bool
     default: true
   fix_cluster_blockers:
@@ -25,7 +25,7 @@ options:
   force:
     description:
       - May finish a deletion with content left or unchecked. What is orphaned is listed.
-      - May also remove finalizers that guard against data loss, but never from a claim that a running pod uses.
+      - May also remove finalizers that guard against data loss, but never from a PVC that a running pod uses.
     type: bool
     default: false
 """

@@ -89,11 +89,11 @@ options:
     description: Labels for the collection's own objects, such as the journal, where a policy demands them.
     type: dict
   timeout:
-    description: How many seconds to wait for any one thing, such as pods stopping or a claim binding.
+    description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding.
     type: int
     default: 300
   concurrency:
-    description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever absent.
+    description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
     type: int
     default: 16
   continues:
@@ -123,28 +123,28 @@ options:
     SELECTION = r"""
 options:
   namespaces:
-    description: Select the claims of these namespaces, with their volumes.
+    description: Select the PVCs of these namespaces, with their PVs.
     type: list
     elements: str
   claims:
-    description: Select these claims, each as C(namespace/name), with their volumes.
+    description: Select these PVCs, each as C(namespace/name), with their PVs.
     type: list
     elements: str
   volumes:
-    description: Select these volumes, with their claims.
+    description: Select these PVs, with their PVCs.
     type: list
     elements: str
   workloads:
-    description: Select the claims that these workloads use, each as C(namespace/kind/name).
+    description: Select the PVCs that these workloads use, each as C(namespace/kind/name).
     type: list
     elements: str
   selector:
     description:
-      - Select by the labels of claims or volumes, in kubectl's syntax.
+      - Select by the labels of PVCs or PVs, in kubectl's syntax.
       - With other selection options, it narrows what they select.
     type: str
   all:
-    description: Select every claim and volume of the cluster.
+    description: Select every PVC and PV of the cluster.
     type: bool
     default: false
 """
@@ -152,7 +152,7 @@ options:
     DOWNTIME = r"""
 options:
   allow_downtime:
-    description: May stop and restart the pods that use a claim, and delete finished pods that hold it.
+    description: May stop and restart the pods that use a PVC, and delete finished pods that hold it.
     type: bool
     default: false
 """

@@ -9,9 +9,9 @@ short_description: Make new cloud disks from snapshots
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Makes a disk from a snapshot for each selected claim or named disk, with the original's type, size, performance,
-    key, zones and tags. The claim, its volume and its disk may all be gone.
-  - Nothing in the cluster changes, and the old disk is left alone. The C(restore) playbook also moves the claims.
+  - Makes a disk from a snapshot for each selected PVC or named disk, with the original's type, size, performance,
+    key, zones and tags. The PVC, its PV and its disk may all be gone.
+  - Nothing in the cluster changes, and the old disk is left alone. The C(restore) playbook also moves the PVCs.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection

@@ -5,14 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: cloud_disk_snapshot
-short_description: Take, list and delete snapshots of the disks behind volumes
+short_description: Take, list and delete snapshots of the disks behind PVs
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
   - Works on EBS volumes, Compute Engine disks and Azure managed disks, many at once. The cloud, the account and the
-    disk come from each volume, in its in-tree or CSI form. Any other CSI volume gets a VolumeSnapshot.
-  - A volume that can have no snapshot is noted. With O(snapshot_name), it is a failure.
-  - Each snapshot records the disk's settings and its volume and claim, so it can be restored when all three are gone.
+    disk come from each PV, in its in-tree or CSI form. Any other CSI PV gets a VolumeSnapshot.
+  - A PV that can have no snapshot is noted. With O(snapshot_name), it is a failure.
+  - Each snapshot records the disk's settings and its PV and PVC, so it can be restored when all three are gone.
   - A second run, or a lost reply, makes no second snapshot.
   - When it continues a M(lifeboat.k8s.k8s_pv_retain) task that has C(before_repair), it needs no selection, and
     snapshots the disks that the repair will work on. The repair leaves alone any whose snapshot failed.
@@ -33,7 +33,7 @@ options:
     elements: str
   state:
     description:
-      - V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier disks.
+      - V(list) returns the snapshots of the disks, whoever made them, and ours of the PVCs' earlier disks.
       - V(absent) deletes those of them that this collection made and that are called O(snapshot_name), or else the
         unnamed ones that O(older_than) and O(keep_last) let go. Without O(snapshot_name), it keeps the last snapshot
         of a missing disk, and any that an unfinished run needs.
@@ -55,7 +55,7 @@ options:
     type: bool
     default: true
   retain:
-    description: Set the selected volumes to C(Retain) before taking snapshots, as M(lifeboat.k8s.k8s_pv_retain) does.
+    description: Set the selected PVs to C(Retain) before taking snapshots, as M(lifeboat.k8s.k8s_pv_retain) does.
     type: bool
     default: false
   snapshot:

@@ -9,7 +9,7 @@ short_description: Finish deleting stuck CRDs by the mildest step that works
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Keeps the volumes of claims that the custom resources own, removes abandoned finalizers from those resources, and
+  - Keeps the PVs of PVCs that the custom resources own, removes abandoned finalizers from those resources, and
     nudges the CRD's controller. The CRD's own finalizer is removed only once no resource is left.
   - It starts no deletion of a CRD. One that is not Terminating is refused, unless it has orphans of an earlier one.
   - When it continues a M(lifeboat.k8s.ns_force_finalize) task, it skips the CRDs that were named there.

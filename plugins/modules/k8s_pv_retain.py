@@ -5,18 +5,18 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: k8s_pv_retain
-short_description: Set volumes to Retain, or put their original policy back
+short_description: Set PVs to Retain, or put their original policy back
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Sets the reclaim policy of the selected volumes to C(Retain), so that deleting a claim or volume keeps the disk.
-  - The old policy is noted in an annotation, and a copy of each volume and claim is kept in the journal.
+  - Sets the reclaim policy of the selected PVs to C(Retain), so that deleting a PVC or PV keeps the disk.
+  - The old policy is noted in an annotation, and a copy of each PV and PVC is kept in the journal.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection
 options:
   reclaim_policy:
-    description: V(original) puts back the policy that this collection replaced, on volumes that are safely Bound.
+    description: V(original) puts back the policy that this collection replaced, on PVs that are safely Bound.
     type: str
     choices: [Retain, original]
     default: Retain

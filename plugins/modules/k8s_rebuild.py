@@ -5,15 +5,15 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: k8s_rebuild
-short_description: Apply a set of manifests in a working order, giving each claim its own data back
+short_description: Apply a set of manifests in a working order, giving each PVC its own data back
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Applies namespaces, CRDs, configuration, volumes, claims, operators, webhooks and APIServices, workloads and custom
-    resources, by server-side apply. Returns when claims are Bound and workloads are ready.
+  - Applies namespaces, CRDs, configuration, PVs, PVCs, operators, webhooks and APIServices, workloads and custom
+    resources, by server-side apply. Returns when PVCs are Bound and workloads are ready.
   - First it finishes or repairs what a teardown has left half done, keeping the data.
   - Secrets that a teardown saved come back. Fields stay with the tool that applied them, such as kubectl or Helm.
-  - A volume that exists keeps its claim, its disk and Retain, whatever its manifest says.
+  - A PV that exists keeps its PVC, its disk and Retain, whatever its manifest says.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.approval
@@ -51,15 +51,15 @@ options:
     default: false
   snapshot_name:
     description:
-      - Start each claim on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier disk is kept.
-      - The claims must not exist yet, so tear down first.
+      - Start each PVC on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier disk is kept.
+      - The PVCs must not exist yet, so tear down first.
     type: str
   cloud:
     description: Whether a cloud may be called. Only O(snapshot_name) needs one.
     type: bool
     default: true
   reclaim_policy:
-    description: V(original) takes the kept volumes off Retain again, once they are Bound.
+    description: V(original) takes the kept PVs off Retain again, once they are Bound.
     type: str
     choices: [Retain, original]
     default: Retain

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: k8s_recovery_info
-short_description: Find what is wrong with a cluster's volumes and deletions
+short_description: Find what is wrong with a cluster's PVs and deletions
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
@@ -24,7 +24,7 @@ options:
   fail_on:
     description:
       - Fail if any finding has this severity or a higher one, for scheduled checks. By default none does.
-      - Anything that could not be seen counts as a warning, and unreadable volumes or claims count as critical.
+      - Anything that could not be seen counts as a warning, and unreadable PVs or PVCs count as critical.
     type: str
     choices: [critical, error, warning, advice]
   verify:

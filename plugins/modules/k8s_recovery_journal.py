@@ -10,8 +10,8 @@ version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
   - Every run that changes a cluster keeps a record of it there. This module reads and acts on those records.
-  - Undoing puts back policies, replica counts, affinities, claim names, webhooks and the previous disk, and says what
-    cannot be put back. It never marks anything deleted again, and never sets C(Delete) on a volume that is not
+  - Undoing puts back policies, replica counts, affinities, PVC names, webhooks and the previous disk, and says what
+    cannot be put back. It never marks anything deleted again, and never sets C(Delete) on a PV that is not
     safely Bound.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -37,7 +37,7 @@ options:
   older_than:
     description:
       - Prune the operations older than this, such as V(90m), V(12h) or V(30d).
-      - Unfinished ones are kept, and so are those that concern a Lost claim.
+      - Unfinished ones are kept, and so are those that concern a Lost PVC.
     type: str
   cloud:
     description: With V(false) no cloud is called, so a previous disk is not checked before it is used again.

@@ -9,12 +9,12 @@ short_description: Delete a set of manifests in an order that does not hang
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Deletes custom resources while their operator runs, then webhooks and APIServices, workloads, claims (also those
-    that StatefulSets made), volumes, storage drivers, other objects, CRDs and namespaces, and waits at each stage.
+  - Deletes custom resources while their operator runs, then webhooks and APIServices, workloads, PVCs (also those
+    that StatefulSets made), PVs, storage drivers, other objects, CRDs and namespaces, and waits at each stage.
   - A deletion that hangs past O(grace_seconds) is finished as M(lifeboat.k8s.ns_force_finalize) would finish it.
   - A refused object stays with what depends on it. The rest is deleted, and the module then fails.
   - While the data is kept, the Secrets that go are first saved, as Secrets in the journal's namespace.
-  - With O(keep_data=false), volumes go by the policy that they had before this collection set Retain.
+  - With O(keep_data=false), PVs go by the policy that they had before this collection set Retain.
     C(Delete) erases the disk.
   - Nothing is deleted if the selection has a system namespace, or a CRD with resources outside it. A namespace of the
     manifests that holds other workloads needs O(force), as does an object in a system namespace, other than RBAC.

@@ -5,22 +5,22 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: k8s_workload_pause
-short_description: Stop the users of claims, and resume them as they were
+short_description: Stop the users of PVCs, and resume them as they were
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
   - Scales Deployments, ReplicaSets and StatefulSets down, suspends Jobs and CronJobs, takes DaemonSets off their nodes
-    and deletes bare and finished pods, then waits until no pod has the selected claims.
+    and deletes bare and finished pods, then waits until no pod has the selected PVCs.
   - How each was is kept in the journal, so another machine can resume it. Finished pods do not come back.
   - With O(pause_managers), the managers above them are paused first, and stay so until O(state=resumed).
-  - It refuses to let go of a claim or volume that is Terminating. M(lifeboat.k8s.pv_rebind) repairs those.
+  - It refuses to let go of a PVC or PV that is Terminating. M(lifeboat.k8s.pv_rebind) repairs those.
 extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection
   - lifeboat.k8s.options.managers
 options:
   state:
-    description: Whether the users of the selected claims are stopped or run.
+    description: Whether the users of the selected PVCs are stopped or run.
     type: str
     choices: [paused, resumed]
     default: paused

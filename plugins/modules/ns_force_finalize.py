@@ -9,9 +9,9 @@ short_description: Finish deleting stuck namespaces by the mildest step that wor
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Keeps the volumes, removes abandoned finalizers from the objects that hold the namespace up, and nudges its
+  - Keeps the PVs, removes abandoned finalizers from the objects that hold the namespace up, and nudges its
     controller. The namespace's own finalizer is removed only once the namespace is verified empty.
-  - It starts no deletion of a namespace, CRD or volume. One that is not Terminating is refused.
+  - It starts no deletion of a namespace, CRD or PV. One that is not Terminating is refused.
   - With O(fix_cluster_blockers) and no names, it removes every APIService and webhook whose Service no longer exists.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -27,7 +27,7 @@ options:
     type: list
     elements: str
   volumes:
-    description: Terminating volumes whose claims are gone, to finish in the same run. Their attachments go first.
+    description: Terminating PVs whose PVCs are gone, to finish in the same run. Their attachments go first.
     type: list
     elements: str
 """

@@ -5,15 +5,15 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: pv_etcd_undelete
-short_description: Cancel the deletion of volumes and claims in etcd
+short_description: Cancel the deletion of PVs and PVCs in etcd
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Clears the deletion mark of the selected Terminating volumes and claims directly in etcd. They keep their uids, and
+  - Clears the deletion mark of the selected Terminating PVs and PVCs directly in etcd. They keep their uids, and
     no pod is stopped. It is for clusters whose etcd you can reach; elsewhere use the playbook C(lifeboat.k8s.recover).
-  - Volumes at risk are first set to C(Retain), and stay so. Each original value goes into the journal, the write is a
+  - PVs at risk are first set to C(Retain), and stay so. Each original value goes into the journal, the write is a
     compare-and-swap, and the result is read back through the API server.
-  - A value that is encrypted at rest, an object whose owner is gone or going, and a claim in a Terminating namespace
+  - A value that is encrypted at rest, an object whose owner is gone or going, and a PVC in a Terminating namespace
     are refused.
 requirements:
   - kubernetes

@@ -5,16 +5,16 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: pv_rebind
-short_description: Bring volumes and claims back to live and Bound, on their own data
+short_description: Bring PVs and PVCs back to live and Bound, on their own data
 version_added: 0.1.0
 author: The lifeboat.k8s maintainers
 description:
-  - Sets Retain, takes snapshots, gives each selected claim the repair that it needs, and reads the result back.
-    Healthy volumes are left alone.
-  - A Terminating volume is replaced under its running pods. A Terminating claim is created again on its own volume,
-    with its users stopped meanwhile. A Released volume is bound to the claim that waits for it, or gets its claim
-    back if it is named. A Lost claim is bound again. Renamed topology keys and stuck attachments are mended.
-  - It can also put a claim on another disk, driver, node or name, and free the disks of a dead node.
+  - Sets Retain, takes snapshots, gives each selected PVC the repair that it needs, and reads the result back.
+    Healthy PVs are left alone.
+  - A Terminating PV is replaced under its running pods. A Terminating PVC is created again on its own PV,
+    with its users stopped meanwhile. A Released PV is bound to the PVC that waits for it, or gets its PVC
+    back if it is named. A Lost PVC is bound again. Renamed topology keys and stuck attachments are mended.
+  - It can also put a PVC on another disk, driver, node or name, and free the disks of a dead node.
   - Of a namespace that is being deleted, it saves what can still be read, straight after Retain.
   - The originals go into a journal in the cluster first, so the same task finishes a run that was killed.
 extends_documentation_fragment:
@@ -29,7 +29,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.cloud.naming
 options:
   reclaim_policy:
-    description: The policy of a volume after its repair. V(original) puts the old one back once it is safely Bound.
+    description: The policy of a PV after its repair. V(original) puts the old one back once it is safely Bound.
     type: str
     choices: [Retain, original]
     default: Retain
@@ -42,7 +42,7 @@ options:
     type: str
     choices: [aws, gcp, azure]
   snapshot:
-    description: Snapshot disks before repairing them. A failed snapshot stops that volume's repair.
+    description: Snapshot disks before repairing them. A failed snapshot stops that PV's repair.
     type: bool
     default: true
   allow_restore:
@@ -63,13 +63,13 @@ options:
     default: false
   from_snapshot:
     description:
-      - Put each selected claim on a new disk, made from the snapshot O(snapshot_name) or else from the newest.
-      - This works when the claim and the volume are gone too. The old disk is kept.
+      - Put each selected PVC on a new disk, made from the snapshot O(snapshot_name) or else from the newest.
+      - This works when the PVC and the PV are gone too. The old disk is kept.
     type: bool
     default: false
   force:
     description: >-
-      Restore a claim again from the snapshot that its present disk came from. Also recover a Released PV that its
+      Restore a PVC again from the snapshot that its present disk came from. Also recover a Released PV that its
       provisioner has not let go of, when you know that the provisioner does not run.
     type: bool
     default: false
@@ -77,7 +77,7 @@ options:
     description: Move each disk to this zone, by a snapshot. Give two, split by a comma, for a regional Google disk.
     type: str
   to_claim:
-    description: Give the one selected volume to this claim, as C(namespace/name). No data is copied.
+    description: Give the one selected PV to this PVC, as C(namespace/name). No data is copied.
     type: str
   to_csi:
     description: >-

@@ -10,7 +10,7 @@ version_added: 0.2.0
 author: The lifeboat.k8s maintainers
 description:
   - Raises the request of each selected PVC, and waits until it has that capacity. A disk cannot shrink again.
-  - Once the PVCs of all its replicas have the size, a StatefulSet is created again with the larger claim template.
+  - Once the PVCs of all its replicas have the size, a StatefulSet is created again with the larger PVC template.
     No pod is restarted and no PVC is deleted, whatever its retention policy.
   - A smaller size, or a StorageClass that does not allow expansion, is refused before any write.
 extends_documentation_fragment:

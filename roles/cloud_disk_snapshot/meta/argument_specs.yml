@@ -7,7 +7,7 @@ argument_specs:
     options:
       lifeboat_all:
         type: raw
-        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+        description: Select every PVC and PV of the cluster. A boolean. Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -19,15 +19,15 @@ argument_specs:
       lifeboat_claims:
         type: list
         elements: str
-        description: Select these claims, each as C(namespace/name), with their volumes.
+        description: Select these PVCs, each as C(namespace/name), with their PVs.
       lifeboat_cloud:
         type: raw
         description: If false, no cloud is called, and no snapshot is taken unless C(lifeboat_snapshot_class) is
           given. A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -70,7 +70,7 @@ argument_specs:
       lifeboat_namespaces:
         type: list
         elements: str
-        description: Select the claims of these namespaces, with their volumes.
+        description: Select the PVCs of these namespaces, with their PVs.
       lifeboat_older_than:
         type: str
         description: Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such
@@ -80,16 +80,16 @@ argument_specs:
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
       lifeboat_selector:
         type: str
-        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
-          it narrows what they select.
+        description: Select by the labels of PVCs or PVs, in kubectl's syntax. With other selection options, it
+          narrows what they select.
       lifeboat_snapshot:
         type: raw
         description: If false, no snapshot is taken, which leaves only C(retain). A boolean. Defaults to V(true).
       lifeboat_snapshot_class:
         type: str
-        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
-          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
-          with no cloud credentials.
+        description: The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else
+          its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with
+          no cloud credentials.
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case
@@ -105,7 +105,7 @@ argument_specs:
           number. Defaults to V(3600).
       lifeboat_state:
         type: str
-        description: V(list) returns the snapshots of the disks, whoever made them, and ours of the claims' earlier
+        description: V(list) returns the snapshots of the disks, whoever made them, and ours of the PVCs' earlier
           disks. V(absent) deletes those of them that this collection made and that are called C(lifeboat_snapshot_name),
           or else the unnamed ones that C(lifeboat_older_than) and C(lifeboat_keep_last) let go. Without C(lifeboat_snapshot_name),
           it keeps the last snapshot of a missing disk, and any that an unfinished run needs. One of V(present),
@@ -116,13 +116,13 @@ argument_specs:
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).
       lifeboat_volumes:
         type: list
         elements: str
-        description: Select these volumes, with their claims.
+        description: Select these PVs, with their PVCs.
       lifeboat_workloads:
         type: list
         elements: str
-        description: Select the claims that these workloads use, each as C(namespace/kind/name).
+        description: Select the PVCs that these workloads use, each as C(namespace/kind/name).

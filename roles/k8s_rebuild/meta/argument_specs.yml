@@ -7,7 +7,7 @@ argument_specs:
     options:
       lifeboat_allow_downtime:
         type: raw
-        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+        description: May stop and restart the pods that use a PVC, and delete finished pods that hold it. A boolean.
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
@@ -27,8 +27,8 @@ argument_specs:
           to V(true).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -105,20 +105,20 @@ argument_specs:
           boolean. Defaults to V(false).
       lifeboat_reclaim_policy:
         type: str
-        description: V(original) takes the kept volumes off Retain again, once they are Bound. One of V(Retain),
-          V(original). Defaults to V(Retain).
+        description: V(original) takes the kept PVs off Retain again, once they are Bound. One of V(Retain), V(original).
+          Defaults to V(Retain).
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
       lifeboat_snapshot_class:
         type: str
-        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
-          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
-          with no cloud credentials.
+        description: The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else
+          its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with
+          no cloud credentials.
       lifeboat_snapshot_name:
         type: str
-        description: Start each claim on a cloud or CSI disk from its snapshot of this name, on a new disk. The
-          earlier disk is kept. The claims must not exist yet, so tear down first.
+        description: Start each PVC on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier
+          disk is kept. The PVCs must not exist yet, so tear down first.
       lifeboat_snapshot_timeout:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
@@ -129,5 +129,5 @@ argument_specs:
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).

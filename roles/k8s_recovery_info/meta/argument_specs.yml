@@ -7,7 +7,7 @@ argument_specs:
     options:
       lifeboat_all:
         type: raw
-        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+        description: Select every PVC and PV of the cluster. A boolean. Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -19,15 +19,15 @@ argument_specs:
       lifeboat_claims:
         type: list
         elements: str
-        description: Select these claims, each as C(namespace/name), with their volumes.
+        description: Select these PVCs, each as C(namespace/name), with their PVs.
       lifeboat_cloud:
         type: raw
         description: Ask the cloud whether each EBS, Compute Engine and Azure disk still exists. A boolean. Defaults
           to V(true).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -41,7 +41,7 @@ argument_specs:
       lifeboat_fail_on:
         type: str
         description: Fail if any finding has this severity or a higher one, for scheduled checks. By default none
-          does. Anything that could not be seen counts as a warning, and unreadable volumes or claims count as critical.
+          does. Anything that could not be seen counts as a warning, and unreadable PVs or PVCs count as critical.
           One of V(critical), V(error), V(warning), V(advice).
       lifeboat_gcp:
         type: raw
@@ -61,27 +61,27 @@ argument_specs:
       lifeboat_namespaces:
         type: list
         elements: str
-        description: Select the claims of these namespaces, with their volumes.
+        description: Select the PVCs of these namespaces, with their PVs.
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
       lifeboat_selector:
         type: str
-        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
-          it narrows what they select.
+        description: Select by the labels of PVCs or PVs, in kubectl's syntax. With other selection options, it
+          narrows what they select.
       lifeboat_tags:
         type: raw
         description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).
       lifeboat_volumes:
         type: list
         elements: str
-        description: Select these volumes, with their claims.
+        description: Select these PVs, with their PVCs.
       lifeboat_workloads:
         type: list
         elements: str
-        description: Select the claims that these workloads use, each as C(namespace/kind/name).
+        description: Select the PVCs that these workloads use, each as C(namespace/kind/name).

@@ -7,7 +7,7 @@ argument_specs:
     options:
       lifeboat_allow_downtime:
         type: raw
-        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+        description: May stop and restart the pods that use a PVC, and delete finished pods that hold it. A boolean.
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
@@ -27,8 +27,8 @@ argument_specs:
           A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -61,7 +61,7 @@ argument_specs:
       lifeboat_older_than:
         type: str
         description: Prune the operations older than this, such as V(90m), V(12h) or V(30d). Unfinished ones are
-          kept, and so are those that concern a Lost claim.
+          kept, and so are those that concern a Lost PVC.
       lifeboat_operation:
         type: str
         description: The id of an operation, as the list and each run's report give it.
@@ -92,5 +92,5 @@ argument_specs:
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).

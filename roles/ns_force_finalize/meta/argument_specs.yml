@@ -7,8 +7,8 @@ argument_specs:
     options:
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -31,7 +31,7 @@ argument_specs:
       lifeboat_force:
         type: raw
         description: May finish a deletion with content left or unchecked. What is orphaned is listed. May also
-          remove finalizers that guard against data loss, but never from a claim that a running pod uses. A boolean.
+          remove finalizers that guard against data loss, but never from a PVC that a running pod uses. A boolean.
           Defaults to V(false).
       lifeboat_grace_seconds:
         type: raw
@@ -44,8 +44,8 @@ argument_specs:
           one. Defaults to V(lifeboat-system).
       lifeboat_keep_data:
         type: raw
-        description: Set Retain on the volumes of claims that are about to go, and reserve each for its claim's
-          name. A boolean. Defaults to V(true).
+        description: Set Retain on the PVs of PVCs that are about to go, and reserve each for its PVC's name. A
+          boolean. Defaults to V(true).
       lifeboat_kubeconfig:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
@@ -62,5 +62,5 @@ argument_specs:
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).

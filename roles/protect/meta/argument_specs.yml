@@ -10,7 +10,7 @@ argument_specs:
         description: A task file to run once the snapshots' content is fixed, and also if they failed.
       lifeboat_all:
         type: raw
-        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+        description: Select every PVC and PV of the cluster. A boolean. Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -25,15 +25,15 @@ argument_specs:
       lifeboat_claims:
         type: list
         elements: str
-        description: Select these claims, each as C(namespace/name), with their volumes.
+        description: Select these PVCs, each as C(namespace/name), with their PVs.
       lifeboat_cloud:
         type: raw
         description: If false, no cloud is called, and no snapshot is taken unless C(lifeboat_snapshot_class) is
           given. A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -76,7 +76,7 @@ argument_specs:
       lifeboat_namespaces:
         type: list
         elements: str
-        description: Select the claims of these namespaces, with their volumes.
+        description: Select the PVCs of these namespaces, with their PVs.
       lifeboat_older_than:
         type: str
         description: Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such
@@ -91,16 +91,16 @@ argument_specs:
           objects and 32 MiB. A boolean. Defaults to V(false).
       lifeboat_selector:
         type: str
-        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
-          it narrows what they select.
+        description: Select by the labels of PVCs or PVs, in kubectl's syntax. With other selection options, it
+          narrows what they select.
       lifeboat_snapshot:
         type: raw
         description: If false, no snapshot is taken, which leaves only C(retain). A boolean. Defaults to V(true).
       lifeboat_snapshot_class:
         type: str
-        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
-          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
-          with no cloud credentials.
+        description: The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else
+          its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with
+          no cloud credentials.
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case
@@ -120,13 +120,13 @@ argument_specs:
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).
       lifeboat_volumes:
         type: list
         elements: str
-        description: Select these volumes, with their claims.
+        description: Select these PVs, with their PVCs.
       lifeboat_workloads:
         type: list
         elements: str
-        description: Select the claims that these workloads use, each as C(namespace/kind/name).
+        description: Select the PVCs that these workloads use, each as C(namespace/kind/name).

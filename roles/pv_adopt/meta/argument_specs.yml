@@ -11,7 +11,7 @@ argument_specs:
           Defaults to V(false).
       lifeboat_allow_downtime:
         type: raw
-        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+        description: May stop and restart the pods that use a PVC, and delete finished pods that hold it. A boolean.
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
@@ -36,8 +36,8 @@ argument_specs:
         description: Adopt the disks that were made for these PVCs, each as C(namespace/name).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -101,7 +101,7 @@ argument_specs:
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).
       lifeboat_to_claim:
         type: str

@@ -13,10 +13,10 @@ argument_specs:
         description: A task file to run once the snapshots' content is fixed, and also if they failed.
       lifeboat_all:
         type: raw
-        description: Select every claim and volume of the cluster. A boolean. Defaults to V(false).
+        description: Select every PVC and PV of the cluster. A boolean. Defaults to V(false).
       lifeboat_allow_downtime:
         type: raw
-        description: May stop and restart the pods that use a claim, and delete finished pods that hold it. A boolean.
+        description: May stop and restart the pods that use a PVC, and delete finished pods that hold it. A boolean.
           Defaults to V(false).
       lifeboat_allow_managed:
         type: raw
@@ -45,15 +45,15 @@ argument_specs:
       lifeboat_claims:
         type: list
         elements: str
-        description: Select these claims, each as C(namespace/name), with their volumes.
+        description: Select these PVCs, each as C(namespace/name), with their PVs.
       lifeboat_cloud:
         type: raw
         description: With V(false) no cloud is called, so there is no disk check, and no snapshot without C(lifeboat_snapshot_class).
           A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
-        description: How many targets to work on at once, from 1 to 128. No more volume objects than this are ever
-          absent. A whole number. Defaults to V(16).
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          A whole number. Defaults to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).
@@ -76,7 +76,7 @@ argument_specs:
           takes its snapshots.
       lifeboat_force:
         type: raw
-        description: Restore a claim again from the snapshot that its present disk came from. Also recover a Released
+        description: Restore a PVC again from the snapshot that its present disk came from. Also recover a Released
           PV that its provisioner has not let go of, when you know that the provisioner does not run. A boolean.
           Defaults to V(false).
       lifeboat_gcp:
@@ -97,7 +97,7 @@ argument_specs:
       lifeboat_namespaces:
         type: list
         elements: str
-        description: Select the claims of these namespaces, with their volumes.
+        description: Select the PVCs of these namespaces, with their PVs.
       lifeboat_operators:
         type: raw
         description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
@@ -108,8 +108,8 @@ argument_specs:
           boolean. Defaults to V(false).
       lifeboat_reclaim_policy:
         type: str
-        description: The policy of a volume after its repair. V(original) puts the old one back once it is safely
-          Bound. One of V(Retain), V(original). Defaults to V(Retain).
+        description: The policy of a PV after its repair. V(original) puts the old one back once it is safely Bound.
+          One of V(Retain), V(original). Defaults to V(Retain).
       lifeboat_recreate_namespace:
         type: raw
         description: Bring the C(lifeboat_namespaces) back if they are deleted, with each PVC on its own disk and
@@ -120,17 +120,17 @@ argument_specs:
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
       lifeboat_selector:
         type: str
-        description: Select by the labels of claims or volumes, in kubectl's syntax. With other selection options,
-          it narrows what they select.
+        description: Select by the labels of PVCs or PVs, in kubectl's syntax. With other selection options, it
+          narrows what they select.
       lifeboat_snapshot:
         type: raw
-        description: Snapshot disks before repairing them. A failed snapshot stops that volume's repair. A boolean.
+        description: Snapshot disks before repairing them. A failed snapshot stops that PV's repair. A boolean.
           Defaults to V(true).
       lifeboat_snapshot_class:
         type: str
-        description: The VolumeSnapshotClass for its driver's volumes. Unless set, that is the driver's default,
-          else its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too,
-          with no cloud credentials.
+        description: The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else
+          its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with
+          no cloud credentials.
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case
@@ -150,11 +150,11 @@ argument_specs:
           in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
-        description: How many seconds to wait for any one thing, such as pods stopping or a claim binding. A whole
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
           number. Defaults to V(300).
       lifeboat_to_claim:
         type: str
-        description: Give the one selected volume to this claim, as C(namespace/name). No data is copied.
+        description: Give the one selected PV to this PVC, as C(namespace/name). No data is copied.
       lifeboat_to_csi:
         type: raw
         description: Give each PV the form that the nodes' CSI driver serves, on the same disk. This converts in-tree
@@ -170,8 +170,8 @@ argument_specs:
       lifeboat_volumes:
         type: list
         elements: str
-        description: Select these volumes, with their claims.
+        description: Select these PVs, with their PVCs.
       lifeboat_workloads:
         type: list
         elements: str
-        description: Select the claims that these workloads use, each as C(namespace/kind/name).
+        description: Select the PVCs that these workloads use, each as C(namespace/kind/name).
