@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import time
 
 import pytest
 from role_links import run_chain
@@ -124,6 +125,44 @@ def test_protect_saves_ahead_and_what_was_made_since_is_kept(lab, space):
     assert succeeded(call("k8s_recovery_journal", lab.kubeconfig, **discard))["changed"]
     assert saved(lab, space) == saved(lab, space, "secret") == []
     assert not succeeded(call("k8s_recovery_journal", lab.kubeconfig, **discard))["changed"]
+
+
+@pytest.mark.parametrize(("later", "kept"), [([None], ["0"]), (["1"], ["0", "1"]), (["1", "2", "3"], ["2", "3"])])
+def test_the_next_protect_keeps_the_copy_of_a_secret_that_was_deleted_or_overwritten(lab, space, later, kept):
+    lab.api.create(manifest("Secret", "db", space, data={"password": encoded("0")}))
+    succeeded(protect(lab, space))
+    for password in later:
+        if password:
+            lab.api.patch("secret", "db", {"data": {"password": encoded(password)}}, space)
+        else:
+            lab.api.delete("secret", "db", space)
+        result = succeeded(protect(lab, space))
+
+    assert sorted(each["data"]["password"] for each in saved(lab, space, "secret")) == sorted(map(encoded, kept))
+    assert "Its copy stays" in " ".join(result["notes"])
+    assert not succeeded(protect(lab, space))["changed"]
+
+
+def test_the_save_of_an_earlier_deletion_does_not_choose_the_disk_after_a_later_one(lab, space):
+    first = lab.claim(space, "data", policy="Retain")
+    lab.api.create(manifest("Secret", "db", space, data={"password": encoded("0")}))
+    succeeded(protect(lab, space))
+    lab.api.patch("secret", "db", {"data": {"password": encoded("1")}}, space)
+    with lab.paused("controller-manager"):
+        lab.api.delete("namespace", space)
+        rebind(lab, namespaces=[space])
+    lab.api.wait_gone("namespace", space)
+    last = lab.volume(f"{space}-last", content="a year of orders", policy="Retain")["metadata"]["name"]
+    gone = {"namespace": space, "name": "data", "uid": "00000000-0000-0000-0000-000000000001"}
+    lab.api.patch("pv", last, {"spec": {"claimRef": gone}})
+    time.sleep(1)  # Creation times have whole seconds, and the PV is to be older than the next namespace.
+
+    assert "Several PVs once belonged to it" in refusal(bring_back(lab, space))
+
+    result = succeeded(bring_back(lab, space, volumes=[last]))
+    assert f"an earlier Secret {space}/db is kept as" in " ".join(result["notes"])
+    assert lab.content(space, "data") == "a year of orders"
+    assert lab.disks.read(first.pv) == first.content
 
 
 def test_with_nothing_saved_the_pvcs_come_back_from_their_pvs_and_a_doubt_is_refused(lab, space):

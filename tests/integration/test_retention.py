@@ -96,6 +96,17 @@ def test_nothing_goes_until_the_new_snapshot_is_ready(lab, space, aws):
     assert ids(night(lab, space, aws, keep_last=1)) == left(aws)
 
 
+def test_nothing_goes_when_the_snapshot_failed_before_the_hook(lab, space, aws):
+    cloud_claim(lab, aws, space, "data", pod=False)
+    last = ids(protect(lab, space))
+    aws.inject("create_snapshot", "deny")
+    before_hook = night(lab, space, aws, keep_last=1, wait=False)
+
+    refusal(protect(lab, space, keep_last=1, continues=before_hook))
+
+    assert left(aws) == last
+
+
 def test_an_earlier_disk_keeps_its_last_snapshot_and_an_open_restore_its_own(lab, space, aws):
     cloud_claim(lab, aws, space, "data", pod=False)
     [needed], [other], [last] = (ids(night(lab, space, aws)) for _ in range(3))

@@ -299,6 +299,20 @@ def test_retention_erases_the_stored_snapshots_and_spares_golden(lab, space, sna
     assert len(lab.api.list(CONTENT)) == len(lab.api.list(SNAPSHOT, space)) == keep + 1
 
 
+def test_the_last_snapshot_of_a_disk_that_nobody_can_check_goes_only_by_name(lab, space, snapshots):
+    snapshots.add_class()
+    claim = lab.claim(space, "data")
+    [taken] = succeeded(protect(lab, space))["snapshots"]
+    snapshots.age(2 * DAY)
+
+    result = protect(lab, space, state="absent", older_than="1d")
+
+    assert stored(snapshots) == [claim.content]
+    assert "could not be checked" in notes(result)
+    succeeded(protect(lab, space, state="absent", snapshot_name=taken["id"]))
+    assert stored(snapshots) == []
+
+
 @pytest.mark.follows("snapshot_failed")
 def test_diagnose_gives_a_failed_snapshots_error_and_never_advice_that_erases_the_disk(lab, space, snapshots):
     claim = lab.claim(space, "data")

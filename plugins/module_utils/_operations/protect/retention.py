@@ -18,7 +18,9 @@ from .deletion import Deletions, disk_refs
 def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, retention: Retention) -> None:
     troubled = {each.target for each in run.report.refusals}
     troubled |= {action.target for action in run.report.actions if action.status == "failed"}
-    safe = [item for item in wanted if item.is_planned and item.state.target not in troubled]
+    # One that failed in an earlier link of the chain is skipped in this one, and leaves no failure in its report.
+    taken = (item for item in wanted if item.is_planned and not run.has_failed(item.subjects))
+    safe = [item for item in taken if item.state.target not in troubled]
     refs = [item.state.ref for item in safe if item.state.ref]
     claims = {Ref.of(PVC, item.claim) for item in safe if item.claim}
     if not refs:

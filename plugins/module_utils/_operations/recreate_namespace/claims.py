@@ -67,10 +67,10 @@ def _likeliest(volumes: list[Obj], known: Saved | None, named: Collection[Ref], 
     if picked := bound or [volume for volume in volumes if Ref.of(PV, volume) in named]:
         return picked
     if known and (name := volume_name_of(known.manifest)):
-        # What was saved ahead of time says nothing of a PV that came later, and an older one is not its data.
+        # A save, even of an earlier deletion, says nothing of a PV that came later. An older one is not its data.
         own = [volume for volume in volumes if name_of(volume) == name]
         later = [v for v in volumes if v not in own and v["metadata"]["creationTimestamp"][:19] >= known.saved_at[:19]]
-        return own + later if known.occasion == "ahead" else own
+        return own + later
     return [volume for volume in volumes if not reserved_uid(volume)] or volumes
 
 

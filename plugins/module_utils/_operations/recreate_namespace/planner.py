@@ -171,9 +171,11 @@ class Return:
         elif self.live and not is_restored(own, self.live):
             yield f"Someone has made {self.ref} again, so it keeps the labels and annotations that it has now."
         if own and own.occasion == "deletion":
-            yield f"{self.ref} was saved while it was being deleted, so it may have lost other objects before that."
+            yield f"{self.ref} was saved while it was being deleted, at {own.saved_at}. It may have lost objects first."
         if ahead := [saved for saved in self._saved if saved.occasion == "ahead"]:
             yield f"{len(ahead)} objects of {self.ref} are as protect last saved them, without any later change."
+        for holder, old in self._contents.secrets.superseded if self._contents.secrets and self.claims.owed else ():
+            yield f"If the application cannot open its data: an earlier {old.ref} is kept as {Ref.of(SECRET, holder)}."
 
     def _verify(self, back: list[Saved], context: Context) -> Outcome:
         """An object that failed has been reported."""

@@ -156,4 +156,4 @@ def _still_missing(earlier: SavedObjects, capture: Capture, saved: list[Saved]) 
 
 def _write_secrets(earlier: SavedSecrets, new: list[Saved], gone: set[str], context: Context) -> None:
     earlier.add(context, new)
-    earlier.remove(context, gone)
+    earlier.set_aside(context, gone)

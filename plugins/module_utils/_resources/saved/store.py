@@ -22,6 +22,7 @@ from ..._kube.client import Client
 from ..._kube.errors import AlreadyExists, Forbidden, KubeError, NotFound, Unreachable
 from ..._kube.kinds import CONFIG_MAP, SECRET, Kind
 from ..._kube.objects import Obj, Ref, annotations_of, format_time, labels_of, name_of
+from ..._manifests.helm import release_recorded_in
 from .capture import MOST_BYTES_OF_ONE
 from .model import SAVED_FROM, Saved
 
@@ -31,7 +32,7 @@ FORMAT = 1
 _SECRET_TYPE = "lifeboat.k8s/saved"
 _HEADER = "lifeboat.k8s/saved"
 _NAME = "lifeboat.k8s/saved-name"
-# On the copy of an earlier Secret of that name, with other values. It is never brought back, but a disk may need it.
+# On the copy of a Secret that was deleted or changed since. It is never brought back, but a disk may need it.
 _SUPERSEDED = "lifeboat.k8s/superseded"
 # It holds the values again, so it stays under the one name that `kubectl describe` hides.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -47,12 +48,16 @@ class SavedSecrets:
     current: dict[str, Saved] = field(default_factory=dict)
     # Oldest first.
     holders: dict[str, list[tuple[Obj, Saved]]] = field(default_factory=dict, repr=False)
+    superseded: list[tuple[Obj, Saved]] = field(default_factory=list, repr=False)
 
     @classmethod
     def read(cls, client: Client, journal_namespace: str, namespace: str) -> SavedSecrets:
         found = cls()
-        holders = client.list(SECRET, journal_namespace, labels=f"{SAVED_FROM}={namespace},!{_SUPERSEDED}")
+        holders = client.list(SECRET, journal_namespace, labels=f"{SAVED_FROM}={namespace}")
         for holder, saved in sorted(((each, _secret_in(each)) for each in holders), key=lambda pair: pair[1].saved_at):
+            if _SUPERSEDED in labels_of(holder):
+                found.superseded.append((holder, saved))
+                continue
             found.current[saved.ref.name] = saved
             found.holders.setdefault(saved.ref.name, []).append((holder, saved))
         return found
@@ -76,17 +81,30 @@ class SavedSecrets:
     def remove(self, context: Context, names: Collection[str]) -> None:
         _each(context, lambda name: self._retire(context, self.current[name]), names)
 
+    def set_aside(self, context: Context, names: Collection[str]) -> None:
+        """For Secrets that have been deleted, which may have been a mistake. Helm prunes its revisions by itself."""
+        revisions = {name for name in names if release_recorded_in(self.current[name].manifest)}
+        self.remove(context, revisions)
+        for name in sorted(set(names) - revisions):
+            for holder, old in self.holders[name]:
+                _supersede(context, holder, f"{old.ref} has been deleted.")
+
     def _retire(self, context: Context, newest: Saved) -> None:
         for holder, old in self.holders.get(newest.ref.name, ()):
-            was_rotated = old.ref.uid == newest.ref.uid and old.occasion == "ahead"
-            if was_rotated or old.manifest.get("data") == newest.manifest.get("data"):
+            if old.manifest.get("data") == newest.manifest.get("data"):
                 context.client.delete(SECRET, holder)
                 continue
-            with suppress(NotFound):
-                context.client.edit(SECRET, holder, lambda each: labels_of(each).update({_SUPERSEDED: "true"}))
-            context.report.notes.append(
-                f"An earlier {old.ref} had other values. Its copy stays, as {Ref.of(SECRET, holder)}."
-            )
+            # Of a Secret that is rotated in place, only the values before the last change stay.
+            for older_holder, older in self.superseded:
+                if older.ref.uid == old.ref.uid == newest.ref.uid and older.occasion == old.occasion == "ahead":
+                    context.client.delete(SECRET, older_holder)
+            _supersede(context, holder, f"An earlier {old.ref} had other values.")
+
+
+def _supersede(context: Context, holder: Obj, cause: str) -> None:
+    with suppress(NotFound):
+        context.client.edit(SECRET, holder, lambda each: labels_of(each).update({_SUPERSEDED: "true"}))
+    context.report.notes.append(f"{cause} Its copy stays, as {Ref.of(SECRET, holder)}.")
 
 
 @dataclass
