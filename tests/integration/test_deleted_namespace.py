@@ -13,7 +13,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.saved impo
 from in_process import call, done
 from lab import applications, demo_namespace, wait_until
 from lab.applications import encoded, password_of, saved
-from lab.examples import manifest
+from lab.examples import manifest, statefulset
 from lab.incidents._deletions import install, owned_by, resource
 from repairs import JOURNAL, assert_healthy, assert_pod_sees, open_records, policy, rebind, refusal, succeeded
 
@@ -244,6 +244,20 @@ def test_what_had_gone_before_the_save_is_named(lab, space):
         lab.api.delete("namespace", space)
         [finding] = findings(rebind(lab, namespaces=[space]), "not_saved")
     assert finding["data"]["missing"] == {"Secret lost": "it had been deleted already"}
+
+
+def test_a_statefulset_whose_disks_had_gone_before_the_save_does_not_start_empty(lab, space):
+    with lab.paused("controller-manager"):
+        lab.api.create(statefulset(space, "none", 2))
+        succeeded(protect(lab, space))
+        lab.api.delete("namespace", space)
+    lab.api.wait_gone("namespace", space)
+
+    said = refusal(bring_back(lab, space))
+
+    assert f"{space}/data-db-0: It and its PV had gone before the save" in said
+    assert "Held back until data-db-0 has its data" in said
+    assert lab.api.list("sts", space) == []
 
 
 def test_past_the_limit_the_save_is_refused_after_retain_and_keeps_the_secrets(lab, space, monkeypatch):

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from ..._command import Command
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
-from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
+from ..._kube.kinds import PV, PVC, STATEFUL_SET
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, uid_of
 from ..._resources.contents import created_at
 from ..._resources.saved.model import Saved
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import reserved_for, reserved_uid, volume_name_of
 from ..._resources.workloads.ephemeral import is_ephemeral
+from ..._resources.workloads.templates import replica_ordinals
 from ..._text import listed
 from ..repair.replaced import REPLACED
 
@@ -55,7 +56,27 @@ def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved]
                 claims.owed[target] = Copy(chosen[0], manifest)
         elif known and volume_name_of(known.manifest) and not (holder or is_ephemeral(known.manifest)):
             claims.refusals.append(_without_volume(seen, target, volume_name_of(known.manifest)))
+    names = {ref.name for ref in (*candidates, *manifests, *present)}
+    for stateful_set in (each for each in saved if each.ref.kind == STATEFUL_SET):
+        claims.refusals += (_untraced(Ref(PVC, name, lost)) for lost in _lost_claims(stateful_set.manifest, names))
     return claims
+
+
+def _lost_claims(stateful_set: Obj, known: set[str]) -> Iterator[str]:
+    """The PVCs that it must have had. Replicas start in order, so those past the last known one may never have."""
+    for template in dig(stateful_set, "spec", "volumeClaimTemplates") or ():
+        names = [f"{name_of(template)}-{name_of(stateful_set)}-{each}" for each in replica_ordinals(stateful_set)]
+        last = max((index for index, name in enumerate(names) if name in known), default=0)
+        yield from (name for name in names[: last + 1] if name not in known)
+
+
+def _untraced(claim: Ref) -> Refusal:
+    detail = (
+        "It and its PV had gone before the save, so its StatefulSet would start on an empty disk. If the disk or a "
+        "snapshot is still there, adopt or restore brings it back. To start empty, create the PVC yourself. "
+        "Then run the same command again."
+    )
+    return Refusal(claim, detail)
 
 
 def _is_settled(holder: Obj, volumes: list[Obj]) -> bool:
