@@ -117,7 +117,9 @@ def test_the_playbooks_with_relative_paths_and_their_plans(lab, space, tmp_path)
     assert steps[0] == steps[1]
 
     mark, overlay = lab.mark(), lab.folder / relative.removeprefix("../")
-    assert stages(run(lab, "k8s_rebuild", overlay, check=True)) == ["Accounts, configuration and Services", "Workloads"]
+    # The kept PVs are only handed back to the user's field manager.
+    expected = ["Accounts, configuration and Services", "Volumes", "Workloads"]
+    assert stages(run(lab, "k8s_rebuild", overlay, check=True)) == expected
     assert lab.writes(mark) == []
     run(lab, "k8s_rebuild", overlay, reclaim_policy="original")
     assert examples.contents(lab, space) == written

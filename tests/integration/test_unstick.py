@@ -165,7 +165,7 @@ class TestOneRunOverManyNamespaces:
         names, result = staged
         assert "disaster-protection" in refusal(result, names["guard"])["detail"]
         assert refusal(result, names["guard"])["next"].endswith("-e lifeboat_force=true")
-        assert "may still be running" in refusal(result, names["pod"])["detail"]
+        assert f"Pod {names['pod']}/db to stop" in refusal(result, names["pod"])["detail"]
         assert not unstick(lab, namespaces=[names["guard"], names["pod"]])["changed"]
 
     def test_force_lists_the_orphans_and_leaves_a_used_claim_protected(self, lab, staged):

@@ -23,11 +23,11 @@ def test_no_operation_loses_a_disk_that_it_could_have_saved(lab, monkeypatch):
 
 def test_disks_are_lost_with_the_gate_switched_off(lab, monkeypatch):
     monkeypatch.setattr(importlib.import_module(GATE).Gate, "hazards", lambda *_arguments, **_options: [])
-    seeds = [seed for seed in range(200) if draw(seed).operation == "teardown-erasing" and draw(seed).has("twin")]
+    seeds = [seed for seed in range(200) if draw(seed).operation == "unprotect"]
 
     failed = violations(lab, monkeypatch, seeds[:4])
 
-    assert any("the run let go of it" in text for outcome in failed for text in outcome.violations)
+    assert any("Retain would have saved it" in text for outcome in failed for text in outcome.violations)
 
 
 def test_200_seeds_set_every_operation_against_every_adversary():

@@ -33,7 +33,7 @@ def pod(phase="Running", node="node-1", volume=None):
 
 
 def cluster(*pods):
-    return SimpleNamespace(list=lambda kind, namespace: list(pods))
+    return SimpleNamespace(list=lambda kind, namespace: list(pods), now=lambda: DELETED - 1)
 
 
 @pytest.mark.parametrize(

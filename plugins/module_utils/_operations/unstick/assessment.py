@@ -70,6 +70,7 @@ class Assessor:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self.nudges: dict[Ref, Nudge] = {}
+        self.is_out_of_time = False
 
     def assess(self, case: Case, seen: View) -> Assessment:
         assessment = Assessment(case)
@@ -128,7 +129,7 @@ class Assessor:
             if finalizers := foreign(finalizers_of(item.obj)):
                 assessment.later.append(moves.remove_finalizers(item, finalizers))
         # Pods go first, so that they never run without their policies and secrets; unless they would be orphaned.
-        forcing = self._policy.force and assessment.holds and not assessment.waits
+        forcing = self._policy.force and (self.is_out_of_time or (assessment.holds and not assessment.waits))
         if any(item.ref.kind == POD for item in items) and not forcing:
             undeleted = [item for item in undeleted if item.ref.kind == POD]
         deletions = [moves.delete(item, "Delete it, since the controller has not") for item in undeleted]

@@ -92,6 +92,8 @@ class _Finisher:
         if not self._assessments:
             return False
         if self._note_results(plan, first_action):
+            if self._assessor.is_out_of_time:
+                return True
             self._start_clock()
         waits = [wait for assessment in self._assessments for wait in assessment.waits]
         busy = waits or any(assessment.moves for assessment in self._assessments)
@@ -204,7 +206,10 @@ class _Finisher:
             self._run.context.wait("deletions", lambda: present and not look_up(client, present), seconds, pace=0.25)
 
     def _give_up(self) -> bool:
-        """True if one more round is to force what is left."""
+        """True if more rounds are to force what is left."""
+        if self._policy.force and not self._assessor.is_out_of_time and any(each.waits for each in self._assessments):
+            self._assessor.is_out_of_time = True  # What was waiting behind a pod is deleted first, not orphaned.
+            return True
         for assessment in self._assessments:
             waited = (f"Gave up waiting (lifeboat_timeout) for {wait.detail}" for wait in assessment.waits)
             assessment.holds += (Hold(detail, unstick_command(assessment.case.target)) for detail in waited)
