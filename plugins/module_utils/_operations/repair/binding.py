@@ -18,6 +18,8 @@ from .swap import VolumeGone
 
 # Touching the claim makes the binder look at once, rather than at its next pass in up to 15 s.
 REBOUND_AT = "lifeboat.k8s/rebound-at"
+# A PV that is read sooner than this after its creation is nearly always still Pending.
+_BINDER_SECONDS = 0.06
 
 
 def point(context: Context, volume_ref: Ref, claim: Ref) -> bool:
@@ -61,8 +63,12 @@ def wait_until_gone(claim: Ref, context: Context) -> None:
     context.wait(f"the old {claim} to go", lambda: context.client.get_same(claim) is None, pace=0.2)
 
 
-def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating: bool = False) -> None:
+def verify(
+    volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating: bool = False, is_new: bool = False
+) -> None:
     """Read both objects back until each names the other and both are Bound."""
+    if is_new:
+        time.sleep(_BINDER_SECONDS)
     state, next_nudge, pause = "", 0.0, 1.0
     volume: Obj = {}
 

@@ -75,7 +75,7 @@ def live_steps(survey: Survey, goal: Goal) -> list[Step]:
     elif target:
         if not (goal.pair.is_bound or (swapping and goal.holder)):
             steps.append(bind_step(goal, target, creates=goal.pair.claim_ref != target or goal.pair.claim is None))
-        steps.append(verify_step(ref, target))
+        steps.append(verify_step(ref, target, is_new=swapping))
         if goal.change == "affinity":
             steps += _placement_steps(survey, target)
     return swap_steps(survey, goal, then=steps) if swapping else steps
@@ -89,8 +89,8 @@ def bind_step(goal: Goal, target: Ref, *, creates: bool) -> Step:
     return Step(action, target, f"{detail} volume {goal.volume_ref.name}", apply, needs)
 
 
-def verify_step(volume: Ref, claim: Ref, *, may_be_terminating: bool = False) -> Step:
-    apply = partial(verify, volume, claim, may_be_terminating=may_be_terminating)
+def verify_step(volume: Ref, claim: Ref, *, may_be_terminating: bool = False, is_new: bool = False) -> Step:
+    apply = partial(verify, volume, claim, may_be_terminating=may_be_terminating, is_new=is_new)
     return Step("verify", claim, "Read both back", apply, may("get patch", PVC, claim.namespace), writes=False)
 
 
