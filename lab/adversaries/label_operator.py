@@ -40,8 +40,9 @@ class LabelOperator(Controller):
         return not any(self._is_deleted(self._get(name)) for name in list(self._databases))
 
     def reconcile(self):
-        for name in [] if self.suspended else list(self._databases):
-            if self._is_deleted(database := self._get(name)):
+        for name in list(self._databases):
+            # In this order, or it could act on a deletion that came after it was suspended.
+            if self._is_deleted(database := self._get(name)) and not self.suspended:
                 for kind in _MADE:
                     for made in self._api.list(kind, self._namespace, labelSelector=f"cluster-name={name}"):
                         self._api.delete(kind, made["metadata"]["name"], self._namespace)

@@ -145,7 +145,7 @@ class Trial(Scene):
         def is_going(pvc):
             if is_terminating(pvc):
                 return finalizers(pvc) == [_PROTECTION] and pvc["metadata"]["name"] not in used
-            return pvc["metadata"]["uid"] in ending and not self._is_reprieved()
+            return pvc["metadata"]["uid"] in ending and not self._is_reprieved(pvc)
 
         def is_being_erased(pv):
             holder = pv["spec"].get("claimRef", {}).get("uid")
@@ -156,6 +156,8 @@ class Trial(Scene):
         are_busy = not (self._gitops.is_synced and self._operator.is_idle)
         return are_busy or any(map(is_terminating, pods)) or any(map(is_going, pvcs)) or any(map(is_being_erased, pvs))
 
-    def _is_reprieved(self):
-        """The run may have scaled the set up again, or given a PVC another owner."""
+    def _is_reprieved(self, pvc):
+        """The run may have scaled the set up again, had it retain its PVCs, or given a PVC another owner."""
+        if not (self.mix.has("namespace", "owner", "operator") or pvc["metadata"].get("ownerReferences")):
+            return True
         return not self.mix.has("namespace") and any(not is_terminating(pod) for pod in self.lab.pods(self.name))
