@@ -352,3 +352,13 @@ def test_recover_points_to_adopt_or_restore_for_a_pvc_that_only_the_cloud_knows(
     aws.clear_faults()
     succeeded(adopt(lab, claims=f"{space}/on-disk"))
     assert lab.content(space, "on-disk") == disk.content
+
+
+def test_a_pv_of_another_region_does_not_choose_where_to_look(lab, space, aws):
+    lab.volume(f"a-{space}", "ebs-in-tree", zone="eu-west-1a", cloud=False)
+    lab.nodes.in_zone(aws.zones[0])
+    disk = left_behind(aws, space, "data")
+
+    succeeded(adopt(lab, namespaces=space, aws={"region": aws.region}))
+
+    assert lab.content(space, "data") == disk.content

@@ -7,6 +7,9 @@ from lab.clouds.builder import left_behind
 from lab.storage import claim_spec
 from repairs import delete_volumes, release
 
+# The nodes and PVs of the scenes side by side are of several regions.
+_REGION = {"region": "us-east-1"}
+
 
 def snapshot(scene, **options):
     return Command("cloud_disk_snapshot", {"namespaces": scene.name, **options})
@@ -84,11 +87,12 @@ def adopt(scene):
     # A PVC that waits, since the scenes side by side share their StorageClasses.
     claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim_spec("")}
     scene.api.create(claim, scene.name)
-    return Command("pv_adopt", {"namespaces": scene.name, "aws": {"cluster_name": "new"}})
+    return Command("pv_adopt", {"namespaces": scene.name, "aws": {"cluster_name": "new", **_REGION}})
 
 
 @scenario("adopt", ["aws"])
 def adopt_in_place_of_newer(scene):
     used(scene, "deployment")
     scene.running = [_left_behind(scene, content=f"old data of {scene.name}").content]
-    return Command("pv_adopt", {"namespaces": scene.name, "allow_replace": True, "allow_downtime": True})
+    consent = {"allow_replace": True, "allow_downtime": True}
+    return Command("pv_adopt", {"namespaces": scene.name, "aws": _REGION, **consent})

@@ -78,10 +78,13 @@ def clouds_in_use(disks: Disks, seen: View) -> list[Cloud]:
 def place_of(disks: Disks, seen: View, cloud: Cloud) -> DiskRef:
     """Where the cluster's disks are. For Google and Azure an option counts first: the disks may be elsewhere."""
     options, home = disks.clouds.options(cloud), disks.home.place(cloud)
-    own = (ref for ref in disks.located(seen.list(PV)).values() if ref.cloud == cloud)
-    beside = next(own, home)
+    own = [ref for ref in disks.located(seen.list(PV)).values() if ref.cloud == cloud]
+    beside = next(iter(own), home)
     if cloud == "aws":
-        return replace(home, region=home.region or beside.region)
+        # PVs of several regions say nothing, and the credentials then decide.
+        regions = {ref.region for ref in own} - {""}
+        agreed = regions.pop() if len(regions) == 1 else ""
+        return replace(home, region=home.region or options.get("region") or agreed)
     account = options.get("project") or options.get("subscription_id", "").lower() or home.account or beside.account
     return replace(home, account=account, group=home.group or beside.group)
 
