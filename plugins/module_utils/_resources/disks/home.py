@@ -45,13 +45,13 @@ class Home:
 
     @cached_property
     def _region(self) -> str:
-        return _only(labels_of(node).get(key, "") for node in self._nodes for key in REGION_KEYS)
+        return agreed(labels_of(node).get(key, "") for node in self._nodes for key in REGION_KEYS)
 
     @cached_property
     def name(self) -> str:
         """The name of an EKS cluster."""
         labelled = (labels_of(node).get("alpha.eksctl.io/cluster-name", "") for node in self._nodes)
-        return self._arn.get("name") or _only(labelled)
+        return self._arn.get("name") or agreed(labelled)
 
     @cached_property
     def clouds(self) -> set[Cloud]:
@@ -70,9 +70,9 @@ class Home:
             region = self._arn.get("region") or aws_region(self.region())
             return DiskRef(cloud, "", self._arn.get("account", ""), region)
         if cloud == "gcp":
-            return DiskRef(cloud, "", _only(t.split("/")[2] for t in self._provider_ids if t.startswith("gce://")))
+            return DiskRef(cloud, "", agreed(t.split("/")[2] for t in self._provider_ids if t.startswith("gce://")))
         nodes = [found for text in self._provider_ids if (found := _AZURE_NODE.match(text.lower()))]
-        return DiskRef(cloud, "", _only(n["account"] for n in nodes), group=_only(n["group"] for n in nodes))
+        return DiskRef(cloud, "", agreed(n["account"] for n in nodes), group=agreed(n["group"] for n in nodes))
 
     def destination(self, volume: Obj) -> Destination:
         with self._lock:
@@ -113,6 +113,6 @@ def _was_provisioned(volume: Obj) -> bool:
     return PROVISIONED_BY in annotations_of(volume) and ADOPTED not in annotations_of(volume)
 
 
-def _only(values: Iterable[str]) -> str:
+def agreed(values: Iterable[str]) -> str:
     distinct = set(values) - {""}
     return distinct.pop() if len(distinct) == 1 else ""

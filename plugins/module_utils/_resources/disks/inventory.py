@@ -18,6 +18,7 @@ from ..._kube.objects import Obj, Ref, name_of
 from ..._kube.view import View
 from ..topology.keys import IN_TREE_PLUGINS
 from .disks import DISK, Disks
+from .home import agreed
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
@@ -82,9 +83,7 @@ def place_of(disks: Disks, seen: View, cloud: Cloud) -> DiskRef:
     beside = next(iter(own), home)
     if cloud == "aws":
         # PVs of several regions say nothing, and the credentials then decide.
-        regions = {ref.region for ref in own} - {""}
-        agreed = regions.pop() if len(regions) == 1 else ""
-        return replace(home, region=home.region or options.get("region") or agreed)
+        return replace(home, region=home.region or options.get("region") or agreed(ref.region for ref in own))
     account = options.get("project") or options.get("subscription_id", "").lower() or home.account or beside.account
     return replace(home, account=account, group=home.group or beside.group)
 
