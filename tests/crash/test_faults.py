@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.lease import DURATION_SECONDS
 from crash.scenarios.rollback import killed
 from crash.state import require_data, require_state
 from crash.tap import KILL_BEFORE, PlaybookTap, Tap
@@ -172,7 +173,8 @@ def test_a_run_that_stalls_with_a_write_on_its_way_and_wakes_after_another_has_f
             stalled = time.monotonic()
             scene.expire_leases()
             scene.succeed(command)
-            time.sleep(max(0, stalled + 6 - time.monotonic()))  # Its own clock must show the stall too.
+            # No run evicts a Lease sooner. One that goes sooner was deleted by hand, and its run takes it again.
+            time.sleep(max(0, stalled + DURATION_SECONDS - time.monotonic()))
         finally:
             tap.process.signal(signal.SIGCONT)
 

@@ -1,6 +1,8 @@
 """The journal, the lease and the client, against the real API server."""
 
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +10,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._engine import lease 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.entry import Entry
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.journal import Journal
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import TimedOut
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube import transport
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.client import Client
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.connection import Connection
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import Replaced
@@ -61,6 +64,24 @@ def test_a_run_whose_lease_was_taken_stops_before_its_next_write(lab, space, cli
         client.create(CONFIG_MAP, {"metadata": {"name": "late", "namespace": space}})
     lease.release()
     assert lab.api.get("configmap", "late", space) is None
+
+
+def test_a_run_whose_clock_stood_still_learns_of_its_stall_from_the_server(lab, space, client, monkeypatch):
+    paused_at = time.time()
+    for module in (leases, transport):
+        monkeypatch.setattr(module, "time", SimpleNamespace(**vars(time) | {"time": lambda: paused_at}))
+    lease = leases.Lease(client, space, "stalled")
+    lease.acquire({"namespaces/a"}, 0, pytest.fail)
+    client.transport.before_write = lease.check
+    with lease._lock:  # No renewal gets through.
+        time.sleep(leases.DURATION_SECONDS)
+        lab.api.delete("lease", "run-stalled", space)
+        client.get(late := Ref(CONFIG_MAP, space, "late"))
+
+    with pytest.raises(leases.LeaseLost):
+        client.create(CONFIG_MAP, {"metadata": {"name": late.name, "namespace": space}})
+    lease.release()
+    assert lab.api.list("lease", space) == []
 
 
 def test_writes_never_reach_another_object_of_the_same_name(lab, space, client):

@@ -51,6 +51,7 @@ class Lease:
         self._ref = Ref(LEASE, namespace, f"run-{operation}")
         self._scopes: set[str] = set()
         self._exists = False
+        # By the server's clock, which decides when it runs out. That of a paused machine may stand still.
         self._renewed = 0.0
         self._lost = ""
         # Someone deleted it, and it could not be made again yet.
@@ -113,7 +114,7 @@ class Lease:
                     self._request("DELETE", self._ref.name, {}, retry=False)
 
     def _is_stale(self) -> bool:
-        return time.time() - self._renewed > DURATION_SECONDS / 2
+        return self._client.now() - self._renewed > DURATION_SECONDS / 2
 
     def _rival(self, scopes: set[str]) -> Obj | None:
         for lease in self._client.list(LEASE, self._ref.namespace, labels=_RUN_LABEL):
@@ -149,19 +150,19 @@ class Lease:
                 self._keeper.start()
 
     def _create(self) -> None:
-        self._renewed = time.time()
+        self._renewed = self._client.now()
         try:
             self._home.create_anyhow(LEASE, self.manifest(self._scopes))
         except AlreadyExists:  # Our own request, sent twice, or left by an earlier link of the chain.
             self._renew(self.manifest(self._scopes)["metadata"])
 
     def _renew(self, metadata: Obj, retry: bool = True) -> None:
-        started = time.time()
+        started = self._client.now()
         try:
             self._request("PATCH", self._ref.name, {"metadata": metadata, "spec": self._stamp()}, retry)
         except NotFound:
             # Another run removes a Lease only once it has run out.
-            has_run_out = time.time() - self._renewed > DURATION_SECONDS - _CLOCK_ERROR_SECONDS
+            has_run_out = self._client.now() - self._renewed > DURATION_SECONDS - _CLOCK_ERROR_SECONDS
             if has_run_out and not (self._is_missing or self._home.is_deleted()):
                 self._lost = "This run stalled and another one took over"
             else:
@@ -178,7 +179,8 @@ class Lease:
             self._is_missing = False
             if rival := self._rival(self._scopes):
                 self._lost = f"This run's Lease was deleted, and {name_of(rival)} has begun on the same objects"
-        self._renewed = time.time()
+        if self._is_missing:  # Else the new Lease's own time stands, in case the run has stalled since.
+            self._renewed = self._client.now()
 
     def _keep(self) -> None:
         while not self._ended.wait(_RENEW_SECONDS) and not self._lost:
