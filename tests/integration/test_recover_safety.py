@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from in_process import call, done
 from lab import ApiError, wait_until
+from lab.adversaries import slow_pods
 from lab.storage import claim_spec
 from repairs import (
     JOURNAL,
@@ -180,7 +181,8 @@ def test_a_workload_with_an_unknown_controller_is_refused(lab, space):
 
 
 def test_pods_that_come_back_stop_the_repair_safely(lab, space):
-    claims = lab.statefulset(space, "db", replicas=2, hold="forever")
+    claims = lab.statefulset(space, "db", replicas=2)
+    slow_pods(lab, space)  # Not in the template, or the pod that comes back would never stop for the second run.
     delete_claims(lab, claims)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(rebind, lab, namespaces=space, allow_downtime=True)

@@ -10,14 +10,16 @@ from ..._engine.context import Context
 from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, EVENT, JOB, POD, PVC, STATEFUL_SET, STORAGE_CLASS, Kind
-from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, format_time, is_terminating, phase_of
+from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating, phase_of
 from ..._kube.view import View
 from ..._resources.verdict.conclude import cause, look
 from ..._resources.verdict.judge import stands_in_the_way
+from ..._resources.verdict.overlooked import Overlooked
+from ..._resources.volumes.nudge import nudge
 from ..._resources.volumes.pairs import volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._text import listed
-from ..repair.binding import REBOUND_AT, taken_name
+from ..repair.binding import taken_name
 from ..teardown.bundle import kinds_defined_by
 
 _FIRST_NUDGE_SECONDS = 1.0
@@ -106,6 +108,7 @@ class Watch:
         self._job_uids: dict[Ref, str] = {}
         # The verdict's causes, each with the time when it was first seen.
         self._causes: dict[tuple[str, Ref], tuple[float, str]] = {}
+        self._overlooked = Overlooked(context)
         self._next_look = time.monotonic() + _FIRST_NUDGE_SECONDS
         self._pause = _FIRST_NUDGE_SECONDS
         self._next_nudge = time.monotonic() + self._pause
@@ -113,7 +116,7 @@ class Watch:
     def wait(self, timeout: float | None = None) -> None:
         self._context.wait(self._state, self._look, timeout, pace=0.25)
         for ref in self._owed.keys() - self._required.keys():
-            self._lack_of_claim(ref, self._context.client.get(ref), nudge=False)
+            self._lack_of_claim(ref, self._context.client.get(ref), may_nudge=False)
 
     def _state(self) -> str:
         state = listed(f"{ref} ({lack})" for ref, lack in self._waiting.items())
@@ -124,7 +127,9 @@ class Watch:
         """Show each cause as soon as the verdict has it, and give up on one that stays."""
         now, earlier, self._causes = time.monotonic(), self._causes, {}
         self._next_look = now + _LOOK_SECONDS
-        for finding in filter(stands_in_the_way, look(self._context, self._claims).findings):
+        verdict = look(self._context, self._claims)
+        self._overlooked.wake(verdict.facts)
+        for finding in filter(stands_in_the_way, verdict.findings):
             key, text = (finding.code, finding.target), cause(finding)
             if key not in earlier:
                 self._context.progress(text)
@@ -133,20 +138,20 @@ class Watch:
                 raise LifeboatError(f"{text} Next: {finding.next}")
 
     def _look(self) -> bool:
-        nudge = time.monotonic() >= self._next_nudge
-        if nudge:
+        may_nudge = time.monotonic() >= self._next_nudge
+        if may_nudge:
             self._pause *= 2
             self._next_nudge = time.monotonic() + self._pause
-        lacks = {ref: self._lack(ref, nudge) for ref in self._waiting}
+        lacks = {ref: self._lack(ref, may_nudge) for ref in self._waiting}
         self._waiting = {ref: lack for ref, lack in lacks.items() if lack}
         if self._waiting and self._claims and time.monotonic() >= self._next_look:
             self._ask_why()
         return not self._waiting
 
-    def _lack(self, ref: Ref, nudge: bool) -> str:
+    def _lack(self, ref: Ref, may_nudge: bool) -> str:
         obj = self._context.client.get(ref)
         if ref.kind == PVC:
-            return self._lack_of_claim(ref, obj, nudge)
+            return self._lack_of_claim(ref, obj, may_nudge)
         if obj is None:
             return self._lack_of_gone_job(ref) if ref.kind == JOB else "absent"
         if ref.kind == JOB:
@@ -177,7 +182,7 @@ class Watch:
         )
         return any(schemas)
 
-    def _lack_of_claim(self, ref: Ref, claim: Obj | None, nudge: bool) -> str:
+    def _lack_of_claim(self, ref: Ref, claim: Obj | None, may_nudge: bool) -> str:
         if claim is None:
             return "absent" if ref in self._required else ""
         if ref in self._owed and volume_name_of(claim) not in ("", self._owed[ref].name):
@@ -185,13 +190,10 @@ class Watch:
         lack = shortfall(PVC, claim)
         if lack == "Pending" and self._waits_for_a_pod(claim):
             return ""
-        if lack and nudge:
+        if lack and may_nudge:
             # When claims race for the same volume, the losers would wait 15 s for the binder's next pass.
-            stamp = {REBOUND_AT: format_time(self._context.client.now(), "milliseconds")}
             with suppress(NotFound):
-                self._context.client.edit(
-                    PVC, claim, lambda c: c["metadata"].setdefault("annotations", {}).update(stamp)
-                )
+                nudge(self._context, claim)
         return lack
 
     def _waits_for_a_pod(self, claim: Obj) -> bool:

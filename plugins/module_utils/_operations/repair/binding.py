@@ -11,13 +11,12 @@ from ..._engine.plan import Outcome
 from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, format_time, is_terminating, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
+from ..._resources.volumes.nudge import nudge
 from ..._resources.volumes.pairs import Pair, reserve, reserved_for, reserved_uid, volume_name_of
 from ..._resources.volumes.retain import CLAIM_TO_REPAIR, set_retain
 from .swap import VolumeGone
 
-# Touching the claim makes the binder look at once, rather than at its next pass in up to 15 s.
-REBOUND_AT = "lifeboat.k8s/rebound-at"
 # A PV that is read sooner than this after its creation is nearly always still Pending.
 _BINDER_SECONDS = 0.06
 
@@ -94,11 +93,6 @@ def verify(
         return False
 
     context.wait(lambda: f"{target} to bind ({state})", bound)
-
-
-def nudge(context: Context, claim: Obj) -> None:
-    stamp = {REBOUND_AT: format_time(context.client.now(), "milliseconds")}
-    context.client.edit(PVC, claim, lambda current: current["metadata"].setdefault("annotations", {}).update(stamp))
 
 
 def _require(context: Context, ref: Ref) -> Obj:

@@ -15,9 +15,10 @@ from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating
 from ..._resources.volumes.attachments import is_in_flight, node_of, wait_for_attachments
 from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.volumes.nudge import nudge
 from ..._resources.workloads.templates import is_scheduled
 from ..._resources.workloads.users import pods_using
-from .binding import bind, nudge, verify
+from .binding import bind, verify
 from .dead_nodes import if_it_is_off
 from .goal import Goal, Refused
 from .survey import Survey

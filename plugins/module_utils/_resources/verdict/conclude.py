@@ -16,6 +16,7 @@ from ..._text import listed
 from ..chains import subjects_of
 from .facts import Scope
 from .judge import Verdict, judge, stands_in_the_way
+from .overlooked import Overlooked
 from .partial_view import PartialView
 
 STAGE = "Verify"
@@ -63,9 +64,12 @@ class _Wait:
         self._first_seen: dict[tuple[str, Ref], tuple[float, str]] = {}
         self._findings: list[Finding] = []
         self._starting: dict[Ref, str] = {}
+        self._overlooked = Overlooked(run.context)
 
     def is_over(self) -> bool:
         self.verdict = look(self._run.context, self._subjects)
+        if self._changed:
+            self._overlooked.wake(self.verdict.facts)
         settled = self._settled()
         self._findings = [each for each in self.verdict.findings if settled.isdisjoint(subjects_of(each))]
         self._starting = {claim: what for claim, what in self.verdict.starting.items() if claim not in settled}

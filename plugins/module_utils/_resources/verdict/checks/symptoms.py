@@ -36,11 +36,20 @@ def symptom_findings(facts: Facts) -> Iterator[Finding]:
         if demand.claim not in facts.explained:
             by_workload[demand.workload].append(demand)
     for workload, demands in by_workload.items():
-        if said := demands[0].refusal or facts.said_of(workload, ("FailedCreate",)):
+        if said := demands[0].refusal or _last_refusal(facts, workload, demands):
             detail = f"{workload.kind.name} {workload.name} cannot create its pod: {sentence(said)}"
             step = "Change the pod template, or the policy or quota that refuses it. The controller then tries again."
             data = about((demand.claim for demand in demands), passing=True)
             yield Finding("pod_refused", "error", workload, detail, step, data)
+
+
+def _last_refusal(facts: Facts, workload: Ref, demands: list[Demand]) -> str:
+    """An event stays for an hour. While a pod is still stopping, its successor more likely waits for that."""
+    name = f"{workload.kind.name} {workload.name}"
+    pods = (pod for demand in demands for pod in facts.pods_naming(demand.claim))
+    if any(pod.is_terminating and pod.workload == name for pod in pods):
+        return ""
+    return facts.said_of(workload, ("FailedCreate",))
 
 
 def _held_back(facts: Facts, pod: Pod) -> Finding | None:
