@@ -17,6 +17,8 @@ from lab.incidents import _deletions as deletions
 MANY = 20
 MOST_RAW_RATIO = 2
 MOST_MANY_RATIO = 3
+CRDS = 150
+MOST_REQUESTS = 400
 GRACE_SECONDS = 30
 # The controller retries about 15, 25 and 46 s after a deletion.
 STUCK_SECONDS = 32
@@ -24,6 +26,21 @@ STUCK_SECONDS = 32
 
 def main(runs=3):
     guard_this_process()
+    met = [*(timed(runs) if runs else ()), counted()]
+    return 0 if all(met) else 1
+
+
+def counted():
+    with Lab() as lab:
+        crds = [deletions.install(lab) for _ in range(CRDS)]
+        names = _stuck(lab, crds[0], 1)
+        mark = lab.mark()
+        _unstick(lab, names)
+        assert deletions.keys_of(lab, *names) == []
+        return at_most(MOST_REQUESTS, len(lab.requests(mark)), f"Requests for one namespace among {CRDS} CRDs")
+
+
+def timed(runs):
     with Lab() as lab:
         crd = deletions.install(lab)
         lab.playbook("unstick", lifeboat_namespaces="warm-up").succeeded()
@@ -39,11 +56,10 @@ def main(runs=3):
         print(f"{name:<16}{statistics.median(taken):5.1f} s  (from {min(taken):.1f} to {max(taken):.1f})")
     start, raw, one, many = map(statistics.median, samples.values())
     print(f"Medians of {runs} on Kubernetes {lab.version}. Both fixes wait up to 5 s for the namespace controller.")
-    met = [
+    return [
         at_most(MOST_RAW_RATIO, one / (start + raw), "Cost against an empty playbook plus raw API calls"),
         under(MOST_MANY_RATIO, many / one, f"Cost of {MANY} namespaces against one"),
     ]
-    return 0 if all(met) else 1
 
 
 def _stuck(lab, crd, count):

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from ..._engine.run import Observation
 from ..._kube.client import Client
 from ..._kube.errors import NotFound, ServerError
 from ..._kube.kinds import ATTACHMENT, CRD, NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, uid_of
 from ..._kube.view import View
 from ..._resources.blockers import Blocker, Blockers
-from ..._resources.contents import Contents, Item, by_namespace, instances_of, look_up, scan
+from ..._resources.contents import Contents, Item, by_namespace, instances_of, look_up
+from .emptied import Emptied
 from .moves import REVIVED
 
 
@@ -48,12 +50,14 @@ def is_in_use(namespace: Obj | None) -> bool:
     return namespace is not None and not is_terminating(namespace) and not is_revived(namespace)
 
 
-def observe(client: Client, seen: View, blockers: Blockers, targets: Collection[Ref], concurrency: int) -> list[Case]:
+def observe(seen: Observation, blockers: Blockers, targets: Collection[Ref], emptied: Emptied) -> list[Case]:
     """A case for each target that is being deleted, and for each namespace that is gone."""
+    client = seen.client
     cases = [case for target in targets if (case := _case(seen, target, many=len(targets) > 3))]
     if spaces := {case.target.name: case for case in cases if case.target.kind == NAMESPACE and not case.unreadable}:
         discovery = seen.discovery
-        found = scan(client, discovery.holding_content(), spaces, concurrency=concurrency)
+        namespaces = {name: case.obj for name, case in spaces.items()}
+        found = emptied.scan(client, discovery.holding_content(), namespaces, seen.concurrency)
         # A type that was removed since discovery holds nothing that anyone could reach.
         found.unlisted = {name: error for name, error in found.unlisted.items() if not isinstance(error, NotFound)}
         groups = blockers.api_services(discovery)

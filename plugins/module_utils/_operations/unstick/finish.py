@@ -23,6 +23,7 @@ from . import bypass, moves
 from .assessment import Assessment, Assessor, Hold, Nudge, Wait
 from .cases import observe
 from .cluster import Clearing, close_finished_entries
+from .emptied import Emptied
 from .moves import Move
 from .policy import Policy, unstick_command
 from .probes import Prober
@@ -51,6 +52,7 @@ class _Finisher:
     def __init__(self, run: Run, targets: list[Ref], policy: Policy) -> None:
         self._run, self._policy, self._pending = run, policy, targets
         self._assessor = Assessor(policy)
+        self._emptied = Emptied()
         self._clearing = Clearing(run, policy)
         self._safeguard = Safeguard(run, policy, lambda: self._pending, self._refuse)
         self._assessments: list[Assessment] = []
@@ -77,6 +79,9 @@ class _Finisher:
                 [Stage("Force", jobs)], afterwards=lambda: self._refuse_held(self._assessments, everything=True)
             )
         self._look(seen)
+        if self._emptied.was_relied_on and any(map(_finalizes, self._assessments)):
+            self._emptied.forget()  # Whatever is overlooked now would be orphaned.
+            self._look(seen)
         plan = self._plan(lambda assessment: assessment.moves)
         if held := self._safeguard.held:
             plan.stages.append(Stage("Release holds", [Job((), [release_step(held, only_when_stopped=True)])]))
@@ -107,7 +112,7 @@ class _Finisher:
 
     def _look(self, seen: Observation) -> None:
         run, blockers = self._run, Blockers(self._run.client)
-        cases = observe(run.client, seen, blockers, self._pending, run.settings.concurrency)
+        cases = observe(seen, blockers, self._pending, self._emptied)
         for case in cases:
             if case.replaced:
                 run.report.notes.append(f"{case.target} has just been created again. The new one is left alone.")
@@ -251,6 +256,10 @@ class _Finisher:
         self.refused.append(target)
         self._pending = [ref for ref in self._pending if ref != target]
         self._assessments = [assessment for assessment in self._assessments if assessment.case.target != target]
+
+
+def _finalizes(assessment: Assessment) -> bool:
+    return any(move.step.action == "finalize" for move in assessment.moves)
 
 
 def _jobs(assessment: Assessment, chosen: list[Move]) -> list[Job]:
