@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 RUN := PYTHONPATH=.:tests:collections $(BIN)/python
-BENCHMARKS ?= recover save snapshots volume_snapshots unstick cycle diagnose adopt manifests
+BENCHMARKS ?= recover far save snapshots volume_snapshots unstick cycle diagnose adopt manifests
 
 export PATH := $(BIN):$(PATH)
 # Many container images set this, and each ansible-playbook would then compile Ansible again.

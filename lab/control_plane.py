@@ -1,6 +1,7 @@
 """The real etcd, API server, controller-manager and scheduler, on loopback."""
 
 import base64
+import contextlib
 import json
 import secrets
 import uuid
@@ -16,6 +17,7 @@ from lab.processes import Daemon, Port
 from lab.waiting import wait_until
 
 START_TIMEOUT = 300
+_HIGH_RATE = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
 
 class ControlPlane:
@@ -38,8 +40,7 @@ class ControlPlane:
             f"--kubeconfig={self.write_kubeconfig(self.tokens[audit.CONTROL_PLANE_USER])}",
             "--secure-port=0",
             "--leader-elect=false",
-            "--kube-api-qps=2000",
-            "--kube-api-burst=4000",
+            *_HIGH_RATE,
         ]
         self._etcd_server = self._daemon("etcd", *self._etcd_flags(peer_port), *etcd_flags)
         self.apiserver = self._daemon("kube-apiserver", *self._apiserver_flags(api_port, signing), *apiserver_flags)
@@ -82,6 +83,22 @@ class ControlPlane:
         self._wait(lambda: self.api.get("pv", name)["status"]["phase"] == "Available", "the controller-manager")
         self.api.delete("pv", name)
         self.api.wait_gone("pv", name)
+
+    @contextlib.contextmanager
+    def default_rate(self):
+        """Meanwhile each controller may send 20 requests a second, as on a real cluster."""
+
+        def restart(command):
+            self.controller_manager.stop()
+            self.controller_manager.command = command
+            self.start_controller_manager()
+
+        usual = self.controller_manager.command
+        restart([word for word in usual if word not in _HIGH_RATE])
+        try:
+            yield
+        finally:
+            restart(usual)
 
     def write_kubeconfig(self, token, server=None):
         cluster = {"server": server or self.server}

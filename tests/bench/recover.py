@@ -31,12 +31,14 @@ def incident(lab, count):
                 sys.exit(f"{claim.ref} was not rescued.")
 
 
-def peer(lab, count):
+def run_peer(lab, space, env=None):
     variables = {"ansible_python_interpreter": sys.executable, "lifeboat_report": None}
+    lab.playbook(PEER_PLAYBOOK, env=peers.ENV | (env or {}), namespace_name=space, **variables).succeeded()
+
+
+def peer(lab, count):
     with incident(lab, count) as space:
-        return seconds(
-            lambda: lab.playbook(PEER_PLAYBOOK, env=peers.ENV, namespace_name=space, **variables).succeeded()
-        )
+        return seconds(run_peer, lab, space)
 
 
 def ours(lab, count, while_running=None):
@@ -90,7 +92,7 @@ def small(lab, rounds):
     print(f"Medians of {rounds} rounds, 50 volumes: empty playbook {nothing:.2f} s, recover {own:.2f} s, ", end="")
     print(f"kubernetes.core {other:.2f} s, all on Retain after {retained:.2f} s")
     return [
-        at_least(2, other / own, "Speed against kubernetes.core"),
+        at_least(2.5, other / own, "Speed against kubernetes.core"),
         at_most(3, retained / nothing, "Time to Retain, in empty playbooks"),
     ]
 
