@@ -18,10 +18,10 @@ kind: ClusterRole
 metadata:
   name: lifeboat-repair
 rules:
-  # Finalizers are removed by patch.
+  # Finalizers are removed by patch. Without watch, a repair polls.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [get, list, patch, delete]

@@ -93,7 +93,9 @@ options:
     type: int
     default: 300
   concurrency:
-    description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+    description:
+      - How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+      - Retain, which races with a deletion, is set on up to four times as many at once.
     type: int
     default: 16
   continues:

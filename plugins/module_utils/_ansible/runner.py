@@ -105,7 +105,7 @@ class Module:
         )
         settings = settings_from(params, check_mode)
         client = Client(Transport(Connection(params), pool_size=MOST_CONCURRENCY))
-        cluster = identify(client, params["expect_cluster"])
+        cluster = identify(client, params["expect_cluster"], link.report["cluster"].get("version", ""))
         link.require_cluster(cluster)
         report.cluster = cluster
         # Dictionaries are where credentials go, so they stay out of the journal.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from .._errors import TimedOut
 from .._kube.client import Client
+from .._kube.watch import Watch
 from .gate import Gate
 from .journal import Journal
 from .report import Report
@@ -27,6 +28,8 @@ class Context:
     report: Report
     timeout: float
     progress: Callable[[str], None]
+    concurrency: int
+    watch: Watch = field(default_factory=Watch)
 
     def wait(
         self,

@@ -15,6 +15,9 @@ from .notices import Notices
 from .plan import Job, Outcome, Plan, Stage, Step
 from .report import Action, Status
 
+_URGENT_WAVES = 4
+_URGENT_FACTOR = 4
+
 
 @dataclass
 class _JobResult:
@@ -23,11 +26,11 @@ class _JobResult:
 
 
 class Executor:
-    def __init__(self, context: Context, *, check_mode: bool, concurrency: int) -> None:
+    def __init__(self, context: Context, notices: Notices, *, check_mode: bool) -> None:
         self._context = context
-        self.notices = Notices(context.progress, {})
+        self._notices = notices
         self._check_mode = check_mode
-        self._concurrency = concurrency
+        self._concurrency = context.concurrency
         # Subjects whose job failed or was refused. No later job of this run touches them.
         self.blocked: set[Ref] = set()
 
@@ -40,13 +43,13 @@ class Executor:
                 self._context.journal.close(
                     (e for e, state in plan.closes.items() if state == entry_state), entry_state
                 )
-            self.notices.begin(entries)
+            self._notices.begin(entries)
         statuses: dict[Entry, set[Status]] = defaultdict(set)
         for stage in plan.stages:
             if not self._check_mode:
-                self.notices.before(job for job in stage.jobs if self.blocked.isdisjoint(job.subjects))
+                self._notices.before(job for job in stage.jobs if self.blocked.isdisjoint(job.subjects))
             results = self._run_stage(stage)
-            self.notices.after(action for result in results for action in result.actions)
+            self._notices.after(action for result in results for action in result.actions)
             for job, result in zip(stage.jobs, results, strict=True):
                 self._context.report.actions += _with_claim(result.actions, job)
                 if result.status in ("failed", "skipped"):
@@ -62,8 +65,15 @@ class Executor:
     def _run_stage(self, stage: Stage) -> list[_JobResult]:
         if self._check_mode or len(stage.jobs) < 2:
             return [self._run_job(stage, job) for job in stage.jobs]
-        with ThreadPoolExecutor(stage.width or self._concurrency) as pool:
+        watched = [ref for job in stage.jobs for ref in job.subjects] if stage.is_watched else []
+        with self._context.watch.running(watched, self._context.client), ThreadPoolExecutor(self._width(stage)) as pool:
             return list(pool.map(lambda job: self._run_job(stage, job), stage.jobs))
+
+    def _width(self, stage: Stage) -> int:
+        if not stage.is_urgent:
+            return stage.width or self._concurrency
+        # Each further connection costs a handshake, so there are no more than the few waves need.
+        return max(self._concurrency, min(len(stage.jobs) // _URGENT_WAVES, _URGENT_FACTOR * self._concurrency))
 
     def _run_job(self, stage: Stage, job: Job) -> _JobResult:
         if self.blocked.intersection(job.subjects):

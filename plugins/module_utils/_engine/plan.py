@@ -72,6 +72,10 @@ class Stage:
     jobs: list[Job] = field(default_factory=list)
     # Overrides the run's concurrency, for jobs that mostly wait.
     width: int | None = None
+    # True for jobs of one request that race with a deletion. If they are many, more than the concurrency run at once.
+    is_urgent: bool = False
+    # Its jobs wait for changes to their subjects, which they read from `Context.watch`.
+    is_watched: bool = False
 
 
 @dataclass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -11,6 +12,7 @@ from typing import TypeVar
 from .._errors import BadInput, LifeboatError
 from .._kube.access import Access, Permission
 from .._kube.client import Client
+from .._kube.errors import Forbidden, Invalid, NotFound, ServerError
 from .._kube.kinds import CONFIG_MAP, LEASE
 from .._kube.objects import Obj, Ref, uid_of
 from .._kube.view import View
@@ -46,7 +48,7 @@ class Observation(View):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.client)
-        self._journal, self._gate = context.journal, context.gate
+        self._journal, self._gate, self.concurrency = context.journal, context.gate, context.concurrency
 
     @property
     def consent(self) -> Consent:
@@ -56,6 +58,17 @@ class Observation(View):
         """What the gate would say to these once Retain is set, so that a plan can refuse before it begins."""
         consent = replace(self.consent, force=False) if unforced else self.consent
         return [hazard for hazard in self._gate.hazards(self, let_go, consent) if not hazard.may_pass]
+
+    def read_ahead(self, *reads: Callable[[], object]) -> None:
+        """Fill the view by reads side by side, to spare round trips. One that is refused fails when it is needed."""
+
+        def attempt(read: Callable[[], object]) -> None:
+            with suppress(Forbidden, Invalid, NotFound, ServerError):
+                read()
+
+        if self.concurrency > 1:
+            with ThreadPoolExecutor(self.concurrency) as pool:
+                list(pool.map(attempt, reads))
 
     @cached_property
     def unfinished(self) -> Contents:
@@ -86,11 +99,13 @@ class Run:
         if self.link.operation:
             self.journal.join(self.link.operation, self.link.started, self.link.position)
         self._gate = client.gate = Gate(client, rules)
-        self.context = Context(client, self._gate, self.journal, report, settings.timeout, progress)
+        self.context = Context(
+            client, self._gate, self.journal, report, settings.timeout, progress, settings.concurrency
+        )
         # The earlier operation that this run finishes in its place, and whose consent is all that it has.
         self.finishes: Operation | None = None
-        self._executor = Executor(self.context, check_mode=settings.check_mode, concurrency=settings.concurrency)
-        self._executor.notices = Notices(progress, aim_at(report.cluster, home))
+        notices = Notices(progress, aim_at(report.cluster, home))
+        self._executor = Executor(self.context, notices, check_mode=settings.check_mode)
         self._executor.blocked.update(self.link.blocked)
         self._lease = Lease(client, settings.journal_namespace, self.journal.operation.id, home)
         self._lease.meanwhile = self.journal.records.restore

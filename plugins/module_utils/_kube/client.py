@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import copy
 import random
 import time
@@ -32,6 +31,11 @@ class WriteGate(Protocol):
     def before_write(self) -> None: ...
 
     def before_letting_go(self, how: Write, ref: Ref, obj: Obj) -> None: ...
+
+
+class Listing(list[Obj]):
+    # From where a watch shows every later change.
+    resource_version = ""
 
 
 class Client:
@@ -65,12 +69,12 @@ class Client:
         managed_fields: bool = False,
         keep: Callable[[Obj], Obj | None] = lambda obj: obj,
         retry: bool = True,
-    ) -> builtins.list[Obj]:
+    ) -> Listing:
         """Every object, read in pages. `keep` may shrink or drop each one to save memory."""
         query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
         query = {name: value for name, value in query.items() if value}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
-        found: builtins.list[Obj] = []
+        found = Listing()
         restarts = 0
         while True:
             try:
@@ -92,6 +96,7 @@ class Client:
                     found.append(kept)
             query["continue"] = dig(page, "metadata", "continue")
             if not query["continue"]:
+                found.resource_version = dig(page, "metadata", "resourceVersion") or ""
                 return found
 
     def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False, guarded: bool = True) -> Obj:

@@ -9,9 +9,9 @@ from .kinds import NAMESPACE
 from .objects import Ref, uid_of
 
 
-def identify(client: Client, expected: str | None) -> dict[str, str]:
+def identify(client: Client, expected: str | None, known_version: str = "") -> dict[str, str]:
     connection = client.transport.connection
-    version = client.transport.request("GET", "/version").get("gitVersion", "")
+    version = known_version or client.transport.request("GET", "/version").get("gitVersion", "")
     try:
         uid = uid_of(client.get(Ref(NAMESPACE, "", "kube-system")))
     except Forbidden:

@@ -6,7 +6,7 @@ import json
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -82,6 +82,21 @@ class Transport:
                 pause = max(pause, _retry_after(reply))
             time.sleep(pause)
 
+    def stream(self, path: str, query: Mapping[str, str]) -> Iterator[Obj]:
+        """The lines of a watch as they come. It is sent once, and any failure is a KubeError."""
+        import urllib3
+
+        url = f"{self.connection.server}{path}?{urlencode(query)}"
+        reply = self._send("GET", url, None, {}, self.connection.credentials(), preload=False)
+        try:
+            if reply.status >= 300:
+                raise _error(reply, f"GET {path}")
+            yield from (_decode(line, url) for line in reply)
+        except urllib3.exceptions.HTTPError as error:
+            raise Unreachable(_explain(self.connection.server, error)) from error
+        finally:
+            reply.close()
+
     def _is_passing(self, error: KubeError, attempt: int) -> bool:
         if error.status == 429:
             return True
@@ -99,7 +114,15 @@ class Transport:
                 reply = self._send(method, url, payload, headers, fresh)
         return reply
 
-    def _send(self, method: str, url: str, payload: bytes | None, extra: Mapping[str, str], login: Credentials) -> Any:
+    def _send(
+        self,
+        method: str,
+        url: str,
+        payload: bytes | None,
+        extra: Mapping[str, str],
+        login: Credentials,
+        preload: bool = True,
+    ) -> Any:
         import urllib3
 
         defaults = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "lifeboat.k8s"}
@@ -111,7 +134,14 @@ class Transport:
         timeout = urllib3.Timeout(connect=_CONNECT_SECONDS, read=_READ_SECONDS)
         try:
             reply = self._pool(login).request(
-                method, url, body=payload, headers=headers, timeout=timeout, retries=False, redirect=False
+                method,
+                url,
+                body=payload,
+                headers=headers,
+                timeout=timeout,
+                retries=False,
+                redirect=False,
+                preload_content=preload,
             )
         except urllib3.exceptions.HTTPError as error:
             raise Unreachable(_explain(self.connection.server, error)) from error

@@ -28,7 +28,8 @@ argument_specs:
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
-          A whole number. Defaults to V(16).
+          Retain, which races with a deletion, is set on up to four times as many at once. A whole number. Defaults
+          to V(16).
       lifeboat_connection:
         type: raw
         description: A dictionary of more connection options, such as C(host) and C(api_key).

@@ -17,16 +17,13 @@ from ..._resources.volumes.pairs import Pair, reserve, reserved_for, reserved_ui
 from ..._resources.volumes.retain import CLAIM_TO_REPAIR, set_retain
 from .swap import VolumeGone
 
-# A PV that is read sooner than this after its creation is nearly always still Pending.
-_BINDER_SECONDS = 0.06
-
 
 def point(context: Context, volume_ref: Ref, claim: Ref) -> bool:
     """Set the claimRef, with the claim's uid or, if the reference has none, as a reservation of the name.
 
     The claimRef is never emptied: any claim in the cluster could then take the volume.
     """
-    volume = _require(context, volume_ref)
+    volume = _present(volume_ref, context.client.get(volume_ref))
 
     def change(current: Obj) -> None:
         annotations_of(current).pop(CLAIM_TO_REPAIR, None)
@@ -62,23 +59,19 @@ def wait_until_gone(claim: Ref, context: Context) -> None:
     context.wait(f"the old {claim} to go", lambda: context.client.get_same(claim) is None, pace=0.2)
 
 
-def verify(
-    volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating: bool = False, is_new: bool = False
-) -> None:
+def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating: bool = False) -> None:
     """Read both objects back until each names the other and both are Bound."""
-    if is_new:
-        time.sleep(_BINDER_SECONDS)
     state, next_nudge, pause = "", 0.0, 1.0
-    volume: Obj = {}
 
     def bound() -> bool:
-        nonlocal state, next_nudge, pause, volume
-        if phase_of(volume) != "Bound" or time.monotonic() >= next_nudge:
-            volume = _require(context, volume_ref)
+        nonlocal state, next_nudge, pause
+        volume = _present(volume_ref, context.watch.get(context.client, volume_ref))
         state = f"the volume is {phase_of(volume)}"
         if phase_of(volume) == "Pending":
             return False  # The binder has not seen it yet, so it could still mark the claim Lost.
-        claim = context.client.get(target)
+        is_watched, claim = context.watch.has(target), context.watch.get(context.client, target)
+        if is_watched and phase_of(claim) == "Bound" and not next_nudge:
+            claim = context.client.get(target)  # The watch may not have told yet that it was Lost.
         if claim is None and may_be_terminating:
             return True
         if claim is None or is_terminating(volume) or (is_terminating(claim) and not may_be_terminating):
@@ -95,8 +88,7 @@ def verify(
     context.wait(lambda: f"{target} to bind ({state})", bound)
 
 
-def _require(context: Context, ref: Ref) -> Obj:
-    volume = context.client.get(ref)
+def _present(ref: Ref, volume: Obj | None) -> Obj:
     if volume is None:
         raise VolumeGone(f"{ref} has gone meanwhile. The journal has it: run the same command again.")
     return volume

@@ -8,7 +8,7 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.letting_go import removing
-from ..._engine.plan import Step
+from ..._engine.plan import Job, Stage, Step
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
@@ -24,6 +24,7 @@ from .goal import Goal, Refused
 from .survey import Survey
 from .swap import SWAP_NEEDS, change_in_place, despite_a_late_patch, swap
 
+_STAGE = "Repair with no downtime"
 _WHAT_CHANGES = {
     "": "without its deletion mark",
     "affinity": "with topology keys that the nodes have",
@@ -64,7 +65,25 @@ def require_safe_swap(survey: Survey, goal: Goal) -> None:
             )
 
 
-def live_steps(survey: Survey, goal: Goal) -> list[Step]:
+def live_stages(survey: Survey, goals: list[Goal]) -> list[Stage]:
+    """The waits come after all the writes. A binder that is behind then never sees most PVs absent.
+
+    It has one write to make for such a PV, and four for one whose PVC it has marked Lost.
+    """
+    writing, waiting = Stage(_STAGE), Stage(_STAGE, is_watched=True)
+    for goal in goals:
+        steps = _live_steps(survey, goal)
+        if goal.needs_stop and not steps:
+            continue
+        drop = Step("salvage", goal.volume_ref, "Drop it if untouched", partial(_drop_if_untouched, goal), writes=False)
+        job = Job(goal.subjects, steps, [goal.written()], [] if goal.entry.record else [drop])
+        first_wait = max((position + 1 for position, step in enumerate(steps) if step.writes), default=0)
+        writing.jobs.append(replace(job, steps=steps[:first_wait]))
+        waiting.jobs.append(replace(job, steps=steps[first_wait:]))
+    return [writing, waiting]
+
+
+def _live_steps(survey: Survey, goal: Goal) -> list[Step]:
     ref, target, steps = goal.volume_ref, goal.target_ref, []
     swapping = swaps_live(goal)
     if not swapping and goal.in_place and goal.change_is_due:
@@ -76,7 +95,7 @@ def live_steps(survey: Survey, goal: Goal) -> list[Step]:
     elif target:
         if not (goal.pair.is_bound or (swapping and goal.holder)):
             steps.append(bind_step(goal, target, creates=goal.pair.claim_ref != target or goal.pair.claim is None))
-        steps.append(verify_step(ref, target, is_new=swapping))
+        steps.append(verify_step(ref, target))
         if goal.change == "affinity":
             steps += _placement_steps(survey, target)
     return swap_steps(survey, goal, then=steps) if swapping else steps
@@ -90,12 +109,12 @@ def bind_step(goal: Goal, target: Ref, *, creates: bool) -> Step:
     return Step(action, target, f"{detail} volume {goal.volume_ref.name}", apply, needs)
 
 
-def verify_step(volume: Ref, claim: Ref, *, may_be_terminating: bool = False, is_new: bool = False) -> Step:
-    apply = partial(verify, volume, claim, may_be_terminating=may_be_terminating, is_new=is_new)
+def verify_step(volume: Ref, claim: Ref, *, may_be_terminating: bool = False) -> Step:
+    apply = partial(verify, volume, claim, may_be_terminating=may_be_terminating)
     return Step("verify", claim, "Read both back", apply, may("get patch", PVC, claim.namespace), writes=False)
 
 
-def drop_if_untouched(goal: Goal, context: Context) -> None:
+def _drop_if_untouched(goal: Goal, context: Context) -> None:
     """A repair that failed before its first write leaves no open entry for a run weeks later to act on."""
     planned, volume = goal.pair.volume, context.client.get(goal.volume_ref)
     if planned and volume and planned["metadata"]["resourceVersion"] == volume["metadata"]["resourceVersion"]:

@@ -34,7 +34,7 @@ from .consent import objections
 from .dead_nodes import contradicted, unsafe_to_free
 from .freeing import Freeing
 from .goal import Goal
-from .live import drop_if_untouched, live_steps, require_safe_swap
+from .live import live_stages, require_safe_swap
 from .managers import managed_objects, manager_policy, pause_managers
 from .namespaces import namespace_stage
 from .needs import Repair, repair_for, swap_only
@@ -87,7 +87,7 @@ def _plan(survey: Survey) -> RepairPlan:
     plan.stages += [
         namespace_stage(survey.seen, filter(None, (goal.target_ref for goal in restored if not goal.pair.claim))),
         Stage("Wait for provisioners", _provisioner_jobs(survey, plan)),
-        Stage("Repair with no downtime", [job for repair in plan.repairs if (job := _live_job(survey, repair))]),
+        *live_stages(survey, [repair.goal for repair in plan.repairs]),
         Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
         Stage("Prepare disks", early),
         managers.stage,
@@ -281,15 +281,6 @@ def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snaps
         if (wanted := snapshots.get(ref := repair.goal.volume_ref)) and wanted.state.ref
         if (repair.disk.zone and stop.pods) or (repair.goal.holder_must_go and wanted.state.ref.cloud == "csi")
     ]
-
-
-def _live_job(survey: Survey, repair: Repair) -> Job | None:
-    goal = repair.goal
-    steps = live_steps(survey, goal)
-    if goal.needs_stop and not steps:
-        return None
-    drop = Step("salvage", goal.volume_ref, "Drop it if untouched", partial(drop_if_untouched, goal), writes=False)
-    return Job(goal.subjects, steps, [goal.written()], [] if goal.entry.record else [drop])
 
 
 def _scaffold_jobs(restored: list[Goal]) -> list[Job]:

@@ -23,6 +23,7 @@ from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
+from .ahead import read_ahead
 from .dead_nodes import claims_held
 from .earlier_disk import with_earlier_disks
 from .goal import DesiredState
@@ -85,6 +86,7 @@ def _begin(
     ever_selected = claims_gone_since(run.link, seen, selected)
     selected = selected.with_claims_gone_since(ever_selected)
     endangered = retain_at_risk(run, selected.pairs, for_repair=True)
+    read_ahead(seen, selected.pairs, lambda: seen.history)
     homes = {*selection.namespaces, *(pair.claim_ref.namespace for pair in endangered if pair.claim_ref)} - {""}
     for name in save_namespaces(run, seen, homes):
         run.report.notes.append(
@@ -108,6 +110,7 @@ def _begin(
             current = select(observation, selection, may_be_gone=request.from_snapshot)
             current = current.with_claims_gone_since(ever_selected)
             ever_selected.extend(current.pairs)
+            read_ahead(observation, current.pairs)
         targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
         if not request.from_snapshot:
             targets = with_earlier_disks(observation, targets, allowed=options["allow_replace"])

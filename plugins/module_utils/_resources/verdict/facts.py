@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -76,7 +77,7 @@ class Facts:
         def keep(pod: Obj) -> Obj | None:
             return {"pod": Pod.of(pod)} if any(map(self.covers, claims_of_pod(pod))) else None
 
-        found = self._within(POD, "the pods, so nor whether they run", keep)
+        found = self.view.attempt("the pods, so nor whether they run", partial(self._list, POD, keep))
         return None if found is None else [each["pod"] for each in found]
 
     def pods_naming(self, claim: Ref | None) -> list[Pod]:
@@ -111,7 +112,9 @@ class Facts:
             demands = [demand for demand in demands_of(kind, workload) if self.covers(demand.claim)]
             return {"demands": demands} if demands else None
 
-        found = (self._within(kind, f"the {kind.plural}", partial(keep, kind)) or () for kind in POD_MAKERS)
+        with ThreadPoolExecutor(self.view.concurrency) as pool:
+            reads = {kind: pool.submit(self._list, kind, partial(keep, kind)) for kind in POD_MAKERS}
+        found = (self.view.attempt(f"the {kind.plural}", read.result) or () for kind, read in reads.items())
         return [demand for workloads in found for workload in workloads for demand in workload["demands"]]
 
     @cached_property
@@ -194,9 +197,7 @@ class Facts:
         found = self.view.trimmed(kind, what, lambda obj: obj)
         return None if found is None else {name_of(obj): obj for obj in found}
 
-    def _within(self, kind: Kind, what: str, keep: Callable[[Obj], Obj | None]) -> list[Obj] | None:
-        if self._namespaces is None:
-            return self.view.trimmed(kind, what, keep)
-        wanted = self._namespaces
-        read = partial(self.view.within, kind, wanted, lambda obj: keep(obj) if namespace_of(obj) in wanted else None)
-        return self.view.attempt(what, read)
+    def _list(self, kind: Kind, keep: Callable[[Obj], Obj | None]) -> list[Obj]:
+        if (wanted := self._namespaces) is None:
+            return self.view.client.list(kind, keep=keep)
+        return self.view.within(kind, wanted, lambda obj: keep(obj) if namespace_of(obj) in wanted else None)

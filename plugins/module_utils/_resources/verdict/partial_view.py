@@ -54,6 +54,7 @@ class PartialView(Observation):
         if kind not in (PV, PVC) or namespace:
             return super().list(kind, namespace)
         if kind not in self._storage:
+            found: builtins.list[Obj] | None
             if kind == PV:
                 found = self.attempt("the volumes, so nor their policies and disks", lambda: self.client.list(PV))
             else:

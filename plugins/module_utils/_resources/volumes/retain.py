@@ -57,7 +57,7 @@ def plan_retain(pairs: Iterable[Pair], *, for_repair: bool = False) -> Plan:
     ]
     copy = partial(_keep_copies, by_volume.values(), for_repair)
     copying = [Job((), [Step("copy", ref, "Copy them", copy, writes=False)]) for ref in list(by_volume)[:1]]
-    return Plan([Stage("Retain", jobs), Stage("Retain", copying)])
+    return Plan([Stage("Retain", jobs, is_urgent=True), Stage("Retain", copying)])
 
 
 def edit_on_retain(context: Context, volume: Obj, change: Callable[[Obj], object] = lambda volume: None) -> Obj:
