@@ -1,11 +1,11 @@
 """Finds the control plane's programs, and installs them from conda-forge on first use."""
 
-import asyncio
 import os
 from pathlib import Path
 
 from filelock import FileLock
 
+from lab import conda
 from lab.errors import LabError
 
 VERSIONS = ("1.25", "1.29", "1.34")
@@ -49,20 +49,9 @@ def from_conda_forge(title: str, folder: str, wanted: list[str], way_past: str =
         with FileLock(cache_folder() / "install.lock"):
             if not complete.exists():
                 print(f"Installing {title} from conda-forge into {prefix}", flush=True)
-                asyncio.run(_download(title, wanted, prefix, way_past))
+                if error := conda.install(prefix, wanted):
+                    raise LabError(
+                        f"{title} could not be installed from conda-forge: {error}\nCheck the network{way_past}."
+                    )
                 complete.touch()
     return prefix / "bin"
-
-
-async def _download(title: str, wanted: list[str], prefix: Path, way_past: str) -> None:
-    # rattler does its networking in Rust, so the loopback guard does not stand in its way.
-    import rattler
-    from rattler import exceptions
-
-    try:
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, show_progress=False)
-    except (exceptions.GatewayError, exceptions.SolverError, exceptions.InstallerError) as error:
-        raise LabError(
-            f"{title} could not be installed from conda-forge: {error}\nCheck the network{way_past}."
-        ) from error

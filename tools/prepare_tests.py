@@ -5,7 +5,6 @@ Everything goes under build/prepared/, and is kept until its requirements or the
 
 from __future__ import annotations
 
-import asyncio
 import re
 import shutil
 import subprocess
@@ -38,13 +37,7 @@ def make_environment(folder: Path, requirements: list[str]) -> None:
 
 
 def install_from_conda_forge(folder: Path, requirements: list[str]) -> None:
-    import rattler
-
-    async def install() -> None:
-        records = await rattler.solve(["conda-forge"], requirements, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, folder, show_progress=False)
-
-    asyncio.run(install())
+    subprocess.run([sys.executable, "-P", ROOT / "lab" / "conda.py", folder, *requirements], check=True)
 
 
 def extract_awx_collection(folder: Path, requirements: list[str]) -> None:
@@ -78,7 +71,7 @@ def main() -> None:
         prepare("publishing", make_environment, publishing)
         prepare("awx", extract_awx_collection, pinned("ansible"))
     except subprocess.CalledProcessError:
-        sys.exit("pip failed; its message is above. Check that the package index can be reached, and run this again.")
+        sys.exit("An install failed; its message is above. Check that its registry can be reached, and run this again.")
 
 
 if __name__ == "__main__":
