@@ -44,7 +44,8 @@ class ControlPlane:
         ]
         self._etcd_server = self._daemon("etcd", *self._etcd_flags(peer_port), *etcd_flags)
         self.apiserver = self._daemon("kube-apiserver", *self._apiserver_flags(api_port, signing), *apiserver_flags)
-        self.scheduler = self._daemon("kube-scheduler", *common)
+        # It can overlook a pod whose PVC has just been bound, by default for longer than a test waits. See docs/lab.md.
+        self.scheduler = self._daemon("kube-scheduler", *common, "--pod-max-in-unschedulable-pods-duration=20s")
         self.controller_manager = self._daemon(
             "kube-controller-manager",
             *common,
