@@ -1,4 +1,4 @@
-"""Admission webhooks on loopback, which allow every request to a PV and may delay or rewrite it."""
+"""Admission webhooks on loopback, which allow every request to a PV and may delay or rewrite it. Pod Security."""
 
 import base64
 import contextlib
@@ -8,7 +8,9 @@ import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from lab.api import ApiError
 from lab.waiting import wait_until
+from lab.workloads import pod_template
 
 
 @contextlib.contextmanager
@@ -62,6 +64,22 @@ def volume_webhook(lab, kind, operations, review, witness, labels=None, more_rul
         stack.callback(lab.api.delete, header["kind"], name)
         wait_until(is_loaded, name)
         yield
+
+
+def restrict_pods(lab, namespace, restricted=True):
+    """Have Pod Security refuse the lab's pods in a namespace, or admit them again. Returns once it does."""
+    labels = {"pod-security.kubernetes.io/enforce": "restricted" if restricted else None}
+    lab.api.patch("namespace", namespace, {"metadata": {"labels": labels}})
+    pod = {"metadata": {"name": "probe"}, "spec": pod_template("probe")["spec"]}
+
+    def is_refused():
+        try:
+            lab.api.request("POST", lab.api.path("pod", None, namespace), pod, dryRun="All")
+        except ApiError as error:
+            return "violates PodSecurity" in str(error)
+        return False
+
+    wait_until(lambda: is_refused() == restricted, "Pod Security to see the label")
 
 
 def _hook(name, url, ca_cert, operations, labels):

@@ -41,7 +41,7 @@ class Api:
         # One retry covers a kept connection that died with a restarted server.
         retries = Retry(total=1, allowed_methods=None, respect_retry_after_header=False)
         self._pool = urllib3.PoolManager(ca_certs=str(ca_cert), maxsize=32, retries=retries)
-        self._resources = {}
+        self._resources, self._built_in = {}, {}
 
     def close(self):
         self._pool.clear()
@@ -77,7 +77,10 @@ class Api:
         return [{"apiVersion": resource.api_version, "kind": resource.kind, **item} for item in items]
 
     def create(self, manifest, namespace=None):
-        return self.request("POST", self._path_of(manifest, None, namespace), manifest)
+        """A CRD is served by the time this returns, as after `ensure` and `apply`."""
+        created = self.request("POST", self._path_of(manifest, None, namespace), manifest)
+        self._await_kind(manifest)
+        return created
 
     def ensure(self, manifest, namespace=None):
         """Create the object unless one of that name exists."""
@@ -86,10 +89,14 @@ class Api:
         except ApiError as error:
             if error.status != 409:
                 raise
+            self._await_kind(manifest)
 
     def apply(self, manifest, namespace=None, manager="lab"):
         path = self._path_of(manifest, manifest["metadata"]["name"], namespace)
-        return self.request("PATCH", path, manifest, "application/apply-patch+yaml", fieldManager=manager, force="true")
+        query = {"fieldManager": manager, "force": "true"}
+        applied = self.request("PATCH", path, manifest, "application/apply-patch+yaml", **query)
+        self._await_kind(manifest)
+        return applied
 
     def replace(self, manifest, subresource=None):
         return self.request("PUT", self._path_of(manifest, manifest["metadata"]["name"], None, subresource), manifest)
@@ -114,10 +121,12 @@ class Api:
                 return seen.get("status", {}).get("phase") == until
             return seen and (until is None or until(seen))
 
-        try:
-            wait_until(probe, f"{kind} {name}", timeout)
-        except LabError as error:
-            raise LabError(f"{error} Last seen: {json.dumps(seen)}") from None
+        def what():
+            if seen:
+                seen["metadata"].pop("managedFields", None)
+            return f"{kind} {name}. Last seen: {json.dumps(seen)}"
+
+        wait_until(probe, what, timeout)
         return seen
 
     def wait_gone(self, kind, name, namespace=None, uid=None, timeout=PATIENCE):
@@ -130,11 +139,27 @@ class Api:
         wait_until(gone, f"{kind} {name} to go", timeout)
 
     def forget_custom_kinds(self):
-        def built_in(resource):
-            group = resource.api_version.rpartition("/")[0]
-            return "." not in group or group.endswith(".k8s.io")
+        self._resources = self._built_in
 
-        self._resources = {name: resource for name, resource in self._resources.items() if built_in(resource)}
+    def is_served(self, crd_name):
+        """Whether discovery has the CRD's kind at this moment."""
+        plural, _, group = crd_name.partition(".")
+        versions = (self._unless_missing("GET", f"/apis/{group}") or {}).get("versions", ())
+        listings = filter(None, (self._unless_missing("GET", _root(each["groupVersion"])) for each in versions))
+        return any(entry["name"] == plural for listing in listings for entry in listing["resources"])
+
+    def _await_kind(self, manifest):
+        """Established comes first: until then, an earlier CRD of that name may be what is served."""
+        if manifest["kind"] != "CustomResourceDefinition":
+            return
+        name = manifest["metadata"]["name"]
+
+        def is_established(crd):
+            conditions = crd["status"].get("conditions") or ()
+            return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
+        self.wait_for("crd", name, until=is_established)
+        wait_until(lambda: self.is_served(name), f"{name} to be served")
 
     def _send(self, method, path, body, content_type, query, **options):
         url = self._server + path + ("?" + urlencode(query) if query else "")
@@ -160,7 +185,7 @@ class Api:
 
     def _resource(self, kind):
         name = kind.lower()
-        # A new CRD takes a moment to be served.
+        # A CRD that someone else has just created takes a moment to be served.
         return self._resources.get(name) or wait_until(lambda: self._discover().get(name), f"the kind {kind}", 30)
 
     def _discover(self):
@@ -177,5 +202,7 @@ class Api:
                     for name in (entry["kind"].lower(), entry["name"], *entry.get("shortNames", [])):
                         found.setdefault(name, resource)
                         found.setdefault(f"{name}.{api_version.rpartition('/')[0]}", resource)
+        # A group's name does not tell: snapshot.storage.k8s.io comes from CRDs. A lab's first look precedes any CRD.
+        self._built_in = self._built_in or found
         self._resources = self._resources | found
         return self._resources

@@ -9,7 +9,7 @@ import threading
 import uuid
 from pathlib import Path
 
-from lab import audit, binaries
+from lab import audit, binaries, postmortem
 from lab.cleanup import remove_new_objects, remove_stragglers
 from lab.control_plane import ControlPlane
 from lab.disks import Disks
@@ -23,7 +23,7 @@ from lab.resizer import Resizer
 from lab.sidecars import Attacher, Provisioner
 from lab.snapshotter import Snapshotter
 from lab.storage import StorageBuilders
-from lab.waiting import wait_until
+from lab.waiting import explained_by, wait_until
 from lab.workloads import WorkloadBuilders
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -50,6 +50,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self._namespaces = []
         self._removed = set()
         self._runs = []
+        self.paused_parts = []
 
     def __enter__(self):
         with contextlib.ExitStack() as teardown:
@@ -69,6 +70,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
             teardown.callback(self._simulators.stop)
             teardown.callback(self._stop_snapshotter)
             teardown.callback(self._kill_runs, 0)
+            teardown.enter_context(explained_by(lambda: postmortem.describe(self)))
             self._teardown = teardown.pop_all()
         return self
 
@@ -191,6 +193,8 @@ class Lab(StorageBuilders, WorkloadBuilders):
                 stack.callback(self.snapshotter.reconciler.resume, part)
             else:
                 raise LabError(f"The lab has no part named {part!r}.")
+            self.paused_parts.append(part)
+            stack.callback(self.paused_parts.remove, part)
             yield
 
     def restart(self, part):
@@ -222,14 +226,18 @@ class Lab(StorageBuilders, WorkloadBuilders):
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
         }
         self.api.create(role | binding)
+        self.wait_allowed(namespace, name, "get", "markers", "lab.example")
+        request = {"spec": {"expirationSeconds": 86400}}
+        return self.api.request("POST", self.api.path("sa", name, namespace, "token"), request)["status"]["token"]
+
+    def wait_allowed(self, namespace, account, verb, resource, group=""):
+        """Return once the authorizer lets a service account do this in its own namespace."""
         question = {
-            "user": f"system:serviceaccount:{namespace}:{name}",
-            "resourceAttributes": {"group": "lab.example", "resource": "markers", "verb": "get"},
+            "user": f"system:serviceaccount:{namespace}:{account}",
+            "resourceAttributes": {"namespace": namespace, "group": group, "resource": resource, "verb": verb},
         }
         review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}}
         wait_until(lambda: self.api.create(review | {"spec": question})["status"]["allowed"], "the role to apply")
-        request = {"spec": {"expirationSeconds": 86400}}
-        return self.api.request("POST", self.api.path("sa", name, namespace, "token"), request)["status"]["token"]
 
     def kubectl(self, *arguments, stdin=None, check=True):
         """Run kubectl as the lab's own user, and return the completed process."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from lab import drivers
 from lab.nodes import is_ready, now
-from lab.reconciler import annotations, is_terminating
+from lab.reconciler import annotations, is_terminating, key_of
 
 HOLD = "lab.example/hold"  # seconds, or "forever", for which a deleted pod keeps running
 LAST_WRITE = "lab.example/last-write"  # written to the pod's disks just before it stops
@@ -41,6 +41,8 @@ class Kubelet:
         self._reported = {}
         # By pod that waits: its node, and the CSI devices that it waits for.
         self._awaited = {}
+        # By pod's uid: why it was not started at the last look.
+        self._lacks = {}
         reconciler.on("pod", "kubelet", self._sync)
         reconciler.on("node", "kubelet", lambda key, _node: self._report_in_use(key[1]))
 
@@ -62,6 +64,14 @@ class Kubelet:
         for sandbox in self.sandboxes.values():
             if sandbox.node == node:
                 sandbox.dead |= {claim for claim, pv in sandbox.volumes.items() if pv["metadata"]["name"] == volume}
+
+    def waits_for(self, pod):
+        """What keeps it from starting or ending this pod; empty if nothing, or if the pod has no node."""
+        sandbox = self.sandboxes.get(key_of(pod))
+        if not sandbox or sandbox.uid != pod["metadata"]["uid"]:
+            return self._lacks.get(pod["metadata"]["uid"], "")
+        delay = HOLD if is_terminating(pod) else SLOW_START
+        return f"{delay}={annotations(pod)[delay]}" if delay in annotations(pod) else ""
 
     def _sync(self, key, pod):
         sandbox = self.sandboxes.get(key)
@@ -109,20 +119,25 @@ class Kubelet:
 
     def _mount(self, pod):
         sandbox = Sandbox(pod["metadata"]["uid"], pod["spec"]["nodeName"])
+        self._lacks.pop(sandbox.uid, None)
         for name in claims_of(pod):
             claim = self._cluster.lookup("pvc", name, pod["metadata"]["namespace"])
             if not claim or claim["status"]["phase"] != "Bound" or is_terminating(claim):
+                self._lacks[sandbox.uid] = f"PVC {name} to be live and Bound"
                 return None
             pv = self._cluster.lookup("pv", claim["spec"]["volumeName"])
             if not pv or pv["spec"].get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
+                self._lacks[sandbox.uid] = f"PV {claim['spec']['volumeName']} to exist and to name PVC {name}"
                 return None
             if drivers.attachable(pv)[0]:
                 if not (device := self._attached_device(pv, sandbox.node)):
+                    self._lacks[sandbox.uid] = f"PV {pv['metadata']['name']} to be attached"
                     return None
                 sandbox.devices.add(device)
             if pv["spec"].get("hostPath", {}).get("type") == "DirectoryOrCreate":
                 self._disks.files.create(pv)
             if not self._disks.exists(pv):
+                self._lacks[sandbox.uid] = f"the disk of PV {pv['metadata']['name']} to exist"
                 self._cluster.again_in(2)
                 return None
             sandbox.volumes[name] = pv

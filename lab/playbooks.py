@@ -11,6 +11,7 @@ from pathlib import Path
 from lab import environment
 from lab.errors import LabError
 from lab.processes import descendants, kill_tree
+from lab.waiting import state_of_labs
 
 RUN_TIMEOUT = 480
 
@@ -42,7 +43,9 @@ class Run:
         try:
             self.rc = self.process.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise LabError(f"The playbook still ran after {timeout} s:\n{self.kill().stdout}") from None
+            raise LabError(
+                f"The playbook still ran after {timeout} s:\n{self.kill().stdout}{state_of_labs()}"
+            ) from None
         self.stdout = self.output()
         recap = Counter()
         for name, count in re.findall(r"(\w+)=(\d+)", self.stdout.partition("PLAY RECAP")[2]):
@@ -93,7 +96,7 @@ class Run:
 
     def succeeded(self):
         """Assert success, showing the output otherwise."""
-        assert self.rc == 0, f"ansible-playbook ended with status {self.rc}:\n{self.stdout}"
+        assert self.rc == 0, f"ansible-playbook ended with status {self.rc}:\n{self.stdout}{state_of_labs()}"
         return self
 
     def _count(self, name):

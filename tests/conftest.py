@@ -4,10 +4,20 @@ import contextlib
 
 import pytest
 
-from lab import Lab
+from lab import Lab, postmortem
 from lab.environment import guard_this_process
+from lab.waiting import state_of_labs
 
 guard_this_process()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Also for a module that gave up in process. The test's objects are still there at this point."""
+    report = yield
+    if report.failed and postmortem.TITLE not in report.longreprtext and (state := state_of_labs().strip()):
+        report.sections.append(("lab", state))
+    return report
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def _until(lab, space, codes, words, options):
         return [(each["code"], words in each["detail"]) for each in seen] == [(code, True) for code in codes]
 
     with contextlib.suppress(LabError):
-        wait_until(matches, f"the findings {codes}", 45)
+        wait_until(matches, f"the findings {codes}")
         return seen
     raise AssertionError(f"wanted {codes} with {words!r}, and saw {seen}")
 
@@ -93,7 +93,7 @@ def follow(lab, finding, look=None, first=lambda: None, **more):
     assert is_advised(), "It must show before the step, or its absence afterwards would prove nothing."
     first()
     result = run_step(lab, finding, **more)
-    wait_until(lambda: not is_advised(), f"{finding['code']} to go after: {finding['next']}", 45)
+    wait_until(lambda: not is_advised(), f"{finding['code']} to go after: {finding['next']}")
     followed.add(finding["code"])
     return result
 

@@ -99,7 +99,7 @@ class TestWithOneDeletedClaim:
         role, subject = {"apiGroup": RBAC, "kind": "Role"}, {"kind": "ServiceAccount", "namespace": shop}
         binding = {"roleRef": role | {"name": "tenant"}, "subjects": [subject | {"name": "tenant"}]}
         lab.api.create(head | {"kind": "RoleBinding"} | binding, shop)
-        lab.service_account(shop, [])  # Returns once the authorizer has caught up.
+        lab.wait_allowed(shop, "tenant", "list", "pods")
         result = diagnose(lab.kubeconfig_for(token), namespaces=shop)
         assert list(incidents(result)) == [("pvc_terminating", "broken")]
         assert result["chains"][0]["workloads"][0]["name"] == "Deployment web"

@@ -175,6 +175,7 @@ def test_retain_needs_no_right_to_the_pvcs_of_other_namespaces(lab, space, modul
     lab.api.create(manifest("RoleBinding", "claims", space, f"{rbac}/v1", roleRef=role, subjects=subjects))
     volumes = {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": verbs.split()}
     kubeconfig = lab.kubeconfig_for(lab.service_account(space, [volumes], "tenant"))
+    lab.wait_allowed(space, "tenant", "list", "persistentvolumeclaims")
 
     call(module, kubeconfig, namespaces=space)
     lab.api.delete("pod", "db", space)

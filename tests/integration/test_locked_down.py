@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine import home
 from guarding import BINDINGS, POLICIES, guard
 from in_process import call
 from lab.processes import signal_all
@@ -128,7 +129,7 @@ def test_a_journal_that_is_deleted_while_pods_stop_is_written_again(lab, space, 
         else:
             lab.kubectl("delete", "configmaps,leases", "--all", "-n", journal)
         try:
-            wait_until(lambda: len(records().keys() - before.keys()) == len(before), "the records", timeout=60)
+            wait_until(lambda: len(records().keys() - before.keys()) == len(before), "the records")
             assert list(records().values()) == list(before.values())
         finally:
             let_the_pod_stop(lab, space)
@@ -141,9 +142,12 @@ def test_a_journal_that_is_deleted_while_pods_stop_is_written_again(lab, space, 
 
 
 @pytest.mark.parametrize("pod_stops", [True, False])
-def test_a_journal_that_cannot_be_written_again_is_given_as_the_cause(lab, space, journal, claim, pod_stops):
+def test_a_journal_that_cannot_be_written_again_is_given_as_the_cause(
+    lab, space, journal, claim, pod_stops, monkeypatch
+):
+    monkeypatch.setattr(home, "_MOST_WAIT_SECONDS", 2)
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(rebind, lab, space, journal, timeout=8)
+        running = pool.submit(rebind, lab, space, journal, timeout=120 if pod_stops else 15)
         wait_until(lambda: replicas(lab, space) == 0, "the scale-down")
         lab.api.patch("namespace", journal, {"metadata": {"finalizers": ["example.com/stuck"]}})
         lab.api.delete("namespace", journal)

@@ -100,7 +100,7 @@ def test_each_stand_in_undoes_a_plain_stop(lab, space, start, name):
             lab.api.patch(kind, "db", {"spec": {"replicas": 0}}, space)
     for pod in lab.pod_uids(space):
         lab.api.delete("pod", pod, space)
-    wait_until(lambda: operator.fights, "it to fight back", 30)
+    wait_until(lambda: operator.fights, "it to fight back")
     lab.wait_running(space, "db", len(claims))
 
 
@@ -408,9 +408,9 @@ def test_a_pause_that_is_undone_stops_nothing_and_names_the_writer(lab, space, s
 @pytest.mark.parametrize("kind", cases(["deployment", "statefulset"]))
 def test_a_scale_down_that_is_undone_leaves_the_pods_on_their_data_and_names_the_writer(lab, space, kind):
     if kind == "deployment":
-        claim, _ = doomed(lab, space, hold=4)
+        claim, _ = doomed(lab, space, hold=10)
     else:
-        (claim,) = lab.statefulset(space, "web", replicas=1, hold=4)
+        (claim,) = lab.statefulset(space, "web", replicas=1, hold=10)
         delete_claims(lab, [claim])
     with GitOps(lab, delay=1).heal(kind, "web", {"spec": {"replicas": 1}}, space):
         result = rebind(lab, namespaces=space, allow_downtime=True, allow_managed=True)

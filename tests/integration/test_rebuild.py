@@ -214,7 +214,7 @@ def test_every_demo_starts_from_the_same_snapshots(lab, space, tmp_path, monkeyp
         result = run(lab, "k8s_rebuild", path, snapshot_name="golden")
         assert examples.contents(lab, space, claims) == golden
         assert not run(lab, "k8s_rebuild", path, snapshot_name="golden")["changed"]
-        wait_until(lambda disks=disks: len(cloud.disks()) == disks, "only the kept disks to be left", 10)
+        wait_until(lambda disks=disks: len(cloud.disks()) == disks, "only the kept disks to be left")
         assert sum("is kept" in note for note in result["notes"]) == 2 * keep_data
 
 

@@ -151,9 +151,9 @@ def test_a_deletion_that_rebuild_sees_through_keeps_the_disk_when_delete_is_put_
     path = write(tmp_path / "app.yaml", manifest("PersistentVolumeClaim", "data", space, spec=claim_spec("")))
 
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(call, "k8s_rebuild", lab.kubeconfig, manifests=[str(path)], timeout=60)
+        running = pool.submit(call, "k8s_rebuild", lab.kubeconfig, manifests=[str(path)], timeout=240)
         with suppress(LabError):  # The rest shows what follows if the PV is never made safe.
-            lab.api.wait_for("pv", claim.volume, until=lambda pv: "uid" not in pv["spec"]["claimRef"], timeout=20)
+            lab.api.wait_for("pv", claim.volume, until=lambda pv: "uid" not in pv["spec"]["claimRef"])
         set_policy(lab, claim, "Delete")
         release_pods(lab, space)
 

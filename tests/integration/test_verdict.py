@@ -5,6 +5,7 @@ from growing import grow
 from verdicts import assert_clears, assert_for_a_person, diagnose, follow, found, hours_later, incidents
 
 from lab import drivers, sidecars, wait_until
+from lab.admission import restrict_pods
 from lab.examples import manifest
 from lab.storage import claim_spec
 from repairs import assert_pod_sees, release
@@ -157,7 +158,7 @@ def test_a_workload_whose_pods_admission_refuses(lab, space, kind):
         lab.deployment(space, "db", lab.claim(space, "data"))
     else:
         lab.statefulset(space, "db", replicas=1)
-    lab.api.patch("namespace", space, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    restrict_pods(lab, space)
     for name in lab.pod_uids(space):
         lab.api.delete("pod", name, space)
     finding = found(lab, space, "pod_refused", "violates PodSecurity")

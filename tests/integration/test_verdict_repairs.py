@@ -17,6 +17,7 @@ from verdicts import (
 
 from in_process import call, done
 from lab import drivers, kubelet, wait_until
+from lab.admission import restrict_pods
 from lab.clouds.builder import cloud_claim
 from lab.examples import manifest
 from lab.incidents import dead_node
@@ -73,15 +74,14 @@ class TestStoppingPods:
             lab.deployment(space, "db", claim := lab.claim(space, "data"))
         else:
             [claim] = lab.statefulset(space, "db", replicas=1)
-        enforce = "pod-security.kubernetes.io/enforce"
-        lab.api.patch("namespace", space, {"metadata": {"labels": {enforce: "restricted"}}})
+        restrict_pods(lab, space)
         delete_claims(lab, [claim])
         pods = lab.pod_uids(space)
 
         assert "violates PodSecurity" in refusal(rebind(lab, namespaces=space, allow_downtime=True))
         assert (lab.pod_uids(space), policy(lab, claim)) == (pods, "Retain")
 
-        lab.api.patch("namespace", space, {"metadata": {"labels": {enforce: None}}})
+        restrict_pods(lab, space, False)
         succeeded(rebind(lab, namespaces=space, allow_downtime=True))
         assert [content for _, content in running_on(lab, space, "db")] == [claim.content]
 
