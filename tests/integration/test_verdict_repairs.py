@@ -1,6 +1,7 @@
 """A repair succeeds only if the pods then run on their own data, and otherwise fails with the cause."""
 
 import threading
+import time
 
 import pytest
 from verdicts import (
@@ -429,6 +430,31 @@ class TestADiskThatIsDetachedUnderItsPod:
         assert old not in lab.pod_uids(space)
         assert running_on(lab, space, "db") == [("node-1", "the last write")]
         assert_clears(lab, space)
+
+    def test_it_is_found_when_it_is_attached_anew_within_seconds_of_the_pods_start(self, lab, space):
+        claim = lab.claim(space, "data")
+        lab.deployment(space, "db", claim)
+        [old] = lab.pod_uids(space)
+        [attachment] = (a for a in lab.api.list("volumeattachment") if claim.volume in a["spec"]["source"].values())
+        name = attachment["metadata"]["name"]
+        time.sleep(1)  # The server's times are in whole seconds.
+        lab.api.delete("volumeattachment", name)
+        lab.api.wait_gone("volumeattachment", name, uid=attachment["metadata"]["uid"])
+        lab.api.ensure(manifest("VolumeAttachment", name, api_version="storage.k8s.io/v1", spec=attachment["spec"]))
+
+        follow(lab, found(lab, space, "disk_detached", "attached anew"))
+
+        assert old not in lab.pod_uids(space)
+        assert [content for _, content in running_on(lab, space, "db")] == [claim.content]
+
+    def test_a_node_whose_clock_is_behind_is_no_such_case(self, lab, space):
+        claim = lab.claim(space, "data")
+        containers = lab.pod(space, "db", claim)["status"]["containerStatuses"]
+        containers[0]["state"]["running"]["startedAt"] = time.strftime("%FT%TZ", time.gmtime(time.time() - 10))
+        lab.api.patch("pod", "db", {"status": {"containerStatuses": containers}}, space, "status")
+
+        assert incidents(lab, namespaces=space) == []
+        assert not succeeded(rebind(lab, namespaces=space, allow_downtime=True))["changed"]
 
     def test_it_is_still_found_once_the_disk_has_been_attached_anew(self, lab, space):
         claim = lab.claim(space, "data")

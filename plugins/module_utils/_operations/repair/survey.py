@@ -111,7 +111,14 @@ class Survey:
             return ""  # A swap needs no right to pods. The verdict says that it could not see them.
         running = [pod for pod in pods if pod.is_wanted and pod.has_mounted and pod.node in self.nodes.alive]
         attachments = self.attachments[pair.volume_ref.name] if running else []
-        return next(filter(None, (lost_device(pod, attachments, pair.volume, self._driver) for pod in running)), "")
+        faults = (lost_device(pod, attachments, pair.volume, self._driver, self._whole) for pod in running)
+        return next(filter(None, faults), "")
+
+    def _whole(self, pod: Ref) -> Obj | None:
+        try:
+            return self.seen.get(pod)
+        except Forbidden:
+            return None
 
     def _driver(self, name: str) -> Obj | None:
         return self.seen.get(Ref(CSI_DRIVER, "", name))

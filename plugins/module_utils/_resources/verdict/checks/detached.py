@@ -17,6 +17,7 @@ from ..pods import Pod
 # An attachment's time is the API server's, and a container's the node's.
 _CLOCK_SKEW_SECONDS = 15
 _Drivers = Callable[[str], Obj | None]
+_Reader = Callable[[Ref], Obj | None]
 
 
 def detached_findings(facts: Facts) -> Iterator[Finding]:
@@ -26,6 +27,9 @@ def detached_findings(facts: Facts) -> Iterator[Finding]:
     def driver_named(name: str) -> Obj | None:
         return (facts.csi_drivers or {}).get(name)
 
+    def read(ref: Ref) -> Obj | None:
+        return facts.view.attempt(str(ref), lambda: facts.view.get(ref))
+
     for pair in facts.pairs:
         if pair.volume_ref is None or pair.contested:
             continue
@@ -34,8 +38,8 @@ def detached_findings(facts: Facts) -> Iterator[Finding]:
             pod.ref: fault
             for pod in running
             if pod.node in facts.nodes.alive
-            and (fault := lost_device(pod, facts.attachments_of(pair.volume_ref), pair.volume, driver_named))
-            and _still_runs(facts, pod)
+            and (fault := lost_device(pod, facts.attachments_of(pair.volume_ref), pair.volume, driver_named, read))
+            and _still_runs(pod, read(pod.ref))
         }
         if faults:
             yield detached(pair, pair.volume_ref, next(iter(faults.values())))
@@ -46,7 +50,7 @@ def detached(pair: Pair, ref: Ref, fault: str) -> Finding:
     return Finding("disk_detached", "critical", ref, detail, recover(pair, allow_downtime=True))
 
 
-def lost_device(pod: Pod, attachments: list[Obj], volume: Obj | None, driver_named: _Drivers) -> str:
+def lost_device(pod: Pod, attachments: list[Obj], volume: Obj | None, driver_named: _Drivers, read: _Reader) -> str:
     """How a pod that runs has lost, or is losing, the PV's disk; empty if it is not."""
     here = [attachment for attachment in attachments if node_of(attachment) == pod.node]
     under = f"{pod.node} while pod {pod.ref.name} runs on it"
@@ -55,9 +59,22 @@ def lost_device(pod: Pod, attachments: list[Obj], volume: Obj | None, driver_nam
     if all(map(is_terminating, here)):
         return f"{Ref.of(ATTACHMENT, here[0])} is being deleted, which takes the disk from {under}."
     attached = min(parse_time(attachment["metadata"]["creationTimestamp"]) for attachment in here)
-    if pod.started is not None and attached > pod.started + _CLOCK_SKEW_SECONDS:
+    if _ran_before(attached, pod, read):
         return f"It was attached anew to {under}, so the pod's mount is of a device that has gone."
     return ""
+
+
+def _ran_before(attached: float, pod: Pod, read: _Reader) -> bool:
+    if pod.started is None or attached <= pod.started:
+        return False
+    if attached > pod.started + _CLOCK_SKEW_SECONDS:
+        return True
+    # The node's clock may be behind. The server dates each write to the status, and one of those said that it runs.
+    whole = read(pod.ref)
+    writes = dig(whole, "metadata", "managedFields") or ()
+    times = [parse_time(each["time"]) for each in writes if each.get("subresource") == "status" and each.get("time")]
+    is_same = dig(whole, "metadata", "uid") == pod.ref.uid
+    return is_same and bool(times) and attached > max(times)
 
 
 def _attaches(volume: Obj | None, driver_named: _Drivers) -> bool:
@@ -67,8 +84,7 @@ def _attaches(volume: Obj | None, driver_named: _Drivers) -> bool:
     return dig(driver_named(driver_of(volume) or ""), "spec", "attachRequired") is True
 
 
-def _still_runs(facts: Facts, pod: Pod) -> bool:
+def _still_runs(pod: Pod, now: Obj | None) -> bool:
     """It may have ended in the ordinary way since the pods were listed."""
-    now = facts.view.attempt(str(pod.ref), lambda: facts.view.get(pod.ref))
     is_same = dig(now, "metadata", "uid") == pod.ref.uid
     return is_same and not is_terminating(now) and phase_of(now) in ("Pending", "Running")
