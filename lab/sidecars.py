@@ -188,7 +188,14 @@ class Attacher:
                 self._fail(attachment, "attachError", message)
                 self._cluster.again_in(2)
             else:
+                self._plug(attachment["spec"]["nodeName"], pv)
                 self._set_status(attachment, {"attached": True, "attachError": None})
+
+    def _plug(self, node, pv):
+        """A simulated node needs only the attachment's status."""
+
+    def _unplug(self, node, pv):
+        self._kubelet.unplug(node, pv["metadata"]["name"])
 
     def _objection(self, attachment, pv):
         (driver, handle), node = drivers.attachable(pv), attachment["spec"]["nodeName"]
@@ -206,7 +213,7 @@ class Attacher:
         name = attachment["spec"]["source"].get("persistentVolumeName")
         if finalizer not in finalizers(attachment):
             return
-        if not self._cluster.lookup("pv", name):  # the handle to detach is read from the volume
+        if not (pv := self._cluster.lookup("pv", name)):  # the handle to detach is read from the volume
             self._fail(attachment, "detachError", f'persistentvolume "{name}" not found')
             return
         if attachment["status"].get("detachError"):
@@ -214,7 +221,7 @@ class Attacher:
             if (left := due - time.monotonic()) > 0:
                 self._cluster.again_in(left)
                 return
-        self._kubelet.unplug(attachment["spec"]["nodeName"], name)
+        self._unplug(attachment["spec"]["nodeName"], pv)
         self._cluster.set_finalizer("volumeattachment", attachment, finalizer, False)
 
     def _sync_volume(self, _key, pv):
