@@ -1,5 +1,6 @@
 """What spares requests and round trips, and that it costs no safety."""
 
+import contextlib
 import threading
 import time
 
@@ -35,6 +36,32 @@ def test_many_swaps_are_followed_by_a_watch_once_all_are_made(lab, space, claims
     first_watch = next(position for position, request in enumerate(proxy.requests) if watches(request))
     assert not any(map(creates_a_volume, proxy.requests[first_watch:]))
     assert not any(map(reads_one_volume, proxy.requests[first_watch:]))
+
+
+def reads_one_claim(request):
+    return request.method == "GET" and "/persistentvolumeclaims/" in request.path
+
+
+def test_a_pvc_that_was_listed_after_its_pv_was_bound_is_not_read_again(lab, space, claims):
+    created = []
+
+    def let_the_binder_finish(request):
+        created.append(request)
+        for claim in claims if len(created) == MANY else ():
+            lab.bound(space, claim.name)
+
+    with lab.proxy() as proxy:
+        proxy.on(creates_a_volume, times=None, after=let_the_binder_finish)
+        succeeded(rebind(lab, proxy.kubeconfig, namespaces=space, verify=False))
+    assert not any(map(reads_one_claim, proxy.requests))
+
+
+def test_a_pvc_is_read_again_if_its_pv_was_bound_after_the_lists(lab, space, claims):
+    with lab.proxy() as proxy, contextlib.ExitStack() as binder_is_away:
+        binder_is_away.enter_context(lab.paused("controller-manager"))
+        proxy.on(lambda r: watches(r) and r.path.endswith("claims"), before=lambda _: binder_is_away.close())
+        succeeded(rebind(lab, proxy.kubeconfig, namespaces=space, verify=False))
+    assert len({request.path for request in proxy.requests if reads_one_claim(request)}) == MANY
 
 
 @pytest.mark.parametrize(

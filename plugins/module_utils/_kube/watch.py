@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from .._errors import LifeboatError
 from .client import Client
+from .kinds import Kind
 from .objects import Obj, Ref
 
 # The server ends each request after this time. So a proxy that buffers it delays little, and its thread ends soon.
@@ -21,9 +22,11 @@ class Watch:
 
     def __init__(self) -> None:
         self._latest: dict[Ref, Obj] = {}
+        self._known_before_list: dict[Kind, dict[Ref, Obj]] = {}
 
-    def has(self, ref: Ref) -> bool:
-        return ref in self._latest
+    def may_lag(self, ref: Ref, other: Ref, seen: Obj) -> bool:
+        """Whether what `get` gives for `ref` may be older than `seen`, which it gave for `other`."""
+        return ref in self._latest and self._known_before_list.get(ref.kind, {}).get(other) is not seen
 
     def get(self, client: Client, ref: Ref) -> Obj | None:
         """Asks the server unless the watch has the object: only the server says that one is absent."""
@@ -33,8 +36,10 @@ class Watch:
     def running(self, refs: Collection[Ref], client: Client) -> Iterator[None]:
         """Without the right to watch, or once the watch breaks, `get` asks the server each time."""
         ended, latest = threading.Event(), dict[Ref, Obj]()
-        for kind in {ref.kind for ref in refs}:
+        # PVs come before PVCs, whose phase counts only once the binder has seen the PV.
+        for kind in sorted({ref.kind for ref in refs}, key=lambda kind: kind.namespaced):
             if len(alike := {ref for ref in refs if ref.kind == kind}) > _SINGLE_READS:
+                self._known_before_list[kind] = latest.copy()
                 with suppress(LifeboatError):
                     _Follower(client, alike, latest, ended).start()
         self._latest = latest
@@ -42,7 +47,7 @@ class Watch:
             yield
         finally:
             ended.set()
-            self._latest = {}
+            self._latest, self._known_before_list = {}, {}
 
 
 class _Follower(threading.Thread):

@@ -69,8 +69,8 @@ def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating
         state = f"the volume is {phase_of(volume)}"
         if phase_of(volume) == "Pending":
             return False  # The binder has not seen it yet, so it could still mark the claim Lost.
-        is_watched, claim = context.watch.has(target), context.watch.get(context.client, target)
-        if is_watched and phase_of(claim) == "Bound" and not next_nudge:
+        may_lag, claim = context.watch.may_lag(target, volume_ref, volume), context.watch.get(context.client, target)
+        if may_lag and phase_of(claim) == "Bound" and not next_nudge:
             claim = context.client.get(target)  # The watch may not have told yet that it was Lost.
         if claim is None and may_be_terminating:
             return True
