@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 # Many container images set this, and each ansible-playbook would then compile Ansible again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup lint prepare test test-full test-cloud bench demo demo-namespace lab-up lab-down lab-stage specs
+.PHONY: setup lint prepare test test-full test-node test-cloud bench demo demo-namespace lab-up lab-down lab-stage specs
 
 setup: $(READY)
 
@@ -37,6 +37,11 @@ test: $(READY)
 
 test-full: prepare
 	$(RUN) tools/test_full.py
+
+# Real kubelets in two emulated machines: see docs/lab-node.md. It is part of no other target.
+test-node: $(READY)
+	$(RUN) -m lab.node
+	$(BIN)/pytest -s -v tests/node/cases.py
 
 # The one target that leaves loopback. It does nothing without CONFIRM=yes: see docs/clouds.md.
 test-cloud: export CONTRACT_CLOUD = $(CLOUD)

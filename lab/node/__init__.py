@@ -1,0 +1,1 @@
+"""Real kubelets and containerd in QEMU machines. See docs/lab-node.md."""
