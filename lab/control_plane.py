@@ -17,6 +17,8 @@ from lab.processes import Daemon, Port
 from lab.waiting import wait_until
 
 START_TIMEOUT = 300
+# For several labs or runs on few cores: less time goes to idle threads and to garbage collection.
+FRUGAL_GO = {"GOMAXPROCS": "1", "GOGC": "400"}
 _HIGH_RATE = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
 

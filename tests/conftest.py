@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from lab import Lab, postmortem
+from lab.control_plane import FRUGAL_GO
 from lab.environment import guard_this_process
 from lab.waiting import state_of_labs
 
@@ -23,14 +24,14 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def lab():
     """The cluster that all tests of one worker share."""
-    with Lab() as shared:
+    with Lab(go_env=FRUGAL_GO) as shared:
         yield shared
 
 
 @pytest.fixture(scope="module")
 def unused_lab():
     """For a file that judges the whole cluster, where no earlier test's attachments may turn up."""
-    with Lab() as fresh:
+    with Lab(go_env=FRUGAL_GO) as fresh:
         yield fresh
 
 
@@ -52,4 +53,4 @@ def module_space(lab):
 def new_lab():
     """Starts labs for this test alone; takes the arguments of `Lab`."""
     with contextlib.ExitStack() as stack:
-        yield lambda *arguments, **options: stack.enter_context(Lab(*arguments, **options))
+        yield lambda *arguments, **options: stack.enter_context(Lab(*arguments, go_env=FRUGAL_GO, **options))

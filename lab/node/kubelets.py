@@ -17,4 +17,6 @@ class Kubelets:
 
     def waits_for(self, pod):
         containers = pod["status"].get("containerStatuses", ())
-        return ", ".join(each["state"]["waiting"].get("reason", "") for each in containers if "waiting" in each["state"])
+        return ", ".join(
+            each["state"]["waiting"].get("reason", "") for each in containers if "waiting" in each["state"]
+        )

@@ -16,10 +16,11 @@ from crash.results import Results, summary
 from crash.scenarios import SCENARIOS
 from crash.tap import KILL_AFTER
 from lab import Lab
+from lab.control_plane import FRUGAL_GO
 from lab.environment import ROOT, guard_this_process
 
 # The control plane is most of a point's cost. With no audit log and one thread a program, it takes a third less.
-FRUGAL = {"apiserver_flags": ["--audit-log-path="], "go_env": {"GOMAXPROCS": "1", "GOGC": "400"}}
+FRUGAL = {"apiserver_flags": ["--audit-log-path="], "go_env": FRUGAL_GO}
 
 
 def main():
