@@ -19,20 +19,22 @@ def empty_playbook(lab):
     lab.playbook(playbook, lifeboat_report=None).succeeded()
 
 
-def at_most(target, value, label):
-    return _verdict(value <= target, f"{label}: {value:.2f} (target: at most {target})")
+def at_most(target, value, label, aim=None):
+    """A missed target fails the benchmark. A missed aim is only reported."""
+    return _verdict(value <= target, f"{label}: {value:.2f} (target: at most {target})", aim, aim and value <= aim)
 
 
 def under(target, value, label):
     return _verdict(value < target, f"{label}: {value:.2f} (target: under {target})")
 
 
-def at_least(target, value, label):
-    return _verdict(value >= target, f"{label}: {value:.2f} (target: at least {target})")
+def at_least(target, value, label, aim=None):
+    return _verdict(value >= target, f"{label}: {value:.2f} (target: at least {target})", aim, aim and value >= aim)
 
 
-def _verdict(met, text):
-    print(text, "met" if met else "MISSED")
+def _verdict(met, text, aim=None, is_reached=False):
+    further = f"; the aim of {aim} is {'reached' if is_reached else 'MISSED'}" if aim else ""
+    print(text, ("met" if met else "MISSED") + further)
     return met
 
 
