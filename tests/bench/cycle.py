@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import sys
+import time
 from functools import partial
 
 import yaml
@@ -16,6 +17,9 @@ from lab.operator import Operator
 
 TARGET = 1.5
 SPACE, WIDGETS = "shop", "widgets-bench"
+# The namespace controller acts 5 s after each change to a Terminating namespace, by name. A timer that is left from
+# one side's deletion would spare the other side that wait.
+TIMERS_RUN_OUT = 5
 
 
 class ByHand:
@@ -77,6 +81,7 @@ def main(rounds=5):
         times = {name: [] for name in ways}
         for _ in range(rounds):
             for name, actions in ways.items():
+                time.sleep(TIMERS_RUN_OUT)
                 operator.reconcile()
                 times[name].append(sum(map(seconds, actions)))
                 assert examples.contents(lab, SPACE) == written, f"{name} lost or swapped data"
