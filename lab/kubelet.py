@@ -96,7 +96,7 @@ class Kubelet:
         sandbox = self.sandboxes.get(key) or self._mount(pod)
         if not sandbox:
             self._await_devices(key, pod)
-        else:
+        elif key in self.sandboxes or self._secures_devices(key, sandbox):
             self._awaited.pop(key, None)
             self.sandboxes[key] = sandbox
             self._report_in_use(sandbox.node)
@@ -107,6 +107,20 @@ class Kubelet:
                 self._cluster.again_in(left)
                 return
             self._set_status(pod, "Running", {"running": {"startedAt": now()}})
+
+    def _secures_devices(self, key, sandbox):
+        """A kubelet says that it uses a device, and only then reads whether it is attached.
+
+        The controller does both in the other order, so it detaches no device that is being mounted.
+        """
+        if not sandbox.devices:
+            return True
+        self._awaited[key] = sandbox.node, sandbox.devices
+        self._report_in_use(sandbox.node)
+        status = (self._api.get("node", sandbox.node) or {}).get("status", {})
+        if leaving := sandbox.devices - {entry["name"] for entry in status.get("volumesAttached", [])}:
+            self._lacks[sandbox.uid] = f"{', '.join(sorted(leaving))} to be attached again"
+        return not leaving
 
     def _await_devices(self, key, pod):
         """A kubelet reports a volume as in use once it wants it, whether or not the attach succeeds."""

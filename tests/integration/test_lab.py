@@ -1,6 +1,7 @@
 """The lab's simulated node and storage behave as the tests that stand on them assume."""
 
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,31 @@ def test_a_held_pod_keeps_its_disk_and_writes_before_it_stops(lab, space):
     lab.api.wait_gone("pod", "db", space)
     assert lab.content(space, "data") == "flushed"
     wait_until(lambda: not attachments(lab, claim.volume), "the detach")
+
+
+def test_a_kubelet_whose_cache_lags_mounts_no_disk_that_is_being_detached(lab, space, monkeypatch):
+    claim = lab.claim(space, "data")
+    node = lab.pod(space, "old", claim)["spec"]["nodeName"]
+    cache, caught_up = lab.kubelet._cluster, threading.Event()
+    store = cache._store
+
+    def store_late(kind, *event):
+        if kind in ("node", "volumeattachment"):
+            caught_up.wait()
+        store(kind, *event)
+
+    monkeypatch.setattr(cache, "_store", store_late)
+    try:
+        lab.api.delete("pod", "old", space)
+        wait_until(lambda: "deletionTimestamp" in attachments(lab, claim.volume)[0]["metadata"], "the detach to start")
+        lab.pod(space, "new", claim, wait=False, extra={"spec": {"nodeName": node}})
+        lab.pod(space, "later")  # the kubelet has seen the new pod by now
+        assert lab.api.get("pod", "new", space)["status"]["phase"] == "Pending"
+    finally:
+        caught_up.set()
+
+    lab.api.wait_for("pod", "new", space, "Running")
+    assert lab.pod_content(space, "new") == claim.content
 
 
 def test_the_attacher_refuses_a_terminating_volume_and_a_missing_disk(lab, space):
