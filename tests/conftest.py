@@ -1,15 +1,27 @@
 """Fixtures for every test. See docs/lab.md."""
 
 import contextlib
+import gc
+import os
 
 import pytest
 
+from in_process import read_aws_models_once
 from lab import Lab, postmortem
 from lab.control_plane import FRUGAL_GO
 from lab.environment import guard_this_process
 from lab.waiting import state_of_labs
 
+# At Python's default, collecting garbage is up to a quarter of a short playbook. Benchmarks keep the default.
+GC_THRESHOLD = 200_000
+
 guard_this_process()
+read_aws_models_once()
+gc.set_threshold(GC_THRESHOLD)
+os.environ["LIFEBOAT_LAB_GC_THRESHOLD"] = str(GC_THRESHOLD)
+# Many servers share few cores, and get more done when they do not interrupt each other. Children inherit it.
+with contextlib.suppress(AttributeError, OSError):
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """Call a module inside the test's own process: its real options, workflow and client, without Ansible's start-up."""
 
+import functools
 import importlib
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -20,3 +21,10 @@ def execute(definition, kubeconfig, *, check=False, **options):
 def done(result, action=None):
     """The names of the objects that a run changed, optionally by one kind of action."""
     return [a["name"] for a in result["actions"] if a["status"] == "done" and action in (None, a["action"])]
+
+
+def read_aws_models_once():
+    """Each call has a session of its own, which would parse EC2's large model again."""
+    from botocore.loaders import JSONFileLoader
+
+    JSONFileLoader.load_file = staticmethod(functools.cache(JSONFileLoader().load_file))

@@ -4,7 +4,6 @@ The process gets the module's real options, a new home folder and only the varia
 """
 
 import contextlib
-import functools
 import gc
 import importlib
 import json
@@ -18,7 +17,7 @@ import threading
 import traceback
 from pathlib import Path
 
-from in_process import call
+from in_process import call, read_aws_models_once
 from lab import wait_until
 from lab.environment import GUARD, NO_REAL_ACCOUNTS, ROOT
 from lab.processes import Daemon
@@ -105,11 +104,10 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
     max_children = request_queue_size = 256
 
 
-def _read_the_ec2_model_once():
+def _preload_ec2():
     import boto3
-    from botocore.loaders import JSONFileLoader
 
-    JSONFileLoader.load_file = staticmethod(functools.cache(JSONFileLoader().load_file))
+    read_aws_models_once()
     boto3.Session("unused", "unused", region_name="us-east-1").client("ec2", endpoint_url="http://127.0.0.1:1")
 
 
@@ -119,7 +117,7 @@ def _serve(address, flavour):
     for name in (*modules, "kubernetes.config", "yaml", "requests", *(_SDKS if flavour == "sdks" else ())):
         importlib.import_module(name)
     if flavour == "sdks":
-        _read_the_ec2_model_once()
+        _preload_ec2()
     gc.freeze()
     with _Server(f"{address}.new", _Handler) as server:
         os.rename(f"{address}.new", address)
