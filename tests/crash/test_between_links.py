@@ -6,10 +6,11 @@ from crash import matrix
 from crash.scenarios import SCENARIOS
 from crash.tap import LINK_END
 
-LONGER = ("protect-chain-aws", "restore-chain-gcp", "move-chain-azure", "unstick-chain")
+CHAINS = ("recover-chain-aws", "protect-chain-aws", "restore-chain-gcp", "move-chain-azure", "unstick-chain")
 
 
-@pytest.mark.parametrize("name", ["recover-chain-aws", *(pytest.param(n, marks=pytest.mark.full) for n in LONGER)])
+@pytest.mark.parametrize("name", CHAINS)
+@pytest.mark.full
 def test_a_kill_after_each_link(lab, forks, baseline, name):
     with lab.scope():
         undisturbed = baseline(name)

@@ -82,6 +82,7 @@ def silent_attacher(lab, stage):
         yield scene, command, proxy, name, pause.close
 
 
+@pytest.mark.full
 def test_a_volume_that_waits_for_a_silent_attacher_is_kept_on_retain_and_then_replaced(silent_attacher):
     scene, command, proxy, _, wake_attacher = silent_attacher
     policies = []

@@ -125,14 +125,8 @@ def ask_the_scheduler(lab, namespace, cases):
     return placed
 
 
-@pytest.mark.parametrize(
-    ("version", "seed", "volumes_per_group"),
-    [
-        (None, 1, 24),
-        pytest.param(None, 2, 100, marks=pytest.mark.full),
-        pytest.param("1.25", 3, 100, marks=pytest.mark.full),
-    ],
-)
+@pytest.mark.parametrize(("version", "seed", "volumes_per_group"), [(None, 1, 24), (None, 2, 100), ("1.25", 3, 100)])
+@pytest.mark.full
 def test_our_verdict_is_the_schedulers(new_lab, version, seed, volumes_per_group):
     lab, rng = new_lab(version), random.Random(seed)
     # The lab is thrown away, and nothing should bind, attach or start what is staged here.

@@ -127,6 +127,7 @@ def answers(template, **given):
     return defaults | {f"lifeboat_{name}": value for name, value in given.items()}
 
 
+@pytest.mark.full
 def test_the_workflow_repairs_what_was_approved_and_nothing_else(lab, space, calls, launch):
     first, second = lab.claim(space, "first"), lab.claim(space, "second")
     lab.deployment(space, "db", first, hold=5)

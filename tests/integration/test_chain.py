@@ -200,6 +200,7 @@ def test_a_failed_hook_stops_the_chain_and_the_application_is_still_resumed(lab,
     assert lab.clouds.aws.snapshots() == []
 
 
+@pytest.mark.full
 def test_the_after_snapshot_hook_runs_when_the_snapshot_failed(lab, space, tmp_path):
     cloud_claim(lab, lab.clouds.aws, space, "data", pod=False)
     lab.clouds.aws.inject("create_snapshot", "quota", times=None)
@@ -220,6 +221,7 @@ def test_protect_resumes_the_application_and_then_waits_for_its_one_snapshot(lab
     assert len(lab.clouds.aws.snapshots()) == 1
 
 
+@pytest.mark.full
 def test_the_example_hooks_lock_and_unlock_only_the_affected_database(lab, space, tmp_path):
     """The lab's pods run no programs, so a wrapper notes each `kubectl exec` and passes on the rest."""
     claim, bystander = lab.claim(space, "data"), lab.claim(space, "other")
@@ -239,6 +241,7 @@ def test_the_example_hooks_lock_and_unlock_only_the_affected_database(lab, space
     assert calls == [(f"{space}/data", "db.fsyncLock()"), (f"{space}/data", "db.fsyncUnlock()")]
 
 
+@pytest.mark.full
 def test_a_failed_last_hook_leaves_the_data_on_retain(lab, space, tmp_path):
     claim = lab.claim(space, "data")
     delete_volumes(lab, [claim])
@@ -251,6 +254,7 @@ def test_a_failed_last_hook_leaves_the_data_on_retain(lab, space, tmp_path):
 
 
 @pytest.mark.parametrize("with_namespace", [True, False])
+@pytest.mark.full
 def test_unstick_retains_first_and_finishes_a_crd_once(lab, space, with_namespace):
     crd = deletions.install(lab, deletions.Crd(f"{space}.example"))
     deletions.resource(lab, crd, space)

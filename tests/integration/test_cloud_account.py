@@ -24,6 +24,7 @@ def make(servers, name, *more):
 
 
 @pytest.mark.parametrize("name", simulators.NAMES)
+@pytest.mark.full
 def test_the_contract_passes_and_removes_only_what_it_made(servers, name):
     cloud = servers[name]
     bystander = cloud.create_disk(tags={"contract-test-run": "another"})
@@ -44,6 +45,7 @@ def test_without_consent_nothing_is_called(servers):
     assert servers.aws.requests == []
 
 
+@pytest.mark.full
 def test_what_could_not_be_removed_is_named_and_a_sweep_removes_it(servers):
     aws = servers.aws
     aws.inject("delete_disk", "deny", times=None)

@@ -219,6 +219,7 @@ def follow_each(lab, first=(), **options):
 
 
 @pytest.mark.follows("namespace_stuck", "crd_stuck", "orphaned_object", "apiservice_unavailable", "webhook_dead")
+@pytest.mark.full
 def test_the_step_of_each_stuck_deletion_clears_it(new_lab):
     stage_deletions(lab := new_lab())
     stage_blockers(lab)
@@ -226,6 +227,7 @@ def test_the_step_of_each_stuck_deletion_clears_it(new_lab):
 
 
 @pytest.mark.follows("disk_missing", "disk_shared", "disk_unknown")
+@pytest.mark.full
 def test_the_step_of_each_finding_about_a_disk_clears_it(new_lab, monkeypatch):
     stage_disks(lab := new_lab())
     for name, value in lab.clouds.env.items():

@@ -4,6 +4,8 @@ import json
 import os
 import re
 
+import pytest
+
 from lab.processes import Port
 
 
@@ -13,6 +15,7 @@ def inventory(folder, **hosts):
     return ["-i", path]
 
 
+@pytest.mark.full
 def test_two_clusters_are_repaired_while_a_third_is_down(lab, space, new_lab, tmp_path):
     other, closed = new_lab(), Port()
     other.namespace(space)

@@ -197,6 +197,7 @@ def test_bad_input_changes_nothing(lab, space):
     assert lab.writes(mark) == []
 
 
+@pytest.mark.full
 def test_the_playbook_prints_what_gitops_can_commit(lab, space):
     check = lab.playbook("guard", check=True, diff=True, lifeboat_namespaces=space).succeeded()
     assert check.changed

@@ -48,7 +48,7 @@ def differing(result):
     return [(each["name"], each["data"].get("keys")) for each in result["findings"] if each["code"] == "secret_differs"]
 
 
-@pytest.mark.parametrize(("major", "whole"), [(3, False), (4, False), full(3, True), full(4, True)])
+@pytest.mark.parametrize(("major", "whole"), [full(3, False), (4, False), full(3, True), full(4, True)])
 def test_a_release_goes_down_and_up_with_its_data_password_and_history(lab, space, major, whole):
     run, claim, password = installed(lab, space, major)
     run("upgrade", "db", CHART, "--reuse-values")
@@ -124,6 +124,7 @@ def test_a_template_with_a_new_password_is_told_of_and_the_saved_one_can_win(lab
 
 
 @pytest.mark.parametrize("flags", [("--server-side",), full(()), full(None)])
+@pytest.mark.full
 def test_kubectl_apply_goes_on_working(lab, space, tmp_path, flags):
     """For None, kubectl has not applied the manifests before."""
 

@@ -76,7 +76,7 @@ def repair_under(lab, space, managers, claims, app="web", rules=(), **options):
     return result
 
 
-@pytest.mark.parametrize("name", cases(OPERATORS, quick=["cloudnative-pg", "percona-xtradb", "strimzi"]))
+@pytest.mark.parametrize("name", cases(OPERATORS, quick=["cloudnative-pg"]))
 def test_each_operator_is_paused_and_resumed(lab, space, start, name):
     resource, claims = start(OPERATORS[name]).deploy()
     pods = lab.pod_uids(space)
@@ -350,6 +350,7 @@ def test_a_manager_out_of_reach_is_refused_until_the_user_answers_for_it(lab, sp
     assert_pod_sees(lab, space, "web", [claim.content])
 
 
+@pytest.mark.full
 def test_an_operator_of_the_users_own_is_refused_until_it_is_described(lab, space, start):
     resource, claims = start(StatefulSetOperator).deploy()
     delete_claims(lab, claims[-1:])

@@ -24,7 +24,9 @@ def attachment_uids(lab, claim):
     return {attachment["metadata"]["uid"] for attachment in own}
 
 
-@pytest.mark.parametrize(("version", "action"), [("1.34", "rename_topology"), ("1.25", "swap_volume")])
+@pytest.mark.parametrize(
+    ("version", "action"), [("1.34", "rename_topology"), pytest.param("1.25", "swap_volume", marks=pytest.mark.full)]
+)
 def test_after_an_aks_upgrade_the_scheduler_places_the_pod_again(new_lab, version, action):
     lab = new_lab(version)
     space = lab.namespace()

@@ -36,7 +36,8 @@ def test_the_tarball_is_lean(tarball):
 
 
 # `make lint` runs ansible-lint already, with a stricter profile.
-@pytest.mark.parametrize("lint", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("lint", [False, True])
+@pytest.mark.full
 def test_galaxy_importer_has_no_complaint(tarball, tmp_path, lint):
     env = environment_of("publishing", tmp_path, GALAXY_IMPORTER_RUN_ANSIBLE_LINT=lint)
     (tmp_path / ".ansible" / "tmp").mkdir(parents=True)
@@ -72,7 +73,7 @@ def set_up_own_project(project, env):
     return playbooks
 
 
-@pytest.mark.parametrize("source", ["tarball", "git", "README"])
+@pytest.mark.parametrize("source", ["tarball", *(pytest.param(n, marks=pytest.mark.full) for n in ("git", "README"))])
 def test_recover_runs_once_installed_with_only_ansible_core_and_kubernetes(lab, space, tarball, tmp_path, source):
     env = environment_of("bare", tmp_path, KUBECONFIG=lab.kubeconfig)
     probe = "import importlib.util as u; print([n for n in ('boto3', 'azure', 'pytest') if u.find_spec(n)])"

@@ -84,6 +84,7 @@ def test_the_repair_role_suffices_for_every_repair(lab, space):
     assert lab.api.get("pvc", owned[0].name, space)["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet"
 
 
+@pytest.mark.full
 def test_the_repair_role_suffices_for_a_dead_node(lab, space):
     repairer = account(lab, "lifeboat", "repair", may="patch nodes")
     node, claims = dead_node.deploy(lab, space)
@@ -167,6 +168,7 @@ def test_guard_with_its_role(lab, space):
     assert denied(lab, mark) == {("delete", "namespaces")}  # The guard's own answer to the dry run.
 
 
+@pytest.mark.full
 def test_the_repair_role_suffices_for_volume_snapshots(lab, space):
     repairer = account(lab, "lifeboat", "repair", may="create persistentvolumes")
     lab.snapshotter.add_class()

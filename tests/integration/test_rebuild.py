@@ -50,6 +50,7 @@ def test_over_a_hung_kubectl_delete(lab, space, monkeypatch):
     assert not run(lab, "k8s_rebuild", overlay)["changed"]
 
 
+@pytest.mark.full
 def test_over_a_namespace_that_hangs_on_its_operators_finalizer(lab, space, tmp_path):
     name = f"{space}-widgets"
     folder = examples.operator(tmp_path, name)
@@ -85,6 +86,7 @@ def test_a_released_volume_is_reserved_and_never_given_the_manifests_delete_poli
     assert lab.api.get("pvc", "ours", thief["metadata"]["namespace"])["status"]["phase"] == "Pending"
 
 
+@pytest.mark.full
 def test_an_export_comes_back_and_mends_an_earlier_import_of_itself(lab, space, tmp_path):
     (claim,) = lab.statefulset(space, "db", replicas=1, policy="Retain")
     path = tmp_path / "export.json"
@@ -197,6 +199,7 @@ def test_what_does_not_come_up_is_named(lab, space, tmp_path):
 @pytest.mark.parametrize(
     "kind", ["ebs", pytest.param("gce", marks=pytest.mark.full), pytest.param("azure", marks=pytest.mark.full)]
 )
+@pytest.mark.full
 def test_every_demo_starts_from_the_same_snapshots(lab, space, tmp_path, monkeypatch, kind):
     for name, value in lab.clouds.env.items():
         monkeypatch.setenv(name, value)
@@ -236,6 +239,7 @@ def test_a_listed_volume_stays_on_the_disk_that_a_snapshot_gave_it(lab, space, t
     assert "stays on the disk" in again["notes"][0]
 
 
+@pytest.mark.full
 def test_a_rebuild_from_snapshots_that_failed_midway_makes_no_second_disk(lab, space, tmp_path, monkeypatch):
     for name, value in lab.clouds.env.items():
         monkeypatch.setenv(name, value)

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from lab.storage import claim_spec
 from repairs import (
     assert_healthy,
@@ -139,6 +141,7 @@ def test_a_run_killed_while_a_volume_is_absent_is_finished_by_the_next(lab, spac
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_fifty_volumes_take_as_many_tasks_as_one(lab, space):
     claims = lab.claims(space, 51, "nfs")
     delete_volumes(lab, claims[:1])

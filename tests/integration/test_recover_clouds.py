@@ -20,6 +20,7 @@ from repairs import (
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 
 
+@pytest.mark.full
 def test_gke_volumes_are_snapshotted_and_rescued_and_restore_brings_the_content_back(lab, space):
     gcp = lab.clouds.gcp
     zonal, regional = cloud_claim(lab, gcp, space, "zonal"), cloud_claim(lab, gcp, space, "regional", regional=True)
@@ -72,6 +73,7 @@ def test_eks_a_disk_deleted_behind_a_bound_claim_is_found_and_restored(lab, spac
     assert not succeeded(rebind(lab, claims=saved.claim.ref, allow_restore=True, allow_downtime=True))["changed"]
 
 
+@pytest.mark.full
 def test_aks_snapshot_and_restore_in_any_letter_case_and_into_another_group(lab, space):
     azure = lab.clouds.azure
     azure.add_group("backups")
@@ -90,7 +92,7 @@ def test_aks_snapshot_and_restore_in_any_letter_case_and_into_another_group(lab,
     assert azure.disk(disk.id).content == "damaged"
 
 
-@pytest.mark.parametrize("name", ["aws", "gcp", "azure"])
+@pytest.mark.parametrize("name", ["aws", *(pytest.param(n, marks=pytest.mark.full) for n in ("gcp", "azure"))])
 def test_restore_when_claim_volume_disk_and_journal_are_all_gone(lab, space, name):
     cloud = lab.clouds[name]
     staged = cloud_claim(lab, cloud, space, "data", pod=False)

@@ -273,6 +273,7 @@ def test_a_half_done_move_can_be_given_another_target(lab, space):
     ("stopped_at", "then", "content"),
     [("pause", "right", "right"), ("pause", None, "latest"), ("create", "right", "right")],
 )
+@pytest.mark.full
 def test_an_interrupted_restore_does_not_override_the_next_command(lab, space, stopped_at, then, content):
     gcp = lab.clouds.gcp
     staged = cloud_claim(lab, gcp, space, "web")

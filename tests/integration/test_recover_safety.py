@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from in_process import call, done
 from lab import ApiError, wait_until
 from lab.adversaries import slow_pods
@@ -180,6 +182,7 @@ def test_a_workload_with_an_unknown_controller_is_refused(lab, space):
     assert_pod_sees(lab, space, "web", [claim.content])
 
 
+@pytest.mark.full
 def test_pods_that_come_back_stop_the_repair_safely(lab, space):
     claims = lab.statefulset(space, "db", replicas=2)
     slow_pods(lab, space)  # Not in the template, or the pod that comes back would never stop for the second run.
@@ -204,6 +207,7 @@ def test_pods_that_come_back_stop_the_repair_safely(lab, space):
     assert open_records(lab) == []
 
 
+@pytest.mark.full
 def test_a_pod_that_will_not_stop_leaves_the_repair_for_the_next_run(lab, space):
     claim = doomed(lab, space, hold="forever")
 

@@ -24,6 +24,7 @@ def failed_volume(lab, name, message):
     lab.api.patch("pv", name, {"status": {"message": message}}, subresource="status")
 
 
+@pytest.mark.full
 def test_each_cluster_of_a_fleet_gets_its_own_file_and_commands_even_on_failure(lab, space, tmp_path):
     failed_volume(lab, space, HOSTILE)
     host = {"ansible_connection": "local", "lifeboat_kubeconfig": str(lab.kubeconfig)}

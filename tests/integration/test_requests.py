@@ -68,9 +68,9 @@ def test_a_pvc_is_read_again_if_its_pv_was_bound_after_the_lists(lab, space, cla
     "fault",
     [
         {"status": 403},
-        {"drop": True},
+        pytest.param({"drop": True}, marks=pytest.mark.full),
         {"status": 200, "body": {"type": "ERROR", "object": {"kind": "Status", "code": 410}}},
-        {"status": 200, "body": "<html>Please sign in</html>"},
+        pytest.param({"status": 200, "body": "<html>Please sign in</html>"}, marks=pytest.mark.full),
     ],
     ids=["forbidden", "cut", "expired", "gateway"],
 )

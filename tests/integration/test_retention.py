@@ -41,6 +41,7 @@ def journalled(lab):
     return {entry["data"]["deleted"]["id"] for entry in entries if entry.get("type") == "delete_snapshot"}
 
 
+@pytest.mark.full
 def test_thirty_nights_leave_seven_snapshots_a_disk_and_the_named_ones(lab, space, aws):
     staged = [cloud_claim(lab, aws, space, name, pod=False) for name in ("a", "b")]
     spared = ids(protect(lab, space, snapshot_name="golden")) | {aws.create_snapshot(staged[0].disk, "theirs").id}

@@ -97,6 +97,7 @@ def test_neighbours_are_left_alone_or_stop_the_teardown(lab, space, tmp_path):
     assert lab.content(space, theirs.name) == theirs.content
 
 
+@pytest.mark.full
 def test_a_crd_in_use_elsewhere_is_refused_and_an_absent_operator_is_not_waited_for(lab, space, tmp_path):
     name = f"{space}-widgets"
     folder, crd = examples.operator(tmp_path, name), f"widgets.{name}.example.com"
@@ -210,6 +211,7 @@ def test_a_claim_keeps_its_disk_when_delete_is_put_back_after_retain(lab, space,
 
 
 @pytest.mark.parametrize("next_module", ["k8s_teardown", "k8s_rebuild"])
+@pytest.mark.full
 def test_a_teardown_that_timed_out_is_taken_up_by_either_command(lab, space, tmp_path, next_module):
     database = statefulset(space, lab.storage_class())
     path = write(tmp_path / "app.yaml", database)

@@ -90,6 +90,7 @@ def test_control_kubectl_hangs_on_the_overlay_and_teardown_ends_it_with_the_data
     assert examples.contents(lab, space) == written
 
 
+@pytest.mark.full
 def test_the_playbooks_with_relative_paths_and_their_plans(lab, space, tmp_path):
     overlay = examples.database(lab, space, tmp_path / "my demo")
     shutil.move(tmp_path / "my demo", lab.folder / f"{space} demo")

@@ -13,6 +13,7 @@ import pytest
 from ansible_collections.lifeboat.k8s.plugins.module_utils._etcd import value
 from in_process import call, done
 from lab import Lab, wait_until
+from lab.control_plane import FRUGAL_GO
 from lab.etcd import Etcd
 from lab.examples import manifest
 from lab.pki import Authority
@@ -25,7 +26,7 @@ JOURNAL = "lifeboat-system"
 
 @pytest.fixture(scope="module")
 def secure_lab():
-    with Lab(etcd_tls=True, etcd_prefix="/kubernetes.io") as lab:
+    with Lab(etcd_tls=True, etcd_prefix="/kubernetes.io", go_env=FRUGAL_GO) as lab:
         yield lab
 
 
@@ -176,6 +177,7 @@ def test_plain(lab, space):
     rescue_a_statefulset(lab, space)
 
 
+@pytest.mark.full
 def test_mutual_tls_and_another_prefix_by_delegation(secure_lab, tmp_path):
     python = tmp_path / "python"
     python.write_text(f'#!/bin/sh\ntouch "$0.used"\nexec {shlex.quote(sys.executable)} "$@"\n')
@@ -189,7 +191,8 @@ def test_mutual_tls_and_another_prefix_by_delegation(secure_lab, tmp_path):
     assert (tmp_path / "python.used").exists()
 
 
-@pytest.mark.parametrize("tls", [True, pytest.param(False, marks=pytest.mark.full)])
+@pytest.mark.parametrize("tls", [True, False])
+@pytest.mark.full
 def test_on_1_25(new_lab, tls):
     lab = new_lab("1.25", etcd_tls=tls)
     rescue_a_statefulset(lab, lab.namespace())

@@ -137,7 +137,8 @@ class TestOneRunOverManyNamespaces:
             deletions.held(lab, names["ordered"], "after-the-pod")
             deletions.delete_namespaces(lab, *names.values())
             mark = lab.mark()
-            result = unstick(lab, namespaces=list(names.values()))
+            # The pod never stops, so each of these runs lasts until its time-out.
+            result = unstick(lab, namespaces=list(names.values()), timeout=30)
             yield names | {"crd": crd, "bystander": bystander, "claim": claim, "writes": lab.writes(mark)}, result
 
     def test_those_that_can_go_leave_no_key(self, lab, staged):
@@ -166,12 +167,12 @@ class TestOneRunOverManyNamespaces:
         assert "disaster-protection" in refusal(result, names["guard"])["detail"]
         assert refusal(result, names["guard"])["next"].endswith("-e lifeboat_force=true")
         assert f"Pod {names['pod']}/db to stop" in refusal(result, names["pod"])["detail"]
-        assert not unstick(lab, namespaces=[names["guard"], names["pod"]])["changed"]
+        assert not unstick(lab, namespaces=[names["guard"], names["pod"]], timeout=3)["changed"]
 
     def test_force_lists_the_orphans_and_leaves_a_used_claim_protected(self, lab, staged):
         names, _ = staged
         space = names["pod"]
-        result = unstick(lab, namespaces=[names["guard"], space], force=True)
+        result = unstick(lab, namespaces=[names["guard"], space], force=True, timeout=15)
 
         assert result["succeeded"], result["msg"]
         assert keys_of(lab, names["guard"]) == []
@@ -209,6 +210,7 @@ def test_a_live_controller_gets_the_grace_and_more_while_it_works(lab, space):
     assert lab.api.get("crd", crd.name) is None
 
 
+@pytest.mark.full
 def test_orphans_are_cleared_when_their_namespace_or_crd_is_named(lab, space):
     crd, claim = operator_removed.build(lab, space)
     deletions.held(lab, space, "password", finalizer=None, kind="Secret")

@@ -191,6 +191,7 @@ class TestADeadNode:
         assert [content for _, content in running_on(lab, space, "db")] == [claim.content]
         assert_healthy(lab, [claim], same_uid=True)
 
+    @pytest.mark.full
     def test_a_statefulset_whose_pvc_was_deleted_stops_before_the_taint_and_rollback_finishes_it(self, lab, space):
         with dead_node.only(lab, space):
             [claim] = lab.statefulset(space, "db", replicas=1)
@@ -456,6 +457,7 @@ class TestADiskThatIsDetachedUnderItsPod:
         assert incidents(lab, namespaces=space) == []
         assert not succeeded(rebind(lab, namespaces=space, allow_downtime=True))["changed"]
 
+    @pytest.mark.full
     def test_it_is_still_found_once_the_disk_has_been_attached_anew(self, lab, space):
         claim = lab.claim(space, "data")
         lab.deployment(space, "db", claim)

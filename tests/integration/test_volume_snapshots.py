@@ -99,6 +99,7 @@ def test_the_first_bytes_come_back_after_the_namespace_and_the_journal(lab, spac
     assert not succeeded(restore(lab, space, snapshot_name="before upgrade"))["changed"]
 
 
+@pytest.mark.full
 def test_the_playbooks_snapshot_and_restore_a_running_database(lab, space, snapshots):
     snapshots.add_class(default=True)
     [claim] = lab.statefulset(space, "db", replicas=1, storage_class=lab.storage_class(wait_for_consumer=True))
