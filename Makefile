@@ -33,7 +33,7 @@ prepare: $(READY)
 # The long files have few tests, and would otherwise start last.
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 prepare lint
-	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 test-full: prepare
 	$(RUN) tools/test_full.py

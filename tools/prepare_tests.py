@@ -33,7 +33,7 @@ def pip(*arguments: str | Path) -> None:
 
 def make_environment(folder: Path, requirements: list[str]) -> None:
     venv.create(folder, symlinks=True)
-    pip("--python", folder / "bin" / "python", "install", *requirements)
+    pip("--python", folder / "bin" / "python", "install", "--no-compile", *requirements)
 
 
 def install_from_conda_forge(folder: Path, requirements: list[str]) -> None:

@@ -24,6 +24,7 @@ MAIN_TESTS = [
     "tests/integration/test_unstick.py",
     "tests/integration/test_rollback.py",
 ]
+EVERY_TEST = ("-m", "full or not full")
 LAB_NEEDS = (
     "ansible-runner",
     "cryptography",
@@ -84,12 +85,12 @@ def slow(_: argparse.Namespace) -> Iterator[bool]:
 
 def versions(arguments: argparse.Namespace) -> Iterator[bool]:
     for packages in ("oldest", "newest"):
-        yield run(python_with(packages), "-m", "pytest", "-q", "-k", arguments.k, *MAIN_TESTS)
+        yield run(python_with(packages), "-m", "pytest", "-q", *EVERY_TEST, "-k", arguments.k, *MAIN_TESTS)
 
 
 def faults(arguments: argparse.Namespace) -> Iterator[bool]:
     for version, packages in PACKAGES_FOR.items():
-        everything = ("-m", "full or not full", "-k", arguments.k, "tests/crash")
+        everything = (*EVERY_TEST, "-k", arguments.k, "tests/crash")
         yield run(python_with(packages), "-m", "pytest", "-q", *everything, LIFEBOAT_LAB_KUBERNETES=version)
 
 

@@ -132,6 +132,7 @@ def test_teardown_of_manifests_is_refused_only_for_what_the_guard_holds(lab, spa
 
 
 @pytest.mark.parametrize("is_guarded", [True, False])
+@pytest.mark.full
 def test_unstick_clears_a_pvc_whose_namespace_was_forced_out(lab, space, is_guarded):
     """The API server cannot judge a request in a namespace that is gone, for any policy that matches it."""
     succeeded(guard(lab, space if is_guarded else lab.namespace()))

@@ -11,7 +11,7 @@ from lab import LabError, examples, wait_until
 from lab.examples import CLAIMS
 from lab.operator import Operator
 
-CYCLES = [2, pytest.param(10, marks=pytest.mark.full)]
+CYCLES = [(True, 2), *(pytest.param(keep_data, 10, marks=pytest.mark.full) for keep_data in (True, False))]
 
 
 @pytest.fixture(autouse=True)
@@ -29,8 +29,7 @@ def stages(result):
     return list(dict.fromkeys(action["stage"] for action in result["actions"]))
 
 
-@pytest.mark.parametrize("cycles", CYCLES)
-@pytest.mark.parametrize("keep_data", [True, False], ids=["data kept", "data erased"])
+@pytest.mark.parametrize(("keep_data", "cycles"), CYCLES)
 def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_data, cycles):
     widgets = f"{space}-widgets"
     paths = examples.database(lab, space, tmp_path), examples.operator(tmp_path, widgets)
