@@ -4,7 +4,7 @@ import pytest
 
 from in_process import call, done
 from lab.clouds.builder import cloud_claim, left_behind
-from repairs import assert_healthy, delete_volumes, policy, rebind, refusal, release, succeeded
+from repairs import assert_healthy, delete_claims, delete_volumes, policy, rebind, refusal, succeeded
 
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 
@@ -48,8 +48,7 @@ def test_the_other_clouds_snapshots_are_taken_listed_and_deleted(lab, space, sta
 def test_a_pvc_that_is_only_in_the_other_clouds_snapshot_is_restored(lab, space, staged, sign_out):
     lost = staged[1]
     succeeded(snapshots(lab, space, snapshot_name="nightly"))
-    release(lab, lost.claim)
-    lab.api.delete("pv", lost.claim.volume)
+    delete_claims(lab, [lost.claim])
     lab.api.wait_gone("pv", lost.claim.volume)
     sign_out()
 
