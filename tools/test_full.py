@@ -1,4 +1,4 @@
-"""`make test-full`: what is too slow for `make test`. Name parts to run only those: slow, versions, faults, matrix."""
+"""`make test-full`: what is too slow for CI. Name parts to run only those: slow, versions, faults, matrix."""
 
 from __future__ import annotations
 
