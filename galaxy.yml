@@ -12,7 +12,12 @@ tags: [kubernetes, storage, cloud, infrastructure, recovery]
 dependencies: {}
 repository: https://example.com/lifeboat.k8s
 build_ignore:
-  - .*
+  # Every hidden file but .ansible-lint, without which Galaxy's linter cannot read awx/setup.yml.
+  - .[!a]*
+  - .a[!n]*
+  - .an[!s]*
+  - .ansible
+  - .ansible[!-]*
   - "*.tar.gz"
   - ansible.cfg
   - build

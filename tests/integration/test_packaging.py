@@ -28,7 +28,7 @@ def test_the_tarball_is_lean(tarball):
     with tarfile.open(tarball) as archive:
         names = archive.getnames()
     assert {name.partition("/")[0] for name in names} == {
-        *("CHANGELOG.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
+        *(".ansible-lint", "CHANGELOG.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
         *("awx", "docs", "examples", "meta", "playbooks", "plugins", "rbac", "roles"),
     }
     assert [name for name in names if "__pycache__" in name] == []
