@@ -158,14 +158,15 @@ def summary_of(run):
 
 
 def follow(lab, run):
-    """Type what the summary says, from the top."""
+    """Type the summary's commands, from the top. Its one step for a person is the caller's to take."""
     for command in dict.fromkeys(re.findall(r"^  Next: (.*)", summary_of(run), re.MULTILINE)):
         program, *words = shlex.split(command)
         if program == "kubectl":
             lab.kubectl(*words)
-        else:
-            assert program == "ansible-playbook"
+        elif program == "ansible-playbook":
             lab.playbook(words[0], args=words[1:]).succeeded()
+        else:
+            assert command.startswith("Give the run credentials")
 
 
 def stage_everything(lab):

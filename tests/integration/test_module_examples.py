@@ -5,6 +5,7 @@ import shutil
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from growing import expanding
 
 from ansible_collections.lifeboat.k8s.plugins.modules.pv_etcd_undelete import MODULE as UNDELETE
 from ansible_collections.lifeboat.k8s.plugins.plugin_utils.module_docs import module_text
@@ -21,7 +22,7 @@ def examples_of(module):
 
 @pytest.mark.full
 def test_the_examples_run(lab, space):
-    claims = lab.statefulset(lab.namespace("shop"), "db", kind="ebs")
+    claims = lab.statefulset(lab.namespace("shop"), "db", kind="ebs", storage_class=expanding(lab, "ebs"))
     lab.clouds.aws.rate_limits = False
     left_behind(lab.clouds.aws, "archive", "data", cluster="production")
     held = {"name": "held", "finalizers": ["example.com/gone"]}
