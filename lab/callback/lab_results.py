@@ -24,7 +24,9 @@ class CallbackModule(CallbackBase):
         # Before ansible-core 2.19, these have private names only.
         prefix = "" if hasattr(result, "task") else "_"
         task, host, returned = (getattr(result, prefix + name) for name in ("task", "host", "result"))
-        entry = {"name": task.name, "action": task.action, "register": task.register, "host": host.name}
+        # The newest ansible-core keeps it as a mapping from the name to an expression.
+        register = next(iter(task.register)) if isinstance(task.register, dict) else task.register
+        entry = {"name": task.name, "action": task.action, "register": register, "host": host.name}
         entry["result"] = {"changed": False, **returned, **outcome}
         with open(os.environ["LIFEBOAT_LAB_RESULTS"], "a") as stream:
             stream.write(json.dumps(entry, default=str) + "\n")
