@@ -31,7 +31,8 @@ def test_diagnose_protect_recover_and_rollback(lab, space, on_2_16, tmp_path):
     claim = lab.claim(space, "data", extra={"metadata": {"annotations": {"note": TEMPLATE}}})
     lab.pod(space, "db", claim)
     lab.api.delete("pv", claim.volume)
-    (hook := tmp_path / "hook.yml").write_text("- debug: {msg: 'Hook for {{ lifeboat_affected | length }}'}")
+    (tmp_path / "imported.yml").write_text("- debug: {msg: 'Hook for {{ lifeboat_affected | length }}'}")
+    (hook := tmp_path / "hook.yml").write_text("- import_tasks: imported.yml")
 
     assert on_2_16("diagnose", lifeboat_namespaces=space, lifeboat_fail_on="critical").rc == 2
     check = on_2_16("recover", check=True, diff=True, lifeboat_namespaces=space).succeeded()

@@ -5,11 +5,15 @@
       ansible.builtin.set_fact:
         __lifeboat_before_hook: "{{ lifeboat_result }}"
 
+    # For a hook's import_tasks, ansible-core 2.16 works out this path again, with a loop's variable but with no facts.
     - name: Include lifeboat_{{ __lifeboat_hook }}
       ansible.builtin.include_tasks:
-        file: "{{ __lifeboat_hooks.paths[__lifeboat_hook] }}"
+        file: "{{ __lifeboat_hook_file }}"
         apply:
           ignore_unreachable: false
+      loop: ["{{ __lifeboat_hooks.paths[__lifeboat_hook] }}"]
+      loop_control:
+        loop_var: __lifeboat_hook_file
       vars:
         lifeboat_affected: "{{ __lifeboat_before_hook.affected | default([]) }}"
 
