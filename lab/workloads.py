@@ -128,6 +128,13 @@ class WorkloadBuilders:
 
         return wait_until(running, f"{count} running pods of {namespace}/{app}")[0]
 
+    def wait_attach_failed(self, namespace):
+        """Until the controller knows. A pod that goes sooner leaves its attachment behind: see docs/lab.md."""
+        wait_until(
+            lambda: self.api.list("event", namespace, fieldSelector="reason=FailedAttachVolume"),
+            f"an attach to fail in {namespace}",
+        )
+
     def pod_content(self, namespace, name, claim=None):
         """What a running pod finds on the disk that it mounted; None if it does not run or the disk is gone."""
         sandbox = self.kubelet.sandboxes.get((namespace, name))

@@ -9,5 +9,6 @@ def stage(lab, namespace):
     aws.age_snapshot(aws.create_snapshot(made.disk, "nightly"), 9 * 3600)
     aws.delete_disk(made.disk)
     lab.deployment(namespace, "orders", made.claim, wait=False)
+    lab.wait_attach_failed(namespace)
     consent = "-e lifeboat_allow_restore=true -e lifeboat_allow_downtime=true"
     return f"ansible-playbook lifeboat.k8s.recover_eks -e lifeboat_namespaces={namespace} {consent}"

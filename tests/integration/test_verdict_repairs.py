@@ -289,6 +289,8 @@ def test_an_ebs_volume_is_converted_for_auto_mode_nodes_and_back(lab, space, zon
     affinity = {"spec": {"nodeAffinity": drivers.affinity(zone_key, zone)}}
     claim = lab.claim(space, "data", "ebs", cloud=False, zone=zone, extra=affinity)
     lab.deployment(space, "db", claim, wait=False)
+    if zone_key == drivers.ZONE_LABEL:  # The node lacks the driver's own key, so with that one the pod is not placed.
+        lab.wait_attach_failed(space)
     wait_until(lambda: [f["severity"] for f in incidents(lab, namespaces=space)] == ["error"], "the pod to be down")
     [finding] = incidents(lab, namespaces=space)
     assert drivers.EBS.name in finding["detail"]
@@ -316,7 +318,7 @@ def test_a_compute_engine_handle_gets_its_project(lab, space, clouds):
     lab.api.create(manifest("PersistentVolumeClaim", "data", space, spec=claim_spec("") | {"volumeName": space}))
     lab.api.wait_for("pvc", "data", space, "Bound")
     lab.deployment(space, "db", "data", wait=False)
-    wait_until(lambda: lab.pods(space), "the pod")
+    lab.wait_attach_failed(space)
     finding = found(lab, space, "handle_malformed", "projects/PROJECT", cloud=True)
     assert "malformed handle" in refusal(rebind(lab, namespaces=space))
 
