@@ -12,12 +12,11 @@ tags: [kubernetes, storage, cloud, infrastructure, recovery]
 dependencies: {}
 repository: https://example.com/lifeboat.k8s
 build_ignore:
-  # Every hidden file but .ansible-lint, without which Galaxy's linter cannot read awx/setup.yml.
+  # Hidden files, except .an*nt: Galaxy's linter needs .ansible-lint to read awx/setup.yml, and no pattern can negate.
   - .[!a]*
   - .a[!n]*
-  - .an[!s]*
-  - .ansible
-  - .ansible[!-]*
+  - .*[!t]
+  - .*[!n]t
   - "*.tar.gz"
   - ansible.cfg
   - build
