@@ -1,11 +1,15 @@
 """What diagnose says of the guard."""
 
+import uuid
+
+import pytest
+
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.verdict.checks import guard as check
 from guarding import allow, guard, is_held
 from in_process import call
 from lab import wait_until
 from lab.adversaries import LabelOperator
-from repairs import rebind, succeeded
+from repairs import rebind, sends, succeeded
 
 
 def found(lab, code, **selection):
@@ -23,6 +27,47 @@ def test_the_guard_is_advised_after_a_rescue(lab, space):
     [advice] = found(lab, "unguarded", claims=[claim.ref])
     assert advice["next"].startswith(f"ansible-playbook lifeboat.k8s.guard -e lifeboat_namespaces={space}")
     succeeded(guard(lab, space))
+    assert found(lab, "unguarded", namespaces=[space]) == []
+
+
+def delete_volume(lab, claim):
+    lab.api.delete("pv", claim.volume)
+    return sends("POST", "/persistentvolumes")
+
+
+def spoil_claim_ref(lab, claim):
+    lab.api.patch("pv", claim.volume, {"spec": {"claimRef": {"uid": "of-an-earlier-pvc"}}})
+    touch(lab, claim, "Lost")
+    return sends("PATCH", "/persistentvolumes/")
+
+
+def touch(lab, claim, phase):
+    def is_there():
+        note = {"lab.example/look": uuid.uuid4().hex}
+        touched = lab.api.patch("pvc", claim.name, {"metadata": {"annotations": note}}, claim.namespace)
+        return touched["status"]["phase"] == phase
+
+    wait_until(is_there, f"the PVC to be {phase}")
+
+
+@pytest.mark.parametrize("damage", [delete_volume, spoil_claim_ref])
+def test_the_guard_is_advised_though_the_binder_needed_no_nudge(lab, space, damage):
+    claim = lab.claim(space, "data", policy="Retain")
+    mends = damage(lab, claim)
+
+    def let_the_binder_finish(*_):
+        lab.api.wait_for("pv", claim.volume, until="Bound")
+        touch(lab, claim, "Bound")
+
+    with lab.proxy() as proxy:
+        rule = proxy.on(mends, after=let_the_binder_finish, times=1)
+        succeeded(rebind(lab, proxy.kubeconfig, namespaces=[space]))
+    assert rule.hits == 1
+    assert len(found(lab, "unguarded", namespaces=[space])) == 1
+
+
+def test_a_nudge_alone_is_no_rescue(lab, space):
+    lab.claim(space, "data", claim_extra={"metadata": {"annotations": {"lifeboat.k8s/rebound-at": "2027-01-01"}}})
     assert found(lab, "unguarded", namespaces=[space]) == []
 
 

@@ -16,6 +16,7 @@ from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.inventory import Found
 from ..._resources.volumes.manifests import has_same_source
+from ..._resources.volumes.nudge import stamped
 from ..._resources.volumes.pairs import policy_of, reserved_for
 from ..repair.binding import bind
 from ..repair.live import verify_step
@@ -56,7 +57,8 @@ def adoption_job(adoption: Adoption, volume: Obj, claim: Obj) -> Job:
     return Job((target, ref), [*steps, verify_step(ref, target)])
 
 
-def _create_volume(manifest: Obj, context: Context) -> None:
+def _create_volume(volume: Obj, context: Context) -> None:
+    manifest = stamped(volume, context.client.now())
     # A PV that a webhook has put on Delete would erase the disk with its first PVC, so it is never created.
     if not context.client.get(Ref.of(PV, manifest)):
         _require_as_asked(context.client.create(PV, manifest, dry_run=True), manifest)

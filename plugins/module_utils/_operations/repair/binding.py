@@ -12,13 +12,13 @@ from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
-from ..._resources.volumes.nudge import nudge
+from ..._resources.volumes.nudge import nudge, stamped
 from ..._resources.volumes.pairs import Pair, reserve, reserved_for, reserved_uid, volume_name_of
 from ..._resources.volumes.retain import CLAIM_TO_REPAIR, set_retain
 from .swap import VolumeGone
 
 
-def point(context: Context, volume_ref: Ref, claim: Ref) -> bool:
+def point(context: Context, volume_ref: Ref, claim: Ref, *, is_repair: bool = True) -> bool:
     """Set the claimRef, with the claim's uid or, if the reference has none, as a reservation of the name.
 
     The claimRef is never emptied: any claim in the cluster could then take the volume.
@@ -36,6 +36,8 @@ def point(context: Context, volume_ref: Ref, claim: Ref) -> bool:
         if owner != claim or reserved_uid(current) != claim.uid:
             set_retain(current)
             reserve(current, claim)
+            if is_repair:
+                current.update(stamped(current, context.client.now()))
 
     return context.client.edit(PV, volume, change) is not volume
 

@@ -15,7 +15,7 @@ from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating
 from ..._resources.volumes.attachments import is_in_flight, node_of, wait_for_attachments
 from ..._resources.volumes.manifests import volume_manifest
-from ..._resources.volumes.nudge import nudge
+from ..._resources.volumes.nudge import nudge, stamped
 from ..._resources.workloads.templates import is_scheduled
 from ..._resources.workloads.users import pods_using
 from .binding import bind, verify
@@ -147,7 +147,8 @@ def _await_placement(claim: Ref, pods: list[Ref], context: Context) -> None:
 def swap_steps(survey: Survey, goal: Goal, then: list[Step]) -> list[Step]:
     ref, old, steps = goal.volume_ref, goal.pair.volume, []
     later = goal.offline_change_is_due
-    manifest = volume_manifest(survey.seen, goal.volume) if later and goal.volume else goal.new_volume
+    wanted = volume_manifest(survey.seen, goal.volume) if later and goal.volume else goal.new_volume
+    manifest = stamped(wanted, survey.seen.now())
     if old and any(map(is_in_flight, survey.attachments[ref.name])) and not survey.stuck[ref.name]:
         settle = partial(wait_for_attachments, volume=ref.name, until_none=False)
         steps.append(Step("wait", ref, "Wait for its attachments", settle, may("list", ATTACHMENT), writes=False))

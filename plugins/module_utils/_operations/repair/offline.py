@@ -16,6 +16,7 @@ from ..._kube.kinds import ATTACHMENT, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
 from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.hold import hold_step, release, release_step, releasing
+from ..._resources.volumes.nudge import stamped
 from ..._resources.volumes.pairs import is_erased_on_release, volume_name_of
 from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
@@ -115,7 +116,8 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
     goal.ready = True
     context.journal.save([goal.written()])
     holder = context.client.get_same(Ref.of(PVC, goal.holder)) if goal.holder else None
-    swap(context, old, goal.new_volume, Ref.of(PVC, holder) if holder else goal.target_ref)
+    manifest = stamped(goal.new_volume, context.client.now())
+    swap(context, old, manifest, Ref.of(PVC, holder) if holder else goal.target_ref)
 
 
 def _restart_steps(survey: Survey, goal: Goal) -> list[Step]:

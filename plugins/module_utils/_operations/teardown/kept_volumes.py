@@ -117,7 +117,7 @@ def _recreate(ref: Ref, manifest: Obj, context: Context) -> None:
 
 
 def _reserve(ref: Ref, claim: Ref, context: Context) -> None:
-    point(context, ref, claim)
+    point(context, ref, claim, is_repair=False)
     wait_until_offered(context, ref)
     if context.client.get(claim) is None:
         wait_for_attachments(context, ref.name, until_none=True)

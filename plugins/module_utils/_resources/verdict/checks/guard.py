@@ -18,10 +18,10 @@ from ...guard.gaps import is_held
 from ...guard.policy import POLICY, Unreadable, guarded, guarded_as, is_from_guard, namespace_ref
 from ...guard.probe import exempt_command
 from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
+from ...volumes.nudge import REBOUND_AT
+from ...volumes.pairs import Pair
 from ..facts import Facts
 
-# What a repair leaves on the PVs and PVCs that it makes or binds again.
-_REPAIR_MARKS = {"lifeboat.k8s/changed-by", "lifeboat.k8s/rebound-at"}
 _KINDS = {kind.name: kind for kind in (PVC, PV, NAMESPACE, CRD)}
 _DENIAL = re.compile(rf"({'|'.join(_KINDS)}) (?:([a-z0-9-]+)/)?([a-z0-9.-]+) is guarded: to delete it")
 # How long an operator may take over its finalizer before the guard is suspected.
@@ -29,11 +29,7 @@ _OPERATOR_SECONDS = 30
 
 
 def guard_findings(facts: Facts) -> Iterator[Finding]:
-    rescued = {
-        ref.namespace
-        for pair, ref, claim in facts.claims()
-        if pair.is_healthy and _REPAIR_MARKS & {*annotations_of(claim), *annotations_of(pair.volume)}
-    }
+    rescued = {ref.namespace for pair, ref, _ in facts.claims() if pair.is_healthy and _was_repaired(pair)}
     # What holds a deletion may be anywhere in a namespace, so it is looked for only where a whole one is judged.
     is_whole = facts.scope.everywhere or bool(facts.scope.namespaces)
     if not (rescued or is_whole) or facts.view.kind(POLICY.api_version, POLICY.name) is None:
@@ -51,6 +47,12 @@ def guard_findings(facts: Facts) -> Iterator[Finding]:
         names &= set(map(namespace_ref, facts.scope.namespaces))
     if names:
         yield from {finding.target: finding for finding in (*_waiting(facts, names), *_denied(facts, names))}.values()
+
+
+def _was_repaired(pair: Pair) -> bool:
+    """A PVC's own stamp says nothing: it gets one whenever the binder is slow, in a rebuild too."""
+    on_volume = annotations_of(pair.volume)
+    return REBOUND_AT in on_volume or "lifeboat.k8s/changed-by" in {*on_volume, *annotations_of(pair.claim)}
 
 
 def _covered(view: View) -> frozenset[Ref] | None:
