@@ -16,4 +16,5 @@ def stamped(obj: Obj, now: float) -> Obj:
 
 def nudge(context: Context, claim: Obj) -> None:
     """The binder's next pass of its own is up to 15 s away, and the scheduler's five minutes."""
-    context.client.edit(PVC, claim, lambda current: current.update(stamped(current, context.client.now())))
+    now = context.client.now()  # Once, so that a retry finds a write that took effect.
+    context.client.edit(PVC, claim, lambda current: current.update(stamped(current, now)))
