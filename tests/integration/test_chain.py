@@ -143,7 +143,7 @@ def test_a_terminating_pvc_that_goes_between_two_links_comes_back(lab, space):
 
     def pod_ends():
         lab.api.delete("pod", "user", space)
-        lab.api.wait_for("pv", claim.volume, until="Released")
+        lab.api.wait_for("pv", claim.volume, until="Available")
 
     succeeded(
         run_chain("pv_rebind", lab.kubeconfig, namespaces=space, allow_downtime=True, before={"pv_rebind": pod_ends})

@@ -71,7 +71,7 @@ def test_one_command_saves_and_another_brings_back(lab, space):
         first = rebind(lab, namespaces=[space], labels={"team": "storage"})
         assert not rebind(lab, namespaces=[space])["changed"]
     assert "lifeboat_recreate_namespace=true" in refusal(first)
-    assert [each["action"] for each in first["actions"]] == ["retain", "save_secrets", "save_objects"]
+    assert [each["action"] for each in first["actions"]] == ["retain", "reserve", "save_secrets", "save_objects"]
     holders = [*saved(lab, space), *saved(lab, space, "secret")]
     assert [each["metadata"]["labels"]["team"] for each in holders] == ["storage"] * 4
     assert_unseen(lab, [password, key], preview, first)

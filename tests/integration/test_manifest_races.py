@@ -132,7 +132,7 @@ def test_the_volume_of_an_unlisted_claim_that_goes_while_the_lease_is_taken_is_r
 
     def end_its_pod():
         lab.api.delete("pod", "data", space)
-        lab.api.wait_for("pv", claim.volume, until="Released")
+        lab.api.wait_for("pv", claim.volume, until="Available")
 
     succeeded(run_while(lab, module, path, end_its_pod, **{"force": True} if module == "k8s_teardown" else {}))
 

@@ -115,7 +115,7 @@ def test_released_volumes_and_lost_claims_are_bound_again(lab, space):
 
     assert_healthy(lab, [waiting, named], same_uid=False)
     assert_healthy(lab, [vanished, unlinked], same_uid=True)
-    assert lab.api.get("pv", ignored.volume)["status"]["phase"] == "Released"
+    assert lab.api.get("pv", ignored.volume)["spec"]["claimRef"]["name"] == f"c:released:{ignored.uid}"
     assert [(found["code"], found["name"]) for found in run.report["findings"]] == [("pv_released", ignored.volume)]
     edits = [write.body for write in lab.writes(run) if write.resource == "persistentvolumes"]
     assert all(edit.get("spec", {}).get("claimRef", {}) is not None for edit in edits), "a volume was set free"

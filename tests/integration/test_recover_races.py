@@ -2,7 +2,7 @@
 
 import pytest
 
-from in_process import call, done
+from in_process import call
 from lab.clouds.builder import cloud_claim
 from lab.examples import manifest
 from lab.storage import claim_spec
@@ -125,7 +125,7 @@ def test_a_waiting_claim_that_gets_an_empty_disk_while_the_lease_is_taken_is_no_
         lab.volume(f"{space}-empty", reserved_for=(space, "web"))
         lab.fill(space, "web", "")
 
-    assert f"The old data is safe on {claim.volume}" in refusal(
+    assert f"The old data is on {claim.volume}" in refusal(
         rebind_while(lab, takes_the_lease, provision, namespaces=space)
     )
 
@@ -313,7 +313,7 @@ def test_an_unfinished_repair_does_not_act_on_another_volume_of_its_name(lab, sp
 
     result = succeeded(rebind(lab, all=True))
 
-    assert done(result) == done(result, "drop_entry") == [old.volume]
+    assert [each["action"] for each in result["actions"]] == ["reserve", "drop_entry"]
     assert lab.api.list("pvc", space) == []
 
 

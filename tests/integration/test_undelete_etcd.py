@@ -338,7 +338,7 @@ def test_a_lost_owner_is_refused_until_the_printed_command_has_run(lab, space):
     assert [marks(lab, claim) for claim in (live, gone, going)] == [(False, False), (True, False), (True, False)]
     for refusal in refusals.values():
         lab.kubectl(*shlex.split(refusal["next"])[1:])
-    assert sorted(done(undelete(lab, space))) == ["going", "gone"]
+    assert sorted(done(undelete(lab, space), "undelete")) == ["going", "gone"]
 
 
 def test_a_claim_in_a_terminating_namespace_is_refused(lab, space):
@@ -385,7 +385,7 @@ def test_a_claim_that_goes_and_is_applied_again_is_not_called_rescued(lab, space
         proxy.on(takes_the_lease, before=apply_again)
         [refused] = call("pv_etcd_undelete", proxy.kubeconfig, namespaces=space, **access(lab))["refusals"]
     assert refused["next"].endswith(f"recover -e lifeboat_volumes={claim.volume}")
-    assert "already gone" in undelete(lab, space)["notes"][0]
+    assert lab.api.wait_for("pvc", "data", space, "Bound")["spec"]["volumeName"] == claim.volume
 
 
 def test_a_dropped_reply_is_read_back(lab, space):

@@ -331,7 +331,7 @@ def test_diagnose_gives_a_failed_snapshots_error_and_never_advice_that_erases_th
         [finding] = [each for each in findings if each["code"] == "snapshot_failed"]
         assert expected in " ".join(shlex.split(finding["next"]))
         follow(lab, finding)
-    lab.api.wait_for("pv", claim.volume, until="Released")
+    lab.api.wait_for("pv", claim.volume, until="Available")
     assert lab.disks.read(claim.pv) == claim.content
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
+from .._claim_ref import claim_ref_of
+
 # csi: any driver, through the cluster's VolumeSnapshots.
 Cloud = Literal["aws", "gcp", "azure", "csi"]
 Manifest = dict[str, Any]
@@ -111,7 +113,7 @@ class Record:
     @property
     def claim_name(self) -> str:
         """`namespace/name`, or nothing for a disk that had no claim."""
-        meta = (self.claim or {}).get("metadata") or (self.volume or {}).get("spec", {}).get("claimRef")
+        meta = (self.claim or {}).get("metadata") or claim_ref_of(self.volume)
         return f"{meta.get('namespace')}/{meta.get('name')}" if meta else ""
 
 

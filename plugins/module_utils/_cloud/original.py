@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from .._claim_ref import claim_ref_of
 from .._errors import BadInput
 from . import topology
 from .aws import cluster_tags
@@ -101,7 +102,7 @@ def _driver_tags(spec: Manifest) -> dict[str, str]:
     if not (spec.get("awsElasticBlockStore") or (spec.get("csi") or {}).get("driver", "").startswith("ebs.csi.")):
         return {}
     found = {"ebs.csi.aws.com/cluster": "true"}
-    if claim := spec.get("claimRef"):
+    if claim := claim_ref_of({"spec": spec}):
         found["kubernetes.io/created-for/pvc/name"] = claim["name"]
         found["kubernetes.io/created-for/pvc/namespace"] = claim["namespace"]
     return found

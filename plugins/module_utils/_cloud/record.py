@@ -8,6 +8,7 @@ import zlib
 from dataclasses import asdict, replace
 from typing import Any
 
+from .._claim_ref import claim_ref_of
 from .errors import CloudError
 from .handles import point_at
 from .model import Disk, Manifest, Record, SnapshotRequest
@@ -38,7 +39,7 @@ class UnreadableRecord(CloudError):
 
 def build(request: SnapshotRequest, name: str) -> Record:
     volume, claim = _essence(request.volume), _essence(request.claim)
-    if volume and (bound := volume["spec"].get("claimRef")):
+    if volume and (bound := claim_ref_of(volume)):
         volume["spec"]["claimRef"] = {"namespace": bound.get("namespace"), "name": bound.get("name")}
     if claim:
         # The content comes from the snapshot; the claim's first source may be gone or stale.

@@ -14,7 +14,7 @@ from .._engine.report import Finding
 from .._kube.kinds import PV, PVC, Kind
 from .._kube.objects import Obj, Ref, dig, is_terminating, phase_of
 from .disks.disks import DiskState
-from .volumes.pairs import Pair, policy_of
+from .volumes.pairs import Pair, policy_of, volume_phase
 
 # For each claim: its workloads, such as "StatefulSet db", and how many of their pods are in each state.
 Users: TypeAlias = dict[Ref, dict[str, Counter[str]]]
@@ -56,7 +56,7 @@ def chains_of(
             {
                 "workloads": None if users is None else _workloads(pair, users, bool(down.intersection(pair.subjects))),
                 "claim": pair.claim_ref and _claim(pair.claim_ref, pair.claim, unlisted, pair.claim_ref in down),
-                "volume": pair.volume_ref and _volume(pair.volume_ref, pair.volume, own, unlisted),
+                "volume": pair.volume_ref and _volume(pair.volume_ref, pair, own, unlisted),
                 "disk": pair.volume and _disk(pair.volume, (disks or {}).get(name), own),
                 "snapshot": _snapshot((snapshots or {}).get(name, [])),
             }
@@ -99,7 +99,8 @@ def _workloads(pair: Pair, users: Users, is_troubled: bool) -> list[Obj]:
 def _object(ref: Ref, obj: Obj | None, unlisted: set[Kind]) -> Obj:
     if obj is None:
         return _link(ref.full_name, "not seen", False) if ref.kind in unlisted else _link(ref.full_name, "gone", True)
-    state = "Terminating" if is_terminating(obj) else phase_of(obj)
+    phase = volume_phase(obj) if ref.kind == PV else phase_of(obj)
+    state = "Terminating" if is_terminating(obj) else phase
     return _link(ref.full_name, state, state in ("Terminating", "Lost", "Released", "Failed"))
 
 
@@ -108,11 +109,12 @@ def _claim(ref: Ref, claim: Obj | None, unlisted: set[Kind], is_troubled: bool) 
     return {**link, "broken": True} if is_troubled and link["state"] == "Pending" else link
 
 
-def _volume(ref: Ref, volume: Obj | None, codes: set[str], unlisted: set[Kind]) -> Obj:
+def _volume(ref: Ref, pair: Pair, codes: set[str], unlisted: set[Kind]) -> Obj:
+    volume = pair.volume
     link = _object(ref, volume, unlisted)
     if faults := [text for code, text in _BREAKS_VOLUME.items() if code in codes]:
         link = _link(ref.name, ", ".join([link["state"], *faults] if link["broken"] else faults), True)
-    return {**link, "policy": policy_of(volume) if volume else ""}
+    return {**link, "policy": policy_of(volume) if volume else "", "is_exposed": pair.is_exposed}
 
 
 def _disk(volume: Obj, checked: DiskState | None, codes: set[str]) -> Obj | None:

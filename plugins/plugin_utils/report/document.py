@@ -72,7 +72,7 @@ def _relate(document: Document) -> None:
         chain = after.get((refusal["kind"], full_name(refusal)), {})
         volume, disk = chain.get("volume") or {}, chain.get("disk") or {}
         refusal["data_is_safe"] = volume.get("policy") == "Retain" and not (
-            disk.get("broken") or volume["name"] in harmed
+            volume.get("is_exposed") or disk.get("broken") or volume["name"] in harmed
         )
 
 
@@ -84,7 +84,7 @@ def problems(document: Document, status: str) -> list[tuple[list[Item], str]]:
     failed = [action for action in with_status(document, "failed") if not action.get("data", {}).get("finding")]
     causes: dict[str, list[Item]] = {}
     for item in document["refusals"] if status == "refused" else failed:
-        safety = " The data is safe: its volume is on Retain." if item.get("data_is_safe") else ""
+        safety = " The data is safe: its PV is on Retain." if item.get("data_is_safe") else ""
         causes.setdefault(item["detail"] + safety, []).append(item)
     return [(items, cause) for cause, items in causes.items()]
 

@@ -13,10 +13,10 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
-from ..._kube.objects import Obj, Ref, name_of
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import plan_put_back, retain
+from ..._resources.volumes.retain import leave_safe, plan_put_back, retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
@@ -39,6 +39,7 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
         require_some(selected)
     if options["reclaim_policy"] == "Retain":
         retain(run, selected.pairs)
+        leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.doom])
         if options["save_objects"]:
             _save(run, seen, selection)
         run.report.notes += _other_erasers(selected)

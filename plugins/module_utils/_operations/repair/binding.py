@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
+from ..._claim_ref import is_kept_released
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Outcome
@@ -13,8 +14,8 @@ from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
 from ..._resources.volumes.nudge import nudge, stamped
-from ..._resources.volumes.pairs import Pair, reserve, reserved_for, reserved_uid, volume_name_of
-from ..._resources.volumes.retain import CLAIM_TO_REPAIR, set_retain
+from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserve, reserved_for, reserved_uid, volume_name_of
+from ..._resources.volumes.retain import set_retain
 from .swap import VolumeGone
 
 
@@ -33,7 +34,7 @@ def point(context: Context, volume_ref: Ref, claim: Ref, *, is_repair: bool = Tr
             if owner == claim:
                 return
             raise LifeboatError(f"{volume_ref} is now bound to {owner}, and stays so.")
-        if owner != claim or reserved_uid(current) != claim.uid:
+        if owner != claim or reserved_uid(current) != claim.uid or is_kept_released(current):
             set_retain(current)
             reserve(current, claim)
             if is_repair:
@@ -79,7 +80,8 @@ def verify(volume_ref: Ref, target: Ref, context: Context, *, may_be_terminating
         if claim is None or is_terminating(volume) or (is_terminating(claim) and not may_be_terminating):
             raise LifeboatError("The volume or its claim was deleted again meanwhile. Run the same command again.")
         _require_own(claim, volume_ref)
-        if Pair(volume_ref, target, volume, claim).is_bound:
+        pair = Pair(volume_ref, target, volume, claim)
+        if pair.is_bound or (may_be_terminating and is_terminating(claim) and pair.is_unbound):
             return True
         state += f", the claim is {phase_of(claim)}"
         if time.monotonic() >= next_nudge:
@@ -105,7 +107,7 @@ def taken_name(claim: Ref, other_volume: str, volume: Ref) -> str:
     rename = Command("recover", volumes=volume.name, to_claim=f"{claim.full_name}-rescued")
     back = Command("recover", volumes=volume.name, allow_replace=True, allow_downtime=True)
     return (
-        f"A newer {claim} is bound to another volume, {other_volume}. The old data is safe on {volume.name}. "
+        f"A newer {claim} is bound to another volume, {other_volume}. The old data is on {volume.name}. "
         f"Either put it back under the claim, which keeps the newer disk too ({back}), "
         f"or give it another name ({rename})."
     )

@@ -15,7 +15,7 @@ from ..._resources.topology.local import has_lost_its_node, pins_of
 from ..._resources.verdict.checks.binding import leftover, superseded
 from ..._resources.verdict.checks.detached import detached
 from ..._resources.volumes.manifests import volume_manifest
-from ..._resources.volumes.pairs import Pair, reserved_for
+from ..._resources.volumes.pairs import Pair, reserved_for, volume_phase
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.users import pods_using
 from ..._text import listed
@@ -216,13 +216,13 @@ def _as_leftover(survey: Survey, pair: Pair) -> Finding | None:
 
 
 def _as_released(survey: Survey, volume: Obj) -> list[Finding]:
-    if phase_of(volume) not in ("Released", "Failed"):
+    if volume_phase(volume) not in ("Released", "Failed"):
         return []
     ref = Ref.of(PV, volume)
     if newer := newer_pair(survey.seen, reserved_for(volume)):
         return [superseded(ref, newer)]
-    detail = f"No claim waits for it, so it is left {phase_of(volume)}, on Retain. Name it to get its claim back."
-    return [Finding(f"pv_{phase_of(volume).lower()}", "warning", ref, detail, Command("recover", volumes=ref.name))]
+    detail = f"No claim waits for it, so it is left {volume_phase(volume)}, on Retain. Name it to get its claim back."
+    return [Finding(f"pv_{volume_phase(volume).lower()}", "warning", ref, detail, Command("recover", volumes=ref.name))]
 
 
 def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:

@@ -17,7 +17,7 @@ from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
 from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.hold import hold_step, release, release_step, releasing
 from ..._resources.volumes.nudge import stamped
-from ..._resources.volumes.pairs import is_erased_on_release, volume_name_of
+from ..._resources.volumes.pairs import can_be_released, volume_name_of
 from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
 from .binding import bind, point, verify, wait_until_gone
@@ -161,7 +161,7 @@ def _salvage(goal: Goal, context: Context) -> Outcome:
     if _is_untouched(goal, volume, holder):
         context.journal.close([goal.entry], "cancelled")
         return Outcome("It is as it was, and the change is dropped", changed=False)
-    state = "" if volume and is_erased_on_release(volume) else "Its data is safe. "
+    state = "" if can_be_released(volume) else "Its data is safe. "
     return Outcome(f"{state}It is in the journal, and the same command goes on from here", changed=False)
 
 

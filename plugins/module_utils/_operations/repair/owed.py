@@ -10,8 +10,7 @@ from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Ref, annotations_of, is_terminating, namespace_of, uid_of
-from ..._resources.volumes.pairs import Pair, reserved_for, reserved_uid
-from ..._resources.volumes.retain import CLAIM_TO_REPAIR
+from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserved_for, reserved_uid
 from ..._resources.volumes.selection import Selected, left_in_journal
 
 
@@ -24,10 +23,10 @@ def claims_owed(seen: Observation, selected: Selected) -> list[Pair]:
 
 def _noted_on_volumes(selected: Selected) -> Iterator[Pair]:
     for pair in selected.pairs:
-        if pair.is_released and (text := annotations_of(pair.volume).get(CLAIM_TO_REPAIR)):
+        if (pair.is_released or pair.claim is None) and (text := annotations_of(pair.volume).get(CLAIM_TO_REPAIR)):
             with suppress(ValueError):  # Anyone may have edited it.
                 claim = json.loads(text)
-                if uid_of(claim) == reserved_uid(pair.volume) and Ref.of(PVC, claim) == reserved_for(pair.volume):
+                if reserved_uid(pair.volume) in ("", uid_of(claim)) and Ref.of(PVC, claim) == reserved_for(pair.volume):
                     yield Pair(pair.volume_ref, Ref.of(PVC, claim), pair.volume, claim)
 
 

@@ -140,8 +140,8 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
 def _doomed(survey: Survey, pair: Pair) -> Refusal:
     claim, volume = pair.subjects
     detail = (
-        f"It will be deleted, and that cannot be stopped: {pair.doom}. Its PV {volume.name} is on Retain, so the data "
-        "is safe. Once it has gone and its namespace exists, naming the PV brings it back."
+        f"It will be deleted, and that cannot be stopped: {pair.doom}. Its PV {volume.name} is on Retain. "
+        "Once it has gone and its namespace exists, naming the PV brings it back."
     )
     if _is_in_dying_namespace(survey, claim):
         return Refusal(claim, detail, way_back(claim.namespace))

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from ..._cloud.handles import cloud_of
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
-from ..._kube.objects import dig
+from ..._kube.objects import dig, is_terminating
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.flux import is_applied_by_flux
 from ..._resources.volumes.pairs import Pair, policy_of
-from ..._resources.volumes.retain import plan_retain, retain
+from ..._resources.volumes.retain import leave_safe, plan_retain, retain
 from ..._resources.volumes.selection import Selected, left_in_journal
 from ..._text import listed
 from .changes import manifest_advice
@@ -57,6 +57,7 @@ def repair(
         return plan_repairs(Survey(observation, request, where_retain_held(run, find_targets(observation))))
 
     plan = run.carry_out(retaining(planner, retained), seen)
+    leave_safe(run, [pair for pair in plan.troubled if is_terminating(pair.claim) or pair.doom])
     _advise(run, plan)
     return plan
 

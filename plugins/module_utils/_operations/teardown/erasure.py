@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
@@ -15,7 +16,7 @@ from ..._kube.errors import NotFound
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of
 from ..._resources.volumes.attachments import wait_for_attachments
-from ..._resources.volumes.pairs import NO_CLAIM, policy_of, reserved_for, reserved_uid
+from ..._resources.volumes.pairs import NO_CLAIM, can_be_released, policy_of, reserve, reserved_for, reserved_uid
 from ..._resources.volumes.retain import ORIGINAL_POLICY, original_policy
 from .bundle import Bundle
 from .selected_volumes import place_of
@@ -86,8 +87,8 @@ def _dispose(
 def _release(policy: str, volume: Obj) -> None:
     volume["spec"]["persistentVolumeReclaimPolicy"] = policy
     annotations_of(volume).pop(ORIGINAL_POLICY, None)
-    if reserved_for(volume) and not reserved_uid(volume):
-        volume["spec"]["claimRef"]["uid"] = NO_CLAIM
+    if (claim := reserved_for(volume)) and not can_be_released(volume):
+        reserve(volume, replace(claim, uid=claim.uid or NO_CLAIM))
 
 
 def _after_reclaim(context: Context, ref: Ref, patience: int) -> Obj | None:

@@ -13,7 +13,7 @@ from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.hold import release_plan
 from ..._resources.volumes.kept import plan_keep, reserve_released
 from ..._resources.volumes.pairs import may_erase, policy_of
-from ..._resources.volumes.retain import plan_retain
+from ..._resources.volumes.retain import leave_safe, plan_retain
 from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
 from .bundle import Bundle
@@ -66,6 +66,7 @@ def _tear_down(run: Run, first: Survey, policy: Policy, managers: ManagerPolicy,
     dependents = first.dependents if policy.keep_data else []
     reserve_released(run, dependents, owned=[] if run.report.problems() else dependents)
     run.apply_at_once(release_plan(planned[-1].held))
+    leave_safe(run, [*dependents, *first.pvs.pairs] if policy.keep_data else [])
     return planned[-1].data_left()
 
 

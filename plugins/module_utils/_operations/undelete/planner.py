@@ -13,12 +13,13 @@ from ..._etcd.errors import EncryptedValue, UnreadableValue
 from ..._etcd.store import Store
 from ..._etcd.value import without_deletion_mark
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating
+from ..._kube.objects import Obj, Ref, is_terminating, uid_of
 from ..._resources.guard.gaps import is_exempt, unexempt_step
 from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.retain import loses_its_claim
 from ..._resources.volumes.selection import Selected
 from .obstacles import obstacle
-from .steps import ENTRY_TYPE, TooLate, Undelete, original, read_same
+from .steps import ENTRY_TYPE, TooLate, Undelete, original, read_same, rebinding_steps
 
 
 def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair], store: Callable[[], Store]) -> Plan:
@@ -39,6 +40,7 @@ def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair],
     for uid in unfinished.keys() - {ref.uid for ref in marked}:
         entry = unfinished[uid]
         stage.jobs.append(Job(entry.subjects, [Undelete(entry.subjects[0], entry).verify_step()], [entry]))
+    plan.stages.append(_binding_stage(selected.pairs, stage))
     too_late = _unbound_since(first_seen, selected)
     detail = "It or its claim has gone since this run began, so that deletion can no longer be cancelled."
     plan.refusals += (Refusal(ref, detail, _recover_command(ref)) for ref in too_late)
@@ -50,6 +52,19 @@ def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair],
     return plan
 
 
+def _binding_stage(pairs: list[Pair], cancelling: Stage) -> Stage:
+    """Give each PVC that stays its PV back. The run's first write has unbound it, or in check mode would have."""
+    jobs = {job.subjects[0]: job for job in cancelling.jobs}
+    stage = Stage("Bind")
+    for pair in pairs:
+        claim, volume = pair.claim_ref, pair.volume_ref
+        if claim is None or volume is None or claim not in jobs:
+            continue
+        if pair.is_unbound or loses_its_claim(pair):
+            stage.jobs.append(Job(pair.subjects, rebinding_steps(volume, claim), jobs[claim].entries))
+    return stage
+
+
 def _marked(pairs: list[Pair]) -> dict[Ref, Obj]:
     """Claims come first, because one is gone the moment that its last pod ends."""
     claims = [(PVC, pair.claim) for pair in pairs]
@@ -58,16 +73,23 @@ def _marked(pairs: list[Pair]) -> dict[Ref, Obj]:
 
 
 def _unbound_since(first_seen: list[Pair], selected: Selected) -> list[Ref]:
-    bound = {pair.volume_ref for pair in selected.all_pairs if pair.is_bound}
-    doomed = (pair.volume_ref for pair in first_seen if pair.is_bound and not pair.is_healthy)
-    return [ref for ref in doomed if ref and ref not in bound]
+    """Return the PVs that were being deleted, or whose PVC was, and that no longer have that very PVC."""
+    claim_uids = {
+        pair.volume_ref: uid_of(pair.claim) for pair in selected.all_pairs if pair.is_bound or pair.is_unbound
+    }
+    lost = []
+    for pair in first_seen:
+        was_going = (pair.is_bound or pair.is_unbound) and (is_terminating(pair.volume) or is_terminating(pair.claim))
+        if pair.volume_ref and was_going and claim_uids.get(pair.volume_ref) != uid_of(pair.claim):
+            lost.append(pair.volume_ref)
+    return lost
 
 
 def _already_gone(pair: Pair) -> Refusal | None:
     gone = None
     if pair.volume_ref and pair.volume is None:
         gone = pair.volume_ref
-    elif pair.is_released and not pair.contested:
+    elif (pair.is_released or pair.claim is None) and not pair.contested:
         gone = pair.claim_ref
     if gone is None:
         return None

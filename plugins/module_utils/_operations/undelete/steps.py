@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from dataclasses import dataclass
+from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
@@ -14,8 +15,9 @@ from ..._etcd.gateway import Stored
 from ..._etcd.store import Store
 from ..._etcd.value import is_marked_deleted, uid_of, without_deletion_mark
 from ..._kube.access import may
-from ..._kube.kinds import CONFIG_MAP
+from ..._kube.kinds import CONFIG_MAP, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..repair.binding import bind, verify
 
 ENTRY_TYPE = "undelete"
 _MOST_TRIES = 10
@@ -45,6 +47,14 @@ def read_same(store: Store, ref: Ref) -> Stored:
     if stored is None or uid_of(stored.value) != ref.uid:
         raise TooLate
     return stored
+
+
+def rebinding_steps(volume: Ref, claim: Ref) -> list[Step]:
+    needs = may("get patch", PV) + may("get patch", PVC, claim.namespace)
+    return [
+        Step("bind", claim, f"Bind it to PV {volume.name} again.", partial(bind, volume, claim, None), needs),
+        Step("verify", claim, "Read both back.", partial(verify, volume, claim), writes=False),
+    ]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..._etcd.store import KUBE_SYSTEM, Store
 from ..._etcd.value import require_protobuf
 from ..._kube.kinds import PV
 from ..._resources.verdict.conclude import conclude
-from ..._resources.volumes.retain import retain_at_risk
+from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._text import split_list
 from .planner import plan_undelete
@@ -23,9 +23,10 @@ def undelete(run: Run, options: Mapping[str, Any]) -> None:
     selection = Selection.from_options(options)
     selected = select(run.observe(), selection)
     require_some(selected)
-    retain_at_risk(run, selected.pairs)
+    at_risk = retain_at_risk(run, selected.pairs)
     store = cache(partial(_open_store, run, options))
     run.carry_out(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
+    leave_safe(run, at_risk)
     conclude(run, {action.target for action in run.report.actions if action.status == "done"})
 
 

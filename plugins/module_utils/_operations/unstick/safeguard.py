@@ -13,7 +13,7 @@ from ..._kube.objects import Obj, Ref
 from ..._resources.volumes.hold import hold_step, needs_hold, release_plan
 from ..._resources.volumes.kept import dependents_of, plan_keep, reserve_released
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, policy_of
-from ..._resources.volumes.retain import set_retain
+from ..._resources.volumes.retain import leave_safe, set_retain
 from .assessment import Hold
 from .cases import is_in_use
 from .policy import Policy, unstick_command
@@ -57,6 +57,7 @@ class Safeguard:
         owned = [pair for target, pair in going if target.kind not in (NAMESPACE, PV)]
         reserve_released(self.run, (pair for _, pair in going), owned=owned)
         self.run.apply_at_once(release_plan(self.held))
+        leave_safe(self.run, list(self._kept.values()))
 
     def _unkept(self, seen: Observation) -> list[tuple[Ref, Pair]]:
         return [

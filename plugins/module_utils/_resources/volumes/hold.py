@@ -16,20 +16,32 @@ from ..._engine.plan import Job, Plan, Stage, Step
 from ..._errors import TimedOut
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, Invalid, NotFound
-from ..._kube.kinds import NAMESPACE, POD, PVC, Kind
-from ..._kube.objects import Obj, Ref, dig, drop_finalizers, finalizers_of, is_terminating, namespace_of, uid_of
+from ..._kube.kinds import NAMESPACE, POD, PV, PVC, Kind
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    dig,
+    drop_finalizers,
+    finalizers_of,
+    is_terminating,
+    namespace_of,
+    phase_of,
+    uid_of,
+)
 from ..._kube.view import View
 from ..._text import listed
 from ..cascade.risk import goes_with_a_pod
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import is_scheduled
 from ..workloads.users import claims_of_pod, pods_using
-from .pairs import Pair, reserved_uid, unbind, volume_bound_to
+from .nudge import nudge
+from .pairs import Pair, reserve, reserved_for, reserved_uid, unbind, volume_bound_to, volume_name_of
 from .retain import edit_on_retain
 
 HOLD = "lifeboat.k8s/hold"
 _STAGE = "Release holds"
 _PROTECTION = "kubernetes.io/pvc-protection"
+_BINDER_SECONDS = 5
 
 
 def needs_hold(pair: Pair) -> bool:
@@ -90,7 +102,7 @@ def release_one(kind: Kind, obj: Obj, context: Context) -> None:
         seen = View(context.client)
         claims = [current] if kind == PVC else filter(is_terminating, map(seen.get, claims_of_pod(current)))
         for claim in filter(None, claims):
-            if is_terminating(current) or (kind == PVC and goes_with_a_pod(seen, claim)):
+            if is_terminating(claim) or goes_with_a_pod(seen, claim):
                 unbind_claim(context, claim)
             elif volume := volume_bound_to(seen, claim):
                 edit_on_retain(context, volume)  # As the hold found it, whatever was put back meanwhile.
@@ -101,7 +113,7 @@ def release_one(kind: Kind, obj: Obj, context: Context) -> None:
 
 
 def unbind_claim(context: Context, claim: Obj) -> None:
-    """For a PVC that is about to go, and whose pods have stopped or are stopping."""
+    """Reserve the PV of a PVC that is about to go for that PVC's name."""
     volume = volume_bound_to(View(context.client), claim)
     if volume and not is_ephemeral(claim):
         with suppress(NotFound):
@@ -121,6 +133,7 @@ def _hold(claims: Collection[Ref], context: Context) -> None:
     for claim in filter(None, map(seen.read, claims)):
         volume = volume_bound_to(seen, claim)
         if volume is None:
+            _bind_while_held(context, seen, claim)
             continue
         edit_on_retain(context, volume)
         if _has_doomed_namespace(seen, claim):
@@ -128,10 +141,44 @@ def _hold(claims: Collection[Ref], context: Context) -> None:
             continue
         if _add_finalizer(context, PVC, claim) or not _is_going(context, claim):
             continue
-        pods = [pod for pod in pods_using(seen, {Ref.of(PVC, claim)}) if is_scheduled(pod)]
         # Unbinding needs no pod, and no right to change one. It comes last since it can delay a detach by a minute.
-        if not pods or not all(_add_finalizer(context, POD, pod) for pod in pods):
+        if not _hold_pods(context, seen, claim):
             unbind_claim(context, claim)
+
+
+def _hold_pods(context: Context, seen: View, claim: Obj) -> bool:
+    pods = [pod for pod in pods_using(seen, {Ref.of(PVC, claim)}) if is_scheduled(pod)]
+    return bool(pods) and all(_add_finalizer(context, POD, pod) for pod in pods)
+
+
+def _bind_while_held(context: Context, seen: View, claim: Obj) -> None:
+    """Hold the pods of a Terminating PVC whose PV was unbound, and bind the two again for as long as that lasts.
+
+    controller-manager finds a stopped pod's disk through its bound PVC, or detaches it a minute later.
+    """
+    ref, volume_ref = Ref.of(PVC, claim), Ref(PV, "", volume_name_of(claim))
+    volume = seen.read(volume_ref) if volume_ref.name and is_terminating(claim) else None
+    if volume is None or not Pair(volume_ref, ref, volume, claim).is_unbound or is_terminating(volume):
+        return
+    if _has_doomed_namespace(seen, claim) or not _hold_pods(context, seen, claim):
+        return
+
+    def bind(current: Obj) -> None:
+        if reserved_for(current) == ref and not reserved_uid(current) and not is_terminating(current):
+            reserve(current, ref)
+
+    def is_bound() -> bool:
+        current = context.client.get_same(ref)
+        if current and phase_of(current) == "Lost":
+            nudge(context, current)
+        return phase_of(current) != "Lost"
+
+    # A pod that had stopped already holds nothing, and its PVC may have gone.
+    current = context.client.get_same(ref)
+    if current and _PROTECTION in finalizers_of(current):
+        edit_on_retain(context, volume, bind)
+        with suppress(TimedOut, Forbidden):
+            context.wait(f"{ref} to be Bound", is_bound, min(_BINDER_SECONDS, context.timeout), pace=0.5)
 
 
 def _see_off(claims: Collection[Ref], patience: float, context: Context) -> None:

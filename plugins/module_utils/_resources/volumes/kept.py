@@ -16,15 +16,15 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
 from ..._kube.view import View
 from ..._text import listed
 from ..cascade.walk import IfDeleted
 from ..contents import look_up
 from ..workloads.ephemeral import is_ephemeral
 from .hold import release, release_step, releasing
-from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, unbind
-from .retain import plan_retain
+from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, unbind, volume_phase
+from .retain import only_retain_keeps, plan_retain
 
 KEEP = "keep"
 _STAGE = "Reserve the kept volumes"
@@ -103,7 +103,8 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
     if spared:
         plan.closes = dict.fromkeys(spared, "cancelled")
         names = listed(dict.fromkeys(entry.subjects[1].full_name for entry in spared))
-        plan.notes.append(f"These claims are still there, and their volumes stay on Retain: {names}.")
+        volumes = listed(dict.fromkeys(entry.subjects[0].name for entry in spared))
+        plan.notes.append(f"These PVCs are still there, and may yet be deleted: {names}. {only_retain_keeps(volumes)}")
     run.apply_at_once(plan)
 
 
@@ -112,8 +113,8 @@ def reserve_latecomers(run: Run, entries: Iterable[Entry]) -> None:
     seen, late = run.observe(), dict[tuple[Ref, ...], list[Entry]]()
     for ref, claim in (entry.subjects for entry in entries if (entry.type, entry.state) == (KEEP, "cancelled")):
         volume = seen.read(ref)
-        is_released = phase_of(volume) == "Released" and (uid_of(volume), reserved_uid(volume)) == (ref.uid, claim.uid)
-        if is_released and policy_of(volume or {}) == "Retain":
+        is_same = (uid_of(volume), reserved_uid(volume)) == (ref.uid, claim.uid)
+        if is_same and volume_phase(volume) == "Released" and policy_of(volume or {}) == "Retain":
             late[ref, claim] = []
     run.apply_at_once(_plan_reservations(late))
 
@@ -153,14 +154,14 @@ def _reserve(ref: Ref, claim: Ref, context: Context) -> Outcome:
         return Outcome("The volume object was deleted, so there is nothing to reserve.", changed=False)
 
     def change(current: Obj) -> None:
-        if dig(current, "spec", "claimRef", "uid") != claim.uid:
+        if reserved_uid(current) != claim.uid:
             return
         if policy_of(current) != "Retain":
             raise KubeError(f"Its policy is {policy_of(current)}, so its disk may be gone. It was not reserved.")
         unbind(current)
 
     reply = context.client.edit(PV, volume, change)
-    if dig(reply, "spec", "claimRef", "uid") == claim.uid:
+    if reserved_uid(reply) == claim.uid:
         raise LifeboatError("Something put the old claim's uid back, so a new claim cannot bind it.")
     with contextlib.suppress(TimedOut):  # The reservation holds even while controller-manager is down.
         context.wait(f"{ref} to be Available", lambda: phase_of(context.client.get(ref)) != "Released", 5)

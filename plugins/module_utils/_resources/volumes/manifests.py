@@ -16,7 +16,8 @@ from ..._kube.objects import (
     uid_of,
 )
 from ..._kube.view import View
-from .retain import CLAIM_TO_REPAIR, set_retain
+from .pairs import CLAIM_TO_REPAIR
+from .retain import set_retain
 
 GARBAGE_COLLECTOR_FINALIZERS = ("foregroundDeletion", "orphan")
 # These wait for a disk to be deleted. Their controllers add them again if the policy goes back to Delete.

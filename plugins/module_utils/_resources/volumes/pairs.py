@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from ..._claim_ref import claim_ref_of, is_kept_released
 from ..._engine.letting_go import Consent
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, phase_of, uid_of
 from ..._kube.view import View
 
 # A PV is Released when its claimRef has the uid of no PVC.
 NO_CLAIM = "00000000-0000-0000-0000-000000000000"
+# On a PV: the Terminating PVC that a repair is to bring back, in case it goes before the journal has it.
+CLAIM_TO_REPAIR = "lifeboat.k8s/claim-to-repair"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,18 @@ class Pair:
     @property
     def is_healthy(self) -> bool:
         return self.is_bound and not is_terminating(self.volume) and not is_terminating(self.claim)
+
+    @property
+    def is_unbound(self) -> bool:
+        """The PVC still names the PV, which is reserved for that name alone. Kubernetes shows such a PVC as Lost."""
+        is_reserved = reserved_for(self.volume) == self.claim_ref and not reserved_uid(self.volume)
+        return is_reserved and "pv.kubernetes.io/bind-completed" in annotations_of(self.claim)
+
+    @property
+    def is_exposed(self) -> bool:
+        """Its PVC has gone or will go, and only the reclaim policy keeps the disk then. Anyone may change that."""
+        is_losing_its_claim = self.is_released or is_terminating(self.claim) or bool(self.doom)
+        return can_be_released(self.volume) and not self.contested and is_losing_its_claim
 
     @property
     def is_released(self) -> bool:
@@ -77,12 +92,17 @@ def volume_name_of(claim: Obj | None) -> str:
 
 def reserved_for(volume: Obj | None) -> Ref | None:
     """The claim that the volume's claimRef names."""
-    ref = dig(volume, "spec", "claimRef")
+    ref = claim_ref_of(volume)
     return Ref(PVC, ref.get("namespace", ""), ref.get("name", ""), ref.get("uid", "")) if ref else None
 
 
 def reserved_uid(volume: Obj | None) -> str:
-    return str(dig(volume, "spec", "claimRef", "uid") or "")
+    return str(claim_ref_of(volume).get("uid") or "")
+
+
+def volume_phase(volume: Obj | None) -> str:
+    """Return the PV's phase. One that is kept Released counts as Released, although Kubernetes calls it Available."""
+    return "Released" if is_kept_released(volume) else phase_of(volume)
 
 
 def pair_up(volumes: Iterable[Obj], claims: Iterable[Obj], foresee: Callable[[Obj], str] = Pair.foresee) -> list[Pair]:
@@ -113,9 +133,13 @@ def volume_bound_to(seen: View, claim: Obj) -> Obj | None:
     return volume if reserved_uid(volume) == uid_of(claim) else None
 
 
+def can_be_released(volume: Obj | None) -> bool:
+    """Tell whether its claimRef has a uid. Without one Kubernetes never releases a PV, so its policy does not act."""
+    return bool(dig(volume, "spec", "claimRef", "uid"))
+
+
 def is_erased_on_release(volume: Obj) -> bool:
-    """A PV that is reserved by name alone is never Released, so its policy does not act."""
-    return policy_of(volume) != "Retain" and bool(reserved_uid(volume))
+    return policy_of(volume) != "Retain" and can_be_released(volume)
 
 
 def may_erase(consent: Consent, volume: Obj) -> bool:
@@ -134,3 +158,4 @@ def unbind(volume: Obj) -> None:
     """Keep the PV for its PVC's name, without the uid. It then never becomes Released, whatever its policy."""
     if (claim := reserved_for(volume)) and claim.uid:
         reserve(volume, replace(claim, uid=""))
+        annotations_of(volume).pop(CLAIM_TO_REPAIR, None)

@@ -1,12 +1,18 @@
-"""Set Retain, and put the original policy back."""
+"""Make a PV's disk safe, and put its original policy back.
+
+Retain alone is not enough for a PV whose PVC has gone or is going, since GitOps or a person can put Delete back after
+the run. Such a PV also loses the uid in its claimRef, so that Kubernetes never releases it.
+"""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 
+from ..._claim_ref import keep_released
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
@@ -17,47 +23,94 @@ from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, NotFound
-from ..._kube.kinds import POD, PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, phase_of, uid_of
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
+from ..cascade.certain import CertainDeletions
 from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
-from ..workloads.users import claims_of_pod, pods_using
-from .copies import FOR_REPAIR, RETAIN
-from .pairs import Pair, is_erased_on_release, policy_of, reserved_uid, unbind
+from ..workloads.ephemeral import is_ephemeral
+from ..workloads.users import pods_using
+from .copies import FOR_REPAIR, RETAIN, copies_in
+from .pairs import (
+    CLAIM_TO_REPAIR,
+    Pair,
+    can_be_released,
+    is_erased_on_release,
+    policy_of,
+    reserved_for,
+    reserved_uid,
+    unbind,
+    volume_bound_to,
+)
 
 # Written in the same patch as the policy, since Retain comes before the journal.
 ORIGINAL_POLICY = "lifeboat.k8s/original-reclaim-policy"
-# Likewise: the Terminating PVC that a repair is to bring back, in case it goes before the journal has it.
-CLAIM_TO_REPAIR = "lifeboat.k8s/claim-to-repair"
 _MOST_ANNOTATION_BYTES = 64_000
+_STAGE = "Retain"
+_RESERVING = "reserve it for its PVC's name, which keeps the disk even if Delete is put back"
+_KEEPING_RELEASED = "move the uid in its claimRef into the name, which keeps the disk even if Delete is put back"
 
 
 def retain(run: Run, pairs: Iterable[Pair]) -> None:
+    """Make all of these safe, whether they are at risk or not."""
     pairs = list(pairs)
     run.apply_at_once(plan_retain(pairs))
-    run.apply_at_once(_plan_unbinding(run.observe(), pairs))
+    run.apply_at_once(_plan_for_condemned(run.observe(), pairs))
 
 
 def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> list[Pair]:
-    """The first write of every operation. What is marked does not wait for the reads that show what will be."""
+    """Make those safe that are at risk, and return them. This is the first write of every operation."""
+    # What is marked does not wait for the reads that show what will be.
     run.apply_at_once(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
     run.apply_at_once(plan_retain(pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
-    run.apply_at_once(_plan_unbinding(run.observe(), pairs))
-    return [pair for pair in pairs if pair.is_at_risk]
+    at_risk = [pair for pair in pairs if pair.is_at_risk]
+    run.apply_at_once(_plan_for_condemned(run.observe(), at_risk))
+    return at_risk
+
+
+def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
+    """At the end of a run, reserve by name each of these PVs whose PVC is still going, and name those left exposed.
+
+    The first write leaves a Terminating PV bound, and a repair that has replaced the PV binds the new one.
+    """
+    if run.report.has_planned or not pairs:
+        return  # In check mode the cluster is not as the run would have left it.
+    seen = run.observe()
+    deletions, plan = CertainDeletions(seen), Plan([stage := Stage(_STAGE)])
+    for pair in pairs:
+        claim = seen.read(pair.claim_ref) if pair.claim_ref and pair.claim else None
+        volume = volume_bound_to(seen, claim) if claim and not is_ephemeral(claim) else None
+        if claim is None or volume is None or Ref.of(PV, volume) != pair.volume_ref:
+            continue
+        ref, name = Ref.of(PVC, claim), name_of(volume)
+        if not deletions.cause(PVC, claim):
+            if uid_of(claim) == uid_of(pair.claim) and pair.doom:
+                plan.notes.append(f"An operator may delete {ref}. {only_retain_keeps(name)}")
+        elif is_terminating(volume) and not _may_vanish(seen, volume, ref):
+            step = Command("recover", claims=ref.full_name)
+            plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name)} Next: {step}")
+        else:
+            # With no subjects, since a PV whose repair has failed needs this most.
+            stage.jobs.append(Job((), [_reserve_step(volume)]))
+    run.apply_at_once(plan)
+
+
+def only_retain_keeps(volumes: str) -> str:
+    """Return the warning for PVs that stay bound to PVCs which may go after the run."""
+    return f"Then only the policy Retain keeps the disk of {volumes}, so make sure that nothing puts Delete back."
 
 
 def plan_retain(pairs: Iterable[Pair], *, for_repair: bool = False) -> Plan:
-    """Afterwards, copies of the PVs and PVCs go into the journal."""
+    """Plan one write for each PV that needs it. Afterwards, copies of the PVs and PVCs go into the journal."""
     by_volume = {Ref.of(PV, pair.volume): (pair.volume, pair) for pair in pairs if pair.volume and not pair.contested}
-    jobs = [
-        Job(pair.subjects, [_retain_step(volume, pair, for_repair)])
-        for volume, pair in by_volume.values()
-        if policy_of(volume) != "Retain"
-    ]
+    jobs = []
+    for volume, pair in by_volume.values():
+        if step := _retain_step(volume, pair, for_repair):
+            jobs.append(Job(pair.subjects, [step]))
     copy = partial(_keep_copies, by_volume.values(), for_repair)
     copying = [Job((), [Step("copy", ref, "Copy them", copy, writes=False)]) for ref in list(by_volume)[:1]]
-    return Plan([Stage("Retain", jobs, is_urgent=True), Stage("Retain", copying)])
+    return Plan([Stage(_STAGE, jobs, is_urgent=True), Stage(_STAGE, copying)])
 
 
 def edit_on_retain(context: Context, volume: Obj, change: Callable[[Obj], object] = lambda volume: None) -> Obj:
@@ -101,44 +154,87 @@ def put_back_step(volume: Ref, policy: str) -> Step:
     return Step("restore_policy", volume, detail, apply, needs, lets_go=(LetGo("policy", volume),))
 
 
-def _retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step:
-    detail = f"Set the policy to Retain (was {policy_of(volume)})"
-    return Step("retain", Ref.of(PV, volume), detail, partial(_retain, volume, pair, for_repair))
+def _retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step | None:
+    """Return the write that makes the PV safe by what the two objects show, or None if it is safe already."""
+    more = ""
+    if can_be_released(volume) and pair.is_released:
+        more = _KEEPING_RELEASED
+    elif loses_its_claim(pair):
+        more = _RESERVING
+    ref, apply = Ref.of(PV, volume), partial(_retain, volume, pair, for_repair)
+    if policy_of(volume) != "Retain":
+        detail = f"Set the policy to Retain (was {policy_of(volume)})"
+        return Step("retain", ref, f"{detail}, and {more}" if more else detail, apply)
+    return Step("reserve", ref, _capitalized(more), apply, needs_approval=False) if more else None
 
 
-def _plan_unbinding(seen: View, pairs: Iterable[Pair]) -> Plan:
-    """For PVs that were on Retain already. That may have been set by hand or by an earlier run, against Git."""
-    plan = Plan([stage := Stage("Retain")])
+def _capitalized(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def loses_its_claim(pair: Pair) -> bool:
+    """Tell whether the PV is bound to a Terminating PVC, and can be unbound. A Terminating PV would go at once."""
+    if not is_terminating(pair.claim) or is_ephemeral(pair.claim) or is_terminating(pair.volume):
+        return False
+    return can_be_released(pair.volume) and reserved_uid(pair.volume) == uid_of(pair.claim)
+
+
+def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
+    """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
+    deletions, plan = CertainDeletions(seen), Plan([stage := Stage(_STAGE)])
     for pair in pairs:
-        volume = pair.volume
-        if not (volume and policy_of(volume) == "Retain" and (tool := _applied_by(volume)) and pair.is_at_risk):
+        volume, claim = pair.volume, pair.claim
+        if volume is None or claim is None or pair.contested:
             continue
-        ref = Ref.of(PV, volume)
-        plan.notes.append(f"{tool} applies {ref}. Make sure that Git says Retain too.")
-        if pair.is_bound and not is_terminating(volume) and _is_losing_its_pods(seen, pair):
-            detail = f"Reserve it by name alone, which is safe even if {tool} puts Delete back"
-            stage.jobs.append(Job(pair.subjects, [Step("reserve", ref, detail, partial(_unbind, volume))]))
+        if tool := _applied_by(volume):
+            plan.notes.append(
+                f"{tool} applies {Ref.of(PV, volume)}, and may put its own policy back. Make sure that Git says Retain."
+            )
+        if is_terminating(volume) or is_terminating(claim) or is_ephemeral(claim):
+            continue
+        if reserved_uid(volume) == uid_of(claim) and deletions.cause(PVC, claim):
+            stage.jobs.append(Job(pair.subjects, [_reserve_step(volume)]))
     return plan
 
 
-def _is_losing_its_pods(seen: View, pair: Pair) -> bool:
+def _may_vanish(seen: Observation, volume: Obj, claim: Ref) -> bool:
+    """Tell whether a Terminating PV can go now: its pods are stopping, and the journal can bring it back."""
     try:
-        pods = pods_using(seen, {pair.subjects[0]})
+        is_copied = any(uid_of(copy.volume) == uid_of(volume) for copy in copies_in(seen.history))
+    except LifeboatError:
+        return False
+    return is_copied and _has_no_running_pod(seen, claim)
+
+
+def _has_no_running_pod(seen: View, claim: Ref) -> bool:
+    try:
+        return all(is_terminating(pod) for pod in pods_using(seen, {claim}))
     except Forbidden:
         return False
-    return all(map(is_terminating, pods)) and (bool(pods) or is_terminating(pair.claim))
 
 
-def _unbind(volume: Obj, context: Context) -> None:
+def _reserve_step(volume: Obj) -> Step:
+    return Step(
+        "reserve", Ref.of(PV, volume), _capitalized(_RESERVING), partial(_reserve, volume), needs_approval=False
+    )
+
+
+def _reserve(volume: Obj, context: Context) -> Outcome:
     def change(current: Obj) -> None:
-        if reserved_uid(current) == reserved_uid(volume) and not is_terminating(current):
+        if reserved_uid(current) == reserved_uid(volume):
             unbind(current)
 
-    edit_on_retain(context, volume, change)
+    try:
+        edit_on_retain(context, volume, change)
+    except NotFound:
+        return Outcome("It has gone meanwhile, along with its PVC.", changed=False)
+    return Outcome()
 
 
 def _applied_by(volume: Obj) -> str:
-    return "Flux" if is_applied_by_flux(volume) else "Argo CD" * is_applied_by_argo_cd(Ref.of(PV, volume), volume)
+    if is_applied_by_flux(volume):
+        return "Flux"
+    return "Argo CD" if is_applied_by_argo_cd(Ref.of(PV, volume), volume) else ""
 
 
 def _note_claim(claim: Obj, volume: Obj) -> None:
@@ -148,22 +244,23 @@ def _note_claim(claim: Obj, volume: Obj) -> None:
         volume["metadata"].setdefault("annotations", {})[CLAIM_TO_REPAIR] = text
 
 
-def _is_about_to_go(pair: Pair, context: Context) -> bool:
-    """Whether its PVC goes even if we stop nothing."""
-    if pair.claim_ref is None or not is_terminating(pair.claim):
-        return bool(pair.doom)
-    pods = context.client.list(POD, pair.claim_ref.namespace)
-    return all(is_terminating(pod) for pod in pods if pair.claim_ref in claims_of_pod(pod))
-
-
 def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> None:
-    ref, leaving = Ref.of(PV, volume), pair.claim if for_repair and is_terminating(pair.claim) else None
+    def change(current: Obj) -> None:
+        set_retain(current)
+        if loses_its_claim(replace(pair, volume=current)):
+            unbind(current)
+        elif _is_released(current, pair, context):
+            keep_released(current)
+        if for_repair and pair.claim and is_terminating(pair.claim):
+            _note_claim(pair.claim, current)
+
     try:
-        reply = context.client.edit(PV, volume, partial(_retain_for, leaving))
+        reply = context.client.edit(PV, volume, change)
     except NotFound as error:
-        raise LifeboatError("The volume went before Retain could be set, and its disk may have gone too.") from error
-    # The deleter does not look at the policy again, so a success on a Released volume proves nothing.
-    if phase_of(reply) in ("Released", "Failed"):
+        raise LifeboatError("The PV went before Retain could be set, and its disk may have gone too.") from error
+    # The deleter does not look at the policy again, so a success on a Released PV proves nothing.
+    if policy_of(volume) != "Retain" and phase_of(reply) in ("Released", "Failed"):
+        ref = Ref.of(PV, volume)
         detail = (
             f"It was already {phase_of(reply)} with the policy {policy_of(volume)}, so Retain may have come too late. "
             "Check that its disk still exists."
@@ -171,31 +268,40 @@ def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> None
         context.report.notes.append(f"{ref}: {detail}")
         step = Command("recover", volumes=ref.name)
         context.report.findings.append(Finding(f"pv_{phase_of(reply).lower()}", "critical", ref, detail, step))
-    tool, was_undone = _applied_by(reply), ORIGINAL_POLICY in annotations_of(volume)
-    will_not_hold = policy_of(reply) != "Retain" or ((tool or was_undone) and not is_terminating(reply))
-    if will_not_hold and reserved_uid(reply) and _is_about_to_go(pair, context):
-        reply = context.client.edit(PV, reply, unbind)
     if policy_of(reply) != "Retain":
+        if can_be_released(reply) and _is_about_to_go(pair, View(context.client)):
+            reply = context.client.edit(PV, reply, unbind)
         raise _did_not_hold(reply)
-    if tool:
-        context.report.notes.append(f"{tool} applies {ref}, and may put {policy_of(volume)} back. Put Retain in Git.")
+
+
+def _is_released(volume: Obj, pair: Pair, context: Context) -> bool:
+    """Tell whether the PV's PVC has gone. The phase may lag, and so may the list that the pair came from."""
+    claim = reserved_for(volume)
+    if claim is None or not can_be_released(volume):
+        return False
+    if phase_of(volume) in ("Released", "Failed"):
+        return True
+    return pair.is_released and context.client.get_same(claim) is None
+
+
+def _is_about_to_go(pair: Pair, seen: View) -> bool:
+    """Tell whether its PVC goes even if no pod is stopped."""
+    if pair.claim is None or pair.claim_ref is None or is_ephemeral(pair.claim):
+        return False
+    if is_terminating(pair.claim):
+        return _has_no_running_pod(seen, pair.claim_ref)
+    return bool(pair.doom)
 
 
 def _did_not_hold(volume: Obj) -> LifeboatError:
-    state = "It is reserved by name alone, so it cannot be Released and its data is safe."
-    if reserved_uid(volume):
+    state = "Its claimRef has no uid, so it cannot be Released and its data is safe."
+    if can_be_released(volume):
         state = "Its disk is erased if its PVC goes, so keep its pods running."
     return LifeboatError(
         f"Retain did not hold on {Ref.of(PV, volume)}: the server answered with the policy {policy_of(volume)}, so a "
         f"mutating webhook or policy rewrites it. {state} Exempt it from that webhook "
         "(`kubectl get mutatingwebhookconfigurations`), and run the same command again."
     )
-
-
-def _retain_for(leaving: Obj | None, volume: Obj) -> None:
-    set_retain(volume)
-    if leaving:
-        _note_claim(leaving, volume)
 
 
 def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context: Context) -> None:
@@ -222,9 +328,12 @@ def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context:
 
 
 def _substance(obj: Obj | None) -> tuple[object, ...]:
-    """What an object that is made from a copy would have."""
+    """Return what an object that is made from a copy would have."""
+    if obj is None:
+        return ()
     annotations = {key: value for key, value in annotations_of(obj).items() if key != CLAIM_TO_REPAIR}
-    return (uid_of(obj), obj["spec"], labels_of(obj), annotations) if obj else ()
+    spec = {key: value for key, value in obj["spec"].items() if key != "claimRef"}
+    return (uid_of(obj), spec, reserved_for(obj), labels_of(obj), annotations)
 
 
 def _put_back(ref: Ref, context: Context) -> Outcome:

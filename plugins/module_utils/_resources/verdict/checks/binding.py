@@ -16,7 +16,7 @@ from ...._text import listed
 from ...topology.local import has_lost_its_node, pinned_nodes
 from ...volumes.copies import copies_in
 from ...volumes.deleter import may_be_erasing
-from ...volumes.pairs import Pair, policy_of, reserved_for
+from ...volumes.pairs import Pair, is_erased_on_release, policy_of, reserved_for, volume_phase
 from ...workloads.ephemeral import is_ephemeral
 from ..advice import kubectl, recover
 from ..facts import Facts
@@ -31,18 +31,20 @@ def binding_findings(facts: Facts) -> Iterator[Finding]:
     for pair in facts.pairs:
         if pair.claim_ref and is_terminating(pair.claim):
             yield _claim_terminating(pair, pair.claim_ref, facts)
-        if pair.claim_ref and phase_of(pair.claim) == "Lost":
+        # A PVC that is going has a finding for that, and is Lost only because a run has made its PV safe.
+        is_kept = pair.is_unbound and (is_terminating(pair.claim) or bool(pair.doom))
+        if pair.claim_ref and phase_of(pair.claim) == "Lost" and not is_kept:
             yield _claim_lost(pair, pair.claim_ref, facts, copied)
     for pair, ref, volume in facts.volumes():
-        is_loose = phase_of(volume) in ("Released", "Failed")
+        is_loose = volume_phase(volume) in ("Released", "Failed")
         if is_loose and pair.claim is None and facts.nodes and has_lost_its_node(volume, facts.nodes):
             yield leftover(pair, ref, volume)
             continue
         if is_terminating(volume):
             yield _volume_terminating(pair, ref, volume)
-        if phase_of(volume) == "Released":
+        if volume_phase(volume) == "Released":
             yield _volume_released(pair, ref, volume, facts)
-        if phase_of(volume) == "Failed":
+        if volume_phase(volume) == "Failed":
             yield _volume_failed(pair, ref, volume, facts)
 
 
@@ -69,7 +71,7 @@ def superseded(ref: Ref, newer: Pair) -> Finding:
 
 
 def _destroys(volume: Obj | None) -> bool:
-    return volume is not None and policy_of(volume) != "Retain"
+    return volume is not None and is_erased_on_release(volume)
 
 
 def _claim_terminating(pair: Pair, ref: Ref, facts: Facts) -> Finding:
@@ -90,6 +92,8 @@ def _claim_terminating(pair: Pair, ref: Ref, facts: Facts) -> Finding:
     else:
         severity = "error"
         detail += " No new pod can use it."
+        if pair.is_unbound:
+            detail += " Its PV is reserved for its name. Its pods run on, but a container that ends does not restart."
     if ref.namespace in facts.dying_namespaces:
         detail += (
             " Its namespace is being deleted too, so the claim cannot be kept, but the volume can. If that is a "
@@ -122,7 +126,7 @@ def _claim_lost(pair: Pair, ref: Ref, facts: Facts, copied: Callable[[], set[Ref
 
 def _volume_terminating(pair: Pair, ref: Ref, volume: Obj) -> Finding:
     command = recover(pair)
-    if phase_of(volume) != "Bound":
+    if volume_phase(volume) != "Bound":
         severity: Severity = "error" if pair.claim else "warning"
         detail = f"The volume is being deleted, and waits for {listed(finalizers_of(volume))}."
         if pair.claim is None:

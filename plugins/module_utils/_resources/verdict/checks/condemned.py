@@ -27,4 +27,5 @@ def condemned_findings(facts: Facts) -> Iterator[Finding]:
         else:
             back = Command("recover", volumes=name_of(pair.volume))
             step = f"Nothing can stop that. To get the PVC back once it has gone: `{back}`"
-            yield Finding("pvc_condemned", "error", ref, f"{detail} Its PV is kept, so the data is safe.", step)
+            state = "Its PV is on Retain." if pair.is_exposed else "Its PV is kept, so the data is safe."
+            yield Finding("pvc_condemned", "error", ref, f"{detail} {state}", step)

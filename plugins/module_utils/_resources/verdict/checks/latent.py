@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 from ...._command import Command, NextStep
 from ...._engine.report import Finding
-from ...._kube.objects import phase_of
 from ...._text import listed
 from ...topology.keys import deprecated_keys, in_tree_plugin
 from ...topology.rename import renamed
-from ...volumes.pairs import policy_of
+from ...volumes.pairs import policy_of, volume_phase
 from ...workloads.ephemeral import is_ephemeral
 from ..advice import is_cloud_disk, recover, selecting
 from ..facts import Facts
@@ -21,7 +20,7 @@ def latent_findings(facts: Facts) -> Iterator[Finding]:
     for pair, ref, volume in facts.volumes():
         if is_ephemeral(pair.claim):
             continue
-        if policy_of(volume) != "Retain" and phase_of(volume) in ("Bound", "Available"):
+        if policy_of(volume) != "Retain" and volume_phase(volume) in ("Bound", "Available"):
             detail = f"The policy is {policy_of(volume)}: deleting the claim destroys the data."
             yield Finding("delete_policy", "advice", ref, detail, Command("protect", **selecting(pair)))
         if (keys := deprecated_keys(volume)) and not (facts.nodes and renamed(volume, facts.nodes)):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...._command import Command, NextStep
 from ...._engine.report import Finding
-from ...._kube.objects import Obj, phase_of
+from ...._kube.objects import Obj
 from ...._placement import ZONE
 from ...topology.conflict import Conflict, explain, explain_dead
 from ...topology.csi import twin_to_use
@@ -14,7 +14,7 @@ from ...topology.keys import driver_of
 from ...topology.local import successor_of
 from ...topology.nodes import Nodes
 from ...topology.zones import volume_zones
-from ...volumes.pairs import Pair
+from ...volumes.pairs import Pair, volume_phase
 from ..advice import reachable_zones, recover, selecting
 from ..facts import Facts
 
@@ -29,7 +29,7 @@ _BY_HAND = {
 def placement_findings(facts: Facts) -> Iterator[Finding]:
     nodes = facts.nodes
     for pair, ref, volume in facts.volumes() if nodes else ():
-        if nodes is None or not (pair.claim or phase_of(volume) in ("Bound", "Available")):
+        if nodes is None or not (pair.claim or volume_phase(volume) in ("Bound", "Available")):
             continue
         if (conflict := explain(volume, nodes) or explain_dead(volume, nodes)) is None:
             continue
