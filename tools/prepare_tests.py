@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PREPARED = ROOT / "build" / "prepared"
 # The oldest that the collection supports. Automation Platform's images carry this ansible-core.
 OLDEST = ["ansible-core==2.16.*", "kubernetes==33.1.0"]
+# The newest, which needs a newer Python than most machines have.
+NEWEST = ["python 3.13.*", "ansible-core==2.22.*"]
 HELMS = {3: "3.*", 4: "4.*"}
 
 
@@ -38,6 +40,12 @@ def make_environment(folder: Path, requirements: list[str]) -> None:
 
 def install_from_conda_forge(folder: Path, requirements: list[str]) -> None:
     subprocess.run([sys.executable, "-P", ROOT / "lab" / "conda.py", folder, *requirements], check=True)
+
+
+def make_environment_with_python(folder: Path, requirements: list[str]) -> None:
+    """The first requirement is a Python from conda-forge, and pip installs the others into it."""
+    install_from_conda_forge(folder, requirements[:1])
+    pip("--python", folder / "bin" / "python", "install", *requirements[1:])
 
 
 def extract_awx_collection(folder: Path, requirements: list[str]) -> None:
@@ -63,6 +71,7 @@ def main() -> None:
     try:
         prepare("bare", make_environment, pinned("ansible-core", "kubernetes", "cryptography"))
         prepare("ansible-2.16", make_environment, [*OLDEST, *pinned("cryptography")])
+        prepare("ansible-newest", make_environment_with_python, [*NEWEST, *pinned("kubernetes", "cryptography")])
         prepare("python-3.9", install_from_conda_forge, ["python 3.9.*", "ansible-core 2.15.*"])
         for major, version in HELMS.items():
             prepare(f"helm-{major}", install_from_conda_forge, [f"kubernetes-helm {version}"])

@@ -10,6 +10,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.color import stringc
 from ansible.utils.display import Display
 
+from ..module_utils._masking import masked
+from ..plugin_utils.credentials import hide_in_variables
 from ..plugin_utils.report.document import failure, from_result, verdict
 from ..plugin_utils.report.text import counted, printable, wrapped
 
@@ -38,7 +40,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         result = variables.get("lifeboat_result")
         if not isinstance(result, Mapping):
             return "FAILED", "The run did not get as far as the cluster. Its error is above."
-        document = from_result(result, check_mode=bool(self._task.check_mode))
+        hide_in_variables(variables, lambda value: value)
+        document = from_result(masked(dict(result)), check_mode=bool(self._task.check_mode))
         # The report task may have found one more problem: a file that could not be written.
         if problem := failure(document) or variables.get("__lifeboat_reported", {}).get("failure"):
             return "FAILED", problem

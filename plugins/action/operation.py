@@ -13,13 +13,16 @@ from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
 from .. import OLDEST_PYTHON, too_old
+from ..module_utils._ansible.credentials import hide_credentials
 from ..module_utils._ansible.runner import Module, result_of
 from ..module_utils._engine.link import Link
 from ..module_utils._engine.report import Report
 from ..module_utils._errors import BadInput
 from ..module_utils._kube.kubeconfig import parsed_if_content
+from ..module_utils._masking import masked
 from ..module_utils._text import split_list
 from ..plugin_utils import local_module
+from ..plugin_utils.credentials import hide_in_variables, tell_ansible
 from ..plugin_utils.progress import progress_file
 from ..plugin_utils.report.destination import report_path
 from ..plugin_utils.variables import options_from, require_named_cluster, unused_selection
@@ -28,8 +31,10 @@ from ..plugin_utils.variables import options_from, require_named_cluster, unused
 class ActionModule(NormalAction):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         result = self._run(task_vars or {})
-        # It repeats a kubeconfig's secrets when Ansible rejects some other option.
         result.pop("invocation", None)
+        if "link" not in result:  # It is Ansible's or Python's own, or that of a refusal here.
+            hide_in_variables(task_vars or {}, self._templar.template)
+            result = masked(result)
         earlier = self._task.args.get("continues")
         if result.get("failed") and "link" not in result and isinstance(earlier, Mapping) and "link" in earlier:
             # The module gave no report, and that of the chain so far must not be lost with it.
@@ -42,7 +47,6 @@ class ActionModule(NormalAction):  # type: ignore[misc]
             if boolean(self._task.args.get("from_variables", False)):
                 self._take_variables(task_vars)
             if "kubeconfig" in self._task.args:
-                # As a dictionary, its secrets are masked in the module's log.
                 self._task.args["kubeconfig"] = parsed_if_content(self._task.args["kubeconfig"])
         except BadInput as error:
             return {"failed": True, "msg": str(error)}
@@ -54,10 +58,12 @@ class ActionModule(NormalAction):  # type: ignore[misc]
 
     def _run_module(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         interpreter = self._templar.template(task_vars.get("ansible_python_interpreter"))
-        if not (self._is_local() and local_module.is_possible(self._task, self._connection, interpreter)):
-            return self._with_true_cause(dict(super().run(None, task_vars)), task_vars)
         environment: dict[str, object] = {}
         self._compute_environment_string(environment)
+        hide_credentials(self._task.args, {**os.environ, **environment})
+        tell_ansible()
+        if not (self._is_local() and local_module.is_possible(self._task, self._connection, interpreter)):
+            return self._with_true_cause(dict(super().run(None, task_vars)), task_vars)
         return local_module.run_module(self._task, environment, self._loader.get_basedir())
 
     def _with_true_cause(self, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:

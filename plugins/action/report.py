@@ -17,7 +17,10 @@ from ansible.utils.display import Display
 
 from ..module_utils._engine.labels import as_text, checked_labels
 from ..module_utils._errors import BadInput
+from ..module_utils._kube.kubeconfig import is_content
+from ..module_utils._masking import masked
 from ..module_utils._operations.diagnose.commands import aimed
+from ..plugin_utils.credentials import hide_in_variables
 from ..plugin_utils.report import console, markdown, page
 from ..plugin_utils.report.artifacts import artifacts
 from ..plugin_utils.report.destination import report_path, write_whole
@@ -60,7 +63,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if "format" not in result and not result.get("msg"):
             result = {**result, "msg": _suppressed_crash(task_vars.get("lifeboat_result"))}
         aim = self._aim(task_vars, result.get("cluster") or {})
-        document = from_result(result, check_mode=bool(self._task.check_mode), aim=aim)
+        # A hook's failure joins the result after the modules have masked it.
+        hide_in_variables(task_vars, self._templar.template)
+        document = from_result(masked(result), check_mode=bool(self._task.check_mode), aim=aim)
         written = self._write(document, task_vars)
         closing = f"\n\nReport written to {printable(written)}\n" if written else "\n"
         # One call for the whole text, so that the summaries of several clusters do not mix.
@@ -87,6 +92,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return found.strip() if isinstance(found, str) else found
 
         chosen = {name: value(name) for name in ("kubeconfig", "context", "journal_namespace", "expect_cluster")}
+        is_inline = is_content(chosen["kubeconfig"])
+        if is_inline:
+            del chosen["kubeconfig"]
         variables: dict[str, str | bool] = {name: v for name, v in chosen.items() if v and isinstance(v, str)}
         if value("cloud") not in (None, "") and not boolean(value("cloud"), strict=False):
             variables["cloud"] = False
@@ -97,7 +105,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if task_vars["inventory_hostname"] != "localhost":
             variables["hosts"] = task_vars["inventory_hostname"]
             inventories = list(task_vars.get("ansible_inventory_sources") or ())
-        elif cluster and (value("connection") or isinstance(chosen["kubeconfig"], dict)):
+        elif cluster and (value("connection") or is_inline):
             # Credentials are never printed, so the command at least refuses any other cluster.
             variables["expect_cluster"] = cluster["uid"] or cluster["server"]
         return partial(aimed, variables=variables, inventories=inventories)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import importlib
 import json
-import logging
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.common.parameters import remove_values
 from ansible.utils.display import Display
 
+from ..module_utils._ansible.credentials import hide_credentials
 from ..module_utils._ansible.runner import Module
+from ..module_utils._masking import masked
 
 _MODULES = "ansible_collections.lifeboat.k8s.plugins.modules"
 _COLLECTIONS = Path(__file__).parents[5]
@@ -52,12 +51,14 @@ def run_module(task: Any, environment: Mapping[str, object], folder: str) -> dic
     try:
         result = dict(json.loads(output.strip().splitlines()[-1]))
     except (ValueError, IndexError, TypeError):
-        said = errors.decode(errors="replace").strip()[-4000:]
+        said = masked(errors.decode(errors="replace")).strip()[-4000:]
         message = f"The module {name} ended with status {status} and no result. Run the command again."
         return {"failed": True, "msg": f"{message}\n{said}".strip()}
+    result.pop("_ansible_new_secrets", None)  # From ansible-core 2.22, for its own runner.
     for warning in result.pop("warnings", None) or ():
         # ansible-core sends a structure, which only its own runner unpacks.
-        Display().warning(warning.get("event", {}).get("msg", str(warning)) if isinstance(warning, dict) else warning)
+        text = warning.get("event", {}).get("msg", str(warning)) if isinstance(warning, dict) else warning
+        Display().warning(masked(text))
     return result
 
 
@@ -98,7 +99,6 @@ def _as_fork(
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
-        logging.getLogger().handlers.clear()  # Ansible's log_path is no place for the SDKs' requests.
         sys.stdin = Path(os.devnull).open(encoding="utf-8")  # noqa: SIM115 - the worker's is closed
         os.environ.update(variables)
         os.chdir(folder)
@@ -111,16 +111,11 @@ def _as_fork(
 
 
 def _execute(module: Module, arguments: Any, check_mode: bool, diff: bool) -> Any:
-    """What AnsibleModule does around a module: check the options, and mask the secrets in the result."""
+    """Check the options and run the module, as `Module.main` does with AnsibleModule."""
     checked = ArgumentSpecValidator(module.argument_spec).validate(arguments)
-    secrets = checked._no_log_values
     if checked.error_messages:
-        return remove_values({"failed": True, "msg": f"{module.name}: {checked.error_messages[0]}"}, secrets)
-    try:
-        secrets |= module.secrets_in(checked.validated_parameters)
-        result = module.execute(checked.validated_parameters, check_mode, diff)
-        result["failed"] = not result["succeeded"]
-    except Exception:  # noqa: BLE001 - a bug, which the report shows
-        result = {"failed": True, "msg": f"The module crashed, which is a bug. {traceback.format_exc(limit=-2)}"}
+        hide_credentials(arguments)
+        return {"failed": True, "msg": masked(f"{module.name}: {checked.error_messages[0]}")}
+    result = module.outcome(checked.validated_parameters, check_mode, diff)
     result["warnings"] = [f"Both option {w['option']} and its alias {w['alias']} are set." for w in checked._warnings]
-    return remove_values(result, secrets) if secrets else result
+    return result

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
+import logging
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+import traceback
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
-from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -22,10 +23,13 @@ from .._errors import BadInput, LifeboatError, MissingLibrary
 from .._kube.client import Client
 from .._kube.connection import Connection
 from .._kube.identity import identify
+from .._kube.kubeconfig import is_content
 from .._kube.objects import Obj
 from .._kube.transport import Transport
+from .._masking import MASK, masked
 from .._resources.cascade.rules import hazards
 from .._text import listed
+from .credentials import hide_credentials
 from .options import COMMON, SELECTION, Spec
 
 # A workflow may return values to add to the module's result.
@@ -35,7 +39,6 @@ PROGRESS_VARIABLE = "LIFEBOAT_PROGRESS_FILE"
 # The size of the file with this suffix says how much of the progress file has been shown.
 SHOWN_SUFFIX = ".shown"
 MOST_CONCURRENCY = 128
-_KUBECONFIG_SECRETS = ("token", "password", "client-key-data", "client-secret", "id-token", "refresh-token", "value")
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,25 @@ class Module:
         return {name: spec for name, spec in self.later[option].options.items() if name not in shared}
 
     def main(self) -> None:
-        module = _DiscreetModule(self)
-        result = self.execute(module.params, module.check_mode, module._diff)
-        if result["succeeded"]:
-            module.exit_json(**result)
-        module.fail_json(**result)
+        module = _DiscreetModule(argument_spec=self.argument_spec, supports_check_mode=True)
+        result = self.outcome(module.params, module.check_mode, module._diff)
+        if result["failed"]:
+            module.fail_json(**result)
+        module.exit_json(**result)
+
+    def outcome(self, params: Mapping[str, Any], check_mode: bool, diff: bool) -> Obj:
+        """The task's result, also after a crash, whose traceback Ansible would show unmasked."""
+        # The SDKs log requests and replies: to Ansible's log_path in a fork, and otherwise to standard error.
+        logging.getLogger().handlers = [logging.NullHandler()]
+        try:
+            result = self.execute(params, check_mode, diff)
+        except Exception:  # noqa: BLE001 - a bug, which the report shows
+            crash = masked(traceback.format_exc(limit=-2))
+            return {"failed": True, "msg": f"The module crashed, which is a bug. {crash}"}
+        return {**result, "failed": not result["succeeded"]}
 
     def execute(self, params: Mapping[str, Any], check_mode: bool, diff: bool = False) -> Obj:
+        hide_credentials(params)
         gc.set_threshold(100_000)  # Imports and lists make many objects and few cycles; the default rescans them all.
         report, link = Report(), Link()
         returned: Obj = {}
@@ -82,13 +97,6 @@ class Module:
         except LifeboatError as error:
             report.errors.append(str(error))
         return result_of(link, report, returned, diff)
-
-    def secrets_in(self, params: Mapping[str, Any]) -> set[str]:
-        """Those that no_log misses. Marking their whole options would also mask cluster and namespace names."""
-        found = {*_secrets_in(params.get("kubeconfig")), urlsplit(params.get("proxy") or "").password or ""}
-        for name in self.later:
-            found |= ArgumentSpecValidator(self.options_within(name)).validate(params.get(name) or {})._no_log_values
-        return found - {""}
 
     def _checked(self, option: str, given: Obj | None) -> Obj | None:
         if given is None:
@@ -124,36 +132,39 @@ class Module:
 
 
 def result_of(link: Link, report: Report, returned: Obj, diff: bool = False) -> Obj:
-    result = link.result(report, returned)
+    result = masked(link.result(report, returned))
     if diff:
         steps = _diff(result["actions"][len(link.report["actions"]) :])
-        result["diff"] = {"prepared": steps + _as_yaml(returned.get("manifests", []))}
+        result["diff"] = {"prepared": steps + _as_yaml(masked(returned.get("manifests", [])))}
     if found := problems(result):
         result["msg"] = listed(found, most=10)
     return {**result, "succeeded": not found}
 
 
 class _DiscreetModule(AnsibleModule):  # type: ignore[misc]
-    def __init__(self, definition: Module) -> None:
-        self._definition = definition
-        super().__init__(argument_spec=definition.argument_spec, supports_check_mode=True)
+    """Leaves masking to `_masking`, since each version of Ansible masks other things in other places."""
+
+    def exit_json(self, **result: Any) -> None:
+        super().exit_json(**self._discreet(result))
+
+    def fail_json(self, msg: str, **result: Any) -> None:
+        hide_credentials(self.params)  # If an option was rejected, nothing else has run.
+        super().fail_json(masked(msg), **self._discreet(result))
+
+    def _discreet(self, result: Obj) -> Obj:
+        self.no_log_values.clear()
+        # Ansible would fill in every option, and an async task keeps its result in a file.
+        return {**result, "invocation": {}}
 
     def _log_invocation(self) -> None:
-        self.no_log_values.update(self._definition.secrets_in(self.params))
-        earlier = self.params.pop("continues")  # A whole report is too much for the system's log.
-        super()._log_invocation()
-        self.params["continues"] = earlier
-
-
-def _secrets_in(value: object, key: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for inner_key, inner in value.items():
-            yield from _secrets_in(inner, inner_key)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _secrets_in(inner, key)
-    elif isinstance(value, str) and key in _KUBECONFIG_SECRETS and len(value) >= 8:
-        yield value
+        hide_credentials(self.params)
+        words = []
+        for name, value in self.params.items():
+            # Dictionaries are where credentials go, and a chain's whole report is too much for the system log.
+            is_withheld = isinstance(value, dict) or self.argument_spec.get(name, {}).get("no_log")
+            if value is not None:
+                words.append(f"{name}={MASK if is_withheld or (name == 'kubeconfig' and is_content(value)) else value}")
+        self.log(masked(f"Invoked with {' '.join(words)}"))
 
 
 def settings_from(params: Mapping[str, Any], check_mode: bool) -> Settings:
@@ -180,7 +191,7 @@ def show_progress(message: str) -> None:
         return
     try:
         with open(path, "a", encoding="utf-8") as file:
-            file.write(" ".join(message.split()) + "\n")
+            file.write(" ".join(masked(message).split()) + "\n")
             end = file.tell()
         # The line must be in the log before the step that it announces, in case the job is killed right then.
         deadline = time.monotonic() + 1

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._masking import hide_in, masked
 from .model import Cloud
 
 
@@ -102,15 +102,10 @@ def resolve(cloud: Cloud, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Redactor:
-    """Removes the secrets in the options from text that an SDK or a server wrote."""
+    """Hides the secrets in a cloud's options, and makes one short line of text that an SDK or a server wrote."""
 
     def __init__(self, cloud: Cloud, options: Mapping[str, Any]) -> None:
-        values = [options[key] for key, option in OPTIONS[cloud].items() if option.secret and key in options]
-        texts = [value if isinstance(value, str) else json.dumps(value) for value in values]
-        self._secrets = sorted({form for text in texts for form in (text, repr(text)[1:-1])}, key=len, reverse=True)
+        hide_in({key: value for key, value in options.items() if key in OPTIONS[cloud]})
 
     def __call__(self, text: object) -> str:
-        clean = str(text)
-        for secret in self._secrets:
-            clean = clean.replace(secret, "********")
-        return " ".join(clean.split())[:600].rstrip(".")
+        return " ".join(masked(str(text)).split())[:600].rstrip(".")

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from .._errors import BadInput
+from .._masking import hide_in, hide_password_in
 from .._text import split_list
 from .credentials import Credentials, LoginHangs
 from .kubeconfig import Context, find_context, users_path
@@ -33,10 +34,12 @@ class Connection:
         self.context, self.namespace = context.name, context.namespace
         cluster = _with_cluster_options(context.cluster, options)
         user = _with_user_options(context.user, options)
+        hide_in([context.user, user])
         self.server: str = cluster["server"]
         self.verify = not cluster.get("insecure-skip-tls-verify")
         self.server_name: str | None = cluster.get("tls-server-name")
         proxy = options.get("proxy") or cluster.get("proxy-url") or ambient_proxy(self.server)
+        hide_password_in(proxy)
         self.proxy: str | None = None if is_exempt(self.server, options.get("no_proxy") or "") else proxy
         self.proxy_headers: dict[str, str] = {k: v for k, v in (options.get("proxy_headers") or {}).items() if v}
         self.impersonation = _impersonation(context.user, options)

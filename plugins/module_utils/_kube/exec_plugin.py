@@ -10,6 +10,7 @@ import subprocess
 from contextlib import suppress
 from datetime import datetime
 
+from .._masking import hide_in, masked
 from .credentials import Credentials, LoginHangs, pem_in
 from .errors import Unauthorized
 from .objects import Obj, dig
@@ -53,7 +54,10 @@ def _output_of(plugin: Obj, cluster: Obj, seconds: float) -> bytes:
                 os.killpg(process.pid, signal.SIGKILL)
             raise
     if process.returncode:
-        raise ValueError(f"it ended with status {process.returncode}. {said.decode(errors='replace').strip()[-2000:]}")
+        with suppress(ValueError):
+            hide_in(json.loads(output))
+        last_words = masked(said.decode(errors="replace")).strip()[-2000:]
+        raise ValueError(f"it ended with status {process.returncode}. {last_words}")
     return output
 
 

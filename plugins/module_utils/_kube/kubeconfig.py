@@ -56,9 +56,16 @@ def find_context(source: object, name: str | None) -> Context | None:
 
 def parsed_if_content(source: object) -> object:
     """A kubeconfig that came as text, from a vault or a survey, as a dictionary. It must never be shown as a path."""
-    if isinstance(source, str) and re.search(r"\n|clusters:\s|^\{", source.strip()):
+    if isinstance(source, str) and is_content(source):
         return _parse(source, "that was given as text")
     return source
+
+
+def is_content(source: object) -> bool:
+    """Whether this is a kubeconfig itself, and not the name of one."""
+    if isinstance(source, str):
+        return bool(re.search(r"\n|clusters:\s|^\{", source.strip()))
+    return isinstance(source, dict)
 
 
 def users_path(text: str) -> Path:

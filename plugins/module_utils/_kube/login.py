@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._errors import BadInput, MissingLibrary
+from .._masking import hide
 from . import exec_plugin, oidc
 from .credentials import Credentials, pem_in
 from .errors import Unauthorized
@@ -40,6 +41,7 @@ def log_in(context: Context, timeout: float | None) -> Credentials:
         raise BadInput(f"The credentials for {server} cannot be loaded: {error.filename} does not exist.") from error
     except (OSError, ValueError, TypeError) as error:
         raise BadInput(f"The credentials for {server} cannot be loaded: {error}") from error
+    hide(found.key, (found.authorization or "").partition(" ")[2])
     if found.authorization and not re.fullmatch(r"\w+ [!-~]+", found.authorization):
         raise BadInput(f"The token for {server} has a space or a line break in it. Copy it again, whole.")
     return found

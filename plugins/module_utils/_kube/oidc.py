@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from .._errors import BadInput
+from .._masking import hide, hide_in
 from .credentials import Credentials, pem_in
 from .errors import Unauthorized
 from .kubeconfig import Context
@@ -29,6 +30,7 @@ def log_in(context: Context, seconds: float) -> Credentials:
             _refresh_in_file(settings, SavedSettings(context.user_file, context.user_name), seconds)
         else:
             settings |= _new_tokens(settings, seconds)
+    hide_in(settings)
     return Credentials(f"Bearer {settings['id-token']}", expires=_expiry(settings) - _EARLY_SECONDS)
 
 
@@ -61,6 +63,7 @@ def _expiry(settings: Obj) -> float:
 
 
 def _new_tokens(settings: Obj, seconds: float) -> dict[str, str]:
+    hide_in(settings)
     for name in ("refresh-token", "idp-issuer-url", "client-id"):
         if not settings.get(name):
             raise Unauthorized(f"The kubeconfig's OIDC token is not valid, and it has no {name}. {_ADVICE}")
@@ -71,14 +74,16 @@ def _new_tokens(settings: Obj, seconds: float) -> dict[str, str]:
     grant = {"grant_type": "refresh_token", "refresh_token": str(settings["refresh-token"])}
     client, secret = str(settings["client-id"]), str(settings.get("client-secret") or "")
     basic = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
+    hide(basic)
     # Issuers differ in where they want the client's name, so kubectl too tries the header and then the form.
     status, reply = ask("POST", endpoint, fields=grant, headers={"Authorization": f"Basic {basic}"})
     if 400 <= status < 500:
         named = {"client_id": client, **({"client_secret": secret} if secret else {})}
         status, reply = ask("POST", endpoint, fields=grant | named)
+    hide(reply.get("access_token"), reply.get("refresh_token"))
     if not reply.get("id_token"):
         cause = ": ".join(str(reply[key]) for key in ("error", "error_description") if reply.get(key))
-        cause = cause.replace(grant["refresh_token"], "...") or f"HTTP {status}, with no id_token"
+        cause = cause or f"HTTP {status}, with no id_token"
         raise Unauthorized(f"The OIDC issuer {issuer} did not refresh the kubeconfig's token ({cause}). {_ADVICE}")
     successor = reply.get("refresh_token") or grant["refresh_token"]
     return {"id-token": str(reply["id_token"]), "refresh-token": str(successor)}

@@ -11,11 +11,13 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from .._masking import masked
 from .connection import Connection
 from .credentials import Credentials
 from .errors import KubeError, Unauthorized, Unreachable, from_reply
 from .objects import Obj
 from .proxy import pool_through
+from .secret_values import SecretValues
 from .tls import tls_context
 
 _CONNECT_SECONDS = 10
@@ -34,6 +36,7 @@ class Transport:
         self._pool_size = pool_size
         self._pools: dict[tuple[bytes | None, ...], Any] = {}
         self._lock = threading.Lock()
+        self._secret_values = SecretValues()
         self._clock_offset = 0.0
         self._has_answered = False
         self._last_outage = float("-inf")
@@ -57,6 +60,7 @@ class Transport:
         """`warnings` receives the Warning headers of the replies."""
         url = self.connection.server + path + (f"?{urlencode(query)}" if query else "")
         payload = None if body is None else json.dumps(body).encode()
+        self._secret_values.note(path, body)
         deadline = time.monotonic() + _RETRY_SECONDS
         attempt = 0
         while True:
@@ -72,11 +76,16 @@ class Transport:
                 if not retry or time.monotonic() > deadline or (not self._has_answered and attempt >= 2):
                     raise
             else:
-                if warnings is not None:
-                    warnings += reply.headers.getlist("Warning")
+                if warnings is not None and (warned := reply.headers.getlist("Warning")):
+                    self._secret_values.hide_those_in("\n".join(warned), path, body)
+                    warnings += warned
                 if reply.status < 300:
-                    return _decode(reply.data, url)
+                    decoded = _decode(reply.data, url)
+                    self._secret_values.note(path, decoded)
+                    return decoded
                 error = _error(reply, f"{method} {path}")
+                if method != "GET":
+                    self._secret_values.hide_those_in(f"{error}\n{reply.data.decode(errors='replace')}", path, body)
                 if not retry or time.monotonic() > deadline or not self._is_passing(error, attempt):
                     raise error
                 pause = max(pause, _retry_after(reply))
@@ -200,7 +209,7 @@ def _error(reply: Any, request: str) -> KubeError:
             )
         return from_reply(reply.status, status.get("reason", ""), status["message"], request)
     except (ValueError, KeyError, AttributeError, TypeError):
-        text = reply.data[:200].decode(errors="replace").strip()
+        text = masked(reply.data[:20_000].decode(errors="replace"))[:200].strip()
     if reply.status == 404 and text != "404 page not found":
         # A gateway's own 404 page does not say that an object is absent.
         return KubeError(f"{request} got HTTP 404 from something that is not the API server: {text}", 404)
