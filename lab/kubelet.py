@@ -13,6 +13,7 @@ LAST_WRITE = "lab.example/last-write"  # written to the pod's disks just before 
 EXIT = "lab.example/exit"  # the exit code with which the pod finishes as soon as it runs
 SLOW_START = "lab.example/slow-start"  # seconds, or "forever", that a pod takes to start once its disks are there
 _CSI = "kubernetes.io/csi/"
+_BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 
 
 @dataclass
@@ -32,6 +33,20 @@ def claims_of(pod):
             yield volume["persistentVolumeClaim"]["claimName"]
         elif "ephemeral" in volume:
             yield f"{pod['metadata']['name']}-{volume['name']}"
+
+
+def _device_of(pv):
+    """The name under which a node reports the PV's disk, or None. An in-tree PV goes by its CSI translation."""
+    driver, handle = drivers.attachable(pv)
+    if "awsElasticBlockStore" in pv["spec"]:
+        handle = drivers.last_part(handle)
+    elif "gcePersistentDisk" in pv["spec"]:
+        labels = pv["metadata"].get("labels", {})
+        zones = labels.get(_BETA_ZONE_LABEL) or labels.get(drivers.ZONE_LABEL) or "UNSPECIFIED"
+        zone, _, others = zones.partition("__")
+        place = f"regions/{drivers.region_of(zone)}" if others else f"zones/{zone}"
+        handle = f"projects/UNSPECIFIED/{place}/disks/{handle}"
+    return driver and f"{_CSI}{driver}^{handle}"
 
 
 class Kubelet:
@@ -126,9 +141,8 @@ class Kubelet:
         """A kubelet reports a volume as in use once it wants it, whether or not the attach succeeds."""
         claims = filter(None, (self._cluster.lookup("pvc", name, key[0]) for name in claims_of(pod)))
         volumes = filter(None, (self._cluster.lookup("pv", claim["spec"].get("volumeName")) for claim in claims))
-        sources = filter(None, (pv["spec"].get("csi") for pv in volumes))
         node = pod["spec"]["nodeName"]
-        self._awaited[key] = node, {f"{_CSI}{csi['driver']}^{csi['volumeHandle']}" for csi in sources}
+        self._awaited[key] = node, set(filter(None, map(_device_of, volumes)))
         self._report_in_use(node)
 
     def _mount(self, pod):

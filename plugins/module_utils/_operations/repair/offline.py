@@ -12,15 +12,15 @@ from ..._engine.plan import Job, Outcome, Step
 from ..._engine.recreate import rehearse
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.kinds import ATTACHMENT, PV, PVC, Kind
+from ..._kube.kinds import PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
-from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.hold import hold_step, release, release_step, releasing
 from ..._resources.volumes.nudge import stamped
 from ..._resources.volumes.pairs import can_be_released, volume_name_of
 from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
 from .binding import bind, point, verify, wait_until_gone
+from .detach import detach_step, steps_around_the_swap
 from .goal import Goal
 from .live import bind_step, swap_steps, verify_step, what_changes
 from .needs import Repair
@@ -91,12 +91,13 @@ def _while_stopping(goals: list[Goal], context: Context) -> None:
 
 
 def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Step]:
-    detach, snapshots, disks, swaps = [], [], [], []
+    detach, snapshots, disks, swaps, checks = [], [], [], [], []
     for repair in repairs:
         goal, ref = repair.goal, repair.goal.volume_ref
         # Detached means unmounted, so a snapshot taken after it holds the last write.
-        wait = partial(wait_for_attachments, volume=ref.name, until_none=True)
-        detach.append(Step("wait", ref, "Wait for it to detach", wait, may("list", ATTACHMENT), writes=False))
+        before, after = steps_around_the_swap(survey, repair)
+        detach += before
+        checks += after
         if repair.disk.zone:
             snapshot, disk = copy_steps(require_cloud(survey), goal, repair.disk, stop)
             snapshots.append(snapshot)
@@ -105,7 +106,7 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Ste
         swaps.append(
             Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS, lets_go=removing(ref))
         )
-    return [*detach, *snapshots, *disks, *swaps]
+    return [*detach, *snapshots, *disks, *swaps, *checks]
 
 
 def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
@@ -122,10 +123,7 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
 
 def _restart_steps(survey: Survey, goal: Goal) -> list[Step]:
     """The attacher needs the PV to detach, and the next pod must not find the attachment that is going."""
-    ref = goal.volume_ref
-    wait = partial(wait_for_attachments, volume=ref.name, until_none=True)
-    detach = Step("wait", ref, "Wait for it to detach", wait, may("list", ATTACHMENT), writes=False)
-    return [*(swap_steps(survey, goal, then=[]) if goal.pair.volume is None else ()), detach]
+    return [*(swap_steps(survey, goal, then=[]) if goal.pair.volume is None else ()), detach_step(goal.volume_ref)]
 
 
 def _deletion_steps(goal: Goal) -> list[Step]:

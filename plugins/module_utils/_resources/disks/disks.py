@@ -104,6 +104,10 @@ class Disks:
             self._checks |= self.clouds.check(fresh, lambda: self._witnesses)
         return {name_of(volume): self._state(volume) for volume in volumes}
 
+    def is_missing_now(self, ref: DiskRef) -> bool:
+        """Ask the cloud again. A disk that cannot be checked is not missing."""
+        return self.clouds.check([ref], lambda: self._witnesses)[ref].status == "missing"
+
     def sources(self, volumes: Iterable[Obj]) -> dict[str, DiskState]:
         """Like `states`, but any CSI volume has a disk here. It is taken on trust, and is good only for snapshots."""
         return {name: self._as_source(state) for name, state in self.states(volumes).items()}

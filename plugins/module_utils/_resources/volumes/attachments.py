@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.letting_go import removing
-from ..._engine.plan import Step
+from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.errors import NotFound
@@ -19,6 +19,8 @@ from ..._kube.objects import Obj, Ref, dig, drop_finalizers, is_terminating, nam
 # Clouds take a minute or two to attach or detach, and report passing errors meanwhile.
 STUCK_AFTER_SECONDS = 300
 _ATTACHER_SECONDS = 30
+# How long the attach-detach controller gets to notice that a pod has gone.
+_CONTROLLER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,14 @@ def removal_step(stuck: Stuck, *, is_detached: bool) -> Step:
     return Step("remove_attachment", ref, detail, partial(_remove, ref, is_detached), needs, lets_go=removing(ref))
 
 
+def removal_step_for_missing_disk(attachment: Obj, is_still_missing: Callable[[], bool]) -> Step:
+    """Remove an attachment whose pods have stopped and whose disk is gone, as there is nothing to detach."""
+    ref = Ref.of(ATTACHMENT, attachment)
+    detail = f"Remove the attachment of volume {volume_of(attachment)}, whose disk is gone"
+    apply = partial(_remove_for_missing_disk, ref, is_still_missing)
+    return Step("remove_attachment", ref, detail, apply, may("get patch delete", ATTACHMENT), lets_go=removing(ref))
+
+
 def wait_for_attachments(context: Context, volume: str, *, until_none: bool) -> None:
     """Wait until none is in flight, or until none is left."""
     blocking: list[Obj] = []
@@ -82,6 +92,22 @@ def wait_for_attachments(context: Context, volume: str, *, until_none: bool) -> 
 
     verb = "detach from" if until_none else "finish attaching to or detaching from"
     context.wait(lambda: f"volume {volume} to {verb} node {node_of(blocking[0])}", settled, pace=2)
+
+
+def _remove_for_missing_disk(ref: Ref, is_still_missing: Callable[[], bool], context: Context) -> Outcome | None:
+    def is_given_up() -> bool:
+        attachment = context.client.get_same(ref)
+        return attachment is None or is_terminating(attachment)
+
+    # The controller goes first: it would create the attachment again for as long as it believes in the pod.
+    with suppress(TimedOut):
+        context.wait(f"the controller to delete {ref}", is_given_up, min(_CONTROLLER_SECONDS, context.timeout))
+    if context.client.get_same(ref) is None:
+        return Outcome("It went with its pod", changed=False)
+    if not is_still_missing():
+        return Outcome("It is left to detach, since the cloud no longer says that its disk is gone", changed=False)
+    _remove(ref, True, context)
+    return None
 
 
 def _remove(ref: Ref, is_detached: bool, context: Context) -> None:
