@@ -15,12 +15,14 @@ from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
+from ..._kube.kinds import PV
 from ..._kube.objects import Obj
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, MANAGER_PAUSE, RENAMED, is_meant_to_stay
 from ..._resources.managers.resuming import resume_stage
 from ..._resources.verdict.conclude import conclude
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import REBIND, RETAIN
+from ..._resources.volumes.retain import leave_retained_safe
 from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
 from ..._text import split_list
@@ -115,6 +117,8 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
         undo(run, operation, consent, request)
+        retained = [entry for entry in operation.entries if entry.type == RETAIN]
+        leave_retained_safe(run, {ref for entry in retained for ref in entry.subjects if ref.kind == PV})
 
 
 def _end_growth(run: Run, operation: Operation) -> None:

@@ -27,6 +27,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
 from ..cascade.certain import CertainDeletions
+from ..cascade.risk import pairs_at_stake
 from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
 from ..workloads.ephemeral import is_ephemeral
@@ -94,6 +95,19 @@ def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
             # With no subjects, since a PV whose repair has failed needs this most.
             stage.jobs.append(Job((), [_reserve_step(volume)]))
     run.apply_at_once(plan)
+
+
+def leave_retained_safe(run: Run, volumes: Collection[Ref]) -> None:
+    """Make those of these PVs safe that could not get their policy back, since their PVCs have gone or are going."""
+    if not volumes:
+        return
+    seen = run.observe()
+    kept = []
+    for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
+        if pair.volume and pair.volume_ref in volumes and policy_of(pair.volume) == "Retain" and pair.is_exposed:
+            kept.append(pair)
+    run.apply_at_once(plan_retain(pair for pair in kept if pair.is_marked))
+    leave_safe(run, kept)
 
 
 def only_retain_keeps(volumes: str) -> str:
