@@ -21,6 +21,7 @@ from ..._kube.objects import (
     condition_of,
     dig,
     is_terminating,
+    name_of,
     parse_time,
     phase_of,
 )
@@ -33,6 +34,10 @@ from ..._resources.workloads.users import pods_using
 
 _ERROR_CONDITIONS = ("ControllerResizeError", "NodeResizeError")
 _ERROR_EVENTS = ("VolumeResizeFailed", "FileSystemResizeFailed")
+# Kubernetes has no plugin and no CSI migration that expands these, whatever their class says.
+_FIXED_SOURCES = ("cephfs", "fc", "flocker", "hostPath", "iscsi", "local", "nfs", "quobyte", "scaleIO", "storageos")
+# File systems and buckets that have no size, and whose drivers run no resizer.
+_FIXED_DRIVERS = ("efs.csi.aws.com", "gcsfuse.csi.storage.gke.io", "s3.csi.aws.com")
 _NODE_IS_DUE = "FileSystemResizePending"
 # How long a driver may go on retrying after an error that it does not call final.
 _RETRY_SECONDS = 30
@@ -53,6 +58,8 @@ def objection(view: View, pair: Pair, claim: Obj, size: Size) -> Refusal | None:
     if not pair.is_bound:
         detail = f"It is {phase_of(claim)}, and only a Bound PVC can be enlarged."
         return Refusal(ref, detail, Command("diagnose", claims=ref.full_name))
+    if size > has and (fixed := _nothing_expands(ref, pair.volume or {})):
+        return fixed
     if asked == size:
         return None
     if size < (disk := max(has, Size.of(dig(pair.volume, "spec", "capacity", "storage")))):
@@ -62,6 +69,17 @@ def objection(view: View, pair: Pair, claim: Obj, size: Size) -> Refusal | None:
         detail = f"It asks for {asked} and has {has}. Kubernetes lets a request fall only to more than it has."
         return Refusal(ref, detail, f"Set lifeboat_size to a little more than {has}.") if asked > size else None
     return _cannot_expand(view, ref, claim) or _rejection(view, ref, claim, size)
+
+
+def _nothing_expands(ref: Ref, volume: Obj) -> Refusal | None:
+    """The server takes a request for any PV whose class allows expansion, and never lets it fall back."""
+    source = next((name for name in _FIXED_SOURCES if name in volume["spec"]), None)
+    driver = dig(volume, "spec", "csi", "driver")
+    if source is None and driver not in _FIXED_DRIVERS:
+        return None
+    detail = f"Its PV {name_of(volume)} is of the type {source or driver}, which nothing in Kubernetes can expand."
+    way = "Make room with the storage's own tools, which needs no change to the PVC, and leave it out of the selection."
+    return Refusal(ref, detail, way)
 
 
 def _cannot_expand(view: View, ref: Ref, claim: Obj) -> Refusal | None:

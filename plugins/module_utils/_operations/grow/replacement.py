@@ -274,4 +274,4 @@ def _await_adoption(entry: Entry, context: Context) -> Outcome:
         return pods is not None and all(controller_of(pod) for pod in pods if is_replica(pod))
 
     context.wait(f"{ref} to adopt its pods", has_its_pods)
-    return Outcome("It has its pods again")
+    return Outcome("No pod of it is left without an owner")
