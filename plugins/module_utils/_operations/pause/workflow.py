@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from ..._engine.plan import Job, Plan, Stage, gate_step
-from ..._engine.report import Refusal
+from ..._engine.report import Action, Refusal
 from ..._engine.run import Observation, Run
+from ..._kube.kinds import POD
+from ..._kube.objects import Ref
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import paused_managers
 from ..._resources.managers.resuming import resume_stage
-from ..._resources.verdict.conclude import conclude
+from ..._resources.verdict.conclude import STAGE, conclude
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
+from ..._text import listed
 from ..repair.consent import require_consent, require_no_casualties
 from ..repair.goal import Refused
 from ..repair.managers import users_to_stop
@@ -35,19 +38,37 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
         conclude(run, (ref for pair in selected.pairs if pair.claim for ref in pair.subjects))
         return
     retain_at_risk(run, selected.pairs)
-    run.carry_out(partial(_plan_pause, selection, policy), seen)
+    plan = run.carry_out(partial(_plan_pause, selection, policy), seen)
+    if not run.settings.check_mode:
+        _read_back(run, selection, policy, {refusal.target for refusal in plan.refusals})
+
+
+def _read_back(run: Run, selection: Selection, policy: ManagerPolicy, refused: set[Ref]) -> None:
+    """Fail for each PVC that has a user again. One that was free early may have got it while the others stopped."""
+    for stop in _stops(run.observe(), selection, policy):
+        if stop.claims & refused or run.has_failed(stop.claims):
+            continue
+        users = listed(dict.fromkeys([*stop.disturbed, *(Ref.of(POD, pod) for pod in stop.pods)]))
+        detail = f"It is not free: {users} has been started meanwhile. Stop what does that, and run the same command."
+        run.report.actions.append(Action(STAGE, "verify", min(stop.claims, key=str), detail, "failed"))
+
+
+def _stops(seen: Observation, selection: Selection, policy: ManagerPolicy) -> Iterator[Stop]:
+    """What is still to be stopped."""
+    claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
+    paused = open_pauses(seen.unfinished, BY_REQUEST)
+    for group, users in group_by_user(seen, claims, paused, policy):
+        stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
+        if stop.disturbed or stop.pods:
+            yield stop
 
 
 def _plan_pause(selection: Selection, policy: ManagerPolicy, seen: Observation) -> Plan:
     managers = ManagerPauses(seen, BY_REQUEST)
     plan = Plan([checks := Stage("Rehearse"), managers.stage, stage := Stage("Pause")])
-    claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
-    paused, survey = open_pauses(seen.unfinished, BY_REQUEST), Survey(seen, Request(), [])
-    stops = []
-    for group, users in group_by_user(seen, claims, paused, policy):
-        stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
-        if not (stop.disturbed or stop.pods):
-            continue
+    survey, stops = Survey(seen, Request(), []), []
+    for stop in _stops(seen, selection, policy):
+        group = set(stop.claims)
         chain = managers.chain_above(users_to_stop(seen, stop, policy), policy)
         try:
             require_no_casualties(survey, stop.claims_let_go | group, set())
