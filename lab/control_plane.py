@@ -45,6 +45,8 @@ class ControlPlane:
             *_HIGH_RATE,
         ]
         self._etcd_server = self._daemon("etcd", *self._etcd_flags(peer_port), *etcd_flags)
+        if not any(flag.startswith("--authorization-mode") for flag in apiserver_flags):
+            apiserver_flags = ["--authorization-mode=Node,RBAC", *apiserver_flags]
         self.apiserver = self._daemon("kube-apiserver", *self._apiserver_flags(api_port, signing), *apiserver_flags)
         # It can overlook a pod whose PVC has just been bound, by default for longer than a test waits. See docs/lab.md.
         self.scheduler = self._daemon("kube-scheduler", *common, "--pod-max-in-unschedulable-pods-duration=20s")
@@ -167,7 +169,6 @@ class ControlPlane:
             f"--tls-private-key-file={self.serving.key}",
             f"--client-ca-file={self.authority.cert}",
             f"--token-auth-file={self._write('tokens.csv', tokens)}",
-            "--authorization-mode=RBAC",
             "--allow-privileged",
             f"--service-account-issuer={self.server}",
             f"--service-account-key-file={signing.cert}",

@@ -12,15 +12,20 @@ rules:
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [lifeboat-guard, lifeboat-guard-warn]
+    resourceNames: [lifeboat-guard, lifeboat-guard-keys, lifeboat-guard-warn, lifeboat-guard-warn-keys]
     verbs: [get, patch, delete]
+  # A patch changes owner references, for which OpenShift asks for the right to delete as well.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [delete]
+    verbs: [patch, delete]
+  # Only where a guarded PV names a Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, patch, delete]
   # Only for lifeboat_crds.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    verbs: [get, delete]
+    verbs: [get, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -10,8 +10,10 @@ version_added: 0.2.0
 author: The lifeboat.k8s maintainers
 description:
   - Installs a ValidatingAdmissionPolicy, which needs Kubernetes 1.30 or newer, and no controller or webhook.
-  - It refuses to delete a guarded namespace, its PVCs, their PVs or a guarded CRD, and to put C(Delete) on a Released
-    PV. The annotation C(lifeboat.k8s/allow-delete=true) lets one object past.
+  - It refuses to delete a guarded namespace, its PVCs, their PVs, the Secrets that those name, or a guarded CRD, and
+    the edits that would lose a disk. The annotation C(lifeboat.k8s/allow-delete=true) lets one object past.
+  - Owners can be deleted and StatefulSets scaled down, and the disks stay. Each run sets Retain on the PVs that were
+    kept so, and removes references to owners that have gone. It fails if a deletion is already under way.
   - Each run adds to the guard or takes from it, and returns when a dry-run delete shows the change in force.
 extends_documentation_fragment:
   - lifeboat.k8s.options

@@ -85,24 +85,17 @@ def test_a_released_pv_keeps_its_disk(lab, space):
         lab.api.wait_gone("pv", claim.volume)
 
 
-def test_kubernetes_own_deletions_go_on(lab, space):
+def test_an_ephemeral_pvc_goes_with_its_pod(lab, space):
     succeeded(guard(lab, space))
-    first, second = lab.statefulset(space, "db", replicas=2, when_scaled="Delete", when_deleted="Delete")
     template = {"volumeClaimTemplate": {"spec": claim_spec(lab.storage_class("csi"))}}
     spec = {"containers": [{"name": "c", "image": "none"}], "volumes": [{"name": "tmp", "ephemeral": template}]}
     lab.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "job"}, "spec": spec}, space)
     scratch = lab.api.wait_for("pvc", "job-tmp", space, "Bound")["spec"]["volumeName"]
-    assert is_held(lab, "pvc", first.name, space)
     assert is_held(lab, "pvc", "job-tmp", space)
-    gaps = succeeded(guard(lab, space))["findings"]
-    assert {(each["code"], each["name"]) for each in gaps} == {("guard_owner", c.name) for c in (first, second)}
+    assert not succeeded(guard(lab, space))["changed"]
 
     lab.kubectl("delete", "pod", "job", "-n", space, "--cascade=foreground")
     lab.api.wait_gone("pv", scratch)
-    lab.kubectl("scale", "statefulset", "db", "-n", space, "--replicas=1")
-    lab.api.wait_gone("pv", second.volume)
-    lab.kubectl("delete", "statefulset", "db", "-n", space, "--cascade=foreground")
-    lab.api.wait_gone("pv", first.volume)
 
 
 def test_a_namespace_that_is_let_go_takes_its_pvcs(lab, space):
@@ -141,7 +134,7 @@ def test_runs_add_up_and_the_last_one_removes_the_policy(lab, space):
 
     succeeded(guard(lab, trying))
     assert held() == {space, other, trying}
-    assert len(installed(lab)) == 2
+    assert len(installed(lab)) == 3
     succeeded(guard(lab, space, state="absent"))
     assert held() == {other, trying}
     assert not succeeded(guard(lab, space, state="absent"))["changed"]
@@ -168,11 +161,14 @@ def test_a_guard_that_was_tampered_with_is_put_right(lab, space):
     assert "has been edited" in refusal(guard(lab, lab.namespace()))
 
 
-def test_what_was_deleted_before_is_reported(lab, space):
+def test_what_was_deleted_before_fails_the_run(lab, space):
     claim = lab.claim(space, "data")
     lab.pod(space, "db", claim)
     lab.api.delete("pvc", "data", space)
-    [finding] = succeeded(guard(lab, all=True))["findings"]
+    result = guard(lab, all=True)
+    assert "cannot hold it now" in refusal(result)
+    assert policy(lab, claim) == "Retain"
+    [finding] = result["findings"]
     assert (finding["code"], finding["severity"]) == ("guard_too_late", "critical")
     assert finding["next"].endswith(f"recover -e lifeboat_claims={space}/data -e lifeboat_allow_downtime=true")
     assert is_held(lab, "namespace", space)

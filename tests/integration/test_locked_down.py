@@ -99,7 +99,7 @@ def test_the_guards_objects_get_the_labels_too(lab, space):
 
     for team in ("storage", "platform"):
         succeeded(guard(lab, space, labels={"team": team}))
-        assert teams() == [team, team]
+        assert teams() == [team] * 3
     assert not succeeded(guard(lab, space))["changed"]
 
 

@@ -165,7 +165,7 @@ def test_guard_with_its_role(lab, space):
 
     for options in ({"warn_only": True}, {}, {"state": "absent"}):
         assert succeed("k8s_deletion_guard", guarder, namespaces=[space], **options)["changed"]
-    assert denied(lab, mark) == {("delete", "namespaces")}  # The guard's own answer to the dry run.
+    assert denied(lab, mark) == {("delete", "namespaces"), ("create", "persistentvolumes")}  # The guard's own answers.
 
 
 @pytest.mark.full

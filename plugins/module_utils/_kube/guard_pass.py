@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .kinds import CRD, NAMESPACE, PV, PVC, Kind
+from .kinds import CRD, NAMESPACE, PV, PVC, SECRET, Kind
 from .objects import Obj
 
 # A person's way: this annotation, set to "true" on the object.
@@ -10,7 +10,7 @@ ALLOW_DELETE = "lifeboat.k8s/allow-delete"
 # A repair's way: this grace period in the request. These kinds ignore a grace period, and nothing is stored, so a run
 # that is killed leaves no exemption behind. Installed policies hold the number: it can never change.
 PASS_SECONDS = 5433_2628
-GUARDED_KINDS = (PVC, PV, NAMESPACE, CRD)
+GUARDED_KINDS = (PVC, PV, NAMESPACE, CRD, SECRET)
 
 
 def guard_pass(kind: Kind) -> Obj:

@@ -14,10 +14,11 @@ from ..._engine.recreate import create_or_find
 from ..._engine.report import Refusal
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.kinds import NAMESPACE, Kind
+from ..._kube.kinds import NAMESPACE, PV, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, labels_of
 from ..._kube.view import View
-from ..._resources.guard.policy import BINDING, DENY, POLICY, WARN, Mode, manifests, names_in
+from ..._resources.guard.policy import BINDING, DENY, POLICY, WARN, Mode, lists_keys, manifests, names_in
+from ..._resources.guard.reach import keys_of
 from ..._text import listed
 from .proof import Proof
 from .request import Request, require_room
@@ -31,26 +32,36 @@ class Change:
     wanted: dict[Mode, frozenset[Ref]]
     proof: Proof
     labels: Mapping[str, str]
+    # The keys that each policy is to list, where it cannot learn them from the PVs.
+    keys: dict[Mode, list[Ref]]
 
     @classmethod
-    def of(cls, view: View, request: Request, labels: Mapping[str, str]) -> Change:
+    def of(cls, view: View, request: Request, labels: Mapping[str, str], *, list_keys: bool = False) -> Change:
         targets = request.targets(view)
         going = {ref for ref in targets if request.mode and is_terminating(view.get(ref))}
         targets -= going
-        wanted = {}
+        wanted, keys = {}, {}
         for mode in sorted((DENY, WARN), key=lambda mode: mode != request.mode):
             present = names_in(view.get(mode.policy))
             wanted[mode] = present | targets if mode == request.mode else present - targets
             require_room(wanted[mode])
+            is_listing = list_keys or lists_keys(view.get(mode.policy))
+            keys[mode] = list(keys_of(view.list(PV), wanted[mode])) if is_listing else []
         refusals = list(map(_too_late, sorted(going, key=str)))
-        return cls(targets, refusals, wanted, Proof.of(view, targets, request.mode), labels)
+        return cls(targets, refusals, wanted, Proof.of(view, targets, request.mode), labels, keys)
 
     def manifests(self) -> list[Obj]:
         wanted = ((mode, names) for mode, names in self.wanted.items() if names)
-        return [manifest for mode, names in wanted for _, manifest in manifests(mode, names, self.labels)]
+        return [
+            manifest for mode, names in wanted for _, manifest in manifests(mode, names, self.labels, self.keys[mode])
+        ]
 
     def plan(self, view: View) -> Plan:
-        steps = [step for mode, names in self.wanted.items() for step in _steps(view, mode, names, self.labels)]
+        steps = [
+            step
+            for mode, names in self.wanted.items()
+            for step in _steps(view, mode, names, self.labels, self.keys[mode])
+        ]
         if not steps:
             return Plan(refusals=self.refusals)
         # With the namespaces as subjects, no teardown of one of them runs meanwhile.
@@ -66,27 +77,28 @@ def _too_late(ref: Ref) -> Refusal:
     return Refusal(ref, detail, Command("diagnose", crds=ref.name))
 
 
-def _steps(view: View, mode: Mode, names: frozenset[Ref], labels: Mapping[str, str]) -> Iterator[Step]:
+def _steps(view: View, mode: Mode, names: frozenset[Ref], labels: Mapping[str, str], keys: list[Ref]) -> Iterator[Step]:
     if not names:
-        for ref in (mode.binding, mode.policy):
+        for ref in (mode.keys_binding, mode.binding, mode.policy):
             if found := view.get(ref):
                 ref = Ref.of(ref.kind, found)
                 detail = f"Delete it, lifting {_titles(names_in(found))}" if ref.kind == POLICY else "Delete it"
                 delete = partial(_delete, ref.kind, found)
                 yield Step("delete", ref, detail, delete, lets_go=deleting(ref))
         return
-    for kind, manifest in manifests(mode, names, labels):
+    for kind, manifest in manifests(mode, names, labels, keys):
         ref = Ref.of(kind, manifest)
         found = view.get(ref)
         if found is None or found["spec"] != manifest["spec"] or not labels.items() <= labels_of(found).items():
-            detail = _binding_detail(mode) if kind == BINDING else _policy_detail(mode, names_in(found), names)
+            detail = _binding_detail(mode, ref) if kind == BINDING else _policy_detail(mode, names_in(found), names)
             # The other rights are granted by name, which a review of the whole kind would not see.
             action, needs = ("update", ()) if found else ("create", may("create", kind))
             yield Step(action, ref, detail, partial(_put, kind, found, manifest), needs)
 
 
-def _binding_detail(mode: Mode) -> str:
-    return f"Put the policy in force, with the action {mode.action}"
+def _binding_detail(mode: Mode, binding: Ref) -> str:
+    purpose = " for the Secrets that PVs name" if binding == mode.keys_binding else ""
+    return f"Put the policy in force{purpose}, with the action {mode.action}"
 
 
 def _policy_detail(mode: Mode, before: frozenset[Ref], after: frozenset[Ref]) -> str:

@@ -8,13 +8,14 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
+from ..._errors import TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
 from ..._kube.view import View
 from ..._resources.guard.gaps import is_held
 from ..._resources.guard.policy import DENY, WARN, Mode, guarded_as
-from ..._resources.guard.probe import answer_to_delete
+from ..._resources.guard.probe import answer_to_delete, is_seen
 from ..._resources.volumes.pairs import policy_of
 from ..._text import listed
 
@@ -22,6 +23,7 @@ from ..._text import listed
 _IMMORTAL = ("default", "kube-system", "kube-public")
 # Each API server reloads its policies once a second, and the dry runs reach only one of them.
 _RELOAD_SECONDS = 1.2
+_CACHE_SECONDS = 4
 _VERDICTS = {DENY: "is refused", WARN: "gives a warning", None: "is no longer held"}
 _IS_ON = "is the admission plugin ValidatingAdmissionPolicy on, and does nothing revert the policy?"
 _DOUBTS = {DENY: _IS_ON, WARN: _IS_ON, None: "does a GitOps tool apply the guard, perhaps under another name?"}
@@ -65,6 +67,23 @@ class Proof:
         context.wait(what, in_force, pace=0.5)
         tried = listed(self.witnesses.values())
         return Outcome(f"A dry-run delete of {tried} {_VERDICTS[self.mode]}" if tried else "")
+
+
+def follows_volumes(context: Context) -> bool:
+    """Whether the guard sees the PV that changed last, and so knows the keys of all of them.
+
+    An API server without the Node authorizer stops following PVs for good once no policy has asked for them.
+    """
+
+    def sees_the_newest() -> bool:
+        volumes = context.client.list(PV, metadata_only=True)
+        newest = max(volumes, key=lambda volume: int(volume["metadata"]["resourceVersion"]), default=None)
+        return newest is None or is_seen(context.client, newest)
+
+    try:
+        return context.wait("the guard to see the PVs", sees_the_newest, _CACHE_SECONDS, pace=0.5)
+    except TimedOut:
+        return False
 
 
 def _witness(view: View, target: Ref) -> Ref | None:

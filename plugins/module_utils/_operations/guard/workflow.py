@@ -6,13 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._engine.plan import Job, Plan, Stage
+from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
-from ..._kube.objects import Obj
-from ..._resources.guard.gaps import gaps
-from ..._resources.guard.policy import DENY, POLICY
+from ..._kube.kinds import STORAGE_CLASS
+from ..._kube.objects import Obj, is_terminating
+from ..._resources.guard.gaps import is_exempt
+from ..._resources.guard.policy import DENY, POLICY, Mode, names_in
+from ..._resources.guard.reach import Reach
+from ..._resources.volumes.retain import retain
+from ..._resources.workloads.ephemeral import is_ephemeral
+from .findings import exemptions, too_late
+from .owners import plan_owners
 from .planner import Change
+from .proof import follows_volumes
 from .request import Request
+
+_RESTART = "Restart the API server, or give it the Node authorizer, and run the same command again."
 
 
 def set_guard(run: Run, options: Mapping[str, Any]) -> Obj:
@@ -24,19 +34,77 @@ def set_guard(run: Run, options: Mapping[str, Any]) -> Obj:
             f"The guard needs Kubernetes 1.30 or newer, for {POLICY.name} in {POLICY.api_version}. This server "
             f"({run.report.cluster['version']}) does not serve it. `protect` keeps the disks on any version."
         )
+    _retain_what_is_leaving(run, first, request)
+    if run.report.problems() and request.mode != DENY:
+        raise LifeboatError("The guard stays on, since it is all that keeps a disk on which Retain could not be set.")
+    change = _carry_out(run, request, first)
+    run.report.notes += change.proof.notes()
+    if request.mode is None:
+        return {"manifests": change.manifests()}
+    if not (run.report.has_planned or run.has_failed([DENY.policy]) or follows_volumes(run.context)):
+        change = _list_keys(run, request, request.mode)
+    # Read afresh: whatever was deleted before the guard came into force shows only now.
+    reach = Reach(run.observe(), change.targets)
+    run.report.findings += exemptions(reach)
+    for finding in too_late(reach):
+        run.report.findings.append(finding)
+        if request.mode == DENY:
+            run.report.refusals.append(Refusal(finding.target, finding.detail, finding.next))
+    return {"manifests": change.manifests()}
+
+
+def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> None:
+    """Set Retain where only the guard keeps a disk, and where a guard that is put on now comes too late."""
+    names = request.targets(seen)
+    if request.mode != DENY:
+        names &= names_in(seen.get(DENY.policy))
+    reach = Reach(seen, names)
+    pairs = reach.spared()
+    if request.mode == DENY:
+        for pair in reach.pairs:
+            is_meant_to_go = is_ephemeral(pair.claim) or is_exempt(pair.claim) or is_exempt(pair.volume)
+            if is_terminating(pair.claim) and not is_meant_to_go and pair not in pairs:
+                pairs.append(pair)
+    if pairs:
+        retain(run, pairs)
+
+
+def _carry_out(run: Run, request: Request, first: Observation) -> Change:
     changes: list[Change] = []
 
     def planner(seen: Observation) -> Plan:
-        changes.append(Change.of(seen, request, run.settings.labels))
-        return changes[-1].plan(seen)
+        changes.append(change := Change.of(seen, request, run.settings.labels))
+        plan = change.plan(seen)
+        if request.mode == DENY:
+            owners = plan_owners(seen, Reach(seen, change.targets), is_lifting=False)
+            return Plan(plan.stages + owners.stages, plan.refusals + owners.refusals)
+        owners = plan_owners(seen, Reach(seen, change.targets & names_in(seen.get(DENY.policy))), is_lifting=True)
+        if owners.refusals:
+            raise LifeboatError(" ".join(["The guard stays on.", *map(str, owners.refusals)]))
+        # By sharing their subjects, the lifting is skipped if one of those jobs fails.
+        for job in plan.jobs():
+            job.subjects += tuple(each.subjects[0] for each in owners.jobs())
+        return Plan(owners.stages + plan.stages, plan.refusals)
 
     plan = run.carry_out(planner, first)
     change = changes[-1]
-    if not plan.stages:
+    if not any(DENY.policy in job.subjects for job in plan.jobs()):
         # Objects that look right prove nothing, and the run that made them may have been killed a moment ago.
         run.apply_at_once(Plan([Stage("Guard", [Job((DENY.policy,), [change.proof.step(after_change=False)])])]))
-    run.report.notes += change.proof.notes()
-    if request.mode:
-        # Read afresh: whatever was deleted before the guard came into force shows only now.
-        run.report.findings += gaps(run.observe(), change.targets)
-    return {"manifests": change.manifests()}
+    return change
+
+
+def _list_keys(run: Run, request: Request, mode: Mode) -> Change:
+    """For an API server that no longer shows its policies the PVs: name today's keys in the policy itself."""
+    seen = run.observe()
+    change = Change.of(seen, request, run.settings.labels, list_keys=True)
+    run.apply_at_once(change.plan(seen))
+    detail = (
+        "This API server does not show its policies the newest PVs, so the keys that PVs name now are listed in the "
+        "guard, and those of later PVs are not guarded."
+    )
+    run.report.findings.append(Finding("guard_keys_listed", "warning", mode.policy, detail, _RESTART))
+    parameters = [name for each in seen.list(STORAGE_CLASS) for name in each.get("parameters") or ()]
+    if any("secret" in name.lower() for name in parameters):
+        run.report.refusals.append(Refusal(mode.policy, f"{detail} A StorageClass gives its PVs keys.", _RESTART))
+    return change

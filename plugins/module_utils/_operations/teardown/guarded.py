@@ -11,27 +11,28 @@ from ..._command import Command
 from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.kinds import NAMESPACE, PV, SECRET
 from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._resources.guard.gaps import is_held
 from ..._resources.guard.policy import DENY, WARN, Unreadable, guarded, guarded_as
 from ..._resources.guard.probe import answer_to_delete, exempt_command
+from ..._resources.guard.reach import is_kept_from_release, keys_of, namespace_ref
 from ..._resources.volumes.pairs import reserved_for
 from ..._text import listed
 
 
 def held_by_guard(run: Run, seen: View, doomed: Iterable[tuple[Ref, Obj]]) -> dict[Ref, Ref]:
     """Those whose deletion is refused, each with the namespace or CRD that it is guarded under."""
-    objects = {ref: obj for ref, obj in doomed if guarded_as(ref.kind, obj)}
-    # A namespace that is let go takes its PVCs along, and a PVC its PV.
+    objects = {ref: obj for ref, obj in doomed if ref.kind == SECRET or guarded_as(ref.kind, obj)}
+    # A namespace that is let go takes its PVCs and keys along, and a PVC its PV, unless that is a StatefulSet's.
     let_go = {ref for ref, obj in objects.items() if not is_held(obj)}
-    let_go |= {ref for ref, obj in objects.items() if ref.kind == PVC and guarded_as(PVC, obj) in let_go}
-    let_go |= {
-        ref for ref, obj in objects.items() if ref.kind == PV and let_go & {reserved_for(obj), guarded_as(PV, obj)}
-    }
-    homes = {ref: home for ref, obj in objects.items() if ref not in let_go and (home := guarded_as(ref.kind, obj))}
-    asked = _in_guard(seen, homes)
+    let_go |= {ref for ref in objects if ref.namespace and namespace_ref(ref.namespace) in let_go}
+    for ref, obj in objects.items():
+        if ref.kind == PV and let_go & {reserved_for(obj), guarded_as(PV, obj)} and not is_kept_from_release(obj):
+            let_go.add(ref)
+    homes = _homes(seen, {ref: obj for ref, obj in objects.items() if ref not in let_go})
+    asked = list(homes)
     with ThreadPoolExecutor(run.settings.concurrency) as pool:
         answers = dict(zip(asked, pool.map(partial(answer_to_delete, run.client), asked), strict=True))
     if warned := [ref for ref in asked if answers[ref] == WARN and ref.kind != PV]:
@@ -47,12 +48,22 @@ def guard_refusals(held: dict[Ref, Ref], *, keep_data: bool) -> list[Refusal]:
     return [_refusal(home, refs) for home, refs in by_home.items()]
 
 
-def _in_guard(seen: View, homes: dict[Ref, Ref]) -> list[Ref]:
+def _homes(seen: View, objects: dict[Ref, Obj]) -> dict[Ref, Ref]:
+    """Those that the guard may hold, each with the namespace or CRD that it would be guarded under."""
+    if not objects:
+        return {}
+    homes = {ref: home for ref, obj in objects.items() if (home := guarded_as(ref.kind, obj))}
     try:
-        names = guarded(seen, (DENY, WARN)) if homes else frozenset()
+        names = guarded(seen, (DENY, WARN))
+        homes = {ref: home for ref, home in homes.items() if home in names}
     except (Forbidden, Unreadable):
-        return list(homes)  # The dry runs then tell.
-    return [ref for ref, home in homes.items() if home in names]
+        # The dry runs then tell.
+        names = frozenset(home for volume in seen.list(PV) if (home := guarded_as(PV, volume)))
+    if names:
+        for key, home in keys_of(seen.list(PV), names).items():
+            for ref in objects.keys() & {key, namespace_ref(key.namespace)}:
+                homes.setdefault(ref, home)
+    return homes
 
 
 def _refusal(home: Ref, held: list[Ref]) -> Refusal:

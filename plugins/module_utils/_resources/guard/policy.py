@@ -1,4 +1,4 @@
-"""The guard's ValidatingAdmissionPolicy and binding, and what an installed one covers.
+"""The guard's ValidatingAdmissionPolicy and bindings, and what an installed one covers.
 
 The names stand in the policy itself: a parameter object or a label could be deleted, and take the guard along.
 """
@@ -6,21 +6,25 @@ The names stand in the policy itself: a parameter object or a label could be del
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..._engine.labels import MANAGED_BY
 from ..._errors import LifeboatError
-from ..._kube.client import FIELD_MANAGER
-from ..._kube.guard_pass import ALLOW_DELETE, GUARDED_KINDS, PASS_SECONDS
-from ..._kube.kinds import CRD, NAMESPACE, PV, Kind
+from ..._kube.guard_pass import ALLOW_DELETE
+from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of
 from ..._kube.view import View
 from ..volumes.pairs import reserved_for
+from . import rules
+from .reach import namespace_ref
 
 _API = "admissionregistration.k8s.io/v1"
 POLICY = Kind(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
 BINDING = Kind(_API, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False)
+_LISTS = {"namespaces": NAMESPACE, "crds": CRD}
+# The variable that lists keys as NAMESPACE/NAME. It is empty wherever the API server shows the policy its PVs.
+_KEYS = "keys"
 
 
 class Unreadable(LifeboatError):
@@ -29,7 +33,7 @@ class Unreadable(LifeboatError):
 
 @dataclass(frozen=True)
 class Mode:
-    """Each mode has a policy and a binding of its own, both of this name."""
+    """Each mode has a policy and a binding of its own, both of this name, and a second binding for the keys."""
 
     name: str
     action: str
@@ -42,6 +46,10 @@ class Mode:
     def binding(self) -> Ref:
         return Ref(BINDING, "", self.name)
 
+    @property
+    def keys_binding(self) -> Ref:
+        return Ref(BINDING, "", f"{self.name}-keys")
+
 
 DENY = Mode("lifeboat-guard", "Deny")
 WARN = Mode("lifeboat-guard-warn", "Warn")
@@ -52,13 +60,9 @@ def is_from_guard(message: str) -> bool:
     return " is guarded: to " in message and ALLOW_DELETE in message
 
 
-def namespace_ref(name: str) -> Ref:
-    return Ref(NAMESPACE, "", name)
-
-
 def guarded_as(kind: Kind, obj: Obj) -> Ref | None:
-    """The namespace or CRD under whose name the guard would hold this object."""
-    if kind not in GUARDED_KINDS:
+    """The namespace or CRD under whose name the guard would hold this object. For keys, see `keys_of`."""
+    if kind not in (PVC, PV, NAMESPACE, CRD):
         return None
     if kind in (NAMESPACE, CRD):
         return Ref.of(kind, obj)
@@ -80,27 +84,70 @@ def names_in(policy: Obj | None) -> frozenset[Ref]:
         ) from error
 
 
+def lists_keys(policy: Obj | None) -> bool:
+    return policy is not None and _expressions(policy).get(_KEYS, "[]") != "[]"
+
+
 def guarded(view: View, modes: tuple[Mode, ...] = (DENY,)) -> frozenset[Ref]:
-    """What the guard covers, under any name. A policy does nothing without a binding."""
-    if view.kind(POLICY.api_version, POLICY.name) is None:
-        return frozenset()
-    ours = {name_of(policy): policy for policy in view.list(POLICY) if _MARK in _expressions(policy)}
-    bindings = (binding["spec"] for binding in (view.list(BINDING) if ours else ()))
-    in_force = (spec["policyName"] for spec in bindings if any(m.action in spec["validationActions"] for m in modes))
-    return frozenset(ref for name in in_force for ref in names_in(ours.get(name)))
+    """What the guard covers, under any name."""
+    return frozenset(ref for policy in _in_force(view, modes) for ref in names_in(policy))
 
 
-def manifests(mode: Mode, names: frozenset[Ref], labels: Mapping[str, str] | None = None) -> Iterator[tuple[Kind, Obj]]:
-    """With the server's defaults spelt out, so that an installed object equals its manifest."""
+def outdated(view: View) -> dict[Ref, Ref]:
+    """What is covered only by a policy with older or edited rules, or without its binding for keys, and by which."""
+    behind, whole = {}, set[Ref]()
+    for policy in _in_force(view, (DENY,)):
+        if _is_whole(view, policy):
+            whole |= names_in(policy)
+        else:
+            behind.update(dict.fromkeys(names_in(policy), Ref.of(POLICY, policy)))
+    return {name: policy for name, policy in behind.items() if name not in whole}
+
+
+def manifests(
+    mode: Mode, names: frozenset[Ref], labels: Mapping[str, str] | None = None, keys: Collection[Ref] = ()
+) -> Iterator[tuple[Kind, Obj]]:
+    """The policy and its bindings, with the server's defaults spelt out, so that an installed object equals them."""
     lists = {key: json.dumps(sorted(ref.name for ref in names if ref.kind == kind)) for key, kind in _LISTS.items()}
-    variables = [{"name": name, "expression": text} for name, text in {**lists, **_VARIABLES}.items()]
-    rules = [*(_rule(kind, "DELETE") for kind in GUARDED_KINDS), _rule(PV, "UPDATE")]
-    match = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}, "resourceRules": rules}
-    policy = {"failurePolicy": "Fail", "matchConstraints": match, "variables": variables, "validations": _VALIDATIONS}
+    lists[_KEYS] = json.dumps(sorted(key.full_name for key in keys))
+    policy = {
+        "failurePolicy": "Fail",
+        "paramKind": {"apiVersion": PV.api_version, "kind": PV.name},
+        "matchConstraints": rules.MATCH,
+        "variables": [{"name": name, "expression": text} for name, text in {**lists, **rules.VARIABLES}.items()],
+        "validations": rules.VALIDATIONS,
+    }
     binding = {"policyName": mode.name, "validationActions": [mode.action]}
-    for kind, spec in ((POLICY, policy), (BINDING, binding)):
-        metadata = {"name": mode.name, "labels": {**MANAGED_BY, **(labels or {})}}
-        yield kind, {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
+    every_volume = {"selector": {}, "parameterNotFoundAction": "Allow"}
+    keys_binding = {**binding, "paramRef": every_volume, "matchResources": rules.KEYS_MATCH}
+    for ref, spec in ((mode.policy, policy), (mode.binding, binding), (mode.keys_binding, keys_binding)):
+        metadata = {"name": ref.name, "labels": {**MANAGED_BY, **(labels or {})}}
+        yield ref.kind, {"apiVersion": _API, "kind": ref.kind.name, "metadata": metadata, "spec": spec}
+
+
+def _in_force(view: View, modes: tuple[Mode, ...]) -> Iterator[Obj]:
+    """The guard's policies, under any name. A policy does nothing without a binding."""
+    if view.kind(POLICY.api_version, POLICY.name) is None:
+        return
+    for policy in view.list(POLICY):
+        if rules.MARK in _expressions(policy) and any(
+            "paramRef" not in each for each in _bindings(view, policy, modes)
+        ):
+            yield policy
+
+
+def _bindings(view: View, policy: Obj, modes: tuple[Mode, ...]) -> Iterator[Obj]:
+    for binding in view.list(BINDING):
+        spec = binding["spec"]
+        if spec["policyName"] == name_of(policy) and any(mode.action in spec["validationActions"] for mode in modes):
+            yield spec
+
+
+def _is_whole(view: View, policy: Obj) -> bool:
+    spec = policy["spec"]
+    has_rules = spec.get("matchConstraints") == rules.MATCH and spec.get("validations") == rules.VALIDATIONS
+    has_variables = rules.VARIABLES.items() <= _expressions(policy).items()
+    return has_rules and has_variables and any("paramRef" in each for each in _bindings(view, policy, (DENY,)))
 
 
 def _expressions(policy: Obj) -> dict[str, str]:
@@ -112,69 +159,3 @@ def _names(expression: str) -> list[str]:
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError(expression)
     return names
-
-
-def _rule(kind: Kind, operation: str) -> Obj:
-    where = {"apiGroups": [kind.group], "apiVersions": ["v1"], "resources": [kind.plural], "scope": "*"}
-    return {**where, "operations": [operation]}
-
-
-def _allowed(obj: str) -> str:
-    return f"{obj}.metadata.?annotations[?'{ALLOW_DELETE}'].orValue('') == 'true'"
-
-
-def _validation(expression: str, way_past: str) -> Obj:
-    sentence = f""" is guarded: to {way_past}, annotate it with {ALLOW_DELETE}: "true"."""
-    return {"expression": expression, "messageExpression": f"variables.title + '{sentence}'", "reason": "Forbidden"}
-
-
-_MARK = "byLifeboat"
-_LISTS = {"namespaces": NAMESPACE, "crds": CRD}
-
-# In a delete of a collection request.name is empty, so every name is read from the object.
-_VARIABLES = {
-    "old": "dyn(oldObject)",
-    "kind": "request.kind.kind",
-    "title": (
-        "variables.kind + ' ' + (variables.kind == 'PersistentVolumeClaim' ? request.namespace + '/' : '') "
-        "+ string(variables.old.metadata.name)"
-    ),
-    "selected": (
-        "variables.kind == 'CustomResourceDefinition' ? variables.old.metadata.name in variables.crds : "
-        "(variables.kind == 'Namespace' ? variables.old.metadata.name : "
-        "variables.kind == 'PersistentVolume' ? variables.old.spec.?claimRef.?namespace.orValue('') : "
-        "request.namespace) in variables.namespaces"
-    ),
-    "annotated": _allowed("variables.old"),
-    "released": (
-        "variables.kind == 'PersistentVolume' && variables.old.?status.?phase.orValue('') in ['Released', 'Failed']"
-    ),
-    "terminating": "has(variables.old.metadata.deletionTimestamp)",
-    "namespaceTerminating": (
-        "variables.kind == 'PersistentVolumeClaim' && has(dyn(namespaceObject).metadata.deletionTimestamp)"
-    ),
-    # The garbage collector's user name differs between distributions. It always gives a uid, and kubectl never does.
-    "garbageCollected": "has(variables.old.metadata.ownerReferences) && request.options.?preconditions.?uid.hasValue()",
-    # A provisioner destroys the disk first, so to hold the PV then would save nothing.
-    "reclaimed": "variables.released && variables.old.spec.persistentVolumeReclaimPolicy == 'Delete'",
-    _MARK: (
-        f"request.options.?gracePeriodSeconds.orValue(0) == {PASS_SECONDS} "
-        f"|| request.options.?fieldManager.orValue('') == '{FIELD_MANAGER}'"
-    ),
-}
-
-_VALIDATIONS = [
-    _validation(
-        "request.operation != 'DELETE' || !variables.selected || variables.annotated || variables.terminating "
-        "|| variables.namespaceTerminating || variables.garbageCollected || variables.reclaimed "
-        "|| variables.byLifeboat",
-        "delete it",
-    ),
-    _validation(
-        "request.operation != 'UPDATE' || !variables.selected || !variables.released "
-        "|| dyn(object).spec.persistentVolumeReclaimPolicy "
-        "in ['Retain', string(variables.old.spec.persistentVolumeReclaimPolicy)] "
-        f"|| {_allowed('dyn(object)')} || variables.byLifeboat",
-        "have its disk erased",
-    ),
-]

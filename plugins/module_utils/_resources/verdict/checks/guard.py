@@ -1,4 +1,4 @@
-"""`deletion_guarded`: a controller waits for a deletion that the guard refuses. `unguarded`: advice after a rescue."""
+"""What the guard is holding back, where it is not whole, and advice to put it on after a rescue."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from functools import partial
 
 from ...._command import Command
 from ...._engine.report import Finding
+from ...._kube.errors import Forbidden
 from ...._kube.kinds import CRD, EVENT, NAMESPACE, PV, PVC
 from ...._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, owners_of
 from ...._kube.view import View
 from ...._text import listed
 from ...contents import Item, deleted_at
 from ...guard.gaps import is_held
-from ...guard.policy import POLICY, Unreadable, guarded, guarded_as, is_from_guard, namespace_ref
+from ...guard.policy import DENY, POLICY, Unreadable, guarded, guarded_as, is_from_guard, outdated
 from ...guard.probe import exempt_command
+from ...guard.reach import Reach, namespace_ref, standing_owners
 from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
 from ...volumes.nudge import REBOUND_AT
 from ...volumes.pairs import Pair
@@ -46,7 +48,55 @@ def guard_findings(facts: Facts) -> Iterator[Finding]:
     if not facts.scope.everywhere:
         names &= set(map(namespace_ref, facts.scope.namespaces))
     if names:
-        yield from {finding.target: finding for finding in (*_waiting(facts, names), *_denied(facts, names))}.values()
+        yield from _outdated(facts.view, names)
+        spared = facts.view.attempt("what the guard is holding back", lambda: list(_spared(facts.view, names))) or []
+        found = (*_waiting(facts, names), *_denied(facts, names), *spared)
+        yield from {finding.target: finding for finding in found}.values()
+
+
+def _guard_again(name: Ref) -> Command:
+    return Command("guard", **{"crds" if name.kind == CRD else "namespaces": name.name})
+
+
+def _outdated(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
+    for name, policy in sorted(outdated(view).items(), key=str):
+        if name not in names:
+            continue
+        detail = (
+            f"Its guard, {policy}, is of an earlier version or has been edited. An owner's deletion, a scale-down or "
+            "a deleted key may still lose a disk."
+        )
+        if policy != DENY.policy:
+            detail += " Replace that copy with what the command prints with --check --diff."
+        yield Finding("guard_outdated", "warning", name, detail, _guard_again(name))
+
+
+def _spared(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
+    """What would go at once if the policy were removed. Running guard again keeps it for good."""
+    reach = Reach(view, names - outdated(view).keys())
+    for pair in reach.spared():
+        if pair.is_released and pair.volume_ref and pair.claim_ref:
+            detail = (
+                f"Its PVC {pair.claim_ref.full_name} has gone, and only the guard keeps its disk. The command sets "
+                f"Retain. Only if its data is to go: `{exempt_command(pair.volume_ref)}`"
+            )
+            step = _guard_again(namespace_ref(pair.claim_ref.namespace))
+            yield Finding("guard_holds", "warning", pair.volume_ref, detail, step)
+    homes = {namespace_ref(key.namespace): home for key, home in reach.keys.items()} | reach.keys
+    for ref, obj in reach.owned().items():
+        try:
+            if standing_owners(view, ref, obj):
+                continue
+        except Forbidden:
+            continue
+        detail = (
+            "Its owner has been deleted, and only the guard keeps it. The command removes that owner reference. "
+            f"Only if it is to go: `{exempt_command(ref)}`"
+        )
+        home = guarded_as(ref.kind, obj)
+        yield Finding(
+            "guard_holds", "warning", ref, detail, _guard_again(home if home and home in names else homes[ref])
+        )
 
 
 def _was_repaired(pair: Pair) -> bool:
