@@ -27,7 +27,9 @@ def undelete(run: Run, options: Mapping[str, Any]) -> None:
     store = cache(partial(_open_store, run, options))
     run.carry_out(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
     leave_safe(run, at_risk)
-    conclude(run, {action.target for action in run.report.actions if action.status == "done"})
+    # Also what needed no write, so that a second run does not pass where the first has failed.
+    present = {ref for pair in selected.pairs if pair.claim and pair.volume for ref in pair.subjects}
+    conclude(run, present | {action.target for action in run.report.actions if action.status == "done"})
 
 
 def _open_store(run: Run, options: Mapping[str, Any]) -> Store:
