@@ -37,6 +37,8 @@ class Capture:
         self.secrets: list[Saved] = []
         self.objects = [self._saved(NAMESPACE, namespace)]
         self.missing: dict[str, str] = {}
+        # Those among them that are left out on purpose, since they must not be created again.
+        self.left_out: set[str] = set()
         # The types that were read whole, so that what is not among them does not exist.
         self.complete: set[str] = set()
         self.too_much = ""
@@ -91,6 +93,7 @@ class Capture:
             return
         if cause := why_not_again(kind, obj):
             self.missing[name] = cause
+            self.left_out.add(name)
             return
         saved = self._saved(kind, obj)
         size = len(json.dumps(saved.to_json(), separators=(",", ":")))

@@ -66,7 +66,7 @@ def save_namespaces(run: Run, seen: Observation, names: Iterable[str], *, ahead:
     saved = {}
     for capture in captures:
         try:
-            saved[capture.ref.name] = _save(run, capture)
+            saved[capture.ref.name] = _save(run, capture, is_asked=ahead)
         except LifeboatError as error:
             run.report.refusals.append(Refusal(capture.ref, f"Its objects are not saved. {error}"))
     return saved
@@ -84,16 +84,28 @@ def _namespace(seen: Observation, name: str, *, is_needed: bool) -> Obj | None:
     return seen.get(ref) if is_needed or is_terminating(found) else found
 
 
-def missing_findings(namespace: Ref, missing: Mapping[str, str]) -> list[Finding]:
+def _causes(missing: Mapping[str, str]) -> str:
     by_cause: dict[str, list[str]] = {}
     for name, cause in sorted(missing.items()):
         by_cause.setdefault(cause, []).append(name)
-    detail = " ".join(f"Not saved, since {cause}: {listed(names, 10)}." for cause, names in by_cause.items())
-    step = "Apply what is missing from your manifests."
+    return " ".join(f"Not saved, since {cause}: {listed(names, 10)}." for cause, names in by_cause.items())
+
+
+def _unsaved(capture: Capture) -> dict[str, str]:
+    """Return what a save was meant to hold and does not. A namespace that is too large has a refusal of its own."""
+    return {
+        name: cause
+        for name, cause in capture.missing.items()
+        if name not in capture.left_out and cause != capture.too_much
+    }
+
+
+def missing_findings(namespace: Ref, missing: Mapping[str, str]) -> list[Finding]:
+    detail, step = _causes(missing), "Apply what is missing from your manifests."
     return [Finding("not_saved", "warning", namespace, detail, step, {"missing": dict(missing)})] if missing else []
 
 
-def _save(run: Run, capture: Capture) -> Contents:
+def _save(run: Run, capture: Capture, *, is_asked: bool) -> Contents:
     earlier, ref = Contents.read(run, capture.ref.name), capture.ref
     secrets, unwritten = None, {}
     if earlier.secrets is None:
@@ -115,6 +127,10 @@ def _save(run: Run, capture: Capture) -> Contents:
             run, Step("save_objects", ref, detail, lambda context: earlier.objects.replace_with(context, *arguments))
         )
     run.report.findings += missing_findings(ref, missing | unwritten)
+    if is_asked and (unsaved := _unsaved(capture)):
+        detail = f"Not all of it is saved. {_causes(unsaved)}"
+        way = "Mend that, and run the same command again. The rights that a save needs are in rbac/save.yml."
+        run.report.refusals.append(Refusal(ref, detail, way))
     if capture.too_much:
         saved = "Only its Secrets and metadata are" if capture.secrets else "Only its metadata is"
         export = f"kubectl -n {ref.name} get all,configmap,secret -o yaml"
