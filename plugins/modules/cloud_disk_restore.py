@@ -14,6 +14,7 @@ description:
   - Nothing in the cluster changes, and the old disk is left alone. The C(restore) playbook also moves the PVCs.
 extends_documentation_fragment:
   - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
   - lifeboat.k8s.options.selection
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.timeout
@@ -137,10 +138,11 @@ link:
 
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
-from ..module_utils._ansible.options import SELECTION, Spec, names
+from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
 from ..module_utils._operations.restore_disk.workflow import restore_disks
 
 OPTIONS: Spec = {
+    **APPROVAL,
     "disks": names(),
     "snapshot_name": {"type": "str"},
     "to_zone": {"type": "str"},

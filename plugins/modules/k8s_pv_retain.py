@@ -13,6 +13,7 @@ description:
   - The old policy is noted in an annotation, and a copy of each PV and PVC is kept in the journal.
 extends_documentation_fragment:
   - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
   - lifeboat.k8s.options.selection
 options:
   reclaim_policy:
@@ -120,13 +121,14 @@ link:
   type: dict
 """
 
-from ..module_utils._ansible.options import RECLAIM_POLICY, SELECTION, Spec
+from ..module_utils._ansible.options import APPROVAL, RECLAIM_POLICY, SELECTION, Spec
 from ..module_utils._ansible.repair_module import REPAIR
 from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.unstick_module import UNSTICK
 from ..module_utils._operations.protect.retain import set_policy
 
 OPTIONS: Spec = {
+    **APPROVAL,
     **SELECTION,
     **RECLAIM_POLICY,
     "save_objects": {"type": "bool", "default": False},

@@ -15,6 +15,7 @@ description:
     safely Bound.
 extends_documentation_fragment:
   - lifeboat.k8s.options
+  - lifeboat.k8s.options.approval
   - lifeboat.k8s.options.downtime
   - lifeboat.k8s.options.managers
   - lifeboat.k8s.cloud
@@ -126,11 +127,12 @@ link:
 """
 
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
-from ..module_utils._ansible.options import DOWNTIME, Spec, names
+from ..module_utils._ansible.options import APPROVAL, DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._operations.rollback.workflow import manage
 
 OPTIONS: Spec = {
+    **APPROVAL,
     **DOWNTIME,
     **CLOUD,
     **SNAPSHOT_TIMEOUT,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 import logging
 import os
@@ -15,6 +16,7 @@ from typing import Any, TypeAlias
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from .._engine.approval import Shown
 from .._engine.labels import checked_labels
 from .._engine.link import Link, problems
 from .._engine.report import Report
@@ -90,6 +92,8 @@ class Module:
             if not (link.is_stopped or (link.position and self.is_idle(link, params))):
                 params = {**params, **{name: self._checked(name, params[name]) for name in self.later}}
                 run = self._start(params, check_mode, report, link)
+                # The first link of a chain sets Retain, which must not wait for a preview.
+                run.hold_to(lambda: self._preview(params, link), at_once=not self.later)
                 try:
                     returned = self.workflow(run, params) or {}
                 finally:
@@ -106,11 +110,25 @@ class Module:
             raise BadInput(f"{option} takes the options of {self.later[option].name}: {checked.error_messages[0]}")
         return dict(checked.validated_parameters)
 
+    def _purpose(self, params: Mapping[str, Any]) -> tuple[Module, Mapping[str, Any]]:
+        """Return the module that the chain is for, and its options. The journal and the approval are about that."""
+        for name, later in self.later.items():
+            if params[name]:
+                return later, {**params, **params[name]}
+        return self, params
+
+    def _preview(self, params: Mapping[str, Any], link: Link) -> Shown:
+        """Run the workflow in check mode, apart from this run's report, and return the steps that it shows."""
+        module, options = self._purpose(params)
+        run = self._start(params, True, Report(), copy.deepcopy(link))
+        try:
+            module.workflow(run, options)
+        except LifeboatError as error:
+            run.shown.error = str(error)
+        return run.shown
+
     def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report, link: Link) -> Run:
-        # The journal and the approval are about what the chain is for.
-        module, params = next(
-            ((later, {**params, **params[name]}) for name, later in self.later.items() if params[name]), (self, params)
-        )
+        module, params = self._purpose(params)
         settings = settings_from(params, check_mode)
         client = Client(Transport(Connection(params), pool_size=MOST_CONCURRENCY))
         cluster = identify(client, params["expect_cluster"], link.report["cluster"].get("version", ""))

@@ -45,7 +45,7 @@ class Gate:
     def step(self, declared: Collection[LetGo]) -> Iterator[None]:
         """What no single request shows, such as stopping a PVC's pods, is judged as the step begins."""
         self._judge([each for each in declared if each.how in ("stop", "cause")])
-        outer, self._thread.declared = self._declared, declared
+        outer, self._thread.declared = self.declared, declared
         try:
             yield
         finally:
@@ -56,12 +56,13 @@ class Gate:
             raise Stopped("A planner tried to write, and nothing was sent. This is a fault of lifeboat.k8s.")
 
     def before_letting_go(self, how: How, ref: Ref, obj: Obj) -> None:
-        if not {LetGo(how, ref), LetGo(how, replace(ref, name=""))}.intersection(self._declared):
+        if not {LetGo(how, ref), LetGo(how, replace(ref, name=""))}.intersection(self.declared):
             raise Stopped(f"No step declared this {how} of {ref}, so it was not sent. This is a fault of lifeboat.k8s.")
         self._judge([LetGo(how, ref, obj)])
 
     @property
-    def _declared(self) -> Collection[LetGo]:
+    def declared(self) -> Collection[LetGo]:
+        """What the step that this thread is running has declared."""
         return getattr(self._thread, "declared", ())
 
     def _judge(self, let_go: Collection[LetGo]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -42,6 +41,8 @@ class Step:
     needs_approval: bool = True
     # The gate refuses any deletion, finalizer removal or return to Delete that is not declared here.
     lets_go: tuple[LetGo, ...] = ()
+    # What it writes, where `detail` does not say it all: a manifest, a snapshot's ID. An approval is tied to it.
+    content: object = field(default=None, repr=False, compare=False)
 
 
 def gate_step(target: Ref, lets_go: tuple[LetGo, ...]) -> Step:
@@ -91,16 +92,8 @@ class Plan:
     protection: list[Plan] = field(default_factory=list)
     # For work that comes in rounds: all that can be foreseen. It is what check mode shows and an approval covers.
     forecast: Plan | None = None
-    # False for a round that only prepares the plan which an approval is about.
-    is_for_approval: bool = True
     # Called once the plan has been carried out. It may wait, and returns true to have another round planned.
     afterwards: Callable[[], object] = lambda: False
 
     def jobs(self) -> Iterator[Job]:
         return (job for stage in self.stages for job in stage.jobs)
-
-    def digest(self, seed: str) -> str:
-        """Names what would be done to which objects, so that an approval can be tied to it."""
-        steps = (step for job in self.jobs() for step in job.steps if step.writes and step.needs_approval)
-        lines = sorted(f"{step.action} {step.target} {step.target.uid}" for step in steps)
-        return hashlib.sha256("\n".join([seed, *lines]).encode()).hexdigest()[:16]

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from .._errors import BadInput, LifeboatError
+from .._errors import LifeboatError
 from .._kube.access import Access, Permission
 from .._kube.client import Client
 from .._kube.errors import Forbidden, Invalid, NotFound, ServerError
 from .._kube.kinds import CONFIG_MAP, LEASE
 from .._kube.objects import Obj, Ref, uid_of
 from .._kube.view import View
-from .._text import listed, split_list
+from .._text import split_list
+from .approval import Approval, Shown, changed_since, steps_to_approve
 from .context import Context
 from .entry import Entry, Operation
 from .executor import Executor
@@ -31,6 +32,9 @@ from .plan import Job, Plan
 from .report import Refusal, Report
 
 P = TypeVar("P", bound=Plan)
+
+# Options that let a step go further than check mode can foresee, so that a plan with them is another plan.
+_CONSENTS = ("force", "fix_cluster_blockers")
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,27 @@ class Run:
         self._is_rehearsed = False
         self._access = Access(client)
         client.transport.before_write = self._lease.check
+        consents = [name for name in _CONSENTS if arguments.get(name)]
+        self.shown = Shown(" ".join([report.cluster.get("uid", ""), *consents]))
+        self._approval: Approval | None = None
+
+    def hold_to(self, preview: Callable[[], Shown], *, at_once: bool) -> None:
+        """If an approval was given, hold this run to what `preview` finds by running the workflow in check mode.
+
+        `at_once` has it look before this run writes anything, so that it sees what the approver's check saw.
+        """
+        expected = split_list(self.settings.expect_plan)
+        if expected and not self.settings.check_mode:
+            self._approval = Approval(expected, preview)
+            if at_once:
+                self.report.plan_id = self._approval.plan_id
+
+    def require_approval(self) -> None:
+        """Raise now if the plan is not the approved one, before a wait or a hook that would be in vain."""
+        if self._approval:
+            self.report.plan_id = self._approval.plan_id
+            if self._approval.shown.steps:
+                self._approval.require()
 
     def observe(self) -> Observation:
         return Observation(self.context)
@@ -148,6 +173,7 @@ class Run:
                 for protection in plan.protection:
                     self.apply_at_once(protection)
             elif not is_dry and not self._lease.covers(scopes := _scopes(plan)):
+                self._require_approval_of(plan)
                 self._require(self._lease.needs + self.journal.needs)
                 self.journal.home.ensure()
                 self._lease.acquire(scopes, self.settings.timeout, self.progress)
@@ -163,11 +189,11 @@ class Run:
         return plan.forecast if plan.forecast and self.settings.check_mode else plan
 
     def _apply(self, plan: Plan) -> object:
-        whole, plan = plan.forecast or plan, self._for_this_mode(plan)
+        self._require_approval_of(plan)
+        plan = self._for_this_mode(plan)
         self._record(plan)
-        if whole.is_for_approval:
-            self.hold_to_approval(whole)
         self._refuse_impossible(plan)
+        self.hold_to_approval(plan)
         self._rehearse_journal(plan)
         self._executor.execute(plan)
         return plan.afterwards()
@@ -178,6 +204,8 @@ class Run:
         self._executor.blocked.intersection_update(self.link.blocked)
 
     def finish(self) -> None:
+        if not self._approval:
+            self._name_plan()
         if self.journal.operation.records:
             self.report.operation = self.journal.operation.id
         self.link.operation, self.link.started = self.journal.operation.id, self.journal.operation.started
@@ -203,15 +231,33 @@ class Run:
         self.report.notes += plan.notes
 
     def hold_to_approval(self, plan: Plan) -> None:
-        if self.report.plan_id:
-            return  # Later rounds follow from the first.
-        self.report.plan_id = plan.digest(self.report.cluster.get("uid", ""))
-        expected = split_list(self.settings.expect_plan)  # A fleet's approval has one id for each cluster.
-        if expected and self.report.plan_id not in expected and any(plan.jobs()):
-            raise BadInput(
-                f"The targets have changed since plan {listed(expected)} was approved, so it was not carried out. "
-                f"The plan is now {self.report.plan_id}: review it with --check, and set lifeboat_expect_plan to it."
-            )
+        """Make a round part of the plan's id, or in an approved run refuse the jobs that check mode did not show."""
+        jobs = [job for job in plan.jobs() if not self.has_failed(job.subjects)]
+        if self._approval is None:
+            self.shown.add(jobs)
+            return
+        self._require_approval_of(plan)
+        # A step that was approved may take rounds of its own, to see the deletions that it declared through.
+        declared = {each.ref for each in self._gate.declared}
+        way_on = "Review what is left with --check, and set lifeboat_expect_plan to its id."
+        if declared:
+            way_on = "Finish this deletion with the playbook unstick, and run the same command with --check."
+        for job, step in self._approval.beyond([job for job in jobs if declared.isdisjoint(job.subjects)]):
+            detail = f"This step is not in the approved plan, so it was not taken: {step.detail.rstrip('.')}."
+            self.report.refusals.append(Refusal(step.target, detail, way_on))
+            job.subjects = job.subjects or (step.target,)
+            self._executor.blocked.update(job.subjects)
+
+    def _require_approval_of(self, plan: Plan) -> None:
+        if self._approval and any(steps_to_approve((plan.forecast or plan).jobs())):
+            self.report.plan_id = self._approval.plan_id
+            self._approval.require()
+
+    def _name_plan(self) -> None:
+        self.report.plan_id = self.shown.plan_id()
+        expected = split_list(self.settings.expect_plan)
+        if expected and self.shown.steps and self.report.plan_id not in expected:
+            self.report.errors.append(changed_since(expected, self.report.plan_id))
 
     def _require(self, permissions: tuple[Permission, ...]) -> None:
         if missing := self._missing(set(permissions)):

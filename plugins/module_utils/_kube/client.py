@@ -10,10 +10,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias
 
+from .changes import POLICIES, drops_finalizers
 from .errors import Conflict, Expired, KubeError, NotFound, Replaced
 from .guard_pass import guard_pass
 from .kinds import NAMESPACE, Kind
-from .objects import Obj, Ref, dig, finalizers_of, merge_patch, name_of, namespace_of, uid_of
+from .objects import Obj, Ref, dig, finalizers_of, is_terminating, merge_patch, name_of, namespace_of, uid_of
 from .transport import Transport
 
 FIELD_MANAGER = "lifeboat"
@@ -104,6 +105,7 @@ class Client:
 
         `guarded` is false only for the Lease and the journal, which must be written whatever else the run may not.
         """
+        self._judge_change(kind, None, manifest, dry_run)
         write = partial(self._write, "POST", kind.path(namespace_of(manifest)), manifest, dry_run, guarded=guarded)
         for attempt in range(1, _CONFLICT_TRIES):
             # Two creations may race for one ResourceQuota.
@@ -113,9 +115,18 @@ class Client:
         return write()
 
     def apply(self, kind: Kind, manifest: Obj, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Obj:
-        """Server-side apply, taking over conflicting fields."""
+        """Server-side apply, taking over conflicting fields. Raises Conflict if it changes while the gate judges it."""
         path = kind.path(namespace_of(manifest), name_of(manifest))
-        return self._write("PATCH", path, manifest, dry_run, "apply-patch+yaml", fieldManager=manager, force="true")
+        send = partial(self._write, "PATCH", path, media="apply-patch+yaml", fieldManager=manager, force="true")
+        if dry_run or self.gate is None:
+            return send(manifest, dry_run)
+        live = self.get(Ref.of(kind, manifest))
+        if kind.resource in POLICIES or finalizers_of(live):
+            if live:
+                manifest = {**manifest, "metadata": _preconditions(live) | manifest["metadata"]}
+            # Only the server knows which fields an apply drops or defaults: that depends on who owns them.
+            self._judge_change(kind, live, send(manifest, True), dry_run)
+        return send(manifest, dry_run)
 
     def finalize(self, namespace: Obj, *, dry_run: bool = False) -> None:
         """Empty a namespace's spec.finalizers, which only a subresource can."""
@@ -141,10 +152,7 @@ class Client:
             patch = merge_patch(current, wanted)
             if not patch:
                 return current
-            if not set(finalizers_of(current)) <= set(finalizers_of(wanted)):
-                self._let_go("finalizer", kind, current, dry_run)
-            if dig(patch, "spec", "persistentVolumeReclaimPolicy") not in (None, "Retain"):
-                self._let_go("policy", kind, current, dry_run)
+            self._judge_change(kind, current, wanted, dry_run)
             patch["metadata"] = {**patch.get("metadata", {}), **_preconditions(current)}
             path = kind.path(namespace_of(current), name_of(current))
             return self._write("PATCH", path, patch, dry_run, "merge-patch+json")
@@ -179,6 +187,22 @@ class Client:
             self._despite_conflicts(kind, obj, write)
         except NotFound:
             return
+
+    def _judge_change(self, kind: Kind, before: Obj | None, after: Obj, dry_run: bool) -> None:
+        """Show the gate what a patch, an apply or a creation lets go of. `before` is None for a new object."""
+        if self.gate is None or dry_run:
+            return
+        if before and drops_finalizers(before, after):
+            self._let_go("finalizer", kind, before, dry_run)
+        policy = POLICIES.get(kind.resource)
+        if policy is None or not policy.erases(after):
+            return
+        if before and policy.is_changed(before, after):
+            self._let_go("policy", kind, before, dry_run)
+        if holder := policy.new_holder(before, after):
+            live = self.get_same(holder) if holder.name else None
+            if live is None or is_terminating(live):
+                self._let_go("policy", kind, after, dry_run)
 
     def _let_go(self, how: Write, kind: Kind, obj: Obj, dry_run: bool) -> None:
         if self.gate and not dry_run:

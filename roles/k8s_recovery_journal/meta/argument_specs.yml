@@ -40,6 +40,11 @@ argument_specs:
         type: str
         description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
           is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          takes its snapshots.
       lifeboat_gcp:
         type: raw
         description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application

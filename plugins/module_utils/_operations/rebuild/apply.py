@@ -11,10 +11,11 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
+from ..._kube.changes import SNAPSHOT_CONTENTS
 from ..._kube.client import Client
 from ..._kube.errors import Conflict, KubeError, NotFound, ServerError
-from ..._kube.kinds import PV, Kind
-from ..._kube.objects import Obj, Ref, as_manifest, is_terminating, uid_of
+from ..._kube.kinds import PV, PVC, Kind
+from ..._kube.objects import Obj, Ref, as_manifest, dig, finalizers_of, is_terminating, uid_of
 from ..._kube.view import View
 from ..._resources.saved.restore import is_passing
 from ..._resources.volumes.pairs import policy_of, reserve
@@ -23,6 +24,8 @@ from ..._resources.volumes.sharing import source_of
 from ..teardown.bundle import Item
 from ..teardown.selected_volumes import place_of
 from .field_managers import disown, stands_in_the_way
+
+_PROTECTORS = ("kubernetes.io", "external-attacher")
 
 
 def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -> Obj:
@@ -47,9 +50,44 @@ def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -
     return wanted
 
 
+def manifest_to_apply(item: Item, live: Obj | None, claim: Ref | None = None) -> Obj:
+    """Return the manifest, with whatever keeps the data of the live object safe."""
+    kind = item.ref.kind
+    manifest = volume_to_apply(item.manifest, live, claim) if kind == PV else item.manifest
+    if kind.resource == SNAPSHOT_CONTENTS:
+        manifest = _content_to_apply(manifest, live)
+    if kind in (PV, PVC) and live and (protection := _applied_protection(live, item.manager)):
+        finalizers = list(dict.fromkeys([*finalizers_of(manifest), *protection]))
+        manifest = {**manifest, "metadata": {**manifest["metadata"], "finalizers": finalizers}}
+    return manifest
+
+
+def _applied_protection(live: Obj, manager: str) -> list[str]:
+    """Return Kubernetes' own finalizers that an earlier manifest had. An apply without them would remove them."""
+    owned: set[str] = set()
+    for entry in dig(live, "metadata", "managedFields") or ():
+        if entry.get("manager") == manager:
+            owned.update(dig(entry, "fieldsV1", "f:metadata", "f:finalizers") or ())
+    protecting = (name for name in finalizers_of(live) if name.partition("/")[0].endswith(_PROTECTORS))
+    return [name for name in protecting if f'v:"{name}"' in owned]
+
+
+def _content_to_apply(manifest: Obj, live: Obj | None) -> Obj:
+    """Keep a VolumeSnapshotContent on Retain, and create none for the uid of a VolumeSnapshot of the past."""
+    wanted = copy.deepcopy(manifest)
+    if dig(live, "spec", "deletionPolicy") == "Retain" and dig(wanted, "spec", "deletionPolicy"):
+        wanted["spec"]["deletionPolicy"] = "Retain"
+    if isinstance(snapshot := dig(wanted, "spec", "volumeSnapshotRef"), dict):
+        snapshot.pop("uid", None)
+        snapshot.pop("resourceVersion", None)
+        if uid := dig(live, "spec", "volumeSnapshotRef", "uid"):
+            snapshot["uid"] = uid
+    return wanted
+
+
 def would_change(client: Client, item: Item, live: Obj) -> bool:
     """By a dry run. Raises the server's verdict if it would never take the manifest."""
-    manifest = volume_to_apply(item.manifest, live) if item.ref.kind == PV else item.manifest
+    manifest = manifest_to_apply(item, live)
     try:
         reply = client.apply(item.ref.kind, manifest, manager=item.manager, dry_run=True)
         return _differs(live, reply) or stands_in_the_way(item.ref.kind, item.manifest, live)
@@ -98,7 +136,7 @@ def _apply_once(client: Client, item: Item, claim: Ref | None) -> Outcome:
     live = client.get(replace(item.ref, kind=kind))
     if is_terminating(live):
         raise LifeboatError("It has been deleted meanwhile. Run the same command again.")
-    manifest = volume_to_apply(item.manifest, live, claim) if kind == PV else item.manifest
+    manifest = manifest_to_apply(item, live, claim)
     try:
         result = client.apply(kind, manifest, manager=item.manager)
     except NotFound as error:

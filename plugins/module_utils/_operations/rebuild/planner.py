@@ -16,7 +16,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError, Unreachable
-from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, STATEFUL_SET
+from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.hold import hold_step
@@ -35,6 +35,7 @@ from ..teardown.selected_volumes import place_of, select_pvs
 from ..teardown.sequence import Sequence
 from ..unstick.policy import Policy
 from .apply import apply_step, rejection, would_change
+from .classes import refuse_other_class
 from .field_managers import as_its_tool_applies
 from .from_snapshots import SnapshotPlanner
 from .lost_volumes import plan_lost_volumes
@@ -77,10 +78,13 @@ class Rebuild:
         keep_secrets: bool,
     ) -> None:
         self._run, self._bundle, self._grace, self._seen = run, bundle, policy.grace_seconds, seen
+        self._force = policy.force
         self._record = TeardownRecord.of(seen, bundle)
         self._pvs = select_pvs(seen, bundle, self._record, self._record.claims)
         self._restores = SnapshotPlanner(seen, bundle, disks, snapshot_name).plan(self._pvs)
-        self._live = _surviving(read_listed(run, bundle))
+        self._live = _surviving(read_listed(run, bundle), _only_planned(run, "delete"))
+        # An earlier round's writes make these differ from their manifests, which check mode has to foresee.
+        self._touched = {action.target for action in run.report.actions if action.status == "planned"}
         self._custom = custom_types(run.client, bundle)
         self._operators = operators_in(bundle)
         self._owed = {p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref} | self._restores.volumes
@@ -103,6 +107,8 @@ class Rebuild:
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
         updates = Updates(self._seen, due, self._live, self._pvs.pairs)
         self._refusals += [*self._mismatches(), *self._dangling(), *(casualties := list(updates.refusals()))]
+        secrets = [item for item in due if item.ref.kind == SECRET and item.ref in self._live]
+        self._refusals += self._secrets.save_first(filter(updates.loses_values, secrets), force=self._force)
         if self._refusals:
             retaining = [Stage("Retain", updates.retain_jobs())] if casualties else []
             return RebuildPlan(retaining, refusals=sorted(self._refusals, key=str))
@@ -135,7 +141,7 @@ class Rebuild:
         if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):
             return True
         try:
-            return would_change(self._run.client, item, self._live[item.ref])
+            return would_change(self._run.client, item, self._live[item.ref]) or item.ref in self._touched
         except Unreachable:
             raise
         except KubeError as error:
@@ -151,18 +157,20 @@ class Rebuild:
             is_its_own = claim == item.ref or (
                 item.ref.kind == STATEFUL_SET and ordinal_of(claim.name, live) is not None
             )
-            if (
-                is_its_own
-                and claim.namespace == item.ref.namespace
-                and (cause := _mismatch(volume, self._bundle.claim_spec(claim) or {}))
-            ):
+            if not (is_its_own and claim.namespace == item.ref.namespace):
+                continue
+            if other_class := refuse_other_class(self._seen, self._bundle, claim, volume, is_in_use=True):
+                return f"A teardown and a rebuild would leave the data where it is. {other_class.next}"
+            if cause := _mismatch(volume, self._bundle.claim_spec(claim) or {}):
                 growing = for_kept_volume(claim, self._bundle.claim_spec(claim) or {}, volume)
                 return growing or f"Put the manifest's earlier value back, since {cause}."
         return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
 
     def _apply_step(self, updates: Updates, item: Item) -> Step:
         step = apply_step(item, item.ref in self._live, self._former_claim(item))
-        return replace(step, lets_go=updates.lets_go(item.ref))
+        # As it was written: what is added for its field manager depends on the live object, which a repair replaces.
+        written = self._secrets.winning(self._bundle.items[item.ref]).manifest
+        return replace(step, lets_go=updates.lets_go(item.ref), content=written)
 
     def _stage_of(self, item: Item) -> str:
         kind = item.ref.kind
@@ -199,6 +207,8 @@ class Rebuild:
             spec, item = self._bundle.claim_spec(claim), self._bundle.items.get(Ref.of(PV, volume))
             if spec is None or volume_name_of(self._seen.find(claim)):
                 continue
+            if other_class := refuse_other_class(self._seen, self._bundle, claim, volume):
+                yield other_class
             cause = _mismatch(item.manifest if item and place_of(item.manifest) == place_of(volume) else volume, spec)
             if spec.get("volumeName") not in (None, "", name_of(volume)):
                 cause = f"the claim names the volume {spec['volumeName']}"
@@ -276,15 +286,18 @@ class Rebuild:
         return self._bundle.claim_spec(claim) is not None and volume_name_of(self._seen.find(claim)) == name_of(volume)
 
 
-def plan_policies(bundle: Bundle, seen: Observation) -> Plan:
+def plan_policies(run: Run, bundle: Bundle, seen: Observation) -> Plan:
     """Only ever on a Bound volume: on a Released one, Delete destroys the disk."""
-    expected = set(bundle.expected_claims())
+    expected, retained = set(bundle.expected_claims()), _only_planned(run, "retain")
+    # Check mode has only planned the repairs, so a PV that one of them is to mend counts as Bound.
+    is_foreseen = run.report.has_planned
     stage, notes = Stage("Put policies back"), []
     for pair, volume in select_pvs(seen, bundle, TeardownRecord.of(seen, bundle)).volumes():
-        is_bound = pair.is_healthy or (pair.claim is None and pair.claim_ref in expected)
-        if not is_bound or (policy := own_policy(bundle, volume)) == policy_of(volume):
+        is_bound = pair.is_healthy or ((pair.claim is None or is_foreseen) and pair.claim_ref in expected)
+        policy = own_policy(bundle, volume)
+        if not is_bound or policy == ("Retain" if pair.volume_ref in retained else policy_of(volume)):
             continue
-        if pair.claim and (hazards := seen.hazards([LetGo("policy", Ref.of(PV, volume), volume)])):
+        if pair.is_healthy and (hazards := seen.hazards([LetGo("policy", Ref.of(PV, volume), volume)])):
             notes.append(f"{hazards[0].target}: {hazards[0].detail}")
         else:
             stage.jobs.append(Job(pair.subjects, [put_back_step(Ref.of(PV, volume), policy)]))
@@ -307,9 +320,14 @@ def _mismatch(volume: Obj, claim_spec: Obj) -> str:
         return "the size or the access modes are missing or invalid"
 
 
-def _surviving(objects: dict[Ref, Obj]) -> dict[Ref, Obj]:
+def _only_planned(run: Run, action: str) -> set[Ref]:
+    """Return the objects that an earlier round of a real run would have done this to. Check mode has not."""
+    return {each.target for each in run.report.actions if (each.action, each.status) == (action, "planned")}
+
+
+def _surviving(objects: dict[Ref, Obj], deleted: set[Ref]) -> dict[Ref, Obj]:
     """In check mode, deletions that the run would have finished by now are still there."""
-    going = {ref for ref, obj in objects.items() if is_terminating(obj) and ref.kind != PV}
+    going = deleted | {ref for ref, obj in objects.items() if is_terminating(obj) and ref.kind != PV}
     return {
         ref: obj
         for ref, obj in objects.items()

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
-from ..._engine.report import Finding
+from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
+from ..._kube.access import may
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import Obj, Ref, format_time, is_terminating, owners_of, uid_of
@@ -19,7 +20,7 @@ from ..._resources.saved.manifests import without_assigned
 from ..._resources.saved.model import Saved, discarding, values_of
 from ..._resources.saved.releases import of_other_installs
 from ..._resources.saved.restore import create_step, has_owners, is_restored, relink_step
-from ..._resources.saved.store import SavedSecrets, deleting_holders
+from ..._resources.saved.store import SavedSecrets, deleting_holders, putting_back
 from ..._text import listed
 from ..teardown.bundle import Bundle, Item
 
@@ -39,7 +40,9 @@ class Secrets:
         names = {ref.namespace for ref in bundle.items} | bundle.namespaces
         self._stores = {name: store for name in sorted(names - {""}) if (store := self._store(name))}
         # By what becomes of them: to be saved before they are overwritten, to be created, to be removed once back.
-        self._overwritten: list[Saved] = []
+        self._overwritten: list[Ref] = []
+        # Those whose live values lifeboat_keep_secrets is to bring back.
+        self._wanted_back: set[Ref] = set()
         self._to_create: list[Saved] = []
         self._to_relink: list[Saved] = []
         self._to_forget: list[Saved] = []
@@ -56,10 +59,29 @@ class Secrets:
         rest = {key: value for key, value in item.manifest.items() if key != "stringData"}
         return replace(item, manifest={**rest, "data": values_of(item.manifest) | values})
 
+    def save_first(self, overwritten: Iterable[Item], *, force: bool) -> list[Refusal]:
+        """Plan a copy of each live Secret that is to lose values, and refuse those that can have none."""
+        refusals = []
+        for ref in (item.ref for item in overwritten):
+            if ref.namespace in self._stores:
+                self._overwritten.append(ref)
+            elif force:
+                self.notes.append(f"{ref} is overwritten with no copy, since lifeboat_force is set.")
+            else:
+                detail = (
+                    "Its manifest changes its values, and this account may not keep a copy of the present ones in "
+                    f"{self._journal_namespace}."
+                )
+                way = "Apply rbac/deletion.yml. To overwrite it with no copy, add -e lifeboat_force=true."
+                refusals.append(Refusal(ref, detail, way))
+        return refusals
+
     def first_steps(self) -> Iterator[Step]:
-        for saved in self._overwritten:
-            detail, apply = "Save it, since its manifest changes it", partial(self._save, saved)
-            yield Step("save_secrets", _named(saved), detail, apply, lets_go=deleting_holders(self._journal_namespace))
+        needs = may("list create", SECRET, self._journal_namespace)
+        holders = deleting_holders(self._journal_namespace)
+        for ref in self._overwritten:
+            detail = "Save its present values, since the rebuild changes them"
+            yield Step("save_secrets", ref, detail, partial(self._save, ref), needs, lets_go=holders)
         yield from map(create_step, self._to_create)
 
     def relinking_steps(self) -> Iterator[Step]:
@@ -85,10 +107,13 @@ class Secrets:
         saved = store.current.get(ref.name) if store else None
         if saved and saved.occasion == "ahead" and live:
             saved = None
-        earlier, wanted = values_of(saved.manifest if saved else live or {}), values_of(item.manifest)
         if release_recorded_in(item.manifest):
             self._to_forget += filter(None, [saved])
             return
+        wanted = values_of(item.manifest)
+        # A copy that the manifest agrees with says nothing of a value that someone has changed since.
+        is_outdated = saved and live and not _changed(saved.manifest, wanted) and _changed(live, wanted)
+        earlier = values_of(saved.manifest if saved and not is_outdated else live or {})
         changed = {key: value for key, value in earlier.items() if wanted.get(key, value) != value}
         # A release's manifest is no newer than its Secret, which may have been filled in or rotated since.
         wins = self._keep or release_owning(item.manifest) in self._bundle.releases
@@ -99,9 +124,11 @@ class Secrets:
             self.notes.append(f"{ref} keeps its earlier {listed(sorted(changed))}, not its manifest's.")
         elif changed and self._guards_data(ref):
             self.findings.append(self._differs(ref, sorted(changed)))
-            self._overwritten += [self._as_saved(ref, live)] if live and not saved and store else []
+            if live and (is_outdated or not saved):
+                self._wanted_back.add(ref)
             return
-        self._to_forget += [saved] if saved and self._is_owed(saved) else []
+        if saved and self._is_owed(saved) and not (is_outdated and wins):
+            self._to_forget.append(saved)
 
     def _settle_unlisted(self, group: list[Saved]) -> None:
         stale, left = of_other_installs(self._seen, group), []
@@ -161,8 +188,17 @@ class Secrets:
         saved = Saved(Ref.of(SECRET, live), without_assigned(SECRET, live), home, "teardown", "")
         return replace(saved, saved_at=format_time(now, "milliseconds"), was_listed=True)
 
-    def _save(self, saved: Saved, context: Context) -> None:
-        self._stores[saved.ref.namespace].add(context, [saved])
+    def _save(self, ref: Ref, context: Context) -> Outcome:
+        """Save what the server has now: it may have been rotated since the plan was made."""
+        live = context.client.get(ref)
+        if live is None:
+            return Outcome("It has been deleted meanwhile.", changed=False)
+        store = self._stores[ref.namespace]
+        holder = store.keep(context, self._as_saved(ref, live), as_current=ref in self._wanted_back)
+        context.report.notes.append(
+            f"The values that {ref} had are kept as {holder}. To put them back: `{putting_back(ref, holder)}`"
+        )
+        return Outcome(f"Saved its present values as {holder}")
 
     def _forget(self, namespace: str, context: Context) -> Outcome:
         """By what the server has now: a webhook or an operator may have rewritten it."""
@@ -188,5 +224,5 @@ def _can_be_updated(saved: Saved, item: Item) -> bool:
     return not saved.manifest.get("immutable") and saved.manifest.get("type") == item.manifest.get("type", "Opaque")
 
 
-def _named(saved: Saved) -> Ref:
-    return replace(saved.ref, uid="")
+def _changed(secret: Obj, wanted: Obj) -> bool:
+    return any(wanted.get(key, value) != value for key, value in values_of(secret).items())

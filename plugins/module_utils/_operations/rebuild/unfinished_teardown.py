@@ -29,6 +29,7 @@ from ..teardown.record import TeardownRecord
 from ..teardown.removal import Remover
 from ..teardown.selected_volumes import select_pvs
 from ..teardown.sequence import Sequence
+from .classes import refuse_other_class
 from .updates import is_being_scaled_away
 
 # An owner that goes in one round releases its claims for the next.
@@ -65,9 +66,8 @@ class _Rounds:
             self._retained.update(pair.volume_ref for pair in exposed)
             return Plan(protection=[plan_retain(exposed)])
         if self._run.report.problems():
-            return Plan(is_for_approval=False)
+            return Plan()
         plan = self.damage.plan(self._remover) if self._left else self._give_up()
-        plan.is_for_approval = bool(plan.stages or plan.refusals)
         plan.afterwards = partial(self._repair, plan)
         return plan
 
@@ -121,8 +121,8 @@ class _Damage:
         return [pair for pair in self._pvs.pairs if self._needs_repair(pair)]
 
     def plan(self, remover: Remover) -> Plan:
-        if self._pvs.refusals:
-            return Plan(refusals=self._pvs.refusals)
+        if refusals := self._pvs.refusals or self._other_classes():
+            return Plan(refusals=refusals)
         whole, sequence = self._bundle.ref, Sequence(self._bundle.ref)
         sequence.add_jobs("Release holds", leftover_holds(self.seen, self._not_being_repaired()).jobs)
         if any(ref.kind in (NAMESPACE, CRD) for ref in self._ending):
@@ -142,6 +142,14 @@ class _Damage:
         loose = [(pair, volume) for pair, volume in self.kept if self._is_loose(pair)]
         sequence.add_jobs("Reserve volumes", keep_jobs(self.seen, self._bundle, loose))
         return Plan(sequence.stages)
+
+    def _other_classes(self) -> list[Refusal]:
+        """Refuse here already the PVCs that are to be made again, so that nothing is finished in vain."""
+        refusals = []
+        for pair, volume in self.kept:
+            if pair.claim_ref and (pair.claim is None or self._is_leaving(pair)):
+                refusals.append(refuse_other_class(self.seen, self._bundle, pair.claim_ref, volume))
+        return list(filter(None, refusals))
 
     def _not_being_repaired(self) -> list[Pair]:
         return [pair for pair in self._pvs.pairs if not self._needs_repair(pair)]

@@ -10,9 +10,10 @@ from ..._engine.letting_go import LetGo, causing
 from ..._engine.plan import Job
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
+from ..._kube.changes import POLICIES, drops_finalizers
 from ..._kube.errors import KubeError
 from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET
-from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._kube.objects import Obj, Ref, finalizers_of, is_terminating, name_of
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, pair_up, policy_of
@@ -20,6 +21,7 @@ from ..._resources.volumes.retain import plan_retain
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_scaled_away, named_claims, ordinal_of
 from ..._resources.workloads.users import pods_using
 from ..teardown.bundle import Item
+from .apply import manifest_to_apply
 
 
 def is_being_scaled_away(pair: Pair, live: Mapping[Ref, Obj]) -> bool:
@@ -39,8 +41,10 @@ class Updates:
         updated = [item for item in due if item.ref in live]
         self._scaled = {item.ref: self._scaled_away(item) for item in updated if item.ref.kind == STATEFUL_SET}
         keys = {secret for volume in seen.list(PV) for secret in secrets_named_by(volume)} if updated else set()
-        self._overwritten = [item.ref for item in updated if item.ref in keys and self._loses_data(item)]
-        acting = (item.ref for item in updated if item.ref.kind in WORKLOAD_KINDS or item.ref.kind.is_custom)
+        self._overwritten = [item.ref for item in updated if item.ref in keys and self.loses_values(item)]
+        self._unguarded = {item.ref for item in updated if self._drops_finalizers(item)}
+        acting = {item.ref for item in updated if item.ref.kind in WORKLOAD_KINDS or item.ref.kind.is_custom}
+        acting |= self._unguarded
         self._reached = dependents_of(seen, [Ref.of(ref.kind, live[ref]) for ref in acting])
 
     @property
@@ -55,11 +59,17 @@ class Updates:
         used = named_claims(ref.kind, self._live[ref]) if ref.kind in WORKLOAD_KINDS and ref in self._live else ()
         stopped = (LetGo("stop", Ref(PVC, ref.namespace, name)) for name in sorted(used))
         going = [pair.claim_ref for pair in self._scaled.get(ref, ()) if pair.claim_ref]
-        return (*stopped, *causing(*going, *(key for key in self._overwritten if key == ref)))
+        own = [LetGo("finalizer", ref)] if ref in self._unguarded else []
+        if ref.kind.resource in POLICIES:
+            own.append(LetGo("policy", ref))
+        return (*own, *stopped, *causing(*going, *(key for key in self._overwritten if key == ref)))
 
     def retain_jobs(self) -> list[Job]:
         """What an operator makes of a changed resource cannot be known: it may delete the PVCs of fewer instances."""
-        operated = (pair for ref, pairs in self._reached.items() if ref.kind.is_custom for pair in pairs)
+        operated: list[Pair] = []
+        for ref, reached in self._reached.items():
+            if ref.kind.is_custom or ref in self._unguarded:
+                operated += reached
         others = (pair for pair in self.scaled_away if pair.volume_ref not in self._own)
         pairs = (*operated, *others, *(pair for _, pair in self._casualties()))
         jobs = plan_retain(pair for pair in pairs if policy_of(pair.volume or {}) != "Retain").jobs()
@@ -89,12 +99,18 @@ class Updates:
 
     def _as_applied(self, item: Item) -> Obj:
         """By the server's reply, since defaults and webhooks have a say. Else by the manifest, which may say less."""
+        manifest = manifest_to_apply(item, self._live[item.ref])
         try:
-            return self._seen.client.apply(item.ref.kind, item.manifest, manager=item.manager, dry_run=True)
+            return self._seen.client.apply(item.ref.kind, manifest, manager=item.manager, dry_run=True)
         except KubeError:
-            return {**item.manifest, "spec": self._live[item.ref].get("spec", {}) | item.manifest.get("spec", {})}
+            return {**manifest, "spec": self._live[item.ref].get("spec", {}) | manifest.get("spec", {})}
 
-    def _loses_data(self, secret: Item) -> bool:
+    def _drops_finalizers(self, item: Item) -> bool:
+        live = self._live[item.ref]
+        return bool(finalizers_of(live)) and drops_finalizers(live, self._as_applied(item))
+
+    def loses_values(self, secret: Item) -> bool:
+        """Whether applying the manifest changes or removes a value of the live Secret."""
         before, after = (each.get("data") or {} for each in (self._live[secret.ref], self._as_applied(secret)))
         return not before.items() <= after.items()
 

@@ -51,6 +51,6 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     if not run.report.problems() and not run.report.has_planned:
         conclude(run, plan.subjects)
     if options["reclaim_policy"] == "original" and not run.report.problems():
-        run.carry_out(partial(plan_policies, bundle))
+        run.carry_out(partial(plan_policies, run, bundle))
     if not run.report.problems():
         run.carry_out(partial(plan_resume_managers, bundle))

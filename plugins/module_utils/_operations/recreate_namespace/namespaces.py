@@ -17,8 +17,9 @@ from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.saved.save import Contents
-from ..._resources.volumes.copies import copies_in
+from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import Pair
+from ..._resources.volumes.retain import original_policy, put_back_step
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
 from ..repair.earlier_disk import with_earlier_disks
@@ -61,7 +62,7 @@ class Namespaces:
         run = self._run
         if not self._due:
             return []
-        run.hold_to_approval(run.plan(lambda _: _joined(map(Return.foresee, self._due)), run.observe()))
+        run.require_approval()
         run.apply_at_once(Plan([Stage("Wait", [_waiting_job(each.ref) for each in self._due if each.live is None])]))
         names = [each.ref.name for each in self._due if not run.has_failed([each.ref])]
         refused = {refusal.target for refusal in run.carry_out(partial(self._plan_namespaces, names)).refusals}
@@ -89,6 +90,9 @@ class Namespaces:
         """The PVCs and objects can be planned in earnest only once their namespace is there."""
         returns = self._returns(seen, names)
         foreseen = _joined(each.plan_namespace() if each.live else each.foresee() for each in returns)
+        if self._options["reclaim_policy"] == "original":
+            owed = (copy for each in returns if not each.live for copy in each.claims.owed.values())
+            foreseen.stages.append(_foreseen_policies(owed))
         return replace(_joined(each.plan_namespace() for each in returns), forecast=foreseen)
 
     def _targets(self, names: list[str], seen: Observation) -> list[Target]:
@@ -117,6 +121,15 @@ class Namespaces:
 
         plan = _joined(each.plan_objects(failed(each) | unbound(each)) for each in due)
         return replace(plan, forecast=_joined(each.plan_objects(failed(each)) for each in due))
+
+
+def _foreseen_policies(copies: Iterable[Copy]) -> Stage:
+    """Foresee the last stage of the repair, which cannot be planned until the namespace is back."""
+    stage = Stage("Put policies back")
+    for copy in copies:
+        if (policy := original_policy(copy.volume)) != "Retain":
+            stage.jobs.append(Job((copy.volume_ref,), [put_back_step(copy.volume_ref, policy)]))
+    return stage
 
 
 def _pairs(seen: Observation) -> list[Pair]:

@@ -72,6 +72,7 @@ class Clearing:
         self.note_changed(new)
         if run.client.now() > max(self._changed_at.values()) + _SETTLING_SECONDS:
             raise error
+        run.require_approval()
         run.apply_at_once(Plan([Stage(bypass.STAGE, bypass.clearing_jobs(new))]))
         time.sleep(0.2)
 

@@ -15,7 +15,7 @@ from ..._kube.errors import AlreadyExists, Forbidden, KubeError, ServerError
 from ..._kube.kinds import JOB, POD, SECRET
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, owners_of, uid_of
 from ..._kube.view import View
-from .model import RECREATED_FROM, Saved
+from .model import RECREATED_FROM, Saved, content_of
 
 # What the server says while an account, a quota or a webhook's backend is still coming up.
 _PASSING = ("failed calling webhook", "error looking up service account", "conversion webhook", "status unknown for")
@@ -39,7 +39,8 @@ def create_step(saved: Saved) -> Step:
     ref = saved.ref
     detail = "Create it as it was saved" + (", but suspended: it would start over" if ref.kind == JOB else "")
     needs = may("get create patch", ref.kind, ref.namespace)
-    return Step("restore_object", Ref(ref.kind, ref.namespace, ref.name), detail, partial(create, saved), needs)
+    target, content = Ref(ref.kind, ref.namespace, ref.name), content_of(saved.manifest)
+    return Step("restore_object", target, detail, partial(create, saved), needs, content=content)
 
 
 def relink_step(saved: Saved) -> Step:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import secrets
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -70,13 +70,24 @@ class SavedSecrets:
 
     def add(self, context: Context, new: Collection[Saved]) -> None:
         def add_one(saved: Saved) -> None:
-            written = _create(context, SECRET, saved.ref.namespace, _holder_of(saved))
-            if (written.get("data") or {}) != (saved.manifest.get("data") or {}):
-                raise DamagedRecord(f"The server changed the values in the copy of {saved.ref}, so it is not saved.")
+            _write_secret(context, saved)
             self._retire(context, saved)
 
         context.journal.home.ensure()
         _each(context, add_one, new)
+
+    def keep(self, context: Context, saved: Saved, *, as_current: bool) -> Ref:
+        """See to it that these values have a copy, and return it. Only the current copy is ever brought back."""
+        known = self.holders.get(saved.ref.name, [])[-1:] if as_current else self.superseded
+        for holder, old in known:
+            is_same = old.ref == saved.ref and old.manifest.get("data") == saved.manifest.get("data")
+            if is_same and old.occasion != "ahead":  # What protect has saved goes when the Secret is rotated again.
+                return Ref.of(SECRET, holder)
+        context.journal.home.ensure()
+        written = _write_secret(context, saved, {} if as_current else {_SUPERSEDED: "true"})
+        if as_current:
+            self._retire(context, saved)
+        return Ref.of(SECRET, written)
 
     def remove(self, context: Context, names: Collection[str]) -> None:
         _each(context, lambda name: self._retire(context, self.current[name]), names)
@@ -99,6 +110,21 @@ class SavedSecrets:
                 if older.ref.uid == old.ref.uid == newest.ref.uid and older.occasion == old.occasion == "ahead":
                     context.client.delete(SECRET, older_holder)
             _supersede(context, holder, f"An earlier {old.ref} had other values.")
+
+
+def _write_secret(context: Context, saved: Saved, labels: Mapping[str, str] | None = None) -> Obj:
+    written = _create(context, SECRET, saved.ref.namespace, _holder_of(saved), labels)
+    if (written.get("data") or {}) != (saved.manifest.get("data") or {}):
+        raise DamagedRecord(f"The server changed the values in the copy of {saved.ref}, so it is not saved.")
+    return written
+
+
+def putting_back(secret: Ref, holder: Ref) -> str:
+    """Return the command that gives a Secret the values of a copy, without showing them."""
+    return (
+        f"kubectl -n {holder.namespace} get secret {holder.name} -o jsonpath='data: {{.data}}' | "
+        f"kubectl -n {secret.namespace} patch secret {secret.name} --type=merge --patch-file=/dev/stdin"
+    )
 
 
 def _supersede(context: Context, holder: Obj, cause: str) -> None:
@@ -161,8 +187,9 @@ def _each(context: Context, work: Callable[[T], object], items: Iterable[T]) -> 
         list(pool.map(declared, items))
 
 
-def _create(context: Context, kind: Kind, namespace: str, body: Obj) -> Obj:
-    manifest = context.journal.home.manifest(kind, f"saved-{namespace}-{secrets.token_hex(8)}", {SAVED_FROM: namespace})
+def _create(context: Context, kind: Kind, namespace: str, body: Obj, labels: Mapping[str, str] | None = None) -> Obj:
+    name = f"saved-{namespace}-{secrets.token_hex(8)}"
+    manifest = context.journal.home.manifest(kind, name, {SAVED_FROM: namespace, **(labels or {})})
     manifest = {**body, **manifest, "metadata": body.get("metadata", {}) | manifest["metadata"]}
     try:
         return context.client.create(kind, manifest)
