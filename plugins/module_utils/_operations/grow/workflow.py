@@ -11,6 +11,7 @@ from ..._engine.plan import Plan, Stage
 from ..._engine.run import Observation, Run
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.volumes.missing import point_out_gone, refuse_missing
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
@@ -23,12 +24,15 @@ def grow(run: Run, options: Mapping[str, Any]) -> None:
     selection, disks = Selection.from_options(options), cache(partial(Disks, run, options))
     request = Request(selection, size, ManagerPolicy.of(run, options), disks if options["cloud"] else None)
     seen = run.observe()
-    pairs = [pair for pair in select(seen, selection).pairs if pair.claim]
+    selected = select(seen, selection)
+    pairs = [pair for pair in selected.pairs if pair.claim]
     retain_at_risk(run, pairs)
     chosen = {*selection.workloads, *(pair.claim_ref for pair in pairs)}
     if finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects)):
         seen = run.observe()
     run.carry_out(lambda now: Growth(run.context, now, request).plan(), seen)
+    refuse_missing(run, seen, selected)
+    point_out_gone(run, seen, selected)
 
 
 def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> bool:
@@ -36,7 +40,7 @@ def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry]
 
     def planner(now: Observation) -> Plan:
         entries = filter(is_chosen, now.unfinished.entries(REPLACEMENT, "open"))
-        return Plan([Stage("Finish", [unfinished_job(now, entry) for entry in entries])], is_for_approval=False)
+        return Plan([Stage("Finish", [unfinished_job(now, entry) for entry in entries])])
 
     if is_due := any(map(is_chosen, seen.unfinished.entries(REPLACEMENT, "open"))):
         run.carry_out(planner, seen)

@@ -15,6 +15,7 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.saved.save import save_namespaces
+from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import leave_safe, plan_put_back, retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
@@ -42,6 +43,9 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
         leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.doom])
         if options["save_objects"]:
             _save(run, seen, selection)
+        refuse_gone(run, selected)
+        refuse_missing(run, seen, selected, [Ref(NAMESPACE, "", name) for name in run.link.facts.get(SAVED, ())])
+        point_out_gone(run, seen, selected)
         run.report.notes += _other_erasers(selected)
         try:
             seen.list(PV)
@@ -49,6 +53,7 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
             run.report.notes.append("This account may not list PVs, so those whose PVC has gone were not seen.")
         return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
     run.carry_out(partial(_plan_originals, selection), seen)
+    refuse_missing(run, seen, selected)
     return {}
 
 

@@ -28,6 +28,7 @@ from .dead_nodes import claims_held
 from .earlier_disk import with_earlier_disks
 from .goal import DesiredState
 from .handover import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from .missing import name_missing
 from .owed import claims_owed
 from .planner import RepairPlan, plan_repairs
 from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access, where_retain_held
@@ -45,6 +46,7 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
     if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
         # If that was this very change, there is nothing left to do.
         repair(run, replace(request, force=False), find_targets, run.observe())
+    name_missing(run, seen, options, request, plan)
     states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
     chains = chains_of(plan.troubled, plan.findings, disks=states)
     note_for_verification(run.link, pairs, [each.goal for each in plan.repairs], plan.troubled)
@@ -64,8 +66,7 @@ def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     plan = run.plan(lambda _: plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen)))), seen)
     safe = {pair.volume_ref for pair in endangered}
     retain(run, [pair for pair in plan.troubled if pair.volume_ref not in safe])
-    if run.settings.expect_plan:
-        run.hold_to_approval(plan)  # So that no hook runs for a plan that will be refused.
+    run.require_approval()  # So that no hook runs for a plan that will be refused.
     first_snapshots = (job for stage in plan.stages if stage.title == SNAPSHOT_STAGE for job in stage.jobs)
     run.link.facts[TO_SNAPSHOT] = [job.steps[0].target.name for job in first_snapshots]
     return [each.goal.pair for each in plan.repairs]

@@ -19,6 +19,7 @@ from ..._kube.objects import Obj, Ref, as_manifest, name_of
 from ..._resources.disks.disks import SNAPSHOT, Disks, DiskState, Unread
 from ..._resources.disks.restores import choose_snapshot, restore_step, undelete_step
 from ..._resources.disks.targets import named_disks, selects_volumes
+from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.selection import Selection, require_some, select
 
 
@@ -43,6 +44,7 @@ def restore_disks(run: Run, options: Mapping[str, Any]) -> Obj:
             plan.refusals.append(Refusal(target.ref, str(problem)))
         elif target.steps:
             stage.jobs.append(Job((target.ref,), target.steps))
+    run.hold_to_approval(plan)
     run.apply_at_once(plan)
     return {
         "disks": [
@@ -72,11 +74,13 @@ def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target
             # Raises, with near matches, for a claim that not even a snapshot knows.
             select(seen, Selection(claims=frozenset(ref for ref in nowhere if ref.full_name not in recorded)))
     states = disks.states(pair.volume for pair in selected.pairs if pair.volume)
+    refuse_missing(run, seen, selected, [pair.claim_ref for pair in selected.pairs if pair.claim_ref])
     targets = []
     for pair in selected.pairs:
         state = states[name_of(pair.volume)] if pair.volume and not pair.contested else None
         if state and state.status == "other" and not selected.names(*pair.subjects):
-            run.report.notes.append(f"{state.target} is left out. {state.reason}")
+            way = "Select the others by lifeboat_claims."
+            run.report.refusals.append(Refusal(state.target, f"It is left out. {state.reason}", way))
         else:
             targets.append(_Target(state.target if state else pair.subjects[0], state, pair.claim_ref))
     return targets

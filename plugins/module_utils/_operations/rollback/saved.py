@@ -42,7 +42,11 @@ def plan_discard(names: list[str], journal_namespace: str, seen: Observation) ->
         own = [(kind, each) for kind, each in holders if labels_of(each)[SAVED_FROM] == name]
         if not own:
             near = did_you_mean(name, (labels_of(each)[SAVED_FROM] for _, each in holders))
-            plan.notes.append(f"Nothing is saved of namespace {name}.{near}")
+            has_others = any(labels_of(each)[SAVED_FROM] in names for _, each in holders)
+            if has_others:
+                plan.refusals.append(Refusal(Ref(NAMESPACE, "", name), f"Nothing is saved of it.{near}"))
+            else:  # As after the same command.
+                plan.notes.append(f"Nothing is saved of namespace {name}.{near}")
             continue
         ref, secrets = Ref(NAMESPACE, "", name), sum(kind == SECRET for kind, _ in own)
         detail = f"Erase what is saved of it, with {secrets} Secrets"

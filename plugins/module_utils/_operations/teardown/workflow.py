@@ -8,7 +8,9 @@ from typing import Any
 from ..._engine.plan import Plan
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
-from ..._kube.objects import Obj, is_terminating
+from ..._kube.kinds import CRD, NAMESPACE
+from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.absent import unknown_among
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.hold import release_plan
 from ..._resources.volumes.kept import plan_keep, reserve_released
@@ -31,6 +33,8 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
             "Say what to tear down: set lifeboat_manifests, lifeboat_helm_releases, "
             "lifeboat_namespaces or lifeboat_crds."
         )
+    named = [Ref(NAMESPACE, "", name) for name in bundle.named_namespaces]
+    unknown = unknown_among(run, named + [Ref(CRD, "", name) for name in bundle.named_crds])
     narrowing = Narrowing(run, bundle, policy, managers)
     left: list[Obj] = []
     try:
@@ -43,6 +47,7 @@ def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
                 break
     finally:
         narrowing.tell()
+        run.report.refusals += unknown
         put_back(run)  # What a run that was killed while it finished a hung deletion may have left bypassed.
     run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
     return {"data_left": left}
