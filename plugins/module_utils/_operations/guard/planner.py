@@ -93,7 +93,7 @@ def _steps(view: View, mode: Mode, names: frozenset[Ref], labels: Mapping[str, s
             detail = _binding_detail(mode, ref) if kind == BINDING else _policy_detail(mode, names_in(found), names)
             # The other rights are granted by name, which a review of the whole kind would not see.
             action, needs = ("update", ()) if found else ("create", may("create", kind))
-            yield Step(action, ref, detail, partial(_put, kind, found, manifest), needs)
+            yield Step(action, ref, detail, partial(_put, kind, found, manifest), needs, content=manifest)
 
 
 def _binding_detail(mode: Mode, binding: Ref) -> str:

@@ -16,6 +16,7 @@ from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._resources.verdict.conclude import STAGE, conclude
+from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
@@ -33,6 +34,7 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
     seen = run.observe()
     selected = select(seen, selection)
     require_some(selected)
+    refuse_missing(run, seen, selected)
     if options["state"] == "resumed":
         run.carry_out(partial(_plan_resume, selection), seen)
         conclude(run, (ref for pair in selected.pairs if pair.claim for ref in pair.subjects))

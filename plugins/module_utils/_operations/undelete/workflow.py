@@ -13,6 +13,7 @@ from ..._etcd.store import KUBE_SYSTEM, Store
 from ..._etcd.value import require_protobuf
 from ..._kube.kinds import PV
 from ..._resources.verdict.conclude import conclude
+from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._text import split_list
@@ -21,7 +22,8 @@ from .planner import plan_undelete
 
 def undelete(run: Run, options: Mapping[str, Any]) -> None:
     selection = Selection.from_options(options)
-    selected = select(run.observe(), selection)
+    first = run.observe()
+    selected = select(first, selection)
     require_some(selected)
     at_risk = retain_at_risk(run, selected.pairs)
     store = cache(partial(_open_store, run, options))
@@ -29,6 +31,7 @@ def undelete(run: Run, options: Mapping[str, Any]) -> None:
     leave_safe(run, at_risk)
     # Also what needed no write, so that a second run does not pass where the first has failed.
     present = {ref for pair in selected.pairs if pair.claim and pair.volume for ref in pair.subjects}
+    refuse_missing(run, first, selected)
     conclude(run, present | {action.target for action in run.report.actions if action.status == "done"})
 
 
