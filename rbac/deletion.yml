@@ -24,7 +24,7 @@ metadata:
   name: lifeboat-deletion
   namespace: lifeboat-system
 rules:
-  # A teardown saves the Secrets that it deletes.
+  # A teardown saves the Secrets that it deletes, and a rebuild those that it overwrites.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]

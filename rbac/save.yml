@@ -1,5 +1,6 @@
 # In addition to repair.yml, so that recover and protect can save a namespace's objects. It reads every Secret.
-# Without it, they save what they may read, and say what is missing. Bringing the objects back needs rebuild.yml too.
+# Without it, they save what they may read and say what is missing, and protect fails.
+# Bringing the objects back needs rebuild.yml too.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
