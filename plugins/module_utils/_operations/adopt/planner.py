@@ -15,6 +15,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.giving import Handover, LastLook, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
 from ..repair.goal import DesiredState
 from ..repair.namespaces import namespace_stage
@@ -58,13 +59,16 @@ class Planner:
                 raise  # What could not be read matters to every disk.
             except LifeboatError as error:
                 plan.refusals.append(Refusal(adoption.found.ref, str(error), getattr(error, "next_step", "")))
+        chosen = self._without_taken_disks(seen, chosen, plan)
         targets += (self._replacement(each, volume, each.newer) for each, volume in chosen if each.newer)
-        repairs = plan_repairs(Survey(seen, self.request, targets)) if targets else RepairPlan()
+        request = replace(self.request, disks_to_check=self.disks)
+        repairs = plan_repairs(Survey(seen, request, targets)) if targets else RepairPlan()
         replaced = {repair.goal.target_ref for repair in repairs.repairs if repair.goal.change}
         chosen = [(each, volume) for each, volume in chosen if not each.newer or each.target in replaced]
         jobs = [adoption_job(each, volume, manifests.claim(each, volume)) for each, volume in chosen if not each.newer]
         plan.stages = [
             namespace_stage(seen, [each.target for each, _ in chosen]),
+            self._last_look(seen, chosen),
             Stage("Tag disks", self._tagging_jobs(seen, chosen, plan)),
             Stage("Adopt", jobs),
             *repairs.stages,
@@ -75,6 +79,24 @@ class Planner:
         plan.repairs, plan.troubled = repairs.repairs, repairs.troubled
         plan.adopted = [(each, name_of(volume)) for each, volume in chosen]
         return plan
+
+    def _without_taken_disks(
+        self, seen: Observation, chosen: list[tuple[Adoption, Obj]], plan: AdoptionPlan
+    ) -> list[tuple[Adoption, Obj]]:
+        free = []
+        refusals = obstacles(seen, self.disks, [_handover(each, volume) for each, volume in chosen])
+        for (adoption, volume), refusal in zip(chosen, refusals, strict=True):
+            if refusal:
+                plan.refusals.append(replace(refusal, target=adoption.found.ref))
+            else:
+                free.append((adoption, volume))
+        return free
+
+    def _last_look(self, seen: Observation, chosen: list[tuple[Adoption, Obj]]) -> Stage:
+        """Before the tags, since new ones would take a disk from a cluster that has begun to use it."""
+        steps = LastLook(seen, self.disks).steps_for([_handover(each, volume) for each, volume in chosen])
+        jobs = [Job((each.target, step.target), [step]) for (each, _), step in zip(chosen, steps, strict=True)]
+        return Stage("Check the disks once more", jobs)
 
     def _unfinished(self, seen: Observation) -> tuple[list[Target], dict[Ref, str]]:
         """The replacements that an earlier run began for these disks, and the PVCs that other operations hold."""
@@ -106,6 +128,10 @@ class Planner:
             for found, volume in by_disk.values()
             if (steps := retag_steps(self.disks, found, volume, plan.notes))
         ]
+
+
+def _handover(adoption: Adoption, volume: Obj) -> Handover:
+    return Handover(volume, adoption.target, changes_disk=adoption.newer is not None)
 
 
 def _advice(adoptions: list[Adoption]) -> list[str]:

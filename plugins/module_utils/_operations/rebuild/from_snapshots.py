@@ -23,6 +23,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from ..._resources.disks.csi.scaffold import dropping_step, is_scaffold
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step
+from ..._resources.volumes.giving import Handover, LastLook
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import set_retain
@@ -51,6 +52,7 @@ class SnapshotPlanner:
         self._begun = {entry.subjects[0]: entry for entry in unfinished_restores(seen, bundle)}
         self._without: dict[Ref, str] = {}
         self._matched = False
+        self._last_look = LastLook(seen, disks)
 
     def plan(self, pvs: SelectedPVs) -> Restores:
         """With no name, only what an interrupted run has begun is finished."""
@@ -155,8 +157,13 @@ class SnapshotPlanner:
         place = Step(
             "replace_volume", ref, detail, partial(self._place, claim, volume, made), SWAP_NEEDS, lets_go=removing(ref)
         )
+
+        def handover() -> Handover:
+            return Handover(point_at(volume, made[0]) if made else volume, claim, changes_disk=True, is_made=True)
+
+        look = self._last_look.steps([handover])
         tidy = [dropping_step(ref)] if snapshot.cloud == "csi" else []
-        self._restores.jobs.append(Job((claim, ref), [restore, place, *tidy], [entry]))
+        self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *tidy], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume
         if entry.data["replaces"]:

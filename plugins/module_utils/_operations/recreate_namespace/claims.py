@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._command import Command
 from ..._engine.report import Refusal
@@ -12,8 +12,10 @@ from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, uid_of
 from ..._resources.contents import created_at
+from ..._resources.disks.disks import Disks
 from ..._resources.saved.model import Saved
 from ..._resources.volumes.copies import Copy, copies_in
+from ..._resources.volumes.giving import Handover, obstacles
 from ..._resources.volumes.pairs import reserved_for, reserved_uid, volume_name_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.templates import replica_ordinals
@@ -60,6 +62,25 @@ def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved]
     for stateful_set in (each for each in saved if each.ref.kind == STATEFUL_SET):
         claims.refusals += (_untraced(Ref(PVC, name, lost)) for lost in _lost_claims(stateful_set.manifest, names))
     return claims
+
+
+def refuse_taken_disks(seen: Observation, disks: Disks | None, claims: Claims, live: Obj | None) -> None:
+    """Before any PV is reserved, since a PVC that someone else creates would then bind it.
+
+    A missing disk is left to the repair, which can bring it back. So is a PVC that has a PV again.
+    """
+    due = {ref: copy.volume for ref, copy in claims.owed.items() if not (live and volume_name_of(seen.find(ref)))}
+    states = disks.states(due.values()) if disks else {}
+    # An application may give several of its PVCs one folder.
+    folders = frozenset(name_of(copy.volume) for copy in claims.owed.values() if "hostPath" in copy.volume["spec"])
+    handovers = []
+    for ref, volume in due.items():
+        state, beside = states.get(name_of(volume)), folders if name_of(volume) in folders else frozenset()
+        handovers.append(Handover(volume, ref, beside=beside, is_made=state is not None and state.status == "missing"))
+    for ref, refusal in zip(due, obstacles(seen, disks, handovers), strict=True):
+        if refusal:
+            del claims.owed[ref]
+            claims.refusals.append(replace(refusal, target=ref))
 
 
 def _lost_claims(stateful_set: Obj, known: set[str]) -> Iterator[str]:

@@ -38,7 +38,7 @@ class Namespaces:
         self, run: Run, options: Mapping[str, Any], seen: Observation, pairs: list[Pair], saved: Mapping[str, Contents]
     ) -> None:
         self._run, self._options, self._selection = run, options, Selection.from_options(options)
-        self._just_read = saved
+        self._just_read, self._request = saved, request_from(run, options)
         returns = self._returns(seen, sorted(self._selection.namespaces))
         for each in (each for each in returns if not (each.is_due or each.live)):
             near = did_you_mean(each.ref.name, map(name_of, seen.list(NAMESPACE)))
@@ -84,7 +84,7 @@ class Namespaces:
                 stored.add(self._just_read[name])
             return stored
 
-        return [Return(self._run, seen, name, contents(name), self._selection.volumes) for name in names]
+        return [Return(self._run, seen, name, contents(name), self._selection.volumes, self._request) for name in names]
 
     def _plan_namespaces(self, names: list[str], seen: Observation) -> Plan:
         """The PVCs and objects can be planned in earnest only once their namespace is there."""

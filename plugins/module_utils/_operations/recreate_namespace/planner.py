@@ -17,6 +17,7 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
+from ..._resources.disks.findings import disk_findings
 from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
 from ..._resources.saved.releases import of_other_installs
@@ -37,8 +38,9 @@ from ..._text import listed
 from ..rebuild.planner import CLAIMS, NAMESPACES, RESOURCES, SUPPORT, WORKLOADS
 from ..rebuild.readiness import Watch
 from ..repair.binding import point
+from ..repair.survey import Request
 from ..teardown.inventory import each
-from .claims import claims_of
+from .claims import claims_of, refuse_taken_disks
 
 # Open from the creation of the namespace until its objects are back, so that a killed run shows in a diagnosis.
 RECREATE = "recreate_namespace"
@@ -47,7 +49,10 @@ RECREATE = "recreate_namespace"
 class Return:
     """One namespace, as one observation shows it. One that is Terminating counts as gone."""
 
-    def __init__(self, run: Run, seen: Observation, name: str, contents: Contents, named: Collection[Ref]) -> None:
+    def __init__(
+        self, run: Run, seen: Observation, name: str, contents: Contents, named: Collection[Ref], request: Request
+    ) -> None:
+        self._request = request
         self.ref, self._run, self._seen, self._contents = Ref(NAMESPACE, "", name), run, seen, contents
         found = seen.get(self.ref)
         self.live = None if is_terminating(found) else found
@@ -55,6 +60,7 @@ class Return:
         self._saved = [saved for saved in contents.all if saved.home != uid_of(self.live)]
         self._entries = [entry for entry in seen.unfinished.entries(RECREATE, "open") if self.ref in entry.subjects]
         self.claims = claims_of(seen, name, self.live, self._saved, named)
+        refuse_taken_disks(seen, request.disks, self.claims, self.live)
         if self.live and not self._saved:
             self.claims.owed = {ref: copy for ref, copy in self.claims.owed.items() if not self.is_bound(ref)}
 
@@ -94,7 +100,16 @@ class Return:
             if not self.is_bound(ref)
         )
         claims, last = Stage(CLAIMS, [Job((self.ref,), [step]) for step in steps]), self.plan_objects(set())
-        return replace(last, stages=[*first.stages, claims, *last.stages])
+        refusals = [*last.refusals, *self._missing_disks()]
+        return replace(last, stages=[*first.stages, claims, *last.stages], refusals=refusals)
+
+    def _missing_disks(self) -> Iterator[Refusal]:
+        """What the repair will refuse."""
+        disks, volumes = self._request.disks, [copy.volume for copy in self.claims.owed.values()]
+        for found in disk_findings(disks, volumes) if disks else ():
+            may_come_back = found.data.get("recycle_bin") or (self._request.allow_restore and found.next)
+            if found.code == "disk_missing" and not may_come_back:
+                yield Refusal(found.target, found.detail, found.next)
 
     def plan_objects(self, without_data: set[Ref]) -> Plan:
         """What could start on an empty disk, or without its Secret, is held back."""

@@ -10,11 +10,14 @@ from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of
-from ..._resources.topology.local import has_lost_its_node, pins_of
+from ..._resources.managers.sources import drop_marks
+from ..._resources.topology.local import has_lost_its_node, pinned_nodes
 from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_bound_to
+from ..._resources.volumes.sharing import is_same_disk
+from ..._text import listed
 from .goal import Goal, Refused
 from .replaced import earlier_volume, in_place_of
 from .survey import Survey, Target
@@ -37,6 +40,13 @@ def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: boo
             continue
         elif _has_disk_of(newer.volume, target.pair):
             found[newer.volume_ref] = replace(target, pair=newer, last_seen=None)  # That has been done.
+        elif volume and is_same_disk(newer.volume, volume):
+            # A swap would set this very disk aside as the replaced one, for the user to delete.
+            note = (
+                f"{claim} has the disk of {earlier} already, by {newer.volume_ref}, so there is nothing to put back. "
+                f"While the earlier PV is on Retain, `kubectl delete pv {earlier.name}` removes it and keeps the disk."
+            )
+            found[newer.volume_ref] = replace(target, pair=newer, last_seen=None, note=note)
         elif allowed and volume:
             previous = _under_its_name(seen, volume, newer.volume)
             found[newer.volume_ref] = Target(newer, replace(target.desired, previous=previous), named=True)
@@ -51,22 +61,23 @@ def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: boo
 
 
 def require_sound_earlier_disk(survey: Survey, goal: Goal) -> None:
-    """Before any pod stops for it."""
+    """Refuse a disk that cannot serve the PVC. Whether it exists and is free is judged in giving.py."""
+    volume = goal.new_volume
+    is_elsewhere = goal.volume is not None and not is_same_disk(goal.volume, volume)
+    if is_elsewhere and has_lost_its_node(volume, survey.nodes):
+        raise Refused(
+            f"It stays on its disk, since the earlier one is on a node that is gone: {listed(pinned_nodes(volume))}.",
+            "Bring that node back, and run the same command again.",
+        )
     if (earlier := earlier_volume(survey, goal)) is None:
         return
-    name, state = name_of(earlier), survey.disk_of(earlier)
+    name = name_of(earlier)
     stays = f"It stays on its newer disk, since PV {name}"
     if reserved_for(earlier) != goal.target_ref:
         raise Refused(f"{stays} belongs to {reserved_for(earlier)} now.")
     if cause := binding_mismatch(earlier, goal.claim) if goal.claim else "":
         beside = Command("move", volumes=name, to_claim=f"{goal.target}-earlier")
         raise Refused(f"{stays} cannot serve it: {cause}. Give the old data a PVC of its own, and copy it.", beside)
-    if state and state.status == "missing":
-        raise Refused(f"{stays} has lost its disk. {state.reason}", Command("diagnose", volumes=name))
-    if pins_of(earlier) and has_lost_its_node(earlier, survey.nodes):
-        raise Refused(f"{stays} is on a node that is gone.", Command("diagnose", volumes=name))
-    if survey.attachments[name]:
-        raise Refused(f"{stays} is still attached to a node. Run the same command again when it is detached.")
     if may_be_erasing(earlier) and policy_of(earlier) == "Retain" and not survey.request.force:
         raise Refused(
             f"{stays} still has its provisioner's finalizer, so its disk may be being erased. Run the same command "
@@ -90,6 +101,7 @@ def _has_disk_of(volume: Obj, earlier: Pair) -> bool:
 def _under_its_name(seen: Observation, earlier: Obj, newer: Obj) -> Obj:
     manifest = volume_manifest(seen, earlier)
     manifest["metadata"]["name"] = name_of(newer)
+    drop_marks(manifest)
     manifest["metadata"].setdefault("annotations", {})[DISK_FROM] = name_of(earlier)
     manifest["spec"]["claimRef"] = newer["spec"]["claimRef"]
     return in_place_of(newer, manifest)

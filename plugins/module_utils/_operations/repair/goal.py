@@ -114,6 +114,8 @@ class Goal:
     # These make snapshots and new disks repeatable.
     token: str = ""
     attempt: int = 0
+    # The other PVs that named the disk while the PVC still had it. They do not stop a run that finishes this goal.
+    sharers: tuple[str, ...] = ()
     # A pod runs on a disk that has been detached under it, or is about to be.
     restarts: bool = False
     entry: Entry = field(default_factory=lambda: Entry(REBIND, (), {}))
@@ -135,6 +137,7 @@ class Goal:
             ready=data["ready"],
             token=data["token"],
             attempt=data["attempt"],
+            sharers=tuple(data.get("sharers", ())),
             entry=entry,
         )
 
@@ -154,6 +157,7 @@ class Goal:
             "ready": self.ready,
             "token": self.token,
             "attempt": self.attempt,
+            **({"sharers": list(self.sharers)} if self.sharers else {}),
         }
         return self.entry
 

@@ -9,8 +9,7 @@ from ..._command import Command
 from ..._engine.plan import Plan
 from ..._engine.report import Finding
 from ..._kube.kinds import PV
-from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
-from ..._resources.disks.findings import shared_findings
+from ..._kube.objects import Obj, Ref, is_terminating, phase_of
 from ..._resources.topology.local import has_lost_its_node, pins_of
 from ..._resources.verdict.checks.binding import leftover, superseded
 from ..._resources.verdict.checks.detached import detached
@@ -18,7 +17,6 @@ from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_phase
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.users import pods_using
-from ..._text import listed
 from .changes import convert_to_csi, mark, refuse_if_stranded, repair_affinity
 from .earlier_disk import newer_pair, require_sound_earlier_disk
 from .goal import Goal, Refused
@@ -26,8 +24,6 @@ from .new_disk import DiskWork, objects_from_snapshot, plan_disk, token_for
 from .ownership import copy_of, needs_binding, settle_claim
 from .repin import repin
 from .survey import Survey, Target
-
-_UNUSABLE = "The journal's copy of its volume cannot be used."
 
 
 @dataclass(frozen=True)
@@ -90,6 +86,7 @@ def swap_only(survey: Survey, goal: Goal) -> Repair | None:
         return None
     target = Target(goal.pair, replace(goal.desired.without_changes(), restore_policy=False))
     swap = _plain_goal(survey, target, volume, goal.holder)
+    swap.sharers = goal.sharers
     if was_swap_only:
         swap.entry = entry
     return Repair(swap, DiskWork())
@@ -126,8 +123,6 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
         return pair.volume, prior.claim if prior and prior.claim and prior.desired.to_claim else pair.claim
     if prior:
         volume = pair.volume or prior.volume or prior.new_volume
-        if pair.volume is None:
-            _refuse_if_disk_is_taken(survey, volume)
         return volume, prior.claim or pair.claim
     leftover_finding = _as_leftover(survey, pair)
     if pair.volume and not target.named:
@@ -147,8 +142,6 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
     if pair.volume:
         return pair.volume, copy.claim if copy else None
     if copy:
-        _refuse_if_disk_is_taken(survey, copy.volume)
-        _refuse_if_handle_is_taken(survey, copy.volume)
         return copy.volume, pair.claim or copy.claim
     return _without_copy(survey, target)
 
@@ -181,7 +174,7 @@ def _plain_goal(survey: Survey, target: Target, volume: Obj, claim: Obj | None) 
         )
     goal = Goal(pair, target.desired, volume, claim, volume_manifest(survey.seen, volume), name)
     if prior:
-        goal.entry, goal.token = prior.entry, prior.token
+        goal.entry, goal.token, goal.sharers = prior.entry, prior.token, prior.sharers
         goal.new_claim = prior.new_claim if goal.target == prior.target else None
         # Pods that have run since may have written to the disk, so a snapshot from before is no longer final.
         ran = pair.claim_ref is not None and bool(pods_using(survey.seen, {pair.claim_ref}))
@@ -223,17 +216,3 @@ def _as_released(survey: Survey, volume: Obj) -> list[Finding]:
         return [superseded(ref, newer)]
     detail = f"No claim waits for it, so it is left {volume_phase(volume)}, on Retain. Name it to get its claim back."
     return [Finding(f"pv_{volume_phase(volume).lower()}", "warning", ref, detail, Command("recover", volumes=ref.name))]
-
-
-def _refuse_if_disk_is_taken(survey: Survey, volume: Obj) -> None:
-    for finding in shared_findings([volume], [volume, *survey.volumes_on_like_disks(volume)]):
-        raise Refused(f"{_UNUSABLE} {finding.detail}")
-
-
-def _refuse_if_handle_is_taken(survey: Survey, volume: Obj) -> None:
-    """Not for a swap that is resumed, which only puts back what was there."""
-    if others := survey.volumes_with_handle_of(volume):
-        raise Refused(
-            f"{_UNUSABLE} Its disk is also that of {listed(map(name_of, others))}, and two writers can corrupt it. "
-            "Use that volume, or set it to Retain, delete it and run again."
-        )

@@ -35,6 +35,8 @@ class DiskWork:
     early: Step | None = None
     # A copy into another zone, which can only be made once they have stopped.
     zone: str = ""
+    # What `early` restores.
+    restore: RestoreRequest | None = None
 
 
 def require_cloud(survey: Survey) -> Disks:
@@ -146,7 +148,9 @@ def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Pl
             goal.new_volume = in_place_of(goal.pair.volume, goal.new_volume)
     mark(goal, "disk", goal.new_volume, offline=True)
     goal.new_volume["metadata"]["annotations"][RESTORED_FROM] = snapshot.id
-    return DiskWork(state, restore_step(disks, goal.volume_ref, restore, lambda disk: _use(goal, disk)))
+    return DiskWork(
+        state, restore_step(disks, goal.volume_ref, restore, lambda disk: _use(goal, disk)), restore=restore
+    )
 
 
 def _choose(survey: Survey, state: DiskState | None, claim: Ref | None, name: str, pinned: bool = False) -> Snapshot:

@@ -21,6 +21,7 @@ from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
 from .binding import bind, point, verify, wait_until_gone
 from .detach import detach_step, steps_around_the_swap
+from .giving import look_before_swapping
 from .goal import Goal
 from .live import bind_step, swap_steps, verify_step, what_changes
 from .needs import Repair
@@ -37,7 +38,7 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
         hold_step(stop.claims),
         *stop.steps(partial(_while_stopping, leaving), (*causing(*stop.claims), *releasing(stop.claims))),
         *(step for goal in goals if goal.restarts for step in _restart_steps(survey, goal)),
-        *_volume_steps(survey, [repair for repair in repairs if repair.goal.offline_change_is_due], stop),
+        *_volume_steps(survey, repairs, stop),
         *(step for goal in goals for step in _deletion_steps(goal)),
         release_step(stop.claims),
         *(step for goal in goals for step in _claim_steps(goal)),
@@ -94,6 +95,8 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Ste
     detach, snapshots, disks, swaps, checks = [], [], [], [], []
     for repair in repairs:
         goal, ref = repair.goal, repair.goal.volume_ref
+        if not goal.offline_change_is_due:
+            continue
         # Detached means unmounted, so a snapshot taken after it holds the last write.
         before, after = steps_around_the_swap(survey, repair)
         detach += before
@@ -106,7 +109,7 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Ste
         swaps.append(
             Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS, lets_go=removing(ref))
         )
-    return [*detach, *snapshots, *disks, *swaps, *checks]
+    return [*detach, *snapshots, *disks, *look_before_swapping(survey, repairs), *swaps, *checks]
 
 
 def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:

@@ -33,6 +33,7 @@ from ..._resources.workloads.users import pods_using
 from .consent import objections
 from .dead_nodes import contradicted, unsafe_to_free
 from .freeing import Freeing
+from .giving import look_before_binding, look_before_stopping, refused_handovers
 from .goal import Goal
 from .live import live_stages, require_safe_swap
 from .managers import managed_objects, manager_policy, pause_managers
@@ -72,6 +73,7 @@ def _plan(survey: Survey) -> RepairPlan:
         plan.findings += [found for found in disk_findings(disks, volumes) if found.code == "disk_unknown"]
     for target in survey.targets:
         _decide(survey, target, plan)
+    _refuse_taken_disks(survey, plan)
     snapshots = _add_snapshots(survey, plan)
     plan.stages.append(Stage("Remove stuck attachments", _attachment_jobs(survey, plan)))
     managers = ManagerPauses(survey.seen, BY_REPAIR)
@@ -87,9 +89,11 @@ def _plan(survey: Survey) -> RepairPlan:
     plan.stages += [
         namespace_stage(survey.seen, filter(None, (goal.target_ref for goal in restored if not goal.pair.claim))),
         Stage("Wait for provisioners", _provisioner_jobs(survey, plan)),
+        look_before_binding(survey, plan.repairs),
         *live_stages(survey, [repair.goal for repair in plan.repairs]),
         Stage("Rehearse", [rehearsal_job(repairs, stop) for repairs, stop in stopping]),
         Stage("Prepare disks", early),
+        look_before_stopping(survey, plan.repairs),
         managers.stage,
         *freeing.before,
         Stage("Repair with the pods stopped", freeing.offline),
@@ -108,6 +112,8 @@ def _plan(survey: Survey) -> RepairPlan:
 
 
 def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
+    if target.note:
+        plan.notes.append(target.note)
     if target.prior and target.prior.is_outdated:
         plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
         return
@@ -135,6 +141,16 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
             detail += f" If you have finished this repair by hand, drop its record: `{drop}`"
         plan.refusals.append(Refusal(target.pair.subjects[0], detail, getattr(error, "next_step", "")))
     plan.troubled.append(target.pair)
+
+
+def _refuse_taken_disks(survey: Survey, plan: RepairPlan) -> None:
+    refused = refused_handovers(survey, plan.repairs)
+    plan.repairs = [repair for repair in plan.repairs if repair.goal not in refused]
+    for goal, refusal in refused.items():
+        if goal.entry.record:
+            drop = Command("rollback", operation=goal.entry.operation, state="abandoned")
+            refusal = replace(refusal, detail=f"{refusal.detail} To give this repair up, drop its record: `{drop}`")
+        plan.refusals.append(refusal)
 
 
 def _doomed(survey: Survey, pair: Pair) -> Refusal:

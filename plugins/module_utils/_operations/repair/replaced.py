@@ -17,10 +17,11 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._resources.managers.sources import drop_marks
 from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.manifests import has_same_source, volume_manifest
 from ..._resources.volumes.pairs import NO_CLAIM, policy_of, reserve, reserved_for, reserved_uid
-from ..._resources.volumes.sharing import source_of
+from ..._resources.volumes.sharing import is_same_disk, source_of
 from .goal import CHANGED_BY, Goal, Refused
 from .survey import Survey
 
@@ -43,14 +44,9 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
     leaving, target = goal.volume, goal.target_ref
     if goal.change not in ("previous", "disk") or leaving is None or target is None:
         return []
-    if annotations_of(goal.new_volume).get(KEPT_AS) == (name := _keeper_name(leaving)):
-        ref, spare = Ref(PV, "", name), replace(target, name=f"{target.name[:240]}-replaced")
-        manifest = volume_manifest(survey.seen, leaving)
-        kept = {key: value for key, value in annotations_of(manifest).items() if not key.startswith("lifeboat.k8s/")}
-        kept.pop("pv.kubernetes.io/bound-by-controller", None)
-        manifest["metadata"] |= {"name": name, "finalizers": [], "annotations": {**kept, REPLACED: target.full_name}}
-        # Under a name of its own, so that the PVC never comes back to it by chance.
-        reserve(manifest, spare)
+    if keeps_the_disk_that_leaves(goal):
+        manifest = _keeper_manifest(survey, leaving, target)
+        ref, name, spare = Ref.of(PV, manifest), name_of(manifest), _spare_claim(target)
         disk = dig(leaving, "spec", "csi", "volumeHandle") or f"of {goal.volume_ref}"
         notes.append(
             f"The disk that {target} ran on, {disk}, is kept with all that was written to it: as PV {name}, on Retain, "
@@ -60,11 +56,44 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
         steps = [step, *_retiring_steps(survey, goal, notes)]
     else:
         steps = _reviving_steps(survey, goal, leaving, target)
-        if keeper := _keeper_to_drop(survey, goal):
-            ref, detail = Ref.of(PV, keeper), f"Delete it: its disk goes back to {target}"
-            needs = may("get delete", PV)
-            steps.append(Step("delete_volume", ref, detail, partial(_drop, keeper), needs, lets_go=deleting(ref)))
+    if keeper := _keeper_to_drop(survey, goal):
+        ref, detail = Ref.of(PV, keeper), f"Delete it: its disk goes back to {target}"
+        needs = may("get delete", PV)
+        steps.append(Step("delete_volume", ref, detail, partial(_drop, keeper), needs, lets_go=deleting(ref)))
     return [Job((*goal.subjects, *(step.target for step in steps)), steps, [goal.written()])] if steps else []
+
+
+def keeps_the_disk_that_leaves(goal: Goal) -> bool:
+    return goal.volume is not None and annotations_of(goal.new_volume).get(KEPT_AS) == _keeper_name(goal.volume)
+
+
+def volumes_to_retire(survey: Survey, goal: Goal) -> tuple[Obj, ...]:
+    """The PVs that have the goal's new disk until now, and that `keeper_jobs` deletes."""
+    earlier = earlier_volume(survey, goal) if keeps_the_disk_that_leaves(goal) else None
+    return tuple(filter(None, (earlier, _keeper_to_drop(survey, goal))))
+
+
+def keeper_to_create(survey: Survey, volume: Obj, target: Ref) -> Obj:
+    """The shortest manifest of a PV that keeps this disk, for a user who has seen that the disk is there."""
+    manifest = _keeper_manifest(survey, volume, target)
+    metadata = {"name": name_of(manifest), "annotations": {REPLACED: target.full_name}}
+    return {**manifest, "metadata": metadata}
+
+
+def _keeper_manifest(survey: Survey, volume: Obj, target: Ref) -> Obj:
+    manifest = volume_manifest(survey.seen, volume)
+    drop_marks(manifest)
+    kept = {key: value for key, value in annotations_of(manifest).items() if not key.startswith("lifeboat.k8s/")}
+    kept.pop("pv.kubernetes.io/bound-by-controller", None)
+    annotations = {**kept, REPLACED: target.full_name}
+    manifest["metadata"] |= {"name": _keeper_name(volume), "finalizers": [], "annotations": annotations}
+    reserve(manifest, _spare_claim(target))
+    return manifest
+
+
+def _spare_claim(target: Ref) -> Ref:
+    """A name of its own, so that the PVC never comes back to the disk by chance."""
+    return replace(target, name=f"{target.name[:240]}-replaced")
 
 
 def earlier_volume(survey: Survey, goal: Goal) -> Obj | None:
@@ -117,9 +146,8 @@ def require_unused_keeper(survey: Survey, goal: Goal) -> None:
 
 
 def _keeper_to_drop(survey: Survey, goal: Goal) -> Obj | None:
-    name = annotations_of(goal.volume).get(KEPT_AS)
-    is_going_back = goal.change == "previous" and name == _keeper_name(goal.new_volume)
-    return survey.seen.find(Ref(PV, "", name)) if name and is_going_back else None
+    keeper = survey.seen.find(Ref(PV, "", _keeper_name(goal.new_volume))) if goal.change == "previous" else None
+    return keeper if keeper and is_same_disk(keeper, goal.new_volume) else None
 
 
 def _keeper_name(volume: Obj) -> str:

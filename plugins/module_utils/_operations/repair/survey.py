@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from ..._cloud.errors import HandleError
-from ..._cloud.handles import locate
 from ..._engine.run import Observation
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, CSI_DRIVER, CSI_NODE, NODE, PV, PVC
@@ -26,7 +24,9 @@ from ..._resources.verdict.checks.detached import lost_device
 from ..._resources.verdict.pods import Pod
 from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_of
 from ..._resources.volumes.copies import Copy, copies_in
+from ..._resources.volumes.giving import LastLook
 from ..._resources.volumes.pairs import Pair, pair_up
+from ..._resources.volumes.sharing import ByDisk
 from ..._resources.workloads.users import pods_using
 from .goal import DesiredState, Goal
 
@@ -50,6 +50,8 @@ class Request:
     manager_types: tuple[ManagerType, ...] = BUILT_IN
     only_cloud: str = ""
     minor_version: int | None = None
+    # Without `disks`: the cloud that is asked only whether a disk may be given to a PVC.
+    disks_to_check: Disks | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Target:
     prior: Goal | None = None
     # The objects as this run saw them, if the claim has gone since.
     last_seen: Copy | None = None
+    # What the user is told about it.
+    note: str = ""
 
 
 class Survey:
@@ -123,21 +127,14 @@ class Survey:
     def _driver(self, name: str) -> Obj | None:
         return self.seen.get(Ref(CSI_DRIVER, "", name))
 
-    def volumes_on_like_disks(self, volume: Obj) -> list[Obj]:
-        return [other for name in _disk_names(volume) for other in self._volumes_by_disk_name[name]]
+    @cached_property
+    def volumes_by_disk(self) -> ByDisk[str]:
+        """The names of the PVs."""
+        return ByDisk((volume, name_of(volume)) for volume in self.seen.list(PV))
 
     @cached_property
-    def _volumes_by_disk_name(self) -> dict[str, list[Obj]]:
-        return _index(self.seen.list(PV), _disk_names)
-
-    def volumes_with_handle_of(self, volume: Obj) -> list[Obj]:
-        """For any CSI driver. A file system that many nodes may mount is meant to have several volumes."""
-        is_shareable = any(mode.endswith("Many") for mode in volume["spec"].get("accessModes", ()))
-        return [] if is_shareable else [other for key in _handles(volume) for other in self._volumes_by_handle[key]]
-
-    @cached_property
-    def _volumes_by_handle(self) -> dict[tuple[str, str], list[Obj]]:
-        return _index(self.seen.list(PV), _handles)
+    def last_look(self) -> LastLook:
+        return LastLook(self.seen, self.request.disks or self.request.disks_to_check)
 
     def disk_of(self, volume: Obj) -> DiskState | None:
         disks = self.request.disks
@@ -150,16 +147,3 @@ def _index(items: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, list
         for key in keys(item):
             index[key].append(item)
     return index
-
-
-def _handles(volume: Obj) -> list[tuple[str, str]]:
-    csi = volume["spec"].get("csi")
-    return [(csi["driver"], csi["volumeHandle"])] if csi else []
-
-
-def _disk_names(volume: Obj) -> list[str]:
-    try:
-        disk = locate(volume)
-    except HandleError:
-        return []
-    return [disk.name.lower()] if disk else []

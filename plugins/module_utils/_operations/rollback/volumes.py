@@ -46,6 +46,7 @@ def to_settle(seen: Observation, operation: Operation, consent: DesiredState) ->
 def to_reverse(
     seen: Observation, operation: Operation, consent: DesiredState, request: Request, report: Report
 ) -> list[Target]:
+    """The repair checks that the previous disk exists and is free, as it does for any disk that a PVC is given."""
     targets = []
     for entry in rebinds_of(operation):
         goal = Goal.from_entry(entry, pair_now(seen, entry))
@@ -58,8 +59,8 @@ def to_reverse(
                 report.refusals.append(_changed_since(goal))
                 continue
         if goal.change and old and not (live and _alike(live, old)):
-            if obstacle := _obstacle(goal, old, request):
-                report.refusals.append(obstacle)
+            if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
+                report.refusals.append(_changed_since(goal))
                 continue
             desired = replace(desired, previous=old, previous_is_same_disk=not goal.offline)
         if desired.changes_something:
@@ -67,17 +68,6 @@ def to_reverse(
         elif is_terminating(goal.volume) or is_terminating(goal.claim):
             report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
     return targets
-
-
-def _obstacle(goal: Goal, old: Obj, request: Request) -> Refusal | None:
-    live = goal.pair.volume
-    if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
-        return _changed_since(goal)
-    if goal.change in ("disk", "previous") and goal.offline and request.disks:
-        state = request.disks.states([old])[goal.volume_ref.name]
-        if state.status not in ("present", "other"):
-            return Refusal(goal.volume_ref, f"It stays on its new disk: the old one is {state.status}. {state.reason}")
-    return None
 
 
 def _changed_since(goal: Goal) -> Refusal:

@@ -6,9 +6,10 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
+from typing import Generic, TypeVar
 
-from ..._cloud.errors import HandleError
-from ..._cloud.handles import locate, same_disk
+from ..._cloud.errors import HandleError, MalformedHandle
+from ..._cloud.handles import cloud_of, locate, same_disk
 from ..._cloud.model import DiskRef
 from ..._kube.objects import Obj, dig, name_of
 from .pairs import Pair, is_erased_on_release
@@ -28,6 +29,25 @@ _NOT_IDENTITY = frozenset(
     }
 )
 _ROOT = PurePosixPath("/")
+# By in-tree source, the CSI driver that it was migrated to and the field that is its handle there.
+_MIGRATED = {
+    "cinder": ("cinder.csi.openstack.org", "volumeID"),
+    "portworxVolume": ("pxd.portworx.com", "volumeID"),
+    "vsphereVolume": ("csi.vsphere.vmware.com", "volumePath"),
+}
+# The disks that a pod can name without a PV.
+INLINE_SOURCES = frozenset(
+    {"awsElasticBlockStore", "azureDisk", "fc", "gcePersistentDisk", "hostPath", "iscsi", "rbd", *_MIGRATED}
+)
+# Network file systems, which are made for many clients, whatever access mode a PV gives them.
+_FILE_SOURCES = frozenset({"azureFile", "cephfs", "glusterfs", "nfs", "quobyte"})
+_FILE_DRIVER_ENDINGS = (
+    *("blob.csi.azure.com", "cephfs.csi.ceph.com", "efs.csi.aws.com", "file.csi.azure.com", "fsx.csi.aws.com"),
+    *("filestore.csi.storage.gke.io", "gcsfuse.csi.storage.gke.io", "nfs.csi.k8s.io", "s3.csi.aws.com"),
+    "smb.csi.k8s.io",
+)
+
+T = TypeVar("T")
 
 
 def source_of(volume: Obj) -> Obj:
@@ -49,6 +69,55 @@ class Sharing:
         return [other for name, other in near.items() if name != name_of(volume) and not _are_apart(volume, other)]
 
 
+class ByDisk(Generic[T]):
+    """Things by the disk or folder that each names, in any spelling. Each comes with a PV that names it."""
+
+    def __init__(self, things: Iterable[tuple[Obj, T]]) -> None:
+        self._at: dict[tuple[str, PurePosixPath], list[tuple[Obj, T]]] = defaultdict(list)
+        for volume, thing in things:
+            self.add(volume, thing)
+
+    def add(self, volume: Obj, thing: T) -> None:
+        for place in _places(volume):
+            self._at[place].append((volume, thing))
+
+    def on_disk_of(self, volume: Obj) -> list[T]:
+        near = {id(other): (other, thing) for place in _places(volume) for other, thing in self._at.get(place, ())}
+        return [thing for other, thing in near.values() if not _are_apart(volume, other)]
+
+
+def is_same_disk(one: Obj, other: Obj) -> bool:
+    """Whether two PVs name one disk or folder, in any spelling."""
+    return not set(_places(one)).isdisjoint(_places(other)) and not _are_apart(one, other)
+
+
+def may_be_shared(volume: Obj, *others: Obj) -> bool:
+    """Whether its storage is meant to have several users, such as these other PVs."""
+    if cloud_of(volume):
+        return all(map(_is_shared_block_device, (volume, *others)))
+    spec = volume["spec"]
+    if _FILE_SOURCES & spec.keys() or (dig(spec, "csi", "driver") or "").endswith(_FILE_DRIVER_ENDINGS):
+        return True
+    modes = set(spec.get("accessModes") or ())
+    return "ReadWriteMany" in modes or modes == {"ReadOnlyMany"}
+
+
+def may_be_inline(volume: Obj) -> bool:
+    """Whether a pod could name its disk without a PV."""
+    spec, drivers = volume["spec"], [driver for driver, _ in _MIGRATED.values()]
+    return bool(
+        cloud_of(volume) or "local" in spec or INLINE_SOURCES & spec.keys() or dig(spec, "csi", "driver") in drivers
+    )
+
+
+def _is_shared_block_device(volume: Obj) -> bool:
+    """A file system on a cloud disk bears one writer, whatever the access mode says."""
+    spec = volume["spec"]
+    modes = set(spec.get("accessModes") or ())
+    is_read_only = modes == {"ReadOnlyMany"} or any(dig(spec, name, "readOnly") for name in source_of(volume))
+    return is_read_only or ("ReadWriteMany" in modes and spec.get("volumeMode") == "Block")
+
+
 def erasers_of(volumes: Collection[Obj], pairs: Iterable[Pair]) -> Iterator[tuple[Pair, list[str]]]:
     """The other PVs whose policy would erase the data of some of these, each with the names of those."""
     names = set(map(name_of, volumes))
@@ -64,15 +133,20 @@ def _places(volume: Obj) -> Iterator[tuple[str, PurePosixPath]]:
     if disk := _cloud_disk(volume):
         yield f"{disk.cloud} {disk.name.lower()}", _ROOT
     for name, source in source_of(volume).items():
+        if not isinstance(source, dict):
+            continue  # A manifest may have anything, and the server has not seen it yet.
         attributes = {key.lower(): value for key, value in (source.get("volumeAttributes") or {}).items()}
         if name == "csi":
-            yield f"{source['driver']} {source['volumeHandle']}", _ROOT
+            yield f"{source.get('driver')} {source.get('volumeHandle')}", _ROOT
             if {"server", "share"} <= attributes.keys():
                 yield f"nfs {attributes['server']}", _ROOT / attributes["share"] / attributes.get("subdir", "")
+        elif name in _MIGRATED:
+            driver, field = _MIGRATED[name]
+            yield f"{driver} {source.get(field)}", _ROOT
         elif name == "nfs":
-            yield f"nfs {source['server']}", _ROOT / source["path"]
+            yield f"nfs {source.get('server')}", _ROOT / str(source.get("path"))
         elif name in ("hostPath", "local"):
-            yield "node", _ROOT / source["path"]
+            yield "node", _ROOT / str(source.get("path"))
         else:
             identity = {key: value for key, value in source.items() if key not in _NOT_IDENTITY and key != "path"}
             yield f"{name} {json.dumps(identity, sort_keys=True)}", _ROOT / source.get("path", "")
@@ -89,6 +163,8 @@ def _are_apart(one: Obj, other: Obj) -> bool:
 def _cloud_disk(volume: Obj) -> DiskRef | None:
     try:
         return locate(volume)
+    except MalformedHandle as error:
+        return error.guess
     except HandleError:
         return None
 
