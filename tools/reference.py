@@ -36,8 +36,19 @@ Each calls one role, which takes the same variables in a play of your own and le
 - A list also takes text, split at commas and line ends.
 - A boolean also takes `yes`, `no`, `true` or `false` in any case, and a number may be text.
 - Spaces around a value are dropped, and an empty text means unset.
-- An unknown `lifeboat_` variable is refused, with the nearest name. A variable of another playbook is ignored, with a
-  warning if it is a selection. `teardown` refuses a selection that it cannot honour.
+- An unknown `lifeboat_` variable is refused, with the nearest name.
+- Ansible cuts `-e "name=a, b"` at the space, and keeps only the last of two `-e` for one list. Both are refused. Write
+  `-e name=a,b`, or quote the value inside: `-e "name='a, b'"`.
+
+A variable that the playbook does not act on is treated by what it says and where it is set:
+
+| It says | Typed, or on `include_role` | `-e @FILE`, survey, `import_playbook` | Inventory, your play, AWX workflow |
+| --- | --- | --- | --- |
+| What to do, or to which PVCs: `state`, `size`, `to_zone`, `claims` | Refused | Refused; `diagnose` warns | Warning |
+| What an application has or wants: `manifests`, `keep_last`, a hook | Refused | Ignored | Ignored |
+| What is allowed, or how: `allow_downtime`, `aws`, `snapshot_class` | Ignored | Ignored | Ignored |
+
+`teardown` and `guard` refuse a selection that they cannot honour, wherever it is set.
 
 ### For every playbook
 
@@ -56,7 +67,10 @@ option `X`. [Connecting](connecting.md) lists the connection options.
 
 {modules}
 """
-_HOSTS = "The inventory hosts to work on, one for each cluster. Pass it with `-e`. Defaults to `localhost`."
+_HOSTS = (
+    "The inventory hosts to work on, one for each cluster. Pass it with `-e`. Defaults to `localhost`, but must be "
+    "given if the inventory's hosts name clusters and the command names none."
+)
 
 
 def rendered_reference() -> str:

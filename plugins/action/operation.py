@@ -8,9 +8,12 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from ansible import context
 from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.playbook.role_include import IncludeRole
 from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
+from ansible.utils.vars import load_extra_vars
 
 from .. import OLDEST_PYTHON, too_old
 from ..module_utils._ansible.credentials import hide_credentials
@@ -22,10 +25,20 @@ from ..module_utils._kube.kubeconfig import parsed_if_content
 from ..module_utils._masking import masked
 from ..module_utils._text import split_list
 from ..plugin_utils import local_module
+from ..plugin_utils.command_line import refuse_cut_values, typed_names
 from ..plugin_utils.credentials import hide_in_variables, tell_ansible
+from ..plugin_utils.fleet import refuse_ignored_inventory
 from ..plugin_utils.progress import progress_file
 from ..plugin_utils.report.destination import report_path
-from ..plugin_utils.variables import options_from, require_named_cluster, unused_selection
+from ..plugin_utils.unheeded import Sources, check_heeded, runs_one_playbook, variables_of
+from ..plugin_utils.variables import OPTION_VARIABLES, PREFIX, options_from, require_named_cluster, unused_selection
+
+
+def _list_variables(module: Module) -> set[str]:
+    names = {f"{PREFIX}hosts"}
+    for each in (module, *module.later.values()):
+        names |= {PREFIX + name for name, option in each.options.items() if option["type"] == "list"}
+    return names
 
 
 class ActionModule(NormalAction):  # type: ignore[misc]
@@ -83,7 +96,14 @@ class ActionModule(NormalAction):  # type: ignore[misc]
     def _take_variables(self, task_vars: dict[str, Any]) -> None:
         resolve = self._templar.template
         module, given = local_module.definition(self._task.action.rpartition(".")[2]), dict(self._task.args)
-        unset = {name: option for name, option in module.argument_spec.items() if name not in given}
+        role, continues = self._role(), given.get("continues")
+        is_first = not isinstance(continues, Mapping) or bool(continues.get("skipped"))
+        if is_first:
+            refuse_cut_values(context.CLIARGS.get("extra_vars") or (), _list_variables(module))
+        # A module of a chain may have options that its role does not offer, and those are another playbook's.
+        offered = variables_of(role) if role else None
+        foreign = set() if offered is None else OPTION_VARIABLES - offered
+        unset = {name: option for name, option in module.argument_spec.items() if name not in {*given, *foreign}}
         self._task.args = options_from(task_vars, unset, resolve) | given
         later = [name for name in module.later if isinstance(given.get(name), Mapping)]
         for name in later:
@@ -93,16 +113,46 @@ class ActionModule(NormalAction):  # type: ignore[misc]
         report_path(resolve(task_vars.get("lifeboat_report")), task_vars)
         if self._is_local() and split_list(resolve(task_vars.get("lifeboat_hosts"))) not in ([], ["localhost"]):
             require_named_cluster(task_vars["inventory_hostname"], self._task.args)
-        if "continues" not in given:
-            self._point_out_unused_selection(task_vars, module.later[later[0]] if later else module)
+        if not is_first:
+            return
+        self._check_selection(task_vars, module.later[later[0]] if later else module, warn=offered is None)
+        if "__lifeboat_role" in task_vars and task_vars["ansible_play_hosts_all"] == ["localhost"]:
+            given_names = [name for name in self._started_with() if name.startswith(PREFIX) and task_vars.get(name)]
+            refuse_ignored_inventory(task_vars, given_names)
+        if offered is not None:
+            for warning in check_heeded(role, task_vars, resolve, self._sources(role, task_vars)):
+                Display().warning(warning)
 
-    def _point_out_unused_selection(self, task_vars: dict[str, Any], module: Module) -> None:
+    def _check_selection(self, task_vars: dict[str, Any], module: Module, warn: bool) -> None:
+        """What deletes or guards whole namespaces refuses a narrower selection, wherever that was set."""
         for name in unused_selection(task_vars, module.options, self._templar.template):
             if module.name == "k8s_teardown":
                 raise BadInput(f"teardown does not select by {name}, so it would delete more than that. Unset it.")
             if module.name == "k8s_deletion_guard":
                 raise BadInput(f"guard does not select by {name}: it works on whole namespaces, and CRDs. Unset it.")
-            Display().warning(f"{name} is set, but {module.name} does not select by it.")
+            if warn:
+                Display().warning(f"{name} is set, but {module.name} does not select by it.")
+
+    def _role(self) -> str:
+        """The name of the collection's role that the task is in, if any."""
+        name = str(self._task._role.get_name()) if self._task._role else ""
+        return name.removeprefix("lifeboat.k8s.") if name.startswith("lifeboat.k8s.") else ""
+
+    def _started_with(self) -> set[str]:
+        """The extra variables, and those of the import_playbook that started the play."""
+        return {*load_extra_vars(self._loader), *self._task.get_play().vars}
+
+    def _sources(self, role: str, task_vars: dict[str, Any]) -> Sources:
+        parent = self._task._parent
+        while parent and not isinstance(parent, IncludeRole):
+            parent = parent._parent
+        direct = {*(parent.vars if parent else ()), *self._task._role.get_role_params()}
+        # A playbook of the user's, a hook and an AWX workflow each hand the same variables to several roles.
+        is_whole_run = task_vars.get("__lifeboat_role") == role and runs_one_playbook(context.CLIARGS.get("args") or ())
+        if not is_whole_run or "awx_workflow_job_id" in task_vars:
+            return Sources(direct, direct)
+        direct |= typed_names(context.CLIARGS.get("extra_vars") or ())
+        return Sources(direct, direct | self._started_with())
 
     def _prepare_local_run(self, task_vars: dict[str, Any], progress_path: str) -> dict[str, Any]:
         self._task.environment = [

@@ -43,7 +43,7 @@ options:
   older_than:
     description:
       - Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such as V(12h) or V(30d).
-        Its last good one stays. With V(list) and V(absent), only such older snapshots count.
+        Its last good one stays. Where snapshots are listed or deleted, only such older ones count.
     type: str
   keep_last:
     description:

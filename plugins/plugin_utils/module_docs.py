@@ -26,8 +26,13 @@ def module_text(module: str, name: str) -> str:
     return _constant(_PLUGINS / "modules" / f"{module}.py", name)
 
 
+def load_yaml(text: str) -> Any:
+    """With the fast parser, where PyYAML has it."""
+    return yaml.load(text, Loader=_Loader)
+
+
 def _yaml_constant(path: Path, name: str) -> Any:
-    return yaml.load(_constant(path, name), Loader=_Loader)
+    return load_yaml(_constant(path, name))
 
 
 def _constant(path: Path, name: str) -> str:

@@ -64,15 +64,20 @@ def options_from(
 ) -> dict[str, Any]:
     """The options that the variables set, given their spec. Text is trimmed; an empty answer sets nothing."""
     refuse_unknown(variables)
-    connection = (with_connection and _tidy(resolve(variables.get(f"{PREFIX}connection")))) or {}
+    connection = (with_connection and value_of(variables, "connection", resolve)) or {}
     if not isinstance(connection, Mapping):
         raise BadInput("lifeboat_connection must be a dictionary of connection options, such as host and api_key.")
     options = {name: tidy for name, value in connection.items() if (tidy := _tidy(value)) is not None}
     for name in sorted(OPTION_VARIABLES & accepted.keys()):
-        value = _tidy(resolve(variables.get(PREFIX + name)))
+        value = value_of(variables, name, resolve)
         if value is not None:
             options[name] = _converted(PREFIX + name, value, accepted[name])
     return options
+
+
+def value_of(variables: Mapping[str, Any], name: str, resolve: Callable[[Any], Any]) -> Any:
+    """The variable of this name and the prefix, trimmed. None if it is unset or empty."""
+    return _tidy(resolve(variables.get(PREFIX + name)))
 
 
 def unused_selection(variables: Mapping[str, Any], accepted: Iterable[str], resolve: Callable[[Any], Any]) -> list[str]:

@@ -10,5 +10,6 @@
     workloads: []
     selector: ""
     all: false
+    save_objects: false
   register: lifeboat_result
   failed_when: false

@@ -75,7 +75,8 @@ argument_specs:
       lifeboat_older_than:
         type: str
         description: Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such
-          as V(12h) or V(30d). Its last good one stays. With V(list) and V(absent), only such older snapshots count.
+          as V(12h) or V(30d). Its last good one stays. Where snapshots are listed or deleted, only such older ones
+          count.
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

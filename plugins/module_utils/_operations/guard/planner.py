@@ -74,7 +74,7 @@ def _too_late(ref: Ref) -> Refusal:
     detail = "It is being deleted already, which no guard can stop."
     if ref.kind == NAMESPACE:
         return Refusal(ref, detail, Command("recover", namespaces=ref.name))
-    return Refusal(ref, detail, Command("diagnose", crds=ref.name))
+    return Refusal(ref, detail, Command("diagnose"))
 
 
 def _steps(view: View, mode: Mode, names: frozenset[Ref], labels: Mapping[str, str], keys: list[Ref]) -> Iterator[Step]:
