@@ -51,6 +51,8 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self._removed = set()
         self._runs = []
         self.paused_parts = []
+        # Stand-ins that are entered here act until the present scope ends, or else the lab.
+        self.running = contextlib.ExitStack()
 
     def __enter__(self):
         with contextlib.ExitStack() as teardown:
@@ -69,6 +71,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
             teardown.callback(self.disks.files.erase)
             teardown.callback(self._simulators.stop)
             teardown.callback(self._stop_snapshotter)
+            teardown.enter_context(self.running)
             teardown.callback(self._kill_runs, 0)
             teardown.enter_context(explained_by(lambda: postmortem.describe(self)))
             self._teardown = teardown.pop_all()
@@ -149,9 +152,12 @@ class Lab(StorageBuilders, WorkloadBuilders):
         keys, namespaces, runs = set(self.etcd.keys()), list(self._namespaces), len(self._runs)
         cloud_mark = self._clouds.mark() if self._clouds else -1
         had_snapshotter = self._snapshotter is not None
+        outer = self.running
         try:
-            yield self
+            with contextlib.ExitStack() as self.running:
+                yield self
         finally:
+            self.running = outer
             self._kill_runs(runs)
             if not had_snapshotter:
                 self._stop_snapshotter()

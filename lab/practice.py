@@ -70,7 +70,7 @@ class Practice:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         with FileLock(self._state / "lock", timeout=5), Lab() as lab, socket.socket(socket.AF_UNIX) as listener:
             lab.start_clouds()
-            self._env.write_text(self._shell_settings(lab))
+            self._env.write_text(shell_settings(lab, self._state))
             listener.bind(str(lab.folder / "control"))
             listener.listen()
             self._socket.symlink_to(lab.folder / "control")
@@ -108,7 +108,7 @@ class Practice:
             "status": lambda: f"Kubernetes {lab.version} is up at {lab.server}.",
             "down": lambda: "",
             "disks": lambda: storage_table(lab),
-            "stage": lambda name: _stage(lab, name),
+            "stage": lambda name: stage_incident(lab, name),
         }
         connection, _ = listener.accept()
         with connection, connection.makefile() as stream:
@@ -125,21 +125,24 @@ class Practice:
                 print(f"Nobody waited for the answer to {order}.")
         return order
 
-    def _shell_settings(self, lab):
-        variables = environment.NO_REAL_ACCOUNTS | lab.env
-        variables |= {"PYTHONPATH": environment.GUARD, "ANSIBLE_CONFIG": environment.ROOT / "ansible.cfg"}
-        programs = f"{os.path.dirname(sys.executable)}:{lab.bin}"
-        disks = [f"PYTHONPATH={environment.ROOT}", sys.executable, "-m", "lab", "--state", str(self._state)]
-        lines = [
-            f"for name in $(env | cut -d= -f1 | grep -E '{environment.FOREIGN}'); do unset \"$name\"; done",
-            *(f"export {name}={shlex.quote(str(value))}" for name, value in variables.items()),
-            f'export PATH={shlex.quote(programs)}:"$PATH"',
-            f"alias lab-disks={shlex.quote(shlex.join(['env', *disks, 'disks']))}",
-        ]
-        return "\n".join(lines) + "\n"
+
+def shell_settings(lab, state):
+    """The text of the file that points a shell at the lab."""
+    variables = environment.NO_REAL_ACCOUNTS | lab.env
+    variables |= {"PYTHONPATH": environment.GUARD, "ANSIBLE_CONFIG": environment.ROOT / "ansible.cfg"}
+    programs = f"{os.path.dirname(sys.executable)}:{lab.bin}"
+    disks = [f"PYTHONPATH={environment.ROOT}", sys.executable, "-m", "lab", "--state", str(state)]
+    lines = [
+        f"for name in $(env | cut -d= -f1 | grep -E '{environment.FOREIGN}'); do unset \"$name\"; done",
+        *(f"export {name}={shlex.quote(str(value))}" for name, value in variables.items()),
+        f'export PATH={shlex.quote(programs)}:"$PATH"',
+        f"alias lab-disks={shlex.quote(shlex.join(['env', *disks, 'disks']))}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
-def _stage(lab, name):
+def stage_incident(lab, name):
+    """Build the incident in a new namespace, and return what `make lab-stage` prints."""
     incident = incidents.load(name)
     base = incident.__name__.rpartition(".")[2].replace("_", "-")
     candidates = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))

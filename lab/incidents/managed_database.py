@@ -1,7 +1,5 @@
 """A PVC of a database was deleted. Its operator, under two Argo CD Applications, undoes any stop."""
 
-import contextlib
-
 from lab.incidents import recover_command
 from lab.managers import OPERATORS, ArgoCd
 
@@ -15,6 +13,6 @@ def build(lab, namespace, running, operator="crunchy", **options):
 
 
 def stage(lab, namespace):
-    _, claims = build(lab, namespace, contextlib.ExitStack())
+    _, claims = build(lab, namespace, lab.running)
     lab.api.delete("pvc", claims[-1].name, namespace)
     return f"{recover_command(namespace, downtime=True)} -e lifeboat_pause_managers=true"
