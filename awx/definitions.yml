@@ -12,15 +12,19 @@ awx_playbook_folder: playbooks  # In the project.
 # awx_nightly: {lifeboat_namespaces: [shop], lifeboat_keep_last: 7}  # Turns the nightly snapshots on.
 # awx_nightly_schedule: DTSTART:20250101T020000Z RRULE:FREQ=DAILY;INTERVAL=1
 
+# AWX drops a variable that no question asks for. So each survey asks for all that its playbook takes, the usual
+# ones first, except what chooses the cluster, a credential or a file. Those belong in awx_extra_vars.
 awx_recover_survey:
   [namespaces, claims, volumes, recreate_namespace, allow_replace, allow_downtime, pause_managers, allow_restore,
-   dead_nodes, snapshot, expect_cluster]
+   dead_nodes, snapshot, workloads, selector, all, snapshot_name, snapshot_class, snapshot_reuse_minutes,
+   snapshot_timeout, cloud, to_zone, to_node, to_claim, to_csi, reclaim_policy, allow_managed, force]
+awx_end_of_every_survey: [expect_cluster, timeout, concurrency]
 
 awx_job_templates:
   - name: diagnose
     description: Read only. What is wrong, how urgent it is, and the next command.
     playbook: diagnose
-    survey: [namespaces, claims, volumes, expect_cluster]
+    survey: [namespaces, claims, volumes, workloads, selector, all, cloud, fail_on]
   - name: watch
     description: The scheduled diagnosis. Fails when it finds an incident.
     playbook: diagnose
@@ -29,7 +33,9 @@ awx_job_templates:
   - name: protect
     description: Set Retain and take snapshots. Stops nothing.
     playbook: protect
-    survey: [namespaces, claims, volumes, snapshot_name, save_objects, expect_cluster]
+    survey:
+      [namespaces, claims, volumes, snapshot_name, save_objects, workloads, selector, all, disks, snapshot,
+       snapshot_class, snapshot_reuse_minutes, snapshot_timeout, cloud, keep_last, older_than, expect_plan]
   - name: nightly
     description: The scheduled snapshots. Deletes each disk's unnamed ones, but for the newest lifeboat_keep_last.
     playbook: protect
@@ -42,46 +48,58 @@ awx_job_templates:
   - name: recover
     description: Retain, snapshot, repair and verify.
     playbook: recover
-    survey: "{{ awx_recover_survey }}"
+    survey: "{{ awx_recover_survey + ['expect_plan'] }}"
   - name: restore
     description: Put claims onto new disks made from a snapshot.
     playbook: restore
-    survey: [namespaces, claims, snapshot_name, allow_downtime, pause_managers, expect_cluster]
+    survey: >-
+      {{ ['namespaces', 'claims', 'snapshot_name', 'allow_downtime', 'pause_managers']
+         + awx_recover_survey + ['expect_plan'] }}
   - name: move
     description: Move claims to another zone, node, name or driver.
     playbook: move
-    survey:
-      [claims, volumes, to_zone, to_node, to_claim, to_csi, dead_nodes, allow_downtime, pause_managers, expect_cluster]
+    survey: >-
+      {{ ['claims', 'volumes', 'to_zone', 'to_node', 'to_claim', 'to_csi', 'dead_nodes', 'allow_downtime', 'pause_managers']
+         + awx_recover_survey + ['expect_plan'] }}
   - name: adopt
     description: Give the disks of a lost cluster their PVs and PVCs back.
     playbook: adopt
     survey:
-      [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, pause_managers, expect_cluster]
+      [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, pause_managers, all,
+       allow_managed, force, expect_plan]
   - name: grow
     description: Enlarge PVCs, and the template of their StatefulSet. A disk cannot shrink again.
     playbook: grow
-    survey: [namespaces, claims, workloads, size, pause_managers, expect_cluster]
+    survey:
+      [namespaces, claims, workloads, size, pause_managers, volumes, selector, all, cloud, snapshot_timeout,
+       allow_managed, expect_plan]
   - name: unstick
     description: Finish deleting stuck namespaces and CRDs.
     playbook: unstick
-    survey: [namespaces, crds, keep_data, fix_cluster_blockers, expect_cluster]
+    survey: [namespaces, crds, keep_data, fix_cluster_blockers, volumes, grace_seconds, force, expect_plan]
   - name: teardown
     description: Delete namespaces in an order that works. Launches as a check unless you choose Run.
     playbook: teardown
     job_type: check
-    survey: [namespaces, helm_releases, keep_data, fix_cluster_blockers, pause_managers, expect_cluster]
+    survey:
+      [namespaces, helm_releases, keep_data, fix_cluster_blockers, pause_managers, crds, grace_seconds, allow_managed,
+       force, expect_plan]
   - name: rebuild
     description: Bring Helm releases back after a teardown, with their data, Secrets and history.
     playbook: rebuild
-    survey: [helm_releases, namespaces, expect_cluster]
+    survey:
+      [helm_releases, namespaces, allow_downtime, pause_managers, fix_cluster_blockers, keep_secrets, snapshot_name,
+       snapshot_class, snapshot_timeout, cloud, reclaim_policy, grace_seconds, allow_managed, force, expect_plan]
   - name: guard
     description: Have the API server refuse to delete what holds data, or lift that.
     playbook: guard
-    survey: [namespaces, crds, guard_state, warn_only, expect_cluster]
+    survey: [namespaces, crds, guard_state, warn_only, all, expect_plan]
   - name: rollback
     description: Put back what an operation changed.
     playbook: rollback
-    survey: [operation, expect_cluster]
+    survey:
+      [operation, rollback_state, allow_downtime, pause_managers, namespaces, older_than, cloud, snapshot_timeout,
+       allow_managed]
   # The workflow's own templates take their variables from its survey.
   - name: workflow diagnose
     description: A step of the workflow.
@@ -112,6 +130,8 @@ awx_workflow:
   - identifier: recover
     template: workflow recover
 
+# Only a question that says so is required: AWX does not apply the default of a required one.
+# A default wins over awx_extra_vars.
 awx_questions:
   namespaces:
     variable: lifeboat_namespaces
@@ -119,28 +139,24 @@ awx_questions:
     question_description: One on each line, or with commas.
     type: textarea
     max: 65536
-    required: false
   claims:
     variable: lifeboat_claims
     question_name: Claims
     question_description: Each as namespace/name.
     type: textarea
     max: 65536
-    required: false
   volumes:
     variable: lifeboat_volumes
     question_name: Volumes
     question_description: Names of PersistentVolumes.
     type: textarea
     max: 65536
-    required: false
   workloads:
     variable: lifeboat_workloads
     question_name: Workloads
     question_description: Each as namespace/kind/name, such as shop/statefulset/db.
     type: textarea
     max: 65536
-    required: false
   size:
     variable: lifeboat_size
     question_name: Size
@@ -154,14 +170,12 @@ awx_questions:
     question_description: Each as namespace/name.
     type: textarea
     max: 65536
-    required: false
   crds:
     variable: lifeboat_crds
     question_name: CRDs
     question_description: Full names, such as widgets.example.com.
     type: textarea
     max: 65536
-    required: false
   allow_downtime:
     variable: lifeboat_allow_downtime
     question_name: Allow downtime
@@ -169,7 +183,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   pause_managers:
     variable: lifeboat_pause_managers
     question_name: Pause managers
@@ -177,7 +190,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   allow_restore:
     variable: lifeboat_allow_restore
     question_name: Allow restore
@@ -185,7 +197,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   snapshot:
     variable: lifeboat_snapshot
     question_name: Take snapshots
@@ -193,42 +204,36 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "yes"
-    required: true
   snapshot_name:
     variable: lifeboat_snapshot_name
     question_name: Snapshot name
     question_description: A name to give, or to restore from.
     type: text
     max: 1024
-    required: false
   to_zone:
     variable: lifeboat_to_zone
     question_name: To zone
     question_description: The zone to move the disks to.
     type: text
     max: 1024
-    required: false
   to_node:
     variable: lifeboat_to_node
     question_name: To node
     question_description: The node that has a local PV's data now. Nothing is copied.
     type: text
     max: 1024
-    required: false
   dead_nodes:
     variable: lifeboat_dead_nodes
     question_name: Dead nodes
     question_description: Only nodes whose machines you know to be off. Their pods are removed and their disks freed.
     type: textarea
     max: 65536
-    required: false
   to_claim:
     variable: lifeboat_to_claim
     question_name: To claim
     question_description: The claim's new name, as namespace/name.
     type: text
     max: 1024
-    required: false
   to_csi:
     variable: lifeboat_to_csi
     question_name: To CSI
@@ -236,21 +241,18 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   from_cluster:
     variable: lifeboat_from_cluster
     question_name: From cluster
     question_description: The name of the cluster that the disks belonged to.
     type: text
     max: 1024
-    required: false
   disks:
     variable: lifeboat_disks
     question_name: Disks
     question_description: The cloud's IDs of disks, in place of namespaces and claims.
     type: textarea
     max: 65536
-    required: false
   recreate_namespace:
     variable: lifeboat_recreate_namespace
     question_name: Re-create namespaces
@@ -258,7 +260,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   save_objects:
     variable: lifeboat_save_objects
     question_name: Save objects
@@ -266,7 +267,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   allow_replace:
     variable: lifeboat_allow_replace
     question_name: Allow replace
@@ -274,7 +274,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   keep_data:
     variable: lifeboat_keep_data
     question_name: Keep data
@@ -282,7 +281,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "yes"
-    required: true
   fix_cluster_blockers:
     variable: lifeboat_fix_cluster_blockers
     question_name: Fix cluster blockers
@@ -290,7 +288,6 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   guard_state:
     variable: lifeboat_state
     question_name: State
@@ -298,7 +295,6 @@ awx_questions:
     type: multiplechoice
     choices: [present, absent]
     default: present
-    required: true
   warn_only:
     variable: lifeboat_warn_only
     question_name: Warn only
@@ -306,18 +302,129 @@ awx_questions:
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
-    required: true
   operation:
     variable: lifeboat_operation
     question_name: Operation
     question_description: Its id, from the report of the run.
     type: text
     max: 1024
-    required: false
   expect_cluster:
     variable: lifeboat_expect_cluster
     question_name: Expected cluster
     question_description: Refuse unless the server's address or the uid of kube-system is this.
     type: text
     max: 1024
-    required: false
+  expect_plan:
+    variable: lifeboat_expect_plan
+    question_name: Expected plan
+    question_description: The plan_id that a check gave. Any other plan is refused.
+    type: text
+    max: 1024
+  rollback_state:
+    variable: lifeboat_state
+    question_name: State
+    question_description: Unless chosen, the operation is undone, or with none the journal is listed.
+    type: multiplechoice
+    choices: [listed, finished, undone, abandoned, pruned, discarded]
+  selector:
+    variable: lifeboat_selector
+    question_name: Selector
+    question_description: Labels of PVCs or PVs, in kubectl's syntax. It narrows the other answers.
+    type: text
+    max: 1024
+  all:
+    variable: lifeboat_all
+    question_name: All
+    question_description: Select the whole cluster.
+    type: multiplechoice
+    choices: ["no", "yes"]
+  cloud:
+    variable: lifeboat_cloud
+    question_name: Call the cloud
+    question_description: With no, disks are not checked, and a snapshot needs a snapshot class.
+    type: multiplechoice
+    choices: ["no", "yes"]
+  snapshot_class:
+    variable: lifeboat_snapshot_class
+    question_name: Snapshot class
+    question_description: The VolumeSnapshotClass, if not the driver's default.
+    type: text
+    max: 1024
+  snapshot_reuse_minutes:
+    variable: lifeboat_snapshot_reuse_minutes
+    question_name: Reuse snapshots
+    question_description: A snapshot serves if it is at most this many minutes old.
+    type: integer
+    min: 0
+    max: 525600
+  snapshot_timeout:
+    variable: lifeboat_snapshot_timeout
+    question_name: Snapshot timeout
+    question_description: Seconds to wait for a snapshot, or for a disk made from one.
+    type: integer
+    min: 1
+    max: 604800
+  keep_last:
+    variable: lifeboat_keep_last
+    question_name: Keep last
+    question_description: Delete each disk's unnamed snapshots, but for this many.
+    type: integer
+    min: 1
+    max: 10000
+  older_than:
+    variable: lifeboat_older_than
+    question_name: Older than
+    question_description: Delete the unnamed snapshots, or prune the operations, older than this, such as 30d.
+    type: text
+    max: 1024
+  keep_secrets:
+    variable: lifeboat_keep_secrets
+    question_name: Keep Secrets
+    question_description: A Secret keeps its saved or present values where its manifest has others.
+    type: multiplechoice
+    choices: ["no", "yes"]
+  reclaim_policy:
+    variable: lifeboat_reclaim_policy
+    question_name: Reclaim policy
+    question_description: original puts a PV's old policy back once it is Bound.
+    type: multiplechoice
+    choices: [Retain, original]
+  grace_seconds:
+    variable: lifeboat_grace_seconds
+    question_name: Grace
+    question_description: Seconds that an object may be Terminating before its finalizers count as abandoned.
+    type: integer
+    min: 0
+    max: 604800
+  fail_on:
+    variable: lifeboat_fail_on
+    question_name: Fail on
+    question_description: Fail on a finding of this severity or a higher one.
+    type: multiplechoice
+    choices: [critical, error, warning, advice]
+  allow_managed:
+    variable: lifeboat_allow_managed
+    question_name: Allow managed
+    question_description: Go on although a manager is not known to be paused. Pause it yourself first.
+    type: multiplechoice
+    choices: ["no", "yes"]
+  force:
+    variable: lifeboat_force
+    question_name: Force
+    question_description: Only when a refusal names it, and you know what the cluster cannot show.
+    type: multiplechoice
+    choices: ["no", "yes"]
+  timeout:
+    variable: lifeboat_timeout
+    question_name: Timeout
+    question_description: Seconds to wait for any one thing.
+    type: integer
+    min: 1
+    max: 604800
+  concurrency:
+    variable: lifeboat_concurrency
+    question_name: Concurrency
+    question_description: How many targets to work on at once.
+    type: integer
+    min: 1
+    max: 128

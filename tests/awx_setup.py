@@ -1,72 +1,72 @@
-"""What awx/setup.yml asks of an empty AWX, and whether awx.awx would take it."""
+"""Runs awx/setup.yml, with the real awx.awx, against the stand-in for AWX."""
 
+import contextlib
 import json
-import sys
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
-import yaml
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from project import output_of, prepared
+from awx_server import Awx, Rejected
+from project import fresh_environment, prepared
 
 from lab.environment import ROOT
 
-# Stands in for each awx.awx module, and writes down the options that it is given.
-RECORDER = """
-import json, os
-from ansible.plugins.action import ActionBase
-
-class ActionModule(ActionBase):
-    def run(self, tmp=None, task_vars=None):
-        with open(os.environ["CALLS"], "a") as calls:
-            print(json.dumps([self._task.action.rpartition(".")[2], self._task.args]), file=calls)
-        return {}
-"""
-# awx.awx builds each argument spec inside main(), just before it would log in.
-SPEC_READER = """
-import importlib, json, sys
-from ansible_collections.awx.awx.plugins.module_utils.controller_api import ControllerModule
-
-def stop(self, **spec):
-    raise StopIteration(spec)
-
-ControllerModule.__init__ = stop
-specs = {}
-for name in sys.argv[1:]:
-    try:
-        importlib.import_module("ansible_collections.awx.awx.plugins.modules." + name).main()
-    except StopIteration as found:
-        specs[name] = found.value
-print(json.dumps(specs))
-"""
-EMPTY_LOOKUP = """
-from ansible.plugins.lookup import LookupBase
-
-class LookupModule(LookupBase):
-    def run(self, *arguments, **options):
-        return []
-"""
+PROJECT_URL = "https://git.example.com/lifeboat.git"
 
 
-def calls_of(playbook, home, env):
-    """Each (module, options) that the set-up playbook sends to awx.awx."""
-    plugins = home / "stand-in/ansible_collections/awx/awx/plugins"
-    for kind in ("action", "modules", "lookup"):
-        (plugins / kind).mkdir(parents=True)
-    for name in yaml.safe_load((ROOT / ".ansible-lint").read_text())["mock_modules"]:
-        for kind in ("action", "modules"):
-            (plugins / kind / f"{name.rpartition('.')[2]}.py").write_text(RECORDER)
-    (plugins / "lookup/controller_api.py").write_text(EMPTY_LOOKUP)
-    settings = {"awx_project_url": "https://example.com/x.git", "awx_image": "lifeboat-ee", "awx_credentials": ["prod"]}
-    env = env | {"ANSIBLE_COLLECTIONS_PATH": str(home / "stand-in"), "CALLS": str(home / "calls")}
-    output_of("ansible-playbook", playbook, "-e", json.dumps(settings), cwd=home, env=env)
-    return [json.loads(line) for line in (home / "calls").read_text().splitlines()]
+def new_awx(project=ROOT):
+    """An AWX as it is installed, with three credentials of the user's. PROJECT_URL holds the folder `project`."""
+    awx = Awx()
+    galaxy = awx.add("credentials", name="Ansible Galaxy", kind="galaxy_api_token")
+    default = awx.add("organizations", name="Default", galaxy_credentials=[galaxy["id"]])
+    for name in ("prod", "reader"):
+        awx.add("credentials", name=name, organization=default["id"])
+    awx.add("credentials", name="personal", kind="aws")
+    awx.repositories[PROJECT_URL] = project
+    return awx
 
 
-def assert_fit_for_awx_awx(calls):
-    modules = {module for module, _ in calls}
-    specs = json.loads(
-        output_of(sys.executable, "-W", "ignore", "-c", SPEC_READER, *modules, cwd=prepared("awx"), env=None)
-    )
-    assert set(specs) == modules
-    for module, options in calls:
-        rules = {key: specs[module].get(key) for key in ("argument_spec", "mutually_exclusive", "required_if")}
-        assert ArgumentSpecValidator(**rules).validate(options).error_messages == [], (module, options)
+def run_setup(awx, home, collection=ROOT, env=None, **settings):
+    """Return the completed ansible-playbook."""
+    settings = {"awx_project_url": PROJECT_URL, "awx_image": "lifeboat-ee"} | settings
+    command = ["ansible-playbook", str(collection / "awx/setup.yml"), "-e", json.dumps(settings)]
+    env = (env or fresh_environment(home)) | {"ANSIBLE_COLLECTIONS_PATH": str(prepared("awx"))}
+    with serving(awx) as address:
+        env |= {"CONTROLLER_HOST": address, "CONTROLLER_OAUTH_TOKEN": "dummy", "ANSIBLE_PIPELINING": "1"}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.run(command, cwd=home, env=env, text=True, check=False, **streams)
+
+
+def set_up(*arguments, **settings):
+    """Like `run_setup`, but it must succeed. Return its output."""
+    ended = run_setup(*arguments, **settings)
+    assert ended.returncode == 0, ended.stdout
+    return ended.stdout
+
+
+@contextlib.contextmanager
+def serving(awx):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            url, size = urlsplit(self.path), int(self.headers.get("Content-Length", 0))
+            body = json.loads(self.rfile.read(size) or "{}")
+            try:
+                status, reply = awx.answer(self.command, url.path, dict(parse_qsl(url.query)), body)
+            except Rejected as rejected:
+                status, reply = rejected.status, rejected.body
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b"" if reply is None else json.dumps(reply).encode())
+
+        do_POST = do_PATCH = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -5,7 +5,7 @@ import os
 import tarfile
 
 import pytest
-from awx_setup import assert_fit_for_awx_awx, calls_of
+from awx_setup import new_awx, set_up
 from project import copy_of_project, fresh_environment, output_of, prepared
 
 from lab.environment import ROOT
@@ -65,9 +65,9 @@ def set_up_own_project(project, env):
     steps = (ROOT / "docs/awx.md").read_text().partition("### A project of your own")[2].split("```")[1]
     output_of("sh", "-ec", steps.removeprefix("sh"), cwd=project, env=env)
     installed = project / ".ansible/collections/ansible_collections/lifeboat/k8s"
-    calls = calls_of(installed / "awx/setup.yml", project, env)
-    assert_fit_for_awx_awx(calls)
-    playbooks = {options["name"]: options["playbook"] for module, options in calls if module == "job_template"}
+    awx = new_awx(project)
+    set_up(awx, project, installed, env)
+    playbooks = {template["name"]: template["playbook"] for template in awx.find("job_templates")}
     output_of("ansible-playbook", "--syntax-check", *set(playbooks.values()), cwd=project, env=env)
     assert (installed / "awx/../meta/ee-requirements.txt").is_file()
     return playbooks
