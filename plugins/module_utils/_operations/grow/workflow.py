@@ -11,6 +11,7 @@ from ..._engine.plan import Plan, Stage
 from ..._engine.run import Observation, Run
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.missing import point_out_gone, refuse_missing
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection, select
@@ -31,6 +32,7 @@ def grow(run: Run, options: Mapping[str, Any]) -> None:
     if finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects)):
         seen = run.observe()
     run.carry_out(lambda now: Growth(run.context, now, request).plan(), seen)
+    conclude(run, (ref for pair in pairs for ref in pair.subjects))
     refuse_missing(run, seen, selected)
     point_out_gone(run, seen, selected)
 
