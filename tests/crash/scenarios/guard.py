@@ -4,7 +4,7 @@ from crash.guarded import under_guard
 from crash.scenarios import clouds, volumes
 from crash.scenarios.catalogue import SCENARIOS, Scenario, rebind, scenario
 from crash.scene import Command
-from guarding import allow
+from guarding import allow, own
 from repairs import delete_both
 
 
@@ -28,6 +28,20 @@ def guard_after_warning(scene):
 def guard_lifted_for_one(scene):
     other = scene.lab.namespace(f"{scene.name}-other")
     scene.succeed(guard(scene, namespaces=[scene.name, other]))
+    return guard(scene, state="absent")
+
+
+@scenario("guard", alone=True, since="1.30")
+def guard_lifted_after_owners_went(scene):
+    """Only the policy keeps these two disks, until the run has set Retain and removed the owner reference."""
+    owner = scene.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owner"}}, scene.name)
+    owned, replica = scene.lab.claim(scene.name, "data"), scene.lab.claim(scene.name, "data-db-0")
+    own(scene.lab, owner, "pvc", scene.expect(owned, pods=0).name, scene.name)
+    scene.succeed(guard(scene))
+    scene.api.delete("configmap", "owner", scene.name)
+    allow(scene.lab, "pvc", replica.name, scene.name)
+    scene.api.delete("pvc", replica.name, scene.name)
+    scene.api.wait_gone("pvc", replica.name, scene.name)
     return guard(scene, state="absent")
 
 

@@ -114,6 +114,7 @@ def manifests(
         "failurePolicy": "Fail",
         "paramKind": {"apiVersion": PV.api_version, "kind": PV.name},
         "matchConstraints": rules.MATCH,
+        "matchConditions": rules.CONDITIONS,
         "variables": [{"name": name, "expression": text} for name, text in {**lists, **rules.VARIABLES}.items()],
         "validations": rules.VALIDATIONS,
     }
@@ -144,8 +145,8 @@ def _bindings(view: View, policy: Obj, modes: tuple[Mode, ...]) -> Iterator[Obj]
 
 
 def _is_whole(view: View, policy: Obj) -> bool:
-    spec = policy["spec"]
-    has_rules = spec.get("matchConstraints") == rules.MATCH and spec.get("validations") == rules.VALIDATIONS
+    found = [policy["spec"].get(key) for key in ("matchConstraints", "matchConditions", "validations")]
+    has_rules = found == [rules.MATCH, rules.CONDITIONS, rules.VALIDATIONS]
     has_variables = rules.VARIABLES.items() <= _expressions(policy).items()
     return has_rules and has_variables and any("paramRef" in each for each in _bindings(view, policy, (DENY,)))
 

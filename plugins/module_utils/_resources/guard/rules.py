@@ -64,6 +64,17 @@ KEYS_MATCH = _match(
     [_rule(SECRET, "DELETE"), _rule(SECRET, "UPDATE"), _rule(NAMESPACE, "DELETE"), _PROBE_RULE],
     {"matchExpressions": [{"key": "owner", "operator": "NotIn", "values": ["helm"]}]},
 )
+_SECRET_NAMES = [*(f"{path}.?name" for path in _SECRET_REFS), "azureFile.?secretName"]
+# Turns most PVs away by one expression, before the validations and their messages are worked out.
+CONDITIONS = [
+    {
+        "name": "may-name-the-secret",
+        "expression": (
+            "dyn(params) == null || request.kind.kind != 'Secret' || dyn(oldObject).metadata.name in "
+            f"[{', '.join(f'?dyn(params).spec.?{path}' for path in _SECRET_NAMES)}]"
+        ),
+    }
+]
 
 # In a delete of a collection request.name is empty, so every name is read from the object.
 VARIABLES = {
