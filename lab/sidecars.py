@@ -12,6 +12,15 @@ from lab.reconciler import annotations, finalizers, is_terminating
 PROVISIONER_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 FAIL = "lab.example/fail"  # a class parameter: the error with which its driver refuses to make a disk
+RAW = "raw bytes: "  # content that starts so has no file system
+_SECRETS = {
+    "provisioner": None,
+    "controller-publish": "controllerPublishSecretRef",
+    "controller-expand": "controllerExpandSecretRef",
+    "node-stage": "nodeStageSecretRef",
+    "node-publish": "nodePublishSecretRef",
+    "node-expand": "nodeExpandSecretRef",
+}
 _UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
@@ -27,6 +36,29 @@ def gibibytes(quantity):
 def _is_attached_somewhere(cluster, pv):
     name = pv["metadata"]["name"]
     return any(a["spec"]["source"].get("persistentVolumeName") == name for a in cluster.all("volumeattachment"))
+
+
+def _secrets_of(storage_class, claim, volume_name):
+    """The Secrets that a class names for this PVC, by purpose. Raises ValueError for a token that has no value."""
+    parameters, meta = storage_class.get("parameters", {}), claim["metadata"]
+    for_namespaces = {"pv.name": volume_name, "pvc.namespace": meta["namespace"]}
+    for_names = for_namespaces | {"pvc.name": meta["name"]}
+    for_names |= {f"pvc.annotations['{key}']": value for key, value in annotations(claim).items()}
+
+    def resolve(template, tokens):
+        try:
+            return re.sub(r"\$\{([^}]*)\}", lambda token: tokens[token[1]], template)
+        except KeyError as missing:
+            raise ValueError(f"error resolving value {template!r}: invalid tokens: [{missing}]") from None
+
+    return {
+        purpose: {
+            "name": resolve(parameters[key], for_names),
+            "namespace": resolve(parameters.get(f"{key}space", ""), for_namespaces),
+        }
+        for purpose in _SECRETS
+        if (key := f"csi.storage.k8s.io/{purpose}-secret-name") in parameters
+    }
 
 
 class Provisioner:
@@ -67,6 +99,7 @@ class Provisioner:
             size = gibibytes(claim["spec"]["resources"]["requests"]["storage"])
             if name not in self._made:  # a driver's CreateVolume is idempotent by name
                 try:
+                    self._require_secret(_secrets_of(storage_class, claim, name).get("provisioner"))
                     content = self._source_of(claim, driver)
                 except ValueError as objection:
                     self._warn(claim, "ProvisioningFailed", f"failed to provision volume: {objection}")
@@ -79,6 +112,11 @@ class Provisioner:
                 if content is not None:
                     self._disks.write({"metadata": {"name": name}, "spec": {"csi": self._made[name]}}, content)
             self._api.ensure(self._volume(name, claim, storage_class, size, zone))
+
+    def _require_secret(self, secret):
+        """Only the provisioner's own Secret is read. The others are just named in the PV."""
+        if secret and not self._api.get("secret", secret["name"], secret["namespace"]):
+            raise ValueError(f"error getting secret {secret['name']} in namespace {secret['namespace']}: not found")
 
     def _source_of(self, claim, driver):
         is_from_snapshot = claim["spec"].get("dataSource", {}).get("kind") == "VolumeSnapshot"
@@ -105,6 +143,12 @@ class Provisioner:
         csi = self._made[name]
         reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid", "resourceVersion")}
         metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class["provisioner"]}}
+        for purpose, secret in _secrets_of(storage_class, claim, name).items():
+            if field := _SECRETS[purpose]:
+                csi = csi | {field: secret}
+            else:
+                prefix = "volume.kubernetes.io/provisioner-deletion-secret-"
+                metadata["annotations"] |= {prefix + part: value for part, value in secret.items()}
         if storage_class["reclaimPolicy"] == "Delete":
             metadata["finalizers"] = [PROVISIONER_FINALIZER]
         spec = {
@@ -192,7 +236,9 @@ class Attacher:
                 self._set_status(attachment, {"attached": True, "attachError": None})
 
     def _plug(self, node, pv):
-        """A simulated node needs only the attachment's status."""
+        """A simulated node needs only the attachment's status. Its driver formats a device with no file system."""
+        if pv["spec"].get("volumeMode") != "Block" and (self._disks.read(pv) or "").startswith(RAW):
+            self._disks.write(pv, "an empty file system")
 
     def _unplug(self, node, pv):
         self._kubelet.unplug(node, pv["metadata"]["name"])
@@ -206,6 +252,9 @@ class Attacher:
             return f"rpc error: code = InvalidArgument desc = ControllerPublishVolume volume ID is invalid: {handle}"
         if not self._disks.exists(pv):
             return f"rpc error: code = NotFound desc = disk {handle} does not exist"
+        for backend in self._disks.clouds:
+            if backend.owns(pv) and (objection := backend.objection(pv)):
+                return f"rpc error: {objection}"
         return self.errors.get(pv["metadata"]["name"])
 
     def _detach(self, attachment):

@@ -18,6 +18,10 @@ class Backend:
         disk = self.disk(pv)
         return bool(disk and self.cloud.can_attach(disk))
 
+    def objection(self, pv):
+        disk = self.disk(pv)
+        return disk and self.cloud.objection(pv, disk)
+
     def read(self, pv):
         return self._require(pv).content
 

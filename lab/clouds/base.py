@@ -124,6 +124,10 @@ class Cloud(VolumeForms, ABC):
         """Whether the cluster's driver and machines could use the disk."""
         return disk.ready
 
+    def objection(self, pv, disk):
+        """Why the driver or the cloud would not attach the disk as this PV describes it, or None."""
+        return
+
     def age_disk(self, disk, seconds):
         with self.settled():
             self.stored_disks[self.index(_id(disk))].created -= seconds

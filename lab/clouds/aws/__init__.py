@@ -13,7 +13,7 @@ from ..volumes import ZONE_LABEL
 from . import wire
 from .api import Ec2Api
 from .resources import region_of_zone
-from .rules import tag_list, tag_map
+from .rules import most_iops, tag_list, tag_map
 
 AUTO_MODE_DRIVER = "ebs.csi.eks.amazonaws.com"
 
@@ -109,6 +109,10 @@ class Aws(Cloud):
         elif cluster:
             owner |= dict.fromkeys(("KubernetesCluster", "ebs.csi.aws.com/cluster-name"), cluster)
             owner |= {f"kubernetes.io/cluster/{cluster}": "owned", "Name": f"{cluster}-dynamic-{name}"}
+        kind = parameters.get("type", "gp3")
+        iops = int(parameters.get("iops", 0)) or int(parameters.get("iopspergb", 0)) * size_gib
+        if iops and kind in ("gp3", "io1", "io2"):  # the driver caps the figure, where EC2 would refuse it
+            parameters = parameters | {"iops": min(iops, most_iops(kind, size_gib))}
         return self.create_disk(
             name,
             size_gib=size_gib,

@@ -17,6 +17,8 @@ _SIZES = {
 }
 _IOPS = {"gp3": (3000, 80000), "gp3a": (1000, 80000), "io1": (100, 64000), "io2": (100, 256000), "io2a": (100, 256000)}
 
+_IOPS_PER_GIB = {"gp3": 500, "io1": 50, "io2": 1000}
+
 VOLUME_FILTERS = {
     "volume-id": "VolumeId",
     "volume-type": "VolumeType",
@@ -105,6 +107,17 @@ def check_ranges(params, snapshot_size):
     ):
         if value is not None and limits and not limits[0] <= value <= limits[1]:
             raise invalid(f"Volume {name} of {value} is outside {limits[0]} to {limits[1]} for {kind}.")
+    iops = params.get("Iops")
+    if iops is None and kind.startswith("io"):
+        raise ApiError(400, "InvalidParameterCombination", f"The parameter iops must be specified for {kind} volumes.")
+    if iops and kind in _IOPS_PER_GIB and iops > most_iops(kind, size):
+        raise invalid(f"Iops to volume size ratio of {iops / size:f} is too high; maximum is {_IOPS_PER_GIB[kind]}.")
+
+
+def most_iops(kind, size):
+    """A type's least figure is allowed at any size."""
+    least, most = _IOPS[kind]
+    return max(least, min(most, _IOPS_PER_GIB[kind] * size))
 
 
 def _pattern(values):

@@ -6,7 +6,7 @@ from ..base import Cloud
 from ..schema import merged, present
 from . import auth
 from .api import ArmApi
-from .rules import resource_id
+from .rules import TIERED_SKUS, resource_id
 
 
 class Azure(Cloud):
@@ -34,6 +34,8 @@ class Azure(Cloud):
         self.retry_after = 1
         # Groups under a deny assignment, as AKS puts on its node group. In lower case.
         self.locked_groups = set()
+        # Whether a snapshot that is still being copied has a completionPercent. The field is optional.
+        self.reports_percent = True
         # The resource manager for which tokens are given: each national cloud has its own.
         self.audience = "https://management.azure.com"
 
@@ -72,6 +74,30 @@ class Azure(Cloud):
         spec = pv["spec"]
         return spec["csi"]["volumeHandle"] if "csi" in spec else spec[self.in_tree_field]["diskURI"]
 
+    def pv_source(self, disk, form="csi"):
+        """With the attributes that a working StorageClass would have given a shared or an Ultra disk."""
+        source, shares = super().pv_source(disk, form), disk.raw["properties"].get("maxShares", 1)
+        if form == "csi" and (shares > 1 or disk.type == "UltraSSD_LRS"):
+            shared = {"maxShares": str(shares)} if shares > 1 else {}
+            source["csi"]["volumeAttributes"] = {"skuName": disk.type, "cachingMode": "None", **shared}
+        return source
+
+    def objection(self, pv, disk):
+        """The driver reads shares and caching from the PV. It turns caching off only for Premium v2 and from 4 TiB."""
+        spec = pv["spec"]
+        stated = spec["csi"].get("volumeAttributes", {}) if "csi" in spec else spec[self.in_tree_field]
+        stated = {key.lower(): value for key, value in stated.items()}
+        if any(mode.endswith("Many") for mode in spec["accessModes"]):
+            if spec.get("volumeMode") != "Block":
+                return "code = InvalidArgument desc = a mounted volume cannot have a multi-node access mode"
+            if int(stated.get("maxshares", 1)) < 2:
+                return "code = InvalidArgument desc = a multi-node access mode needs a shared disk"
+        is_cached = stated.get("cachingmode", "ReadOnly") != "None"
+        is_shared_premium = disk.raw["properties"].get("maxShares", 1) > 1 and disk.type in TIERED_SKUS
+        if is_cached and disk.size_gib < 4096 and (disk.type == "UltraSSD_LRS" or is_shared_premium):
+            return f"code = Internal desc = this {disk.type} disk supports only the caching mode None"
+        return None
+
     def provision(self, driver, name, size_gib, zone, parameters):
         sku = parameters.get("skuname") or parameters.get("storageaccounttype") or "StandardSSD_LRS"
         performance = {
@@ -89,6 +115,7 @@ class Azure(Cloud):
             key=parameters.get("diskencryptionsetid"),
             group=parameters.get("resourcegroup") or node_group,
             tags={"k8s-azure-created-by": "kubernetes-azure-dd"} | marks,
+            fields={"properties": {"maxShares": int(parameters["maxshares"])}} if "maxshares" in parameters else None,
             **performance,
         )
 

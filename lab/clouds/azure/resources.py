@@ -66,7 +66,7 @@ class Resources:
             properties["completionPercent"] = 50.0 if stored.private["copying"] else 100.0
         if _is_snapshot(stored.id) and provisioning == "Succeeded":
             copying = stored.state == PENDING
-            if copying or stored.private["slow"]:
+            if (copying or stored.private["slow"]) and self.cloud.reports_percent:
                 properties["completionPercent"] = float(self.cloud.percent(stored))
             states = (
                 ("AvailableWithInstantAccess", "InstantAccess") if self._instant(stored) else ("Available", "Pending")
