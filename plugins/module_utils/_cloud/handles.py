@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from .._placement import REGION_KEYS, ZONE_KEYS
 from . import topology
+from .azure.attaching import fitted_attributes, takes_no_cache
 from .errors import HandleError, MalformedHandle, NoSingleDisk, UnmanagedDisk
 from .model import Cloud, Disk, DiskRef, Manifest
 
@@ -122,6 +123,8 @@ def point_at(pv: Manifest, disk: Disk) -> Manifest:
     spec = moved["spec"]
     if spec.get("csi"):
         spec["csi"]["volumeHandle"] = ref.id
+        if ref.cloud == "azure" and (attributes := fitted_attributes(spec["csi"].get("volumeAttributes") or {}, disk)):
+            spec["csi"]["volumeAttributes"] = attributes
     elif ref.cloud == "aws":
         old = spec["awsElasticBlockStore"]["volumeID"]
         prefix = "aws:///" if old.startswith("aws:///") else f"aws://{ref.zone}/" if old.startswith("aws://") else ""
@@ -130,6 +133,8 @@ def point_at(pv: Manifest, disk: Disk) -> Manifest:
         spec["gcePersistentDisk"]["pdName"] = ref.name
     else:
         spec["azureDisk"].update(diskName=ref.name, diskURI=ref.id)
+        if takes_no_cache(disk):
+            spec["azureDisk"]["cachingMode"] = "None"
     if disk.zones:
         topology.follow(moved, disk.zones, disk.settings.get("AvailabilityZoneId", ""))
     return moved

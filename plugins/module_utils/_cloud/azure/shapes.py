@@ -69,7 +69,8 @@ def state(raw: Mapping[str, Any]) -> SnapshotState:
     if provisioning != "succeeded":
         return "pending"
     copied = properties.get("completionPercent") in (None, 100)
-    return "ready" if copied and properties.get("snapshotAccessState") != "InstantAccess" else "captured"
+    is_stored = properties.get("snapshotAccessState") not in ("Pending", "InstantAccess")
+    return "ready" if copied and is_stored else "captured"
 
 
 def snapshot(raw: Mapping[str, Any]) -> Snapshot:
