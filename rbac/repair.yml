@@ -31,6 +31,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, storageclasses]
     verbs: [get, list]
+  # For the temporary copy of a class that names its Secret after the PVC. Leave it out if no class does.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [create, delete]
   # A content is patched to Retain, and created to restore from its snapshot.
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents]

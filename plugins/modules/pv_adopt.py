@@ -51,6 +51,11 @@ options:
       - If pods use the PVC, this needs O(allow_downtime) too.
     type: bool
     default: false
+  snapshot:
+    description:
+      - Snapshot a disk whose volume mode is a guess, before a pod can format it. A failed snapshot stops its adoption.
+    type: bool
+    default: true
   force:
     description: Adopt a disk that no node can reach now, as before an autoscaler adds one, or before a move.
     type: bool
@@ -138,6 +143,7 @@ OPTIONS: Spec = {
     "disks": names(),
     "to_claim": {"type": "str"},
     "allow_replace": {"type": "bool", "default": False},
+    "snapshot": {"type": "bool", "default": True},
     "force": {"type": "bool", "default": False},
 }
 MODULE = Module("pv_adopt", OPTIONS, adopt)

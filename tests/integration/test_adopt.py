@@ -88,7 +88,7 @@ def test_the_pv_has_the_disks_size_and_zone_and_the_default_class_if_that_fits(l
     assert (near["capacity"], near["storageClassName"]) == ({"storage": "7Gi"}, default)
     assert (far["capacity"], far["storageClassName"], far["csi"]["fsType"]) == ({"storage": "30Gi"}, xfs, "xfs")
     assert far["nodeAffinity"] == drivers.affinity(drivers.ZONE_LABEL, aws.zones[1])
-    assert aws.writes == []
+    assert [request.operation for request in aws.writes] == ["create_snapshot"] * 2
 
 
 @pytest.mark.parametrize("name", ["gcp", "azure"])

@@ -132,7 +132,7 @@ def test_the_class_is_the_named_one_else_the_default_else_the_only_one(lab, spac
     assert "has no VolumeSnapshotClass" in refusal(protect(lab, space, snapshot_name="0"))
     assert snapshots.add_class(name="fast") == used("1")
     snapshots.add_class(name="cheap")
-    assert "one of: cheap, fast" in notes(protect(lab, space))
+    assert "one of: cheap, fast" in refusal(protect(lab, space))
     assert "one of: cheap, fast" in refusal(protect(lab, space, snapshot_name="2"))
     assert snapshots.add_class(name="usual", default=True) == used("3")
     assert used("4", snapshot_class=" cheap ") == "cheap"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from . import tags
-from .model import Snapshot, SnapshotRequest
+from .model import Record, Snapshot, SnapshotRequest
 
 
 def newest_first(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
@@ -35,10 +35,16 @@ def reusable(request: SnapshotRequest, snapshots: Iterable[Snapshot]) -> Snapsho
             serves = tags.same_name(record.name, request.name)
         else:
             recent = request.max_age_seconds > 0 and age_seconds(snapshot) <= request.max_age_seconds
-            serves = recent and snapshot.state != "archived"
+            serves = recent and snapshot.state != "archived" and _is_of_its_claim(record, request)
         if serves:
             return snapshot
     return None
+
+
+def _is_of_its_claim(record: Record, request: SnapshotRequest) -> bool:
+    """False if the disk has been given to another PVC since: by its record, the snapshot is the former one's."""
+    wanted = Record("", request.disk, volume=request.volume, claim=request.claim).claim_name
+    return not (wanted and record.claim_name) or wanted == record.claim_name
 
 
 def newest_ready(snapshots: Iterable[Snapshot]) -> Snapshot | None:

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, TypeVar
 
 from .._errors import BadInput, LifeboatError, TimedOut
-from . import choice, record, tags
+from . import choice, marks, record, tags
 from .disk_types import type_of
 from .errors import CloudError, NotFound, SnapshotFailed
 from .handles import same_disk
@@ -301,6 +301,7 @@ class Clouds:
                 f"{type_of(target)}. The {cloud} option's disk_type chooses another."
             )
         given = tags.for_cloud(cloud, self._tags)
+        given |= _corrected_marks(replace(target, tags=tags.foreign(target.tags)), volume, snapshot)
         return replace(target, tags=tags.overlaid(cloud, target.tags, given, tags.MOST_TAGS[cloud] - 1))
 
     def find_restored(self, request: RestoreRequest) -> Disk | None:
@@ -319,6 +320,11 @@ class Clouds:
             target = self.restore_target(replace(request, snapshot=snapshot))
         disk = self.provider(snapshot.cloud).create_disk(snapshot, target, _restore_key(request, target), deadline)
         return disk.remarking(*target.remarks)
+
+    def mark(self, disk: Disk, namespace: str, name: str, *, is_retired: bool = False) -> None:
+        """Mark the disk as this PVC's present one, or as one that it has left."""
+        added = marks.tags_for(disk.ref.cloud, namespace, name, datetime.now(UTC), is_retired=is_retired)
+        self.provider(disk.ref.cloud).add_tags(disk, added, Deadline(self._timeout))
 
     def in_recycle_bin(self, ref: DiskRef) -> bool:
         provider = self.provider(ref.cloud)
@@ -364,6 +370,16 @@ def unwrap(result: T | LifeboatError) -> T:
     if isinstance(result, LifeboatError):
         raise result
     return result
+
+
+def _corrected_marks(copy: Disk, volume: Manifest, snapshot: Snapshot) -> dict[str, str]:
+    """Our tags for a new disk, if the driver's marks that it inherits are of another PVC than the volume's."""
+    claim = volume.get("spec", {}).get("claimRef") or {}
+    namespace, name = claim.get("namespace"), claim.get("name")
+    if namespace and name and marks.marks_of(copy).contradict(namespace, name):
+        # Not the present time: a request that is sent again must be the same.
+        return marks.tags_for(copy.ref.cloud, namespace, name, snapshot.created)
+    return {}
 
 
 def _failure(snapshot: Snapshot) -> SnapshotFailed:

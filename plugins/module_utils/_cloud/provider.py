@@ -73,6 +73,10 @@ class Provider(ABC):
     def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
         """Make the disk unless one has this key, and wait until it is usable."""
 
+    def add_tags(self, disk: Disk, added: Mapping[str, str], deadline: Deadline) -> None:
+        """Set these tags, and leave the others as they are now. Safe to repeat."""
+        raise CloudError(f"Disk {disk.ref} has no tags.")
+
     def retag(self, disk: Disk, wanted: Mapping[str, str]) -> None:
         """Make `wanted` the disk's tags. Safe to repeat."""
         raise CloudError(f"The tags of disk {disk.ref} cannot be changed: only the EBS drivers depend on them.")

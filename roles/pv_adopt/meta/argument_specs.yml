@@ -96,6 +96,10 @@ argument_specs:
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_snapshot:
+        type: raw
+        description: Snapshot a disk whose volume mode is a guess, before a pod can format it. A failed snapshot
+          stops its adoption. A boolean. Defaults to V(true).
       lifeboat_tags:
         type: raw
         description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,

@@ -5,7 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import Disk, DiskRef, Record, Snapshot
+from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
+    Disk,
+    DiskCheck,
+    DiskRef,
+    Record,
+    Snapshot,
+)
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
@@ -26,6 +32,7 @@ def choose(snapshots, name="", status="missing"):
     ref = DiskRef("gcp", "now")
     disks = SimpleNamespace(
         cluster="here",
+        clouds=SimpleNamespace(check=lambda refs: {ref: DiskCheck(ref, "missing") for ref in refs}),
         snapshots=lambda refs: {ref: [s for s in snapshots if s.source == ref] for ref in refs},
         own_snapshots=lambda near, unread: snapshots,
     )

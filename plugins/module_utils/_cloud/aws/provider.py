@@ -49,6 +49,9 @@ class AwsProvider(Provider):
         listed = self._each_volume(near.region, "list disks", MaxResults=500)
         return (shapes.disk(raw, near.region) for raw in listed if raw["State"] in _USABLE)
 
+    def add_tags(self, disk: Disk, added: Mapping[str, str], deadline: Deadline) -> None:
+        self.retag(disk, {**disk.tags, **added})
+
     def retag(self, disk: Disk, wanted: Mapping[str, str]) -> None:
         added = [{"Key": key, "Value": value} for key, value in wanted.items() if disk.tags.get(key) != value]
         removed = [{"Key": key} for key in disk.tags if key not in wanted]

@@ -119,6 +119,16 @@ class Arm:
                 raise
             raise NotFound(f"{error} Set the azure option's resource_group to one that exists.", error.code) from None
 
+    def add_tags(self, subscription: str, group: str, name: str, added: Mapping[str, str], deadline: Deadline) -> None:
+        """Tag a disk. An update replaces all its tags, so they are read just before."""
+        what = f"tag disk {name} in resource group {group}"
+
+        def attempt() -> None:
+            tags = self._read(subscription, "disks", "get", what, group, name)[-1].get("tags") or {}
+            self._run(subscription, "disks", "begin_update", what, deadline, group, name, {"tags": {**tags, **added}})
+
+        retry(attempt)
+
     def delete(self, subscription: str, kind: str, group: str, name: str, what: str, deadline: Deadline) -> None:
         unless_gone(lambda: retry(lambda: self._run(subscription, kind, "begin_delete", what, deadline, group, name)))
 

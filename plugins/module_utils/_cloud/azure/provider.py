@@ -62,6 +62,9 @@ class AzureProvider(Provider):
         usable = filter(shapes.is_usable, self._everywhere(near, "disks"))
         return (shapes.disk(raw, parse_disk(raw["id"])) for raw in usable)
 
+    def add_tags(self, disk: Disk, added: Mapping[str, str], deadline: Deadline) -> None:
+        self._arm.add_tags(disk.ref.account, disk.ref.group, disk.ref.name, added, deadline)
+
     def _snapshots(self, near: DiskRef) -> list[Snapshot]:
         return [shapes.snapshot(raw) for raw in self._everywhere(near, "snapshots")]
 

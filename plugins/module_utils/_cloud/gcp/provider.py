@@ -45,6 +45,16 @@ class GcpProvider(Provider):
     def disks(self, near: DiskRef) -> Iterator[Disk]:
         return (shapes.disk(raw, near.account) for raw in self._in_project(near.account) if raw["status"] == "READY")
 
+    def add_tags(self, disk: Disk, added: Mapping[str, str], deadline: Deadline) -> None:
+        ref, what = disk.ref, f"label disk {disk.ref}"
+        service, place = _service(ref)
+        field = f"{'region' if ref.region else 'zone'}_set_labels_request_resource"
+        # The call replaces all labels, and the fingerprint makes it fail if someone else has just changed one.
+        raw = self._api.call(service, "get", what, disk=ref.name, **place)
+        body = {"labels": {**raw.get("labels", {}), **added}, "label_fingerprint": raw["labelFingerprint"]}
+        operation = self._api.start(service, "set_labels", what, resource=ref.name, **place, **{field: body})
+        self._api.finish(ref.account, operation, what, deadline)
+
     def _in_project(self, project: str) -> Iterator[Json]:
         """Fails while any zone is down."""
         what = f"list the disks of project {project}"

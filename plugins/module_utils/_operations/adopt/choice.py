@@ -49,7 +49,7 @@ class Chooser:
             if found.claim and (self._wanted.named or not is_kept):
                 by_claim[found.claim].append(found)
         mixed = self._mixed_namespaces(by_claim)
-        answered = set(resumed)
+        answered = resumed | search.refused
         for target, every in sorted(by_claim.items(), key=lambda item: item[0].full_name):
             current = next((found for found in every if self._runs_on(target, found)), None)
             others = [found for found in every if found is not current and self._wanted.is_from_its_cluster(found)]

@@ -7,15 +7,17 @@ from functools import cached_property
 
 from ..._cloud import disk_types, tags
 from ..._cloud.aws.cluster_tags import AUTO_MODE_CLUSTER, AUTO_MODE_DRIVER
+from ..._cloud.azure.attaching import fitted_attributes
 from ..._cloud.handles import DRIVERS, cloud_of
 from ..._cloud.model import Disk
 from ..._command import Command
 from ..._kube.kinds import CSI_DRIVER, CSI_NODE, NODE, PV, PVC, STORAGE_CLASS
-from ..._kube.objects import Obj, annotations_of, dig, labels_of, name_of
+from ..._kube.objects import Obj, annotations_of, dig, labels_of, name_of, phase_of
 from ..._kube.view import View
 from ..._placement import DRIVER_ZONE_KEY, REGION, REGION_KEYS, ZONE, ZONE_KEYS
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import driver_of_class, is_object_name
+from ..._resources.disks.volume_mode import GUESSED, mode_of, recorded_mode
 from ..._resources.topology.conflict import explain
 from ..._resources.topology.csi import PROVISIONED_BY, to_csi
 from ..._resources.topology.nodes import Nodes
@@ -44,7 +46,9 @@ class Manifests:
         storage_class = self._class(adoption, driver, was.get("storageClassName"))
         parameters = {key.lower(): value for key, value in (storage_class.get("parameters") or {}).items()}
         source = was.get("csi") or {"fsType": parameters.get("csi.storage.k8s.io/fstype") or parameters.get("fstype")}
-        if cause := _differs_from_record(asked, was):
+        if disk.ref.cloud == "azure":
+            source = {**source, "volumeAttributes": _azure_attributes(disk, source, parameters)}
+        if cause := _differs_from_record(adoption):
             raise Refused(f"It cannot serve {adoption.target}: {cause}. Create the PVC again to match, or delete it.")
         spec = {
             "capacity": {"storage": f"{disk.size_gib}Gi"},
@@ -54,11 +58,13 @@ class Manifests:
             "storageClassName": asked.get("storageClassName", name_of(storage_class)),
             "volumeAttributesClassName": asked.get("volumeAttributesClassName"),
             "mountOptions": was.get("mountOptions") if was else storage_class.get("mountOptions"),
-            "csi": _present({**_attributes(disk), **source, "driver": driver, "volumeHandle": disk.ref.id}),
+            "csi": _present({**source, "driver": driver, "volumeHandle": disk.ref.id}),
             "nodeAffinity": self._affinity(disk, driver),
         }
         metadata = _carried(recorded, self._name(adoption, name_of(recorded)))
         metadata["annotations"] |= {ADOPTED: disk.ref.id, PROVISIONED_BY: driver}
+        if is_mode_a_guess(adoption):
+            metadata["annotations"][GUESSED] = "true"
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": _present(spec)}
         reserve(volume, adoption.target)
         if adoption.claim and (cause := binding_mismatch(volume, adoption.claim)):
@@ -163,20 +169,29 @@ class Manifests:
         }
 
 
-def _differs_from_record(asked: Obj, was: Obj) -> str:
+def is_mode_a_guess(adoption: Adoption) -> bool:
+    """Whether the PV is to be a file system, with no proof that the disk holds one. A PVC says so by default."""
+    claim, found = adoption.claim, adoption.found
+    if recorded_mode(found.record) or (claim and mode_of(claim) == "Block"):
+        return False
+    was_bound_to_it = phase_of(claim) == "Lost" and volume_name_of(claim) == found.marks.volume
+    return not was_bound_to_it
+
+
+def _differs_from_record(adoption: Adoption) -> str:
     """A node formats a raw device that it is asked to mount, if it finds no file system there."""
-    if asked and was and asked.get("volumeMode", "Filesystem") != was.get("volumeMode", "Filesystem"):
-        return f"its snapshot records it as {was.get('volumeMode', 'Filesystem')}, not as {asked['volumeMode']}"
+    recorded = recorded_mode(adoption.found.record)
+    if adoption.claim and recorded and mode_of(adoption.claim) != recorded:
+        return f"its snapshot records it as {recorded}, not as {mode_of(adoption.claim)}"
     return ""
 
 
-def _attributes(disk: Disk) -> Obj:
-    """Azure's driver turns host caching on unless it is told of a type that has none."""
-    sku = disk_types.type_of(disk)
-    if disk.ref.cloud != "azure":
-        return {}
-    uncached = {"cachingMode": "None"} if sku.lower().startswith(("ultrassd", "premiumv2")) else {}
-    return {"volumeAttributes": {"skuName": sku, **uncached}}
+def _azure_attributes(disk: Disk, source: Obj, parameters: dict[str, str]) -> dict[str, str]:
+    """The record's attributes, or else those that the class would give, corrected for the disk as it is now."""
+    of_class = {"skuName": disk_types.type_of(disk)}
+    if "cachingmode" in parameters:
+        of_class["cachingMode"] = parameters["cachingmode"]
+    return fitted_attributes(source.get("volumeAttributes") or of_class, disk)
 
 
 def _allows(storage_class: Obj, disk: Disk) -> bool:

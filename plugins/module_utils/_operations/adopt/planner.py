@@ -136,12 +136,6 @@ def _handover(adoption: Adoption, volume: Obj) -> Handover:
 
 def _advice(adoptions: list[Adoption]) -> list[str]:
     notes = []
-    if any(not (each.claim or each.found.record) for each in adoptions):
-        notes.append(
-            "A disk's marks do not tell its file system, volume mode or access mode. Without a snapshot of ours it is "
-            "taken as a ReadWriteOnce file system of its class's type. If that is wrong, its pod cannot start, and "
-            "nothing is formatted."
-        )
     for group in sorted({each.found.disk.ref.group.lower() for each in adoptions} - {""}):
         notes.append(
             f"The disks stay in resource group {group}. This cluster's identity needs Contributor there. If the group "

@@ -8,15 +8,27 @@ from typing import Any
 
 from ..._cloud.marks import is_of_cluster
 from ..._cloud.model import DiskRef
+from ..._command import Command
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import KubeError
-from ..._kube.objects import Ref
+from ..._kube.kinds import PV
+from ..._kube.objects import Ref, phase_of
 from ..._kube.view import View
+from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import DISK, Disks, Unread
-from ..._resources.disks.inventory import Found, Identifier, claim_called, clouds_in_use, place_of, take_inventory
+from ..._resources.disks.inventory import (
+    Found,
+    Identifier,
+    VolumesByDisk,
+    claim_called,
+    clouds_in_use,
+    place_of,
+    take_inventory,
+)
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.selection import Selection, parse_claim
+from ..._text import listed
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,8 @@ class Search:
     refusals: list[Refusal] = field(default_factory=list)
     passed_over: set[Ref] = field(default_factory=set)
     unread: Unread = field(default_factory=dict)
+    # The PVCs whose disks are among `refusals`, and not among `found`.
+    refused: set[Ref] = field(default_factory=set)
 
 
 def search(disks: Disks, seen: View, wanted: Wanted) -> Search:
@@ -80,6 +94,8 @@ def _by_marks(disks: Disks, seen: View, wanted: Wanted) -> Search:
     result = Search()
 
     def keep(found: Found) -> bool:
+        if is_scaffold(found.claim):
+            return True  # It may be the present disk of any PVC of its namespace.
         if found.claim and not wanted.selects(found.claim):
             result.passed_over.add(found.claim)
         return wanted.selects(found.claim)
@@ -92,7 +108,60 @@ def _by_marks(disks: Disks, seen: View, wanted: Wanted) -> Search:
         except LifeboatError as error:
             result.unread[place.cloud] = error
             result.refusals.append(Refusal(Ref(DISK, "", f"{place.cloud}/*"), f"None was looked at. {error}"))
+    volumes = VolumesByDisk(disks, seen.list(PV))
+    in_use = {found.ref for found in result.found if any(phase_of(pv) == "Bound" for pv in volumes.naming(found.disk))}
+    _set_aside_retired(result, wanted, in_use)
+    _set_aside_doubtful(result, wanted, in_use)
     return result
+
+
+def _set_aside_retired(result: Search, wanted: Wanted, in_use: set[Ref]) -> None:
+    """Take out the disks that their PVCs have left, and refuse a PVC that has no other."""
+    retired = [found for found in result.found if found.is_retired and found.ref not in in_use]
+    gone = {found.ref for found in retired}
+    result.found = [found for found in result.found if found.ref not in gone]
+    served = {found.claim for found in result.found if wanted.is_from_its_cluster(found)}
+    for found in retired:
+        if found.claim and found.claim not in served and wanted.is_from_its_cluster(found):
+            detail = (
+                f"{found.claim} left this disk for another, which was not found. If that one has a snapshot, use "
+                f"restore. To go back to this one, {found}, name it."
+            )
+            result.refusals.append(Refusal(found.ref, detail, Command("adopt", disks=found.disk.ref.id)))
+            result.refused.add(found.claim)
+
+
+def _set_aside_doubtful(result: Search, wanted: Wanted, in_use: set[Ref]) -> None:
+    """Take out the disks of restores' temporary PVCs, and refuse those that they may have replaced."""
+    nameless = [found for found in result.found if is_scaffold(found.claim)]
+    result.found = [found for found in result.found if not is_scaffold(found.claim)]
+    for restored in nameless:
+        if restored.ref in in_use or restored.is_retired or not wanted.is_from_its_cluster(restored):
+            continue
+        doubtful = [found for found in result.found if found.ref not in in_use and _may_replace(restored, found)]
+        claims = {found.claim for found in doubtful if found.claim}
+        if not (claims or wanted.selects(restored.claim)):
+            continue
+        names = sorted(claim.full_name for claim in claims)
+        detail = (
+            f"{restored} was restored from a VolumeSnapshot, and does not say for which PVC. Give it to its PVC first."
+        )
+        if claims:
+            detail += (
+                f" Until then {listed(names)} could get a disk that it has replaced, and gets none. If it is not "
+                f"wanted, name the right disks in lifeboat_disks: {listed(doubtful)}."
+            )
+        to_claim = names[0] if len(names) == 1 else f"{restored.marks.namespace}/NAME"
+        command = Command("adopt", disks=restored.disk.ref.id, to_claim=to_claim)
+        result.refusals.append(Refusal(restored.ref, detail, command))
+        result.refused |= claims
+    result.found = [found for found in result.found if found.claim not in result.refused]
+
+
+def _may_replace(restored: Found, found: Found) -> bool:
+    is_beside = found.claim is not None and found.claim.namespace == restored.marks.namespace
+    is_earlier = found.disk.created <= restored.disk.created and found.disk.size_gib <= restored.disk.size_gib
+    return is_beside and is_earlier
 
 
 def _by_id(disks: Disks, wanted: Wanted) -> Search:
@@ -101,7 +170,7 @@ def _by_id(disks: Disks, wanted: Wanted) -> Search:
     identify = Identifier(disks.own_snapshots(disk.ref for disk in present) if present else ())
     result = Search(refusals=[Refusal(state.target, state.reason) for state in states if not state.disk])
     for found in map(identify, present):
-        if wanted.to_claim or found.claim:
+        if wanted.to_claim or (found.claim and not is_scaffold(found.claim)):
             result.found.append(replace(found, claim=wanted.to_claim or found.claim))
         else:
             detail = "Nothing on it says which PVC it is for. Name this disk alone, and set lifeboat_to_claim."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ..._engine.run import Run
@@ -12,6 +13,7 @@ from ..._resources.verdict.conclude import conclude
 from ..repair.goal import DesiredState
 from ..repair.repair import request_from, retaining
 from .planner import Planner
+from .precautions import plan_with_precautions
 from .search import Wanted, search
 
 
@@ -22,7 +24,8 @@ def adopt(run: Run, options: Mapping[str, Any]) -> Obj:
     consent = DesiredState.consented(options)
     # The disks have been read, so the repair's steps need no cloud.
     request = request_from(run, {**options, "cloud": False, "force": False})
-    plan = run.carry_out(retaining(Planner(disks, wanted, found, consent, request)), seen)
+    planner = Planner(disks, wanted, found, consent, request)
+    plan = run.carry_out(retaining(partial(plan_with_precautions, planner)), seen)
     conclude(run, (each.target for each, _ in plan.adopted))
     failed = {action.target for action in run.report.actions if action.status in ("failed", "skipped")}
     failed |= {refusal.target for refusal in run.report.refusals}

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._cloud.clouds import unwrap
+from ..._cloud.handles import csi_ref
 from ..._cloud.model import Snapshot
 from ..._engine.run import Run
-from ..._kube.kinds import PVC
-from ..._kube.objects import Ref
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Ref, phase_of
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.expiry import Retention, last_good
 from ..._resources.disks.snapshots import Naming, Wanted
+from ..._resources.volumes.pairs import reserved_for
 from .deletion import Deletions, disk_refs
 
 
@@ -27,6 +30,7 @@ def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, ret
         return
     present = [snapshot for found in disks.snapshots(refs).values() for snapshot in unwrap(found)]
     earlier = _of_claims(disks, disks.own_snapshots(refs), claims) if claims else []
+    earlier = _without_those_in_use(disks, earlier, claims)
     new = [item.snapshot for item in safe if item.snapshot]
     every = list({snapshot.id.lower(): snapshot for snapshot in (*earlier, *present, *new)}.values())
     # In check mode the new snapshots are only foreseen.
@@ -38,8 +42,23 @@ def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, ret
     }
     own = {snapshot.id for snapshot in new}
     old = [each for each in retention.expired(every, () if naming.name else coming) if each.id not in own]
+    # A PVC's former disk may have got its snapshot, under a PV of its own, while the PVC's present disk got none.
+    failed = {Ref.of(PVC, item.claim).full_name for item in wanted if item.claim and item not in safe}
+    old = [each for each in old if not (each.record and each.record.claim_name in failed)]
     subjects = claims | disk_refs(refs)
     Deletions(disks, old, lambda entry: not subjects.isdisjoint(entry.subjects), spared, every).carry_out(run)
+
+
+def _without_those_in_use(disks: Disks, snapshots: list[Snapshot], claims: set[Ref]) -> list[Snapshot]:
+    """Leave out the disks that other PVCs have now. Their old snapshots go when those PVCs get a new one."""
+    try:
+        volumes = disks.seen.list(PV) if snapshots else []
+    except Forbidden:
+        return []
+    others = [each for each in volumes if phase_of(each) == "Bound" and reserved_for(each) not in claims]
+    refs = [*disks.located(others).values(), *(csi_ref(each) for each in others if "csi" in each["spec"])]
+    in_use = {ref.name.lower() for ref in refs}
+    return [snapshot for snapshot in snapshots if snapshot.source.name.lower() not in in_use]
 
 
 def _of_claims(disks: Disks, ours: list[Snapshot], claims: set[Ref]) -> list[Snapshot]:

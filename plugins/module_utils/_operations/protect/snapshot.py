@@ -30,6 +30,7 @@ from ..._resources.volumes.selection import Selected, Selection, require_some, s
 from ..._text import did_you_mean, listed
 from ..repair.handover import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
 from .deletion import Deletions, disk_refs
+from .marks import plan_marks
 from .retention import expire
 
 
@@ -79,21 +80,35 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
         require_some(selected)
         if options["retain"]:
             retain(run, selected.pairs)
-    naming, retention = _naming(run, options), Retention.from_options(options)
+    naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options)
     if not (Disks.are_wanted(options) and options["snapshot"]):
         cause = f"lifeboat_{'cloud' if options['snapshot'] else 'snapshot'} is false"
         if naming.name:
             raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")
+        if retention:
+            raise BadInput(f"No snapshot was taken, and none was deleted: {cause}. Unset that, or the retention.")
         run.report.notes.append(f"No snapshot was taken: {cause}.")
         return []
     disks = Disks(run, options)
     wanted = _wanted(run, disks, selected, naming) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
-    run.apply_at_once(_plan(disks, wanted, naming, options))
+    plan = _plan(disks, wanted, naming, options)
+    if retention and not (plan.refusals or any(item.is_planned for item in wanted) or run.link.facts.get(SAVED)):
+        plan.refusals += _nothing_to_keep(wanted)
+    run.apply_at_once(plan)
+    if options["wait"] or not run.link.position:  # In a chain, the application may be quiesced until the next link.
+        run.apply_at_once(plan_marks(disks, wanted))
     if retention and options["wait"]:
         expire(run, disks, wanted, naming, retention)
-    elif retention and not run.link.position:
-        run.report.notes.append("No old snapshot was deleted, since the new ones were not waited for.")
+    elif retention and options["continues"] is None:
+        run.report.errors.append("No old snapshot was deleted, since the new ones were not waited for. Set wait: true.")
     return _summaries(run, wanted)
+
+
+def _nothing_to_keep(wanted: list[Wanted]) -> list[Refusal]:
+    """A schedule that takes no snapshot at all must not pass for a backup."""
+    detail = "Snapshots are to be kept, but neither this PV nor any other of the selection can have one."
+    way_past = "install its driver's VolumeSnapshotClass, or unset lifeboat_keep_last and lifeboat_older_than"
+    return [Refusal(item.state.target, f"{detail} {item.state.reason}".strip(), way_past) for item in wanted]
 
 
 def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
@@ -141,7 +156,7 @@ def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[
     run.report.findings += disk_findings(disks, volumes)
     without = [pair for pair in selected.pairs if not pair.volume or pair.contested]
     # A PVC that has never been bound has no data.
-    lost = [Ref.of(PVC, pair.claim) for pair in without if pair.claim and volume_name_of(pair.claim) and naming.name]
+    lost = [Ref.of(PVC, pair.claim) for pair in without if pair.claim and volume_name_of(pair.claim)]
     run.report.refusals += (not_taken(claim, naming, "It has lost its PV.") for claim in lost)
     if bare := [pair.subjects[0].full_name for pair in without if pair.claim_ref not in lost]:
         run.report.notes.append(f"Not snapshotted, as they have no volume of their own now: {listed(bare)}.")

@@ -22,6 +22,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from ..._resources.disks.csi.scaffold import dropping_step, is_scaffold
 from ..._resources.disks.disks import Disks, DiskState
+from ..._resources.disks.marking import marking_steps
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step
 from ..._resources.volumes.giving import Handover, LastLook
 from ..._resources.volumes.manifests import volume_manifest
@@ -163,6 +164,8 @@ class SnapshotPlanner:
 
         look = self._last_look.steps([handover])
         tidy = [dropping_step(ref)] if snapshot.cloud == "csi" else []
+        left = [volume] if entry.data["replaces"] else []
+        tidy += marking_steps(self._disks, volume, claim, self._restores.notes, left)
         self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *tidy], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume

@@ -21,6 +21,7 @@ from ..._text import listed
 from .changes import manifest_advice
 from .dead_nodes import node_names
 from .goal import DesiredState
+from .marks import add_marking
 from .planner import RepairPlan, plan_repairs
 from .survey import Request, Survey, Target
 from .targets import resume_or_start
@@ -54,7 +55,9 @@ def repair(
     """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
 
     def planner(observation: Observation) -> RepairPlan:
-        return plan_repairs(Survey(observation, request, where_retain_held(run, find_targets(observation))))
+        plan = plan_repairs(Survey(observation, request, where_retain_held(run, find_targets(observation))))
+        add_marking(plan, (each.goal for each in plan.repairs), request.disks)
+        return plan
 
     plan = run.carry_out(retaining(planner, retained), seen)
     leave_safe(run, [pair for pair in plan.troubled if is_terminating(pair.claim) or pair.doom])

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from ..._cloud.clouds import Clouds, anywhere, unwrap
 from ..._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
-from ..._cloud.handles import csi_ref, locate
+from ..._cloud.handles import DRIVERS, csi_ref, locate
 from ..._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
@@ -46,9 +46,11 @@ class Disks:
         timeout = options.get("snapshot_timeout")
         if timeout is not None and timeout < 1:
             raise BadInput(f"lifeboat_snapshot_timeout is {timeout}; it must be at least 1 second.")
-        self._seen = run.observe()
-        self.home = Home(self._seen, run.report.cluster, self._present)
-        self.classes = SnapshotClasses(self._seen if run.report.cluster else None, _class_in(options))
+        self.seen = run.observe()
+        self.takes_snapshots = options.get("snapshot") is not False
+        self._asks_clouds = options.get("cloud") is not False
+        self.home = Home(self.seen, run.report.cluster, self._present)
+        self.classes = SnapshotClasses(self.seen if run.report.cluster else None, _class_in(options))
         self._is_cloud_off = bool(self.classes.named) and not options.get("cloud", True)
         self.clouds = Clouds(
             options.get("aws"),
@@ -70,6 +72,11 @@ class Disks:
     def are_wanted(options: Mapping[str, Any]) -> bool:
         """With the clouds off, a class that is named still gives VolumeSnapshots."""
         return bool(options.get("cloud", True) or _class_in(options))
+
+    def may_ask(self, cloud: Cloud) -> bool:
+        """A user who leaves a cloud's disks to their driver may have no credentials, so some must be set."""
+        is_left = DRIVERS.get(self.classes.named_driver) == cloud
+        return self._asks_clouds and (not is_left or bool(self.clouds.options(cloud)))
 
     def forget(self) -> None:
         """Before planning another round, once steps have made disks or snapshots."""
@@ -197,7 +204,7 @@ class Disks:
 
     @cached_property
     def _witnesses(self) -> list[DiskRef]:
-        return list(self.located(self._seen.list(PV)).values())
+        return list(self.located(self.seen.list(PV)).values())
 
     def _present(self, volumes: list[Obj]) -> list[Disk]:
         return [state.disk for state in self.states(volumes).values() if state.disk]

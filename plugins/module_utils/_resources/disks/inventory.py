@@ -25,12 +25,14 @@ _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 @dataclass(frozen=True)
 class Found:
-    """`record` is that of the newest snapshot of ours. It is later than the marks, so it has the say on `claim`."""
+    """`record` is that of the newest snapshot of ours. Of it and the marks, the later has the say on `claim`."""
 
     disk: Disk
     marks: Marks
     claim: Ref | None
     record: Record | None = None
+    # `claim` has left this disk, and gone on with another.
+    is_retired: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -106,11 +108,20 @@ class Identifier:
     def __call__(self, disk: Disk) -> Found:
         marks, record = marks_of(disk), self._by_disk.get(disk.uid)
         claim = claim_called(marks.namespace, marks.claim)
+        if record and marks.stamp and not _was_in_use_since(record, marks):
+            return Found(disk, marks, claim, record, marks.is_retired)
         if record:
             return Found(disk, marks, claim_called(*record.claim_name.split("/", 1)), record)
         # A snapshot can be restored for any purpose, so its record serves only where the marks agree.
         origin = self._by_id.get(disk.origin.lower())
-        return Found(disk, marks, claim, origin if origin and claim and origin.claim_name == claim.full_name else None)
+        if not (origin and claim and origin.claim_name == claim.full_name):
+            origin = None
+        return Found(disk, marks, claim, origin, marks.is_retired)
+
+
+def _was_in_use_since(record: Record, marks: Marks) -> bool:
+    """Whether a PVC had the disk after we last marked it. A record holds the disk's tags, so no clock is needed."""
+    return record.claim is not None and marks_of(record.disk).stamp == marks.stamp
 
 
 class VolumesByDisk:

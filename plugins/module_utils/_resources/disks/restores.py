@@ -6,15 +6,20 @@ from collections.abc import Callable, Sequence
 
 from ..._cloud import choice
 from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
+from ..._cloud.handles import csi_ref, same_disk
+from ..._cloud.marks import marks_of
 from ..._cloud.model import Disk, DiskRef, RestoreRequest, Snapshot
+from ..._cloud.original import volume_of
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
-from ..._kube.objects import Ref
+from ..._kube.objects import Ref, dig, name_of
 from ..._text import did_you_mean, listed
 from .csi import rights
+from .csi.secrets import may_be_copied
 from .disks import Disks, DiskState, Unread
 from .findings import describe
+from .volume_mode import guess_note, mode_of, recorded_mode, safety_step
 
 
 class NoSnapshot(LifeboatError):
@@ -42,6 +47,8 @@ def choose_snapshot(
     # The claim's earlier disks may hold unrelated data, so while it has a disk they serve only when named.
     earlier = _of_claim(disks, claim, ref) if claim else []
     if (name or not ref) and (found := _pick(earlier, name)):
+        if not name:
+            _require_present_disk(disks, found, claim)
         return _unambiguous(found, earlier, name)
     if not name and state and state.disk and (origin := next(filter(state.disk.came_from, earlier), None)):
         return origin
@@ -66,6 +73,18 @@ def _of_claim(disks: Disks, claim: Ref, near: DiskRef | None) -> list[Snapshot]:
     if unread and not ours:
         raise next(iter(unread.values()))
     return here if here or near else [snapshot for snapshot, _ in ours]
+
+
+def _require_present_disk(disks: Disks, snapshot: Snapshot, claim: Ref | None) -> None:
+    """Refuse a PVC's newest snapshot if its disk says that the PVC went on with another one."""
+    if claim is None or snapshot.cloud == "csi":
+        return
+    disk = disks.clouds.check([snapshot.source])[snapshot.source].disk
+    if disk and (marks := marks_of(disk)).stamp and marks.contradict(claim.namespace, claim.name):
+        raise NoSnapshot(
+            f"Its newest snapshot, {describe(snapshot)}, is of a disk that it has left since. adopt gives it its "
+            "present disk. To go back to this snapshot all the same, set lifeboat_snapshot_name to its ID."
+        )
 
 
 def _pick(snapshots: Sequence[Snapshot], name: str) -> Snapshot | None:
@@ -102,24 +121,50 @@ def restore_step(
 
     A request is checked now, and raises if it cannot work. Give a function where an earlier step takes the snapshot.
     """
-    detail, claim = "Make a new disk from the snapshot", ""
+    detail, claim, is_guess = "Make a new disk from the snapshot", "", False
     if isinstance(request, RestoreRequest):
         disk = disks.clouds.restore_target(request)
         zones, claim = disk.zones, disk.settings["claim"] if disk.ref.cloud == "csi" else ""
         detail = (
             f"Make a new disk{' in ' if zones else ''}{' and '.join(zones)} from snapshot {describe(request.snapshot)}"
         )
+        is_guess = _is_mode_a_guess(disks, request)
+    # The other tool may delete its snapshot at any time. A VolumeSnapshot is taken only of a PVC that pods can mount.
+    takes_snapshot = is_guess and disks.takes_snapshots and not claim
+    if is_guess:
+        detail += f". Its volume mode is a guess{', so snapshot the new disk too' if takes_snapshot else ''}"
 
     def apply(context: Context) -> Outcome:
         wanted = request if isinstance(request, RestoreRequest) else request()
         earlier = disks.clouds.find_restored(wanted)
         keep(disk := earlier or disks.clouds.restore(wanted, progress=context.progress))
         context.report.notes += (f"{target}, on disk {disk.ref}: {remark}" for remark in disk.remarks)
+        if is_guess:
+            taken = safety_step(disks, target, disk).apply(context) if takes_snapshot else None
+            kept = taken.data["snapshot"]["id"] if taken else wanted.snapshot.id
+            context.report.notes.append(guess_note(target, f"Keep snapshot {kept} until the data has been read."))
         said = f"{'Found' if earlier else 'Made'} disk {disk.ref} from snapshot {describe(wanted.snapshot)}"
         return Outcome(said, earlier is None, {"disk": disk.ref.id, "snapshot": wanted.snapshot.summary()})
 
     step = Step("restore_disk", target, detail, apply)
-    return rights.restoring(step, claim.partition("/")[0]) if claim else step
+    if not (claim and isinstance(request, RestoreRequest)):
+        return step
+    return rights.restoring(step, claim.partition("/")[0], copies_class=may_be_copied(disks.seen, volume_of(request)))
+
+
+def _is_mode_a_guess(disks: Disks, request: RestoreRequest) -> bool:
+    """Whether the PV is a file system, and nothing says that the snapshot is one. Raises if it is known not to be."""
+    snapshot, volume = request.snapshot, request.volume
+    if volume is None or mode_of(volume) == "Block":
+        return False
+    known = recorded_mode(snapshot.record) or snapshot.settings.get("mode")
+    if known == "Block":
+        raise LifeboatError(
+            f"Snapshot {snapshot.id} is of a raw block device, and PV {name_of(volume)} is a file system, so a pod "
+            "would format the new disk. Restore it for a PVC with volumeMode: Block."
+        )
+    own = csi_ref(volume) if snapshot.cloud == "csi" and dig(volume, "spec", "csi") else disks.locate(volume)
+    return not (known or (own and same_disk(own, snapshot.source)))
 
 
 def undelete_step(disks: Disks, target: Ref, ref: DiskRef) -> Step:

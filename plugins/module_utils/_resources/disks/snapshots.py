@@ -38,6 +38,8 @@ class Naming:
     taken: frozenset[str] = frozenset()
     # The name was asked for, so a volume that gets no snapshot is a failure. In a restore, it only says which to use.
     is_required: bool = False
+    # The snapshots are the job, and no precaution. So a PVC that could have one and gets none is a failure.
+    is_the_job: bool = False
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Naming:
@@ -66,7 +68,7 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
     """Start all the snapshots, then wait for them together.
 
     A disk that cannot be snapshotted gives a refusal whose target is `state.target`. Other volumes give a note,
-    unless the snapshot is required.
+    unless the snapshot is required, or was within reach.
     """
     plan = Plan([start := Stage(SNAPSHOT_STAGE), finish := Stage("Wait for snapshots")])
     known = disks.snapshots(item.state.ref for item in wanted if item.state.disk)
@@ -78,7 +80,7 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
         state = item.state
         for_now = _why_not_now(item)
         if reason := _why_never(disks, state) or for_now:
-            if not (naming.is_required and item.is_needed):
+            if not (item.is_needed and (naming.is_required or _was_within_reach(disks, item, naming))):
                 left_out[reason].append(state.target.name)
             elif reason == for_now:
                 plan.refusals.append(_not_taken_yet(state.target, naming, reason))
@@ -107,6 +109,18 @@ def _why_never(disks: Disks, state: DiskState) -> str:
     return state.reason if state.status == "other" else ""
 
 
+def _was_within_reach(disks: Disks, item: Wanted, naming: Naming) -> bool:
+    """Whether a PV that gets no VolumeSnapshot could have had one, as far as is known."""
+    volume, ref = item.state.volume, item.state.ref
+    if volume is None or "csi" not in volume["spec"]:
+        return False
+    has_class = disks.classes.has_any(volume["spec"]["csi"]["driver"])
+    if not naming.is_the_job:
+        return has_class and not _why_not_now(item)  # A repair is what ends the other causes.
+    # Earlier snapshots show that the driver takes them, and that its class has gone.
+    return item.claim is not None and bool(has_class or disks.classes.denial or (ref and disks.snapshots([ref])[ref]))
+
+
 def _why_not_now(item: Wanted) -> str:
     """A VolumeSnapshot is taken of a PVC, on which the controller must be able to put its finalizer."""
     claim, volume = item.claim, item.state.volume
@@ -120,12 +134,13 @@ def _why_not_now(item: Wanted) -> str:
 
 def not_taken(target: Ref, naming: Naming, reason: str) -> Refusal:
     way_past = "mend that, or back it up another way and leave it out of the selection"
-    return Refusal(target, f"The snapshot {naming.name!r} was not taken. {reason}", way_past)
+    called = f" {naming.name!r}" if naming.is_required else ""
+    return Refusal(target, f"The snapshot{called} was not taken. {reason}", way_past)
 
 
 def _not_taken_yet(volume: Ref, naming: Naming, reason: str) -> Refusal:
     """Its target is the snapshot, since a repair of the PV is what ends the cause, and must not be held up."""
-    again = Command("protect", volumes=volume.name, snapshot_name=naming.name)
+    again = Command("protect", volumes=volume.name, **({"snapshot_name": naming.name} if naming.name else {}))
     refusal = not_taken(Ref(SNAPSHOT, "", volume.name), naming, reason)
     return replace(refusal, next=f"once its PVC is repaired: `{again}`")
 

@@ -61,7 +61,7 @@ def _ways_back(disks: Disks, seen: View, selection: Selection) -> str:
     unasked = disks.home.clouds - set(clouds)
     for cloud in clouds:
         try:
-            found = _unnamed(disks, seen, cloud, lambda each: is_lost(each.claim))
+            found = _unnamed(disks, seen, cloud, lambda each: is_lost(each.claim) and not each.is_retired)
             on_disks |= {each.claim.full_name for each in found if each.claim}
             usable = (each for each in disks.own_snapshots([place_of(disks, seen, cloud)]) if each.state != "failed")
             names = {each.record.claim_name for each in usable if each.record and each.record.claim_name}

@@ -48,6 +48,9 @@ class SnapshotClasses:
         best = [each for each in own if annotations_of(each).get(_DEFAULT) == "true"] or own
         return name_of(best[0]) if len(best) == 1 else ""
 
+    def has_any(self, driver: str) -> bool:
+        return any(each["driver"] == driver for each in self._classes)
+
     def why_none(self, driver: str) -> str:
         if not self.is_served:
             return "The cluster has no VolumeSnapshot API: install the snapshot controller and its CRDs."

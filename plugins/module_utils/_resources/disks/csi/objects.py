@@ -105,6 +105,7 @@ class Bound:
             settings={
                 "namespace": place.get("namespace", ""),
                 "name": place.get("name", ""),
+                "mode": dig(content, "spec", "sourceVolumeMode") or "",
                 "uids": [uid for uid in (uid_of(content), place.get("uid")) if uid],
             },
             loose=self.is_loose and state != "failed",

@@ -129,7 +129,8 @@ class CsiProvider(Provider):
                 f"Snapshot {snapshot.id} can be restored only for a PV of the driver {snapshot.source.account}."
             )
         claim = reserved_for(volume) or Ref(PVC, snapshot.settings["namespace"], "")
-        settings = {"volume": volume, "claim": f"{claim.namespace}/{claim.name}"}
+        recorded = snapshot.record.claim if snapshot.record else None
+        settings = {"volume": volume, "claim": f"{claim.namespace}/{claim.name}", "recorded_claim": recorded}
         return replace(disk_of(volume), settings=settings, origin=snapshot.id)
 
     def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:

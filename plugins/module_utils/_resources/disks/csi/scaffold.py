@@ -12,7 +12,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...._cloud.errors import CloudError
-from ...._cloud.handles import RESTORE_KEY, csi_ref
+from ...._cloud.handles import DRIVERS, RESTORE_KEY, csi_ref
+from ...._cloud.marks import SCAFFOLD_NAME, SCAFFOLD_PREFIX
 from ...._cloud.model import Disk
 from ...._cloud.patience import Deadline
 from ...._engine.context import Context
@@ -22,7 +23,7 @@ from ...._errors import LifeboatError
 from ...._kube.access import may
 from ...._kube.client import Client
 from ...._kube.errors import AlreadyExists
-from ...._kube.kinds import EVENT, PV, PVC, Kind
+from ...._kube.kinds import EVENT, PV, PVC, STORAGE_CLASS, Kind
 from ...._kube.objects import (
     Obj,
     Ref,
@@ -41,8 +42,10 @@ from . import objects
 from .objects import API, CONTENT, SNAPSHOT_CLASS, VOLUME_SNAPSHOT, Bound, bytes_of, disk_of, error_of, handle_of
 from .placement import node_for, storage_class_for
 from .removal import remove
+from .secrets import annotations_for, filled_in
 
-_PREFIX = "lifeboat-restore-"
+_PARTS = (PVC, VOLUME_SNAPSHOT, CONTENT, STORAGE_CLASS)
+_LONGEST_NAME = 253
 # The scheduler's word to the provisioner. With it, WaitForFirstConsumer needs no pod.
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _MANAGED_BY_NODE = "snapshot.storage.kubernetes.io/managed-by"
@@ -53,7 +56,7 @@ _NOT_FINAL = re.compile(r"code = (DeadlineExceeded|Aborted|Unavailable|Canceled)
 
 
 def is_scaffold(ref: Ref | None) -> bool:
-    return ref is not None and re.fullmatch(rf"{_PREFIX}[0-9a-f]{{20}}", ref.name) is not None
+    return ref is not None and SCAFFOLD_NAME.fullmatch(ref.name) is not None
 
 
 class Scaffold:
@@ -61,11 +64,15 @@ class Scaffold:
         self._client, self._labels, self._target, self._key = client, labels, target, key
         self._volume: Obj = target.settings["volume"]
         self._owner = Ref(PVC, *target.settings["claim"].split("/"))
-        self._name, self._namespace = _PREFIX + key, self._owner.namespace
+        self._name, self._namespace = SCAFFOLD_PREFIX + key, self._owner.namespace
+        # A cloud's driver writes the PVC's name on the disk. That needs no credentials of ours, and adopt reads it.
+        telling = f"{self._name}-{self._owner.name}"
+        is_marked = csi_ref(self._volume).account in DRIVERS and self._owner.name and len(telling) <= _LONGEST_NAME
+        self._claim_name = telling if is_marked else self._name
 
     def finished_disk(self) -> Disk | None:
         volume = self._provisioned()
-        is_down = not any(self._client.get(self._ref(kind)) for kind in (PVC, VOLUME_SNAPSHOT, CONTENT))
+        is_down = not any(self._client.get(self._ref(kind)) for kind in _PARTS)
         return self._disk(volume) if volume and is_down and policy_of(volume) == "Retain" else None
 
     def make_disk(self, source: Obj, deadline: Deadline) -> Disk:
@@ -94,7 +101,9 @@ class Scaffold:
 
     def _provision(self, source: Obj, deadline: Deadline) -> Obj:
         seen = View(self._client)
-        claim = self._claim(seen, source)
+        storage_class = storage_class_for(seen, self._volume)
+        class_copy = self._class_copy(storage_class)
+        claim = self._claim(seen, source, class_copy or storage_class)
         if any(is_terminating(self._client.get(self._ref(kind))) for kind in (PVC, VOLUME_SNAPSHOT, CONTENT)):
             self._take_down(deadline)
         try:
@@ -105,6 +114,8 @@ class Scaffold:
                 VOLUME_SNAPSHOT, self._manifest(VOLUME_SNAPSHOT, source={"volumeSnapshotContentName": self._name})
             )
             self._wait_until_ready(deadline)
+            if class_copy:
+                self._create(STORAGE_CLASS, class_copy)
             self._create(PVC, claim)
             return self._wait_until_bound(deadline)
         except CloudError:
@@ -150,9 +161,20 @@ class Scaffold:
             wait(Ref.of(PVC, claim))
         bound = Bound(self._client.get(self._ref(VOLUME_SNAPSHOT)), self._client.get(self._ref(CONTENT)))
         remove(self._client, bound, "Retain", wait)
+        if class_copy := self._client.get(self._ref(STORAGE_CLASS)):
+            self._client.delete(STORAGE_CLASS, class_copy)
 
-    def _claim(self, seen: View, source: Obj) -> Obj:
-        offer, storage_class = self._volume["spec"], storage_class_for(seen, self._volume)
+    def _class_copy(self, storage_class: Obj) -> Obj | None:
+        """A class like this one that names the real PVC's Secret; None if this one does."""
+        filled = filled_in(storage_class, self._volume, self._owner)
+        if not filled:
+            return None
+        identity = {"apiVersion": STORAGE_CLASS.api_version, "kind": STORAGE_CLASS.name}
+        metadata = {"name": self._name, "labels": dict(self._labels)}
+        return {**storage_class, **identity, "metadata": metadata, "parameters": storage_class["parameters"] | filled}
+
+    def _claim(self, seen: View, source: Obj, storage_class: Obj) -> Obj:
+        offer = self._volume["spec"]
         size = max(bytes_of(offer["capacity"]["storage"]), dig(source, "status", "restoreSize") or 0)
         _require_no_spare(seen, storage_class, size)
         claim = self._manifest(
@@ -163,8 +185,10 @@ class Scaffold:
             dataSource={"apiGroup": VOLUME_SNAPSHOT.group, "kind": VOLUME_SNAPSHOT.name, "name": self._name},
             **{key: offer[key] for key in ("volumeMode", "volumeAttributesClassName") if offer.get(key)},
         )
+        real = (self._owner.name and seen.get(self._owner)) or self._target.settings["recorded_claim"]
+        annotations = claim["metadata"]["annotations"] = annotations_for(storage_class, real, self._owner)
         if node := node_for(seen, self._volume, self._owner, storage_class, ",".join(self._target.zones)):
-            claim["metadata"]["annotations"] = {_SELECTED_NODE: node}
+            annotations[_SELECTED_NODE] = node
         return claim
 
     def _content(self, seen: View, source: Obj) -> Obj:
@@ -193,11 +217,11 @@ class Scaffold:
 
     def _manifest(self, kind: Kind, **spec: object) -> Obj:
         place = {"namespace": self._namespace} if kind.namespaced else {}
-        metadata = {"name": self._name, **place, "labels": dict(self._labels)}
+        metadata = {"name": self._ref(kind).name, **place, "labels": dict(self._labels)}
         return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
 
     def _ref(self, kind: Kind) -> Ref:
-        return Ref(kind, self._namespace if kind.namespaced else "", self._name)
+        return Ref(kind, self._namespace if kind.namespaced else "", self._claim_name if kind == PVC else self._name)
 
     def _create(self, kind: Kind, manifest: Obj) -> None:
         with suppress(AlreadyExists):
