@@ -57,7 +57,14 @@ _SCHEMAS = {
                 ["name", "namespace"], **dict.fromkeys(("apiVersion", "kind", "name", "namespace", "uid"), _TEXT)
             ),
         ),
-        status=_object(snapshotHandle=_TEXT, creationTime=_NUMBER, readyToUse=_FLAG, restoreSize=_NUMBER, error=_ERROR),
+        status=_object(
+            snapshotHandle=_TEXT,
+            volumeGroupSnapshotHandle=_TEXT,
+            creationTime=_NUMBER,
+            readyToUse=_FLAG,
+            restoreSize=_NUMBER,
+            error=_ERROR,
+        ),
     ),
     "VolumeSnapshotClass": _object(
         ["deletionPolicy", "driver"],
@@ -135,9 +142,11 @@ class Snapshotter:
         """What the storage holds: each snapshot's content, by its handle."""
         return {path.name: path.read_text() for path in self._folder.iterdir()}
 
-    def erase(self):
+    def erase(self, *handles):
+        """Erase these stored snapshots, or all."""
         for path in self._folder.iterdir():
-            path.unlink()
+            if path.name in handles or not handles:
+                path.unlink()
 
     def age(self, seconds, *contents):
         """Move the creation of these snapshots, or of all, into the past."""
@@ -267,7 +276,7 @@ class Snapshotter:
         stored = self._folder / handle
         if is_terminating(content):
             if _BEING_DELETED in annotations(content) or "uid" not in spec["volumeSnapshotRef"]:
-                if spec["deletionPolicy"] == "Delete":
+                if spec["deletionPolicy"] == "Delete" and "volumeGroupSnapshotHandle" not in status:
                     stored.unlink(missing_ok=True)
                 self._cluster.set_finalizer(CONTENT, content, _HOLDS_CONTENT, False)
         elif status.get("readyToUse"):

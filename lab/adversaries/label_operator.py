@@ -11,29 +11,35 @@ _MADE = ("statefulset", "deployment", "pvc")
 class LabelOperator(Controller):
     """When a Database is deleted, deletes the workloads and PVCs labelled `cluster-name=NAME` in its namespace.
 
-    It rests while `suspended` is true. Several may share the `crd` that `install_crd` returns.
+    It rests while `suspended` is true. Several may share the `crd` that `install_crd` returns. `home` is the
+    namespace of the Databases, if that is another.
     """
 
-    def __init__(self, lab, namespace, crd=None):
+    def __init__(self, lab, namespace, crd=None, home=None):
         super().__init__()
         self.crd, self.suspended = crd or self.install_crd(lab, f"{namespace}.operator.example"), False
         self._lab, self._api, self._namespace, self._databases = lab, lab.api, namespace, []
+        self._home, self._labels = (home or namespace) if self.crd.namespaced else None, {}
 
     @staticmethod
     def install_crd(lab, group):
         return install(lab, Crd(group, "Database"))
 
-    def adopt(self, name, claims, *, finalizer=False):
-        """Create the Database, and label these PVCs and the workload of its name as its own. Returns its manifest."""
-        labels = {"metadata": {"labels": {"application": "spilo", "cluster-name": name}}}
+    def adopt(self, name, claims, *, finalizer=False, label=None, **fields):
+        """Create the Database, and label these PVCs and the workload of its name as its own. Returns its manifest.
+
+        `label` is the value that it goes by in place of the name, as an ID that the operator has chosen.
+        """
+        self._labels[name] = label or name
+        labels = {"metadata": {"labels": {"application": "spilo", "cluster-name": self._labels[name]}}}
         for claim in claims:
             self._api.patch("pvc", claim.name, labels, self._namespace)
         for kind in _MADE[:-1]:
             if self._api.get(kind, name, self._namespace):
                 self._api.patch(kind, name, labels, self._namespace)
-        made = resource(self._lab, self.crd, self._namespace, name, [FINALIZER] * finalizer)
+        made = resource(self._lab, self.crd, self._home, name, [FINALIZER] * finalizer, **fields)
         self._databases.append(name)
-        return made | {"metadata": {"name": name, "namespace": self._namespace}}
+        return made | {"metadata": {"name": name} | ({"namespace": self._home} if self._home else {})}
 
     @property
     def is_idle(self):
@@ -44,14 +50,16 @@ class LabelOperator(Controller):
             # In this order, or it could act on a deletion that came after it was suspended.
             if self._is_deleted(database := self._get(name)) and not self.suspended:
                 for kind in _MADE:
-                    for made in self._api.list(kind, self._namespace, labelSelector=f"cluster-name={name}"):
+                    for made in self._api.list(
+                        kind, self._namespace, labelSelector=f"cluster-name={self._labels[name]}"
+                    ):
                         self._api.delete(kind, made["metadata"]["name"], self._namespace)
                 if database and FINALIZER in finalizers(database):
-                    self._api.patch(self.crd.name, name, {"metadata": {"finalizers": None}}, self._namespace)
+                    self._api.patch(self.crd.name, name, {"metadata": {"finalizers": None}}, self._home)
                 self._databases.remove(name)
 
     def _get(self, name):
-        return self._api.get(self.crd.name, name, self._namespace)
+        return self._api.get(self.crd.name, name, self._home)
 
     @staticmethod
     def _is_deleted(database):

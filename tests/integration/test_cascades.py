@@ -79,16 +79,14 @@ def snapshot_of(lab, space, owner):
     lab.api.create(manifest("VolumeSnapshotContent", f"{space}-nightly", None, f"{SNAPSHOTS}/v1", spec=spec))
 
 
-def test_a_snapshot_that_would_go_with_its_owner_stops_the_teardown(lab, space, tmp_path):
+def test_a_snapshot_that_would_go_with_its_owner_is_retained_even_under_force(lab, space, tmp_path):
     crd = install(lab)
     snapshot_of(lab, space, resource(lab, crd, space, finalizers=()))
     path = write(tmp_path / "backup.yaml", manifest(crd.kind, "main", space, f"{crd.group}/v1"))
 
-    result = tear_down(lab, path)
-
-    assert lab.api.get(crd.name, "main", space)
-    assert "nightly" in refusal(result)
     succeeded(tear_down(lab, path, force=True))
+
+    assert lab.api.get("volumesnapshotcontent", f"{space}-nightly")["spec"]["deletionPolicy"] == "Retain"
 
 
 @pytest.mark.parametrize("field", ["nodeStageSecretRef", "nodePublishSecretRef"])

@@ -63,8 +63,9 @@ def test_a_pvc_that_will_be_deleted_is_critical_and_gets_retain(lab, space, stac
 
     assert_disks_outlive(lab, [claim])
     assert is_critical(diagnosis, claim)
-    assert not is_critical(diagnosis, bystander)
-    assert policy(lab, bystander) == "Delete"
+    # Nothing shows which PVCs an operator takes for its own.
+    assert is_critical(diagnosis, bystander) == (doom is by_operator)
+    assert policy(lab, bystander) == ("Retain" if doom is by_operator else "Delete")
 
 
 def test_teardown_of_a_resource_keeps_the_disks_that_its_operator_deletes_by_label(lab, space, tmp_path):
@@ -134,7 +135,7 @@ def test_rebuild_does_not_roll_a_pod_off_a_deleted_pvc_that_the_manifests_lack(l
 
 def test_rebuild_retains_what_an_operator_may_delete_when_its_resource_changes(lab, space, tmp_path):
     claim = lab.claim(space, "pg-2", claim_extra={"metadata": {"labels": {"cluster-name": "main"}}})
-    bystander, crd = lab.claim(space, "bystander"), install(lab)
+    bystander, crd = lab.claim(lab.namespace(), "bystander"), install(lab)
     resource(lab, crd, space, finalizers=(), spec={"instances": 2})
     smaller = manifest(crd.kind, "main", space, f"{crd.group}/v1", spec={"instances": 1})
 

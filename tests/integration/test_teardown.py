@@ -1,7 +1,5 @@
 """What a teardown refuses, what it leaves alone, and how it gets past what hangs."""
 
-import shlex
-
 import pytest
 
 from in_process import call, done
@@ -230,7 +228,7 @@ def test_a_teardown_that_timed_out_is_taken_up_by_either_command(lab, space, tmp
     assert examples.contents(lab, space) == written
 
 
-def test_a_volume_snapshot_is_not_deleted_unasked(lab, space):
+def test_the_snapshot_behind_a_volume_snapshot_is_not_erased_unasked(lab, space):
     group = "snapshot.storage.k8s.io"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for kind, scope in (("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster")):
@@ -245,9 +243,9 @@ def test_a_volume_snapshot_is_not_deleted_unasked(lab, space):
     spec = {"deletionPolicy": "Delete", "volumeSnapshotRef": {"uid": snapshot["metadata"]["uid"]}}
     lab.api.create(manifest("VolumeSnapshotContent", "content-1", None, f"{group}/v1", spec=spec))
 
-    lab.kubectl(*shlex.split(refusal(lab, namespaces=[space]).partition("Next: kubectl")[2]))
+    assert done(run(lab, "k8s_teardown", namespaces=[space]), "retain_snapshot") == ["content-1"]
 
-    assert run(lab, "k8s_teardown", namespaces=[space], check=True)["changed"]
+    assert lab.api.get("volumesnapshotcontent", "content-1")["spec"]["deletionPolicy"] == "Retain"
 
 
 def test_a_claim_elsewhere_that_goes_with_its_owner_keeps_its_disk(lab, space, tmp_path):

@@ -52,7 +52,7 @@ def needs_request(claim: Obj, size: Size) -> bool:
 
 def objection(view: View, pair: Pair, claim: Obj, size: Size) -> Refusal | None:
     ref, asked, has = Ref.of(PVC, claim), request_of(claim), capacity_of(claim)
-    if pair.is_at_risk:
+    if pair.is_marked or pair.doom:
         detail = f"It will be deleted, since {pair.doom}." if pair.doom else "It or its PV is Lost or being deleted."
         return Refusal(ref, detail, Command("recover", claims=ref.full_name))
     if not pair.is_bound:

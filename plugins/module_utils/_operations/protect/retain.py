@@ -14,6 +14,7 @@ from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snapshots
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
 from ..._resources.volumes.pairs import Pair
@@ -36,10 +37,13 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
     selection = Selection.from_options(options)
     seen = run.observe()
     selected = select(seen, selection)
-    if not options["save_objects"]:
-        require_some(selected)
+    snapshots = []
     if options["reclaim_policy"] == "Retain":
         retain(run, selected.pairs)
+        snapshots = retain_condemned_snapshots(run, seen, namespaces_of(selected))
+    if not options["save_objects"] and not snapshots:
+        require_some(selected)
+    if options["reclaim_policy"] == "Retain":
         leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.doom])
         if options["save_objects"]:
             _save(run, seen, selection)

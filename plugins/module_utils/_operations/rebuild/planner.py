@@ -19,6 +19,7 @@ from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.disks.disks import Disks
+from ..._resources.removed_hooks import HOOKS_STAGE, REMOVED_HOOK, put_back_jobs
 from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
@@ -132,10 +133,15 @@ class Rebuild:
         sequence.add("Owners", self._secrets.relinking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
+        sequence.add_jobs(HOOKS_STAGE, put_back_jobs(self._seen.history.entries(REMOVED_HOOK), self._brings_back))
         sequence.add("Tidy up", self._secrets.last_steps())
         notes = [*self._restores.notes, *self._lost.notes, *self._secrets.notes, *self._notes(), *updates.notes()]
         subjects, findings = self._subjects(updates), self._secrets.findings
         return RebuildPlan(sequence.stages, findings=findings, notes=notes, subjects=subjects, held=updates.held)
+
+    def _brings_back(self, service: Ref) -> bool:
+        """Tell whether the Service is in the manifests, or in a namespace of theirs, where an operator may make it."""
+        return service in self._bundle.items or service.namespace in self._bundle.namespaces
 
     def _is_due(self, item: Item) -> bool:
         if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):

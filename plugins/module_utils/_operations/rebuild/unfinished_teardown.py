@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import partial
 
+from ..._engine.letting_go import Consent
 from ..._engine.plan import Plan, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._resources.cascade.consent import erasable
+from ..._resources.cascade.operated import operated_by
+from ..._resources.cascade.walk import IfDeleted
 from ..._resources.contents import created_at
+from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.hold import hold_step, leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
@@ -51,6 +55,7 @@ class _Rounds:
         self._request = request
         self.damage = _Damage(run, bundle, run.observe())
         self._as_first_seen: dict[str, Pair] = {}
+        self._has_kept_snapshots = False
         self._left, self._retained = _ROUNDS, set[Ref | None]()
 
     def plan(self, seen: Observation) -> Plan:
@@ -65,6 +70,10 @@ class _Rounds:
         if exposed := [pair for pair in self.damage.endangered() if pair.volume_ref not in self._retained]:
             self._retained.update(pair.volume_ref for pair in exposed)
             return Plan(protection=[plan_retain(exposed)])
+        if not self._has_kept_snapshots:
+            self._has_kept_snapshots = True
+            if any((snapshots := self.damage.snapshot_protection()).jobs()):
+                return Plan(protection=[snapshots])
         if self._run.report.problems():
             return Plan()
         plan = self.damage.plan(self._remover) if self._left else self._give_up()
@@ -106,7 +115,12 @@ class _Damage:
 
     def endangered(self) -> list[Pair]:
         is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
-        return [pair for pair, _ in self.kept if pair.is_at_risk or is_stormy]
+        operated = (pair for pairs in operated_by(self.seen, self._ending, Consent()).values() for pair in pairs)
+        unkept = [pair for pair in operated if policy_of(pair.volume or {}) != "Retain"]
+        return [*(pair for pair, _ in self.kept if pair.is_at_risk or is_stormy), *unkept]
+
+    def snapshot_protection(self) -> Plan:
+        return plan_keep_snapshots(IfDeleted(self.seen, self._ending), Consent())
 
     def _would_drop_claims(self, item: Item) -> bool:
         live = self._listed.get(item.ref)

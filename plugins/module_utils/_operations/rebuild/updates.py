@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ..._command import Command
-from ..._engine.letting_go import LetGo, causing
+from ..._engine.letting_go import Consent, LetGo, causing
 from ..._engine.plan import Job
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
@@ -15,6 +15,7 @@ from ..._kube.errors import KubeError
 from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, finalizers_of, is_terminating, name_of
 from ..._resources.cascade.collateral import secrets_named_by
+from ..._resources.cascade.operated import kept_from_operators, operated_by
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, pair_up, policy_of
 from ..._resources.volumes.retain import plan_retain
@@ -45,7 +46,10 @@ class Updates:
         self._unguarded = {item.ref for item in updated if self._drops_finalizers(item)}
         acting = {item.ref for item in updated if item.ref.kind in WORKLOAD_KINDS or item.ref.kind.is_custom}
         acting |= self._unguarded
-        self._reached = dependents_of(seen, [Ref.of(ref.kind, live[ref]) for ref in acting])
+        targets = [Ref.of(ref.kind, live[ref]) for ref in acting]
+        self._reached = dependents_of(seen, targets)
+        operated = (pair for pairs in operated_by(seen, targets, Consent()).values() for pair in pairs)
+        self._operated = [pair for pair in operated if policy_of(pair.volume or {}) != "Retain"]
 
     @property
     def scaled_away(self) -> list[Pair]:
@@ -71,7 +75,7 @@ class Updates:
             if ref.kind.is_custom or ref in self._unguarded:
                 operated += reached
         others = (pair for pair in self.scaled_away if pair.volume_ref not in self._own)
-        pairs = (*operated, *others, *(pair for _, pair in self._casualties()))
+        pairs = (*operated, *self._operated, *others, *(pair for _, pair in self._casualties()))
         jobs = plan_retain(pair for pair in pairs if policy_of(pair.volume or {}) != "Retain").jobs()
         return [replace(job, steps=[replace(step, needs_approval=False) for step in job.steps]) for job in jobs]
 
@@ -87,6 +91,8 @@ class Updates:
             yield Refusal(ref, detail, Command("recover", claims=claim.full_name, allow_downtime=True))
 
     def notes(self) -> Iterator[str]:
+        if self._operated:
+            yield kept_from_operators(self._operated)
         for pair in self.scaled_away:
             yield f"{pair.claim_ref} goes with its replica (whenScaled: Delete). {pair.volume_ref} is kept for it."
 

@@ -10,6 +10,7 @@ from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
 from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.disks.csi.retain import retain_condemned_snapshots
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain_at_risk
@@ -66,6 +67,7 @@ def _begin(run: Run, options: Mapping[str, Any]) -> tuple[list[Pair], Namespaces
     pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
     inside = [pair for pair in pairs if pair.claim_ref and pair.claim_ref.namespace in names]
     endangered = retain_at_risk(run, inside)
+    retain_condemned_snapshots(run, seen, names)
     saved = save_namespaces(run, seen, names)
     outside = selection.volumes.intersection(pair.volume_ref for pair in pairs) - {pair.volume_ref for pair in inside}
     if outside:

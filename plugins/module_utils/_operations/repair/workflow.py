@@ -15,6 +15,7 @@ from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
 from ..._resources.chains import chains_of
+from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snapshots
 from ..._resources.disks.disks import Disks, Unread
 from ..._resources.disks.snapshots import SNAPSHOT_STAGE
 from ..._resources.disks.unnamed import pointing_to_the_cloud
@@ -87,6 +88,7 @@ def _begin(
     ever_selected = claims_gone_since(run.link, seen, selected)
     selected = selected.with_claims_gone_since(ever_selected)
     endangered = retain_at_risk(run, selected.pairs, for_repair=True)
+    retain_condemned_snapshots(run, seen, namespaces_of(selected))
     read_ahead(seen, selected.pairs, lambda: seen.history)
     homes = {*selection.namespaces, *(pair.claim_ref.namespace for pair in endangered if pair.claim_ref)} - {""}
     for name in save_namespaces(run, seen, homes):

@@ -16,6 +16,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref
 from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay, paused_managers
 from ..._resources.managers.resuming import resume_stage
+from ..._resources.removed_hooks import HOOKS_STAGE, put_back_jobs
 from ..._resources.volumes.copies import RETAIN
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.kept import KEEP, reserve_released
@@ -44,6 +45,12 @@ def undo(run: Run, operation: Operation, consent: DesiredState, request: Request
     if KEEP in unfinished:
         reserve_released(run)
     run.carry_out(lambda seen: _plan_rest(seen, now(seen), {refusal.target for refusal in run.report.refusals}))
+
+
+def plan_hooks_back(operation_id: str, seen: Observation) -> Plan:
+    """Plan to create again the webhooks and APIServices that a teardown removed, if their Services are back."""
+    jobs = put_back_jobs(find(seen.history, operation_id).entries, lambda service: seen.get(service) is not None)
+    return Plan([Stage(HOOKS_STAGE, jobs)])
 
 
 def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Plan:

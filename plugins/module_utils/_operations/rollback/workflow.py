@@ -20,6 +20,7 @@ from ..._kube.objects import Obj
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, MANAGER_PAUSE, RENAMED, is_meant_to_stay
 from ..._resources.managers.resuming import resume_stage
+from ..._resources.removed_hooks import REMOVED_HOOK
 from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.copies import REBIND, RETAIN
 from ..._resources.volumes.retain import leave_retained_safe
@@ -41,7 +42,7 @@ from ..unstick.crds import finish_crds
 from ..unstick.workflow import unstick
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .saved import plan_discard, saved_notes
-from .undo import undo
+from .undo import plan_hooks_back, undo
 
 # These are finished by running them again with their stored arguments. Repairs are finished from their entries.
 _REPEATABLE: dict[str, Callable[[Run, Mapping[str, Any]], object]] = {
@@ -106,9 +107,14 @@ def _abandon(
 
 
 def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]) -> None:
+    has_hooks = any(plan_hooks_back(operation.id, run.observe()).jobs()) if operation.module in _OPPOSITES else False
+    if has_hooks:
+        run.carry_out(partial(plan_hooks_back, operation.id))
     if operation.module in _OPPOSITES and _left_paused(operation):
         run.carry_out(partial(_plan_resume_managers, operation.id, None, despite=[AWAITS]))
         run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
+    elif has_hooks or any((entry.type, entry.state) == (REMOVED_HOOK, "undone") for entry in operation.entries):
+        run.report.notes.append("Only others' webhooks and APIServices are put back. The rest comes back by rebuild.")
     elif operation.module == "pvc_grow":
         _end_growth(run, operation)
     elif opposite := _OPPOSITES.get(operation.module):

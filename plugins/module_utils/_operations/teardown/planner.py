@@ -8,15 +8,17 @@ from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
-from ..._engine.entry import Entry
 from ..._engine.plan import Job, Plan, Step
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, as_manifest, dig, is_terminating, name_of, owners_of
+from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, owners_of
+from ..._resources.addresses import may_have_address
+from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.removed_hooks import removal_entry
 from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.pairs import Pair, may_erase
-from ..._resources.webhooks import HOOK_KINDS, is_dead
+from ..._resources.webhooks import HOOK_KINDS, backends_of, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage
 from ..._text import listed
 from ..unstick.policy import Policy
@@ -156,12 +158,20 @@ class Teardown:
         if kind in WORKLOAD_KINDS:
             return DRIVERS if serves_storage(kind, live.obj) else WORKLOADS
         # A network plugin's record of a pod, for one, must stay as long as the pod does.
-        if self._is_resource(live) and not any(owner.ref.kind in WORKLOAD_KINDS for owner in owners):
+        needs_controller = self._is_resource(live) or self._is_load_balancer(live)
+        if needs_controller and not any(owner.ref.kind in WORKLOAD_KINDS for owner in owners):
             return RESOURCES
         return {PVC: CLAIMS, CRD: CRDS, NAMESPACE: NAMESPACES}.get(kind, REST)
 
     def _is_resource(self, live: Live) -> bool:
         return self._inventory.is_custom(live.ref.kind) or live.ref.kind.api_version in self._bundle.aggregated
+
+    def _is_load_balancer(self, live: Live) -> bool:
+        """Tell whether it must go while its controller runs, which may be among the workloads that go next."""
+        if not may_have_address(live.ref.kind, live.obj):
+            return False
+        hooks = [each for each in self._inventory.selected.values() if each.ref.kind in HOOK_KINDS]
+        return not any(live.ref in backends_of(hook.ref.kind, hook.obj) for hook in (*hooks, *self._survey.stranded))
 
     def _add_deletions(self, title: str, lives: list[Live]) -> None:
         if title == REST:
@@ -194,8 +204,7 @@ class Teardown:
             return Job((live.ref,), [self._remover.finish_step(live.ref)])
         if live in self._survey.stranded:
             step = self._remover.delete_step(live.ref, live.obj, "Save it and delete it, since its Service goes")
-            saved = Entry("removed_hook", (live.ref,), {"object": as_manifest(live.obj)}, state="done")
-            return Job((live.ref,), [step], [saved])
+            return Job((live.ref,), [step], [removal_entry(live.ref, live.obj)])
         detail = "Delete it, with all that it still holds" if live.ref.kind == NAMESPACE else "Delete"
         return Job((live.ref,), [self._remover.delete_step(live.ref, live.obj, detail)])
 
@@ -226,4 +235,10 @@ class Teardown:
             yield f"These APIs do not answer, so what they hold was not checked: {listed(unchecked)}."
         for pair in self._survey.dependents:
             fate = "is kept" if not may_erase(self._survey.seen.consent, pair.volume or {}) else "may be erased"
-            yield f"{pair.claim_ref} may go with its owner or operator, and {pair.volume_ref} {fate}."
+            yield f"{pair.claim_ref} may go with its owner, and {pair.volume_ref} {fate}."
+        for item, cause in self._survey.reach.taken:
+            yield f"{item.ref} goes with {cause}, along with all that it holds."
+        if self._survey.operated:
+            yield kept_from_operators(self._survey.operated)
+        if not self._policy.keep_data and any(root.kind.is_custom for root in self._survey.cascade.roots):
+            yield "An operator may delete its resource's PVCs in that namespace. Their PVs then go by their own policy."

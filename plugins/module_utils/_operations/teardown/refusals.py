@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ..._command import Command
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
-from ..._kube.kinds import CRD, NAMESPACE, POD, PVC
-from ..._kube.objects import Ref, is_terminating, owners_of
+from ..._kube.errors import Forbidden, Invalid, ServerError
+from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
+from ..._kube.objects import Ref, is_terminating, name_of, owners_of
 from ..._kube.view import View
+from ..._resources.cascade.walk import IfDeleted
+from ..._resources.system import is_system
 from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.pairs import reserved_for
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_finished, is_scheduled, kind_of_owner, named_claims
+from ..._resources.workloads.users import claims_of_pod, pods_using
 from ..._text import listed
 from ..unstick.policy import Policy
 from .bundle import Bundle
 from .inventory import Inventory, Live
 
-_SYSTEM = re.compile(r"default|kube-(system|public|node-lease)|openshift(-.*)?|gke-managed-.*")
 _RBAC = "rbac.authorization.k8s.io"
-
-
-def is_system(namespace: str, journal_namespace: str) -> bool:
-    return namespace == journal_namespace or bool(_SYSTEM.fullmatch(namespace))
 
 
 def system_refusals(bundle: Bundle, journal_namespace: str, force: bool) -> Iterator[Refusal]:
@@ -83,28 +82,28 @@ def claims_in_use(inventory: Inventory) -> Iterator[Refusal]:
                 yield Refusal(ref, detail, "Delete that pod's workload, or add it to lifeboat_manifests.")
 
 
-def stranded_hooks(seen: View, inventory: Inventory) -> list[Live]:
-    """Webhooks and APIServices outside the selection, all of whose Services are inside it."""
+def stranded_hooks(seen: View, inventory: Inventory, taken_along: set[str]) -> list[Live]:
+    """Webhooks and APIServices outside the selection, all of whose Services are in it or in a namespace taken along."""
+    namespaces = inventory.bundle.namespaces | taken_along
     doomed, stranded = {live.ref for live in inventory.selected.values()}, []
     for kind in HOOK_KINDS if doomed else ():
         for hook in seen.list(kind):
             live, backends = Live(Ref.of(kind, hook), hook), backends_of(kind, hook)
-            inside = [ref in doomed or ref.namespace in inventory.bundle.namespaces for ref in backends]
+            inside = [ref in doomed or ref.namespace in namespaces for ref in backends]
             if inside and all(inside) and live.ref.uid not in inventory.selected:
                 stranded.append(live)
     return stranded
 
 
-def repairs_under_way(seen: Observation, inventory: Inventory) -> Iterator[Refusal]:
+def repairs_under_way(seen: Observation, claims: set[Ref]) -> Iterator[Refusal]:
     """Their volumes may exist only in the journal, where a teardown could neither keep nor erase them."""
-    claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC}
     for entry in seen.unfinished.entries(REBIND, "open"):
         for claim in claims.intersection(entry.subjects):
             yield Refusal(claim, "A repair of it is unfinished.", Command("recover", claims=claim.full_name))
 
 
 def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], policy: Policy) -> Iterator[Refusal]:
-    yield from repairs_under_way(seen, inventory)
+    yield from repairs_under_way(seen, {live.ref for live in inventory.selected.values() if live.ref.kind == PVC})
     if not policy.force:
         yield from foreign_workloads(inventory, policy.keep_data)
     yield from resources_outside(inventory)
@@ -115,6 +114,46 @@ def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], poli
             "It is outside the selection but its Service is inside, and without that it would block the cluster.",
             "Add it to lifeboat_manifests, or have it saved and deleted: lifeboat_fix_cluster_blockers=true",
         )
+
+
+def refusals_of_the_cascade(
+    seen: Observation, cascade: IfDeleted, taken_along: dict[Ref, Ref], journal_namespace: str
+) -> Iterator[Refusal]:
+    """Refuse for the PVCs and PVs that go with an owner what would be refused if they were selected."""
+    claims = {ref for ref in taken_along if ref.kind == PVC}
+    yield from repairs_under_way(seen, claims)
+    for pod in pods_using(seen, claims):
+        if is_scheduled(pod) and not is_terminating(pod) and not cascade.cause(POD, pod):
+            for claim in sorted(claims.intersection(claims_of_pod(pod)), key=str):
+                detail = f"It would go with {taken_along[claim]}, and Pod {name_of(pod)}, which stays, uses it."
+                yield Refusal(claim, detail, "Delete that pod's workload, or add it to lifeboat_manifests.")
+    for ref, cause in taken_along.items():
+        if ref.kind == PV and (user := reserved_for(seen.find(ref))) and user not in claims:
+            detail = f"It would go with {cause}, and belongs to {user}, which is outside the selection."
+            yield Refusal(ref, detail, "Add that PVC to lifeboat_manifests, or take the owner off the PV.")
+        elif ref == Ref(NAMESPACE, "", journal_namespace):
+            yield Refusal(ref, f"It holds the journal, and would go with {cause}.", "Set lifeboat_journal_namespace.")
+
+
+def denied_claims(seen: View, inventory: Inventory) -> Iterator[Refusal]:
+    """Find by dry runs the PVCs that may not be deleted, where custom resources would be deleted before them.
+
+    Those can take Secrets along, of which a teardown that erases keeps no copy. A webhook of the selection is gone by
+    the PVCs' turn, so with one of those its answer now would prove nothing.
+    """
+    selected = inventory.selected.values()
+    has_resources = any(inventory.is_custom(live.ref.kind) for live in selected)
+    if not has_resources or any(live.ref.kind in HOOK_KINDS for live in selected):
+        return
+    for live in selected:
+        if live.ref.kind != PVC or is_terminating(live.obj):
+            continue
+        try:
+            seen.client.delete(PVC, live.obj, dry_run=True)
+        except (Forbidden, Invalid) as error:
+            yield Refusal(live.ref, f"The server would not delete it. {error}", "Allow that, and run the same command.")
+        except ServerError:
+            continue  # The teardown may yet clear a dead webhook out of the way.
 
 
 def _going(live: Live) -> bool:

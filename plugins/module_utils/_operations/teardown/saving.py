@@ -15,6 +15,7 @@ from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._manifests.helm import release_recorded_in
+from ..._resources.cascade.reach import Reach
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.saved.capture import SECRETS, Capture
 from ..._resources.saved.model import Saved, values_of
@@ -35,6 +36,8 @@ class SecretsToSave:
         self._cascade = IfDeleted(seen, selected)
         self._captures = []
         wanted = {ref.namespace for ref in selected if self._keep_data or self._bundle.releases}
+        if self._keep_data:
+            wanted |= Reach(self._cascade).namespaces
         for name in sorted(wanted - {""}):
             namespace = seen.read(Ref(NAMESPACE, "", name)) or {"metadata": {"name": name}}
             self._captures.append(capture := Capture(seen.client, namespace, "teardown"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET
+from ..._kube.kinds import CONFIG_MAP, CRD, NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, dig, labels_of, owners_of
 from ..._manifests.helm import release_owning, release_recorded_in
 from ..._resources.cascade.collateral import secrets_named_by
@@ -24,6 +24,7 @@ class Needs:
     def __init__(self, survey: Survey) -> None:
         self._inventory, bundle = survey.inventory, survey.inventory.bundle
         self._guarded, self._operators = survey.guarded, operators_in(bundle)
+        self._taken_along = survey.taken_along
         lives = (*self._inventory.objects.values(), *survey.stranded)
         self._objects: dict[Ref, Obj] = {ref: item.manifest for ref, item in bundle.items.items()}
         self._objects |= {Ref.of(PV, volume): volume for volume in survey.volumes}
@@ -62,6 +63,8 @@ class Needs:
         obj, is_custom = self._objects.get(ref, {}), self._inventory.is_custom(ref.kind)
         if ref.namespace:
             yield Ref(NAMESPACE, "", ref.namespace)
+        if ref in self._taken_along:
+            yield self._taken_along[ref]
         owners = (self._inventory.objects.get(owner["uid"]) for owner in owners_of(obj))
         yield from (owner.ref for owner in owners if owner)
         if is_custom or ref.kind in WORKLOAD_KINDS:
@@ -95,12 +98,13 @@ class Needs:
             yield from filter(None, (reserved_for(obj), *secrets_named_by(obj))) if obj else ()
             return
         yield from self._support.get("", ())
+        # Nothing says which of them opens its data: the workload that used it may be unlisted, or gone.
+        yield from (each for each in self._in.get(ref.namespace, ()) if each.kind in (SECRET, CONFIG_MAP))
         yield from (r for r in self._in.get("", ()) if r.kind == PV and reserved_for(self._objects[r]) == ref)
         nearby = self._workloads.get(ref.namespace, ())
         yield from (each for each in nearby if claims_among({ref.name}, each.kind, self._objects[each]))
-        # An operator deletes the PVCs that are labelled with its resource's name.
-        labelled = set(labels_of(obj).values())
-        yield from (each for each in self._resources if each.name in labelled and each.namespace in (ref.namespace, ""))
+        # Their operators could delete it, or its Secrets.
+        yield from (each for each in self._resources if each.namespace in (ref.namespace, ""))
 
     def _of_hook(self, ref: Ref, obj: Obj) -> Iterator[Ref]:
         for service in backends_of(ref.kind, obj):

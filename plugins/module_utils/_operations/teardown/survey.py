@@ -13,6 +13,9 @@ from ..._engine.run import Observation, Run
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.cascade.consent import erasable, shared_with_the_rest
+from ..._resources.cascade.operated import operated_by, still_bound
+from ..._resources.cascade.reach import Reach
+from ..._resources.cascade.walk import IfDeleted
 from ..._resources.volumes.hold import may_be_held, needs_hold
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, may_erase
@@ -20,8 +23,8 @@ from ..unstick.policy import Policy
 from .bundle import Bundle
 from .guarded import guard_refusals, held_by_guard
 from .inventory import Inventory, Live, take_inventory
-from .record import TeardownRecord
-from .refusals import refusals, stranded_hooks, system_refusals
+from .record import TeardownRecord, entries_of_last_teardown
+from .refusals import denied_claims, refusals, refusals_of_the_cascade, stranded_hooks, system_refusals
 from .selected_volumes import SelectedPVs, select_pvs
 
 
@@ -34,6 +37,9 @@ class Survey:
     # Pairs beyond the pvs that the garbage collector will take along with an owner.
     dependents: list[Pair]
     guarded: dict[Ref, Ref]
+    cascade: IfDeleted
+    reach: Reach
+    journal_namespace: str
 
     @classmethod
     def take(cls, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> Survey:
@@ -47,7 +53,32 @@ class Survey:
         dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
         doomed = [(live.ref, live.obj) for live in inventory.selected.values()]
         doomed += ((Ref.of(PV, pair.volume), pair.volume) for pair in (*pvs.pairs, *pvs.others) if pair.volume)
-        return cls(seen, inventory, pvs, stranded_hooks(seen, inventory), dependents, held_by_guard(run, seen, doomed))
+        cascade = IfDeleted(seen, (live.ref for live in inventory.selected.values()))
+        reach = Reach(cascade)
+        doomed += ((item.ref, item.obj) for item, _ in reach.taken)
+        doomed += ((Ref.of(PVC, p.claim), p.claim) for p in dependents if p.claim and cascade.cause(PVC, p.claim))
+        stranded = stranded_hooks(seen, inventory, reach.namespaces)
+        guarded, journal_namespace = held_by_guard(run, seen, doomed), run.settings.journal_namespace
+        return cls(seen, inventory, pvs, stranded, dependents, guarded, cascade, reach, journal_namespace)
+
+    @cached_property
+    def taken_along(self) -> dict[Ref, Ref]:
+        """The namespaces, CRDs, PVCs and PVs that go without being selected, each with what takes it along."""
+        found = {item.ref: cause for item, cause in self.reach.taken}
+        for pair in self.dependents:
+            for kind, obj in ((PVC, pair.claim), (PV, pair.volume)):
+                if obj and not is_terminating(obj) and (cause := self.cascade.cause(kind, obj)):
+                    found[Ref.of(kind, obj)] = cause
+        return found
+
+    @cached_property
+    def operated(self) -> list[Pair]:
+        """The other pairs whose PVC an operator could delete. They are kept. Ask once the consent has been given."""
+        found = operated_by(self.seen, list(self.cascade.roots), self.seen.consent)
+        pairs = [pair for group in found.values() for pair in group]
+        pairs += still_bound(self.seen, entries_of_last_teardown(self.seen, self.inventory.bundle))
+        known = {pair.volume_ref for pair in (*self.pvs.pairs, *self.dependents)}
+        return list({pair.volume_ref: pair for pair in pairs if pair.volume_ref not in known}.values())
 
     @property
     def volumes(self) -> list[Obj]:
@@ -71,6 +102,7 @@ class Survey:
         """The objects that the user's options let go, data and all."""
         selected = self.inventory.selected.values()
         agreed = [live.obj for live in selected if live.ref.kind == NAMESPACE or self._is_in_manifests(live)]
+        agreed += self.reach.holding_nothing_else(with_pvcs=not policy.keep_data)
         if not policy.keep_data:
             agreed += (live.obj for live in selected if live.listed and self.inventory.is_custom(live.ref.kind))
             agreed += erasable(self.seen, (live.ref for live in selected), self.volumes)
@@ -82,7 +114,8 @@ class Survey:
         going = {live.ref for live in self.inventory.selected.values() if is_terminating(live.obj)}
         early = dependents_of(self.seen, [ref for ref in owners if ref.kind != NAMESPACE or ref in going])
         pairs = [pair for group in early.values() for pair in group if policy.keep_data and needs_hold(pair)]
-        pairs += filter(may_be_held, (*self.pvs.pairs, *self.dependents))
+        pairs += (pair for pair in self.operated if policy.keep_data and needs_hold(pair))
+        pairs += filter(may_be_held, (*self.pvs.pairs, *self.dependents, *self.operated))
         return frozenset(pair.claim_ref for pair in pairs if pair.claim_ref)
 
     def _is_in_manifests(self, secret: Live) -> bool:
@@ -121,9 +154,12 @@ class Survey:
 
     def refusals(self, policy: Policy) -> list[Refusal]:
         found = [*refusals(self.seen, self.inventory, self.stranded, policy), *self.pvs.refusals]
+        found += refusals_of_the_cascade(self.seen, self.cascade, self.taken_along, self.journal_namespace)
         found += guard_refusals(self.guarded, keep_data=policy.keep_data)
         found += (hazard.refusal() for hazard in self.hazards(unforced=not policy.force))
         found += self.newer_than_consent(policy)
+        if not policy.keep_data:
+            found += denied_claims(self.seen, self.inventory)
         for pair in () if policy.keep_data else self.pvs.others:
             if pair.volume_ref and pair.claim and pair.claim_ref not in {p.claim_ref for p in self.pvs.pairs}:
                 detail = f"It belongs to {pair.claim_ref}, which is outside the selection."

@@ -11,10 +11,13 @@ from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE
 from ..._kube.objects import Obj, Ref, is_terminating
 from ..._resources.absent import unknown_among
+from ..._resources.cascade.operated import operated_by
+from ..._resources.cascade.walk import IfDeleted
+from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.hold import release_plan
 from ..._resources.volumes.kept import plan_keep, reserve_released
-from ..._resources.volumes.pairs import may_erase, policy_of
+from ..._resources.volumes.pairs import Pair, may_erase, policy_of
 from ..._resources.volumes.retain import leave_safe, plan_retain
 from ..unstick.bypass import put_back
 from ..unstick.policy import Policy
@@ -68,7 +71,7 @@ def _tear_down(run: Run, first: Survey, policy: Policy, managers: ManagerPolicy,
         return planned[-1].plan(was_denied=was_denied)
 
     run.carry_out(planner, first.seen)
-    dependents = first.dependents if policy.keep_data else []
+    dependents = _kept_beyond(first, policy)
     reserve_released(run, dependents, owned=[] if run.report.problems() else dependents)
     run.apply_at_once(release_plan(planned[-1].held))
     leave_safe(run, [*dependents, *first.pvs.pairs] if policy.keep_data else [])
@@ -83,5 +86,18 @@ def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> N
     else:
         kept = [p for p, v in survey.pvs.volumes() if p.claim or is_terminating(v) or policy_of(v) != "Retain"]
     retain = plan_retain(pair for pair in kept if not is_refused or pair.is_at_risk)
-    for protection in (retain, *plan_keep(run, survey.dependents if policy.keep_data and not is_refused else [])):
+    run.apply_at_once(retain)
+    if is_refused:
+        going = [live.ref for live in survey.inventory.selected.values() if is_terminating(live.obj)]
+        operated = operated_by(survey.seen, going, survey.seen.consent).values()
+        protections = [plan_retain(pair for group in operated for pair in group)]
+        cascade = IfDeleted(survey.seen, going)
+    else:
+        protections, cascade = plan_keep(run, _kept_beyond(survey, policy)), survey.cascade
+    for protection in (*protections, plan_keep_snapshots(cascade, survey.seen.consent)):
         run.apply_at_once(protection)
+
+
+def _kept_beyond(survey: Survey, policy: Policy) -> list[Pair]:
+    """Return the pairs outside the selection that may lose their PVC, and whose data is to stay."""
+    return [*survey.dependents, *survey.operated] if policy.keep_data else survey.operated

@@ -9,6 +9,7 @@ from ..._command import NextStep
 from ..._kube.kinds import CRD, NAMESPACE, POD
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, owners_of
 from ..._kube.view import View
+from ..._resources.addresses import addresses_of
 from ..._resources.blockers import Blocker
 from ..._resources.contents import Item, created_at, deleted_at, is_event
 from ..._resources.volumes.hold import HOLD, leftover_step
@@ -219,6 +220,8 @@ class Assessor:
                 assessment.holds.append(Hold(detail, unstick_command(Ref(NAMESPACE, "", item.ref.namespace))))
         elif seen.now() < verdict.due:
             waiting_on = listed(finalizers_of(item.obj)) or "to stop"
+            if addresses := addresses_of(item.obj):
+                waiting_on += f"; its load balancer is at {listed(addresses)}"
             assessment.waits.append(Wait(verdict.due, verdict.hold or f"{item.ref} ({waiting_on})"))
             assessment.later += [move] if move and foreign(verdict.remove) else []
         elif move:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from ..._engine.run import Observation
 from ..._kube.client import Client
-from ..._kube.errors import NotFound, ServerError
+from ..._kube.errors import Forbidden, NotFound, ServerError
 from ..._kube.kinds import ATTACHMENT, CRD, NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, uid_of
 from ..._kube.view import View
+from ..._resources.addresses import may_have_address
 from ..._resources.blockers import Blocker, Blockers
 from ..._resources.contents import Contents, Item, by_namespace, instances_of, look_up
 from .emptied import Emptied
@@ -72,7 +73,20 @@ def observe(seen: Observation, blockers: Blockers, targets: Collection[Ref], emp
             source = ("spec", "source", "persistentVolumeName")
             case.contents.items = [item for item in attachments if dig(item.obj, *source) == case.target.name]
     _find_absent_namespaces(client, cases)
+    for case in cases:
+        case.contents.items = [_with_status(seen, item) for item in case.contents.items]
     return cases
+
+
+def _with_status(seen: View, item: Item) -> Item:
+    """Add the status to an object that may have a load balancer, since its address goes when the object does."""
+    if not may_have_address(item.ref.kind, item.obj):
+        return item
+    try:
+        whole = seen.read(item.ref)
+    except (Forbidden, ServerError):
+        return item
+    return Item(item.ref, {**item.obj, "status": dig(whole, "status")})
 
 
 def _case(seen: View, target: Ref, many: bool) -> Case | None:

@@ -12,8 +12,9 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, condition_holds, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._kube.view import View
+from ..._resources.addresses import LOAD_BALANCER_FINALIZER, addresses_of
 from ..._resources.contents import Item, deleted_at
-from ..._resources.operators import has_live_operator
+from ..._resources.operators import has_live_controller
 from ..._resources.volumes.pairs import policy_of, reserved_for
 from ..._resources.workloads.templates import is_finished, is_scheduled, named_claims
 from ..._text import listed
@@ -21,7 +22,7 @@ from .policy import Policy
 
 # Kubernetes' own controllers get this long, however short the grace.
 CONTROL_PLANE_SECONDS = 10
-# An operator that runs may be busy outside the cluster, with a last backup for one.
+# A controller that runs may be busy outside the cluster, with a last backup or a load balancer.
 ATTENDED_GRACES = 10
 CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
 ARGO_CD = "resources-finalizer.argocd.argoproj.io"
@@ -34,8 +35,10 @@ _CONTROL_PLANE = {
 }
 _DISK_DELETERS = {"external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"}
 _GUARD = re.compile(r"(disaster|delet(e|ion))-?protection|prevent-?delet|do-?not-?delete", re.IGNORECASE)
+_LOAD_BALANCER = "a cloud load balancer"
+_UNKNOWN = "whatever its controller made outside the cluster"
 _LEAVES = (
-    (r"load-balancer|elbv2\.k8s\.aws|ingress\.k8s\.aws|service\.k8s\.aws|networking\.gke\.io", "a cloud load balancer"),
+    (LOAD_BALANCER_FINALIZER, _LOAD_BALANCER),
     (r"external-attacher/", "a disk that is still attached to its node"),
     (
         r"external-provisioner\.|kubernetes\.io/pv-controller",
@@ -67,7 +70,16 @@ def leaves(finalizer: str) -> str:
     if finalizer in _CONTROL_PLANE or finalizer == CRD_CLEANUP:
         return ""
     known = (text for pattern, text in _LEAVES if re.search(pattern, finalizer))
-    return next(known, "whatever its controller made outside the cluster")
+    return next(known, _UNKNOWN)
+
+
+def left_by(item: Item, finalizers: Iterable[str]) -> list[str]:
+    """Return what may be left behind when the object loses these finalizers, with its addresses."""
+    left = list(dict.fromkeys(filter(None, map(leaves, finalizers))))
+    if left and (addresses := addresses_of(item.obj)):
+        left = [each for each in left if each not in (_LOAD_BALANCER, _UNKNOWN)]
+        left.insert(0, f"{_LOAD_BALANCER} at {', '.join(addresses)}")
+    return left
 
 
 def foreign(finalizers: Iterable[str]) -> tuple[str, ...]:
@@ -113,8 +125,9 @@ def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = Fal
         return Verdict(due if foreign(finalizers) and item.ref.kind != ATTACHMENT else patient, hold=hazard)
     if item.ref.kind == ATTACHMENT or not foreign(finalizers):
         return Verdict(patient, finalizers)
-    if due <= seen.now() < since + policy.grace_seconds * ATTENDED_GRACES and has_live_operator(seen, item.ref):
-        due = since + policy.grace_seconds * ATTENDED_GRACES
+    attended = since + policy.grace_seconds * ATTENDED_GRACES
+    if due <= seen.now() < attended and has_live_controller(seen, item.ref, item.obj):
+        due = attended
     return Verdict(due, foreign(finalizers))
 
 

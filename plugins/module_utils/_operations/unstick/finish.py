@@ -15,6 +15,7 @@ from ..._errors import TimedOut
 from ..._kube.errors import ServerError
 from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE
 from ..._kube.objects import Ref, is_terminating
+from ..._resources.addresses import addresses_of
 from ..._resources.blockers import Blocker, Blockers
 from ..._resources.contents import Item, look_up
 from ..._resources.volumes.hold import release_step
@@ -28,6 +29,7 @@ from .moves import Move
 from .policy import Policy, unstick_command
 from .probes import Prober
 from .safeguard import Safeguard
+from .targets import why_protected
 
 _LONGEST_PAUSE = 8.0
 _CONTROLLER_PAUSE = 5.5
@@ -87,7 +89,6 @@ class _Finisher:
             plan.stages.append(Stage("Release holds", [Job((), [release_step(held, only_when_stopped=True)])]))
         # The first round may be only a wait, which would approve anything.
         plan.forecast = self._forecast()
-        plan.forecast.is_for_approval = bool(self._assessments)
         plan.forecast.afterwards = lambda: self._refuse_held(self._assessments)
         plan.afterwards = partial(self._after_round, plan, len(self._run.report.actions))
         return plan
@@ -122,11 +123,18 @@ class _Finisher:
         cases = [case for case in cases if not case.is_over]
         self._pending = [case.target for case in cases]
         self._assessments = [self._assessor.assess(case, seen) for case in cases]
+        self._hold_back_system_namespaces()
         self._hold_back_hazards(seen)
         Prober(run.client, blockers, self._policy, run.settings.concurrency).probe(self._assessments)
         for assessment in self._assessments:
             self._clearing.follow_up(assessment)
         run.report.notes += blockers.unseen
+
+    def _hold_back_system_namespaces(self) -> None:
+        """Refuse those that another operation, such as rebuild, has asked to finish."""
+        for target in list(self._pending):
+            if cause := why_protected(target):
+                self._refuse(target, [Hold(cause.rstrip("."), f"kubectl describe namespace {target.name}")])
 
     def _hold_back_hazards(self, seen: Observation) -> None:
         if not seen.hazards(causing(*self._pending)):
@@ -240,11 +248,7 @@ class _Finisher:
             if not (assessment.holds or everything):
                 report.notes += (f"A real run would wait for {wait.detail}." for wait in assessment.waits[:5])
             elif self._policy.force and (case.target in forced or case.is_lost_namespace):
-                detail = f"It was left behind when {case.target} was forced."
-                command = unstick_command(case.target)
-                report.findings += (
-                    Finding("orphaned_object", "warning", i.ref, detail, command) for i in case.contents.items
-                )
+                report.findings += (_orphaned(item, case.target) for item in case.contents.items)
             else:
                 self._refuse(case.target, assessment.holds)
 
@@ -256,6 +260,13 @@ class _Finisher:
         self.refused.append(target)
         self._pending = [ref for ref in self._pending if ref != target]
         self._assessments = [assessment for assessment in self._assessments if assessment.case.target != target]
+
+
+def _orphaned(item: Item, target: Ref) -> Finding:
+    detail = f"It was left behind when {target} was forced."
+    if addresses := addresses_of(item.obj):
+        detail += f" So was its load balancer at {', '.join(addresses)}."
+    return Finding("orphaned_object", "warning", item.ref, detail, unstick_command(target))
 
 
 def _finalizes(assessment: Assessment) -> bool:

@@ -29,7 +29,7 @@ from ..._kube.objects import (
 )
 from ..._resources.contents import Item
 from ..._text import listed
-from .finalizers import leaves, running_users
+from .finalizers import left_by, running_users
 
 RELEASE = "release"
 # On a namespace that was created only so that the orphans in it can be written to.
@@ -48,7 +48,7 @@ class Move:
 
 def remove_finalizers(item: Item, finalizers: Sequence[str], note: str = "") -> Move:
     ref = item.ref
-    left = list(dict.fromkeys(filter(None, map(leaves, finalizers))))
+    left = left_by(item, finalizers)
     detail = (
         f"Remove the finalizer {', '.join(finalizers)}" + "".join(f". This may leave {each}" for each in left) + note
     )

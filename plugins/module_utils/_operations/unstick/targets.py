@@ -16,11 +16,11 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import CRD, NAMESPACE, PV, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._resources.contents import Contents, by_namespace, instances_of, is_event, look_up, scan
+from ..._resources.system import is_system
 from ..._text import did_you_mean, split_list
 from .cases import is_revived
 from .findings import is_ghost
 
-SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 MOST_NAMES = 1000
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 # By option: the type, the form of a name, and an example.
@@ -57,7 +57,7 @@ def select(run: Run, refs: list[Ref]) -> list[Ref]:
     targets = []
     for ref in refs:
         obj = live.get(ref)
-        if cause := _protected(ref, run.settings.journal_namespace):
+        if cause := why_protected(ref, run.settings.journal_namespace):
             run.report.refusals.append(Refusal(ref, cause))
         elif obj is None:
             targets += [ref] if ref.kind == NAMESPACE else []  # It may have left orphans.
@@ -69,8 +69,9 @@ def select(run: Run, refs: list[Ref]) -> list[Ref]:
     return list(dict.fromkeys([*targets, *_lost_namespaces(run, refs, targets)]))
 
 
-def _protected(ref: Ref, journal_namespace: str) -> str:
-    if ref.kind == NAMESPACE and ref.name in SYSTEM_NAMESPACES:
+def why_protected(ref: Ref, journal_namespace: str = "") -> str:
+    """Return why this deletion is never finished, or nothing if it may be."""
+    if ref.kind == NAMESPACE and is_system(ref.name):
         return "It is a system namespace, which is never finalized."
     if ref == Ref(NAMESPACE, "", journal_namespace):
         return "It holds the journal. To finish deleting it, keep the journal elsewhere: lifeboat_journal_namespace."
@@ -110,7 +111,7 @@ def _lost_namespaces(run: Run, refs: list[Ref], targets: list[Ref]) -> Iterable[
     """Namespaces that are gone, where all that is left belongs to the CRDs being finished."""
     crds = [ref for ref in targets if ref.kind == CRD]
     spaces = {item.ref.namespace for crd in crds for item in _instances(run, crd).items}
-    wanted = {Ref(NAMESPACE, "", name) for name in spaces if name} - set(refs)
+    wanted = {Ref(NAMESPACE, "", name) for name in spaces if name and not is_system(name)} - set(refs)
     live = look_up(run.client, wanted)
     lost = {ref.name for ref in wanted if ref not in live}
     # A killed run may have left one that it created for this purpose.

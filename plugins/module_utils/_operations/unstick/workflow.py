@@ -9,6 +9,9 @@ from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref, is_terminating
 from ..._resources.cascade.consent import erasable
+from ..._resources.cascade.operated import operated_by, resources_among
+from ..._resources.cascade.walk import IfDeleted
+from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
@@ -41,6 +44,7 @@ def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
         seen = run.observe()
         pairs = (pair for group in dependents_of(seen, targets, only_theirs=True).values() for pair in group)
         erase = erasable(seen, targets, [pair.volume for pair in pairs if pair.volume])
+        erase += (resource.obj for _, resource in resources_among(seen, targets) if resource.obj)
     run.consent(erase=erase, force=policy.force)
     return finish_deletions(run, targets, policy)
 
@@ -54,6 +58,10 @@ def retain_for_unstick(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     going = [Ref.of(ref.kind, obj) for ref, obj in found if obj and is_terminating(obj)]
     pairs = [pair for group in dependents_of(seen, going).values() for pair in group] if going else []
     retain(run, pairs)
+    run.apply_at_once(plan_keep_snapshots(IfDeleted(seen, going), seen.consent))
+    known = {pair.volume_ref for pair in pairs}
+    operated = operated_by(seen, going, seen.consent).values()
+    retain(run, [pair for group in operated for pair in group if pair.volume_ref not in known])
     # What fails here may be a dead webhook's doing. The next link can bypass that, so it tries again and reports.
     run.forget_failures()
     return pairs

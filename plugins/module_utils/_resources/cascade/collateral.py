@@ -1,4 +1,4 @@
-"""Data that Retain does not protect: snapshots, keys, disks that are custom resources, and what GitOps prunes.
+"""Data that Retain does not protect: keys, disks that are custom resources, and what GitOps prunes.
 
 Each of these is a doubt that the user can know better, so `lifeboat_force` passes it.
 """
@@ -12,11 +12,10 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 from ..._engine.letting_go import Consent, Hazard, LetGo
-from ..._kube.errors import Forbidden, NotFound
-from ..._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, POD, PV, PVC, SECRET, Kind
+from ..._kube.errors import NotFound
+from ..._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, PV, SECRET, Kind
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._text import listed
-from ..disks.csi.objects import CONTENT, VOLUME_SNAPSHOT
 from ..volumes.pairs import may_erase, reserved_for
 from ..volumes.retain import original_policy
 from ..volumes.sharing import source_of
@@ -28,7 +27,6 @@ _FORCE = "lifeboat_force=true"
 
 
 def collateral(cascade: IfDeleted, going: Collection[LetGo], consent: Consent) -> Iterator[Hazard]:
-    yield from _snapshots(cascade, consent)
     yield from _pruners(going, consent)
     if any(root.kind in (SECRET, NAMESPACE, CRD) or root.kind.is_custom for root in cascade.roots):
         staying = cache(lambda: [volume for volume in cascade.seen.list(PV) if not may_erase(consent, volume)])
@@ -37,40 +35,11 @@ def collateral(cascade: IfDeleted, going: Collection[LetGo], consent: Consent) -
         yield from _drivers(going, staying)
 
 
-def snapshots_reached(cascade: IfDeleted) -> list[Obj]:
-    kind = cascade.seen.kind(VOLUME_SNAPSHOT.api_version, VOLUME_SNAPSHOT.name)
-    try:
-        return _reached_if_served(cascade, kind) if kind else []
-    except Forbidden:
-        if any(root.kind not in (PVC, PV, POD) for root in cascade.roots):
-            raise
-        return []  # The rights of a repair do not include snapshots.
-
-
 def _reached_if_served(cascade: IfDeleted, kind: Kind) -> list[Obj]:
     try:
         return cascade.reached(kind)
     except NotFound:
         return []  # Its CRD has just gone.
-
-
-def _snapshots(cascade: IfDeleted, consent: Consent) -> Iterator[Hazard]:
-    """A VolumeSnapshot takes the snapshot behind it along, unless its content says Retain. So does the content."""
-    reached = {uid_of(each): each for each in snapshots_reached(cascade) if not is_terminating(each)}
-    named = any(root.kind.resource == CONTENT.resource for root in cascade.roots)
-    for content in cascade.seen.list(CONTENT) if reached or named else ():
-        snapshot = dig(content, "spec", "volumeSnapshotRef") or {}
-        is_named = Ref.of(CONTENT, content) in cascade.roots and not is_terminating(content)
-        is_allowed = not consent.uids.isdisjoint((snapshot.get("uid"), uid_of(content)))
-        if dig(content, "spec", "deletionPolicy") != "Delete" or is_allowed:
-            continue
-        if is_named or snapshot.get("uid") in reached:
-            patch = ["--type=merge", "-p", '{"spec":{"deletionPolicy":"Retain"}}']
-            yield Hazard(
-                Ref(VOLUME_SNAPSHOT, snapshot.get("namespace", ""), snapshot.get("name", "")),
-                f"Deleting it would delete its snapshot. Keep that first, or have it erased with {_FORCE}.",
-                shlex.join(["kubectl", "patch", "volumesnapshotcontent", name_of(content), *patch]),
-            )
 
 
 def _keys(cascade: IfDeleted, consent: Consent) -> Iterator[Hazard]:

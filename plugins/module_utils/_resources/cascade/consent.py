@@ -12,7 +12,7 @@ from ..volumes.copies import REBIND
 from ..volumes.pairs import reserved_for, reserved_uid
 from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
-from .collateral import snapshots_reached
+from .snapshots import snapshots_reached
 from .walk import IfDeleted
 
 

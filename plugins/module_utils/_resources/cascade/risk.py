@@ -1,20 +1,29 @@
-"""PVCs that are not marked deleted yet, but will be."""
+"""PVCs that are not marked deleted yet, but will be, or may be."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from ..._kube.kinds import POD, PVC
-from ..._kube.objects import Obj, name_of
+from ..._kube.objects import Obj, Ref, name_of
 from ..._kube.view import View
 from ..volumes.pairs import Pair, pair_up
 from ..workloads.ephemeral import is_ephemeral
+from .operator_reach import OperatorReach
 from .walk import UnderWay
 
 
 def pairs_at_stake(seen: View, volumes: Iterable[Obj], claims: Iterable[Obj]) -> list[Pair]:
-    """Like `pair_up`, but each pair's `doom` and `is_at_risk` follow the cascade, when they are first asked."""
-    return pair_up(volumes, claims, foresight(seen))
+    """Like `pair_up`, but each pair's `doom` and `threat` follow the cascade, when they are first asked."""
+    suspect = suspicion(seen)
+    return [replace(pair, suspect=suspect) for pair in pair_up(volumes, claims, foresight(seen))]
+
+
+def suspicion(seen: View) -> Callable[[Obj], Ref | None]:
+    """Return a function that gives the Terminating custom resource whose operator could delete a PVC."""
+    operators = OperatorReach(seen)
+    return lambda claim: None if is_ephemeral(claim) else operators.threat_to(Ref.of(PVC, claim))
 
 
 def foresight(seen: View) -> Callable[[Obj], str]:

@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 
 from ..._command import Command
+from ..._engine.home import DEFAULT_NAMESPACE
 from ..._engine.letting_go import Consent, Hazard, LetGo
-from ..._kube.errors import ServerError
+from ..._kube.errors import Forbidden, ServerError
 from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, uid_of
 from ..._kube.view import View
@@ -27,7 +28,10 @@ from ..volumes.sharing import Sharing
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import claims_of_pod
 from .collateral import collateral
-from .risk import foresight
+from .operated import operated_by
+from .reach import Reach
+from .risk import foresight, suspicion
+from .snapshots import snapshot_hazards
 from .walk import IfDeleted
 
 # Nothing that holds data hangs from these, other than PVCs and their disks.
@@ -41,6 +45,7 @@ def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator
     cascade = IfDeleted(seen, (each.ref for each in going))
     for volume in _released(cascade, going):
         yield from _erasure(seen, volume, consent)
+    yield from _operated(seen, [each.ref for each in going if each.how == "delete"], consent)
     for each in let_go:
         if each.how == "policy":
             yield from _policy(seen, each, consent)
@@ -50,12 +55,25 @@ def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator
             yield from _stop(seen, each.ref, consent, is_expected_to_go=each.ref in cascade.roots)
     if any(each.how == "stop" for each in let_go):
         yield from claims_taken_along(seen, (each.ref for each in going if each.how == "cause"))
+    yield from _beyond_pvs(cascade, going, consent)
+
+
+def _beyond_pvs(cascade: IfDeleted, going: Collection[LetGo], consent: Consent) -> Iterator[Hazard]:
+    """Judge what else the deletions take along. Force passes what cannot be read."""
     # A finalizer is removed to let a deletion go on, and that deletion is declared as a whole.
     deleted = [each.ref for each in going if each.how != "finalizer" and each.ref.kind not in _LEAVES]
-    if deleted and not consent.force:
-        try:
+    if not deleted:
+        return
+    try:
+        yield from Reach(cascade).hazards(consent, DEFAULT_NAMESPACE)
+        yield from snapshot_hazards(cascade, consent)
+        if not consent.force:
             yield from collateral(cascade, going, consent)
-        except ServerError as error:
+    except Forbidden:
+        if not consent.force:
+            raise
+    except ServerError as error:
+        if not consent.force:
             yield Hazard(deleted[0], f"What it takes along is unknown: {error}", Command("diagnose"), may_pass=True)
 
 
@@ -71,6 +89,14 @@ def claims_taken_along(seen: View, roots: Iterable[Ref]) -> Iterator[Hazard]:
                 f"{ref} would be deleted along with {cascade.cause(PVC, claim)}, which owns it.",
                 f"Free it of its owner, and run again: `{shlex.join(['kubectl', '-n', ref.namespace, *patch])}`",
             )
+
+
+def _operated(seen: View, deleted: list[Ref], consent: Consent) -> Iterator[Hazard]:
+    """Judge the PVs that an operator could release once it sees these resources go."""
+    resources = [ref for ref in deleted if ref.kind.is_custom]
+    for pairs in operated_by(seen, resources, consent, widely=False).values():
+        for pair in pairs:
+            yield from _erasure(seen, pair.volume or {}, consent)
 
 
 def _owned_claims(cascade: IfDeleted) -> Iterator[Obj]:
@@ -146,8 +172,11 @@ def _policy(seen: View, let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
         cause = "it is not Bound to a live PVC"
     elif pair.is_marked:
         cause = f"{'it' if is_terminating(volume) else 'its PVC'} is being deleted"
+    elif pair.doom:
+        cause = f"its PVC will be deleted, since {pair.doom}"
     else:
-        cause = pair.doom and f"its PVC will be deleted, since {pair.doom}"
+        threat = suspicion(seen)(pair.claim or {})
+        cause = f"{threat} is being deleted, and its operator may delete the PVC" if threat else ""
     if cause:
         detail = f"It stays on Retain: {cause}, so {original_policy(volume)} could destroy its disk."
         yield Hazard(let_go.ref, detail, Command("recover", volumes=let_go.ref.name, reclaim_policy="original"))

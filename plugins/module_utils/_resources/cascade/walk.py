@@ -1,11 +1,10 @@
-"""What takes an object along: its namespace, its CRD, its owners, its StatefulSet, or an operator that labelled it."""
+"""What takes an object along: its namespace, its CRD, its owners or its StatefulSet."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 from ..._kube.errors import Forbidden, ServerError
@@ -16,14 +15,12 @@ from ..._kube.objects import (
     dig,
     finalizers_of,
     is_terminating,
-    labels_of,
     name_of,
     namespace_of,
     owners_of,
     uid_of,
 )
 from ..._kube.view import View
-from ..contents import instances_of, scan
 from ..workloads.templates import is_made_by, is_scaled_away, kind_of_owner, ordinal_of
 from ..workloads.users import pods_using
 
@@ -41,12 +38,20 @@ class Cascade(ABC):
         uid = uid_of(obj)
         if uid not in self._causes:
             self._causes[uid] = None  # Owners can form a circle.
-            self._causes[uid] = next(filter(None, self._ways(Ref.of(kind, obj), obj)), None)
+            ref = Ref.of(kind, obj)
+            self._causes[uid] = self._start(ref, obj) or self.taken_along(ref, obj)
         return self._causes[uid]
+
+    def taken_along(self, ref: Ref, obj: Obj) -> Ref | None:
+        """Return the deletion of something else that reaches the object, whether or not it is deleted itself."""
+        return next(filter(None, self._ways(ref, obj)), None)
+
+    def takes_contents(self, container: Ref) -> bool:
+        """Tell whether a namespace or CRD goes, and with it all that it holds."""
+        return self._container(container) is not None
 
     def _ways(self, ref: Ref, obj: Obj) -> Iterator[Ref | None]:
         """Lazily, and the cheapest first."""
-        yield self._start(ref, obj)
         if ref.namespace:
             yield self._container(Ref(NAMESPACE, "", ref.namespace))
         if "." in ref.kind.group:
@@ -55,8 +60,6 @@ class Cascade(ABC):
             yield self._owners(owners_of(obj), ref.namespace)
         if ref.kind == PVC:
             yield from (self._stateful_set(each, obj) for each in self._makers(obj))
-        if ref.kind in (PVC, STATEFUL_SET) and labels_of(obj) and not owners_of(obj):
-            yield from (each for each in self._resources(ref.namespace) if self._is_labelled_for(each, obj))
 
     @abstractmethod
     def _start(self, ref: Ref, obj: Obj) -> Ref | None:
@@ -70,10 +73,6 @@ class Cascade(ABC):
 
     @abstractmethod
     def _stateful_set(self, stateful_set: Obj, claim: Obj) -> Ref | None: ...
-
-    @abstractmethod
-    def _resources(self, namespace: str) -> Iterable[Ref]:
-        """The custom resources that go, and whose operators could delete PVCs of this namespace."""
 
     def _owner_ref(self, owner: Obj, namespace: str) -> Ref | None:
         kind = kind_of_owner(owner) or self.seen.kind(owner["apiVersion"], owner["kind"])
@@ -89,17 +88,6 @@ class Cascade(ABC):
         except Forbidden:
             return []  # Its controller gives the PVC an owner before it deletes it, and that is followed.
 
-    def _is_labelled_for(self, resource: Ref, made: Obj) -> bool:
-        """Operators that set no owner find what they made by a label with the resource's name, bare or affixed."""
-        name = resource.name
-        for value in labels_of(made).values():
-            if value in (name, resource.uid or name):
-                return True
-            has_affix = value.startswith(f"{name}-") or value.endswith(f"-{name}")
-            if has_affix and self.seen.get(replace(resource, name=value)) is None:
-                return True
-        return False
-
 
 class IfDeleted(Cascade):
     """What would follow from deleting some objects. In doubt, an object is reached."""
@@ -108,7 +96,25 @@ class IfDeleted(Cascade):
         super().__init__(seen)
         self.roots = {root: root for root in roots}
         self._by_uid = {root.uid: root for root in self.roots if root.uid}
-        self._owner_in = {r.namespace: r for r in self.roots if r.kind not in (PV, NAMESPACE, ATTACHMENT)}
+
+    @cached_property
+    def _owner_in(self) -> dict[str, Ref]:
+        """By namespace, a root that may own objects there. Under the empty name, one that may own any."""
+        found = {root.namespace: root for root in self.roots if root.kind not in (PV, NAMESPACE, ATTACHMENT)}
+        namespace = next((root for root in self.roots if root.kind == NAMESPACE), None)
+        if namespace and "" not in found and self._owns_a_namespace():
+            found[""] = namespace
+        return found
+
+    def _owns_a_namespace(self) -> bool:
+        """Tell whether a namespace among the roots owns another, as a parent in a hierarchy may."""
+        try:
+            owners = [owner for each in self.seen.list(NAMESPACE) for owner in owners_of(each)]
+        except Forbidden:
+            return False
+        return any(
+            owner["kind"] == NAMESPACE.name and Ref(NAMESPACE, "", owner["name"]) in self.roots for owner in owners
+        )
 
     @property
     def namespaces(self) -> list[str]:
@@ -136,10 +142,11 @@ class IfDeleted(Cascade):
         return self._by_uid.get(ref.uid) or self.roots.get(ref)
 
     def _container(self, ref: Ref) -> Ref | None:
-        if ref in self.roots or ref.kind == CRD or not self._may_own(""):
+        if ref in self.roots or not self._may_own(""):
             return self.roots.get(ref)
-        namespace = self.seen.read(ref)
-        return self.cause(NAMESPACE, namespace) if namespace else None
+        # A list of CRDs would bring every schema along.
+        found = self.seen.get(ref) if ref.kind == CRD else self.seen.read(ref)
+        return self.cause(ref.kind, found) if found else None
 
     def _owners(self, owners: list[Obj], namespace: str) -> Ref | None:
         """One is enough: the others may be going too."""
@@ -165,28 +172,9 @@ class IfDeleted(Cascade):
         is_taken = dig(stateful_set, *_RETENTION, "whenDeleted") == "Delete" or owners_of(stateful_set)
         return self.cause(STATEFUL_SET, stateful_set) if is_taken else None
 
-    def _ways(self, ref: Ref, obj: Obj) -> Iterator[Ref | None]:
-        # An instance of a CRD that goes is reported as that CRD.
-        return (way and self._custom.get(way, way) for way in super()._ways(ref, obj))
-
-    def _resources(self, namespace: str) -> Iterable[Ref]:
-        return (ref for ref in self._custom if ref.namespace in ("", namespace))
-
-    @cached_property
-    def _custom(self) -> dict[Ref, Ref]:
-        found = {root: root for root in self.roots if root.kind.is_custom}
-        for root in self.roots:
-            if root.kind == CRD and (crd := self.seen.get(root)):
-                found = {item.ref: root for item in instances_of(self.seen.client, crd).items} | found
-        return found
-
 
 class UnderWay(Cascade):
     """What follows from the deletions that have begun. What may not be read is not taken for deleted."""
-
-    def __init__(self, seen: View) -> None:
-        super().__init__(seen)
-        self._terminating: dict[str, list[Ref]] = {}
 
     def _start(self, ref: Ref, obj: Obj) -> Ref | None:
         return ref if is_terminating(obj) and "orphan" not in finalizers_of(obj) else None
@@ -223,19 +211,3 @@ class UnderWay(Cascade):
             if self.seen.read(replica) is None:
                 return None
         return replica
-
-    def _resources(self, namespace: str) -> Iterable[Ref]:
-        # Past a few namespaces, one list of each type for the whole cluster is cheaper.
-        where = namespace if namespace in self._terminating or len(self._terminating) < 3 else ""
-        if where not in self._terminating:
-            self._terminating[where] = self._scan(where, namespaced=True)
-        return [*(ref for ref in self._terminating[where] if ref.namespace == namespace), *self._cluster_wide]
-
-    @cached_property
-    def _cluster_wide(self) -> list[Ref]:
-        return self._scan("", namespaced=False)
-
-    def _scan(self, namespace: str, *, namespaced: bool) -> list[Ref]:
-        kinds = [kind for kind in self.seen.discovery.holding_content(namespaced) if kind.is_custom]
-        found = scan(self.seen.client, kinds, [namespace] if namespace else (), wanted=is_terminating)
-        return [item.ref for item in found.items]

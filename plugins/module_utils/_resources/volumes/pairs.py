@@ -29,6 +29,8 @@ class Pair:
     contested: bool = False
     # Says why a PVC will be deleted. See cascade/risk.py.
     foresee: Callable[[Obj], str] = field(default=lambda claim: "", compare=False, repr=False)
+    # Gives the Terminating resource whose operator could delete a PVC.
+    suspect: Callable[[Obj], Ref | None] = field(default=lambda claim: None, compare=False, repr=False)
 
     @property
     def subjects(self) -> tuple[Ref, ...]:
@@ -63,8 +65,14 @@ class Pair:
 
     @property
     def is_at_risk(self) -> bool:
-        """Its reclaim policy could erase the disk at any moment: the PV or the PVC is being deleted, or will be."""
-        return self.is_marked or bool(self.doom)
+        """Its reclaim policy could erase the disk at any moment: the PV or the PVC is being deleted, or may be."""
+        return self.is_marked or bool(self.doom) or self.threat is not None
+
+    @property
+    def threat(self) -> Ref | None:
+        """The Terminating resource whose operator could delete the PVC, and so erase the disk. This may read."""
+        erases = self.volume is not None and not self.contested and is_erased_on_release(self.volume)
+        return self.suspect(self.claim) if self.claim and erases and not is_terminating(self.claim) else None
 
     @property
     def doom(self) -> str:

@@ -26,8 +26,8 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
-from ..cascade.certain import CertainDeletions
 from ..cascade.risk import pairs_at_stake
+from ..cascade.walk import UnderWay
 from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
 from ..workloads.ephemeral import is_ephemeral
@@ -78,7 +78,7 @@ def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
     if run.report.has_planned or not pairs:
         return  # In check mode the cluster is not as the run would have left it.
     seen = run.observe()
-    deletions, plan = CertainDeletions(seen), Plan([stage := Stage(_STAGE)])
+    deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
     for pair in pairs:
         claim = seen.read(pair.claim_ref) if pair.claim_ref and pair.claim else None
         volume = volume_bound_to(seen, claim) if claim and not is_ephemeral(claim) else None
@@ -86,9 +86,8 @@ def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
             continue
         ref, name = Ref.of(PVC, claim), name_of(volume)
         if not deletions.cause(PVC, claim):
-            if uid_of(claim) == uid_of(pair.claim) and pair.doom:
-                plan.notes.append(f"An operator may delete {ref}. {only_retain_keeps(name)}")
-        elif is_terminating(volume) and not _may_vanish(seen, volume, ref):
+            continue
+        if is_terminating(volume) and not _may_vanish(seen, volume, ref):
             step = Command("recover", claims=ref.full_name)
             plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name)} Next: {step}")
         else:
@@ -195,7 +194,7 @@ def loses_its_claim(pair: Pair) -> bool:
 
 def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
     """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
-    deletions, plan = CertainDeletions(seen), Plan([stage := Stage(_STAGE)])
+    deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
     for pair in pairs:
         volume, claim = pair.volume, pair.claim
         if volume is None or claim is None or pair.contested:
@@ -208,6 +207,9 @@ def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
             continue
         if reserved_uid(volume) == uid_of(claim) and deletions.cause(PVC, claim):
             stage.jobs.append(Job(pair.subjects, [_reserve_step(volume)]))
+        elif threat := pair.threat:
+            cause = f"{threat} is being deleted, and its operator may delete {pair.claim_ref}."
+            plan.notes.append(f"{cause} {only_retain_keeps(name_of(volume))}")
     return plan
 
 

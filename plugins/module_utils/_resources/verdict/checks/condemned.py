@@ -1,11 +1,11 @@
-"""`pvc_condemned`: a PVC that is not marked deleted yet, but will be."""
+"""`pvc_condemned`: a PVC that is not marked deleted yet, but will be, or that an operator may delete."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ...._command import Command
-from ...._engine.report import Finding
+from ...._engine.report import Finding, Severity
 from ...._kube.objects import name_of
 from ...saved.model import way_back
 from ...volumes.pairs import is_erased_on_release, policy_of
@@ -14,6 +14,10 @@ from ..facts import Facts
 
 def condemned_findings(facts: Facts) -> Iterator[Finding]:
     for pair, ref, _ in facts.claims():
+        if not pair.doom and (threat := pair.threat):
+            detail = f"{threat} is being deleted. If its operator deletes this PVC, the PV's policy destroys the disk."
+            severity: Severity = "critical" if threat.namespace else "warning"
+            yield Finding("pvc_condemned", severity, ref, detail, Command("protect", claims=ref.full_name))
         if not (pair.volume and pair.doom):
             continue
         detail = f"The PVC will be deleted: {pair.doom}."

@@ -1,0 +1,84 @@
+"""The PVs that a deletion or an update has to keep because an operator could delete their PVCs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+from ..._command import Command
+from ..._engine.entry import Entry
+from ..._engine.letting_go import Consent
+from ..._kube.kinds import CRD, PV, PVC
+from ..._kube.objects import Ref, uid_of
+from ..._kube.view import View
+from ..._text import listed
+from ..contents import Item, instances_of
+from ..volumes.kept import KEEP
+from ..volumes.pairs import Pair, pair_up
+from ..volumes.sharing import Sharing
+from ..workloads.ephemeral import is_ephemeral
+from .operator_reach import EVERYWHERE, OperatorReach
+
+
+def resources_among(seen: View, targets: Iterable[Ref]) -> Iterator[tuple[Ref, Item]]:
+    """Yield each target with the custom resources that it stands for: itself, or a CRD's instances."""
+    for target in targets:
+        if target.kind == CRD and (crd := seen.get(target)):
+            instances = instances_of(seen.client, crd).items
+            yield from ((target, item) for item in instances if item.ref.kind.is_custom)
+        elif target.kind.is_custom:
+            yield target, Item(target, {})
+
+
+def operated_by(
+    seen: View, targets: Collection[Ref], consent: Consent, *, widely: bool = True
+) -> dict[Ref, list[Pair]]:
+    """Return the bound PVs whose PVCs the targets' operators could delete, each under one target.
+
+    Consent to erase a resource covers what its operator deletes in its own namespace, except a disk that several PVs
+    name. Without `widely`, the namespaces that a resource's spec names are left out, which spares reading it.
+    """
+    operators = OperatorReach(seen)
+    kept: dict[str, Ref] = {}
+    agreed: dict[str, Ref] = {}
+    for target, resource in resources_among(seen, targets):
+        reach = operators.reach_of(resource) | (operators.named_by(resource.ref) if widely else set())
+        for namespace in reach:
+            is_agreed = bool(namespace) and namespace == resource.ref.namespace and resource.ref.uid in consent.uids
+            (agreed if is_agreed else kept).setdefault(namespace, target)
+    if not kept and not agreed:
+        return {}
+    volumes, found = seen.list(PV), dict[Ref, list[Pair]]()
+    sharing = Sharing(volumes if agreed else ())
+    for pair in pair_up(volumes, seen.list(PVC)):
+        if not (pair.volume and pair.claim and pair.claim_ref) or pair.contested or is_ephemeral(pair.claim):
+            continue
+        namespace = pair.claim_ref.namespace
+        if namespace in agreed:
+            cause = agreed[namespace] if list(sharing.erased_with(pair.volume)) else None
+        else:
+            cause = kept.get(namespace) or kept.get(EVERYWHERE)
+        if cause:
+            found.setdefault(cause, []).append(pair)
+    return found
+
+
+def kept_from_operators(pairs: Iterable[Pair]) -> str:
+    """Return the note that says why these PVs are on Retain, and how to take that back."""
+    claims = [pair.claim_ref for pair in pairs if pair.claim_ref]
+    namespaces = ",".join(sorted({claim.namespace for claim in claims}))
+    back = Command("protect", namespaces=namespaces, reclaim_policy="original")
+    return (
+        f"An operator could delete {listed(claims)}, so the PVs are kept on Retain. To put the earlier policies back "
+        f"in those namespaces once it has finished: `{back}`"
+    )
+
+
+def still_bound(seen: View, entries: Iterable[Entry]) -> list[Pair]:
+    """Return the pairs that a killed run was keeping, and that are still there. It may have left holds on them."""
+    wanted = {(entry.subjects[0].uid, entry.subjects[1].uid) for entry in entries if _is_open_keep(entry)}
+    pairs = pair_up(seen.list(PV), seen.list(PVC)) if wanted else []
+    return [pair for pair in pairs if (uid_of(pair.volume), uid_of(pair.claim)) in wanted]
+
+
+def _is_open_keep(entry: Entry) -> bool:
+    return (entry.type, entry.state) == (KEEP, "open")

@@ -1,0 +1,61 @@
+"""Webhooks and APIServices that a teardown removed along with their Services, and their way back."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from .._engine.context import Context
+from .._engine.entry import Entry
+from .._engine.plan import Job, Outcome, Step
+from .._engine.recreate import create_or_find
+from .._kube.access import may
+from .._kube.objects import Obj, Ref, as_manifest, is_terminating, owners_of, uid_of
+from .._kube.view import View
+from .._text import listed
+from .webhooks import backends_of
+
+REMOVED_HOOK = "removed_hook"
+HOOKS_STAGE = "Others' webhooks and APIServices"
+
+
+def removal_entry(ref: Ref, hook: Obj) -> Entry:
+    return Entry(REMOVED_HOOK, (ref,), {"object": as_manifest(hook)}, state="done")
+
+
+def put_back_jobs(entries: Iterable[Entry], is_back: Callable[[Ref], bool]) -> list[Job]:
+    """Return a job for each removed hook of which `is_back` accepts every Service. `entries` come oldest first."""
+    by_hook = defaultdict(list)
+    for entry in entries:
+        if (entry.type, entry.state) == (REMOVED_HOOK, "done"):
+            by_hook[entry.subjects[0]].append(entry)
+    jobs = []
+    for ref, copies in by_hook.items():
+        if all(map(is_back, backends_of(ref.kind, copies[-1].data["object"]))):
+            detail = "Create it again, since its Service is back"
+            step = Step("put_back", ref, detail, partial(_put_back, ref, copies), may("get create", ref.kind))
+            jobs.append(Job((ref,), [step]))
+    return jobs
+
+
+def _put_back(ref: Ref, copies: list[Entry], context: Context) -> Outcome:
+    seen, hook = View(context.client), copies[-1].data["object"]
+    if seen.get(ref):
+        context.journal.close(copies, "undone")
+        return Outcome("One of that name is there again, and is kept.", changed=False)
+    services = sorted(backends_of(ref.kind, hook), key=str)
+    if absent := [service for service in services if not seen.get(service) or is_terminating(seen.get(service))]:
+        detail = f"It stays in the journal: without {listed(absent)} it would block the cluster."
+        context.report.notes.append(f"{ref}: {detail}")
+        return Outcome(detail, changed=False)
+    # The garbage collector would delete it at once for an owner that has gone.
+    owners = [owner for owner in owners_of(hook) if _exists(seen, owner)]
+    create_or_find(context, ref.kind, {**hook, "metadata": {**hook["metadata"], "ownerReferences": owners}})
+    context.journal.close(copies, "undone")
+    return Outcome()
+
+
+def _exists(seen: View, owner: Obj) -> bool:
+    kind = seen.kind(owner["apiVersion"], owner["kind"])
+    return kind is not None and uid_of(seen.get(Ref(kind, "", owner["name"]))) == owner["uid"]
