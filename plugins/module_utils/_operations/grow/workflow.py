@@ -13,7 +13,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.missing import point_out_gone, refuse_missing
-from ..._resources.volumes.retain import retain_at_risk
+from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
 from .planner import Growth, Request
@@ -27,7 +27,7 @@ def grow(run: Run, options: Mapping[str, Any]) -> None:
     seen = run.observe()
     selected = select(seen, selection)
     pairs = [pair for pair in selected.pairs if pair.claim]
-    retain_at_risk(run, pairs)
+    leave_safe(run, retain_at_risk(run, pairs))
     chosen = {*selection.workloads, *(pair.claim_ref for pair in pairs)}
     if finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects)):
         seen = run.observe()

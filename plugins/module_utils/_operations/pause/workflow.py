@@ -17,7 +17,7 @@ from ..._resources.managers.records import paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._resources.verdict.conclude import STAGE, conclude
 from ..._resources.volumes.missing import refuse_missing
-from ..._resources.volumes.retain import retain_at_risk
+from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_jobs
@@ -39,7 +39,7 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
         run.carry_out(partial(_plan_resume, selection), seen)
         conclude(run, (ref for pair in selected.pairs if pair.claim for ref in pair.subjects))
         return
-    retain_at_risk(run, selected.pairs)
+    leave_safe(run, retain_at_risk(run, selected.pairs))
     plan = run.carry_out(partial(_plan_pause, selection, policy), seen)
     if not run.settings.check_mode:
         _read_back(run, selection, policy, {refusal.target for refusal in plan.refusals})

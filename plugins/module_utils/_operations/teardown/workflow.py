@@ -96,6 +96,8 @@ def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> N
         protections, cascade = plan_keep(run, _kept_beyond(survey, policy)), survey.cascade
     for protection in (*protections, plan_keep_snapshots(cascade, survey.seen.consent)):
         run.apply_at_once(protection)
+    if is_refused:
+        leave_safe(run, [pair for pair in kept if pair.is_at_risk])
 
 
 def _kept_beyond(survey: Survey, policy: Policy) -> list[Pair]:
