@@ -12,7 +12,8 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._resources.managers.sources import drop_marks
 from ..._resources.topology.local import has_lost_its_node, pinned_nodes
-from ..._resources.volumes.copies import DISK_FROM
+from ..._resources.volumes.classes import class_mismatch
+from ..._resources.volumes.copies import DISK_FROM, copies_in
 from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_bound_to
@@ -75,7 +76,8 @@ def require_sound_earlier_disk(survey: Survey, goal: Goal) -> None:
     stays = f"It stays on its newer disk, since PV {name}"
     if reserved_for(earlier) != goal.target_ref:
         raise Refused(f"{stays} belongs to {reserved_for(earlier)} now.")
-    if cause := binding_mismatch(earlier, goal.claim) if goal.claim else "":
+    copies = copies_in(survey.seen.history)
+    if goal.claim and (cause := binding_mismatch(earlier, goal.claim) or class_mismatch(earlier, goal.claim, copies)):
         beside = Command("move", volumes=name, to_claim=f"{goal.target}-earlier")
         raise Refused(f"{stays} cannot serve it: {cause}. Give the old data a PVC of its own, and copy it.", beside)
     if may_be_erasing(earlier) and policy_of(earlier) == "Retain" and not survey.request.force:

@@ -48,7 +48,7 @@ def repair_for(survey: Survey, target: Target, plan: Plan) -> Repair | None:
     goal = _plain_goal(survey, located, *originals)
     if survey.request.only_cloud not in ("", cloud_of(goal.new_volume)) and not prior:
         if located.pair.is_at_risk or located.named:
-            plan.notes.append(f"{goal.volume_ref} is no disk of this cloud, so it is left to the playbook recover.")
+            raise Refused("It is no disk of this cloud.", Command("recover", volumes=goal.volume_ref.name))
         return None
     disk = _add_changes(survey, located, goal, plan)
     _note_lost_device(survey, goal, plan)

@@ -11,6 +11,7 @@ from ..._cloud.record import manifests
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Plan, Step
+from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, annotations_of, uid_of
 from ..._resources.disks.csi.placement import storage_class_for
 from ..._resources.disks.disks import Disks, DiskState
@@ -52,7 +53,8 @@ def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWor
         source = require_cloud(survey).to_restore(goal.volume)
     if source and source.status == "other" and not target.named:
         if survey.request.from_snapshot or goal.desired.to_zone:
-            plan.notes.append(f"{goal.volume_ref} stays on its disk. {source.reason}")
+            detail, way = f"It stays on its disk. {source.reason}", "Select the others by lifeboat_claims."
+            plan.refusals.append(Refusal(goal.pair.subjects[0], detail, way))
         return DiskWork(state)
     if is_restore:
         return replace(_from_snapshot(survey, goal, source, plan), state=state)
@@ -101,7 +103,8 @@ def copy_steps(disks: Disks, goal: Goal, work: DiskWork, stop: Stop) -> tuple[St
         return RestoreRequest(wanted.snapshot, goal.token, work.zone, like=state.disk, volume=goal.volume)
 
     snapshot = Step("snapshot", goal.volume_ref, f"Snapshot disk {state.ref} with its pods stopped", take)
-    return snapshot, restore_step(disks, goal.volume_ref, request, lambda disk: _use(goal, disk))
+    restore = restore_step(disks, goal.volume_ref, request, lambda disk: _use(goal, disk))
+    return snapshot, replace(restore, content=work.zone)
 
 
 def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Plan) -> DiskWork:

@@ -92,7 +92,8 @@ def _needed(seen: Observation, selected: Selected, handled: Collection[Ref]) -> 
 
 def _users(seen: Observation, selected: Selected) -> dict[Ref, Ref]:
     """Return a user of each PVC that the named workloads, or the pods of the named namespaces, mount."""
-    selection, users = selected.selection, {}
+    selection = selected.selection
+    users: dict[Ref, Ref] = {}
     if selection.selector:
         return {}  # A PVC that is absent has no labels to match.
     for namespace in sorted(selection.namespaces):
