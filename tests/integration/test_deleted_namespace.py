@@ -270,9 +270,9 @@ def test_past_the_limit_the_save_is_refused_after_retain_and_keeps_the_secrets(l
 def test_large_objects_are_spread_over_holders_and_one_too_large_is_named(lab, space):
     for name, size in {"a": 700_000, "b": 700_000, "huge": 1_040_000}.items():
         lab.api.create(manifest("ConfigMap", name, space, data={"text": "x" * size}))
-    [finding] = findings(
-        succeeded(run_chain("protect", lab.kubeconfig, namespaces=space, save_objects=True)), "not_saved"
-    )
+    result = run_chain("protect", lab.kubeconfig, namespaces=space, save_objects=True)
+    assert "ConfigMap huge" in refusal(result)
+    [finding] = findings(result, "not_saved")
     assert list(finding["data"]["missing"]) == ["ConfigMap huge"]
     assert len(saved(lab, space)) == 2
 

@@ -41,7 +41,8 @@ class Step:
     needs_approval: bool = True
     # The gate refuses any deletion, finalizer removal or return to Delete that is not declared here.
     lets_go: tuple[LetGo, ...] = ()
-    # What it writes, where `detail` does not say it all: a manifest, a snapshot's ID. An approval is tied to it.
+    # What it writes, where `detail` does not say it all: a manifest, a snapshot's ID. An approval is tied to it in
+    # place of `detail`, so give it also where that changes by itself, as an age does.
     content: object = field(default=None, repr=False, compare=False)
 
 

@@ -35,6 +35,11 @@ class Policy:
 # By resource type.
 POLICIES = {
     PV.resource: Policy("persistentVolumeReclaimPolicy", "claimRef", PVC),
+    SNAPSHOT_CONTENTS: Policy(
+        "deletionPolicy",
+        "volumeSnapshotRef",
+        Kind("snapshot.storage.k8s.io/v1", "VolumeSnapshot", "volumesnapshots", True),
+    ),
 }
 
 

@@ -12,7 +12,7 @@ from ..._cloud.handles import DRIVERS, cloud_of
 from ..._cloud.model import Disk
 from ..._command import Command
 from ..._kube.kinds import CSI_DRIVER, CSI_NODE, NODE, PV, PVC, STORAGE_CLASS
-from ..._kube.objects import Obj, annotations_of, dig, labels_of, name_of, phase_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of, name_of, phase_of
 from ..._kube.view import View
 from ..._placement import DRIVER_ZONE_KEY, REGION, REGION_KEYS, ZONE, ZONE_KEYS
 from ..._resources.disks.home import ADOPTED
@@ -48,6 +48,7 @@ class Manifests:
         source = was.get("csi") or {"fsType": parameters.get("csi.storage.k8s.io/fstype") or parameters.get("fstype")}
         if disk.ref.cloud == "azure":
             source = {**source, "volumeAttributes": _azure_attributes(disk, source, parameters)}
+        self._require_own_class(adoption, driver)
         if cause := _differs_from_record(adoption):
             raise Refused(f"It cannot serve {adoption.target}: {cause}. Create the PVC again to match, or delete it.")
         spec = {
@@ -131,6 +132,21 @@ class Manifests:
             raise Refused(f"The CSI driver {of_cloud[0]} is not installed in this cluster. Install it, and run again.")
         with_class = set(map(driver_of_class, classes))
         return next((driver for driver in usable if driver in with_class), usable[0])
+
+    def _require_own_class(self, adoption: Adoption, driver: str) -> None:
+        """Refuse a PVC whose StorageClass stands for other storage than the disk is."""
+        disk, name = adoption.found.disk, dig(adoption.claim, "spec", "storageClassName")
+        asked = self._seen.find(Ref(STORAGE_CLASS, "", name)) if name else None
+        if asked is None or asked["provisioner"] == "kubernetes.io/no-provisioner":
+            return
+        kind = disk_types.in_parameters(disk.ref.cloud, asked.get("parameters") or {})
+        is_other_type = kind.lower() not in ("", disk_types.type_of(disk).lower())
+        if driver_of_class(asked) != driver or is_other_type:
+            raise Refused(
+                f"{adoption.target} names the StorageClass {name}, which stands for other storage than this "
+                f"{disk_types.type_of(disk)} disk of {driver}. Create the PVC again to match, or delete it. Or give "
+                "the disk a PVC of its own with lifeboat_disks and lifeboat_to_claim, and copy its files."
+            )
 
     def _class(self, adoption: Adoption, driver: str, recorded: str | None) -> Obj:
         """Of those that fit: the PVC's, the record's, the default one, one of the disk's type, any. Else none."""

@@ -50,7 +50,8 @@ def adoption_job(adoption: Adoption, volume: Obj, claim: Obj) -> Job:
     ref, target, steps = Ref.of(PV, volume), adoption.target, []
     if not adoption.begun:
         detail = f"Create it on Retain, on disk {adoption.found}"
-        steps.append(Step("create_volume", ref, detail, partial(_create_volume, volume), may("get create", PV)))
+        create = partial(_create_volume, volume)
+        steps.append(Step("create_volume", ref, detail, create, may("get create", PV), content=volume))
     action, detail = ("bind", "Bind it to") if adoption.claim else ("create_claim", "Create it on")
     needs = may("get patch", PV) + may("get" if adoption.claim else "get create", PVC, target.namespace)
     steps.append(Step(action, target, f"{detail} volume {ref.name}", partial(_bind, ref, target, claim), needs))

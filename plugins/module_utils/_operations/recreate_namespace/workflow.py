@@ -15,7 +15,7 @@ from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection
-from ..._text import is_namespace_name, listed, split_list
+from ..._text import is_namespace_name, listed
 from ..repair.handover import TO_SNAPSHOT
 from ..repair.verification import note_for_verification, verify
 from ..repair.workflow import desired_from, rebind, retain_for_repair
@@ -30,6 +30,8 @@ def retain_for_recovery(run: Run, options: Mapping[str, Any]) -> list[Pair]:
         return retain_for_repair(run, options)
     endangered, namespaces = _begin(run, options)
     run.link.facts[TO_SNAPSHOT] = []
+    if not namespaces.the_rest():
+        run.require_approval()
     return [*endangered, *(retain_for_repair(run, rest) if (rest := namespaces.the_rest()) else ())]
 
 
@@ -39,14 +41,10 @@ def recover(run: Run, options: Mapping[str, Any]) -> Obj:
     _, namespaces = _begin(run, options)
     note_for_verification(run.link, [], [], [])
     result: Obj = {"volumes": [], "chains": []}
-    # The others first, since they need not wait for a deletion to end. Each half has an approval of its own.
+    # The others first, since they need not wait for a deletion to end.
     if rest := namespaces.the_rest():
         result = rebind(run, rest)
-    first_id, run.report.plan_id = run.report.plan_id, ""
-    try:
-        result["volumes"] += namespaces.bring_back()
-    finally:
-        run.report.plan_id = ",".join(split_list([first_id, run.report.plan_id]))
+    result["volumes"] += namespaces.bring_back()
     return result | (verify(run) if options["verify"] else {})
 
 

@@ -13,7 +13,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Ref
+from ..._kube.objects import Ref, name_of
 from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay, paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._resources.removed_hooks import HOOKS_STAGE, put_back_jobs
@@ -21,7 +21,7 @@ from ..._resources.volumes.copies import RETAIN
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.kept import KEEP, reserve_released
 from ..._resources.volumes.pairs import pair_up, policy_of
-from ..._resources.volumes.retain import plan_put_back
+from ..._resources.volumes.retain import plan_put_back, put_back_step
 from ..._resources.workloads.pauses import BY_REPAIR, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_steps
 from ..repair.goal import DesiredState
@@ -44,7 +44,9 @@ def undo(run: Run, operation: Operation, consent: DesiredState, request: Request
         put_back(run)
     if KEEP in unfinished:
         reserve_released(run)
-    run.carry_out(lambda seen: _plan_rest(seen, now(seen), {refusal.target for refusal in run.report.refusals}))
+    refused = {refusal.target for refusal in run.report.refusals}
+    mended = {action.target for action in run.report.actions if action.status == "planned"}
+    run.carry_out(lambda seen: _plan_rest(seen, now(seen), refused, mended))
 
 
 def plan_hooks_back(operation_id: str, seen: Observation) -> Plan:
@@ -53,7 +55,8 @@ def plan_hooks_back(operation_id: str, seen: Observation) -> Plan:
     return Plan([Stage(HOOKS_STAGE, jobs)])
 
 
-def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Plan:
+def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref], mended: set[Ref]) -> Plan:
+    """`mended` are the objects that check mode has only planned to repair, so that they do not look sound yet."""
     plan = Plan([objects := Stage("Put back"), policies := Stage("Put policies back"), record := Stage("Record")])
     # A manager's entry is closed only by its own resumption.
     managers = [entry for entry in operation.entries if entry.type == MANAGER_PAUSE and entry.state == "open"]
@@ -73,6 +76,9 @@ def _plan_rest(seen: Observation, operation: Operation, refused: set[Ref]) -> Pl
         elif entry.type == RETAIN and policy_of(entry.data["volume"]) != "Retain":
             pair = pairs.get(Ref.of(PV, entry.data["volume"]))
             planned = plan_put_back(seen, pair) if pair else None
+            if not isinstance(planned, Job) and mended.intersection(entry.subjects):
+                volume = Ref(PV, "", name_of(entry.data["volume"]))
+                planned = Job((volume,), [put_back_step(volume, policy_of(entry.data["volume"]))])
             if isinstance(planned, Refusal):
                 plan.notes.append(f"{planned.target}: {planned.detail}")
             elif planned:

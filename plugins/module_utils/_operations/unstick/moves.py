@@ -76,6 +76,7 @@ def remove_finalizers(item: Item, finalizers: Sequence[str], note: str = "") -> 
         apply,
         may("get patch", ref.kind, ref.namespace),
         lets_go=removing_finalizers(ref),
+        content=sorted(finalizers),
     )
     return Move(step, lambda client: client.edit(ref.kind, item.obj, drop, dry_run=True), entry)
 

@@ -15,6 +15,7 @@ from ..._kube.discovery import discover
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import CRD, NAMESPACE, PV, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.absent import mistyped_among
 from ..._resources.contents import Contents, by_namespace, instances_of, is_event, look_up, scan
 from ..._resources.system import is_system
 from ..._text import did_you_mean, split_list
@@ -65,7 +66,10 @@ def select(run: Run, refs: list[Ref]) -> list[Ref]:
             targets.append(Ref.of(ref.kind, obj))
         else:
             targets += _left_by_predecessor(run, ref, obj)
-    _note_gone(run, [ref for ref in refs if ref not in live])
+    gone = [ref for ref in refs if ref not in live]
+    mistyped = mistyped_among(run, gone, refs)
+    run.report.refusals += mistyped
+    _note_gone(run, [ref for ref in gone if all(each.target != ref for each in mistyped)])
     return list(dict.fromkeys([*targets, *_lost_namespaces(run, refs, targets)]))
 
 

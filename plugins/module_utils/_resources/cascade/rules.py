@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from ..._command import Command
 from ..._engine.home import DEFAULT_NAMESPACE
 from ..._engine.letting_go import Consent, Hazard, LetGo
+from ..._kube.changes import SNAPSHOT_CONTENTS
 from ..._kube.errors import Forbidden, ServerError
 from ..._kube.kinds import ATTACHMENT, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, uid_of
@@ -47,7 +48,9 @@ def hazards(seen: View, let_go: Collection[LetGo], consent: Consent) -> Iterator
         yield from _erasure(seen, volume, consent)
     yield from _operated(seen, [each.ref for each in going if each.how == "delete"], consent)
     for each in let_go:
-        if each.how == "policy":
+        if each.how == "policy" and each.ref.kind.resource == SNAPSHOT_CONTENTS:
+            yield from _content_policy(each, consent)
+        elif each.how == "policy":
             yield from _policy(seen, each, consent)
         elif each.how == "orphan":
             yield from _orphan(seen, each.ref)
@@ -180,6 +183,13 @@ def _policy(seen: View, let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
     if cause:
         detail = f"It stays on Retain: {cause}, so {original_policy(volume)} could destroy its disk."
         yield Hazard(let_go.ref, detail, Command("recover", volumes=let_go.ref.name, reclaim_policy="original"))
+
+
+def _content_policy(let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
+    """A VolumeSnapshotContent goes on Delete only in order to erase a snapshot that the user has given up."""
+    if let_go.obj and uid_of(let_go.obj) not in consent.uids:
+        detail = "It stays on Retain: with Delete, its snapshot would be erased when its VolumeSnapshot goes."
+        yield Hazard(let_go.ref, detail, "If that is meant, set its deletionPolicy with kubectl.")
 
 
 def _orphan(seen: View, ref: Ref) -> Iterator[Hazard]:

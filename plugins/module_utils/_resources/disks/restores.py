@@ -146,7 +146,8 @@ def restore_step(
         said = f"{'Found' if earlier else 'Made'} disk {disk.ref} from snapshot {describe(wanted.snapshot)}"
         return Outcome(said, earlier is None, {"disk": disk.ref.id, "snapshot": wanted.snapshot.summary()})
 
-    step = Step("restore_disk", target, detail, apply)
+    source = [request.snapshot.id, request.zone] if isinstance(request, RestoreRequest) else None
+    step = Step("restore_disk", target, detail, apply, content=source)
     if not (claim and isinstance(request, RestoreRequest)):
         return step
     return rights.restoring(step, claim.partition("/")[0], copies_class=may_be_copied(disks.seen, volume_of(request)))

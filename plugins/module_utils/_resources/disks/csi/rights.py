@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...._engine.letting_go import deleting
+from ...._engine.letting_go import LetGo, deleting
 from ...._engine.plan import Step
 from ...._kube.access import may
 from ...._kube.kinds import CSI_NODE, EVENT, NODE, POD, PV, PVC, STORAGE_CLASS
@@ -21,6 +21,7 @@ def taking(step: Step, namespace: str) -> Step:
 def removing(step: Step, namespace: str) -> Step:
     needs = may("get delete", VOLUME_SNAPSHOT, namespace) + may("get patch delete", CONTENT)
     going = deleting(Ref(VOLUME_SNAPSHOT, namespace, ""), Ref(CONTENT, "", ""))
+    going += (LetGo("policy", Ref(CONTENT, "", "")),)
     return replace(step, needs=step.needs + needs, lets_go=step.lets_go + going)
 
 
