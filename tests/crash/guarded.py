@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.guard import policy, reach
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.guard import policy
 from guarding import ALLOW, is_held
 from lab import ApiError, wait_until
 from lab.reconciler import annotations, is_terminating
@@ -16,7 +16,7 @@ def under_guard(scenario):
         # The collection's own policy under the scene's name, so that scenes can run side by side.
         mode = replace(policy.DENY, name=f"{scene.name}-guard")
         witness = scene.lab.namespace(f"{scene.name}-witness")  # The scene's own namespace may have been deleted.
-        for _, manifest in policy.manifests(mode, frozenset(map(reach.namespace_ref, (scene.name, witness)))):
+        for _, manifest in policy.manifests(mode, frozenset(map(policy.namespace_ref, (scene.name, witness)))):
             scene.api.create(manifest)
         wait_until(lambda: is_held(scene.lab, "namespace", witness), "the guard to be in force")
         return command

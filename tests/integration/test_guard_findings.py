@@ -38,7 +38,7 @@ def delete_volume(lab, claim):
 def spoil_claim_ref(lab, claim):
     lab.api.patch("pv", claim.volume, {"spec": {"claimRef": {"uid": "of-an-earlier-pvc"}}})
     touch(lab, claim, "Lost")
-    return sends("PATCH", "/persistentvolumes/")
+    return lambda request: sends("PATCH", "/persistentvolumes/")(request) and claim.uid in str(request.body)
 
 
 def touch(lab, claim, phase):

@@ -139,6 +139,20 @@ def test_guard_frees_an_owner_that_waits_for_a_later_pvc(lab, space):
     assert_healthy(lab, [claim], same_uid=True)
 
 
+def test_a_pvc_that_the_guard_holds_is_not_treated_as_going(lab, space):
+    claim, owner = lab.claim(space, "data"), config_map(lab, space)
+    own(lab, owner, "pvc", "data", space)
+    succeeded(guard(lab, space))
+    lab.api.delete("configmap", "owner", space)
+
+    assert found(lab, "pvc_condemned", space) == []
+    assert not succeeded(rebind(lab, namespaces=[space]))["changed"]
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=[space]))
+
+    assert lab.api.get("pv", claim.volume)["spec"]["claimRef"]["uid"] == claim.uid
+    assert_healthy(lab, [claim], same_uid=True)
+
+
 def test_a_pv_keeps_its_claim_ref(lab, space):
     claim, old = lab.claim(space, "data"), lab.claim(space, "old", policy="Retain")
     release(lab, old)

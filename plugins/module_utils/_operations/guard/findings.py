@@ -8,9 +8,10 @@ from ..._command import Command
 from ..._engine.report import Finding
 from ..._kube.guard_pass import ALLOW_DELETE
 from ..._kube.objects import Ref, is_terminating, phase_of
-from ..._resources.guard.gaps import is_exempt
+from ..._resources.guard.gaps import goes_with_its_owner, is_exempt
+from ..._resources.guard.policy import namespace_ref
 from ..._resources.guard.probe import unexempt_command
-from ..._resources.guard.reach import Reach, goes_with_its_owner, is_kept_from_release, namespace_ref
+from ..._resources.guard.reach import Reach, is_kept_from_release
 from ..._resources.volumes.pairs import Pair, policy_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 

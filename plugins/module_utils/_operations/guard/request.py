@@ -10,8 +10,7 @@ from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE, PVC
 from ..._kube.objects import Ref, name_of, namespace_of
 from ..._kube.view import View
-from ..._resources.guard.policy import DENY, WARN, Mode, names_in
-from ..._resources.guard.reach import namespace_ref
+from ..._resources.guard.policy import DENY, WARN, Mode, names_in, namespace_ref
 from ..._text import did_you_mean, split_list
 
 # A CEL expression holds 100,000 characters, and each name takes four more than its length.

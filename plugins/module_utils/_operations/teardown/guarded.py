@@ -15,9 +15,9 @@ from ..._kube.kinds import NAMESPACE, PV, SECRET
 from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._resources.guard.gaps import is_held
-from ..._resources.guard.policy import DENY, WARN, Unreadable, guarded, guarded_as
+from ..._resources.guard.policy import DENY, WARN, Unreadable, guarded, guarded_as, namespace_ref
 from ..._resources.guard.probe import answer_to_delete, exempt_command
-from ..._resources.guard.reach import is_kept_from_release, keys_of, namespace_ref
+from ..._resources.guard.reach import is_kept_from_release, keys_of
 from ..._resources.volumes.pairs import reserved_for
 from ..._text import listed
 

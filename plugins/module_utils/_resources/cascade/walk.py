@@ -21,6 +21,8 @@ from ..._kube.objects import (
     uid_of,
 )
 from ..._kube.view import View
+from ..guard.gaps import goes_with_its_owner, is_held
+from ..guard.policy import Unreadable, guarded, guarded_as, outdated
 from ..workloads.templates import is_made_by, is_scaled_away, kind_of_owner, ordinal_of
 from ..workloads.users import pods_using
 
@@ -175,6 +177,27 @@ class IfDeleted(Cascade):
 
 class UnderWay(Cascade):
     """What follows from the deletions that have begun. What may not be read is not taken for deleted."""
+
+    def _ways(self, ref: Ref, obj: Obj) -> Iterator[Ref | None]:
+        for way in super()._ways(ref, obj):
+            # What the guard holds stays. It is read only once something is found to take the object along.
+            if way and not self._is_refused(ref, obj):
+                yield way
+
+    def _is_refused(self, ref: Ref, obj: Obj) -> bool:
+        home = guarded_as(ref.kind, obj)
+        if home is None or not is_held(obj):
+            return False
+        if ref.kind == PVC and (self._container(home) or goes_with_its_owner(obj) or self._makers(obj)):
+            return False
+        return home in self._guarded
+
+    @cached_property
+    def _guarded(self) -> frozenset[Ref]:
+        try:
+            return guarded(self.seen) - outdated(self.seen).keys()
+        except (Forbidden, Unreadable):
+            return frozenset()
 
     def _start(self, ref: Ref, obj: Obj) -> Ref | None:
         return ref if is_terminating(obj) and "orphan" not in finalizers_of(obj) else None

@@ -17,7 +17,6 @@ from ..._kube.objects import Obj, Ref, dig, name_of
 from ..._kube.view import View
 from ..volumes.pairs import reserved_for
 from . import rules
-from .reach import namespace_ref
 
 _API = "admissionregistration.k8s.io/v1"
 POLICY = Kind(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
@@ -58,6 +57,10 @@ WARN = Mode("lifeboat-guard-warn", "Warn")
 def is_from_guard(message: str) -> bool:
     """By its sentence and not the policy's name, which a GitOps user's kustomization may have changed."""
     return " is guarded: to " in message and ALLOW_DELETE in message
+
+
+def namespace_ref(name: str) -> Ref:
+    return Ref(NAMESPACE, "", name)
 
 
 def guarded_as(kind: Kind, obj: Obj) -> Ref | None:

@@ -7,23 +7,14 @@ from collections.abc import Collection, Iterable
 
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, is_terminating, owners_of, phase_of, uid_of
 from ..._kube.view import View
 from ..cascade.collateral import secrets_named_by
 from ..volumes.pairs import Pair, pair_up, policy_of, reserved_for
 from ..workloads.ephemeral import is_ephemeral
-from .gaps import is_exempt, is_held
+from .gaps import goes_with_its_owner, is_exempt, is_held
+from .policy import namespace_ref
 from .rules import REPLICA_NAME
-
-
-def namespace_ref(name: str) -> Ref:
-    return Ref(NAMESPACE, "", name)
-
-
-def goes_with_its_owner(claim: Obj) -> bool:
-    """Whether the guard lets the garbage collector delete this PVC: an ephemeral one, or a StatefulSet's."""
-    has_such_an_owner = any(owner["kind"] in ("Pod", "StatefulSet") for owner in owners_of(claim))
-    return is_ephemeral(claim) or (has_such_an_owner and bool(re.match(REPLICA_NAME, name_of(claim))))
 
 
 def is_kept_from_release(volume: Obj | None) -> bool:

@@ -16,9 +16,9 @@ from ...._kube.view import View
 from ...._text import listed
 from ...contents import Item, deleted_at
 from ...guard.gaps import is_held
-from ...guard.policy import DENY, POLICY, Unreadable, guarded, guarded_as, is_from_guard, outdated
+from ...guard.policy import DENY, POLICY, Unreadable, guarded, guarded_as, is_from_guard, namespace_ref, outdated
 from ...guard.probe import exempt_command
-from ...guard.reach import Reach, namespace_ref, standing_owners
+from ...guard.reach import Reach, standing_owners
 from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
 from ...volumes.nudge import REBOUND_AT
 from ...volumes.pairs import Pair
