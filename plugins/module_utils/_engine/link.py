@@ -1,6 +1,6 @@
 """A run as one link of a chain: what it takes over from the result before it, and what it hands on in its own.
 
-Ansible masks secrets wherever they occur in a result, so no plan is handed on: each link looks at the cluster itself.
+Secrets are masked in a result, so no plan is handed on: each link looks at the cluster itself.
 """
 
 from __future__ import annotations
