@@ -108,8 +108,6 @@ def check_ranges(params, snapshot_size):
         if value is not None and limits and not limits[0] <= value <= limits[1]:
             raise invalid(f"Volume {name} of {value} is outside {limits[0]} to {limits[1]} for {kind}.")
     iops = params.get("Iops")
-    if iops is None and kind.startswith("io"):
-        raise ApiError(400, "InvalidParameterCombination", f"The parameter iops must be specified for {kind} volumes.")
     if iops and kind in _IOPS_PER_GIB and iops > most_iops(kind, size):
         raise invalid(f"Iops to volume size ratio of {iops / size:f} is too high; maximum is {_IOPS_PER_GIB[kind]}.")
 
