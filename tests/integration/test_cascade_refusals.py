@@ -17,7 +17,7 @@ from lab.incidents._deletions import (
 )
 from lab.reconciler import is_terminating
 from lab.storage import claim_spec
-from repairs import refusal, succeeded
+from repairs import creates_a_volume, delete_volumes, rebind, refusal, succeeded
 
 
 def as_listed(obj):
@@ -220,7 +220,7 @@ def test_anothers_webhook_comes_back_once_its_service_has(lab, space, tmp_path, 
     assert not come_back()["changed"]
 
 
-@pytest.mark.parametrize("cause", ["an outside pod", "a policy", "a policy, and a resource owns the Secret"])
+@pytest.mark.parametrize("cause", ["an unfinished repair", "a policy", "a policy, and a resource owns the Secret"])
 def test_a_pvc_that_is_spared_keeps_its_secrets(lab, space, tmp_path, cause):
     claim = lab.claim(space, "data")
     listed = [manifest("PersistentVolumeClaim", "data", space, spec=claim_spec("")), manifest("Service", "db", space)]
@@ -235,8 +235,10 @@ def test_a_pvc_that_is_spared_keeps_its_secrets(lab, space, tmp_path, cause):
         listed.append(secret)
 
     with lab.proxy() as proxy:
-        if cause == "an outside pod":
-            lab.pod(space, "db", claim)
+        if cause == "an unfinished repair":
+            delete_volumes(lab, [claim])
+            proxy.answer(creates_a_volume, 422, times=None)
+            refusal(rebind(lab, proxy.kubeconfig, claims=claim.ref))
         else:
             proxy.answer(lambda r: r.method == "DELETE" and "/persistentvolumeclaims/" in r.path, 403, times=None)
         result = tear_down(lab, tmp_path, *listed, keep_data=False, kubeconfig=proxy.kubeconfig)
@@ -244,4 +246,4 @@ def test_a_pvc_that_is_spared_keeps_its_secrets(lab, space, tmp_path, cause):
     assert claim.ref in refusal(result)
     assert not {"password", "generator"}.intersection(done(result))
     assert lab.api.get("secret", "password", space)
-    assert lab.content(space, "data") == claim.content
+    assert lab.disks.read(claim.pv) == claim.content
