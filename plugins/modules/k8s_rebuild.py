@@ -55,7 +55,7 @@ options:
       - The PVCs must not exist yet, so tear down first.
     type: str
   cloud:
-    description: Whether a cloud may be called. Only O(snapshot_name) needs one.
+    description: Whether a cloud may be called, to check the kept disks. Only O(snapshot_name) needs one.
     type: bool
     default: true
   reclaim_policy:

@@ -23,8 +23,8 @@ argument_specs:
           and then the SDK's default chain are used.
       lifeboat_cloud:
         type: raw
-        description: Whether a cloud may be called. Only C(lifeboat_snapshot_name) needs one. A boolean. Defaults
-          to V(true).
+        description: Whether a cloud may be called, to check the kept disks. Only C(lifeboat_snapshot_name) needs
+          one. A boolean. Defaults to V(true).
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.

@@ -14,7 +14,7 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.manifests import volume_manifest
-from ..._resources.volumes.pairs import reserve, volume_name_of
+from ..._resources.volumes.pairs import reserve, reserved_for, volume_name_of
 from ..repair.swap import swap
 from ..teardown.bundle import Bundle
 from ..teardown.kept_volumes import unfinished_keeps, wait_until_offered
@@ -42,15 +42,16 @@ def plan_lost_volumes(
     """`served` are the PVCs that have a PV to get back, or a snapshot."""
     lost = LostVolumes()
     promised = {entry.subjects[0] for entry in unfinished_keeps(seen, bundle)}
-    places = {place_of(volume) for volume in seen.list(PV)} if record.kept else set()
+    by_place = {place_of(volume): volume for volume in seen.list(PV)} if record.kept else {}
     for name, claim in record.kept.items():
         ref = Ref(PV, "", name)
         if claim is None or seen.find(ref) or ref in bundle.items or ref in promised:
             continue
         manifest = _copy(seen, ref, record.places.get(name))
         place = place_of(manifest) if manifest else record.places.get(name, "disk that it had")
-        if place in places:
-            continue  # Another PV has taken the disk over.
+        successor = by_place.get(place)
+        if successor and _goes_to(seen, bundle, successor, claim):
+            continue
         had = f"PV {name}, which the teardown kept, has been deleted since. The data is on the {place}"
         if force or claim in served or volume_name_of(seen.find(claim)):
             lost.notes.append(f"{claim} does not get its earlier data back: {had}.")
@@ -65,6 +66,12 @@ def plan_lost_volumes(
                 Refusal(claim, f"It would start empty: {had}, and the journal has no copy.", _WAY_PAST)
             )
     return lost
+
+
+def _goes_to(seen: Observation, bundle: Bundle, volume: Obj, claim: Ref) -> bool:
+    """Whether a PV that has taken the disk over is for the same PVC."""
+    named = (volume_name_of(seen.find(claim)), (bundle.claim_spec(claim) or {}).get("volumeName"))
+    return reserved_for(volume) == claim or name_of(volume) in named
 
 
 def _copy(seen: Observation, ref: Ref, place: str | None) -> Obj | None:

@@ -39,6 +39,7 @@ from .apply import apply_step, rejection, would_change
 from .classes import refuse_other_class
 from .field_managers import as_its_tool_applies
 from .from_snapshots import SnapshotPlanner
+from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
 from .readiness import Watch
 from .secrets import Secrets
@@ -77,6 +78,7 @@ class Rebuild:
         seen: Observation,
         *,
         keep_secrets: bool,
+        ask_cloud: bool,
     ) -> None:
         self._run, self._bundle, self._grace, self._seen = run, bundle, policy.grace_seconds, seen
         self._force = policy.force
@@ -91,6 +93,8 @@ class Rebuild:
         self._owed = {p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref} | self._restores.volumes
         self._lost = plan_lost_volumes(seen, bundle, self._record, set(self._owed), force=policy.force)
         self._owed |= self._lost.volumes
+        cloud = disks if ask_cloud else None
+        self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._owed, self._restores.volumes)
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
         self._secrets = Secrets(run, seen, bundle, self._live, self._owed, keep_secrets)
 
@@ -110,6 +114,8 @@ class Rebuild:
         self._refusals += [*self._mismatches(), *self._dangling(), *(casualties := list(updates.refusals()))]
         secrets = [item for item in due if item.ref.kind == SECRET and item.ref in self._live]
         self._refusals += self._secrets.save_first(filter(updates.loses_values, secrets), force=self._force)
+        if due or self._lost.jobs:
+            self._refusals += self._handovers.refusals()
         if self._refusals:
             retaining = [Stage("Retain", updates.retain_jobs())] if casualties else []
             return RebuildPlan(retaining, refusals=sorted(self._refusals, key=str))
@@ -125,6 +131,7 @@ class Rebuild:
                 sequence.add("Saved Secrets", self._secrets.first_steps())
             if title == VOLUMES:  # A VolumeSnapshot is restored in its namespace, through a StorageClass.
                 sequence.add_jobs("Disks from snapshots", self._restores.jobs)
+                sequence.add("Check the disks once more", self._handovers.last_look() if due else [])
             sequence.add(title, (self._apply_step(updates, item) for item in by_stage[title]))
             if title == CRDS and due:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))

@@ -38,14 +38,17 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     policy = Policy.from_options({**options, "keep_data": True})
     bundle, disks = Bundle.from_options(run, options), Disks(run, options)
     desired = DesiredState.consented(options)
-    request = Request(manager_types=ManagerPolicy.of(run, options).types)
+    ask_cloud = Disks.are_wanted(options)
+    request = Request(manager_types=ManagerPolicy.of(run, options).types, disks_to_check=disks if ask_cloud else None)
     seen = finish_teardown(run, bundle, Remover(run, policy), desired, request)
     put_back(run)
     reserve_released(run)
     reserve_latecomers(run, entries_of_last_teardown(seen, bundle))
     if run.report.problems():
         return
-    planner = partial(Rebuild, run, bundle, disks, name, policy, keep_secrets=bool(options["keep_secrets"]))
+    planner = partial(
+        Rebuild, run, bundle, disks, name, policy, keep_secrets=bool(options["keep_secrets"]), ask_cloud=ask_cloud
+    )
     plan = run.carry_out(lambda current: planner(current).plan(), seen)
     run.apply_at_once(see_off_plan(plan.held, policy.grace_seconds))
     if not run.report.problems() and not run.report.has_planned:

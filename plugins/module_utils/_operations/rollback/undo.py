@@ -38,7 +38,7 @@ def undo(run: Run, operation: Operation, consent: DesiredState, request: Request
 
     if rebinds_of(operation):
         repair(run, request, lambda seen: to_settle(seen, now(seen), consent), run.observe())
-        repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, request, run.report), run.observe())
+        repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, run.report), run.observe())
     unfinished = {entry.type for entry in operation.entries if entry.state == "open"}
     if BYPASS in unfinished:
         put_back(run)

@@ -15,7 +15,7 @@ from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.workloads.pauses import PAUSE
 from ..repair.goal import DesiredState, Goal
-from ..repair.survey import Request, Target
+from ..repair.survey import Target
 from ..repair.swap import essence
 from ..repair.targets import as_first_asked, pair_now, resume
 
@@ -43,9 +43,7 @@ def to_settle(seen: Observation, operation: Operation, consent: DesiredState) ->
     return targets
 
 
-def to_reverse(
-    seen: Observation, operation: Operation, consent: DesiredState, request: Request, report: Report
-) -> list[Target]:
+def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, report: Report) -> list[Target]:
     """The repair checks that the previous disk exists and is free, as it does for any disk that a PVC is given."""
     targets = []
     for entry in rebinds_of(operation):
