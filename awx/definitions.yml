@@ -66,7 +66,7 @@ awx_job_templates:
     playbook: adopt
     survey:
       [namespaces, claims, from_cluster, disks, to_claim, allow_replace, allow_downtime, pause_managers, all,
-       allow_managed, force, expect_plan]
+       allow_managed, force, snapshot, expect_plan]
   - name: grow
     description: Enlarge PVCs, and the template of their StatefulSet. A disk cannot shrink again.
     playbook: grow
@@ -99,7 +99,8 @@ awx_job_templates:
     playbook: rollback
     survey:
       [operation, rollback_state, allow_downtime, pause_managers, namespaces, older_than, cloud, snapshot_timeout,
-       allow_managed]
+       allow_managed,
+       expect_plan]
   # The workflow's own templates take their variables from its survey.
   - name: workflow diagnose
     description: A step of the workflow.
@@ -200,7 +201,7 @@ awx_questions:
   snapshot:
     variable: lifeboat_snapshot
     question_name: Take snapshots
-    question_description: Snapshot cloud disks before repairing them.
+    question_description: Snapshot cloud disks before anything can change them.
     type: multiplechoice
     choices: ["no", "yes"]
     default: "yes"
