@@ -216,6 +216,18 @@ def test_a_pvc_that_only_an_operator_may_delete_stays_bound_and_is_not_called_sa
     assert_healthy(lab, [claim], same_uid=True)
 
 
+def test_a_refusal_does_not_call_a_pv_safe_that_is_on_retain_under_a_going_operator(lab, space):
+    claim = used_claim(lab, space)
+    set_policy(lab, claim, "Retain")
+    operator = LabelOperator(lab, space)
+    operator.adopt("db", [claim], finalizer=True)
+    lab.api.delete(operator.crd.name, "db", space)
+
+    run = lab.playbook("move", lifeboat_claims=claim.ref, lifeboat_to_claim=f"{space}/moved")
+
+    assert [each["data_is_safe"] for each in run.report["refusals"]] == [False]
+
+
 def test_a_teardown_that_ends_before_the_pvcs_of_its_statefulset_have_gone_keeps_their_disks(lab, space, tmp_path):
     [claim] = lab.statefulset(space, "db", replicas=1, when_deleted="Delete")
     slow_pods(lab, space)

@@ -8,6 +8,8 @@ from lab.adversaries import LabelOperator
 from mixes.mix import REWRITERS, Mix
 from mixes.trial import Trial
 
+_WARNINGS = ("nothing puts Delete back", "Its disk is erased if its PVC goes", "its operator may delete the PVC")
+
 
 @dataclass
 class Outcome:
@@ -42,12 +44,21 @@ def _try(lab, crd, mix):
 def _play(trial, outcome):
     trial.install()
     command = trial.operation.command(trial)
-    trial.unleash()
-    assert _lost(trial) == [], "A disk went before the run began."
-    result = trial.race(command)
+    if trial.operation.prevents:
+        result = trial.prevent(command)
+        trial.unleash()
+    else:
+        trial.unleash()
+        assert _lost(trial) == [], "A disk went before the run began."
+        result = trial.race(command)
     outcome.succeeded, outcome.said = result["succeeded"], " ".join([result.get("msg", ""), *result["notes"]]).strip()
-    trial.settle()
+    if not trial.mix.late:
+        trial.end()
+        trial.settle()
     at_once = _lost(trial)
+    reverted = trial.put_delete_back() if trial.operation.retains or trial.operation.prevents else []
+    trial.end()
+    trial.settle()
     if trial.restart_pods():
         trial.settle()
     lost = _lost(trial)
@@ -56,30 +67,46 @@ def _play(trial, outcome):
             outcome.fates.append("kept")
         elif trial.operation.erases and not (trial.mix.has("twin") and claim == trial.claims[-1]):
             outcome.fates.append("erased")
-        elif fault := _fault(trial, claim, result, claim in at_once):
+        elif fault := _fault(trial, claim, result, claim in at_once, claim in reverted):
             outcome.violations.append(f"The disk of {claim.ref} is lost: {fault}.")
         else:
             outcome.fates.append("beyond reach")
+    for disk in trial.earlier_disks:
+        if disk.content not in [each.content for each in trial.disks()] and not trial.mix.has(*REWRITERS):
+            outcome.violations.append(f"The earlier disk {disk.name} is lost.")
 
 
 def _lost(trial):
     return [claim for claim in trial.claims if trial.lab.disks.read(claim.pv) != claim.content]
 
 
-def _fault(trial, claim, result, at_once):
+def _fault(trial, claim, result, at_once, was_reverted):
+    """Say why the loss of this disk is the run's fault, or return nothing if it was beyond its reach."""
     is_last = claim == trial.claims[-1]
+    if trial.operation.prevents:
+        return "the guard had passed" if result["succeeded"] else ""
     if at_once and not trial.is_ending(claim):
         return "the run let go of it"
     if trial.operation.selects_last_only and not is_last:
         return ""
-    if trial.operation.retains and not (is_last and trial.mix.has(*REWRITERS)):
+    if not trial.operation.retains:
+        return "" if _was_told(claim, result) else "the run gave no warning"
+    if not (was_reverted or (is_last and trial.mix.has(*REWRITERS))):
         return "Retain would have saved it"
-    if trial.operation.retains and not (trial.mix.has("webhook") or trial.mix.gitops_marks):
-        return "" if claim.volume in trial.healed else "Retain would have saved it"  # Nothing could foretell the heal.
-    return "" if _was_told(claim, result) else "the run succeeded, and gave no warning"
+    if is_last and trial.mix.has("pruning") and not was_reverted:
+        return ""  # It was healthy as the run ended, and then one adversary put Delete back and another deleted it.
+    return "" if _was_called_unsafe(claim, result) else "Delete came back, and the run had not warned of that"
+
+
+def _was_called_unsafe(claim, result):
+    texts = [*result["notes"], *(action["detail"] for action in result["actions"] if action["status"] == "failed")]
+    return any(claim.volume in text and any(words in text for words in _WARNINGS) for text in texts)
 
 
 def _was_told(claim, result):
+    """Whether a refusal, a failure, a serious finding or a note names this PVC or its PV."""
     serious = [found for found in result["findings"] if found["severity"] != "advice"]
-    texts = [*result["notes"], *(f"{found['namespace']}/{found['name']} {found['detail']}" for found in serious)]
-    return not result["succeeded"] or any(claim.ref in text or claim.volume in text for text in texts)
+    failed = [action for action in result["actions"] if action["status"] == "failed"]
+    named = [*serious, *failed, *result["refusals"]]
+    texts = [*result["notes"], *(f"{each['namespace']}/{each['name']} {each['detail']}" for each in named)]
+    return any(claim.ref in text or claim.volume in text for text in [*texts, *result["errors"]])

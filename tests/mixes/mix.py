@@ -29,6 +29,8 @@ class Mix:
     allow_downtime: bool = True
     allow_managed: bool = False
     reclaim_policy: str = "Retain"
+    # The endings go on only when the run has ended, and Delete has been put back.
+    late: bool = False
 
     def has(self, *adversaries):
         return not set(adversaries).isdisjoint(self.adversaries)
@@ -52,7 +54,7 @@ def draw(seed):
     return Mix(
         name,
         tuple(sorted(chosen)),
-        "statefulset" if "scale-down" in chosen else dice.choice(["deployment", "statefulset"]),
+        "statefulset" if "scale-down" in chosen or operation.expands else dice.choice(["deployment", "statefulset"]),
         operation.kind or dice.choice(["csi", "csi", "hostpath"]),
         2 if "scale-down" in chosen else dice.choice([1, 1, 2]),
         slow_seconds=dice.choice([0, 1, 4]),
@@ -61,4 +63,5 @@ def draw(seed):
         allow_managed=may_vouch and dice.random() < 0.6,
         reclaim_policy=policy,
         gitops_marks="pruning" in chosen or dice.random() < 0.5,
+        late=dice.random() < 0.4,
     )

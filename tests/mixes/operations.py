@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from crash.scene import Command
+from lab.clouds.builder import left_behind
 
 OPERATIONS = {}
 
@@ -16,6 +17,8 @@ class Operation:
     erases: bool = False  # The user has agreed to lose the selected disks.
     asks_for_delete: bool = False
     selects_last_only: bool = False
+    expands: bool = False  # Its PVCs need a class that allows expansion.
+    prevents: bool = False  # It runs before the adversaries, and promises that they lose no disk.
     needs: tuple[str, ...] = ()
     kind: str = ""
 
@@ -97,6 +100,25 @@ def restore(trial):
 @operation()
 def undelete(trial):
     return Command("pv_etcd_undelete", {"namespaces": trial.name, "etcd_endpoint": trial.lab.etcd.endpoint})
+
+
+@operation(kind="gce", retains=False, selects_last_only=True)
+def adopt(trial):
+    """The last PVC is to get the disk that it had in a lost cluster, and its present disk is to be kept."""
+    last = trial.claims[-1]
+    trial.earlier_disks.append(left_behind(trial.cloud, trial.name, last.name, content=f"earlier {last.content}"))
+    consent = {key: getattr(trial.mix, key) for key in ("allow_downtime", "allow_managed")}
+    return Command("pv_adopt", {"claims": last.ref, "allow_replace": True, **consent})
+
+
+@operation(kind="csi", expands=True)
+def grow(trial):
+    return Command("pvc_grow", {"namespaces": trial.name, "size": "2Gi", "allow_managed": trial.mix.allow_managed})
+
+
+@operation(retains=False, prevents=True)
+def guard(trial):
+    return Command("k8s_deletion_guard", {"namespaces": trial.name})
 
 
 @operation(retains=False)

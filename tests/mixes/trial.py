@@ -1,13 +1,14 @@
 """One mix, staged in namespaces of its own: the application, the adversaries, the run, and what comes after it."""
 
 import contextlib
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from crash.scene import Scene
 from in_process import call
-from lab import wait_until
+from lab import ApiError, wait_until
 from lab.adversaries import (
     GitOps,
     LabelOperator,
@@ -24,6 +25,19 @@ from lab.storage import claim_spec
 from mixes.operations import OPERATIONS
 
 _PROTECTION = "kubernetes.io/pvc-protection"
+_GUARDED_SECONDS = 6
+
+# All trials share the guard's one policy.
+_GUARD = threading.Lock()
+
+
+@contextlib.contextmanager
+def _unless_guarded():
+    try:
+        yield
+    except ApiError as error:
+        if "is guarded" not in str(error):
+            raise
 
 
 class Trial(Scene):
@@ -35,6 +49,8 @@ class Trial(Scene):
         self._adversaries, self._listed = contextlib.ExitStack(), []
         self._delayed = [partial(release_pods, lab, self.name)] if mix.has("namespace", "scale-down") else []
         self.claims, self.healed = [], self._gitops.healed
+        # Disks in the cloud that no PV names as the run begins.
+        self.earlier_disks = []
 
     def __exit__(self, *error):
         self._adversaries.close()
@@ -50,7 +66,13 @@ class Trial(Scene):
         lab, mix = self.lab, self.mix
         if mix.workload == "statefulset":
             scaled = {"when_scaled": "Delete"} if mix.has("scale-down") else {}
-            self.claims = lab.statefulset(self.name, "db", replicas=mix.claims, kind=mix.kind, static=True, **scaled)
+            storage = {"kind": mix.kind, "static": True}
+            if self.operation.expands:
+                expanding = {"metadata": {"name": self.name}, "allowVolumeExpansion": True}
+                storage = {"storage_class": lab.storage_class(extra=expanding)}
+            self.claims = lab.statefulset(self.name, "db", replicas=mix.claims, **storage, **scaled)
+            for claim in self.claims:
+                self.adopt(claim.volume, "PV")
         else:
             self.claims = lab.claims(self.name, mix.claims, mix.kind)
             lab.deployment(self.name, "db", self.claims)
@@ -62,6 +84,10 @@ class Trial(Scene):
         if mix.has("operator"):
             self._listed.append(self._operator.adopt("db", self.claims, finalizer=not self.operation.deletes))
             self._adversaries.enter_context(self._operator)
+
+    def prevent(self, command):
+        with _GUARD:
+            return self.run(command)
 
     def unleash(self):
         """Whatever would end a pod is held back, so that the run finds every disk still there."""
@@ -77,13 +103,17 @@ class Trial(Scene):
             self._gitops.prune("pvc", last.name, self.name)
         if mix.has("pruning", "self-heal"):
             self._adversaries.enter_context(self._gitops)
-            wait_until(lambda: self._gitops.is_synced, "GitOps to prune")
+            if not self.operation.prevents:
+                wait_until(lambda: self._gitops.is_synced, "GitOps to prune")
         for claim in self.claims:
             if mix.has("pvc"):
-                self.api.delete("pvc", claim.name, self.name)
+                with _unless_guarded():
+                    self.api.delete("pvc", claim.name, self.name)
             if mix.has("pv"):
-                self.api.delete("pv", claim.volume)
-        self._begin_endings()
+                with _unless_guarded():
+                    self.api.delete("pv", claim.volume)
+        with _unless_guarded():
+            self._begin_endings()
 
     def is_ending(self, claim):
         """Its pod ends and its PVC goes, with or without the run."""
@@ -92,14 +122,32 @@ class Trial(Scene):
         return self.mix.has("namespace", "owner") or by_operator or by_scale_down
 
     def race(self, command):
-        """The endings go on once the run holds its lease, by when it has promised Retain, or has returned."""
+        """Unless they are late, the endings go on once the run holds its lease, by when it has promised Retain."""
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(self.run, command, timeout=20)
-            wait_until(lambda: running.done() or self.api.list("lease", self.journal), "the run to begin", 300)
-            time.sleep(self.mix.slow_seconds if self._delayed else 0)
-            for let_go in self._delayed:
-                let_go()
+            if not self.mix.late:
+                wait_until(lambda: running.done() or self.api.list("lease", self.journal), "the run to begin", 300)
+                time.sleep(self.mix.slow_seconds if self._delayed else 0)
+                self.end()
             return running.result()
+
+    def end(self):
+        """Let the endings go on that were held back."""
+        while self._delayed:
+            self._delayed.pop(0)()
+
+    def put_delete_back(self):
+        """On each PV whose PVC has gone or is going. Returns their claims. No run can protect a PVC that stays."""
+        exposed = []
+        for claim in self.claims:
+            pvc, pv = self.api.get("pvc", claim.name, self.name), self.api.get("pv", claim.volume)
+            holder = (pv or {}).get("spec", {}).get("claimRef", {}).get("uid", claim.uid)
+            is_same = pvc is not None and pvc["metadata"]["uid"] == claim.uid
+            if pv and holder == claim.uid and (not is_same or is_terminating(pvc) or self.is_ending(claim)):
+                with contextlib.suppress(ApiError):  # It has just gone, or the guard refuses.
+                    self.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+                    exposed.append(claim)
+        return exposed
 
     def restart_pods(self):
         """The last thing that a Terminating PVC waits for. Returns whether there was one."""
@@ -110,6 +158,9 @@ class Trial(Scene):
         return bool(marked)
 
     def settle(self):
+        if self.operation.prevents:
+            time.sleep(_GUARDED_SECONDS)  # Whoever is refused tries again, so nothing comes to rest.
+            return
         for pause in (0.5, 0):  # Twice, since the controllers hand over to each other.
             wait_until(lambda: not self._is_moving(), f"{self.name} to come to rest")
             time.sleep(pause)

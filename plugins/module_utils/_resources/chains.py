@@ -56,7 +56,7 @@ def chains_of(
             {
                 "workloads": None if users is None else _workloads(pair, users, bool(down.intersection(pair.subjects))),
                 "claim": pair.claim_ref and _claim(pair.claim_ref, pair.claim, unlisted, pair.claim_ref in down),
-                "volume": pair.volume_ref and _volume(pair.volume_ref, pair, own, unlisted),
+                "volume": pair.volume_ref and _volume(pair.volume_ref, pair.volume, own, unlisted),
                 "disk": pair.volume and _disk(pair.volume, (disks or {}).get(name), own),
                 "snapshot": _snapshot((snapshots or {}).get(name, [])),
             }
@@ -109,12 +109,11 @@ def _claim(ref: Ref, claim: Obj | None, unlisted: set[Kind], is_troubled: bool) 
     return {**link, "broken": True} if is_troubled and link["state"] == "Pending" else link
 
 
-def _volume(ref: Ref, pair: Pair, codes: set[str], unlisted: set[Kind]) -> Obj:
-    volume = pair.volume
+def _volume(ref: Ref, volume: Obj | None, codes: set[str], unlisted: set[Kind]) -> Obj:
     link = _object(ref, volume, unlisted)
     if faults := [text for code, text in _BREAKS_VOLUME.items() if code in codes]:
         link = _link(ref.name, ", ".join([link["state"], *faults] if link["broken"] else faults), True)
-    return {**link, "policy": policy_of(volume) if volume else "", "is_exposed": pair.is_exposed}
+    return {**link, "policy": policy_of(volume) if volume else ""}
 
 
 def _disk(volume: Obj, checked: DiskState | None, codes: set[str]) -> Obj | None:

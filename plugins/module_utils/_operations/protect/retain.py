@@ -18,7 +18,7 @@ from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snaps
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import leave_retained_safe, leave_safe, plan_put_back, retain
+from ..._resources.volumes.retain import leave_retained_safe, leave_safe, original_policy, plan_put_back, retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
@@ -57,7 +57,7 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
             run.report.notes.append("This account may not list PVs, so those whose PVC has gone were not seen.")
         return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
     run.carry_out(partial(_plan_originals, selection), seen)
-    leave_retained_safe(run, {refusal.target for refusal in run.report.refusals})
+    leave_retained_safe(run, {pair.volume_ref for pair in selected.pairs if _was_to_go_back(pair) and pair.volume_ref})
     refuse_missing(run, seen, selected)
     return {}
 
@@ -90,6 +90,10 @@ def _affected(pairs: Iterable[Pair]) -> Obj:
 def _names(claim: Ref | None, volume: Ref | None) -> dict[str, str]:
     namespace, name = (claim.namespace, claim.name) if claim else ("", "")
     return {"namespace": namespace, "name": name, "volume": volume.name if volume else ""}
+
+
+def _was_to_go_back(pair: Pair) -> bool:
+    return pair.volume is not None and original_policy(pair.volume) != "Retain"
 
 
 def _plan_originals(selection: Selection, seen: Observation) -> Plan:

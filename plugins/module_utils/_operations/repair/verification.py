@@ -35,7 +35,13 @@ def verify(run: Run) -> Obj:
         for pair in verdict.facts.pairs
         if any(ref in shown or (ref.namespace, ref.name) in failed for ref in pair.subjects)
     ]
-    return {"chains_after": verdict.chains(pairs)}
+    chains = verdict.chains(pairs)
+    # A report calls the data of a refused target safe only if Delete could not erase it.
+    refused = {(each["namespace"], each["name"]) for each in so_far["refusals"]}
+    for pair, chain in zip(pairs, chains, strict=True):
+        if pair.volume and any((ref.namespace, ref.name) in refused for ref in pair.subjects):
+            chain["volume"]["is_exposed"] = pair.is_exposed
+    return {"chains_after": chains}
 
 
 def _names(refs: Iterable[Ref]) -> list[str]:

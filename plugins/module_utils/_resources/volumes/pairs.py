@@ -54,9 +54,12 @@ class Pair:
 
     @property
     def is_exposed(self) -> bool:
-        """Its PVC has gone or will go, and only the reclaim policy keeps the disk then. Anyone may change that."""
-        is_losing_its_claim = self.is_released or is_terminating(self.claim) or bool(self.doom)
-        return can_be_released(self.volume) and not self.contested and is_losing_its_claim
+        """Its PVC has gone or may go, and only the reclaim policy keeps the disk then. This may read the cluster."""
+        if self.contested or not can_be_released(self.volume):
+            return False
+        if self.claim is None or self.is_released or is_terminating(self.claim):
+            return True
+        return bool(self.doom) or self.suspect(self.claim) is not None
 
     @property
     def is_released(self) -> bool:

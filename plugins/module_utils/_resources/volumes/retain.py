@@ -26,7 +26,6 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
-from ..cascade.risk import pairs_at_stake
 from ..cascade.walk import UnderWay
 from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
@@ -38,11 +37,11 @@ from .pairs import (
     Pair,
     can_be_released,
     is_erased_on_release,
+    pair_up,
     policy_of,
     reserved_for,
     reserved_uid,
     unbind,
-    volume_bound_to,
 )
 
 # Written in the same patch as the policy, since Retain comes before the journal.
@@ -71,42 +70,39 @@ def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = Fals
 
 
 def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
-    """At the end of a run, reserve by name each of these PVs whose PVC is still going, and name those left exposed.
+    """At the end of a run, make safe each of these PVs whose PVC is going or has gone, and name those left exposed.
 
-    The first write leaves a Terminating PV bound, and a repair that has replaced the PV binds the new one.
+    The first write leaves a Terminating PV bound, a repair binds the PV that it has replaced, and PVCs go meanwhile.
     """
     if run.report.has_planned or not pairs:
         return  # In check mode the cluster is not as the run would have left it.
     seen = run.observe()
     deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
-    for pair in pairs:
-        claim = seen.read(pair.claim_ref) if pair.claim_ref and pair.claim else None
-        volume = volume_bound_to(seen, claim) if claim and not is_ephemeral(claim) else None
-        if claim is None or volume is None or Ref.of(PV, volume) != pair.volume_ref:
+    for volume_ref in dict.fromkeys(pair.volume_ref for pair in pairs):
+        volume = seen.read(volume_ref) if volume_ref else None
+        ref = reserved_for(volume)
+        if volume is None or ref is None or not can_be_released(volume):
             continue
-        ref, name = Ref.of(PVC, claim), name_of(volume)
-        if not deletions.cause(PVC, claim):
+        claim = seen.read(ref)
+        # The jobs have no subjects, since a PV whose own job has failed needs this most.
+        if claim is None or uid_of(claim) != ref.uid:
+            if policy_of(volume) == "Retain" and (step := _retain_step(volume, Pair(volume_ref, ref, volume), False)):
+                stage.jobs.append(Job((), [step]))
+        elif is_ephemeral(claim) or not deletions.cause(PVC, claim):
             continue
-        if is_terminating(volume) and not _may_vanish(seen, volume, ref):
-            step = Command("recover", claims=ref.full_name)
-            plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name)} Next: {step}")
+        elif is_terminating(volume) and not _may_vanish(seen, volume, ref):
+            recover = Command("recover", claims=ref.full_name)
+            plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name_of(volume))} Next: {recover}")
         else:
-            # With no subjects, since a PV whose repair has failed needs this most.
             stage.jobs.append(Job((), [_reserve_step(volume)]))
     run.apply_at_once(plan)
 
 
 def leave_retained_safe(run: Run, volumes: Collection[Ref]) -> None:
-    """Make those of these PVs safe that could not get their policy back, since their PVCs have gone or are going."""
-    if not volumes:
-        return
-    seen = run.observe()
-    kept = []
-    for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
-        if pair.volume and pair.volume_ref in volumes and policy_of(pair.volume) == "Retain" and pair.is_exposed:
-            kept.append(pair)
-    run.apply_at_once(plan_retain(pair for pair in kept if pair.is_marked))
-    leave_safe(run, kept)
+    """Make those of these PVs safe that were to get their policy back, and are still on Retain."""
+    if volumes:
+        retained = [each for each in run.observe().list(PV) if policy_of(each) == "Retain"]
+        leave_safe(run, [pair for pair in pair_up(retained, ()) if pair.volume_ref in volumes])
 
 
 def only_retain_keeps(volumes: str) -> str:
