@@ -21,7 +21,9 @@ def measure(name, adopted, total):
         # The others are marked too, so that no filter could leave them out.
         disks = [left_behind(cloud, "shop" if n < adopted else f"other-{n % 50}", f"data-{n}") for n in range(total)]
         started, peak = time.monotonic(), 0
-        run = lab.start_playbook("adopt", env={"ANSIBLE_CALLBACK_PLUGINS": None}, lifeboat_namespaces="shop")
+        # This measures the search. A disk with no record would also get a snapshot, at a few calls each.
+        variables = {"lifeboat_namespaces": "shop", "lifeboat_snapshot": False}
+        run = lab.start_playbook("adopt", env={"ANSIBLE_CALLBACK_PLUGINS": None}, **variables)
         while run.process.poll() is None:
             peak = max(peak, memory_kib(run.process.pid))
             time.sleep(0.05)
