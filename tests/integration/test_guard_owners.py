@@ -178,6 +178,15 @@ def test_a_disk_that_is_being_erased_fails_the_run(lab, space):
     assert is_held(lab, "namespace", space)
 
 
+def test_a_kept_pv_on_which_delete_was_put_back_is_not_too_late(lab, space):
+    release(lab, claim := lab.claim(space, "data", policy="Retain"))
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, volumes=[claim.volume]))
+    lab.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+
+    assert succeeded(guard(lab, space))["findings"] == []
+    assert lab.disks.read(claim.pv) == claim.content
+
+
 @pytest.mark.follows("guard_outdated")
 def test_an_earlier_guard_is_reported_and_upgraded(lab, space):
     [claim] = lab.statefulset(space, "db", replicas=1, when_deleted="Delete")

@@ -12,7 +12,7 @@ from ..._resources.guard.gaps import goes_with_its_owner, is_exempt
 from ..._resources.guard.policy import namespace_ref
 from ..._resources.guard.probe import unexempt_command
 from ..._resources.guard.reach import Reach, is_kept_from_release
-from ..._resources.volumes.pairs import Pair, policy_of
+from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 
 _TOO_LATE = "It was deleted before it was guarded, or past the guard, and the guard cannot hold it now."
@@ -49,7 +49,7 @@ def _too_late_for(pair: Pair, claim: Ref) -> Iterator[Finding]:
         return
     if is_terminating(pair.volume):
         yield Finding("guard_too_late", "critical", pair.volume_ref, _TOO_LATE, recover)
-    elif pair.is_released and policy_of(pair.volume) != "Retain" and not is_kept_from_release(pair.volume):
+    elif pair.is_released and is_erased_on_release(pair.volume) and not is_kept_from_release(pair.volume):
         detail = (
             f"Its PVC has gone, and it is {phase_of(pair.volume)} with the policy {policy_of(pair.volume)}, so the "
             "guard cannot keep its disk. If that is meant to go, run the same command again once it has."
