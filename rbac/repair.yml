@@ -42,6 +42,10 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [get, list, create, delete]
+  # Whether a CRD's deletion takes a PVC or a snapshot along, and what would take a CRD along.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list]
   # A group's content is patched to Retain when a deletion would erase its snapshots.
   - apiGroups: [groupsnapshot.storage.k8s.io]
     resources: [volumegroupsnapshotcontents]

@@ -84,7 +84,7 @@ def test_the_crd_first_keeps_claims_that_its_resources_own_through_a_statefulset
     owner = lab.api.get(crd.name, "main", space)
     (replica,) = lab.statefulset(space, "db", replicas=1, when_deleted="Delete", extra=deletions.owned_by(owner))
     lab.api.wait_for("pvc", replica.name, space, lambda claim: claim["metadata"].get("ownerReferences"))
-    unrelated = lab.claim(space, "unrelated")
+    unrelated = lab.claim(lab.namespace(), "unrelated")
     lab.api.delete("crd", crd.name)
 
     mark = lab.mark()
