@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ..._command import Command
 from ..._engine.entry import Entry
 from ..._engine.letting_go import Consent
 from ..._kube.kinds import CRD, PV, PVC
@@ -66,10 +65,10 @@ def kept_from_operators(pairs: Iterable[Pair]) -> str:
     """Return the note that says why these PVs are on Retain, and how to take that back."""
     claims = [pair.claim_ref for pair in pairs if pair.claim_ref]
     namespaces = ",".join(sorted({claim.namespace for claim in claims}))
-    back = Command("protect", namespaces=namespaces, reclaim_policy="original")
+    back = f"ansible localhost -m lifeboat.k8s.k8s_pv_retain -a 'namespaces={namespaces} reclaim_policy=original'"
     return (
         f"An operator could delete {listed(claims)}, so the PVs are kept on Retain. To put the earlier policies back "
-        f"in those namespaces once it has finished: `{back}`"
+        f"in those namespaces once it has finished, with this cluster as the current context: `{back}`"
     )
 
 
