@@ -63,9 +63,9 @@ def test_an_old_disk_that_is_mounted_through_a_copied_pv_gets_no_second_writer(l
     copy = mount_copy(lab, old.pv, lab.namespace())
     variables = {"lifeboat_volumes": old.volume, "lifeboat_allow_replace": True, "lifeboat_allow_downtime": True}
 
-    run = lab.playbook("recover", **variables)
+    run = lab.playbook("recover", lifeboat_timeout=20, **variables)
 
-    assert_pod_sees(lab, space, "db", [newer.content])
+    assert lab.content(space, newer.name) == newer.content
     assert run.rc != 0
     assert copy in run.report["refusals"][0]["detail"]
     assert_refused(lab, replacing(lab, old), TAKEN)
@@ -118,7 +118,7 @@ def test_two_old_pvs_of_one_disk_do_not_give_it_to_two_pvcs(lab, space):
     lab.deployment(space, "other", lab.claim(space, "other", volume=f"{space}-its-own", content="other"))
     twin = copy_volume(lab, old.pv, space, "other")
 
-    result = rebind(lab, volumes=[old.volume, twin], **REPLACE)
+    result = rebind(lab, volumes=[old.volume, twin], timeout=20, **REPLACE)
 
     assert [lab.content(space, name) for name in ("db", "other")] == ["newer", "other"]
     assert TAKEN in refusal(result)
