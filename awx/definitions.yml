@@ -99,8 +99,7 @@ awx_job_templates:
     playbook: rollback
     survey:
       [operation, rollback_state, allow_downtime, pause_managers, namespaces, older_than, cloud, snapshot_timeout,
-       allow_managed,
-       expect_plan]
+       allow_managed, expect_plan]
   # The workflow's own templates take their variables from its survey.
   - name: workflow diagnose
     description: A step of the workflow.
