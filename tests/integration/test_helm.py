@@ -112,14 +112,17 @@ def test_a_template_with_a_new_password_is_told_of_and_the_saved_one_can_win(lab
 
     kept = succeeded(rebuild(lab, keep_secrets=True, **options))
 
-    assert (password_of(lab, space), differing(kept), saved(lab, space, "secret")) == (password, [], [])
+    assert (password_of(lab, space), differing(kept)) == (password, [])
+    (overwritten,) = saved(lab, space, "secret")
+    assert "lifeboat.k8s/superseded" in overwritten["metadata"]["labels"]
     assert_pod_sees(lab, space, "db", [claim.content])
     assert not succeeded(rebuild(lab, keep_secrets=True, **options))["changed"]
     assert_unseen(lab, [password, generated], warned, kept)
 
     # With no teardown between, the live Secret is saved before it is overwritten.
     [finding] = succeeded(rebuild(lab, **options))["findings"]
-    assert [each["data"] for each in saved(lab, space, "secret")] == [{"password": encoded(password)}]
+    copies = sorted(each["data"]["password"] for each in saved(lab, space, "secret"))
+    assert copies == sorted(map(encoded, (password, generated)))
     follow(lab, finding, look=lambda: rebuild(lab, check=True, **options)["findings"])
 
 
