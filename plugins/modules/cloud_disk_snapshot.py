@@ -204,6 +204,7 @@ MODULE = CloudModule(
     {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_CLASS, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
     manage_snapshots,
     is_idle=has_nothing_to_snapshot,
+    previews_first=True,
 )
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from repairs import (
     release,
     sends,
     succeeded,
+    takes_the_lease,
 )
 
 STALE = "0123456789abcdef"
@@ -301,3 +302,23 @@ def test_adopt_takes_no_disk_that_came_after_its_approval(lab, space):
     assert "changed since plan" in refusal(adopt(expect_plan=approved))
     assert lab.api.list("pvc", space) == []
     assert len(succeeded(adopt(expect_plan=id_of(adopt(check=True))))["adopted"]) == 2
+
+
+@pytest.mark.parametrize("module", ["k8s_teardown", "k8s_rebuild"])
+def test_retain_does_not_wait_for_the_approval_to_be_compared_and_does_not_spoil_it(lab, space, tmp_path, module):
+    claim = lab.claim(space, "data")
+    lab.deployment(space, "db", claim)
+    live = manifest("Deployment", "db", space, "apps/v1", spec=lab.api.get("deployment", "db", space)["spec"])
+    options = {"manifests": [str(write(tmp_path / "app.yaml", claim_of(claim), live))], "timeout": 120}
+    if module == "k8s_rebuild":
+        options["allow_downtime"] = True
+    delete_claims(lab, [claim])
+    approved = id_of(call(module, lab.kubeconfig, check=True, **options))
+    policies = []
+
+    with lab.proxy() as proxy:
+        # A check rehearses the Lease.
+        proxy.on(takes_the_lease, before=lambda request: policies.append(policy(lab, claim)))
+        succeeded(call(module, proxy.kubeconfig, expect_plan=approved, **options))
+
+    assert policies[0] == "Retain"

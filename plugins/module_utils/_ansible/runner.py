@@ -54,6 +54,8 @@ class Module:
     later: Mapping[str, Module] = field(default_factory=dict)
     # Whether the earlier links have left it nothing to do, so that it need not even connect.
     is_idle: Callable[[Link, Mapping[str, Any]], bool] = lambda link, options: False
+    # Whether its first writes change what a check shows, so that an approval has to be compared before them.
+    previews_first: bool = False
 
     @property
     def argument_spec(self) -> Spec:
@@ -92,8 +94,8 @@ class Module:
             if not (link.is_stopped or (link.position and self.is_idle(link, params))):
                 params = {**params, **{name: self._checked(name, params[name]) for name in self.later}}
                 run = self._start(params, check_mode, report, link)
-                # The first link of a chain sets Retain, which must not wait for a preview.
-                run.hold_to(lambda: self._preview(params, link), at_once=not self.later)
+                # Retain must not wait for a preview, and the first link of a chain sets it.
+                run.hold_to(lambda: self._preview(params, link), at_once=self.previews_first or link.position > 0)
                 try:
                     returned = self.workflow(run, params) or {}
                 finally:
