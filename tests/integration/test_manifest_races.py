@@ -5,7 +5,17 @@ import pytest
 from in_process import call, done
 from lab.examples import manifest, write
 from lab.storage import claim_spec
-from repairs import delete_both, delete_claims, let_go, open_records, refusal, release, succeeded, takes_the_lease
+from repairs import (
+    delete_both,
+    delete_claims,
+    let_go,
+    open_records,
+    rebind,
+    refusal,
+    release,
+    succeeded,
+    takes_the_lease,
+)
 
 BOTH = pytest.mark.parametrize("module", ["k8s_teardown", "k8s_rebuild"])
 
@@ -79,12 +89,14 @@ def test_a_volume_that_goes_because_its_disk_was_erased_is_not_created_again(lab
     assert "Retain may have come too late" in str(result["notes"])
 
 
-def test_a_run_that_stops_leaves_such_a_volume_to_the_next(lab, space, tmp_path):
+def test_a_rebuild_starts_no_pvc_empty_whose_pv_has_gone_since_a_run_made_it_safe(lab, space, tmp_path):
     claim, path = app(lab, space, tmp_path)
     delete_both(lab, claim)
 
     assert "approved" in refusal(run_while(lab, "k8s_teardown", path, lambda: let_go(lab, claim), expect_plan="other"))
 
+    assert f"recover -e lifeboat_volumes={claim.volume}" in refusal(run(lab, "k8s_rebuild", path))
+    succeeded(rebind(lab, volumes=claim.volume))
     succeeded(run(lab, "k8s_rebuild", path))
     assert lab.content(space, "data") == claim.content
 

@@ -5,20 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial
 
+from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Job, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.access import may
 from ..._kube.kinds import PV
-from ..._kube.objects import Obj, Ref, name_of
-from ..._resources.volumes.copies import copies_in
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.volumes.copies import REBIND, RETAIN, copies_in
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import reserve, reserved_for, volume_name_of
 from ..repair.swap import swap
 from ..teardown.bundle import Bundle
 from ..teardown.kept_volumes import unfinished_keeps, wait_until_offered
-from ..teardown.record import TeardownRecord
+from ..teardown.record import TEARDOWN, TeardownRecord
 from ..teardown.selected_volumes import place_of
 
 _WAY_PAST = (
@@ -65,7 +66,43 @@ def plan_lost_volumes(
             lost.refusals.append(
                 Refusal(claim, f"It would start empty: {had}, and the journal has no copy.", _WAY_PAST)
             )
+    for claim, name in _vanished(seen, bundle, served | lost.volumes.keys()).items():
+        if Ref(PV, "", name) in promised or name in record.volumes:
+            continue
+        had = f"its PV {name} was being deleted, and has gone since. The disk was on Retain, and the journal has a copy"
+        if force:
+            lost.notes.append(f"{claim} does not get its earlier data back: {had}.")
+        else:
+            way_past = (
+                f"Bring it back, and run again: `{Command('recover', volumes=name)}`. "
+                "To start the PVC empty instead, add -e lifeboat_force=true."
+            )
+            lost.refusals.append(Refusal(claim, f"It would start empty: {had}.", way_past))
     return lost
+
+
+def _vanished(seen: Observation, bundle: Bundle, served: set[Ref]) -> dict[Ref, str]:
+    """Return the absent PVCs whose PV a run made safe while it was Terminating, each with that PV's name."""
+    absent = {claim for claim in bundle.expected_claims() if claim not in served and seen.find(claim) is None}
+    last: dict[Ref, Obj | None] = {}
+    for operation in seen.history.operations if absent else ():
+        for entry in operation.entries:
+            if entry.type == RETAIN and (claim := reserved_for(entry.data["volume"])) in absent and claim:
+                last[claim] = entry.data["volume"]
+        # A repair or a teardown has dealt with these PVCs since.
+        for entry in operation.entries:
+            if entry.type == REBIND:
+                last |= dict.fromkeys(absent.intersection(entry.subjects))
+            elif entry.type == TEARDOWN:
+                names = {name for name, _ in entry.data["volumes"].values()}
+                last |= {claim: None for claim in absent if claim.full_name in names}
+    vanished = {}
+    for claim, volume in last.items():
+        if volume and is_terminating(volume):
+            ref = Ref.of(PV, volume)
+            if ref not in bundle.items and seen.find(ref) is None:
+                vanished[claim] = ref.name
+    return vanished
 
 
 def _goes_to(seen: Observation, bundle: Bundle, volume: Obj, claim: Ref) -> bool:

@@ -340,12 +340,12 @@ def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context:
 
 
 def _substance(obj: Obj | None) -> tuple[object, ...]:
-    """Return what an object that is made from a copy would have."""
+    """Return what a copy of the object has to tell."""
     if obj is None:
         return ()
     annotations = {key: value for key, value in annotations_of(obj).items() if key != CLAIM_TO_REPAIR}
     spec = {key: value for key, value in obj["spec"].items() if key != "claimRef"}
-    return (uid_of(obj), spec, reserved_for(obj), labels_of(obj), annotations)
+    return (uid_of(obj), is_terminating(obj), spec, reserved_for(obj), labels_of(obj), annotations)
 
 
 def _put_back(ref: Ref, context: Context) -> Outcome:
