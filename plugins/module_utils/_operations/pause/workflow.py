@@ -41,7 +41,7 @@ def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
         return
     leave_safe(run, retain_at_risk(run, selected.pairs))
     plan = run.carry_out(partial(_plan_pause, selection, policy), seen)
-    if not run.settings.check_mode:
+    if not run.report.has_planned:
         _read_back(run, selection, policy, {refusal.target for refusal in plan.refusals})
 
 
