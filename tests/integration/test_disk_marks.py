@@ -1,6 +1,7 @@
 """A disk's marks follow its PVC, so that `adopt` gives each PVC its present disk when the cluster is lost."""
 
 import json
+import time
 
 import pytest
 
@@ -267,3 +268,45 @@ def test_a_snapshot_from_before_a_rename_is_not_reused_for_the_new_name(lab, spa
     provide("data", "rows")
     move(lab, f"{space}/data", f"{space}/moved")
     assert [each["claim"] for each in protect(lab, namespaces=space)["snapshots"]] == [f"{space}/moved"]
+
+
+def test_a_rename_retires_the_disk_of_a_pv_that_is_kept_released(lab, space, provide):
+    release(lab, earlier := provide("data", "retired"))
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    lab.api.wait_for("pv", earlier.volume, until="Available")
+    provide("data-new", "present")
+    move(lab, f"{space}/data-new", f"{space}/data")
+    assert after_the_loss(lab, space) == {"data": "present"}
+
+
+@EVERY_CLOUD
+def test_the_disk_that_is_restored_for_a_released_pv_is_marked_for_its_pvc(lab, space, cloud, provide):
+    claim = provide("data", "good")
+    protect(lab, namespaces=space, snapshot_name="good")
+    lab.disks.write(claim.pv, "damaged")
+    release(lab, claim)
+    succeeded(rebind(lab, claims=claim.ref, from_snapshot=True, snapshot_name="good"))
+    assert ":released:" not in str(cloud.writes)
+    assert after_the_loss(lab, space) == {"data": "good"}
+
+
+@pytest.mark.parametrize("called", [{}, {"snapshot_name": "nightly"}], ids=["newest", "named"])
+def test_a_restore_does_not_take_the_snapshot_of_a_released_pv_that_the_pvc_had_before(lab, space, provide, called):
+    release(lab, earlier := provide("data", "last year's rows"))
+    provide("data", "today's rows")
+    protect(lab, claims=f"{space}/data", retain=False, **called)
+    time.sleep(1.1)  # One run snapshots both disks, in any order.
+    protect(lab, volumes=earlier.volume, **called)
+    lose_the_cluster(lab, space)
+    succeeded(rebind(lab, claims=f"{space}/data", from_snapshot=True, **called))
+    assert lab.content(space, "data") == "today's rows"
+
+
+def test_a_restore_does_not_choose_between_the_snapshots_of_two_released_pvs(lab, space, provide):
+    release(lab, provide("data", "last year's rows"))
+    release(lab, last := provide("data", "today's rows"))
+    [wanted] = [each["id"] for each in protect(lab, namespaces=space)["snapshots"] if handle(last) in str(each)]
+    lose_the_cluster(lab, space)
+    assert wanted in refusal(rebind(lab, claims=last.ref, from_snapshot=True))
+    succeeded(rebind(lab, claims=last.ref, from_snapshot=True, snapshot_name=wanted))
+    assert lab.content(space, "data") == "today's rows"

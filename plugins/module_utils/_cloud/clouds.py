@@ -14,6 +14,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, TypeVar
 
+from .._claim_ref import claim_ref_of
 from .._errors import BadInput, LifeboatError, TimedOut
 from . import choice, marks, record, tags
 from .disk_types import type_of
@@ -374,7 +375,7 @@ def unwrap(result: T | LifeboatError) -> T:
 
 def _corrected_marks(copy: Disk, volume: Manifest, snapshot: Snapshot) -> dict[str, str]:
     """Our tags for a new disk, if the driver's marks that it inherits are of another PVC than the volume's."""
-    claim = volume.get("spec", {}).get("claimRef") or {}
+    claim = claim_ref_of(volume)
     namespace, name = claim.get("namespace"), claim.get("name")
     if namespace and name and marks.marks_of(copy).contradict(namespace, name):
         # Not the present time: a request that is sent again must be the same.

@@ -17,7 +17,7 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, phase_of
-from ..volumes.pairs import reserved_for
+from ..volumes.pairs import reserved_for, volume_phase
 from .disks import Disks, DiskState
 from .snapshots import Naming, Wanted, snapshot_step
 
@@ -87,7 +87,7 @@ def _former_disks(disks: Disks, present: Disk, claim: Ref, left: Sequence[Obj]) 
         volumes = [each for each in disks.seen.list(PV) if cloud_of(each) == present.ref.cloud]
     except Forbidden:
         volumes = []
-    released = [each for each in volumes if reserved_for(each) == claim and phase_of(each) in ("Released", "Failed")]
+    released = [pv for pv in volumes if reserved_for(pv) == claim and volume_phase(pv) in ("Released", "Failed")]
     places = [place for place in _places(disks, [*left, *released]) if not same_disk(place, present.ref)]
     if not places:
         return []

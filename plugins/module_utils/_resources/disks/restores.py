@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from ..._cloud import choice
 from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
@@ -20,6 +21,9 @@ from .csi.secrets import may_be_copied
 from .disks import Disks, DiskState, Unread
 from .findings import describe
 from .volume_mode import guess_note, mode_of, recorded_mode, safety_step
+
+# How far apart the snapshots of one run may be.
+_ONE_RUN = timedelta(minutes=15)
 
 
 class NoSnapshot(LifeboatError):
@@ -47,9 +51,10 @@ def choose_snapshot(
     # The claim's earlier disks may hold unrelated data, so while it has a disk they serve only when named.
     earlier = _of_claim(disks, claim, ref) if claim else []
     if (name or not ref) and (found := _pick(earlier, name)):
+        found = _of_its_last_disk(_unambiguous(found, earlier, name), earlier, name)
         if not name:
             _require_present_disk(disks, found, claim)
-        return _unambiguous(found, earlier, name)
+        return found
     if not name and state and state.disk and (origin := next(filter(state.disk.came_from, earlier), None)):
         return origin
     raise NoSnapshot(_why_none(choice.newest_first({s.id: s for s in (*own, *earlier)}.values()), name))
@@ -73,6 +78,30 @@ def _of_claim(disks: Disks, claim: Ref, near: DiskRef | None) -> list[Snapshot]:
     if unread and not ours:
         raise next(iter(unread.values()))
     return here if here or near else [snapshot for snapshot, _ in ours]
+
+
+def _of_its_last_disk(found: Snapshot, among: Sequence[Snapshot], name: str) -> Snapshot:
+    """Pass over the snapshots of a Released PV, which bear the PVC's name long after it has gone on with another."""
+    called = [each for each in choice.newest_first(among) if not name or choice.is_called(each, name)]
+    usable = [each for each in called if each.state != "failed"]
+    others = [each for each in usable if each.source_uid != found.source_uid]
+    used = next(filter(_was_in_use, usable), None)
+    if _was_in_use(found) or not others or (used and used.source_uid == found.source_uid):
+        return found
+    released = [each for each in usable if each.source_uid == found.source_uid and not _was_in_use(each)]
+    had_left_it = used and any(each.created <= used.created + _ONE_RUN for each in released)
+    of_used = [each for each in others if used and each.source_uid == used.source_uid]
+    if had_left_it and (last := _pick(of_used, name)):
+        return last
+    newest = {each.source_uid: each for each in reversed(usable)}.values()
+    choices = listed(f"{describe(each)} of disk {each.source}" for each in newest)
+    raise NoSnapshot(
+        f"It has had several disks, and nothing says which was last. Set lifeboat_snapshot_name to one ID: {choices}."
+    )
+
+
+def _was_in_use(snapshot: Snapshot) -> bool:
+    return snapshot.record is not None and snapshot.record.claim is not None
 
 
 def _require_present_disk(disks: Disks, snapshot: Snapshot, claim: Ref | None) -> None:
