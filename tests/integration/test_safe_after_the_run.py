@@ -240,3 +240,45 @@ def test_a_teardown_that_ends_before_the_pvcs_of_its_statefulset_have_gone_keeps
     release_pods(lab, space)
 
     assert_out_of_reach(lab, claim)
+
+
+def test_the_pv_that_a_rollback_makes_again_keeps_its_disk(lab, space):
+    storage_class = lab.storage_class(policy="Retain")
+    release(lab, earlier := lab.dynamic_claim(space, "data", storage_class))
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    lab.dynamic_claim(space, "data", storage_class)
+    replaced = succeeded(rebind(lab, volumes=earlier.volume, allow_replace=True))
+
+    succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=replaced["operation"], state="undone"))
+    set_policy(lab, earlier, "Delete")
+
+    assert_out_of_reach(lab, earlier)
+
+
+def test_protect_binds_a_pvc_again_whose_scale_down_was_called_off(lab, space):
+    claims = lab.statefulset(space, "db", replicas=2, when_scaled="Delete", hold="forever")
+    lab.api.patch("statefulset", "db", {"spec": {"replicas": 1}}, space)
+    lab.api.wait_for("pvc", claims[1].name, space, lambda pvc: pvc["metadata"].get("ownerReferences"))
+    first = succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    lab.api.patch("statefulset", "db", {"spec": {"replicas": 2}}, space)
+    lab.api.wait_for("pvc", claims[1].name, space, lambda pvc: not pvc["metadata"].get("ownerReferences"))
+    release_pods(lab, space)
+
+    second, third = (succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space)) for _ in range(2))
+
+    assert_healthy(lab, claims, same_uid=True)
+    assert_pod_sees(lab, space, "db", [claim.content for claim in claims])
+    assert (second["changed"], third["changed"]) == (True, False)
+    assert f"recover -e lifeboat_claims={claims[1].ref}`" in " ".join(first["notes"])
+
+
+def test_rollback_binds_a_pvc_again_that_was_freed_of_its_going_owner(lab, space):
+    claim = used_claim(lab, space)
+    delete_owner(lab, space, ("pvc", claim.name))
+    protected = succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    lab.api.patch("pvc", claim.name, {"metadata": {"ownerReferences": None}}, space)
+
+    succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=protected["operation"], state="undone"))
+
+    assert_healthy(lab, [claim], same_uid=True)
+    assert lab.api.get("pv", claim.volume)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"

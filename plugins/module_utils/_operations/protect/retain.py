@@ -23,6 +23,7 @@ from ..._resources.volumes.selection import Selected, Selection, require_some, s
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
 from ..recreate_namespace.workflow import retain_for_recovery
+from ..repair.called_off import bind_those_that_stay
 from ..repair.handover import SAVED
 from ..unstick.workflow import retain_for_unstick
 
@@ -47,6 +48,7 @@ def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
         leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.doom])
         if options["save_objects"]:
             _save(run, seen, selection)
+        bind_those_that_stay(run, seen, selected.pairs)
         refuse_gone(run, selected)
         refuse_missing(run, seen, selected, [Ref(NAMESPACE, "", name) for name in run.link.facts.get(SAVED, ())])
         point_out_gone(run, seen, selected)

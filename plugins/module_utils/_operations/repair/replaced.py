@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from ..._claim_ref import keep_released
 from ..._cloud.tags import digest
 from ..._engine.context import Context
 from ..._engine.letting_go import deleting
@@ -114,7 +115,7 @@ def _retiring_steps(survey: Survey, goal: Goal, notes: list[str]) -> list[Step]:
 
 
 def _reviving_steps(survey: Survey, goal: Goal, leaving: Obj, target: Ref) -> list[Step]:
-    """In a rollback, the disk that leaves gets its earlier PV again, Released as that was."""
+    """In a rollback, the disk that leaves gets its earlier PV again, kept Released as that was."""
     marks = annotations_of(leaving)
     if DISK_FROM not in marks or marks.get(KEPT_AS) != _keeper_name(goal.new_volume):
         return []
@@ -122,6 +123,7 @@ def _reviving_steps(survey: Survey, goal: Goal, leaving: Obj, target: Ref) -> li
     kept = {key: value for key, value in marks.items() if key not in (DISK_FROM, KEPT_AS, CHANGED_BY)}
     manifest["metadata"] |= {"name": marks[DISK_FROM], "finalizers": [], "annotations": kept}
     reserve(manifest, replace(target, uid=NO_CLAIM))
+    keep_released(manifest)
     ref, detail = Ref.of(PV, manifest), f"Create it again on Retain, for the disk that {target} leaves"
     return [Step("keep_volume", ref, detail, partial(_keep, manifest), may("get create", PV))]
 

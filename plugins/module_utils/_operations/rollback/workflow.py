@@ -15,8 +15,9 @@ from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
-from ..._kube.kinds import PV
+from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
+from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, MANAGER_PAUSE, RENAMED, is_meant_to_stay
 from ..._resources.managers.resuming import resume_stage
@@ -31,6 +32,7 @@ from ..grow.workflow import finish_replacements, grow
 from ..protect.deletion import finish_deletions
 from ..rebuild.workflow import rebuild
 from ..recreate_namespace.workflow import recover
+from ..repair.called_off import bind_those_that_stay
 from ..repair.dead_nodes import still_dead
 from ..repair.goal import DesiredState
 from ..repair.repair import repair, request_from
@@ -122,9 +124,14 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
         command = Command(opposite, **({name: text for name, text in sources.items() if text} or {"manifests": "PATH"}))
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
-        undo(run, operation, consent, request)
         retained = [entry for entry in operation.entries if entry.type == RETAIN]
-        leave_retained_safe(run, {ref for entry in retained for ref in entry.subjects if ref.kind == PV})
+        volumes = {ref for entry in retained for ref in entry.subjects if ref.kind == PV}
+        if volumes:
+            seen = run.observe()
+            pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
+            bind_those_that_stay(run, seen, (pair for pair in pairs if pair.volume_ref in volumes))
+        undo(run, operation, consent, request)
+        leave_retained_safe(run, volumes)
 
 
 def _end_growth(run: Run, operation: Operation) -> None:

@@ -26,6 +26,7 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
+from ..._text import listed
 from ..cascade.walk import UnderWay
 from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
@@ -191,6 +192,7 @@ def loses_its_claim(pair: Pair) -> bool:
 def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
     """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
     deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
+    condemned = []
     for pair in pairs:
         volume, claim = pair.volume, pair.claim
         if volume is None or claim is None or pair.contested:
@@ -203,9 +205,16 @@ def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
             continue
         if reserved_uid(volume) == uid_of(claim) and deletions.cause(PVC, claim):
             stage.jobs.append(Job(pair.subjects, [_reserve_step(volume)]))
+            condemned.append(Ref.of(PVC, claim).full_name)
         elif threat := pair.threat:
             cause = f"{threat} is being deleted, and its operator may delete {pair.claim_ref}."
             plan.notes.append(f"{cause} {only_retain_keeps(name_of(volume))}")
+    if condemned:
+        plan.notes.append(
+            f"Kubernetes is about to delete these PVCs: {listed(condemned)}. To keep their disks they are left Lost, "
+            "and start no container. If you call that deletion off, as by scaling up again, bind them: "
+            f"`{Command('recover', claims=','.join(condemned))}`"
+        )
     return plan
 
 
