@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from in_process import call
+from lab.adversaries import delete_owner
 from lab.clouds.builder import cloud_claim
-from repairs import delete_claims, delete_volumes, lose_volume, rebind, refusal, succeeded
+from repairs import assert_out_of_reach, delete_claims, delete_volumes, lose_volume, rebind, refusal, succeeded
 
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 
@@ -114,3 +115,23 @@ def test_a_renamed_pvc_whose_snapshot_fails_keeps_those_from_under_its_former_na
     aws.inject("create_snapshot", "deny", times=None, match=renamed.disk.id)
     refusal(nightly(lab, space))
     assert {snapshot.id for snapshot in aws.snapshots(renamed.disk)} == old
+
+
+def test_a_pvc_whose_owner_is_going_gets_its_snapshot_and_stays_safe(lab, space, snapshots):
+    snapshots.add_class()
+    claim = lab.claim(space, "data")
+    lab.deployment(space, "app", claim)
+    let_go = delete_owner(lab, space, ("pvc", claim.name))
+
+    lab.playbook("protect", lifeboat_namespaces=space).succeeded()
+    mark = lab.mark()
+    succeeded(nightly(lab, space, keep_last=None, check=True))
+    assert not succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space))["changed"]
+    assert lab.writes(mark) == []
+    succeeded(nightly(lab, space, keep_last=None))
+
+    assert list(snapshots.stored().values()) == [claim.content] * 2
+    lab.api.patch("pv", claim.volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+    let_go()
+    lab.api.delete("deployment", "app", space)
+    assert_out_of_reach(lab, claim)

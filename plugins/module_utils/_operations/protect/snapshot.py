@@ -11,7 +11,7 @@ from ..._cloud.clouds import cloud_of_snapshot_id
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.entry import Entry
 from ..._engine.link import Link
-from ..._engine.plan import Plan
+from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
@@ -24,6 +24,7 @@ from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.copies import copies_in
+from ..._resources.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile
 from ..._resources.volumes.pairs import pair_up, volume_name_of
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
@@ -91,7 +92,10 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
         return []
     disks = Disks(run, options)
     wanted = _wanted(run, disks, selected, naming) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
+    if selected:
+        _mark_condemned(disks, selected, wanted, is_retained=options["retain"])
     plan = _plan(disks, wanted, naming, options)
+    _bind_meanwhile(plan, wanted)
     if retention and not (plan.refusals or any(item.is_planned for item in wanted) or run.link.facts.get(SAVED)):
         plan.refusals += _nothing_to_keep(wanted)
     run.apply_at_once(plan)
@@ -102,6 +106,27 @@ def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
     elif retention and options["continues"] is None:
         run.report.errors.append("No old snapshot was deleted, since the new ones were not waited for. Set wait: true.")
     return _summaries(run, wanted)
+
+
+def _mark_condemned(disks: Disks, selected: Selected, wanted: list[Wanted], *, is_retained: bool) -> None:
+    """Find the PVCs that Retain has left Lost since they are going to be deleted. A VolumeSnapshot needs them Bound."""
+    pairs = {pair.volume_ref: pair for pair in selected.pairs if not pair.contested}
+    for item in wanted:
+        pair = pairs.get(item.state.target)
+        # The pairs were read before this run's own Retain.
+        if pair and item.state.ref and item.state.ref.cloud == "csi" and (is_retained or pair.is_unbound):
+            item.is_bound_meanwhile = can_be_bound_meanwhile(disks.seen, pair)
+
+
+def _bind_meanwhile(plan: Plan, wanted: list[Wanted]) -> None:
+    before, after = Stage("Hold"), Stage("Release holds")
+    for item in wanted:
+        if item.is_bound_meanwhile and item.is_planned and item.claim:
+            bind, let_go = binding_meanwhile_steps(Ref.of(PVC, item.claim), item.state.target)
+            if not item.reused:
+                before.jobs.append(Job(item.subjects, [bind]))
+            after.jobs.append(Job((), [let_go]))  # Also after a failure, and for what a killed run has left.
+    plan.stages = [before, *plan.stages, after]
 
 
 def _nothing_to_keep(wanted: list[Wanted]) -> list[Refusal]:

@@ -62,6 +62,8 @@ class Wanted:
     is_planned: bool = False
     # False for a PV that nothing uses and that nobody named: a set of snapshots is whole without it.
     is_needed: bool = True
+    # Its PVC is Lost only because a run has made its PV safe, and the caller binds it for the snapshot.
+    is_bound_meanwhile: bool = False
 
 
 def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until: Until) -> Plan:
@@ -129,7 +131,7 @@ def _why_not_now(item: Wanted) -> str:
     if is_terminating(claim):
         return "Kubernetes takes no VolumeSnapshot of a PVC that is Terminating."
     is_bound = phase_of(claim) == phase_of(volume) == "Bound" and uid_of(claim) == reserved_uid(volume)
-    return "" if is_bound else "Kubernetes takes a VolumeSnapshot only of a Bound PVC."
+    return "" if is_bound or item.is_bound_meanwhile else "Kubernetes takes a VolumeSnapshot only of a Bound PVC."
 
 
 def not_taken(target: Ref, naming: Naming, reason: str) -> Refusal:

@@ -13,7 +13,7 @@ from functools import partial
 from ..._engine.context import Context
 from ..._engine.letting_go import LetGo, removing_finalizers
 from ..._engine.plan import Job, Plan, Stage, Step
-from ..._errors import TimedOut
+from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, Invalid, NotFound
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC, Kind
@@ -30,7 +30,7 @@ from ..._kube.objects import (
 )
 from ..._kube.view import View
 from ..._text import listed
-from ..cascade.risk import goes_with_a_pod
+from ..cascade.risk import foresight, goes_with_a_pod
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import is_scheduled
 from ..workloads.users import claims_of_pod, pods_using
@@ -70,6 +70,22 @@ def see_off_plan(claims: Collection[Ref], patience: float) -> Plan:
     apply = partial(_see_off, claims, patience)
     wait = Step("wait", min(claims, key=str), "Wait for them to go", apply, writes=False, lets_go=releasing(claims))
     return Plan([Stage(_STAGE, [Job((), [wait, release_step(claims)])])])
+
+
+def can_be_bound_meanwhile(seen: View, pair: Pair) -> bool:
+    """Tell whether its PVC is going to be deleted, but can still take our finalizer."""
+    if pair.claim is None or is_terminating(pair.claim) or is_terminating(pair.volume):
+        return False
+    return (pair.is_bound or pair.is_unbound) and bool(pair.doom) and not _has_doomed_namespace(seen, pair.claim)
+
+
+def binding_meanwhile_steps(claim: Ref, volume: Ref) -> tuple[Step, Step]:
+    """Return a step that holds such a PVC and binds it, and one that reserves its PV by name again and lets go."""
+    bind, let_go = partial(_bind_meanwhile, claim, volume), partial(_let_go_again, claim)
+    return (
+        Step("hold", claim, "Hold it, and bind it for that time", bind, writes=False),
+        Step("release_hold", claim, "Release", let_go, writes=False, lets_go=releasing([claim])),
+    )
 
 
 def may_be_held(pair: Pair) -> bool:
@@ -163,22 +179,42 @@ def _bind_while_held(context: Context, seen: View, claim: Obj) -> None:
     if _has_doomed_namespace(seen, claim) or not _hold_pods(context, seen, claim):
         return
 
+    # A pod that had stopped already holds nothing, and its PVC may have gone.
+    current = context.client.get_same(ref)
+    if current and _PROTECTION in finalizers_of(current):
+        with suppress(TimedOut):
+            _bind(context, volume, ref, min(_BINDER_SECONDS, context.timeout))
+
+
+def _bind(context: Context, volume: Obj, claim: Ref, patience: float) -> None:
     def bind(current: Obj) -> None:
-        if reserved_for(current) == ref and not reserved_uid(current) and not is_terminating(current):
-            reserve(current, ref)
+        if reserved_for(current) == claim and not reserved_uid(current) and not is_terminating(current):
+            reserve(current, claim)
 
     def is_bound() -> bool:
-        current = context.client.get_same(ref)
+        current = context.client.get_same(claim)
         if current and phase_of(current) == "Lost":
             nudge(context, current)
         return phase_of(current) != "Lost"
 
-    # A pod that had stopped already holds nothing, and its PVC may have gone.
-    current = context.client.get_same(ref)
-    if current and _PROTECTION in finalizers_of(current):
-        edit_on_retain(context, volume, bind)
-        with suppress(TimedOut, Forbidden):
-            context.wait(f"{ref} to be Bound", is_bound, min(_BINDER_SECONDS, context.timeout), pace=0.5)
+    edit_on_retain(context, volume, bind)
+    with suppress(Forbidden):
+        context.wait(f"{claim} to be Bound", is_bound, patience, pace=0.5)
+
+
+def _bind_meanwhile(ref: Ref, volume_ref: Ref, context: Context) -> None:
+    claim, volume = context.client.get_same(ref), context.client.get_same(volume_ref)
+    if claim is None or volume is None or not _add_finalizer(context, PVC, claim):
+        raise LifeboatError("It is being deleted by now, or this account may not patch it.")
+    _bind(context, volume, ref, context.timeout)
+
+
+def _let_go_again(ref: Ref, context: Context) -> None:
+    claim = context.client.get_same(ref)
+    if claim and HOLD in finalizers_of(claim):
+        if foresight(View(context.client))(claim):
+            unbind_claim(context, claim)
+        release_one(PVC, claim, context)
 
 
 def _see_off(claims: Collection[Ref], patience: float, context: Context) -> None:
