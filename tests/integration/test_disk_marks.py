@@ -8,7 +8,7 @@ import pytest
 from in_process import call, done
 from lab import wait_until
 from lab.clouds.builder import left_behind
-from repairs import JOURNAL, open_records, rebind, refusal, release, succeeded
+from repairs import JOURNAL, delete_claims, open_records, rebind, refusal, release, succeeded
 
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 KINDS = {"aws": "ebs", "gcp": "gce", "azure": "azure"}
@@ -310,3 +310,14 @@ def test_a_restore_does_not_choose_between_the_snapshots_of_two_released_pvs(lab
     assert wanted in refusal(rebind(lab, claims=last.ref, from_snapshot=True))
     succeeded(rebind(lab, claims=last.ref, from_snapshot=True, snapshot_name=wanted))
     assert lab.content(space, "data") == "today's rows"
+
+
+def test_a_rename_retires_the_disk_of_a_pv_that_is_reserved_for_the_new_name(lab, space, provide):
+    lab.pod(space, "db", earlier := provide("data", "retired"))
+    delete_claims(lab, [earlier])
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    lab.api.delete("pod", "db", space)
+    lab.api.wait_gone("pvc", "data", space)
+    provide("data-new", "present")
+    move(lab, f"{space}/data-new", f"{space}/data")
+    assert after_the_loss(lab, space) == {"data": "present"}

@@ -282,3 +282,16 @@ def test_rollback_binds_a_pvc_again_that_was_freed_of_its_going_owner(lab, space
 
     assert_healthy(lab, [claim], same_uid=True)
     assert lab.api.get("pv", claim.volume)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+
+
+def test_a_pv_that_is_kept_released_is_put_back_although_delete_was_set_again(lab, space):
+    storage_class = lab.storage_class(policy="Retain")
+    release(lab, earlier := lab.dynamic_claim(space, "data", storage_class))
+    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space))
+    set_policy(lab, earlier, "Delete")
+    lab.dynamic_claim(space, "data", storage_class)
+
+    for check in (True, False):
+        succeeded(rebind(lab, volumes=earlier.volume, allow_replace=True, check=check))
+
+    assert lab.content(space, "data") == earlier.content

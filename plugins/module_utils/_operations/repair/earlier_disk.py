@@ -16,7 +16,7 @@ from ..._resources.volumes.classes import class_mismatch
 from ..._resources.volumes.copies import DISK_FROM, copies_in
 from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
-from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, reserved_uid, volume_bound_to
+from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of, reserved_for, volume_bound_to
 from ..._resources.volumes.sharing import is_same_disk
 from ..._text import listed
 from .goal import Goal, Refused
@@ -85,7 +85,7 @@ def require_sound_earlier_disk(survey: Survey, goal: Goal) -> None:
             f"{stays} still has its provisioner's finalizer, so its disk may be being erased. Run the same command "
             "again. If the provisioner does not run and the disk is there, add -e lifeboat_force=true."
         )
-    if policy_of(earlier) != "Retain" and reserved_uid(earlier):
+    if is_erased_on_release(earlier):
         raise Refused(f"{stays} was Released with the policy {policy_of(earlier)}.", Command("diagnose", volumes=name))
 
 

@@ -17,7 +17,7 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, phase_of
-from ..volumes.pairs import reserved_for, volume_phase
+from ..volumes.pairs import reserved_for
 from .disks import Disks, DiskState
 from .snapshots import Naming, Wanted, snapshot_step
 
@@ -82,13 +82,13 @@ def _record_instead(disks: Disks, state: DiskState, claim: Ref, context: Context
 
 
 def _former_disks(disks: Disks, present: Disk, claim: Ref, left: Sequence[Obj]) -> list[Disk]:
-    """The disks of `left` and of the PVC's Released PVs, unless something else uses them now."""
+    """The disks of `left` and of the PVC's earlier PVs, Released or reserved, unless something uses them now."""
     try:
         volumes = [each for each in disks.seen.list(PV) if cloud_of(each) == present.ref.cloud]
     except Forbidden:
         volumes = []
-    released = [pv for pv in volumes if reserved_for(pv) == claim and volume_phase(pv) in ("Released", "Failed")]
-    places = [place for place in _places(disks, [*left, *released]) if not same_disk(place, present.ref)]
+    earlier = [each for each in volumes if reserved_for(each) == claim and phase_of(each) != "Bound"]
+    places = [place for place in _places(disks, [*left, *earlier]) if not same_disk(place, present.ref)]
     if not places:
         return []
     taken = _places(disks, (each for each in volumes if phase_of(each) == "Bound" and reserved_for(each) != claim))
