@@ -11,9 +11,11 @@ from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.kinds import STORAGE_CLASS
 from ..._kube.objects import Obj, is_terminating
-from ..._resources.guard.gaps import is_exempt
+from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.guard.gaps import is_exempt, is_held
 from ..._resources.guard.policy import DENY, POLICY, Mode, names_in
-from ..._resources.guard.reach import Reach
+from ..._resources.guard.reach import Reach, is_kept_from_release
+from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
 from ..._resources.workloads.ephemeral import is_ephemeral
 from .findings import exemptions, too_late
@@ -65,8 +67,21 @@ def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> No
             is_meant_to_go = is_ephemeral(pair.claim) or is_exempt(pair.claim) or is_exempt(pair.volume)
             if is_terminating(pair.claim) and not is_meant_to_go and pair not in pairs:
                 pairs.append(pair)
+    else:
+        pairs += (pair for pair in _about_to_leave(seen, reach) if pair not in pairs)
     if pairs:
         retain(run, pairs)
+
+
+def _about_to_leave(seen: Observation, reach: Reach) -> list[Pair]:
+    """Return the pairs whose PVC is not marked yet, and goes with a scale-down or a deletion that has begun."""
+    volumes = [pair.volume for pair in reach.pairs if pair.volume]
+    claims = [pair.claim for pair in reach.pairs if pair.claim]
+    leaving = []
+    for pair in pairs_at_stake(seen, volumes, claims):
+        if (is_kept_from_release(pair.volume) and pair.doom) or (is_held(pair.claim) and pair.threat):
+            leaving.append(pair)
+    return leaving
 
 
 def _carry_out(run: Run, request: Request, first: Observation) -> Change:

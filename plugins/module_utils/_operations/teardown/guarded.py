@@ -17,8 +17,9 @@ from ..._kube.view import View
 from ..._resources.guard.gaps import is_held
 from ..._resources.guard.policy import DENY, WARN, Unreadable, guarded, guarded_as, namespace_ref
 from ..._resources.guard.probe import answer_to_delete, exempt_command
-from ..._resources.guard.reach import is_kept_from_release, keys_of
+from ..._resources.guard.reach import belongs_to_a_replica, keys_of
 from ..._resources.volumes.pairs import reserved_for
+from ..._resources.volumes.retain import original_policy
 from ..._text import listed
 
 
@@ -29,7 +30,10 @@ def held_by_guard(run: Run, seen: View, doomed: Iterable[tuple[Ref, Obj]]) -> di
     let_go = {ref for ref, obj in objects.items() if not is_held(obj)}
     let_go |= {ref for ref in objects if ref.namespace and namespace_ref(ref.namespace) in let_go}
     for ref, obj in objects.items():
-        if ref.kind == PV and let_go & {reserved_for(obj), guarded_as(PV, obj)} and not is_kept_from_release(obj):
+        if ref.kind != PV or let_go.isdisjoint({reserved_for(obj), guarded_as(PV, obj)}):
+            continue
+        # By the policy that a teardown would put back, since a Retain of ours does not keep the disk from it.
+        if original_policy(obj) == "Retain" or not belongs_to_a_replica(obj):
             let_go.add(ref)
     homes = _homes(seen, {ref: obj for ref, obj in objects.items() if ref not in let_go})
     asked = list(homes)

@@ -188,8 +188,10 @@ class UnderWay(Cascade):
         home = guarded_as(ref.kind, obj)
         if home is None or not is_held(obj):
             return False
-        if ref.kind == PVC and (self._container(home) or goes_with_its_owner(obj) or self._makers(obj)):
+        if ref.kind == PVC and (self._container(home) or goes_with_its_owner(obj)):
             return False
+        if ref.kind == PVC and any(self._stateful_set(each, obj) for each in self._makers(obj)):
+            return False  # Its StatefulSet is about to give it an owner with which it may go.
         return home in self._guarded
 
     @cached_property

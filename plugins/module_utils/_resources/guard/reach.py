@@ -19,10 +19,15 @@ from .rules import REPLICA_NAME
 
 def is_kept_from_release(volume: Obj | None) -> bool:
     """Whether a guard that covers this PV keeps it from becoming Released, which would erase its disk."""
-    claim = reserved_for(volume)
-    if volume is None or claim is None or is_exempt(volume) or phase_of(volume) in ("Released", "Failed"):
+    if volume is None or is_exempt(volume) or phase_of(volume) in ("Released", "Failed"):
         return False
-    return policy_of(volume) != "Retain" and bool(re.match(REPLICA_NAME, claim.name))
+    return policy_of(volume) != "Retain" and belongs_to_a_replica(volume)
+
+
+def belongs_to_a_replica(volume: Obj) -> bool:
+    """Whether the PV's PVC is named like a StatefulSet's, so that only the PV's own annotation lets its disk go."""
+    claim = reserved_for(volume)
+    return claim is not None and bool(re.match(REPLICA_NAME, claim.name))
 
 
 def keys_of(volumes: Iterable[Obj], names: Collection[Ref]) -> dict[Ref, Ref]:

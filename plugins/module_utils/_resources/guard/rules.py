@@ -165,6 +165,15 @@ VALIDATIONS = [
         f"&& {_claim_ref('variables.old', 'name')}.matches('{REPLICA_NAME}')",
         "have its disk erased",
     ),
+    # An old export of a PV has the uid of a PVC that has gone, and would release one that is reserved by name. The
+    # binder and the schedulers, whose user names vary, name no field manager and leave the policy alone.
+    _refuse(
+        "variables.guardedUpdate && variables.kind == 'PersistentVolume' "
+        f"&& {_OLD_UID} == '' && {_NEW_UID} != '' && variables.new.spec.persistentVolumeReclaimPolicy != 'Retain' "
+        "&& (request.options.?fieldManager.orValue('') != '' "
+        "|| variables.old.spec.persistentVolumeReclaimPolicy == 'Retain')",
+        "have its disk erased",
+    ),
     # Another PVC's uid releases a PV, and another name takes it from its PVC. The binder frees one that lost a race.
     _refuse(
         "variables.guardedUpdate && variables.kind == 'PersistentVolume' "
