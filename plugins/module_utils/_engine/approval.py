@@ -24,6 +24,8 @@ class Shown:
     # What the id depends on beside the steps: the cluster, and the options that let a step go further.
     seed: str
     steps: list[Step] = field(default_factory=list)
+    # The uids of what may be erased. No step names a disk that goes with an owner, an operator or a namespace.
+    erasable: list[str] = field(default_factory=list)
     has_plan: bool = False
     # Why the run did not get to its end.
     error: str = ""
@@ -37,7 +39,7 @@ class Shown:
         if not self.has_plan:
             return ""
         lines = {json.dumps([*_key(step), step.target.uid, _description(step)]) for step in self.steps}
-        text = "\n".join([self.seed, *sorted(lines)]).encode()
+        text = "\n".join([self.seed, *self.erasable, *sorted(lines)]).encode()
         if any(step.target.kind == SECRET and step.content is not None for step in self.steps):
             return hashlib.pbkdf2_hmac("sha256", text, self.seed.encode(), _SECRET_ITERATIONS).hex()[:16]
         return hashlib.sha256(text).hexdigest()[:16]

@@ -154,6 +154,10 @@ class Run:
         self._gate.consent = Consent(frozenset(uids), force)
         self.journal.operation.consent = None if erase is None else uids
 
+    def tie_approval_to(self, erasable: Iterable[Obj]) -> None:
+        """Make these objects, whose data the run may let go, part of the plan's id."""
+        self.shown.erasable = sorted({uid_of(obj) for obj in erasable})
+
     def has_failed(self, subjects: Iterable[Ref]) -> bool:
         return not self._executor.blocked.isdisjoint(subjects)
 

@@ -8,6 +8,7 @@ from ..._engine.report import Action
 from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Ref
+from ..._resources.cascade.operated import left_to_operators
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._text import listed
 from ..unstick.policy import Policy
@@ -37,7 +38,10 @@ class Narrowing:
         while self._bundle.items or self._bundle.crds:
             survey = Survey.take(run, self._bundle, run.observe())
             if not self.was_denied:
-                run.consent(erase=survey.agreed(policy), force=policy.force)
+                agreed = survey.agreed(policy)
+                run.consent(erase=agreed, force=policy.force)
+                if not policy.keep_data:
+                    run.tie_approval_to([*agreed, *left_to_operators(survey.seen, survey.cascade.roots)])
             newer = list(survey.newer_than_consent(policy))
             own = [each for each in survey.refusals(policy) if each not in newer]
             self._refusals += own

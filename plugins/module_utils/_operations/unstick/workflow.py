@@ -9,7 +9,7 @@ from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref, is_terminating
 from ..._resources.cascade.consent import erasable
-from ..._resources.cascade.operated import operated_by, resources_among
+from ..._resources.cascade.operated import left_to_operators, operated_by, resources_among
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.kept import dependents_of
@@ -45,6 +45,7 @@ def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
         pairs = (pair for group in dependents_of(seen, targets, only_theirs=True).values() for pair in group)
         erase = erasable(seen, targets, [pair.volume for pair in pairs if pair.volume])
         erase += (resource.obj for _, resource in resources_among(seen, targets) if resource.obj)
+        run.tie_approval_to([*erase, *left_to_operators(seen, targets)])
     run.consent(erase=erase, force=policy.force)
     return finish_deletions(run, targets, policy)
 

@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable, Iterator
 from ..._engine.entry import Entry
 from ..._engine.letting_go import Consent
 from ..._kube.kinds import CRD, PV, PVC
-from ..._kube.objects import Ref, uid_of
+from ..._kube.objects import Obj, Ref, uid_of
 from ..._kube.view import View
 from ..._text import listed
 from ..contents import Item, instances_of
 from ..volumes.kept import KEEP
-from ..volumes.pairs import Pair, pair_up
+from ..volumes.pairs import Pair, pair_up, reserved_for
+from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
 from ..workloads.ephemeral import is_ephemeral
 from .operator_reach import EVERYWHERE, OperatorReach
@@ -59,6 +60,15 @@ def operated_by(
         if cause:
             found.setdefault(cause, []).append(pair)
     return found
+
+
+def left_to_operators(seen: View, targets: Collection[Ref]) -> Iterator[Obj]:
+    """Yield the PVs that consent to erase these targets leaves to their operators: those of their own namespaces."""
+    namespaces = {resource.ref.namespace for _, resource in resources_among(seen, targets)} - {""}
+    for volume in seen.list(PV) if namespaces else ():
+        claim = reserved_for(volume)
+        if claim and claim.namespace in namespaces and original_policy(volume) != "Retain":
+            yield volume
 
 
 def kept_from_operators(pairs: Iterable[Pair]) -> str:
