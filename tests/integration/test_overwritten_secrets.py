@@ -127,3 +127,17 @@ def test_a_namespace_that_comes_back_keeps_both_a_new_password_and_the_saved_one
 
     assert password_of(lab, space) == "made-since"
     assert copies(lab, space) == [{"password": encoded("first")}]
+
+
+def test_a_password_that_was_changed_before_a_teardown_stays_saved_with_no_disk_too(lab, space, tmp_path):
+    path = write(tmp_path / "app.yaml", secret(space, password="first"))
+    succeeded(run(lab, "k8s_rebuild", path))
+    change_password(lab, space, "rotated")
+    succeeded(run(lab, "k8s_teardown", path))
+
+    result = succeeded(run(lab, "k8s_rebuild", path))
+
+    assert (password_of(lab, space), copies(lab, space)) == ("first", [{"password": encoded("rotated")}])
+    assert not succeeded(run(lab, "k8s_rebuild", path))["changed"]
+    put_back(lab, result)
+    assert password_of(lab, space) == "rotated"

@@ -202,22 +202,24 @@ class Secrets:
 
     def _forget(self, namespace: str, context: Context) -> Outcome:
         """By what the server has now: a webhook or an operator may have rewritten it."""
-
-        def is_back(saved: Saved) -> bool:
-            live = context.client.get(saved.ref)
-            if live is None or is_terminating(live):
-                return False
-            is_replaced = saved.ref in self._bundle.items and not self._guards_data(saved.ref)
-            return is_replaced or values_of(saved.manifest).items() <= values_of(live).items()
-
-        group = [saved for saved in self._to_forget if saved.ref.namespace == namespace]
-        back = [saved.ref.name for saved in group if is_back(saved)]
-        self._stores[namespace].remove(context, back)
-        for saved in (saved for saved in group if saved.ref.name not in back):
-            detail = "It lacks values that it had, or something has rewritten them. The earlier Secret stays saved."
-            holder = self._stores[namespace].holder_of(saved.ref.name)
-            context.report.findings.append(Finding("secret_differs", "warning", saved.ref, detail, f"See {holder}."))
-        return Outcome(changed=bool(back))
+        store, back, has_superseded = self._stores[namespace], [], False
+        for saved in (saved for saved in self._to_forget if saved.ref.namespace == namespace):
+            live, holder = context.client.get(saved.ref), store.holder_of(saved.ref.name)
+            live = None if is_terminating(live) else live
+            is_replaced = live is not None and saved.ref in self._bundle.items and not self._guards_data(saved.ref)
+            has_its_values = live is not None and values_of(saved.manifest).items() <= values_of(live).items()
+            if has_its_values or (is_replaced and release_recorded_in(saved.manifest)):
+                back.append(saved.ref.name)
+            elif is_replaced:
+                cause = f"{saved.ref} had other values. To put them back: `{putting_back(saved.ref, holder)}`."
+                store.supersede(context, saved.ref.name, cause)
+                has_superseded = True
+            else:
+                detail = "It lacks values that it had, or something has rewritten them. The earlier Secret stays saved."
+                finding = Finding("secret_differs", "warning", saved.ref, detail, f"See {holder}.")
+                context.report.findings.append(finding)
+        store.remove(context, back)
+        return Outcome(changed=bool(back) or has_superseded)
 
 
 def _can_be_updated(saved: Saved, item: Item) -> bool:

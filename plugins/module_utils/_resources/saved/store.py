@@ -97,8 +97,12 @@ class SavedSecrets:
         revisions = {name for name in names if release_recorded_in(self.current[name].manifest)}
         self.remove(context, revisions)
         for name in sorted(set(names) - revisions):
-            for holder, old in self.holders[name]:
-                _supersede(context, holder, f"{old.ref} has been deleted.")
+            self.supersede(context, name, f"{self.current[name].ref} has been deleted.")
+
+    def supersede(self, context: Context, name: str, cause: str) -> None:
+        """Keep the copies of a Secret, and never bring them back."""
+        for holder, _ in self.holders[name]:
+            _supersede(context, holder, cause)
 
     def _retire(self, context: Context, newest: Saved) -> None:
         for holder, old in self.holders.get(newest.ref.name, ()):
