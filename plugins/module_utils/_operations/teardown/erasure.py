@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import ATTACHMENT, PV
-from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of, uid_of
 from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.pairs import NO_CLAIM, can_be_released, policy_of, reserve, reserved_for, reserved_uid
 from ..._resources.volumes.retain import ORIGINAL_POLICY, original_policy
@@ -31,15 +31,17 @@ def own_policy(bundle: Bundle, volume: Obj) -> str:
     return policy_of(volume) if item and policy_of(item.manifest) == "Retain" else original_policy(volume)
 
 
-def will_be_erased(volume: Obj, policy: str) -> bool:
-    was_used = bool(reserved_uid(volume) or (reserved_for(volume) and ORIGINAL_POLICY in annotations_of(volume)))
+def will_be_erased(volume: Obj, policy: str, once_bound: Collection[str] = ()) -> bool:
+    """`once_bound` are the uids of the PVs that the journal has seen with a PVC. A reserved PV does not show that."""
+    was_kept = ORIGINAL_POLICY in annotations_of(volume) or uid_of(volume) in once_bound
+    was_used = bool(reserved_uid(volume) or (reserved_for(volume) and was_kept))
     has_deleter = "csi" not in volume["spec"] or "pv.kubernetes.io/provisioned-by" in annotations_of(volume)
     return policy != "Retain" and was_used and has_deleter and not is_terminating(volume)
 
 
-def left_behind(volume: Obj, policy: str) -> str:
+def left_behind(volume: Obj, policy: str, once_bound: Collection[str]) -> str:
     """A sentence if its data will outlast it, else empty."""
-    if will_be_erased(volume, policy):
+    if will_be_erased(volume, policy, once_bound):
         return ""
     if policy == "Retain":
         return f"The {place_of(volume)} still holds its data: its policy is Retain."
@@ -48,10 +50,12 @@ def left_behind(volume: Obj, policy: str) -> str:
     return f"The {place_of(volume)} still holds its data: no claim released it, or nothing provisions it."
 
 
-def dispose_step(volume: Obj, policy: str, grace: int, not_erased: Callable[[Context, str], None]) -> Step:
+def dispose_step(
+    volume: Obj, policy: str, grace: int, not_erased: Callable[[Context, str], None], once_bound: Collection[str] = ()
+) -> Step:
     """`not_erased` is told before a volume is deleted that should have been erased and was not."""
     ref = Ref.of(PV, volume)
-    erase = will_be_erased(volume, policy)
+    erase = will_be_erased(volume, policy, once_bound)
     detail = f"ERASE the {place_of(volume)}, by its policy {policy}" if erase else "Delete the volume, but not its data"
     apply = partial(_dispose, volume, policy if erase else "", max(grace, _DELETER_SECONDS), not_erased)
     needs = may("get list patch delete", PV) + may("list", ATTACHMENT)

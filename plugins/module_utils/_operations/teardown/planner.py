@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from ..._engine.context import Context
 from ..._engine.plan import Job, Plan, Step
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, owners_of
+from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, owners_of, uid_of
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.removed_hooks import removal_entry
+from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.hold import hold_step
-from ..._resources.volumes.pairs import Pair, may_erase
+from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, pair_up, reserved_uid
 from ..._resources.webhooks import HOOK_KINDS, backends_of, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage
 from ..._text import listed
@@ -97,8 +98,27 @@ class Teardown:
         return Plan([pauses, *self._sequence.stages], findings=secrets.findings, notes=[*self._notes(), *left_paused])
 
     def data_left(self) -> list[Obj]:
-        places = self._record.volumes.items()
-        return [{"volume": name, "detail": place} for name, (_, place) in sorted(places) if place]
+        places = {name: place for name, (_, place) in self._record.volumes.items()}
+        for volume in () if self._policy.keep_data else self._released_earlier():
+            places.setdefault(
+                name_of(volume),
+                f"The {place_of(volume)} still holds its data: its PVC had gone before this teardown, so the PV stays.",
+            )
+        return [{"volume": name, "detail": place} for name, place in sorted(places.items()) if place]
+
+    def _released_earlier(self) -> Iterator[Obj]:
+        """Yield the Released PVs that only their PVC's name or namespace ties to the selection."""
+        seen = self._survey.seen
+        for pair in pair_up(seen.list(PV), seen.list(PVC)):
+            volume, claim = pair.volume, pair.claim_ref
+            if volume is None or claim is None or not pair.is_released or is_erased_on_release(volume):
+                continue
+            if claim.namespace in self._bundle.namespaces or self._bundle.claim_spec(claim) is not None:
+                yield volume
+
+    @cached_property
+    def _once_bound(self) -> set[str]:
+        return {uid_of(copy.volume) for copy in copies_in(self._survey.seen.history) if reserved_uid(copy.volume)}
 
     def _remembered(self) -> TeardownRecord:
         earlier, selected = self._inventory.record, self._inventory.selected
@@ -131,7 +151,7 @@ class Teardown:
     def _left_behind(self, volume: Obj) -> str:
         if sharers := self._survey.shared.get(name_of(volume)):
             return f"The {place_of(volume)} is kept with its data, since {listed(sharers)} names it too."
-        return left_behind(volume, own_policy(self._bundle, volume))
+        return left_behind(volume, own_policy(self._bundle, volume), self._once_bound)
 
     def _may_own(self, live: Live) -> bool:
         kind = live.ref.kind
@@ -219,7 +239,7 @@ class Teardown:
     def _disposal(self, volume: Obj) -> Step:
         tell = partial(self._not_erased, name_of(volume))
         policy = "Retain" if name_of(volume) in self._survey.shared else own_policy(self._bundle, volume)
-        return dispose_step(volume, policy, self._policy.grace_seconds, tell)
+        return dispose_step(volume, policy, self._policy.grace_seconds, tell, self._once_bound)
 
     def _not_erased(self, name: str, context: Context, sentence: str) -> None:
         self._record.volumes[name] = (self._record.volumes[name][0], sentence)
