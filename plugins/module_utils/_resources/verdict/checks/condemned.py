@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 
 from ...._command import Command
 from ...._engine.report import Finding, Severity
+from ...._kube.kinds import Kind
 from ...._kube.objects import name_of
+from ...operators import where_operator_deletes
 from ...saved.model import way_back
 from ...volumes.pairs import is_erased_on_release, policy_of
 from ..facts import Facts
 
 
 def condemned_findings(facts: Facts) -> Iterator[Finding]:
+    @cache
+    def has_operator(kind: Kind) -> bool:
+        return where_operator_deletes(facts.view, kind) is not None
+
     for pair, ref, _ in facts.claims():
-        if not pair.doom and (threat := pair.threat):
+        threat = None if pair.doom else pair.threat
+        # Otherwise any stuck cluster-wide resource would put a warning on every PVC of the cluster.
+        if threat and (threat.namespace or has_operator(threat.kind)):
             detail = f"{threat} is being deleted. If its operator deletes this PVC, the PV's policy destroys the disk."
             severity: Severity = "critical" if threat.namespace else "warning"
             yield Finding("pvc_condemned", severity, ref, detail, Command("protect", claims=ref.full_name))
