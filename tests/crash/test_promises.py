@@ -103,14 +103,20 @@ def test_the_promises_hold(lab, forks, seed):
         assert (writes, blind["succeeded"]) == ([], False)
 
         # Retain first.
-        at_risk = {
-            case.claim.volume for case in troubled if case.damage != "lost" and policy(lab, case.claim) != "Retain"
-        }
+        exposed = {case.claim.volume for case in troubled if case.damage in ("claim", "released", "awaited")}
+        present = [case.claim for case in troubled if case.damage != "lost"]
+        on_delete = {claim.volume for claim in present if policy(lab, claim) != "Retain"}
         kill, number = chance.choice(["kill_before", "kill_after"]), chance.randint(1, 8 + 4 * len(troubled))
-        _, writes = watched(scene, command, lambda proxy, process: getattr(proxy, kill)(number, process.kill))
-        first = [write for write in writes if write.status != 409][: len(at_risk)]
-        assert all(name_of(write) in at_risk for write in first)
-        assert all(write.json()["spec"] == {"persistentVolumeReclaimPolicy": "Retain"} for write in first)
+        killed, writes = watched(scene, command, lambda proxy, process: getattr(proxy, kill)(number, process.kill))
+        assert killed is None or len(writes) < number, "The kill did not fire."
+        first = [write for write in writes if write.status != 409][: len(exposed | on_delete)]
+        for write in first:
+            spec = write.json()["spec"]
+            assert name_of(write) in exposed | on_delete
+            assert spec.pop("persistentVolumeReclaimPolicy", None) == (
+                "Retain" if name_of(write) in on_delete else None
+            )
+            assert (spec.pop("claimRef")["uid"] if name_of(write) in exposed else None, spec) == (None, {})
 
         # Resume from anywhere, and refuse usefully.
         scene.expire_leases()

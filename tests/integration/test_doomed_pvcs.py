@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from in_process import call
+from in_process import call, done
 from lab import examples
 from lab.adversaries import LabelOperator, delete_namespace, delete_owner, release_pods, slow_pods
 from lab.examples import deployment, manifest, statefulset, write
@@ -22,7 +22,8 @@ def test_recover_saves_the_disks_of_a_deleted_namespace_whose_pod_is_slow(lab, s
     release_pods(lab, space)
 
     assert_disks_outlive(lab, claims)
-    assert run.changed or run.failed
+    assert run.rc != 0
+    assert sorted(done(run.report, "retain")) == sorted(claim.volume for claim in claims)
     assert all(is_critical(diagnosis, claim) for claim in claims)
 
 
