@@ -74,15 +74,15 @@ def test_recover_does_not_bind_a_waiting_pvc_of_another_class(lab, space):
     assert "volumeName" not in lab.api.get("pvc", "data", space)["spec"]
 
 
-def test_recover_does_not_put_an_earlier_disk_under_a_pvc_of_another_class(lab, space):
+def test_recover_says_so_when_it_puts_an_earlier_disk_under_a_pvc_of_another_class(lab, space):
     data = lab.dynamic_claim(space, "data", lab.storage_class(policy="Retain"))
     release(lab, data)
     lab.dynamic_claim(space, "data", content="empty")
 
     result = rebind(lab, volumes=[data.volume], allow_replace=True, allow_downtime=True, cloud=False)
 
-    assert "names the StorageClass" in refusal(result)
-    assert lab.content(space, "data") == "empty"
+    assert "names the StorageClass" in " ".join(succeeded(result)["notes"])
+    assert lab.content(space, "data") == data.content
 
 
 @pytest.mark.usefixtures("cloud_environment")

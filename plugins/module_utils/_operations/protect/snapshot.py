@@ -16,7 +16,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, name_of
+from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
 from ..._resources.disks.expiry import Retention, last_of_lost_disks
@@ -25,7 +25,7 @@ from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapsh
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile
-from ..._resources.volumes.pairs import pair_up, volume_name_of
+from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
@@ -181,7 +181,7 @@ def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[
     run.report.findings += disk_findings(disks, volumes)
     without = [pair for pair in selected.pairs if not pair.volume or pair.contested]
     # A PVC that has never been bound has no data.
-    lost = [Ref.of(PVC, pair.claim) for pair in without if pair.claim and volume_name_of(pair.claim)]
+    lost = [Ref.of(PVC, pair.claim) for pair in without if pair.claim and phase_of(pair.claim) != "Pending"]
     run.report.refusals += (not_taken(claim, naming, "It has lost its PV.") for claim in lost)
     if bare := [pair.subjects[0].full_name for pair in without if pair.claim_ref not in lost]:
         run.report.notes.append(f"Not snapshotted, as they have no volume of their own now: {listed(bare)}.")

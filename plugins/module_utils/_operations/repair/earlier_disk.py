@@ -61,7 +61,7 @@ def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: boo
     return [*(each for each in targets if each.pair.volume_ref not in superseded), *found.values()]
 
 
-def require_sound_earlier_disk(survey: Survey, goal: Goal) -> None:
+def require_sound_earlier_disk(survey: Survey, goal: Goal, notes: list[str]) -> None:
     """Refuse a disk that cannot serve the PVC. Whether it exists and is free is judged in giving.py."""
     volume = goal.new_volume
     is_elsewhere = goal.volume is not None and not is_same_disk(goal.volume, volume)
@@ -76,8 +76,10 @@ def require_sound_earlier_disk(survey: Survey, goal: Goal) -> None:
     stays = f"It stays on its newer disk, since PV {name}"
     if reserved_for(earlier) != goal.target_ref:
         raise Refused(f"{stays} belongs to {reserved_for(earlier)} now.")
-    copies = copies_in(survey.seen.history)
-    if goal.claim and (cause := binding_mismatch(earlier, goal.claim) or class_mismatch(earlier, goal.claim, copies)):
+    # Nobody has asked for the data to change its class, and the application is without that data until it is back.
+    if goal.claim and (difference := class_mismatch(earlier, goal.claim, copies_in(survey.seen.history))):
+        notes.append(f"{goal.target_ref} gets the disk of PV {name} as it is: {difference}.")
+    if goal.claim and (cause := binding_mismatch(earlier, goal.claim)):
         beside = Command("move", volumes=name, to_claim=f"{goal.target}-earlier")
         raise Refused(f"{stays} cannot serve it: {cause}. Give the old data a PVC of its own, and copy it.", beside)
     if may_be_erasing(earlier) and policy_of(earlier) == "Retain" and not survey.request.force:

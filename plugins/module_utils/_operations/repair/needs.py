@@ -188,7 +188,7 @@ def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> Disk
     if desired.previous:
         same_disk = desired.previous_is_same_disk
         mark(goal, "previous", volume_manifest(survey.seen, desired.previous), offline=not same_disk)
-        require_sound_earlier_disk(survey, goal)
+        require_sound_earlier_disk(survey, goal, plan.notes)
         return DiskWork(survey.disk_of(goal.volume) if goal.volume and not same_disk else None)
     if desired.to_node:
         repin(survey, target, goal)

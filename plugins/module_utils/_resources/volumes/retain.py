@@ -300,9 +300,11 @@ def _is_released(volume: Obj, pair: Pair, context: Context) -> bool:
     claim = reserved_for(volume)
     if claim is None or not can_be_released(volume):
         return False
-    if phase_of(volume) in ("Released", "Failed"):
+    is_said = phase_of(volume) in ("Released", "Failed")
+    was_seen = pair.is_released and claim.uid == reserved_uid(pair.volume)
+    if is_said and was_seen:
         return True
-    return pair.is_released and context.client.get_same(claim) is None
+    return (is_said or was_seen) and context.client.get_same(claim) is None
 
 
 def _is_about_to_go(pair: Pair, seen: View) -> bool:
