@@ -121,11 +121,15 @@ link:
   type: dict
 """
 
+from functools import partial
+
 from ..module_utils._ansible.options import APPROVAL, RECLAIM_POLICY, SELECTION, Spec
 from ..module_utils._ansible.repair_module import REPAIR
 from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.unstick_module import UNSTICK
-from ..module_utils._operations.protect.retain import set_policy
+from ..module_utils._operations.protect.retain import FirstLink, set_policy
+from ..module_utils._operations.recover.workflow import retain_for_recovery
+from ..module_utils._operations.unstick.workflow import retain_for_unstick
 
 OPTIONS: Spec = {
     **APPROVAL,
@@ -135,7 +139,13 @@ OPTIONS: Spec = {
     "before_repair": {"type": "dict"},
     "before_unstick": {"type": "dict"},
 }
-MODULE = Module("k8s_pv_retain", OPTIONS, set_policy, later={"before_repair": REPAIR, "before_unstick": UNSTICK})
+FIRST_LINKS: dict[str, FirstLink] = {"before_repair": retain_for_recovery, "before_unstick": retain_for_unstick}
+MODULE = Module(
+    "k8s_pv_retain",
+    OPTIONS,
+    partial(set_policy, FIRST_LINKS),
+    later={"before_repair": REPAIR, "before_unstick": UNSTICK},
+)
 
 if __name__ == "__main__":
     MODULE.main()

@@ -124,7 +124,7 @@ from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.options import SELECTION, Spec
 from ..module_utils._ansible.runner import Module
 from ..module_utils._engine.report import SEVERITIES
-from ..module_utils._operations.verify.workflow import diagnose_or_verify
+from ..module_utils._operations.diagnose.verify import diagnose_or_verify
 
 OPTIONS: Spec = {
     "cloud": {"type": "bool", "default": True},

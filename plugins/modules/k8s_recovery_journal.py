@@ -126,10 +126,20 @@ link:
   type: dict
 """
 
+from functools import partial
+
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
-from ..module_utils._operations.rollback.workflow import manage
+from ..module_utils._operations.grow.workflow import grow
+from ..module_utils._operations.protect.deletion import finish_deletions
+from ..module_utils._operations.rebuild.workflow import rebuild
+from ..module_utils._operations.recover.workflow import recover
+from ..module_utils._operations.rollback.workflow import Workflows, manage
+from ..module_utils._operations.teardown.workflow import tear_down
+from ..module_utils._operations.undelete.workflow import undelete
+from ..module_utils._operations.unstick.crds import finish_crds
+from ..module_utils._operations.unstick.workflow import unstick
 
 OPTIONS: Spec = {
     **APPROVAL,
@@ -142,7 +152,17 @@ OPTIONS: Spec = {
     "older_than": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }
-MODULE = Module("k8s_recovery_journal", OPTIONS, manage)
+WORKFLOWS: Workflows = {
+    "cloud_disk_snapshot": finish_deletions,
+    "crd_force_delete": finish_crds,
+    "k8s_rebuild": rebuild,
+    "k8s_teardown": tear_down,
+    "ns_force_finalize": unstick,
+    "pv_etcd_undelete": undelete,
+    "pv_rebind": recover,
+    "pvc_grow": grow,
+}
+MODULE = Module("k8s_recovery_journal", OPTIONS, partial(manage, WORKFLOWS))
 
 if __name__ == "__main__":
     MODULE.main()

@@ -9,7 +9,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.client import C
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.connection import Connection
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.discovery import discover
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
-from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.findings import deletion_findings
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.deletions.findings import deletion_findings
 from in_process import call, done
 from lab import wait_until
 from lab.incidents import _deletions as deletions

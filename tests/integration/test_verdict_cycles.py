@@ -6,7 +6,7 @@ import pytest
 from verdicts import found
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._ansible.runner import PROGRESS_VARIABLE
-from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick import finalizers
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.deletions import finalizers
 from in_process import call, done
 from lab import wait_until
 from lab.examples import deployment, manifest, statefulset, write

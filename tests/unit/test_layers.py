@@ -1,9 +1,7 @@
-"""Imports in module_utils point one way: down the table in docs/architecture.md, and never round in a circle."""
+"""Imports in module_utils point one way: down the table in docs/architecture.md."""
 
 import ast
 import re
-from collections import defaultdict
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -37,13 +35,10 @@ def test_imports_point_down():
     assert [(source, target) for source, target in between if rank[target[0]] <= rank[source[0]]] == []
 
 
-def test_no_two_operations_import_each_other():
-    needs = defaultdict(set)
-    for source, target in imports():
-        if source[0] == target[0] == "_operations" and source[1] != target[1]:
-            needs[source[1]].add(target[1])
-    order = list(TopologicalSorter(needs).static_order())
-    assert order.index("repair") < order.index("rollback")
+def test_no_operation_imports_another():
+    within = [(source, target) for source, target in imports() if source[0] == target[0] == "_operations"]
+    assert within
+    assert [(source, target) for source, target in within if source[1] != target[1]] == []
 
 
 def test_only_one_folder_knows_ansible():

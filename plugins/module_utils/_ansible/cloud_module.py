@@ -12,7 +12,7 @@ from .._engine.run import Run
 from .._errors import BadInput
 from .._kube.client import Client
 from .._kube.transport import Transport
-from .._operations.repair.handover import TO_SNAPSHOT
+from .._procedures.chain import TO_SNAPSHOT
 from .._resources.cascade.rules import hazards
 from .._resources.disks.targets import selects_volumes
 from .runner import Module, settings_from, show_progress

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._operations.recreate_namespace.workflow import recover
+from .._operations.recover.workflow import recover
 from .cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from .options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
 from .runner import Module

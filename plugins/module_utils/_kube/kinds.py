@@ -66,3 +66,5 @@ LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", True)
 _ADMISSION = "admissionregistration.k8s.io/v1"
 MUTATING_WEBHOOKS = Kind(_ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False)
 VALIDATING_WEBHOOKS = Kind(_ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", False)
+# No server has this type. It lets a report name an operation of the journal as it names objects.
+OPERATION = Kind("lifeboat.k8s/v1", "Operation", "operations", False)

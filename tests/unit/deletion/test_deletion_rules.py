@@ -9,13 +9,13 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.discovery impor
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import ServerError, Unreachable
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import CONFIG_MAP, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import format_time
-from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.finalizers import (
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.deletions.finalizers import (
     judge,
     leaves,
     running_users,
 )
-from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.policy import Policy
-from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.unstick.targets import MOST_NAMES, named
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.deletions.policy import Policy
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.deletions.targets import MOST_NAMES, named
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.contents import Item
 
 DELETED = 1_000_000

@@ -13,13 +13,13 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
+from ..._procedures.volumes.goal import Refused
+from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.pairs import Pair, reserved_for, reserved_uid, volume_name_of
 from ..._text import did_you_mean, listed
-from ..repair.goal import Refused
-from ..repair.replaced import REPLACED
 from .search import Search, Wanted
 
 

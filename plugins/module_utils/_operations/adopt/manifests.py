@@ -15,6 +15,7 @@ from ..._kube.kinds import CSI_DRIVER, CSI_NODE, NODE, PV, PVC, STORAGE_CLASS
 from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of, name_of, phase_of
 from ..._kube.view import View
 from ..._placement import DRIVER_ZONE_KEY, REGION, REGION_KEYS, ZONE, ZONE_KEYS
+from ..._procedures.volumes.goal import Refused
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import driver_of_class, is_object_name
 from ..._resources.disks.volume_mode import GUESSED, mode_of, recorded_mode
@@ -24,7 +25,6 @@ from ..._resources.topology.nodes import Nodes
 from ..._resources.topology.zones import region_of
 from ..._resources.volumes.manifests import binding_mismatch, claim_for
 from ..._resources.volumes.pairs import reserve, volume_name_of
-from ..repair.goal import Refused
 from .choice import Adoption
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"

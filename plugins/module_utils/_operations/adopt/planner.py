@@ -11,18 +11,18 @@ from ..._errors import LifeboatError
 from ..._kube.errors import KubeError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.namespaces import namespace_stage
+from ..._procedures.volumes.planner import RepairPlan, plan_repairs
+from ..._procedures.volumes.replaced import in_place_of
+from ..._procedures.volumes.survey import Request, Survey, Target
+from ..._procedures.volumes.targets import resume
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.giving import Handover, LastLook, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
-from ..repair.goal import DesiredState
-from ..repair.namespaces import namespace_stage
-from ..repair.planner import RepairPlan, plan_repairs
-from ..repair.replaced import in_place_of
-from ..repair.survey import Request, Survey, Target
-from ..repair.targets import resume
 from .choice import Adoption, Chooser
 from .manifests import Manifests
 from .search import Search, Wanted

@@ -7,13 +7,13 @@ from ..._engine.plan import Job, Stage
 from ..._engine.run import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Ref, annotations_of
+from ..._procedures.volumes.marks import add_marking
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.disks.marking import marking_step
 from ..._resources.disks.volume_mode import GUESSED, guess_note, safety_step
 from ..._resources.volumes.pairs import reserved_for
 from ..._text import listed
-from ..repair.marks import add_marking
 from .manifests import is_mode_a_guess
 from .planner import AdoptionPlan, Planner
 

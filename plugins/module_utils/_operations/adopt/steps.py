@@ -13,13 +13,13 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.volumes.binding import bind
+from ..._procedures.volumes.live import verify_step
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.inventory import Found
 from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.nudge import stamped
 from ..._resources.volumes.pairs import policy_of, reserved_for
-from ..repair.binding import bind
-from ..repair.live import verify_step
 from .choice import Adoption
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from ..._engine.run import Run
 from ..._kube.objects import Obj
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.repair import request_from, retaining
 from ..._resources.disks.disks import Disks
 from ..._resources.verdict.conclude import conclude
-from ..repair.goal import DesiredState
-from ..repair.repair import request_from, retaining
 from .planner import Planner
 from .precautions import plan_with_precautions
 from .search import Wanted, search

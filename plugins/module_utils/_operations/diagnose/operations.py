@@ -9,13 +9,11 @@ from ..._command import Command
 from ..._engine.entry import Entry, Operation
 from ..._engine.journal import Contents
 from ..._engine.report import Finding
-from ..._kube.kinds import CONFIG_MAP, PVC, Kind
+from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Ref
 from ..._resources.managers.records import is_meant_to_stay
 from ..._resources.workloads.pauses import BY_REQUEST, PAUSE
 from ..._text import listed
-
-OPERATION = Kind("lifeboat.k8s/v1", "Operation", "operations", False)
 
 
 def operation_findings(

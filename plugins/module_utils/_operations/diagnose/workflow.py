@@ -13,6 +13,7 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref
+from ..._procedures.deletions.findings import deletion_findings
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.findings import paused_manager_findings
 from ..._resources.verdict.facts import Scope
@@ -20,7 +21,6 @@ from ..._resources.verdict.judge import judge
 from ..._resources.verdict.partial_view import PartialView
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import listed
-from ..unstick.findings import deletion_findings
 from .commands import aimed
 from .operations import operation_findings
 

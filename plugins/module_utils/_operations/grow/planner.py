@@ -13,6 +13,7 @@ from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.kinds import PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.objects import stateful_sets
 from ..._resources.disks.disks import Disks
 from ..._resources.managers import advice
 from ..._resources.managers.catalogue import ManagerPolicy
@@ -25,7 +26,7 @@ from ..._resources.volumes.sizes import Size, capacity_of, replica_claims, reque
 from ..._resources.workloads.pauses import BY_REPAIR
 from ..._resources.workloads.templates import is_made_by
 from ..._text import listed
-from . import expansion, replacement, sources
+from . import expansion, sources
 from .uploads import upload_steps
 
 # A wait costs one small read a second.
@@ -167,11 +168,11 @@ class Growth:
         self._remind(chain, ref)
         if danger:
             self._plan.notes.append(f"The template of {ref} is left to its manager, which would put the old size back.")
-        elif obstacle := replacement.obstacle(self._context, stateful_set, sizes):
+        elif obstacle := stateful_sets.obstacle(self._context, stateful_set, sizes):
             detail = f"Only its PVCs get {self._size}, and its template is left as it is. {obstacle}"
             self._plan.refusals.append(Refusal(ref, detail))
         else:
-            job = replacement.replacement_job(stateful_set, sizes, group.claims)
+            job = stateful_sets.replacement_job(stateful_set, sizes, group.claims)
             self._managers.add(chain, job.subjects)
             self._templates.jobs.append(job)
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
-from ..._engine.entry import Entry
-from ..._engine.plan import Plan, Stage
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
+from ..._procedures.objects.stateful_sets import finish_replacements
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.verdict.conclude import conclude
@@ -17,7 +16,6 @@ from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
 from .planner import Growth, Request
-from .replacement import REPLACEMENT, unfinished_job
 
 
 def grow(run: Run, options: Mapping[str, Any]) -> None:
@@ -35,15 +33,3 @@ def grow(run: Run, options: Mapping[str, Any]) -> None:
     conclude(run, (ref for pair in pairs for ref in pair.subjects))
     refuse_missing(run, seen, selected)
     point_out_gone(run, seen, selected)
-
-
-def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> bool:
-    """Whatever size is asked for now, no StatefulSet stays absent. Returns whether there was any."""
-
-    def planner(now: Observation) -> Plan:
-        entries = filter(is_chosen, now.unfinished.entries(REPLACEMENT, "open"))
-        return Plan([Stage("Finish", [unfinished_job(now, entry) for entry in entries])])
-
-    if is_due := any(map(is_chosen, seen.unfinished.entries(REPLACEMENT, "open"))):
-        run.carry_out(planner, seen)
-    return is_due

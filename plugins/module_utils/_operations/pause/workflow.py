@@ -11,6 +11,10 @@ from ..._engine.report import Action, Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import POD
 from ..._kube.objects import Ref
+from ..._procedures.volumes.consent import require_consent, require_no_casualties
+from ..._procedures.volumes.goal import Refused
+from ..._procedures.volumes.managers import users_to_stop
+from ..._procedures.volumes.survey import Request, Survey
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import paused_managers
@@ -23,10 +27,6 @@ from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..._text import listed
-from ..repair.consent import require_consent, require_no_casualties
-from ..repair.goal import Refused
-from ..repair.managers import users_to_stop
-from ..repair.survey import Request, Survey
 
 
 def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..._command import Command
 from ..._engine.plan import Plan, Stage
@@ -14,6 +14,8 @@ from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.chain import SAVED
+from ..._procedures.volumes.called_off import bind_those_that_stay
 from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snapshots
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
@@ -22,19 +24,18 @@ from ..._resources.volumes.retain import leave_retained_safe, leave_safe, origin
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
-from ..recreate_namespace.workflow import retain_for_recovery
-from ..repair.called_off import bind_those_that_stay
-from ..repair.handover import SAVED
-from ..unstick.workflow import retain_for_unstick
+
+# Sets Retain for an operation that a later link of the chain carries out, and returns the pairs concerned.
+FirstLink: TypeAlias = Callable[[Run, Mapping[str, Any]], list[Pair]]
 
 
-def set_policy(run: Run, options: Mapping[str, Any]) -> Obj:
+def set_policy(first_links: Mapping[str, FirstLink], run: Run, options: Mapping[str, Any]) -> Obj:
+    """Set Retain or put the original policies back. `first_links` are by the option that has a later link's options."""
     if sum(map(bool, (options["before_repair"], options["before_unstick"], options["reclaim_policy"] != "Retain"))) > 1:
         raise BadInput("Give only one of before_repair, before_unstick and reclaim_policy=original.")
-    if later := options["before_repair"]:
-        return _affected(retain_for_recovery(run, {**options, **later}))
-    if later := options["before_unstick"]:
-        return _affected(retain_for_unstick(run, {**options, **later}))
+    for option, retain_first in first_links.items():
+        if options[option]:
+            return _affected(retain_first(run, {**options, **options[option]}))
     selection = Selection.from_options(options)
     seen = run.observe()
     selected = select(seen, selection)

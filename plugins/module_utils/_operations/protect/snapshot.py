@@ -17,6 +17,7 @@ from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
+from ..._procedures.chain import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
 from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
 from ..._resources.disks.expiry import Retention, last_of_lost_disks
@@ -29,7 +30,6 @@ from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
-from ..repair.handover import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
 from .deletion import Deletions, disk_refs
 from .marks import plan_marks
 from .retention import expire

@@ -17,12 +17,12 @@ from ..._kube.errors import Conflict, KubeError, NotFound, ServerError
 from ..._kube.kinds import PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, as_manifest, dig, finalizers_of, is_terminating, uid_of
 from ..._kube.view import View
+from ..._procedures.objects.bundle import Item
+from ..._procedures.objects.selected_volumes import place_of
 from ..._resources.saved.restore import is_passing
 from ..._resources.volumes.pairs import policy_of, reserve
 from ..._resources.volumes.retain import set_retain
 from ..._resources.volumes.sharing import source_of
-from ..teardown.bundle import Item
-from ..teardown.selected_volumes import place_of
 from .field_managers import disown, stands_in_the_way
 
 _PROTECTORS = ("kubernetes.io", "external-attacher")

@@ -6,11 +6,11 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, name_of
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.selected_volumes import place_of
 from ..._resources.volumes.classes import class_mismatch, class_of, way_to_another_class
 from ..._resources.volumes.copies import copies_in
 from ..._resources.workloads.templates import ordinal_of
-from ..teardown.bundle import Bundle
-from ..teardown.selected_volumes import place_of
 
 
 def refuse_other_class(

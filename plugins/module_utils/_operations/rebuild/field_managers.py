@@ -10,10 +10,10 @@ from ..._kube.client import FIELD_MANAGER
 from ..._kube.kinds import PV, Kind
 from ..._kube.objects import Obj, annotations_of, dig
 from ..._manifests.helm import marked_for, release_owning
+from ..._procedures.objects.appliers import Applier, key_of
+from ..._procedures.objects.bundle import Item
 from ..._resources.volumes.manifests import LAST_APPLIED
 from ..._resources.volumes.pairs import policy_of
-from ..teardown.appliers import Applier, key_of
-from ..teardown.bundle import Item
 
 _MOST_ANNOTATION_BYTES = 100_000
 # With no manager at all, the server gives every field to a new one, `before-first-apply`.

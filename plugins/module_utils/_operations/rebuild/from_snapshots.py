@@ -20,6 +20,12 @@ from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
+from ..._procedures.objects.teardown_record import FROM_SNAPSHOT, unfinished_restores
+from ..._procedures.volumes.keeping import wait_until_offered
+from ..._procedures.volumes.replaced import REPLACED
+from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..._resources.disks.csi.scaffold import dropping_step, is_scaffold
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.marking import marking_steps
@@ -28,12 +34,6 @@ from ..._resources.volumes.giving import Handover, LastLook
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import set_retain
-from ..repair.replaced import REPLACED
-from ..repair.swap import SWAP_NEEDS, despite_a_late_patch, swap
-from ..teardown.bundle import Bundle
-from ..teardown.kept_volumes import wait_until_offered
-from ..teardown.record import FROM_SNAPSHOT, unfinished_restores
-from ..teardown.selected_volumes import SelectedPVs, place_of
 
 
 @dataclass

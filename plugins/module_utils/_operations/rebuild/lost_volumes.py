@@ -13,14 +13,14 @@ from ..._engine.run import Observation
 from ..._kube.access import may
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.selected_volumes import place_of
+from ..._procedures.objects.teardown_record import TEARDOWN, TeardownRecord
+from ..._procedures.volumes.keeping import unfinished_keeps, wait_until_offered
+from ..._procedures.volumes.swap import swap
 from ..._resources.volumes.copies import REBIND, RETAIN, copies_in
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import reserve, reserved_for, volume_name_of
-from ..repair.swap import swap
-from ..teardown.bundle import Bundle
-from ..teardown.kept_volumes import unfinished_keeps, wait_until_offered
-from ..teardown.record import TEARDOWN, TeardownRecord
-from ..teardown.selected_volumes import place_of
 
 _WAY_PAST = (
     "Create a PV for it, on Retain and with a claimRef to this PVC's name, and run again. "

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..._engine.plan import Plan
 from ..._engine.run import Observation
+from ..._procedures.objects.bundle import Bundle
 from ..._resources.managers.records import AWAITS, paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._text import listed
-from ..teardown.bundle import Bundle
 
 
 def plan_resume_managers(bundle: Bundle, seen: Observation) -> Plan:

@@ -18,6 +18,29 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.appliers import recorded_appliers
+from ..._procedures.objects.bundle import Bundle, Item
+from ..._procedures.objects.inventory import custom_types, each, read_listed
+from ..._procedures.objects.order import (
+    CLAIMS,
+    CRDS,
+    FOREIGN_RESOURCES,
+    HOOKS,
+    NAMESPACES,
+    OPERATORS,
+    RESOURCES,
+    STAGES,
+    SUPPORT,
+    VOLUMES,
+    WORKLOADS,
+    operators_in,
+)
+from ..._procedures.objects.readiness import Watch
+from ..._procedures.objects.selected_volumes import place_of, select_pvs
+from ..._procedures.objects.sequence import Sequence
+from ..._procedures.objects.teardown_record import REBUILT, TeardownRecord
+from ..._procedures.volumes.erasure import own_policy
 from ..._resources.disks.disks import Disks
 from ..._resources.removed_hooks import HOOKS_STAGE, REMOVED_HOOK, put_back_jobs
 from ..._resources.volumes.hold import hold_step
@@ -26,37 +49,16 @@ from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.retain import put_back_step
 from ..._resources.webhooks import HOOK_KINDS
 from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
-from ..teardown.appliers import recorded_appliers
-from ..teardown.bundle import Bundle, Item
-from ..teardown.erasure import own_policy
-from ..teardown.inventory import custom_types, each, read_listed
-from ..teardown.order import operators_in
-from ..teardown.record import REBUILT, TeardownRecord
-from ..teardown.selected_volumes import place_of, select_pvs
-from ..teardown.sequence import Sequence
-from ..unstick.policy import Policy
 from .apply import apply_step, rejection, would_change
 from .classes import refuse_other_class
 from .field_managers import as_its_tool_applies
 from .from_snapshots import SnapshotPlanner
 from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
-from .readiness import Watch
 from .secrets import Secrets
 from .sizes import for_kept_volume, for_live_templates
 from .updates import Updates, is_being_scaled_away
 
-NAMESPACES = "Namespaces"
-CRDS = "CRDs"
-SUPPORT = "Accounts, configuration and Services"
-VOLUMES = "Volumes"
-CLAIMS = "Claims"
-FOREIGN_RESOURCES = "Resources of installed operators"
-OPERATORS = "Operators"
-HOOKS = "Webhooks and APIServices"
-WORKLOADS = "Workloads"
-RESOURCES = "Custom resources"
-STAGES = (NAMESPACES, CRDS, SUPPORT, VOLUMES, CLAIMS, FOREIGN_RESOURCES, OPERATORS, HOOKS, WORKLOADS, RESOURCES)
 _ERASING = "To start empty instead, run teardown with lifeboat_keep_data=false, which erases the data."
 
 

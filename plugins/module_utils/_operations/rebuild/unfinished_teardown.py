@@ -11,6 +11,17 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
+from ..._procedures.deletions.removal import Remover
+from ..._procedures.objects.bundle import Bundle, Item
+from ..._procedures.objects.inventory import read_listed
+from ..._procedures.objects.selected_volumes import select_pvs
+from ..._procedures.objects.sequence import Sequence
+from ..._procedures.objects.teardown_record import TeardownRecord
+from ..._procedures.volumes.erasure import dispose_step
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.keeping import catch_up, keep_jobs, unfinished_keeps
+from ..._procedures.volumes.repair import repair_pairs
+from ..._procedures.volumes.survey import Request
 from ..._resources.cascade.consent import erasable
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
@@ -22,17 +33,6 @@ from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
 from ..._resources.volumes.retain import plan_retain
 from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import is_scheduled, named_claims, ordinal_of
-from ..repair.goal import DesiredState
-from ..repair.repair import repair_pairs
-from ..repair.survey import Request
-from ..teardown.bundle import Bundle, Item
-from ..teardown.erasure import dispose_step
-from ..teardown.inventory import read_listed
-from ..teardown.kept_volumes import catch_up, keep_jobs, unfinished_keeps
-from ..teardown.record import TeardownRecord
-from ..teardown.removal import Remover
-from ..teardown.selected_volumes import select_pvs
-from ..teardown.sequence import Sequence
 from .classes import refuse_other_class
 from .updates import is_being_scaled_away
 

@@ -8,19 +8,19 @@ from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
+from ..._procedures.deletions.bypass import put_back
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.deletions.removal import Remover
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.teardown_record import entries_of_last_teardown
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.survey import Request
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.hold import see_off_plan
 from ..._resources.volumes.kept import reserve_latecomers, reserve_released
 from ..._text import split_list
-from ..repair.goal import DesiredState
-from ..repair.survey import Request
-from ..teardown.bundle import Bundle
-from ..teardown.record import entries_of_last_teardown
-from ..teardown.removal import Remover
-from ..unstick.bypass import put_back
-from ..unstick.policy import Policy
 from .managers import plan_resume_managers
 from .planner import Rebuild, plan_policies
 from .unfinished_teardown import finish_teardown

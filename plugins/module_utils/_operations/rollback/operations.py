@@ -14,11 +14,10 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.access import may
-from ..._kube.kinds import CONFIG_MAP, PVC
+from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Obj, Ref, parse_time, phase_of
 from ..._resources.volumes.copies import REBIND
 from ..._text import did_you_mean, listed
-from ..diagnose.operations import OPERATION
 
 
 def ref_of(operation: Operation) -> Ref:

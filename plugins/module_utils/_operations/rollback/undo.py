@@ -14,6 +14,10 @@ from ..._engine.run import Observation, Run
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, name_of
+from ..._procedures.deletions.bypass import BYPASS, REMOVED, put_back
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.repair import repair
+from ..._procedures.volumes.survey import Request
 from ..._resources.managers.records import MANAGER_PAUSE, is_meant_to_stay, paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._resources.removed_hooks import HOOKS_STAGE, put_back_jobs
@@ -24,10 +28,6 @@ from ..._resources.volumes.pairs import pair_up, policy_of
 from ..._resources.volumes.retain import plan_put_back, put_back_step
 from ..._resources.workloads.pauses import BY_REPAIR, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_steps
-from ..repair.goal import DesiredState
-from ..repair.repair import repair
-from ..repair.survey import Request
-from ..unstick.bypass import BYPASS, REMOVED, put_back
 from .operations import find, ref_of
 from .volumes import rebinds_of, to_reverse, to_settle
 

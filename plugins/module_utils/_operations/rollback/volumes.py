@@ -10,14 +10,14 @@ from ..._engine.report import Refusal, Report
 from ..._engine.run import Observation
 from ..._kube.kinds import PVC
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..._procedures.volumes.goal import DesiredState, Goal
+from ..._procedures.volumes.survey import Target
+from ..._procedures.volumes.swap import essence
+from ..._procedures.volumes.targets import as_first_asked, pair_now, resume
 from ..._resources.topology.keys import placing_labels
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.workloads.pauses import PAUSE
-from ..repair.goal import DesiredState, Goal
-from ..repair.survey import Target
-from ..repair.swap import essence
-from ..repair.targets import as_first_asked, pair_now, resume
 
 
 def rebinds_of(operation: Operation) -> list[Entry]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..._command import Command
 from ..._engine.entry import Entry, Operation
@@ -17,6 +17,13 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
+from ..._procedures.objects.stateful_sets import finish_replacements
+from ..._procedures.volumes.called_off import bind_those_that_stay
+from ..._procedures.volumes.dead_nodes import still_dead
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.repair import repair, request_from
+from ..._procedures.volumes.survey import Request, Target
+from ..._procedures.volumes.targets import as_first_asked
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, MANAGER_PAUSE, RENAMED, is_meant_to_stay
@@ -28,39 +35,18 @@ from ..._resources.volumes.retain import leave_retained_safe
 from ..._resources.workloads.pauses import PAUSE
 from ..._resources.workloads.resume import resume_jobs
 from ..._text import split_list
-from ..grow.workflow import finish_replacements, grow
-from ..protect.deletion import finish_deletions
-from ..rebuild.workflow import rebuild
-from ..recreate_namespace.workflow import recover
-from ..repair.called_off import bind_those_that_stay
-from ..repair.dead_nodes import still_dead
-from ..repair.goal import DesiredState
-from ..repair.repair import repair, request_from
-from ..repair.survey import Request, Target
-from ..repair.targets import as_first_asked
-from ..teardown.workflow import tear_down
-from ..undelete.workflow import undelete
-from ..unstick.crds import finish_crds
-from ..unstick.workflow import unstick
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .saved import plan_discard, saved_notes
 from .undo import plan_hooks_back, undo
 
-# These are finished by running them again with their stored arguments. Repairs are finished from their entries.
-_REPEATABLE: dict[str, Callable[[Run, Mapping[str, Any]], object]] = {
-    "cloud_disk_snapshot": finish_deletions,
-    "crd_force_delete": finish_crds,
-    "k8s_rebuild": rebuild,
-    "k8s_teardown": tear_down,
-    "ns_force_finalize": unstick,
-    "pv_etcd_undelete": undelete,
-    "pvc_grow": grow,
-}
+# By module name, the workflow that finishes its operations when it is run again with their stored arguments.
+Workflows: TypeAlias = Mapping[str, Callable[[Run, Mapping[str, Any]], object]]
+
 _OPPOSITES = {"k8s_teardown": "rebuild", "k8s_rebuild": "teardown"}
 _MOST_LISTED = 20
 
 
-def manage(run: Run, options: Mapping[str, Any]) -> Obj:
+def manage(workflows: Workflows, run: Run, options: Mapping[str, Any]) -> Obj:
     operation_id = (options["operation"] or "").strip()
     state = options["state"] or ("undone" if operation_id else "listed")
     # A run that is finished from the journal must have its own selection, and never this one.
@@ -77,12 +63,17 @@ def manage(run: Run, options: Mapping[str, Any]) -> Obj:
     elif state != "listed":
         if not operation_id:
             raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{Command('rollback')}` lists them.")
-        act = {"finished": _finish, "undone": _undo, "abandoned": _abandon}[state]
         consent = DesiredState.consented(options)
         operation = find(run.journal.read(), operation_id)
         options = {**options, "snapshot_class": operation.arguments.get("snapshot_class")}
         options = {**options, "operators": options["operators"] or operation.arguments.get("operators")}
-        act(run, operation, consent, request_from(run, options), options)
+        request = request_from(run, options)
+        if state == "finished":
+            _finish(workflows, run, operation, consent, request, options)
+        elif state == "undone":
+            _undo(run, operation, consent, request)
+        else:
+            run.carry_out(partial(plan_abandon, operation.id))
         # What else a rollback does is to take a protection or a deletion's bypass back, which starts no pod.
         repairs = (entry for entry in operation.entries if entry.type in (REBIND, PAUSE) and state != "abandoned")
         if subjects := [ref for entry in repairs for ref in entry.subjects]:
@@ -102,13 +93,7 @@ def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
     return summaries
 
 
-def _abandon(
-    run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]
-) -> None:
-    run.carry_out(partial(plan_abandon, operation.id))
-
-
-def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]) -> None:
+def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> None:
     has_hooks = any(plan_hooks_back(operation.id, run.observe()).jobs()) if operation.module in _OPPOSITES else False
     if has_hooks:
         run.carry_out(partial(plan_hooks_back, operation.id))
@@ -157,7 +142,12 @@ def _plan_resume_managers(
 
 
 def _finish(
-    run: Run, operation: Operation, consent: DesiredState, request: Request, options: Mapping[str, Any]
+    workflows: Workflows,
+    run: Run,
+    operation: Operation,
+    consent: DesiredState,
+    request: Request,
+    options: Mapping[str, Any],
 ) -> None:
     def targets(seen: Observation) -> list[Target]:
         entries = seen.unfinished.entries(REBIND, "open")
@@ -169,13 +159,15 @@ def _finish(
 
     # A manager that this very run comes to leave paused is not among these.
     waiting = {entry.id for entry in _left_paused(operation) if is_meant_to_stay(entry)}
+    # A repair is finished from its entries.
+    is_repair = operation.module == "pv_rebind" and not operation.arguments.get("recreate_namespace")
     if not operation.is_open:
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
     elif all(entry.id in waiting for entry in operation.entries if entry.state == "open"):
         run.carry_out(partial(_plan_resume_managers, operation.id, waiting, despite=[AWAITS, RENAMED]))
-    elif workflow := recover if operation.arguments.get("recreate_namespace") else _REPEATABLE.get(operation.module):
+    elif operation.module in workflows and not is_repair:
         run.finishes = operation
-        workflow(run, defaultdict(lambda: None, {**options, **operation.arguments}))
+        workflows[operation.module](run, defaultdict(lambda: None, {**options, **operation.arguments}))
     else:
         seen = run.observe()
         repair(run, replace(request, dead_nodes=still_dead(seen, operation)), targets, seen)

@@ -9,11 +9,11 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.kinds import CRD, NAMESPACE, PV
 from ..._kube.objects import Ref, is_terminating, name_of, owners_of
+from ..._procedures.objects.bundle import kinds_defined_by
+from ..._procedures.objects.inventory import Live, take_inventory
+from ..._procedures.objects.teardown_record import TeardownRecord
 from ..._resources.volumes.pairs import policy_of, reserved_for
 from ..._text import listed
-from .bundle import kinds_defined_by
-from .inventory import Live, take_inventory
-from .record import TeardownRecord
 from .survey import Survey
 
 

@@ -8,11 +8,11 @@ from ..._engine.report import Action
 from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Ref
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.bundle import Bundle
 from ..._resources.cascade.operated import left_to_operators
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._text import listed
-from ..unstick.policy import Policy
-from .bundle import Bundle
 from .managers import TeardownManagers
 from .refusals import system_refusals
 from .spared import Needs

@@ -12,6 +12,16 @@ from ..._engine.plan import Job, Plan, Step
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, owners_of, uid_of
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.deletions.removal import Remover
+from ..._procedures.objects.appliers import appliers_entries
+from ..._procedures.objects.inventory import Live
+from ..._procedures.objects.order import operators_in
+from ..._procedures.objects.selected_volumes import place_of
+from ..._procedures.objects.sequence import Sequence
+from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
+from ..._procedures.volumes.erasure import dispose_step, left_behind, own_policy
+from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.managers.catalogue import ManagerPolicy
@@ -22,19 +32,9 @@ from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, p
 from ..._resources.webhooks import HOOK_KINDS, backends_of, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage
 from ..._text import listed
-from ..unstick.policy import Policy
-from .appliers import appliers_entries
 from .checks import Checks
-from .erasure import dispose_step, left_behind, own_policy
-from .inventory import Live
-from .kept_volumes import keep_jobs, unfinished_keeps
 from .managers import TeardownManagers
-from .order import operators_in
-from .record import TeardownRecord, unfinished_restores
-from .removal import Remover
 from .saving import SecretsToSave
-from .selected_volumes import place_of
-from .sequence import Sequence
 from .survey import Survey
 
 DEAD_HOOKS = "Webhooks and APIServices that no longer answer"

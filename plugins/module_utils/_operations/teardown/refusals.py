@@ -12,6 +12,9 @@ from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Ref, is_terminating, name_of, owners_of
 from ..._kube.view import View
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.inventory import Inventory, Live
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.system import is_system
 from ..._resources.volumes.copies import REBIND
@@ -20,9 +23,6 @@ from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_finished, is_scheduled, kind_of_owner, named_claims
 from ..._resources.workloads.users import claims_of_pod, pods_using
 from ..._text import listed
-from ..unstick.policy import Policy
-from .bundle import Bundle
-from .inventory import Inventory, Live
 
 _RBAC = "rbac.authorization.k8s.io"
 

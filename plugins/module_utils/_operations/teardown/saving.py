@@ -15,14 +15,14 @@ from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._manifests.helm import release_recorded_in
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.inventory import Inventory
 from ..._resources.cascade.reach import Reach
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.saved.capture import SECRETS, Capture
 from ..._resources.saved.model import Saved, values_of
 from ..._resources.saved.save import missing_findings
 from ..._resources.saved.store import SavedSecrets, deleting_holders
-from ..unstick.policy import Policy
-from .inventory import Inventory
 
 _WITHOUT = "To go on without a copy of the Secrets: lifeboat_force=true"
 

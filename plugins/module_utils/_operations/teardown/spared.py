@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from ..._kube.kinds import CONFIG_MAP, CRD, NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, dig, labels_of, owners_of
 from ..._manifests.helm import release_owning, release_recorded_in
+from ..._procedures.objects.order import operators_in
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, pod_spec_path, serves_storage
-from .order import operators_in
 from .survey import Survey
 
 _NOT_SUPPORT = (*WORKLOAD_KINDS, *HOOK_KINDS, PVC, PV, CRD, NAMESPACE)

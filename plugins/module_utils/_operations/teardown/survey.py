@@ -12,6 +12,11 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.inventory import Inventory, Live, take_inventory
+from ..._procedures.objects.selected_volumes import SelectedPVs, select_pvs
+from ..._procedures.objects.teardown_record import TeardownRecord, entries_of_last_teardown
 from ..._resources.cascade.consent import erasable, shared_with_the_rest
 from ..._resources.cascade.operated import operated_by, still_bound
 from ..._resources.cascade.reach import Reach
@@ -19,13 +24,8 @@ from ..._resources.cascade.walk import IfDeleted
 from ..._resources.volumes.hold import may_be_held, needs_hold
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, may_erase
-from ..unstick.policy import Policy
-from .bundle import Bundle
 from .guarded import guard_refusals, held_by_guard
-from .inventory import Inventory, Live, take_inventory
-from .record import TeardownRecord, entries_of_last_teardown
 from .refusals import denied_claims, refusals, refusals_of_the_cascade, stranded_hooks, system_refusals
-from .selected_volumes import SelectedPVs, select_pvs
 
 
 @dataclass

@@ -10,6 +10,10 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..._procedures.deletions.bypass import put_back
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.volumes.keeping import catch_up
 from ..._resources.absent import unknown_among
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
@@ -19,10 +23,6 @@ from ..._resources.volumes.hold import release_plan
 from ..._resources.volumes.kept import plan_keep, reserve_released
 from ..._resources.volumes.pairs import Pair, may_erase, policy_of
 from ..._resources.volumes.retain import leave_safe, plan_retain
-from ..unstick.bypass import put_back
-from ..unstick.policy import Policy
-from .bundle import Bundle
-from .kept_volumes import catch_up
 from .narrowing import Narrowing
 from .planner import Teardown
 from .survey import Survey

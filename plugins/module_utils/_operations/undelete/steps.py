@@ -17,7 +17,7 @@ from ..._etcd.value import is_marked_deleted, uid_of, without_deletion_mark
 from ..._kube.access import may
 from ..._kube.kinds import CONFIG_MAP, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating
-from ..repair.binding import bind, verify
+from ..._procedures.volumes.binding import bind, verify
 
 ENTRY_TYPE = "undelete"
 _MOST_TRIES = 10

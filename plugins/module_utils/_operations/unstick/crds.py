@@ -9,8 +9,8 @@ from ..._engine.link import Link
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref
-from .policy import Policy
-from .targets import named
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.deletions.targets import named
 from .workflow import HANDLED, finish_named
 
 

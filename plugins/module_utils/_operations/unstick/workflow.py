@@ -8,6 +8,10 @@ from typing import Any
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..._procedures.deletions.cluster import remove_dead_blockers
+from ..._procedures.deletions.finish import finish_deletions
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.deletions.targets import named, select
 from ..._resources.cascade.consent import erasable
 from ..._resources.cascade.operated import left_to_operators, operated_by, resources_among
 from ..._resources.cascade.walk import IfDeleted
@@ -15,10 +19,6 @@ from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
-from .cluster import remove_dead_blockers
-from .finish import finish_deletions
-from .policy import Policy
-from .targets import named, select
 
 # The key of Link.facts for the targets that this link has dealt with.
 HANDLED = "handled"

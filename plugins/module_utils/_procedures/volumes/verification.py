@@ -10,8 +10,8 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref
 from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.pairs import Pair
+from ..chain import TO_VERIFY
 from .goal import Goal
-from .handover import TO_VERIFY
 
 
 def note_for_verification(link: Link, selected: list[Pair], goals: list[Goal], troubled: list[Pair]) -> None:

@@ -17,6 +17,11 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
+from ..._procedures.objects.inventory import each
+from ..._procedures.objects.order import CLAIMS, NAMESPACES, RESOURCES, SUPPORT, WORKLOADS
+from ..._procedures.objects.readiness import Watch
+from ..._procedures.volumes.binding import point
+from ..._procedures.volumes.survey import Request
 from ..._resources.disks.findings import disk_findings
 from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
@@ -35,12 +40,7 @@ from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.pairs import volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
-from ..rebuild.planner import CLAIMS, NAMESPACES, RESOURCES, SUPPORT, WORKLOADS
-from ..rebuild.readiness import Watch
-from ..repair.binding import point
-from ..repair.survey import Request
-from ..teardown.inventory import each
-from .claims import claims_of, refuse_taken_disks
+from .namespace_claims import claims_of, refuse_taken_disks
 
 # Open from the creation of the namespace until its objects are back, so that a killed run shows in a diagnosis.
 RECREATE = "recreate_namespace"

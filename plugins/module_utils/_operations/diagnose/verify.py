@@ -8,9 +8,9 @@ from typing import Any
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj
-from ..diagnose.workflow import diagnose
-from ..repair.handover import TO_VERIFY
-from ..repair.verification import verify
+from ..._procedures.chain import TO_VERIFY
+from ..._procedures.volumes.verification import verify
+from .workflow import diagnose
 
 
 def diagnose_or_verify(run: Run, options: Mapping[str, Any]) -> Obj:

@@ -19,9 +19,9 @@ from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.copies import REBIND
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserve, reserved_for, reserved_uid, volume_name_of
-from ..repair.binding import point, taken_name
-from ..repair.swap import SWAP_NEEDS, VolumeGone, despite_a_late_patch, swap
-from .bundle import Bundle
+from ..objects.bundle import Bundle
+from .binding import point, taken_name
+from .swap import SWAP_NEEDS, VolumeGone, despite_a_late_patch, swap
 
 # A volume that was itself being deleted, and so vanishes with its claim. `object` takes its place.
 OUTLIVE = "outlive_claim"

@@ -19,8 +19,8 @@ from ..._resources.volumes.nudge import nudge
 from ..._resources.volumes.pairs import volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._text import listed
-from ..repair.binding import taken_name
-from ..teardown.bundle import kinds_defined_by
+from ..volumes.binding import taken_name
+from .bundle import kinds_defined_by
 
 _FIRST_NUDGE_SECONDS = 1.0
 _LOOK_SECONDS = 5

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..._command import Command
 from ..._engine.run import Observation, Run
+from ..._procedures.volumes.planner import RepairPlan
+from ..._procedures.volumes.survey import Request
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.missing import point_out_gone, refuse_missing
 from ..._resources.volumes.selection import Selected, Selection, select
 from ..._text import listed
-from .planner import RepairPlan
-from .survey import Request
 
 
 def name_missing(run: Run, seen: Observation, options: Mapping[str, Any], request: Request, plan: RepairPlan) -> None:

@@ -1,4 +1,4 @@
-"""Which goals give a PVC a disk that it does not have, and so must pass the check of volumes/giving.py."""
+"""Which goals give a PVC a disk that it does not have, and so must pass `_resources/volumes/giving.py`."""
 
 from __future__ import annotations
 

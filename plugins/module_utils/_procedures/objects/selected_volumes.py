@@ -16,9 +16,9 @@ from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._text import listed
+from ..volumes.keeping import unfinished_keeps
 from .bundle import Bundle
-from .kept_volumes import unfinished_keeps
-from .record import TeardownRecord
+from .teardown_record import TeardownRecord
 
 _DISK_IDS = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "azureDisk": "diskURI"}
 

@@ -1,4 +1,4 @@
-"""Which objects others depend on, as far as manifests tell."""
+"""The stages in which objects are created, and which objects others depend on, as far as manifests tell."""
 
 from __future__ import annotations
 
@@ -8,6 +8,18 @@ from ..._resources.operators import accounts_with_access
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, pod_spec_path
 from .bundle import Bundle
+
+NAMESPACES = "Namespaces"
+CRDS = "CRDs"
+SUPPORT = "Accounts, configuration and Services"
+VOLUMES = "Volumes"
+CLAIMS = "Claims"
+FOREIGN_RESOURCES = "Resources of installed operators"
+OPERATORS = "Operators"
+HOOKS = "Webhooks and APIServices"
+WORKLOADS = "Workloads"
+RESOURCES = "Custom resources"
+STAGES = (NAMESPACES, CRDS, SUPPORT, VOLUMES, CLAIMS, FOREIGN_RESOURCES, OPERATORS, HOOKS, WORKLOADS, RESOURCES)
 
 
 def operators_in(bundle: Bundle) -> set[Ref]:

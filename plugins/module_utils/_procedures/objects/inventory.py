@@ -19,7 +19,7 @@ from ..._kube.kinds import CRD, ENDPOINT_SLICE, PV, PVC, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, name_of, owners_of, uid_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by
 from .bundle import Bundle, kinds_defined_by
-from .record import TeardownRecord
+from .teardown_record import TeardownRecord
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -11,6 +11,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, uid_of
+from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.contents import created_at
 from ..._resources.disks.disks import Disks
 from ..._resources.saved.model import Saved
@@ -20,7 +21,6 @@ from ..._resources.volumes.pairs import reserved_for, reserved_uid, volume_name_
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.templates import replica_ordinals
 from ..._text import listed
-from ..repair.replaced import REPLACED
 
 
 @dataclass

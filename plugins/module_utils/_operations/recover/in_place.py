@@ -14,6 +14,21 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
+from ..._procedures.chain import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from ..._procedures.volumes.dead_nodes import claims_held
+from ..._procedures.volumes.earlier_disk import with_earlier_disks
+from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.planner import RepairPlan, plan_repairs
+from ..._procedures.volumes.repair import (
+    point_out_gone_volumes,
+    repair,
+    request_from,
+    require_cloud_access,
+    where_retain_held,
+)
+from ..._procedures.volumes.survey import Request, Survey, Target
+from ..._procedures.volumes.targets import targets_of
+from ..._procedures.volumes.verification import note_for_verification, verify
 from ..._resources.chains import chains_of
 from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snapshots
 from ..._resources.disks.disks import Disks, Unread
@@ -24,18 +39,9 @@ from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
-from .ahead import read_ahead
-from .dead_nodes import claims_held
-from .earlier_disk import with_earlier_disks
-from .goal import DesiredState
-from .handover import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from .gone_claims import claims_owed
 from .missing import name_missing
-from .owed import claims_owed
-from .planner import RepairPlan, plan_repairs
-from .repair import point_out_gone_volumes, repair, request_from, require_cloud_access, where_retain_held
-from .survey import Request, Survey, Target
-from .targets import targets_of
-from .verification import note_for_verification, verify
+from .read_ahead import read_ahead
 
 
 def rebind(run: Run, options: Mapping[str, Any]) -> Obj:

@@ -9,6 +9,8 @@ from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
+from ..._procedures.chain import TO_SNAPSHOT
+from ..._procedures.volumes.verification import note_for_verification, verify
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.disks.csi.retain import retain_condemned_snapshots
 from ..._resources.saved.save import save_namespaces
@@ -16,9 +18,7 @@ from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection
 from ..._text import is_namespace_name, listed
-from ..repair.handover import TO_SNAPSHOT
-from ..repair.verification import note_for_verification, verify
-from ..repair.workflow import desired_from, rebind, retain_for_repair
+from .in_place import desired_from, rebind, retain_for_repair
 
 if TYPE_CHECKING:
     from .namespaces import Namespaces

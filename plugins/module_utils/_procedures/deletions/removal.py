@@ -18,9 +18,9 @@ from ..._kube.objects import Obj, Ref, dig, is_terminating, owners_of, parse_tim
 from ..._resources.contents import look_up
 from ..._resources.volumes.hold import release, releasing, unbind_claim
 from ..._text import listed
-from ..unstick.finalizers import ATTENDED_GRACES
-from ..unstick.finish import finish_deletions
-from ..unstick.policy import Policy
+from .finalizers import ATTENDED_GRACES
+from .finish import finish_deletions
+from .policy import Policy
 
 # The garbage collector learns of a new resource type only every 30 s, so it is not waited for longer than this.
 _COLLECTOR_SECONDS = 2

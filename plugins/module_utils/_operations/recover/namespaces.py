@@ -15,6 +15,11 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.volumes.earlier_disk import with_earlier_disks
+from ..._procedures.volumes.repair import repair, request_from
+from ..._procedures.volumes.survey import Target
+from ..._procedures.volumes.targets import targets_of
+from ..._procedures.volumes.verification import note_for_verification
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.saved.save import Contents
 from ..._resources.volumes.copies import Copy, copies_in
@@ -22,13 +27,8 @@ from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import original_policy, put_back_step
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
-from ..repair.earlier_disk import with_earlier_disks
-from ..repair.repair import repair, request_from
-from ..repair.survey import Target
-from ..repair.targets import targets_of
-from ..repair.verification import note_for_verification
-from ..repair.workflow import desired_from
-from .planner import Return
+from .in_place import desired_from
+from .namespace_planner import Return
 
 
 class Namespaces:

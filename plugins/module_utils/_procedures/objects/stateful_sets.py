@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.letting_go import LetGo
-from ..._engine.plan import Job, Outcome, Step
+from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.recreate import create_or_find, rehearse
+from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.access import Permission, may
 from ..._kube.client import FIELD_MANAGER
@@ -275,3 +276,15 @@ def _await_adoption(entry: Entry, context: Context) -> Outcome:
 
     context.wait(f"{ref} to adopt its pods", has_its_pods)
     return Outcome("No pod of it is left without an owner")
+
+
+def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> bool:
+    """Create each StatefulSet again that an earlier run left absent, and return whether there was any."""
+
+    def planner(now: Observation) -> Plan:
+        entries = filter(is_chosen, now.unfinished.entries(REPLACEMENT, "open"))
+        return Plan([Stage("Finish", [unfinished_job(now, entry) for entry in entries])])
+
+    if is_due := any(map(is_chosen, seen.unfinished.entries(REPLACEMENT, "open"))):
+        run.carry_out(planner, seen)
+    return is_due

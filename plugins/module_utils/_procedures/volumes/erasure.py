@@ -18,8 +18,8 @@ from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phas
 from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.pairs import NO_CLAIM, can_be_released, policy_of, reserve, reserved_for, reserved_uid
 from ..._resources.volumes.retain import ORIGINAL_POLICY, original_policy
-from .bundle import Bundle
-from .selected_volumes import place_of
+from ..objects.bundle import Bundle
+from ..objects.selected_volumes import place_of
 
 # How long a provisioner gets to delete a detached disk, at the least.
 _DELETER_SECONDS = 30
