@@ -38,7 +38,7 @@ def undo_move_to_zone(scene):
 @scenario("rollback")
 def undo_killed_repair(scene):
     command = volumes.claim_of_statefulset(scene)
-    operation = killed(scene, command, "PATCH /persistentvolumes/SCENE-data-db-0 claimRef #1", KILL_AFTER)
+    operation = killed(scene, command, "PATCH /persistentvolumes/SCENE-data-db-0 annotations claimRef #1", KILL_AFTER)
     scene.api.wait_for("pv", f"{scene.name}-data-db-0", until="Available")
     return rollback(scene, operation)
 
