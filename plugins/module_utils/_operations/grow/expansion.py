@@ -52,8 +52,12 @@ def needs_request(claim: Obj, size: Size) -> bool:
 
 def objection(view: View, pair: Pair, claim: Obj, size: Size) -> Refusal | None:
     ref, asked, has = Ref.of(PVC, claim), request_of(claim), capacity_of(claim)
-    if pair.is_marked or pair.doom:
-        detail = f"It will be deleted, since {pair.doom}." if pair.doom else "It or its PV is Lost or being deleted."
+    if pair.is_marked or pair.why_condemned:
+        detail = (
+            f"It will be deleted, since {pair.why_condemned}."
+            if pair.why_condemned
+            else "It or its PV is Lost or being deleted."
+        )
         return Refusal(ref, detail, Command("recover", claims=ref.full_name))
     if not pair.is_bound:
         detail = f"It is {phase_of(claim)}, and only a Bound PVC can be enlarged."

@@ -79,7 +79,7 @@ def _about_to_leave(seen: Observation, reach: Reach) -> list[Pair]:
     claims = [pair.claim for pair in reach.pairs if pair.claim]
     leaving = []
     for pair in pairs_at_stake(seen, volumes, claims):
-        if (is_kept_from_release(pair.volume) and pair.doom) or (is_held(pair.claim) and pair.threat):
+        if (is_kept_from_release(pair.volume) and pair.why_condemned) or (is_held(pair.claim) and pair.threat):
             leaving.append(pair)
     return leaving
 

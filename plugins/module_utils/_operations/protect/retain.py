@@ -46,7 +46,7 @@ def set_policy(first_links: Mapping[str, FirstLink], run: Run, options: Mapping[
     if not options["save_objects"] and not snapshots:
         require_some(selected)
     if options["reclaim_policy"] == "Retain":
-        leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.doom])
+        leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.why_condemned])
         if options["save_objects"]:
             _save(run, seen, selection)
         bind_those_that_stay(run, seen, selected.pairs)

@@ -276,7 +276,7 @@ class Rebuild:
         }
         Watch(context, [*expected, *watched], owed).wait()
         self._require_own_disks(context)
-        if entry := self._record.owing:
+        if entry := self._record.not_rebuilt:
             entry.data[REBUILT] = True
             context.journal.save([entry])
         return Outcome("Claims are Bound and workloads are ready")

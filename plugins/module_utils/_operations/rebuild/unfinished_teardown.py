@@ -114,10 +114,10 @@ class _Damage:
         return erasable(self.seen, (), [volume for _, volume in self._erasing])
 
     def endangered(self) -> list[Pair]:
-        is_stormy = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
+        may_lose_any = bool(self._ending) or any(map(self._would_drop_claims, self._bundle.of_kind(STATEFUL_SET)))
         operated = (pair for pairs in operated_by(self.seen, self._ending, Consent()).values() for pair in pairs)
         unkept = [pair for pair in operated if policy_of(pair.volume or {}) != "Retain"]
-        return [*(pair for pair, _ in self.kept if pair.is_at_risk or is_stormy), *unkept]
+        return [*(pair for pair, _ in self.kept if pair.is_at_risk or may_lose_any), *unkept]
 
     def snapshot_protection(self) -> Plan:
         return plan_keep_snapshots(IfDeleted(self.seen, self._ending), Consent())

@@ -31,7 +31,7 @@ def is_being_scaled_away(pair: Pair, live: Mapping[Ref, Obj]) -> bool:
     if claim is None or pair.claim is None:
         return False
     sets = (obj for ref, obj in live.items() if (ref.kind, ref.namespace) == (STATEFUL_SET, claim.namespace))
-    return any(is_scaled_away(claim.name, each) for each in sets) and bool(pair.doom)
+    return any(is_scaled_away(claim.name, each) for each in sets) and bool(pair.why_condemned)
 
 
 class Updates:

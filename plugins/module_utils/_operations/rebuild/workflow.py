@@ -18,8 +18,8 @@ from ..._procedures.volumes.survey import Request
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.verdict.conclude import conclude
-from ..._resources.volumes.hold import see_off_plan
-from ..._resources.volumes.kept import reserve_latecomers, reserve_released
+from ..._resources.volumes.hold import plan_wait_for_held
+from ..._resources.volumes.kept import reserve_released, reserve_released_since
 from ..._text import split_list
 from .managers import plan_resume_managers
 from .planner import Rebuild, plan_policies
@@ -43,14 +43,14 @@ def rebuild(run: Run, options: Mapping[str, Any]) -> None:
     seen = finish_teardown(run, bundle, Remover(run, policy), desired, request)
     put_back(run)
     reserve_released(run)
-    reserve_latecomers(run, entries_of_last_teardown(seen, bundle))
+    reserve_released_since(run, entries_of_last_teardown(seen, bundle))
     if run.report.problems():
         return
     planner = partial(
         Rebuild, run, bundle, disks, name, policy, keep_secrets=bool(options["keep_secrets"]), ask_cloud=ask_cloud
     )
     plan = run.carry_out(lambda current: planner(current).plan(), seen)
-    run.apply_at_once(see_off_plan(plan.held, policy.grace_seconds))
+    run.apply_at_once(plan_wait_for_held(plan.held, policy.grace_seconds))
     if not run.report.problems() and not run.report.has_planned:
         conclude(run, plan.subjects)
     if options["reclaim_policy"] == "original" and not run.report.problems():

@@ -14,7 +14,7 @@ from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserved_for, res
 from ..._resources.volumes.selection import Selected, left_in_journal
 
 
-def claims_owed(seen: Observation, selected: Selected) -> list[Pair]:
+def claims_to_bring_back(seen: Observation, selected: Selected) -> list[Pair]:
     """As they were then. A PVC is owed only while its namespace is there to take it."""
     pairs = [*_noted_on_volumes(selected), *_noted_in_journal(seen, selected)]
     homes = ((pair, seen.read(Ref(NAMESPACE, "", namespace_of(pair.claim or {})))) for pair in pairs)

@@ -39,7 +39,7 @@ from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
-from .gone_claims import claims_owed
+from .gone_claims import claims_to_bring_back
 from .missing import name_missing
 from .read_ahead import read_ahead
 
@@ -104,7 +104,7 @@ def _begin(
     if options["allow_replace"]:
         # The journal's copy is what tells a second run of a PV that the first has deleted.
         retain(run, [p for p in selected.pairs if selected.names(p.volume_ref) and not (p.claim or p.is_at_risk)])
-    if not request.from_snapshot and (owed := claims_owed(seen, selected)):
+    if not request.from_snapshot and (owed := claims_to_bring_back(seen, selected)):
         ever_selected += owed
         selected = selected.with_claims_gone_since(ever_selected)
     require_cloud_access(request, selected.pairs)

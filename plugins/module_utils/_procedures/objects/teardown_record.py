@@ -30,14 +30,14 @@ class TeardownRecord:
     volumes: dict[str, tuple[Ref | None, str]] = field(default_factory=dict)
     planned_at: float = 0
     # Its entry, finished or not, for as long as no rebuild has taken up the volumes that it kept.
-    owing: Entry | None = None
+    not_rebuilt: Entry | None = None
     # Where the data of each kept volume is.
     places: dict[str, str] = field(default_factory=dict)
 
     @property
     def kept(self) -> dict[str, Ref | None]:
         """The claim of each volume that is still owed to one."""
-        return {name: claim for name, (claim, _) in self.volumes.items()} if self.owing else {}
+        return {name: claim for name, (claim, _) in self.volumes.items()} if self.not_rebuilt else {}
 
     @classmethod
     def of(cls, seen: Observation, bundle: Bundle) -> TeardownRecord:
@@ -48,17 +48,24 @@ class TeardownRecord:
         volumes = {name: (_claim(claim), place) for name, (claim, place) in entry.data["volumes"].items()}
         if entry.subjects[0] != bundle.ref:
             volumes = {name: had for name, had in volumes.items() if had[0] and had[0].namespace in bundle.namespaces}
-        owing = entry if volumes and entry.data["keep_data"] and not entry.data.get(REBUILT) else None
+        not_rebuilt = entry if volumes and entry.data["keep_data"] and not entry.data.get(REBUILT) else None
         places = entry.data.get("places", {})
         if entry.state != "open":
-            return cls(volumes=volumes, owing=owing, places=places)
+            return cls(volumes=volumes, not_rebuilt=not_rebuilt, places=places)
         claims = {ref for ref in map(_claim, entry.data["claims"]) if ref}
         owners = set(entry.data["owners"])
         if entry.subjects[0] != bundle.ref:
             # What that selection had outside the namespaces is no part of this one.
             owners, claims = set(), {claim for claim in claims if claim.namespace in bundle.namespaces}
         return cls(
-            entry, entry.data["keep_data"], owners, claims, volumes, entry.data.get("planned_at", 0), owing, places
+            entry,
+            entry.data["keep_data"],
+            owners,
+            claims,
+            volumes,
+            entry.data.get("planned_at", 0),
+            not_rebuilt,
+            places,
         )
 
     def to_entry(self, bundle: Bundle) -> Entry:

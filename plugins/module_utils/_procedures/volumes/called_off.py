@@ -23,7 +23,7 @@ def bind_those_that_stay(run: Run, seen: Observation, pairs: Iterable[Pair]) -> 
 
 def _stays(seen: Observation, pair: Pair) -> bool:
     claim = pair.claim
-    if claim is None or is_terminating(claim) or is_terminating(pair.volume) or pair.doom:
+    if claim is None or is_terminating(claim) or is_terminating(pair.volume) or pair.why_condemned:
         return False
     try:
         return not owners_of(claim) or bool(standing_owners(seen, Ref.of(PVC, claim), claim))

@@ -109,7 +109,7 @@ def _gets_its_own_disk(goal: Goal) -> bool:
     if reserved_uid(volume) == uid_of(holder):
         return False
     # The PV of a PVC that is on its way out is reserved by name alone, to keep it safe.
-    return not (reserved_for(volume) == goal.target_ref and (is_terminating(holder) or goal.pair.doom))
+    return not (reserved_for(volume) == goal.target_ref and (is_terminating(holder) or goal.pair.why_condemned))
 
 
 def _own_disk(survey: Survey, repair: Repair) -> Handover:

@@ -117,7 +117,7 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
     if target.prior and target.prior.is_outdated:
         plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
         return
-    if target.pair.doom and not target.desired.to_claim:
+    if target.pair.why_condemned and not target.desired.to_claim:
         plan.refusals.append(_doomed(survey, target.pair))
         plan.troubled.append(target.pair)
         if not (is_terminating(target.pair.volume) or target.prior):
@@ -156,7 +156,7 @@ def _refuse_taken_disks(survey: Survey, plan: RepairPlan) -> None:
 def _doomed(survey: Survey, pair: Pair) -> Refusal:
     claim, volume = pair.subjects
     detail = (
-        f"It will be deleted, and that cannot be stopped: {pair.doom}. Its PV {volume.name} is on Retain. "
+        f"It will be deleted, and that cannot be stopped: {pair.why_condemned}. Its PV {volume.name} is on Retain. "
         "Once it has gone and its namespace exists, naming the PV brings it back."
     )
     if _is_in_dying_namespace(survey, claim):

@@ -60,7 +60,7 @@ def repair(
         return plan
 
     plan = run.carry_out(retaining(planner, retained), seen)
-    leave_safe(run, [pair for pair in plan.troubled if is_terminating(pair.claim) or pair.doom])
+    leave_safe(run, [pair for pair in plan.troubled if is_terminating(pair.claim) or pair.why_condemned])
     _advise(run, plan)
     return plan
 

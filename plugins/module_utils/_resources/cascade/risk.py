@@ -15,7 +15,7 @@ from .walk import UnderWay
 
 
 def pairs_at_stake(seen: View, volumes: Iterable[Obj], claims: Iterable[Obj]) -> list[Pair]:
-    """Like `pair_up`, but each pair's `doom` and `threat` follow the cascade, when they are first asked."""
+    """Like `pair_up`, but each pair's `why_condemned` and `threat` follow the cascade, when they are first asked."""
     suspect = suspicion(seen)
     return [replace(pair, suspect=suspect) for pair in pair_up(volumes, claims, foresight(seen))]
 
@@ -29,7 +29,7 @@ def suspicion(seen: View) -> Callable[[Obj], Ref | None]:
 def foresight(seen: View) -> Callable[[Obj], str]:
     cascade = UnderWay(seen)
 
-    def doom(claim: Obj) -> str:
+    def why_condemned(claim: Obj) -> str:
         # An ephemeral PVC goes with each of its pods, as its author meant.
         cause = None if is_ephemeral(claim) else cascade.cause(PVC, claim)
         if cause is None:
@@ -38,7 +38,7 @@ def foresight(seen: View) -> Callable[[Obj], str]:
             return f"its StatefulSet is scaling {cause} away, and has whenScaled: Delete"
         return f"{cause} is being deleted, and takes it along" if cause.kind != POD else f"its owner {cause} is going"
 
-    return doom
+    return why_condemned
 
 
 def goes_with_a_pod(seen: View, claim: Obj) -> bool:

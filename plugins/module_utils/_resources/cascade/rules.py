@@ -175,8 +175,8 @@ def _policy(seen: View, let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
         cause = "it is not Bound to a live PVC"
     elif pair.is_marked:
         cause = f"{'it' if is_terminating(volume) else 'its PVC'} is being deleted"
-    elif pair.doom:
-        cause = f"its PVC will be deleted, since {pair.doom}"
+    elif pair.why_condemned:
+        cause = f"its PVC will be deleted, since {pair.why_condemned}"
     else:
         threat = suspicion(seen)(pair.claim or {})
         cause = f"{threat} is being deleted, and its operator may delete the PVC" if threat else ""

@@ -63,11 +63,11 @@ def release_plan(claims: Collection[Ref]) -> Plan:
     return Plan([Stage(_STAGE, [Job((), [release_step(claims)])] if claims else [])])
 
 
-def see_off_plan(claims: Collection[Ref], patience: float) -> Plan:
+def plan_wait_for_held(claims: Collection[Ref], patience: float) -> Plan:
     """Give held PVCs that are on their way out some time to go. Those that outlast it are unbound instead."""
     if not claims:
         return Plan()
-    apply = partial(_see_off, claims, patience)
+    apply = partial(_wait_for_held, claims, patience)
     wait = Step("wait", min(claims, key=str), "Wait for them to go", apply, writes=False, lets_go=releasing(claims))
     return Plan([Stage(_STAGE, [Job((), [wait, release_step(claims)])])])
 
@@ -76,7 +76,7 @@ def can_be_bound_meanwhile(seen: View, pair: Pair) -> bool:
     """Tell whether its PVC is going to be deleted, but can still take our finalizer."""
     if pair.claim is None or is_terminating(pair.claim) or is_terminating(pair.volume):
         return False
-    return (pair.is_bound or pair.is_unbound) and bool(pair.doom) and not _has_doomed_namespace(seen, pair.claim)
+    return (pair.is_bound or pair.is_unbound) and bool(pair.why_condemned) and not _namespace_is_going(seen, pair.claim)
 
 
 def binding_meanwhile_steps(claim: Ref, volume: Ref) -> tuple[Step, Step]:
@@ -152,7 +152,7 @@ def _hold(claims: Collection[Ref], context: Context) -> None:
             _bind_while_held(context, seen, claim)
             continue
         edit_on_retain(context, volume)
-        if _has_doomed_namespace(seen, claim):
+        if _namespace_is_going(seen, claim):
             unbind_claim(context, claim)  # A finalizer would only hold up what cannot be stopped.
             continue
         if _add_finalizer(context, PVC, claim) or not _is_going(context, claim):
@@ -176,7 +176,7 @@ def _bind_while_held(context: Context, seen: View, claim: Obj) -> None:
     volume = seen.read(volume_ref) if volume_ref.name and is_terminating(claim) else None
     if volume is None or not Pair(volume_ref, ref, volume, claim).is_unbound or is_terminating(volume):
         return
-    if _has_doomed_namespace(seen, claim) or not _hold_pods(context, seen, claim):
+    if _namespace_is_going(seen, claim) or not _hold_pods(context, seen, claim):
         return
 
     # A pod that had stopped already holds nothing, and its PVC may have gone.
@@ -217,7 +217,7 @@ def _let_go_again(ref: Ref, context: Context) -> None:
         release_one(PVC, claim, context)
 
 
-def _see_off(claims: Collection[Ref], patience: float, context: Context) -> None:
+def _wait_for_held(claims: Collection[Ref], patience: float, context: Context) -> None:
     def have_gone() -> bool:
         release(claims, context, only_when_stopped=True)
         seen = View(context.client)
@@ -228,7 +228,7 @@ def _see_off(claims: Collection[Ref], patience: float, context: Context) -> None
         context.wait(f"{listed(claims)} to go", have_gone, min(patience, context.timeout), pace=0.5)
 
 
-def _has_doomed_namespace(seen: View, claim: Obj) -> bool:
+def _namespace_is_going(seen: View, claim: Obj) -> bool:
     namespace = seen.read(Ref(NAMESPACE, "", namespace_of(claim)))
     return namespace is None or is_terminating(namespace)
 

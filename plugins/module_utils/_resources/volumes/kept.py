@@ -108,7 +108,7 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
     run.apply_at_once(plan)
 
 
-def reserve_latecomers(run: Run, entries: Iterable[Entry]) -> None:
+def reserve_released_since(run: Run, entries: Iterable[Entry]) -> None:
     """Of an operation's entries: the PVs whose PVC was still there at its end, and which an operator deleted later."""
     seen, late = run.observe(), dict[tuple[Ref, ...], list[Entry]]()
     for ref, claim in (entry.subjects for entry in entries if (entry.type, entry.state) == (KEEP, "cancelled")):

@@ -59,7 +59,7 @@ class Pair:
             return False
         if self.claim is None or self.is_released or is_terminating(self.claim):
             return True
-        return bool(self.doom) or self.suspect(self.claim) is not None
+        return bool(self.why_condemned) or self.suspect(self.claim) is not None
 
     @property
     def is_released(self) -> bool:
@@ -69,7 +69,7 @@ class Pair:
     @property
     def is_at_risk(self) -> bool:
         """Its reclaim policy could erase the disk at any moment: the PV or the PVC is being deleted, or may be."""
-        return self.is_marked or bool(self.doom) or self.threat is not None
+        return self.is_marked or bool(self.why_condemned) or self.threat is not None
 
     @property
     def threat(self) -> Ref | None:
@@ -78,7 +78,7 @@ class Pair:
         return self.suspect(self.claim) if self.claim and erases and not is_terminating(self.claim) else None
 
     @property
-    def doom(self) -> str:
+    def why_condemned(self) -> str:
         """Why its PVC will be deleted although it is not marked yet; empty if it stays. This may read the cluster."""
         is_live = self.volume is not None and not self.contested and not is_terminating(self.claim)
         return self.foresee(self.claim) if self.claim and is_live else ""

@@ -313,7 +313,7 @@ def _is_about_to_go(pair: Pair, seen: View) -> bool:
         return False
     if is_terminating(pair.claim):
         return _has_no_running_pod(seen, pair.claim_ref)
-    return bool(pair.doom)
+    return bool(pair.why_condemned)
 
 
 def _did_not_hold(volume: Obj) -> LifeboatError:

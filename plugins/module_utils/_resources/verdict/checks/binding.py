@@ -32,7 +32,7 @@ def binding_findings(facts: Facts) -> Iterator[Finding]:
         if pair.claim_ref and is_terminating(pair.claim):
             yield _claim_terminating(pair, pair.claim_ref, facts)
         # A PVC that is going has a finding for that, and is Lost only because a run has made its PV safe.
-        is_kept = pair.is_unbound and (is_terminating(pair.claim) or bool(pair.doom))
+        is_kept = pair.is_unbound and (is_terminating(pair.claim) or bool(pair.why_condemned))
         if pair.claim_ref and phase_of(pair.claim) == "Lost" and not is_kept:
             yield _claim_lost(pair, pair.claim_ref, facts, copied)
     for pair, ref, volume in facts.volumes():

@@ -21,15 +21,15 @@ def condemned_findings(facts: Facts) -> Iterator[Finding]:
         return where_operator_deletes(facts.view, kind) is not None
 
     for pair, ref, _ in facts.claims():
-        threat = None if pair.doom else pair.threat
+        threat = None if pair.why_condemned else pair.threat
         # Otherwise any stuck cluster-wide resource would put a warning on every PVC of the cluster.
         if threat and (threat.namespace or has_operator(threat.kind)):
             detail = f"{threat} is being deleted. If its operator deletes this PVC, the PV's policy destroys the disk."
             severity: Severity = "critical" if threat.namespace else "warning"
             yield Finding("pvc_condemned", severity, ref, detail, Command("protect", claims=ref.full_name))
-        if not (pair.volume and pair.doom):
+        if not (pair.volume and pair.why_condemned):
             continue
-        detail = f"The PVC will be deleted: {pair.doom}."
+        detail = f"The PVC will be deleted: {pair.why_condemned}."
         if erases := is_erased_on_release(pair.volume):
             detail += f" The policy {policy_of(pair.volume)} then destroys the disk."
         if ref.namespace in facts.dying_namespaces:
