@@ -20,7 +20,8 @@ from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snaps
 from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import leave_retained_safe, leave_safe, original_policy, plan_put_back, retain
+from ..._resources.volumes.put_back import plan_put_back
+from ..._resources.volumes.retain import leave_retained_safe, leave_safe, original_policy, retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed

@@ -46,7 +46,7 @@ from ..._resources.removed_hooks import HOOKS_STAGE, REMOVED_HOOK, put_back_jobs
 from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
-from ..._resources.volumes.retain import put_back_step
+from ..._resources.volumes.put_back import put_back_step
 from ..._resources.webhooks import HOOK_KINDS
 from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
 from .apply import apply_step, rejection, would_change

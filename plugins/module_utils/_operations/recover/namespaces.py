@@ -24,7 +24,8 @@ from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.saved.save import Contents
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import original_policy, put_back_step
+from ..._resources.volumes.put_back import put_back_step
+from ..._resources.volumes.retain import original_policy
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
 from .in_place import desired_from

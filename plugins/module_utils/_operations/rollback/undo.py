@@ -25,7 +25,7 @@ from ..._resources.volumes.copies import RETAIN
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.kept import KEEP, reserve_released
 from ..._resources.volumes.pairs import pair_up, policy_of
-from ..._resources.volumes.retain import plan_put_back, put_back_step
+from ..._resources.volumes.put_back import plan_put_back, put_back_step
 from ..._resources.workloads.pauses import BY_REPAIR, PAUSE, open_pauses
 from ..._resources.workloads.resume import resume_steps
 from .operations import find, ref_of

@@ -25,7 +25,8 @@ from ..._resources.volumes.attachments import node_of, removal_step
 from ..._resources.volumes.deleter import may_be_erasing, provisioner_step
 from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of
-from ..._resources.volumes.retain import original_policy, put_back_step
+from ..._resources.volumes.put_back import put_back_step
+from ..._resources.volumes.retain import original_policy
 from ..._resources.workloads.pauses import BY_REPAIR, open_pauses
 from ..._resources.workloads.resume import resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets

@@ -1,4 +1,4 @@
-"""Make a PV's disk safe, and put its original policy back.
+"""Make a PV's disk safe.
 
 Retain alone is not enough for a PV whose PVC has gone or is going, since GitOps or a person can put Delete back after
 the run. Such a PV also loses the uid in its claimRef, so that Kubernetes never releases it.
@@ -16,12 +16,10 @@ from ..._claim_ref import keep_released
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
-from ..._engine.letting_go import LetGo
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
-from ..._engine.report import Finding, Refusal
+from ..._engine.report import Finding
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
-from ..._kube.access import may
 from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
@@ -145,23 +143,6 @@ def set_retain(volume: Obj) -> None:
 def original_policy(volume: Obj) -> str:
     """The policy that the volume had before any run of ours changed it."""
     return annotations_of(volume).get(ORIGINAL_POLICY, "Retain") if policy_of(volume) == "Retain" else policy_of(volume)
-
-
-def plan_put_back(seen: Observation, pair: Pair) -> Job | Refusal | None:
-    """None if the volume has its original policy already."""
-    if pair.volume is None or (policy := original_policy(pair.volume)) == policy_of(pair.volume):
-        return None
-    ref = Ref.of(PV, pair.volume)
-    for hazard in seen.hazards([LetGo("policy", ref, pair.volume)]):
-        return hazard.refusal()
-    return Job(pair.subjects, [put_back_step(ref, policy)])
-
-
-def put_back_step(volume: Ref, policy: str) -> Step:
-    """Works on the volume of that name, so that it can follow a swap. Fails unless the volume is safely Bound."""
-    detail = f"Put the policy {policy} back"
-    apply, needs = partial(_put_back, volume), may("get patch", PV) + may("get", PVC)
-    return Step("restore_policy", volume, detail, apply, needs, lets_go=(LetGo("policy", volume),))
 
 
 def _retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step | None:
@@ -357,21 +338,3 @@ def _substance(obj: Obj | None) -> tuple[object, ...]:
     annotations = {key: value for key, value in annotations_of(obj).items() if key != CLAIM_TO_REPAIR}
     spec = {key: value for key, value in obj["spec"].items() if key != "claimRef"}
     return (uid_of(obj), is_terminating(obj), spec, reserved_for(obj), labels_of(obj), annotations)
-
-
-def _put_back(ref: Ref, context: Context) -> Outcome:
-    volume = context.client.get(ref)
-    if volume is None:
-        raise LifeboatError("The volume no longer exists.")
-
-    def change(current: Obj) -> None:
-        if ORIGINAL_POLICY not in annotations_of(current):
-            return
-        current["metadata"]["annotations"].pop(CLAIM_TO_REPAIR, None)
-        current["spec"]["persistentVolumeReclaimPolicy"] = original_policy(current)
-        del current["metadata"]["annotations"][ORIGINAL_POLICY]
-
-    reply = context.client.edit(PV, volume, change)
-    if reply is not volume and policy_of(reply) != original_policy(volume):
-        raise LifeboatError(f"The server answered with the policy {policy_of(reply)}: a webhook or policy keeps it so.")
-    return Outcome(changed=reply is not volume)
