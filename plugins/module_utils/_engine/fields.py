@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from .._errors import LifeboatError
 from .._kube.access import may
@@ -12,6 +13,7 @@ from .._text import listed
 from .context import Context
 from .entry import Entry
 from .plan import Outcome, Step
+from .typed_entry import Key, TypedEntry
 
 # Each element is a key, or {"name": ...} for the item of a list that has that name.
 Path: TypeAlias = tuple[str | dict[str, str], ...]
@@ -32,15 +34,6 @@ class FieldChange:
 
     target: Ref
     fields: tuple[Field, ...]
-
-    @classmethod
-    def from_entry(cls, entry: Entry) -> FieldChange:
-        fields = (Field(tuple(item["path"]), item["before"], item["after"]) for item in entry.data["fields"])
-        return cls(entry.subjects[0], tuple(fields))
-
-    def entry(self, entry_type: str, *also_about: Ref, **data: Any) -> Entry:
-        fields = [{"path": list(item.path), "before": item.before, "after": item.after} for item in self.fields]
-        return Entry(entry_type, (self.target, *also_about), {**data, "fields": fields})
 
     def is_in_effect(self, obj: Obj) -> bool:
         return all(read(obj, item.path) == item.after for item in self.fields)
@@ -87,6 +80,30 @@ class FieldChange:
         if any(read(result, item.path) != item.before for item in self.fields):
             return Outcome("Something else has changed it since, and that change is kept.", changed=result is not obj)
         return Outcome(changed=result is not obj)
+
+
+class FieldChangeEntry(TypedEntry):
+    """The base of the entry types that can hold a change to fields of their first subject."""
+
+    _fields = Key[list[Obj]]("fields")
+
+    @property
+    def has_change(self) -> bool:
+        return "fields" in self.entry.data
+
+    @property
+    def change(self) -> FieldChange:
+        fields = (Field(tuple(item["path"]), item["before"], item["after"]) for item in self._fields)
+        return FieldChange(self.entry.subjects[0], tuple(fields))
+
+    def set_fields(self, fields: Iterable[Field]) -> None:
+        self._fields = [{"path": list(item.path), "before": item.before, "after": item.after} for item in fields]
+
+    @classmethod
+    def of_change(cls, change: FieldChange, *also_about: Ref) -> Self:
+        view = cls(Entry(cls.TYPE, (change.target, *also_about), {}))
+        view.set_fields(change.fields)
+        return view
 
 
 def read(obj: Obj, path: Path) -> Any:

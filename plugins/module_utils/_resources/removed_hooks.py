@@ -10,29 +10,39 @@ from .._engine.context import Context
 from .._engine.entry import Entry
 from .._engine.plan import Job, Outcome, Step
 from .._engine.recreate import create_or_find
+from .._engine.typed_entry import Key, TypedEntry
+from .._engine.undo import Undo, UndoneTogether
 from .._kube.access import may
 from .._kube.objects import Obj, Ref, as_manifest, is_terminating, owners_of, uid_of
 from .._kube.view import View
 from .._text import listed
 from .webhooks import backends_of
 
-REMOVED_HOOK = "removed_hook"
 HOOKS_STAGE = "Others' webhooks and APIServices"
 
 
-def removal_entry(ref: Ref, hook: Obj) -> Entry:
-    return Entry(REMOVED_HOOK, (ref,), {"object": as_manifest(hook)}, state="done")
+class RemovedHookEntry(TypedEntry):
+    """A webhook configuration or APIService that a teardown removed."""
+
+    TYPE = "removed_hook"
+    manifest = Key[Obj]("object")
+
+    @classmethod
+    def new(cls, ref: Ref, hook: Obj) -> Entry:
+        return Entry(cls.TYPE, (ref,), {"object": as_manifest(hook)}, state="done")
+
+    def undo(self) -> Undo:
+        return UndoneTogether("put_back_jobs, which takes the newest copy of each hook whose Services are back")
 
 
 def put_back_jobs(entries: Iterable[Entry], is_back: Callable[[Ref], bool]) -> list[Job]:
     """Return a job for each removed hook of which `is_back` accepts every Service. `entries` come oldest first."""
     by_hook = defaultdict(list)
-    for entry in entries:
-        if (entry.type, entry.state) == (REMOVED_HOOK, "done"):
-            by_hook[entry.subjects[0]].append(entry)
+    for removed in RemovedHookEntry.among(entries, "done"):
+        by_hook[removed.entry.subjects[0]].append(removed.entry)
     jobs = []
     for ref, copies in by_hook.items():
-        if all(map(is_back, backends_of(ref.kind, copies[-1].data["object"]))):
+        if all(map(is_back, backends_of(ref.kind, RemovedHookEntry(copies[-1]).manifest))):
             detail = "Create it again, since its Service is back"
             step = Step("put_back", ref, detail, partial(_put_back, ref, copies), may("get create", ref.kind))
             jobs.append(Job((ref,), [step]))
@@ -40,7 +50,7 @@ def put_back_jobs(entries: Iterable[Entry], is_back: Callable[[Ref], bool]) -> l
 
 
 def _put_back(ref: Ref, copies: list[Entry], context: Context) -> Outcome:
-    seen, hook = View(context.client), copies[-1].data["object"]
+    seen, hook = View(context.client), RemovedHookEntry(copies[-1]).manifest
     if seen.get(ref):
         context.journal.close(copies, "undone")
         return Outcome("One of that name is there again, and is kept.", changed=False)

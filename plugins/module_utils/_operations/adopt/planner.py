@@ -10,7 +10,7 @@ from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.errors import KubeError
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._procedures.volumes.goal import DesiredState
 from ..._procedures.volumes.namespaces import namespace_stage
 from ..._procedures.volumes.planner import RepairPlan, plan_repairs
@@ -20,7 +20,7 @@ from ..._procedures.volumes.targets import resume
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.giving import Handover, LastLook, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
 from .choice import Adoption, Chooser
@@ -103,8 +103,8 @@ class Planner:
         ids = {found.disk.ref.id.lower() for found in self.search.found}
         targets = []
         busy: dict[Ref, str] = {}
-        for entry in seen.unfinished.entries(REBIND, "open"):
-            previous = dig(entry.data, "wishes", "previous")
+        for entry in seen.unfinished.entries(RebindEntry.TYPE, "open"):
+            previous = RebindEntry(entry).desired_volume
             if annotations_of(previous).get(ADOPTED, "").lower() in ids:
                 desired = replace(self.consent, previous=previous if self.wanted.allow_replace else None)
                 targets.append(resume(seen, entry, desired))

@@ -11,8 +11,9 @@ from ..._engine.journal import Contents
 from ..._engine.report import Finding
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Ref
+from ..._procedures.objects.teardown_record import TeardownEntry
 from ..._resources.managers.records import is_meant_to_stay
-from ..._resources.workloads.pauses import BY_REQUEST, PAUSE
+from ..._resources.workloads.resume import BY_REQUEST, PauseEntry
 from ..._text import listed
 
 
@@ -33,13 +34,15 @@ def operation_findings(
 
 def _torn_down(entry: Entry) -> Iterator[Ref]:
     """A teardown's one subject is its whole selection."""
-    yield from (Ref(PVC, namespace, "") for namespace in entry.data.get("namespaces", ()))
-    yield from (Ref(PVC, *claim.split("/")) for claim in entry.data.get("claims", ()) if entry.type == "teardown")
+    if entry.type == TeardownEntry.TYPE:
+        teardown = TeardownEntry(entry)
+        yield from (Ref(PVC, namespace, "") for namespace in teardown.namespaces)
+        yield from (Ref(PVC, *claim.split("/")) for claim in teardown.claims)
 
 
 def _unfinished(operation: Operation, entries: list[Entry], *, may_be_running: bool) -> Finding:
     ref, data = Ref(OPERATION, "", operation.id), {"module": operation.module, "started": operation.started}
-    if all(entry.type == PAUSE and entry.data.get("by") == BY_REQUEST for entry in entries):
+    if all(entry.type == PauseEntry.TYPE and PauseEntry(entry).by == BY_REQUEST for entry in entries):
         paused = listed(entry.subjects[0] for entry in entries)
         detail = f"Stopped on request at {operation.started}, and not yet resumed: {paused}."
         command = Command("rollback", operation=operation.id)

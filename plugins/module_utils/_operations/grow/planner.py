@@ -23,7 +23,7 @@ from ..._resources.managers.records import paused_managers
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size, capacity_of, replica_claims, request_of, templates_of
-from ..._resources.workloads.pauses import BY_REPAIR
+from ..._resources.workloads.resume import BY_REPAIR
 from ..._resources.workloads.templates import is_made_by
 from ..._text import listed
 from . import expansion, sources

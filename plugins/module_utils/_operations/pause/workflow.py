@@ -23,8 +23,8 @@ from ..._resources.verdict.conclude import STAGE, conclude
 from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
-from ..._resources.workloads.pauses import BY_REQUEST, PAUSE, open_pauses
-from ..._resources.workloads.resume import resume_jobs
+from ..._resources.workloads.pauses import open_pauses
+from ..._resources.workloads.resume import BY_REQUEST, PauseEntry, resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..._text import listed
 
@@ -89,7 +89,9 @@ def _plan_pause(selection: Selection, policy: ManagerPolicy, seen: Observation) 
 
 def _plan_resume(selection: Selection, seen: Observation) -> Plan:
     claims = {pair.claim_ref for pair in select(seen, selection).pairs}
-    entries = [entry for entry in seen.unfinished.entries(PAUSE, "open") if claims.intersection(entry.subjects)]
+    entries = [
+        entry for entry in seen.unfinished.entries(PauseEntry.TYPE, "open") if claims.intersection(entry.subjects)
+    ]
     claims.update(ref for entry in entries for ref in entry.subjects)
     managers = (each for each in paused_managers(seen.unfinished) if claims.intersection(each.subjects))
     return Plan([Stage("Resume", resume_jobs(entries)), resume_stage(managers)])

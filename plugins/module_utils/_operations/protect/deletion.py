@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -19,10 +19,9 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, name_of
 from ..._resources.disks.csi import rights
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
+from ..._resources.disks.entries import SnapshotDeletionEntry
 from ..._resources.disks.expiry import awaited
 from ..._resources.disks.findings import describe
-
-DELETION = "delete_snapshot"
 
 
 @dataclass
@@ -55,7 +54,7 @@ class Deletions:
     def _plan(self, seen: Observation | None) -> DeletionPlan:
         plan = DeletionPlan([stage := Stage("Delete snapshots")])
         journal = seen.unfinished if seen else Contents()
-        begun = {entry.subjects[0]: entry for entry in journal.entries(DELETION, "open")}
+        begun = {entry.subjects[0]: entry for entry in journal.entries(SnapshotDeletionEntry.TYPE, "open")}
         spared = {**self.spared, **awaited(self.among or (), journal)}
         for snapshot in self.snapshots:
             ref = Ref(SNAPSHOT, "", snapshot.id)
@@ -103,7 +102,7 @@ class Deletions:
 def finish_deletions(run: Run, options: Mapping[str, Any]) -> None:
     """For a run that finishes another: it deletes what that one meant to, and no more."""
     disks, entries = Disks(run, options), run.finishes.entries if run.finishes else []
-    begun = {entry.id: entry for entry in entries if entry.type == DELETION and entry.state == "open"}
+    begun = {each.entry.id: each.entry for each in SnapshotDeletionEntry.among(entries, "open")}
     left = [snapshot for entry in begun.values() for snapshot in _look_up(disks, entry)]
     Deletions(disks, left, lambda entry: entry.id in begun, among=left).carry_out(run)
 
@@ -120,13 +119,11 @@ def _entry(snapshot: Snapshot) -> Entry:
         subjects.append(Ref(PV, "", name_of(record.volume)))
     if record and record.claim_name:
         subjects.append(Ref(PVC, *record.claim_name.split("/", 1)))
-    undo = f"Snapshot {describe(snapshot)} was deleted."
-    data = {"deleted": snapshot.summary(), "disk": asdict(snapshot.source), "cannot_undo": undo}
-    return Entry(DELETION, tuple(subjects), data)
+    return SnapshotDeletionEntry.new(tuple(subjects), snapshot, f"Snapshot {describe(snapshot)} was deleted.")
 
 
 def _look_up(disks: Disks, entry: Entry) -> list[Snapshot]:
-    return disks.clouds.find(entry.subjects[0].name, DiskRef(**entry.data["disk"]))
+    return disks.clouds.find(entry.subjects[0].name, SnapshotDeletionEntry(entry).disk)
 
 
 def _close(entry: Entry, state: State, context: Context) -> None:

@@ -22,12 +22,13 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
-from ..._procedures.objects.teardown_record import FROM_SNAPSHOT, unfinished_restores
+from ..._procedures.objects.teardown_record import unfinished_restores
 from ..._procedures.volumes.keeping import wait_until_offered
 from ..._procedures.volumes.replaced import REPLACED
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..._resources.disks.csi.scaffold import dropping_step, is_scaffold
 from ..._resources.disks.disks import Disks, DiskState
+from ..._resources.disks.entries import FromSnapshotEntry
 from ..._resources.disks.marking import marking_steps
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step
 from ..._resources.volumes.giving import Handover, LastLook
@@ -130,27 +131,36 @@ class SnapshotPlanner:
             volume = _recorded_volume(snapshot)
             if self._seen.find(Ref.of(PV, volume)):
                 raise LifeboatError(f"Its snapshot records the volume {name_of(volume)}, whose name is now taken.")
-        data = {"name": self._name, "snapshot": snapshot.id, "volume": volume, "replaces": bool(pair.volume)}
-        undo = {"cannot_undo": f"{claim} was started from a snapshot. Before, it had the {place_of(volume)}."}
-        self._add(claim, Entry(FROM_SNAPSHOT, (claim, self._bundle.ref), data | undo), snapshot)
+        entry = FromSnapshotEntry.new(
+            claim,
+            self._bundle.ref,
+            name=self._name,
+            snapshot_id=snapshot.id,
+            volume=volume,
+            replaces=bool(pair.volume),
+            reason=f"{claim} was started from a snapshot. Before, it had the {place_of(volume)}.",
+        )
+        self._add(claim, entry, snapshot)
 
     def _resume(self, claim: Ref, pair: Pair, entry: Entry) -> None:
         self._matched = True
-        if self._name not in ("", entry.data["name"]):
+        begun = FromSnapshotEntry(entry)
+        if self._name not in ("", begun.snapshot_name):
             raise LifeboatError(
-                f"An earlier rebuild has begun to start it from {entry.data['name']!r}. "
+                f"An earlier rebuild has begun to start it from {begun.snapshot_name!r}. "
                 "Finish that one by leaving lifeboat_snapshot_name out, then tear down and rebuild."
             )
         if volume_name_of(pair.claim):
             self._restores.entries.append(entry)
             return
-        found = self._disks.clouds.find(entry.data["snapshot"], self._disks.locate(entry.data["volume"]))
+        found = self._disks.clouds.find(begun.snapshot_id, self._disks.locate(begun.volume))
         if not found:
-            raise LifeboatError(f"Snapshot {entry.data['snapshot']} has been deleted. Run teardown to give it up.")
+            raise LifeboatError(f"Snapshot {begun.snapshot_id} has been deleted. Run teardown to give it up.")
         self._add(claim, entry, found[0])
 
     def _add(self, claim: Ref, entry: Entry, snapshot: Snapshot) -> None:
-        volume = entry.data["volume"]
+        begun = FromSnapshotEntry(entry)
+        volume = begun.volume
         made: list[Disk] = []
         ref = Ref.of(PV, volume)
         restore = restore_step(self._disks, claim, RestoreRequest(snapshot, entry.id, volume=volume), made.append)
@@ -164,12 +174,12 @@ class SnapshotPlanner:
 
         look = self._last_look.steps([handover])
         tidy = [dropping_step(ref)] if snapshot.cloud == "csi" else []
-        left = [volume] if entry.data["replaces"] else []
+        left = [volume] if begun.replaces else []
         tidy += marking_steps(self._disks, volume, claim, self._restores.notes, left)
         self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *tidy], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume
-        if entry.data["replaces"]:
+        if begun.replaces:
             self._restores.notes.append(
                 f"{claim}: its earlier {place_of(volume)} is kept, with no volume. It holds newer data than the "
                 "snapshot, and deleting that disk erases it."

@@ -15,10 +15,10 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import place_of
-from ..._procedures.objects.teardown_record import TEARDOWN, TeardownRecord
+from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord
 from ..._procedures.volumes.keeping import unfinished_keeps, wait_until_offered
 from ..._procedures.volumes.swap import swap
-from ..._resources.volumes.copies import REBIND, RETAIN, copies_in
+from ..._resources.volumes.copies import RebindEntry, RetainEntry, copies_in
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import reserve, reserved_for, volume_name_of
 
@@ -86,15 +86,15 @@ def _vanished(seen: Observation, bundle: Bundle, served: set[Ref]) -> dict[Ref, 
     absent = {claim for claim in bundle.expected_claims() if claim not in served and seen.find(claim) is None}
     last: dict[Ref, Obj | None] = {}
     for operation in seen.history.operations if absent else ():
-        for entry in operation.entries:
-            if entry.type == RETAIN and (claim := reserved_for(entry.data["volume"])) in absent and claim:
-                last[claim] = entry.data["volume"]
+        for retained in RetainEntry.among(operation.entries):
+            if (claim := reserved_for(retained.volume)) in absent and claim:
+                last[claim] = retained.volume
         # A repair or a teardown has dealt with these PVCs since.
         for entry in operation.entries:
-            if entry.type == REBIND:
+            if entry.type == RebindEntry.TYPE:
                 last |= dict.fromkeys(absent.intersection(entry.subjects))
-            elif entry.type == TEARDOWN:
-                names = {name for name, _ in entry.data["volumes"].values()}
+            elif entry.type == TeardownEntry.TYPE:
+                names = {name for name, _ in TeardownEntry(entry).volumes.values()}
                 last |= {claim: None for claim in absent if claim.full_name in names}
     vanished = {}
     for claim, volume in last.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._engine.plan import Plan
 from ..._engine.run import Observation
 from ..._procedures.objects.bundle import Bundle
-from ..._resources.managers.records import AWAITS, paused_managers
+from ..._resources.managers.records import ManagerPauseEntry, paused_managers
 from ..._resources.managers.resuming import resume_stage
 from ..._text import listed
 
@@ -15,10 +15,11 @@ def plan_resume_managers(bundle: Bundle, seen: Observation) -> Plan:
     plan, rebuilt = Plan(), {*map(str, bundle.items), *map(str, bundle.expected_claims())}
     due = []
     for entry in paused_managers(seen.unfinished):
-        if (awaits := entry.data.get(AWAITS)) is None:
+        paused = ManagerPauseEntry(entry)
+        if (awaits := paused.awaits) is None:
             continue
         left = {key: names for key, names in awaits.items() if key != bundle.ref.name and rebuilt.isdisjoint(names)}
-        entry.data[AWAITS] = left
+        paused.awaits = left
         if not left:
             due.append(entry)
         elif left != awaits:

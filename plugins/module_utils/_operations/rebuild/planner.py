@@ -39,10 +39,10 @@ from ..._procedures.objects.order import (
 from ..._procedures.objects.readiness import Watch
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
 from ..._procedures.objects.sequence import Sequence
-from ..._procedures.objects.teardown_record import REBUILT, TeardownRecord
+from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord
 from ..._procedures.volumes.erasure import own_policy
 from ..._resources.disks.disks import Disks
-from ..._resources.removed_hooks import HOOKS_STAGE, REMOVED_HOOK, put_back_jobs
+from ..._resources.removed_hooks import HOOKS_STAGE, RemovedHookEntry, put_back_jobs
 from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
@@ -142,7 +142,9 @@ class Rebuild:
         sequence.add("Owners", self._secrets.relinking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
-        sequence.add_jobs(HOOKS_STAGE, put_back_jobs(self._seen.history.entries(REMOVED_HOOK), self._brings_back))
+        sequence.add_jobs(
+            HOOKS_STAGE, put_back_jobs(self._seen.history.entries(RemovedHookEntry.TYPE), self._brings_back)
+        )
         sequence.add("Tidy up", self._secrets.last_steps())
         notes = [*self._restores.notes, *self._lost.notes, *self._secrets.notes, *self._notes(), *updates.notes()]
         subjects, findings = self._subjects(updates), self._secrets.findings
@@ -277,7 +279,7 @@ class Rebuild:
         Watch(context, [*expected, *watched], owed).wait()
         self._require_own_disks(context)
         if entry := self._record.not_rebuilt:
-            entry.data[REBUILT] = True
+            TeardownEntry(entry).is_rebuilt = True
             context.journal.save([entry])
         return Outcome("Claims are Bound and workloads are ready")
 

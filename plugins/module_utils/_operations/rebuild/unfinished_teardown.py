@@ -27,7 +27,7 @@ from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.contents import created_at
 from ..._resources.disks.csi.retain import plan_keep_snapshots
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.hold import hold_step, leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
 from ..._resources.volumes.retain import plan_retain
@@ -102,7 +102,7 @@ class _Damage:
         self._pvs = select_pvs(seen, bundle, self._record, self._record.claims.union(earlier_claims))
         self._listed = read_listed(run, bundle)
         self._ending = {Ref.of(ref.kind, obj) for ref, obj in self._listed.items() if is_terminating(obj)}
-        self._rebinding = {ref for entry in seen.unfinished.entries(REBIND, "open") for ref in entry.subjects}
+        self._rebinding = {ref for entry in seen.unfinished.entries(RebindEntry.TYPE, "open") for ref in entry.subjects}
         volumes = self._pvs.volumes()
         self._erasing = [(pair, volume) for pair, volume in volumes if self._is_being_erased(pair, volume)]
         self.kept = [found for found in volumes if found not in self._erasing]

@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
-from ..._command import Command
 from ..._engine.context import Context
-from ..._engine.entry import Entry
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
@@ -25,6 +23,7 @@ from ..._procedures.volumes.survey import Request
 from ..._resources.disks.findings import disk_findings
 from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
+from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.saved.releases import of_other_installs
 from ..._resources.saved.restore import (
     create_step,
@@ -42,9 +41,6 @@ from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
 from .namespace_claims import claims_of, refuse_taken_disks
 
-# Open from the creation of the namespace until its objects are back, so that a killed run shows in a diagnosis.
-RECREATE = "recreate_namespace"
-
 
 class Return:
     """One namespace, as one observation shows it. One that is Terminating counts as gone."""
@@ -58,7 +54,9 @@ class Return:
         self.live = None if is_terminating(found) else found
         # What was saved of the namespace that is there now has not been lost with it.
         self._saved = [saved for saved in contents.all if saved.home != uid_of(self.live)]
-        self._entries = [entry for entry in seen.unfinished.entries(RECREATE, "open") if self.ref in entry.subjects]
+        self._entries = [
+            entry for entry in seen.unfinished.entries(NamespaceEntry.TYPE, "open") if self.ref in entry.subjects
+        ]
         self.claims = claims_of(seen, name, self.live, self._saved, named)
         refuse_taken_disks(seen, request.disks, self.claims, self.live)
         if self.live and not self._saved:
@@ -84,10 +82,7 @@ class Return:
             and not (is_terminating(copy.volume) or _may_be_lost(copy.volume))
         ]
         steps.append(create_step(saved or Saved(self.ref, manifest, "", "deletion", "")))
-        way_back = {
-            "cannot_undo": f"A namespace that is back goes by `{Command('teardown', namespaces=self.ref.name)}`"
-        }
-        entries = self._entries or [Entry(RECREATE, (self.ref,), way_back)]
+        entries = self._entries or [NamespaceEntry.new(self.ref)]
         return Plan([Stage(NAMESPACES, [Job((self.ref,), steps, entries, closes_entries=False)])])
 
     def foresee(self) -> Plan:

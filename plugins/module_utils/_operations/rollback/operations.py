@@ -16,7 +16,7 @@ from ..._errors import BadInput
 from ..._kube.access import may
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Obj, Ref, parse_time, phase_of
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._text import did_you_mean, listed
 
 
@@ -93,7 +93,7 @@ def plan_prune(operation_id: str, age: int, namespace: str, seen: Observation) -
 
 def _outdates(operation: Operation, older: list[Operation]) -> str:
     """Without it, an older copy that names a volume's previous disk would pass for the newest."""
-    changed = {entry.subjects[0] for entry in operation.entries if entry.type == REBIND and entry.data["change"]}
+    changed = {rebind.entry.subjects[0] for rebind in RebindEntry.among(operation.entries) if rebind.change}
     others = [other.id for other in older if any(changed.intersection(entry.subjects) for entry in other.entries)]
     return f"it outdates the copies in {listed(others)}, which must be pruned first" if others else ""
 

@@ -15,20 +15,20 @@ from ..._procedures.volumes.survey import Target
 from ..._procedures.volumes.swap import essence
 from ..._procedures.volumes.targets import as_first_asked, pair_now, resume
 from ..._resources.topology.keys import placing_labels
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import reserved_for
-from ..._resources.workloads.pauses import PAUSE
+from ..._resources.workloads.resume import PauseEntry
 
 
 def rebinds_of(operation: Operation) -> list[Entry]:
-    return [entry for entry in operation.entries if entry.type == REBIND and entry.state in ("open", "done")]
+    return [entry for entry in operation.entries if entry.type == RebindEntry.TYPE and entry.state in ("open", "done")]
 
 
 def to_settle(seen: Observation, operation: Operation, consent: DesiredState) -> list[Target]:
     """A half-done repair is first brought to a sound state, by the shortest way: back if it can be, else forward."""
     volumes = {entry.subjects[0] for entry in rebinds_of(operation)}
     targets = []
-    for entry in seen.unfinished.entries(REBIND, "open"):
+    for entry in seen.unfinished.entries(RebindEntry.TYPE, "open"):
         if entry.subjects[0] not in volumes:
             continue
         if entry.operation != operation.id:
@@ -81,5 +81,5 @@ def _has_not_begun(seen: Observation, goal: Goal) -> bool:
     """With its pods running, a Terminating claim is as the operation found it. With them stopped, it will go."""
     if not goal.pair.is_bound or (is_terminating(goal.pair.volume) and not is_terminating(goal.volume)):
         return False
-    paused = any(goal.pair.claim_ref in entry.subjects for entry in seen.unfinished.entries(PAUSE, "open"))
+    paused = any(goal.pair.claim_ref in entry.subjects for entry in seen.unfinished.entries(PauseEntry.TYPE, "open"))
     return not (paused and is_terminating(goal.holder))

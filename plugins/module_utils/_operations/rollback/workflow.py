@@ -26,14 +26,13 @@ from ..._procedures.volumes.survey import Request, Target
 from ..._procedures.volumes.targets import as_first_asked
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.disks.targets import age_in_seconds
-from ..._resources.managers.records import AWAITS, MANAGER_PAUSE, RENAMED, is_meant_to_stay
+from ..._resources.managers.records import AWAITS, RENAMED, ManagerPauseEntry, is_meant_to_stay
 from ..._resources.managers.resuming import resume_stage
-from ..._resources.removed_hooks import REMOVED_HOOK
+from ..._resources.removed_hooks import RemovedHookEntry
 from ..._resources.verdict.conclude import conclude
-from ..._resources.volumes.copies import REBIND, RETAIN
+from ..._resources.volumes.copies import RebindEntry, RetainEntry
 from ..._resources.volumes.retain import leave_retained_safe
-from ..._resources.workloads.pauses import PAUSE
-from ..._resources.workloads.resume import resume_jobs
+from ..._resources.workloads.resume import PauseEntry, resume_jobs
 from ..._text import split_list
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .saved import plan_discard, saved_notes
@@ -75,7 +74,11 @@ def manage(workflows: Workflows, run: Run, options: Mapping[str, Any]) -> Obj:
         else:
             run.carry_out(partial(plan_abandon, operation.id))
         # What else a rollback does is to take a protection or a deletion's bypass back, which starts no pod.
-        repairs = (entry for entry in operation.entries if entry.type in (REBIND, PAUSE) and state != "abandoned")
+        repairs = (
+            entry
+            for entry in operation.entries
+            if entry.type in (RebindEntry.TYPE, PauseEntry.TYPE) and state != "abandoned"
+        )
         if subjects := [ref for entry in repairs for ref in entry.subjects]:
             conclude(run, subjects)
     return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
@@ -100,7 +103,7 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
     if operation.module in _OPPOSITES and _left_paused(operation):
         run.carry_out(partial(_plan_resume_managers, operation.id, None, despite=[AWAITS]))
         run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
-    elif has_hooks or any((entry.type, entry.state) == (REMOVED_HOOK, "undone") for entry in operation.entries):
+    elif has_hooks or RemovedHookEntry.among(operation.entries, "undone"):
         run.report.notes.append("Only others' webhooks and APIServices are put back. The rest comes back by rebuild.")
     elif operation.module == "pvc_grow":
         _end_growth(run, operation)
@@ -109,7 +112,7 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
         command = Command(opposite, **({name: text for name, text in sources.items() if text} or {"manifests": "PATH"}))
         run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
-        retained = [entry for entry in operation.entries if entry.type == RETAIN]
+        retained = [each.entry for each in RetainEntry.among(operation.entries)]
         volumes = {ref for entry in retained for ref in entry.subjects if ref.kind == PV}
         if volumes:
             seen = run.observe()
@@ -129,7 +132,7 @@ def _end_growth(run: Run, operation: Operation) -> None:
 
 
 def _left_paused(operation: Operation) -> list[Entry]:
-    return [entry for entry in operation.entries if entry.type == MANAGER_PAUSE and entry.state == "open"]
+    return [paused.entry for paused in ManagerPauseEntry.among(operation.entries, "open")]
 
 
 def _plan_resume_managers(
@@ -150,11 +153,13 @@ def _finish(
     options: Mapping[str, Any],
 ) -> None:
     def targets(seen: Observation) -> list[Target]:
-        entries = seen.unfinished.entries(REBIND, "open")
+        entries = seen.unfinished.entries(RebindEntry.TYPE, "open")
         return [as_first_asked(seen, entry, consent) for entry in entries if entry.operation == operation.id]
 
     def plan_resume(seen: Observation) -> Plan:
-        entries = (entry for entry in seen.unfinished.entries(PAUSE, "open") if entry.operation == operation.id)
+        entries = (
+            entry for entry in seen.unfinished.entries(PauseEntry.TYPE, "open") if entry.operation == operation.id
+        )
         return Plan([Stage("Resume", resume_jobs(list(entries)))])
 
     # A manager that this very run comes to leave paused is not among these.

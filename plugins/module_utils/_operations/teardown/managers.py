@@ -9,7 +9,7 @@ from ..._kube.objects import Ref, is_terminating
 from ..._resources.managers.advice import objection
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.pausing import ManagerPauses
-from ..._resources.managers.records import AWAITS, BY_TEARDOWN
+from ..._resources.managers.records import BY_TEARDOWN, ManagerPauseEntry
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from .survey import Survey
 
@@ -36,8 +36,7 @@ class TeardownManagers:
         namespaces = [Ref(NAMESPACE, "", name) for name in sorted({ref.namespace for ref in refs} - {""})]
         main = [ref for ref in refs if ref.kind in (PVC, *WORKLOAD_KINDS) or self._inventory.is_custom(ref.kind)]
         for entry in self._pauses.add(self._chain, (whole, *namespaces)):
-            awaits = entry.data.setdefault(AWAITS, {})
-            awaits[whole.name] = sorted({*awaits.get(whole.name, ()), *map(str, main or refs)})
+            ManagerPauseEntry(entry).await_rebuild(whole.name, map(str, main or refs))
             self._pauses.notes.append(
                 f"{entry.subjects[0]} stays paused, or it would put back what is deleted. rebuild resumes it, "
                 "and so does rollback of this operation."

@@ -19,13 +19,13 @@ from ..._procedures.objects.inventory import Live
 from ..._procedures.objects.order import operators_in
 from ..._procedures.objects.selected_volumes import place_of
 from ..._procedures.objects.sequence import Sequence
-from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
+from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord, unfinished_restores
 from ..._procedures.volumes.erasure import dispose_step, left_behind, own_policy
 from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.removed_hooks import removal_entry
+from ..._resources.removed_hooks import RemovedHookEntry
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, pair_up, reserved_uid
@@ -224,7 +224,7 @@ class Teardown:
             return Job((live.ref,), [self._remover.finish_step(live.ref)])
         if live in self._survey.stranded:
             step = self._remover.delete_step(live.ref, live.obj, "Save it and delete it, since its Service goes")
-            return Job((live.ref,), [step], [removal_entry(live.ref, live.obj)])
+            return Job((live.ref,), [step], [RemovedHookEntry.new(live.ref, live.obj)])
         detail = "Delete it, with all that it still holds" if live.ref.kind == NAMESPACE else "Delete"
         return Job((live.ref,), [self._remover.delete_step(live.ref, live.obj, detail)])
 
@@ -243,7 +243,7 @@ class Teardown:
 
     def _not_erased(self, name: str, context: Context, sentence: str) -> None:
         self._record.volumes[name] = (self._record.volumes[name][0], sentence)
-        self._entry.data["volumes"][name][1] = sentence
+        TeardownEntry(self._entry).say_where_data_is(name, sentence)
         context.journal.save([self._entry])
 
     def _notes(self) -> Iterator[str]:

@@ -17,7 +17,7 @@ from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import Inventory, Live
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.system import is_system
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_finished, is_scheduled, kind_of_owner, named_claims
@@ -97,7 +97,7 @@ def stranded_hooks(seen: View, inventory: Inventory, taken_along: set[str]) -> l
 
 def repairs_under_way(seen: Observation, claims: set[Ref]) -> Iterator[Refusal]:
     """Their volumes may exist only in the journal, where a teardown could neither keep nor erase them."""
-    for entry in seen.unfinished.entries(REBIND, "open"):
+    for entry in seen.unfinished.entries(RebindEntry.TYPE, "open"):
         for claim in claims.intersection(entry.subjects):
             yield Refusal(claim, "A repair of it is unfinished.", Command("recover", claims=claim.full_name))
 

@@ -18,8 +18,9 @@ from ..._resources.guard.gaps import is_exempt, unexempt_step
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import loses_its_claim
 from ..._resources.volumes.selection import Selected
+from ..._resources.volumes.undelete_entry import UndeleteEntry
 from .obstacles import obstacle
-from .steps import ENTRY_TYPE, TooLate, Undelete, original, read_same, rebinding_steps
+from .steps import TooLate, Undelete, read_same, rebinding_steps
 
 
 def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair], store: Callable[[], Store]) -> Plan:
@@ -27,7 +28,7 @@ def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair],
     plan = Plan([stage := Stage("Cancel deletions")])
     marked = _marked(selected.pairs)
     subjects = {ref for pair in selected.pairs for ref in pair.subjects}
-    entries = [entry for entry in seen.unfinished.entries(ENTRY_TYPE, "open") if entry.subjects[0] in subjects]
+    entries = [entry for entry in seen.unfinished.entries(UndeleteEntry.TYPE, "open") if entry.subjects[0] in subjects]
     unfinished = {entry.subjects[0].uid: entry for entry in entries}
     for ref, obj in marked.items():
         planned = obstacle(seen, ref, obj) or _job(store(), ref, unfinished.get(ref.uid))
@@ -110,5 +111,5 @@ def _job(store: Store, ref: Ref, unfinished: Entry | None) -> Job | Refusal:
         return Refusal(ref, f"It cannot be edited in etcd: {error}. Repair it through the API.", _recover_command(ref))
     except TooLate as error:
         return Refusal(ref, str(error), _recover_command(ref))
-    undelete = Undelete(ref, unfinished or Entry(ENTRY_TYPE, (ref,), original(store, ref, stored)))
+    undelete = Undelete(ref, unfinished or UndeleteEntry.new(ref, store.key(ref), stored.revision, stored.value))
     return Job((ref,), [undelete.clear_step(store), undelete.verify_step()], [undelete.entry])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,10 +15,10 @@ from ..._etcd.store import Store
 from ..._etcd.value import is_marked_deleted, uid_of, without_deletion_mark
 from ..._kube.access import may
 from ..._kube.kinds import CONFIG_MAP, PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating
+from ..._kube.objects import Ref, is_terminating
 from ..._procedures.volumes.binding import bind, verify
+from ..._resources.volumes.undelete_entry import UndeleteEntry
 
-ENTRY_TYPE = "undelete"
 _MOST_TRIES = 10
 # The API server reads straight from etcd, so a longer wait would not help.
 _VERIFY_SECONDS = 10
@@ -30,16 +29,6 @@ class TooLate(LifeboatError):
 
     def __init__(self) -> None:
         super().__init__("Its deletion completed meanwhile, so it cannot be cancelled. Run lifeboat.k8s.recover.")
-
-
-def original(store: Store, ref: Ref, stored: Stored) -> Obj:
-    """A journal entry's data."""
-    return {
-        "key": store.key(ref),
-        "revision": stored.revision,
-        "value": base64.b64encode(stored.value).decode(),
-        "cannot_undo": "A cancelled deletion is never started again. Delete the object yourself if it should go.",
-    }
 
 
 def read_same(store: Store, ref: Ref) -> Stored:
@@ -84,8 +73,7 @@ class Undelete:
             stored = read_same(store, self.ref)
             if not is_marked_deleted(stored.value):
                 return Outcome(changed=lost_reply is not None)
-            if (data := original(store, self.ref, stored)) != self.entry.data:
-                self.entry.data = data
+            if UndeleteEntry(self.entry).update(store.key(self.ref), stored.revision, stored.value):
                 context.journal.save([self.entry])
             # The lease guards this write as it does those to the API server.
             context.client.transport.before_write()

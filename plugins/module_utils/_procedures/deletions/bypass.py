@@ -12,11 +12,14 @@ from functools import cache, partial
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry
-from ..._engine.fields import Field, FieldChange
+from ..._engine.fields import Field, FieldChange, FieldChangeEntry
 from ..._engine.lease import DURATION_SECONDS, running_operations
 from ..._engine.letting_go import deleting
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
+from ..._engine.recreate import create_or_find
 from ..._engine.run import Run
+from ..._engine.typed_entry import Key
+from ..._engine.undo import LeftAsItIs, Undo, UndoFirst, UndoSteps
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, KubeError
@@ -25,12 +28,48 @@ from ..._kube.objects import Obj, Ref, annotations_of, as_manifest, dig
 from ..._resources.blockers import WEBHOOK_KINDS, Blocker, fails_closed, is_webhook_failure
 from ..._text import listed
 
-BYPASS = "bypass"
-REMOVED = "removed_blocker"
 STAGE = "Clear cluster-wide blockers"
 _PUT_BACK = "Put bypassed webhooks back"
 # The operation's id, then the names of the webhooks whose failurePolicy was Fail.
 MARK = "lifeboat.k8s/bypassed"
+
+
+class BypassEntry(FieldChangeEntry):
+    """An admission or conversion webhook that a `change` has taken out of the way until the run ends."""
+
+    TYPE = "bypass"
+
+    def undo(self) -> Undo:
+        if self.entry.state == "open":
+            return UndoFirst(put_back)
+        return LeftAsItIs("Its run has put the webhook back.")
+
+
+class RemovedBlockerEntry(FieldChangeEntry):
+    """A blocker that is out of the way for good: by a `change`, or else deleted, with its `manifest` kept."""
+
+    TYPE = "removed_blocker"
+    manifest = Key[Obj]("object")
+
+    @classmethod
+    def of_deletion(cls, blocker: Blocker) -> Entry:
+        return Entry(cls.TYPE, (blocker.ref,), {"object": as_manifest(blocker.obj)})
+
+    def is_change_in_effect(self, obj: Obj) -> bool:
+        return self.has_change and self.change.is_in_effect(obj)
+
+    def undo(self) -> Undo:
+        if self.has_change:
+            return UndoSteps([self.change.undo_step("put_back", "Put its settings back")])
+        ref = self.entry.subjects[0]
+        return UndoSteps([Step("put_back", ref, "Create it again", self._create_again, may("get create", ref.kind))])
+
+    def _create_again(self, context: Context) -> Outcome:
+        ref = self.entry.subjects[0]
+        if context.client.get(ref):
+            return Outcome("One of that name is there again, and is kept.", changed=False)
+        create_or_find(context, ref.kind, self.manifest)
+        return Outcome()
 
 
 def clearing_jobs(blockers: Iterable[Blocker]) -> list[Job]:
@@ -57,7 +96,7 @@ def removal_jobs(blockers: Iterable[Blocker]) -> list[Job]:
             names = [blocker.webhook for blocker in group]
             change = FieldChange(ref, _ignoring(names))
             step = change.step("ignore_webhook", f"Set failurePolicy to Ignore on {listed(names)}. {group[0]}")
-            jobs.append(Job((ref,), [step], [change.entry(REMOVED)]))
+            jobs.append(Job((ref,), [step], [RemovedBlockerEntry.of_change(change).entry]))
     return jobs
 
 
@@ -77,12 +116,10 @@ def put_back(run: Run) -> None:
 
 
 def _undo(run: Run, entries: Iterable[Entry], is_alive: Callable[[str], bool]) -> None:
-    due = [
-        entry for entry in entries if (entry.type, entry.state) == (BYPASS, "open") and not is_alive(entry.operation)
-    ]
+    due = [bypass.entry for bypass in BypassEntry.among(entries, "open") if not is_alive(bypass.entry.operation)]
     conversions = [entry for entry in due if entry.subjects[0].kind == CRD]
     detail = "Put the conversion webhook back"
-    jobs = [Job((), [FieldChange.from_entry(entry).undo_step("put_back", detail)], [entry]) for entry in conversions]
+    jobs = [Job((), [BypassEntry(entry).change.undo_step("put_back", detail)], [entry]) for entry in conversions]
     run.apply_at_once(Plan([Stage(_PUT_BACK, jobs)]))
     # First, since the webhooks may reject it afterwards. From here on their annotations are the record.
     run.apply_at_once(Plan(closes={entry: "undone" for entry in due if entry not in conversions}))
@@ -114,7 +151,7 @@ def _removal_job(blocker: Blocker) -> Job:
         may("get delete", blocker.ref.kind),
         lets_go=deleting(blocker.ref),
     )
-    return Job((blocker.ref,), [step], [Entry(REMOVED, (blocker.ref,), {"object": as_manifest(blocker.obj)})])
+    return Job((blocker.ref,), [step], [RemovedBlockerEntry.of_deletion(blocker)])
 
 
 def _ignoring(names: Iterable[str]) -> tuple[Field, ...]:
@@ -137,7 +174,7 @@ def _ignore_step(ref: Ref, blockers: list[Blocker]) -> Step:
         words = [context.journal.operation.id, *(earlier or "").split()[1:], *names]
         change = FieldChange(ref, (*_ignoring(names), _mark(earlier, " ".join(words))))
         try:
-            context.journal.save([change.entry(BYPASS)])
+            context.journal.save([BypassEntry.of_change(change).entry])
         except KubeError as error:
             if not is_webhook_failure(str(error)):
                 raise
@@ -152,7 +189,7 @@ def _conversion_step(blocker: Blocker) -> Step:
     change = FieldChange(blocker.ref, (field,))
 
     def bypass(context: Context) -> Outcome:
-        context.journal.save([change.entry(BYPASS)])
+        context.journal.save([BypassEntry.of_change(change).entry])
         return change.make(context)
 
     detail = "Set the conversion strategy to None, and put it back when the run ends"

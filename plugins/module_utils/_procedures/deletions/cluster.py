@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from ..._engine.fields import FieldChange
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
@@ -17,7 +16,8 @@ from ..._kube.objects import Ref, uid_of
 from ..._resources.blockers import Blocker, Blockers, is_webhook_failure
 from . import bypass
 from .assessment import Assessment, Hold, Wait
-from .moves import RELEASE
+from .bypass import RemovedBlockerEntry
+from .moves import ReleaseEntry
 from .policy import Policy
 
 T = TypeVar("T")
@@ -105,11 +105,11 @@ def close_finished_entries(run: Run) -> None:
     """Those that a killed run left open, about objects that have gone since."""
     journal = run.observe().unfinished
     finished = []
-    for entry in (*journal.entries(RELEASE, "open"), *journal.entries(bypass.REMOVED, "open")):
-        ref = entry.subjects[0]
+    for begun in (*ReleaseEntry.in_journal(journal, "open"), *RemovedBlockerEntry.in_journal(journal, "open")):
+        ref = begun.entry.subjects[0]
         with contextlib.suppress(KubeError):  # What cannot be read stays open.
             obj = run.client.get(ref)
-            ignoring = obj and "fields" in entry.data and FieldChange.from_entry(entry).is_in_effect(obj)
+            ignoring = obj and isinstance(begun, RemovedBlockerEntry) and begun.is_change_in_effect(obj)
             if obj is None or ref.uid not in ("", uid_of(obj)) or ignoring:
-                finished.append(entry)
+                finished.append(begun.entry)
     run.apply_at_once(Plan(closes=dict.fromkeys(finished, "done")))

@@ -11,6 +11,7 @@ from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.letting_go import deleting, removing, removing_finalizers
 from ..._engine.plan import Outcome, Step
+from ..._engine.typed_entry import IrreversibleEntry
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.client import Client
@@ -31,11 +32,35 @@ from ..._resources.contents import Item
 from ..._text import listed
 from .finalizers import left_by, running_users
 
-RELEASE = "release"
 # On a namespace that was created only so that the orphans in it can be written to.
 REVIVED = "lifeboat.k8s/revived-for-orphans"
 _NUDGED = "lifeboat.k8s/nudged"
 _MOST_JOURNALLED = 1000
+
+
+class ReleaseEntry(IrreversibleEntry):
+    """A write that moved a deletion on. Beside the reason, its keys are only for a person who reads the journal."""
+
+    TYPE = "release"
+
+    @classmethod
+    def of_finalizers(cls, ref: Ref, finalizers: Sequence[str], may_leave: Sequence[str]) -> Entry:
+        data = {"finalizers": list(finalizers), "may_leave": list(may_leave)}
+        return cls._new((ref,), data, f"{ref} was let go without {', '.join(finalizers)}.")
+
+    @classmethod
+    def of_deletion(cls, ref: Ref) -> Entry:
+        return cls._new((ref,), {}, f"{ref} was deleted.")
+
+    @classmethod
+    def of_finalizing(cls, ref: Ref, finalizers: list[str], orphans: Sequence[Ref], unchecked: Sequence[str]) -> Entry:
+        names = [str(orphan) for orphan in orphans[:_MOST_JOURNALLED]]
+        data = {"finalizers": finalizers, "orphans": names, "unchecked": list(unchecked)}
+        return cls._new((ref,), data, f"{ref} was finalized.")
+
+    @classmethod
+    def of_revival(cls, namespace: Ref) -> Entry:
+        return cls._new((namespace,), {}, f"The orphans of {namespace} were deleted.")
 
 
 @dataclass(frozen=True)
@@ -68,7 +93,7 @@ def remove_finalizers(item: Item, finalizers: Sequence[str], note: str = "") -> 
             raise LifeboatError(f"The finalizer {listed(sorted(stayed))} is still there after it was removed.")
         return Outcome(data=data)
 
-    entry = Entry(RELEASE, (ref,), {**data, "cannot_undo": f"{ref} was let go without {', '.join(finalizers)}."})
+    entry = ReleaseEntry.of_finalizers(ref, finalizers, left)
     step = Step(
         "remove_finalizer",
         ref,
@@ -100,7 +125,7 @@ def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
         context.client.delete(ref.kind, item.obj, check=still_an_orphan)
 
     step = Step("delete", ref, detail, apply, may("delete", ref.kind, ref.namespace), lets_go=deleting(ref))
-    entry = Entry(RELEASE, (ref,), {"cannot_undo": f"{ref} was deleted."})
+    entry = ReleaseEntry.of_deletion(ref)
     return Move(step, lambda client: client.delete(ref.kind, item.obj, dry_run=True), entry)
 
 
@@ -155,8 +180,7 @@ def finalize(target: Item, orphans: Sequence[Ref] = (), unchecked: Sequence[str]
         return Outcome(data=data)
 
     needs = may("get patch", ref.kind) + (may("update", NAMESPACE, "", "finalize") if ref.kind == NAMESPACE else ())
-    kept = {**data, "orphans": [str(orphan) for orphan in orphans[:_MOST_JOURNALLED]]}
-    entry = Entry(RELEASE, (ref,), {**kept, "cannot_undo": f"{ref} was finalized."})
+    entry = ReleaseEntry.of_finalizing(ref, own, orphans, unchecked)
     return Move(
         Step("finalize", ref, detail, apply, needs, lets_go=removing(ref)), lambda client: write(client, True), entry
     )
@@ -181,5 +205,5 @@ def revive(ref: Ref) -> Move:
 
     detail = "Create it again and delete it at once, so that its orphans can be changed"
     step = Step("revive", ref, detail, apply, may("get create delete", NAMESPACE), lets_go=deleting(ref))
-    entry = Entry(RELEASE, (ref,), {"cannot_undo": f"The orphans of {ref} were deleted."})
+    entry = ReleaseEntry.of_revival(ref)
     return Move(step, lambda client: client.create(NAMESPACE, manifest, dry_run=True), entry)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..._engine.entry import Entry
 from ..._engine.journal import Contents
+from ..._engine.typed_entry import Key, TypedEntry
+from ..._engine.undo import LeftAsItIs, Undo
 from ..._kube.client import FIELD_MANAGER
 from ..._kube.kinds import SECRET
 from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of
 from ..._manifests.helm import release_owning
 from ..._resources.volumes.manifests import LAST_APPLIED
 
-APPLIERS = "appliers"
 # These take any field by force, and would lose their tracking marks to an apply in their name.
 _NOT_IMPERSONATED = (FIELD_MANAGER, "argocd-controller", "kustomize-controller", "helm-controller")
 
@@ -45,6 +46,32 @@ class Applier:
         return cls("kubectl", ref.kind != SECRET)
 
 
+class AppliersEntry(TypedEntry):
+    """Which tool applied each object of a teardown. An object is named by `key_of`."""
+
+    TYPE = "appliers"
+    _groups = Key[list[Obj]]("groups")
+
+    @classmethod
+    def new(cls, selection: Ref, objects: Mapping[Applier, list[str]]) -> Entry:
+        groups = [
+            {"manager": each.manager, "client_side": each.is_client_side, "release": each.helm_release, "objects": keys}
+            for each, keys in objects.items()
+        ]
+        return Entry(cls.TYPE, (selection,), {"groups": groups}, state="done")
+
+    @property
+    def by_object(self) -> dict[str, Applier]:
+        appliers = {}
+        for group in self._groups:
+            for key in group["objects"]:
+                appliers[key] = Applier(group["manager"], group["client_side"], group["release"])
+        return appliers
+
+    def undo(self) -> Undo:
+        return LeftAsItIs("It is a note for rebuild, and stands for no change.")
+
+
 def key_of(ref: Ref) -> str:
     return f"{ref.kind.resource} {ref.full_name}"
 
@@ -53,17 +80,11 @@ def appliers_entries(whole: Ref, objects: Iterable[tuple[Ref, Obj]]) -> list[Ent
     groups = defaultdict(list)
     for ref, obj in objects:
         groups[Applier.of(obj)].append(key_of(ref))
-    data = [
-        {"manager": each.manager, "client_side": each.is_client_side, "release": each.helm_release, "objects": keys}
-        for each, keys in groups.items()
-    ]
-    return [Entry(APPLIERS, (whole,), {"groups": data}, state="done")] if data else []
+    return [AppliersEntry.new(whole, groups)] if groups else []
 
 
 def recorded_appliers(journal: Contents) -> dict[str, Applier]:
-    return {
-        key: Applier(group["manager"], group["client_side"], group["release"])
-        for entry in journal.entries(APPLIERS)
-        for group in entry.data["groups"]
-        for key in group["objects"]
-    }
+    appliers: dict[str, Applier] = {}
+    for recorded in AppliersEntry.in_journal(journal):
+        appliers |= recorded.by_object
+    return appliers

@@ -16,7 +16,7 @@ from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._text import listed
-from ..volumes.keeping import unfinished_keeps
+from ..volumes.keeping import OutliveEntry, unfinished_keeps
 from .bundle import Bundle
 from .teardown_record import TeardownRecord
 
@@ -64,7 +64,9 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
         elif is_listed or remembered or is_named or (is_inside and not pair.is_released):
             spare[claim].append(pair)
     # A volume that the journal is to create again has its claim's data, even while it is absent.
-    promised = {reserved_for(entry.data["object"]): entry.subjects[0] for entry in unfinished_keeps(seen, bundle)}
+    promised = {
+        reserved_for(OutliveEntry(entry).manifest): entry.subjects[0] for entry in unfinished_keeps(seen, bundle)
+    }
     for claim, pairs in spare.items():
         rivals = [pair for pair in pairs if not pair.is_released or promised.get(claim) in (None, pair.volume_ref)]
         chosen = _likeliest(rivals, record) if rivals and not volume_name_of(seen.find(claim)) else []

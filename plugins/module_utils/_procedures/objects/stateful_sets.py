@@ -14,6 +14,8 @@ from ..._engine.letting_go import LetGo
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.recreate import create_or_find, rehearse
 from ..._engine.run import Observation, Run
+from ..._engine.typed_entry import Key, TypedEntry
+from ..._engine.undo import Undo, UndoneTogether
 from ..._errors import LifeboatError
 from ..._kube.access import Permission, may
 from ..._kube.client import FIELD_MANAGER
@@ -38,11 +40,33 @@ from ..._resources.volumes.sizes import Size, request_of, set_request, templates
 from ..._resources.workloads.templates import is_finished
 from ..._text import listed
 
-# Subjects: the set, then its PVCs. Data: `sizes` by template, the `original` set, whether anything has `begun`, and
-# `owned`, which has by PVC the owner reference that was taken off it.
-REPLACEMENT = "template_replacement"
 _RETENTION = "persistentVolumeClaimRetentionPolicy"
 _ORPHAN = "Orphan"
+
+
+class ReplacementEntry(TypedEntry):
+    """A StatefulSet that is deleted and created again. Its subjects are the set, and then its PVCs."""
+
+    TYPE = "template_replacement"
+    # By claim template, its new size.
+    sizes = Key[dict[str, str]]("sizes")
+    original = Key[Obj]("original")
+    # Whether anything may have been changed.
+    begun = Key[bool]("begun")
+    # By PVC, the owner reference that was taken off it.
+    owned = Key[dict[str, Obj]]("owned")
+
+    @classmethod
+    def new(cls, stateful_set: Obj, sizes: Mapping[str, Size], claims: Iterable[Ref]) -> ReplacementEntry:
+        texts = {name: size.text for name, size in sizes.items()}
+        data = {"sizes": texts, "original": stateful_set, "begun": False, "owned": {}}
+        return cls(Entry(cls.TYPE, (Ref.of(STATEFUL_SET, stateful_set), *claims), data))
+
+    def begin(self, live: Obj) -> None:
+        self.original, self.begun = live, True
+
+    def undo(self) -> Undo:
+        return UndoneTogether("finish_replacements, which leaves a whole StatefulSet, since a disk cannot shrink")
 
 
 def obstacle(context: Context, stateful_set: Obj, sizes: Mapping[str, Size]) -> str:
@@ -79,35 +103,34 @@ def _would_be_mutated(context: Context, manifest: Obj) -> bool:
 
 
 def replacement_job(stateful_set: Obj, sizes: Mapping[str, Size], claims: Iterable[Ref]) -> Job:
-    ref, texts = Ref.of(STATEFUL_SET, stateful_set), {name: size.text for name, size in sizes.items()}
-    entry = Entry(REPLACEMENT, (ref, *claims), {"sizes": texts, "original": stateful_set, "begun": False, "owned": {}})
-    detail, orphan = "Delete it alone, leaving its pods and PVCs", partial(_orphan, entry)
+    ref, replacement = Ref.of(STATEFUL_SET, stateful_set), ReplacementEntry.new(stateful_set, sizes, claims)
+    detail, orphan = "Delete it alone, leaving its pods and PVCs", partial(_orphan, replacement)
     needs = may("get patch delete", STATEFUL_SET, ref.namespace) + may("list patch", PVC, ref.namespace)
     steps = [
         Step("orphan", ref, detail, orphan, needs, lets_go=(LetGo("orphan", ref),)),
-        *_creation(entry, is_late=False),
+        *_creation(replacement, is_late=False),
     ]
-    retreat = Step("tidy", ref, "Put back what was changed for its replacement", partial(_retreat, entry))
-    return Job(entry.subjects, steps, [entry], [retreat])
+    retreat = Step("tidy", ref, "Put back what was changed for its replacement", partial(_retreat, replacement))
+    return Job(replacement.entry.subjects, steps, [replacement.entry], [retreat])
 
 
-def unfinished_job(view: View, entry: Entry) -> Job:
+def unfinished_job(view: View, replacement: ReplacementEntry) -> Job:
     """Leave a whole StatefulSet: the new one if the old one was deleted, else the old one as it was."""
-    ref = entry.subjects[0]
+    ref = replacement.entry.subjects[0]
     live = view.get(ref)
-    if entry.data["begun"] and (uid_of(live) != ref.uid or is_terminating(live)):
-        return Job(entry.subjects, _creation(entry, is_late=True), [entry])
+    if replacement.begun and (uid_of(live) != ref.uid or is_terminating(live)):
+        return Job(replacement.entry.subjects, _creation(replacement, is_late=True), [replacement.entry])
     detail = "Put back what was changed for its replacement"
-    step = Step("tidy", ref, detail, partial(_retreat, entry), _to_tidy(ref))
-    return Job(entry.subjects, [step], [entry], closes_entries=False)
+    step = Step("tidy", ref, detail, partial(_retreat, replacement), _to_tidy(ref))
+    return Job(replacement.entry.subjects, [step], [replacement.entry], closes_entries=False)
 
 
-def _creation(entry: Entry, *, is_late: bool) -> list[Step]:
-    ref, sizes = entry.subjects[0], listed(f"{size} for {name}" for name, size in entry.data["sizes"].items())
+def _creation(replacement: ReplacementEntry, *, is_late: bool) -> list[Step]:
+    ref, sizes = replacement.entry.subjects[0], listed(f"{size} for {name}" for name, size in replacement.sizes.items())
     needs = may("get create", STATEFUL_SET, ref.namespace) + _to_tidy(ref)
-    adoption, listing = partial(_await_adoption, entry), may("list", POD, ref.namespace)
+    adoption, listing = partial(_await_adoption, replacement), may("list", POD, ref.namespace)
     return [
-        Step("create", ref, f"Create it again, with {sizes}", partial(_create, entry, is_late), needs),
+        Step("create", ref, f"Create it again, with {sizes}", partial(_create, replacement, is_late), needs),
         Step("wait", ref, "Wait until it has its pods", adoption, listing, writes=False),
     ]
 
@@ -143,22 +166,24 @@ def _has_settled(stateful_set: Obj) -> bool:
     return bool((dig(stateful_set, "status", "observedGeneration") or 0) >= stateful_set["metadata"]["generation"])
 
 
-def _orphan(entry: Entry, context: Context) -> None:
+def _orphan(replacement: ReplacementEntry, context: Context) -> None:
     """The garbage collector misses an owner reference that is added while it orphans, so none may be left or come."""
-    ref, client = entry.subjects[0], context.client
-    entry.data |= {"original": _live(ref, context), "begun": True}
-    context.journal.save([entry])
-    reply = client.edit(STATEFUL_SET, entry.data["original"], partial(_set_when_deleted, "Retain"))
+    ref, client = replacement.entry.subjects[0], context.client
+    replacement.begin(_live(ref, context))
+    context.journal.save([replacement.entry])
+    reply = client.edit(STATEFUL_SET, replacement.original, partial(_set_when_deleted, "Retain"))
     if _when_deleted(reply) != "Retain":
         raise LifeboatError("A webhook or policy keeps its whenDeleted at Delete, so it was not deleted.")
     context.wait(f"the controller to take note of {ref}", lambda: _has_settled(_live(ref, context)))
-    _disown(entry, context)
-    client.delete(STATEFUL_SET, _live(ref, context), check=partial(_keep_copy, entry, context), propagation=_ORPHAN)
+    _disown(replacement, context)
+    client.delete(
+        STATEFUL_SET, _live(ref, context), check=partial(_keep_copy, replacement, context), propagation=_ORPHAN
+    )
 
 
-def _disown(entry: Entry, context: Context) -> None:
+def _disown(replacement: ReplacementEntry, context: Context) -> None:
     """The controller does this only for the replicas that have a pod."""
-    ref = entry.subjects[0]
+    ref = replacement.entry.subjects[0]
     claims = context.client.list(PVC, ref.namespace)
     owned = {name_of(claim): owner for claim in claims for owner in owners_of(claim) if owner["uid"] == ref.uid}
 
@@ -166,31 +191,31 @@ def _disown(entry: Entry, context: Context) -> None:
         if any(owner["uid"] == ref.uid for owner in owners_of(claim)):
             claim["metadata"]["ownerReferences"] = [owner for owner in owners_of(claim) if owner["uid"] != ref.uid]
 
-    entry.data["owned"] |= owned
-    context.journal.save([entry])
+    replacement.owned |= owned
+    context.journal.save([replacement.entry])
     for claim in (claim for claim in claims if name_of(claim) in owned):
         with suppress(NotFound):
             context.client.edit(PVC, claim, change)
 
 
-def _keep_copy(entry: Entry, context: Context, live: Obj) -> None:
+def _keep_copy(replacement: ReplacementEntry, context: Context, live: Obj) -> None:
     """The delete names this very version, so whatever was changed up to it, such as a scaling, is in the journal."""
     if is_terminating(live):
         return  # Our own delete, whose reply was lost.
     if _when_deleted(live) != "Retain":
         raise LifeboatError("Something has put its whenDeleted back to Delete. Pause that, and run again.")
     latest = copy.deepcopy(live)
-    _set_when_deleted(_when_deleted(entry.data["original"]), latest)
-    if as_manifest(latest) != as_manifest(entry.data["original"]):
-        entry.data["original"] = latest
-        context.journal.save([entry])
+    _set_when_deleted(_when_deleted(replacement.original), latest)
+    if as_manifest(latest) != as_manifest(replacement.original):
+        replacement.original = latest
+        context.journal.save([replacement.entry])
 
 
-def _create(entry: Entry, is_late: bool, context: Context) -> None:
+def _create(replacement: ReplacementEntry, is_late: bool, context: Context) -> None:
     """`is_late`: an earlier run began this, so a set that is there may have been changed on purpose since."""
-    ref, sizes = entry.subjects[0], {name: Size.of(text) for name, text in entry.data["sizes"].items()}
+    ref, sizes = replacement.entry.subjects[0], {name: Size.of(text) for name, text in replacement.sizes.items()}
     context.wait(f"the garbage collector to let {ref} go", lambda: context.client.get_same(ref) is None)
-    manifest = _manifest(entry.data["original"], sizes)
+    manifest = _manifest(replacement.original, sizes)
     manifest["metadata"]["ownerReferences"] = [each for each in owners_of(manifest) if _may_live(each, ref, context)]
     try:
         live = create_or_find(context, STATEFUL_SET, manifest)
@@ -198,10 +223,10 @@ def _create(entry: Entry, is_late: bool, context: Context) -> None:
         raise LifeboatError(
             f"It is absent, and its pods run on without it. The journal has it, and the same command goes on. {error}"
         ) from error
-    _tidy(entry, live, context)
+    _tidy(replacement, live, context)
     is_small = any(request_of(templates_of(live).get(name)) < size for name, size in sizes.items())
     if not is_late and (is_small or live["spec"]["template"] != manifest["spec"]["template"]):
-        context.journal.close([entry])
+        context.journal.close([replacement.entry])
         what = "a smaller claim template" if is_small else "another pod template, so its pods may be restarted"
         raise LifeboatError(f"A manager or a webhook got in between: it is back, but with {what}. Look, and run again.")
 
@@ -215,21 +240,21 @@ def _may_live(owner: Obj, ref: Ref, context: Context) -> bool:
     return found is not None and not is_terminating(found[1])
 
 
-def _retreat(entry: Entry, context: Context) -> Outcome:
+def _retreat(replacement: ReplacementEntry, context: Context) -> Outcome:
     """While the old set is still there. Once it is deleted, the only way is forward."""
-    live = context.client.get_same(entry.subjects[0])
-    if entry.data["begun"]:
+    live = context.client.get_same(replacement.entry.subjects[0])
+    if replacement.begun:
         if live is None or is_terminating(live):
             return Outcome("Nothing is put back, since the old one was deleted.", changed=False)
-        policy = _when_deleted(entry.data["original"])
-        _tidy(entry, context.client.edit(STATEFUL_SET, live, partial(_set_when_deleted, policy)), context)
-    context.journal.close([entry], "cancelled")
-    return Outcome(changed=entry.data["begun"])
+        policy = _when_deleted(replacement.original)
+        _tidy(replacement, context.client.edit(STATEFUL_SET, live, partial(_set_when_deleted, policy)), context)
+    context.journal.close([replacement.entry], "cancelled")
+    return Outcome(changed=replacement.begun)
 
 
-def _tidy(entry: Entry, live: Obj, context: Context) -> None:
+def _tidy(replacement: ReplacementEntry, live: Obj, context: Context) -> None:
     """Give the PVCs their owner back, and the fields theirs, so that a server-side apply meets no conflict."""
-    original, namespace = entry.data["original"], entry.subjects[0].namespace
+    original, namespace = replacement.original, replacement.entry.subjects[0].namespace
 
     def own(reference: Obj, claim: Obj) -> None:
         # One with another controller, or a pod as its owner, has been taken over or scaled away since.
@@ -244,7 +269,7 @@ def _tidy(entry: Entry, live: Obj, context: Context) -> None:
             status = [each for each in current["metadata"]["managedFields"] if each not in _writers(current)]
             current["metadata"]["managedFields"] = [*_writers(original), *status]
 
-    for name, reference in entry.data["owned"].items() if _when_deleted(live) == _when_deleted(original) else ():
+    for name, reference in replacement.owned.items() if _when_deleted(live) == _when_deleted(original) else ():
         if claim := context.client.get(Ref(PVC, namespace, name)):
             with suppress(NotFound):
                 context.client.edit(PVC, claim, partial(own, reference))
@@ -257,8 +282,8 @@ def _writers(stateful_set: Obj) -> list[Obj]:
     ]
 
 
-def _await_adoption(entry: Entry, context: Context) -> Outcome:
-    ref = entry.subjects[0]
+def _await_adoption(replacement: ReplacementEntry, context: Context) -> Outcome:
+    ref = replacement.entry.subjects[0]
 
     def is_replica(pod: Obj) -> bool:
         head, _, ordinal = name_of(pod).rpartition("-")
@@ -282,9 +307,9 @@ def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry]
     """Create each StatefulSet again that an earlier run left absent, and return whether there was any."""
 
     def planner(now: Observation) -> Plan:
-        entries = filter(is_chosen, now.unfinished.entries(REPLACEMENT, "open"))
-        return Plan([Stage("Finish", [unfinished_job(now, entry) for entry in entries])])
+        entries = filter(is_chosen, now.unfinished.entries(ReplacementEntry.TYPE, "open"))
+        return Plan([Stage("Finish", [unfinished_job(now, ReplacementEntry(entry)) for entry in entries])])
 
-    if is_due := any(map(is_chosen, seen.unfinished.entries(REPLACEMENT, "open"))):
+    if is_due := any(map(is_chosen, seen.unfinished.entries(ReplacementEntry.TYPE, "open"))):
         run.carry_out(planner, seen)
     return is_due

@@ -2,19 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..._command import Command
 from ..._engine.entry import Entry
 from ..._engine.run import Observation
+from ..._engine.typed_entry import IrreversibleEntry, Key
 from ..._kube.kinds import PVC
 from ..._kube.objects import Ref
+from ..._resources.disks.entries import FromSnapshotEntry
 from .bundle import Bundle
 
-TEARDOWN = "teardown"
-REBUILT = "rebuilt"
-# Open until the rebuild has ended, since only that tells a fresh disk from one that a demo has written to.
-FROM_SNAPSHOT = "seed"
+
+class TeardownEntry(IrreversibleEntry):
+    """The stored form of a `TeardownRecord`, which explains the fields. Its one subject is the whole selection."""
+
+    TYPE = "teardown"
+    keep_data = Key[bool]("keep_data")
+    namespaces = Key[list[str]]("namespaces", list)
+    planned_at = Key[int]("planned_at", int)
+    owners = Key[list[str]]("owners")
+    # Each as namespace/name.
+    claims = Key[list[str]]("claims", list)
+    # By PV, two texts: its PVC as namespace/name or empty, and where its data is.
+    volumes = Key[dict[str, list[str]]]("volumes")
+    places = Key[dict[str, str]]("places", dict)
+    # True once a rebuild has taken up the PVs that were kept.
+    is_rebuilt = Key[bool]("rebuilt", bool)
+
+    @classmethod
+    def blank(cls, selection: Ref) -> Entry:
+        """Return an entry that `write` has yet to fill."""
+        return Entry(cls.TYPE, (selection,), {})
+
+    def write(self, record: TeardownRecord, namespaces: Iterable[str]) -> None:
+        self.entry.data = {
+            "keep_data": record.keep_data,
+            "namespaces": sorted(namespaces),
+            "planned_at": int(record.planned_at),
+            "owners": sorted(record.owners),
+            "claims": sorted(claim.full_name for claim in record.claims),
+            "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in record.volumes.items()},
+            **({"places": record.places} if record.places else {}),
+        }
+        way_back = Command("rebuild", manifests="PATH")
+        self.reason = f"Objects that a teardown deleted come back from their manifests: {way_back}"
+
+    def say_where_data_is(self, volume: str, sentence: str) -> None:
+        self.volumes[volume][1] = sentence
 
 
 @dataclass
@@ -41,52 +77,43 @@ class TeardownRecord:
 
     @classmethod
     def of(cls, seen: Observation, bundle: Bundle) -> TeardownRecord:
-        entries = [entry for entry in seen.history.entries(TEARDOWN) if _is_about(entry, bundle)]
+        entries = [entry for entry in seen.history.entries(TeardownEntry.TYPE) if _is_about(entry, bundle)]
         if not entries:
             return cls()
         entry = entries[-1]
-        volumes = {name: (_claim(claim), place) for name, (claim, place) in entry.data["volumes"].items()}
+        stored = TeardownEntry(entry)
+        volumes = {name: (_claim(claim), place) for name, (claim, place) in stored.volumes.items()}
         if entry.subjects[0] != bundle.ref:
             volumes = {name: had for name, had in volumes.items() if had[0] and had[0].namespace in bundle.namespaces}
-        not_rebuilt = entry if volumes and entry.data["keep_data"] and not entry.data.get(REBUILT) else None
-        places = entry.data.get("places", {})
+        not_rebuilt = entry if volumes and stored.keep_data and not stored.is_rebuilt else None
+        places = stored.places
         if entry.state != "open":
             return cls(volumes=volumes, not_rebuilt=not_rebuilt, places=places)
-        claims = {ref for ref in map(_claim, entry.data["claims"]) if ref}
-        owners = set(entry.data["owners"])
+        claims = {ref for ref in map(_claim, stored.claims) if ref}
+        owners = set(stored.owners)
         if entry.subjects[0] != bundle.ref:
             # What that selection had outside the namespaces is no part of this one.
             owners, claims = set(), {claim for claim in claims if claim.namespace in bundle.namespaces}
         return cls(
             entry,
-            entry.data["keep_data"],
+            stored.keep_data,
             owners,
             claims,
             volumes,
-            entry.data.get("planned_at", 0),
+            stored.planned_at,
             not_rebuilt,
             places,
         )
 
     def to_entry(self, bundle: Bundle) -> Entry:
-        entry = self.entry or Entry(TEARDOWN, (bundle.ref,), {})
-        way_back = Command("rebuild", manifests="PATH")
-        entry.data = {
-            "keep_data": self.keep_data,
-            "namespaces": sorted(bundle.namespaces),
-            "planned_at": int(self.planned_at),
-            "owners": sorted(self.owners),
-            "claims": sorted(claim.full_name for claim in self.claims),
-            "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()},
-            **({"places": self.places} if self.places else {}),
-            "cannot_undo": f"Objects that a teardown deleted come back from their manifests: {way_back}",
-        }
+        entry = self.entry or TeardownEntry.blank(bundle.ref)
+        TeardownEntry(entry).write(self, bundle.namespaces)
         return entry
 
 
 def _is_about(entry: Entry, bundle: Bundle) -> bool:
     """A teardown of namespaces by name and one of their manifests are about the same things."""
-    same_namespaces = bool(bundle.namespaces) and set(entry.data["namespaces"]) == bundle.namespaces
+    same_namespaces = bool(bundle.namespaces) and set(TeardownEntry(entry).namespaces) == bundle.namespaces
     return entry.state in ("open", "done") and (entry.subjects[0] == bundle.ref or same_namespaces)
 
 
@@ -96,9 +123,9 @@ def _claim(text: str) -> Ref | None:
 
 
 def entries_of_last_teardown(seen: Observation, bundle: Bundle) -> list[Entry]:
-    own = [entry.operation for entry in seen.history.entries(TEARDOWN) if _is_about(entry, bundle)][-1:]
+    own = [entry.operation for entry in seen.history.entries(TeardownEntry.TYPE) if _is_about(entry, bundle)][-1:]
     return [entry for operation in seen.history.operations if operation.id in own for entry in operation.entries]
 
 
 def unfinished_restores(seen: Observation, bundle: Bundle) -> list[Entry]:
-    return [entry for entry in seen.unfinished.entries(FROM_SNAPSHOT, "open") if bundle.ref in entry.subjects]
+    return [entry for entry in seen.unfinished.entries(FromSnapshotEntry.TYPE, "open") if bundle.ref in entry.subjects]

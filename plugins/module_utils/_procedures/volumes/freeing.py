@@ -17,8 +17,8 @@ from ..._resources.topology.nodes import OUT_OF_SERVICE
 from ..._resources.verdict.checks.dead_nodes import untaint
 from ..._resources.volumes.attachments import node_of, volume_of
 from ..._resources.volumes.pairs import Pair
-from ..._resources.workloads.pauses import BY_REPAIR, earlier_entry, open_pauses, pause_of
-from ..._resources.workloads.resume import resume_steps
+from ..._resources.workloads.pauses import earlier_entry, open_pauses, pause_of
+from ..._resources.workloads.resume import BY_REPAIR, resume_steps
 from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import User, claims_of_pod

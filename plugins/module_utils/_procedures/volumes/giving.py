@@ -10,7 +10,7 @@ from ..._cloud.model import Disk
 from ..._engine.plan import Job, Stage, Step
 from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.giving import Handover, obstacles
 from ..._resources.volumes.pairs import reserved_for, reserved_uid
 from ..._resources.volumes.retain import original_policy
@@ -163,8 +163,8 @@ def _proof(survey: Survey, goal: Goal) -> Obj | None:
 
 def _is_about_to_be_kept(survey: Survey, ref: Ref, volume: Obj) -> bool:
     """A rollback first finishes a half-done replacement, which check mode cannot, and that gives this disk its PV."""
-    for entry in survey.seen.unfinished.entries(REBIND, "open"):
-        left = entry.data["volume"]
+    for rebind in RebindEntry.in_journal(survey.seen.unfinished, "open"):
+        left = rebind.volume
         if left and name_of(left) == ref.name and is_same_disk(left, volume):
-            return KEPT_AS in annotations_of(entry.data["new_volume"])
+            return KEPT_AS in annotations_of(rebind.new_volume)
     return False

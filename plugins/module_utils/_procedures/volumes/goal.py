@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from ..._command import NextStep
 from ..._engine.entry import Entry
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import Change, RebindEntry
 from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 
@@ -19,8 +19,6 @@ from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 CHANGED_BY = "lifeboat.k8s/changed-by"
 
 CONSENTS = ("allow_downtime", "allow_managed", "pause_managers")
-
-Change: TypeAlias = Literal["", "affinity", "csi", "disk", "previous"]
 
 
 class Refused(LifeboatError):
@@ -118,47 +116,47 @@ class Goal:
     sharers: tuple[str, ...] = ()
     # A pod runs on a disk that has been detached under it, or is about to be.
     restarts: bool = False
-    entry: Entry = field(default_factory=lambda: Entry(REBIND, (), {}))
+    entry: Entry = field(default_factory=RebindEntry.blank)
 
     @classmethod
     def from_entry(cls, entry: Entry, pair: Pair) -> Goal:
-        data = entry.data
+        stored = RebindEntry(entry)
         return cls(
             pair=pair,
-            desired=DesiredState.from_json(data["wishes"]),
-            volume=data["volume"],
-            claim=data["claim"],
-            new_volume=data["new_volume"],
-            target=data["target"],
-            new_claim=data["new_claim"],
-            change=data["change"],
-            in_place=data["in_place"],
-            offline=data["offline"],
-            ready=data["ready"],
-            token=data["token"],
-            attempt=data["attempt"],
-            sharers=tuple(data.get("sharers", ())),
+            desired=DesiredState.from_json(stored.desired),
+            volume=stored.volume,
+            claim=stored.claim,
+            new_volume=stored.new_volume,
+            target=stored.target,
+            new_claim=stored.new_claim,
+            change=stored.change,
+            in_place=stored.in_place,
+            offline=stored.offline,
+            ready=stored.ready,
+            token=stored.token,
+            attempt=stored.attempt,
+            sharers=tuple(stored.sharers),
             entry=entry,
         )
 
     def written(self) -> Entry:
-        """The entry, brought up to date but not yet saved. Its keys are format 1, whatever the fields are called."""
+        """Return the entry, brought up to date but not yet saved."""
         self.entry.subjects = self.subjects
-        self.entry.data = {
-            "wishes": self.desired.to_json(),
-            "volume": self.volume,
-            "claim": self.claim,
-            "new_volume": self.new_volume,
-            "target": self.target,
-            "new_claim": self.new_claim,
-            "change": self.change,
-            "in_place": self.in_place,
-            "offline": self.offline,
-            "ready": self.ready,
-            "token": self.token,
-            "attempt": self.attempt,
-            **({"sharers": list(self.sharers)} if self.sharers else {}),
-        }
+        RebindEntry(self.entry).write(
+            desired=self.desired.to_json(),
+            volume=self.volume,
+            claim=self.claim,
+            new_volume=self.new_volume,
+            target=self.target,
+            new_claim=self.new_claim,
+            change=self.change,
+            in_place=self.in_place,
+            offline=self.offline,
+            ready=self.ready,
+            token=self.token,
+            attempt=self.attempt,
+            sharers=self.sharers,
+        )
         return self.entry
 
     @property

@@ -12,20 +12,34 @@ from ..._engine.letting_go import removing
 from ..._engine.plan import Job, Plan, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
+from ..._engine.typed_entry import Key, TypedEntry
+from ..._engine.undo import LeftAsItIs, Undo
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of
 from ..._resources.volumes.attachments import wait_for_attachments
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserve, reserved_for, reserved_uid, volume_name_of
 from ..objects.bundle import Bundle
 from .binding import point, taken_name
 from .swap import SWAP_NEEDS, VolumeGone, despite_a_late_patch, swap
 
-# A volume that was itself being deleted, and so vanishes with its claim. `object` takes its place.
-OUTLIVE = "outlive_claim"
 _DETACH_NEEDS = may("list", ATTACHMENT)
+
+
+class OutliveEntry(TypedEntry):
+    """A PV that was itself being deleted, and so vanishes with its PVC. `manifest` takes its place."""
+
+    TYPE = "outlive_claim"
+    manifest = Key[Obj]("object")
+
+    @classmethod
+    def new(cls, volume: Ref, selection: Ref, manifest: Obj) -> Entry:
+        return Entry(cls.TYPE, (volume, selection), {"object": manifest})
+
+    def undo(self) -> Undo:
+        return LeftAsItIs("The new PV is all that names the disk. The way back from a teardown is rebuild.")
 
 
 def keep_jobs(seen: Observation, bundle: Bundle, volumes: Iterable[tuple[Pair, Obj]]) -> Iterator[Job]:
@@ -52,11 +66,11 @@ def unfinished_keeps(seen: Observation, bundle: Bundle) -> list[Entry]:
     """Also those of a teardown that selected the same claims in another way."""
 
     def is_ours(entry: Entry) -> bool:
-        claim = reserved_for(entry.data["object"])
+        claim = reserved_for(OutliveEntry(entry).manifest)
         has_claim = claim and (claim.namespace in bundle.namespaces or bundle.claim_spec(claim) is not None)
         return bool(has_claim) or bundle.ref in entry.subjects or entry.subjects[0] in bundle.items
 
-    return list(filter(is_ours, seen.unfinished.entries(OUTLIVE, "open")))
+    return list(filter(is_ours, seen.unfinished.entries(OutliveEntry.TYPE, "open")))
 
 
 def catch_up(bundle: Bundle, seen: Observation, earlier: Iterable[Pair]) -> Plan:
@@ -85,7 +99,9 @@ def _leaves_its_disk(pair: Pair) -> bool:
 
 def _is_unowned(seen: Observation, volume: Ref, claim: Obj | None) -> bool:
     """Neither an unfinished operation nor the repair of a Lost claim will create it."""
-    entries = (entry for kind in (OUTLIVE, REBIND) for entry in seen.unfinished.entries(kind, "open"))
+    entries = (
+        entry for kind in (OutliveEntry.TYPE, RebindEntry.TYPE) for entry in seen.unfinished.entries(kind, "open")
+    )
     return (claim is None or phase_of(claim) == "Pending") and all(entry.subjects[0] != volume for entry in entries)
 
 
@@ -93,11 +109,11 @@ def _outlive_entry(seen: Observation, bundle: Bundle, pair: Pair, volume: Obj) -
     manifest = volume_manifest(seen, volume)
     if pair.claim_ref:
         reserve(manifest, replace(pair.claim_ref, uid=""))
-    return Entry(OUTLIVE, (Ref.of(PV, volume), bundle.ref), {"object": manifest})
+    return OutliveEntry.new(Ref.of(PV, volume), bundle.ref, manifest)
 
 
 def _recreate_step(entry: Entry) -> Step:
-    ref, manifest = entry.subjects[0], entry.data["object"]
+    ref, manifest = entry.subjects[0], OutliveEntry(entry).manifest
     claim = reserved_for(manifest)
     detail = "It was being deleted: create it again on its disk" + (f", for claim {claim.full_name}" if claim else "")
     return Step(

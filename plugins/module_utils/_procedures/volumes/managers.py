@@ -10,7 +10,7 @@ from ..._kube.view import View
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.chain import Chain
 from ..._resources.managers.pausing import ManagerPauses
-from ..._resources.managers.records import RENAMED
+from ..._resources.managers.records import ManagerPauseEntry
 from ..._resources.volumes.retain import original_policy
 from ..._resources.workloads.stop import Stop
 from .goal import Goal
@@ -44,4 +44,5 @@ def pause_managers(managers: ManagerPauses, chain: Chain, goals: list[Goal]) -> 
     subjects = tuple(dict.fromkeys(ref for goal in goals for ref in goal.subjects))
     renamed = {g.volume_ref.name: Ref.of(PVC, g.claim).full_name for g in goals if g.claim and g.desired.to_claim}
     for entry in managers.add(chain, subjects):
-        entry.data[RENAMED] = renamed | entry.data.get(RENAMED, {})
+        paused = ManagerPauseEntry(entry)
+        paused.renamed = renamed | paused.renamed

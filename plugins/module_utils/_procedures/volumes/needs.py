@@ -13,6 +13,7 @@ from ..._kube.objects import Obj, Ref, is_terminating, phase_of
 from ..._resources.topology.local import has_lost_its_node, pins_of
 from ..._resources.verdict.checks.binding import leftover, superseded
 from ..._resources.verdict.checks.detached import detached
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_phase
 from ..._resources.workloads.ephemeral import is_ephemeral
@@ -78,7 +79,8 @@ def _note_lost_device(survey: Survey, goal: Goal, plan: Plan) -> None:
 def swap_only(survey: Survey, goal: Goal) -> Repair | None:
     """What can still be done, with no downtime, for a goal that was refused: a volume that stays."""
     volume, entry = goal.pair.volume or goal.volume, goal.entry
-    was_swap_only = bool(entry.record) and not (entry.data["new_claim"] or entry.data["change"])
+    stored = RebindEntry(entry)
+    was_swap_only = bool(entry.record) and not (stored.new_claim or stored.change)
     needs_swap = goal.pair.volume is None or is_terminating(volume)
     if goal.restarts and goal.pair.volume is None:
         return None  # Its absence is all that keeps the disk attached under the pod.

@@ -27,8 +27,8 @@ from ..._resources.volumes.hold import leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of
 from ..._resources.volumes.put_back import put_back_step
 from ..._resources.volumes.retain import original_policy
-from ..._resources.workloads.pauses import BY_REPAIR, open_pauses
-from ..._resources.workloads.resume import resume_jobs
+from ..._resources.workloads.pauses import open_pauses
+from ..._resources.workloads.resume import BY_REPAIR, resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..._resources.workloads.users import pods_using
 from .consent import objections

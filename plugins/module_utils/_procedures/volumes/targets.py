@@ -9,7 +9,7 @@ from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, uid_of
 from ..._resources.disks.csi.scaffold import is_scaffold
-from ..._resources.volumes.copies import REBIND
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import Pair, pair_up, volume_name_of
 from ..._resources.volumes.selection import Selected, Selection
 from .goal import CONSENTS, DesiredState, Goal
@@ -20,8 +20,8 @@ def targets_of(seen: Observation, selected: Selected, desired: DesiredState) -> 
     chosen = {ref for pair in selected.pairs for ref in pair.subjects}
     resumed: dict[Ref, Target] = {}
     outdated = []
-    for entry in seen.unfinished.entries(REBIND, "open"):
-        originals = (entry.data["volume"], entry.data["claim"])
+    for rebind in RebindEntry.in_journal(seen.unfinished, "open"):
+        entry, originals = rebind.entry, (rebind.volume, rebind.claim)
         if chosen.intersection(entry.subjects) or selected.includes(entry.subjects, originals):
             target = resume(seen, entry, desired)
             if target.prior and target.prior.is_outdated:
@@ -54,7 +54,7 @@ def resume(seen: Observation, entry: Entry, desired: DesiredState) -> Target:
 
 def as_first_asked(seen: Observation, entry: Entry, consent: DesiredState) -> Target:
     """For finishing an operation by its id: its own desired state, and the consent given then or now."""
-    desired = DesiredState.from_json(entry.data["wishes"])
+    desired = DesiredState.from_json(RebindEntry(entry).desired)
     either = {name: getattr(desired, name) or getattr(consent, name) for name in CONSENTS}
     return resume(seen, entry, replace(desired, **either))
 
@@ -68,7 +68,8 @@ def pair_now(seen: Observation, entry: Entry) -> Pair:
     for claim in filter(None, map(seen.find, claims)):
         if volume_name_of(claim) == name:
             return Pair(volume_ref, Ref.of(PVC, claim), volume, claim)
-    target = Ref(PVC, *entry.data["target"].split("/")) if entry.data["target"] else None
+    full_name = RebindEntry(entry).target
+    target = Ref(PVC, *full_name.split("/")) if full_name else None
     waiter = seen.find(target) if target else None
     return Pair(volume_ref, target, volume, None if volume_name_of(waiter) else waiter)
 

@@ -8,7 +8,7 @@ from ..._engine.run import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of, uid_of
 from ..._kube.view import View
-from ..volumes.copies import REBIND
+from ..volumes.copies import RebindEntry
 from ..volumes.pairs import reserved_for, reserved_uid
 from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
@@ -34,8 +34,8 @@ def erasable(seen: Observation, roots: Iterable[Ref], volumes: Collection[Obj]) 
 
 def _absent_for_repair(seen: Observation) -> list[Obj]:
     """In the middle of a swap a PV is only in the journal, while its pods go on using the disk."""
-    entries = (entry for entry in seen.unfinished.entries(REBIND, "open") if not seen.find(entry.subjects[0]))
-    return [entry.data["new_volume"] for entry in entries]
+    rebinds = RebindEntry.in_journal(seen.unfinished, "open")
+    return [rebind.new_volume for rebind in rebinds if not seen.find(rebind.entry.subjects[0])]
 
 
 def _last_claim(seen: View, volume: Obj) -> Obj:

@@ -11,7 +11,7 @@ from ..._kube.objects import Obj, Ref, uid_of
 from ..._kube.view import View
 from ..._text import listed
 from ..contents import Item, instances_of
-from ..volumes.kept import KEEP
+from ..volumes.kept import KeepEntry
 from ..volumes.pairs import Pair, pair_up, reserved_for
 from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
@@ -84,10 +84,6 @@ def kept_from_operators(pairs: Iterable[Pair]) -> str:
 
 def still_bound(seen: View, entries: Iterable[Entry]) -> list[Pair]:
     """Return the pairs that a killed run was keeping, and that are still there. It may have left holds on them."""
-    wanted = {(entry.subjects[0].uid, entry.subjects[1].uid) for entry in entries if _is_open_keep(entry)}
+    wanted = {(keep.entry.subjects[0].uid, keep.entry.subjects[1].uid) for keep in KeepEntry.among(entries, "open")}
     pairs = pair_up(seen.list(PV), seen.list(PVC)) if wanted else []
     return [pair for pair in pairs if (uid_of(pair.volume), uid_of(pair.claim)) in wanted]
-
-
-def _is_open_keep(entry: Entry) -> bool:
-    return (entry.type, entry.state) == (KEEP, "open")

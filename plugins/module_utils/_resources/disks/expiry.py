@@ -9,11 +9,13 @@ from typing import Any
 
 from ..._cloud import choice
 from ..._cloud.model import Snapshot
+from ..._engine.entry import Entry
 from ..._engine.journal import Contents
 from ..._errors import BadInput
-from ..._kube.objects import dig, name_of, parse_time
-from ..volumes.copies import REBIND
+from ..._kube.objects import name_of, parse_time
+from ..volumes.copies import RebindEntry
 from .disks import Disks
+from .entries import FromSnapshotEntry
 from .targets import age_in_seconds
 
 _GOOD = ("ready", "archived")
@@ -79,8 +81,8 @@ def awaited(snapshots: Sequence[Snapshot], journal: Contents) -> dict[str, str]:
     for operation in journal.operations:
         for entry in (entry for entry in operation.entries if entry.state == "open"):
             # A seed and a restore name their snapshot. A move's snapshot names its entry, at the start of its token.
-            named = entry.data.get("snapshot") or dig(entry.data, "wishes", "snapshot")
-            if not named and entry.type == REBIND:
+            named = _snapshot_named_by(entry)
+            if not named and entry.type == RebindEntry.TYPE:
                 named = _taken_for_repair(snapshots, entry.subjects[0].name, parse_time(operation.started))
             operations |= {str(key).lower(): operation.id for key in (named, entry.id) if key}
     return {
@@ -89,6 +91,14 @@ def awaited(snapshots: Sequence[Snapshot], journal: Contents) -> dict[str, str]:
         for key in (snapshot.id.lower(), snapshot.record.token.partition(":")[0] if snapshot.record else "")
         if key in operations
     }
+
+
+def _snapshot_named_by(entry: Entry) -> str:
+    if entry.type == FromSnapshotEntry.TYPE:
+        return FromSnapshotEntry(entry).snapshot_id
+    if entry.type == RebindEntry.TYPE:
+        return RebindEntry(entry).desired_snapshot
+    return ""
 
 
 def _taken_for_repair(snapshots: Iterable[Snapshot], volume: str, started: float) -> str:

@@ -16,12 +16,12 @@ from ..._engine.writers import writer_of
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.objects import Obj, Ref
-from ..workloads.pauses import BY_REPAIR
+from ..workloads.resume import BY_REPAIR
 from .advice import left_to_the_user
 from .catalogue import ManagerPolicy
 from .chain import Chain, Climber, Link
 from .patches import in_words
-from .records import AWAITS, MANAGER_PAUSE, paused_managers
+from .records import AWAITS, ManagerPauseEntry, paused_managers
 from .resuming import resume_stage, resume_step
 
 # For a manager that gives no proof to notice its pause. The pods are still running meanwhile.
@@ -55,14 +55,14 @@ class ManagerPauses:
         for link in links:
             pauses = policy.pause and not link.is_idle
             entry = self._entry(link, subjects, pauses) if pauses or link.ref.uid in self._open else None
-            change = FieldChange.from_entry(entry) if entry else None
+            change = ManagerPauseEntry(entry).change if entry else None
             if change and pauses:
                 step = change.step("pause_manager", f"Pause {link.type.product}: {in_words(link.fields)}")
                 steps.append(replace(step, apply=partial(self._pause, change)))
             if _is_unproven(link, pauses) and (pauses or (link.is_idle and (entry or not policy.allow))):
                 steps.append(_proof_step(link, change if pauses else None))
             entries += [entry] if entry else []
-        if made := [FieldChange.from_entry(entry) for entry in entries if policy.pause]:
+        if made := [ManagerPauseEntry(entry).change for entry in entries if policy.pause]:
             grace = _GRACE_SECONDS * any(not (link.is_idle or _will_give_proof(link)) for link in links)
             check = partial(_require_all, [change for change in made if self._is_due(change, links)], grace=grace)
             steps.append(Step("check", made[0].target, "Look at the managers once more", check, writes=False))
@@ -74,21 +74,21 @@ class ManagerPauses:
 
     def resume_stage(self, chosen: Collection[Ref]) -> Stage:
         """For this plan's pauses, and those that an earlier run of its kind left for the chosen objects."""
-        own = (entry for entry in self._open.values() if entry.data["by"] == self._by)
+        own = (entry for entry in self._open.values() if ManagerPauseEntry(entry).by == self._by)
         due = [entry for entry in own if entry in self.entries or not set(chosen).isdisjoint(entry.subjects)]
         return resume_stage(due, held=self._held)
 
     def _entry(self, link: Link, subjects: tuple[Ref, ...], pauses: bool) -> Entry:
         """An open entry keeps its originals, and is brought up to date."""
-        fresh = Entry(MANAGER_PAUSE, (link.ref,), {"fields": [], "height": 0, "by": self._by})
-        entry = self._open.setdefault(link.ref.uid, fresh)
+        entry = self._open.setdefault(link.ref.uid, ManagerPauseEntry.new(link.ref, self._by))
+        paused = ManagerPauseEntry(entry)
         if pauses:
             fields = {item.path: item for item in link.fields}
-            for old in FieldChange.from_entry(entry).fields:
+            for old in paused.change.fields:
                 if read(link.obj, old.path) == old.after:
                     fields[old.path] = replace(fields.get(old.path, old), before=old.before)
-            entry.data |= FieldChange(link.ref, tuple(fields.values())).entry(MANAGER_PAUSE).data
-        entry.data["height"] = max(entry.data["height"], link.height)
+            paused.set_fields(fields.values())
+        paused.height = max(paused.height, link.height)
         entry.subjects = tuple(dict.fromkeys((*entry.subjects, *subjects)))
         if entry not in self.entries:
             self.entries.append(entry)

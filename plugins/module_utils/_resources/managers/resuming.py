@@ -8,18 +8,17 @@ from functools import partial
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry, State
-from ..._engine.fields import FieldChange, read
+from ..._engine.fields import read
 from ..._engine.plan import Job, Outcome, Stage, Step
 from ..._engine.writers import writer_of
 from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Ref, dig, is_terminating, phase_of
 from ..._text import listed
-from ..volumes.copies import REBIND
-from ..workloads.pauses import BY_REPAIR, BY_REQUEST, PAUSE
-from ..workloads.resume import is_stopped
+from ..volumes.copies import RebindEntry
+from ..workloads.resume import BY_REPAIR, BY_REQUEST, PauseEntry, is_stopped
 from ..workloads.users import claims_of_pod
-from .records import AWAITS, BY_TEARDOWN, RENAMED, paused_managers
+from .records import AWAITS, BY_TEARDOWN, RENAMED, ManagerPauseEntry, paused_managers
 
 
 def resume_stage(
@@ -29,7 +28,7 @@ def resume_stage(
 
     `held` will have the uids of those that this run has paused. `despite` is what the user overrules.
     """
-    bottom_up = sorted(entries, key=lambda entry: (entry.data["height"], str(entry.subjects[0])))
+    bottom_up = sorted(entries, key=lambda entry: (ManagerPauseEntry(entry).height, str(entry.subjects[0])))
     jobs = [
         Job(each.subjects[:1], [resume_step(each, state, held, despite)], [each], closes_entries=False)
         for each in bottom_up
@@ -48,7 +47,7 @@ def resume_command(entry: Entry) -> Command:
 
 
 def _resume(entry: Entry, state: State, held: Collection[str], despite: Collection[str], context: Context) -> Outcome:
-    change, ref = FieldChange.from_entry(entry), entry.subjects[0]
+    change, ref = ManagerPauseEntry(entry).change, entry.subjects[0]
     manager = context.client.get_same(ref)
     if manager is None or not any(read(manager, item.path) == item.after for item in change.fields):
         if manager and ref.uid in held:
@@ -66,8 +65,9 @@ def _resume(entry: Entry, state: State, held: Collection[str], despite: Collecti
 
 def _meant_to_stay(entry: Entry, despite: Collection[str], context: Context) -> str:
     """One entry serves every operation below the manager, so the end of one does not end the pause."""
-    data = {key: value for key, value in entry.data.items() if key not in despite}
-    awaits, renamed = data.get(AWAITS, {}), data.get(RENAMED, {})
+    paused = ManagerPauseEntry(entry)
+    awaits = None if AWAITS in despite else paused.awaits
+    renamed = {} if RENAMED in despite else paused.renamed
     if gone := [name for name in renamed.values() if context.client.get(Ref(PVC, *name.split("/"))) is None]:
         by, reason = BY_REQUEST, f"it would make {listed(gone)} again, empty. Give its source the PVC's new name first"
     elif awaits:
@@ -75,21 +75,22 @@ def _meant_to_stay(entry: Entry, despite: Collection[str], context: Context) -> 
         by, reason = BY_TEARDOWN, f"it would put back {absent}, which rebuild is to do"
     else:
         return ""
-    if entry.data["by"] == BY_REPAIR:
-        entry.data["by"] = by
+    if paused.by == BY_REPAIR:
+        paused.by = by
         context.journal.save([entry])
     return reason
 
 
 def _not_yet(entry: Entry, context: Context) -> str:
     journal, claims = context.journal.read(only_open=True), set(entry.subjects[1:])
-    for pause in journal.entries(PAUSE, "open"):
+    for pause in journal.entries(PauseEntry.TYPE, "open"):
         if claims.intersection(pause.subjects) and is_stopped(pause, context):
             return f"{pause.subjects[0]} is still stopped"
     for lower in paused_managers(journal):
-        if lower.data["height"] < entry.data["height"] and claims.intersection(lower.subjects):
+        is_below = ManagerPauseEntry(lower).height < ManagerPauseEntry(entry).height
+        if is_below and claims.intersection(lower.subjects):
             return f"{lower.subjects[0]}, which is below it, is still paused"
-    for repair in journal.entries(REBIND, "open"):
+    for repair in journal.entries(RebindEntry.TYPE, "open"):
         volume, pvcs = repair.subjects[0], [ref for ref in repair.subjects if ref.kind == PVC]
         if claims.intersection(pvcs) and not any(_has_its_volume(ref, volume, context) for ref in pvcs):
             return f"the repair of {pvcs[0]} is unfinished, and it might put an empty PVC in its place"

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from ..._engine.entry import Entry
 from ..._engine.journal import Contents
+from ..._engine.typed_entry import Key, TypedEntry
+from ..._engine.undo import LeftAsItIs, Undo, UndoneTogether, UndoPolicy
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, uid_of
-from .pairs import reserved_for
+from .pairs import policy_of, reserved_for
 
-# Both types hold `volume` and `claim` as they were. A rebind also holds `new_volume` and `new_claim`.
-RETAIN = "retain"
-REBIND = "rebind"
-# True in a retain entry that a repair wrote of a Terminating PVC, which is then owed its return.
-FOR_REPAIR = "for_repair"
 # On a PV that was given an earlier PV's disk: the name of that one, which is deleted.
 DISK_FROM = "lifeboat.k8s/disk-from"
+
+Change: TypeAlias = Literal["", "affinity", "csi", "disk", "previous"]
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,117 @@ class Copy:
         return Ref.of(PVC, self.claim) if self.claim else reserved_for(self.volume)
 
 
+class RetainEntry(TypedEntry):
+    """A PV and its PVC, as they were before Retain was set."""
+
+    TYPE = "retain"
+    volume = Key[Obj]("volume")
+    claim = Key[Obj | None]("claim")
+    # True if a repair wrote it of a Terminating PVC, which a later repair then has to bring back.
+    is_for_repair = Key[bool]("for_repair", bool)
+
+    @classmethod
+    def new(cls, subjects: tuple[Ref, ...], volume: Obj, claim: Obj | None, *, is_for_repair: bool) -> Entry:
+        return Entry(cls.TYPE, subjects, {"volume": volume, "claim": claim, "for_repair": is_for_repair}, "done")
+
+    def undo(self) -> Undo:
+        if policy_of(self.volume) == "Retain":
+            return LeftAsItIs("The PV was on Retain before.")
+        return UndoPolicy(self.volume)
+
+
+class RebindEntry(TypedEntry):
+    """The stored form of a repair's `Goal`, which explains the fields. Its subjects are the PV, and then its PVCs."""
+
+    TYPE = "rebind"
+    # A `DesiredState`, as JSON.
+    desired = Key[Obj]("wishes")
+    volume = Key[Obj | None]("volume")
+    claim = Key[Obj | None]("claim")
+    new_volume = Key[Obj]("new_volume")
+    target = Key[str]("target")
+    new_claim = Key[Obj | None]("new_claim")
+    change = Key[Change]("change")
+    in_place = Key[bool]("in_place")
+    offline = Key[bool]("offline")
+    ready = Key[bool]("ready")
+    token = Key[str]("token")
+    attempt = Key[int]("attempt")
+    sharers = Key[list[str]]("sharers", list)
+
+    @classmethod
+    def blank(cls) -> Entry:
+        """Return an entry that `write` has yet to fill."""
+        return Entry(cls.TYPE, (), {})
+
+    def write(
+        self,
+        *,
+        desired: Obj,
+        volume: Obj | None,
+        claim: Obj | None,
+        new_volume: Obj,
+        target: str,
+        new_claim: Obj | None,
+        change: Change,
+        in_place: bool,
+        offline: bool,
+        ready: bool,
+        token: str,
+        attempt: int,
+        sharers: tuple[str, ...],
+    ) -> None:
+        self.entry.data = {
+            "wishes": desired,
+            "volume": volume,
+            "claim": claim,
+            "new_volume": new_volume,
+            "target": target,
+            "new_claim": new_claim,
+            "change": change,
+            "in_place": in_place,
+            "offline": offline,
+            "ready": ready,
+            "token": token,
+            "attempt": attempt,
+            **({"sharers": list(sharers)} if sharers else {}),
+        }
+
+    @property
+    def desired_snapshot(self) -> str:
+        """The ID of the snapshot that the PVC is to be put on, if any."""
+        return self.desired.get("snapshot") or ""
+
+    @property
+    def desired_volume(self) -> Obj | None:
+        """The manifest that a rollback or an adoption wants the PV to have."""
+        return self.desired.get("previous")
+
+    def undo(self) -> Undo:
+        return UndoneTogether("to_settle and to_reverse, which give a repair its targets")
+
+
 def copies_in(journal: Contents) -> list[Copy]:
     """Newest first, each as its operation left it."""
-    wanted = {*journal.entries(RETAIN), *journal.entries(REBIND)}
+    wanted = {*journal.entries(RetainEntry.TYPE), *journal.entries(RebindEntry.TYPE)}
     copies: list[Copy] = []
     for operation in reversed(journal.operations):
         # Within one operation, Retain came before any rebind.
-        entries = sorted(wanted.intersection(operation.entries), key=lambda entry: (entry.type == RETAIN, entry.id))
+        entries = sorted(
+            wanted.intersection(operation.entries), key=lambda entry: (entry.type == RetainEntry.TYPE, entry.id)
+        )
         copies += filter(None, map(_copy_of, entries))
     # A repair that was resumed may have ended after a later operation took its copy.
-    done = journal.entries(REBIND, "done")
-    replaced = {uid_of(entry.data["volume"]) for entry in done if entry.data["change"]} - {""}
+    done = RebindEntry.in_journal(journal, "done")
+    replaced = {uid_of(rebind.volume) for rebind in done if rebind.change} - {""}
     return sorted(copies, key=lambda copy: uid_of(copy.volume) in replaced)
 
 
 def _copy_of(entry: Entry) -> Copy | None:
-    data = entry.data
-    if entry.type == REBIND and entry.state == "done":
-        return Copy(data["new_volume"], data["new_claim"] or data["claim"])
-    return Copy(data["volume"], data["claim"], data.get(FOR_REPAIR, False)) if data["volume"] else None
+    if entry.type == RetainEntry.TYPE:
+        retained = RetainEntry(entry)
+        return Copy(retained.volume, retained.claim, retained.is_for_repair)
+    rebind = RebindEntry(entry)
+    if entry.state == "done":
+        return Copy(rebind.new_volume, rebind.new_claim or rebind.claim)
+    return Copy(rebind.volume, rebind.claim) if rebind.volume else None

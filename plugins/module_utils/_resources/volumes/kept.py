@@ -13,6 +13,8 @@ from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.run import Run
+from ..._engine.typed_entry import TypedEntry
+from ..._engine.undo import LeftAsItIs, Undo, UndoFirst
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
@@ -26,11 +28,25 @@ from .hold import release, release_step, releasing
 from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, unbind, volume_phase
 from .retain import only_retain_keeps, plan_retain
 
-KEEP = "keep"
 _STAGE = "Reserve the kept volumes"
 # The garbage collector starts on an owner's dependents at once, but their pods take time to stop.
 _COLLECTOR_SECONDS = 5
 _STOPPING_SECONDS = 60
+
+
+class KeepEntry(TypedEntry):
+    """A PV that is to be reserved once its PVC has gone. Those two are its subjects, and it has no keys."""
+
+    TYPE = "keep"
+
+    @classmethod
+    def new(cls, subjects: tuple[Ref, ...]) -> Entry:
+        return Entry(cls.TYPE, subjects, {})
+
+    def undo(self) -> Undo:
+        if self.entry.state == "open":
+            return UndoFirst(reserve_released)  # A deleted PVC does not come back, so its PV is still made safe.
+        return LeftAsItIs("The reservation keeps the PV for a new PVC of that name.")
 
 
 def dependents_of(seen: View, targets: Collection[Ref], *, only_theirs: bool = False) -> dict[Ref, list[Pair]]:
@@ -65,14 +81,14 @@ def _cause(cascade: IfDeleted, pair: Pair, volume: Obj) -> Ref | None:
 
 def plan_keep(run: Run, pairs: Collection[Pair]) -> list[Plan]:
     """Set Retain, and then note in the journal that each volume is to be reserved once its claim has gone."""
-    noted = {entry.subjects for entry in run.journal.operation.entries if (entry.type, entry.state) == (KEEP, "open")}
+    noted = {keep.entry.subjects for keep in KeepEntry.among(run.journal.operation.entries, "open")}
     notes = [
         f"{pair.volume_ref} was deleted too, so it goes with its claim. Its disk stays, and the journal has a "
         f"copy of both. To bring them back: {Command('recover', volumes=pair.volume_ref.name)}"
         for pair in pairs
         if pair.claim and is_terminating(pair.volume) and pair.volume_ref
     ]
-    entries = [Entry(KEEP, subjects, {}) for subjects in _reservations(pairs) if subjects not in noted]
+    entries = [KeepEntry.new(subjects) for subjects in _reservations(pairs) if subjects not in noted]
     return [plan_retain(pairs), Plan(entries=entries, notes=notes)]
 
 
@@ -86,7 +102,7 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
         wait = partial(_await_collection, claims)
         step = Step("wait", claims[0], "Wait for the PVCs to go", wait, writes=False, lets_go=releasing(claims))
         run.apply_at_once(Plan([Stage(_STAGE, [Job((), [step, release_step(claims)])])]))
-    entries = run.observe().unfinished.entries(KEEP, "open")
+    entries = run.observe().unfinished.entries(KeepEntry.TYPE, "open")
     own = [entry.subjects for entry in entries if entry.operation == run.journal.operation.id]
     settled = set(own if owned is None else _reservations(owned))
     live = look_up(run.client, (entry.subjects[1] for entry in entries))
@@ -111,7 +127,7 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
 def reserve_released_since(run: Run, entries: Iterable[Entry]) -> None:
     """Of an operation's entries: the PVs whose PVC was still there at its end, and which an operator deleted later."""
     seen, late = run.observe(), dict[tuple[Ref, ...], list[Entry]]()
-    for ref, claim in (entry.subjects for entry in entries if (entry.type, entry.state) == (KEEP, "cancelled")):
+    for ref, claim in (keep.entry.subjects for keep in KeepEntry.among(entries, "cancelled")):
         volume = seen.read(ref)
         is_same = (uid_of(volume), reserved_uid(volume)) == (ref.uid, claim.uid)
         if is_same and volume_phase(volume) == "Released" and policy_of(volume or {}) == "Retain":

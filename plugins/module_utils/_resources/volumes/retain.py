@@ -15,7 +15,6 @@ from functools import partial
 from ..._claim_ref import keep_released
 from ..._command import Command
 from ..._engine.context import Context
-from ..._engine.entry import Entry
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding
 from ..._engine.run import Observation, Run
@@ -30,7 +29,7 @@ from ..managers.argo_cd import is_applied_by_argo_cd
 from ..managers.flux import is_applied_by_flux
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import pods_using
-from .copies import FOR_REPAIR, RETAIN, copies_in
+from .copies import RetainEntry, copies_in
 from .pairs import (
     CLAIM_TO_REPAIR,
     Pair,
@@ -311,19 +310,19 @@ def _did_not_hold(volume: Obj) -> LifeboatError:
 def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context: Context) -> None:
     def is_kept(volume: Obj, claim: Obj | None) -> bool:
         copy = newest.get(uid_of(volume))
-        if copy is None or policy_of(volume) != "Retain" or copy.get(FOR_REPAIR, False) < is_owed(claim):
+        if copy is None or policy_of(volume) != "Retain" or copy.is_for_repair < is_owed(claim):
             return False
-        retained = deepcopy(copy["volume"])
+        retained = deepcopy(copy.volume)
         set_retain(retained)
-        return (_substance(retained), _substance(copy["claim"])) == (_substance(volume), _substance(claim))
+        return (_substance(retained), _substance(copy.claim)) == (_substance(volume), _substance(claim))
 
     def is_owed(claim: Obj | None) -> bool:
         return for_repair and is_terminating(claim)
 
     try:
-        newest = {uid_of(entry.data["volume"]): entry.data for entry in context.journal.read().entries(RETAIN)}
+        newest = {uid_of(copy.volume): copy for copy in RetainEntry.in_journal(context.journal.read())}
         context.journal.save(
-            Entry(RETAIN, pair.subjects, {"volume": v, "claim": pair.claim, FOR_REPAIR: is_owed(pair.claim)}, "done")
+            RetainEntry.new(pair.subjects, v, pair.claim, is_for_repair=is_owed(pair.claim))
             for v, pair in volumes
             if not is_kept(v, pair.claim)
         )

@@ -18,7 +18,7 @@ from ..._text import did_you_mean, split_list
 from ..cascade.risk import pairs_at_stake
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import WORKLOAD_KINDS, claims_among, is_made_by, kind_called, named_claims
-from .copies import DISK_FROM, REBIND, Copy, copies_in
+from .copies import DISK_FROM, Copy, RebindEntry, copies_in
 from .pairs import Pair, reserved_for, volume_name_of
 
 MOST_NAMES = 10_000
@@ -156,7 +156,7 @@ def left_in_journal(selected: Selected, journal: Contents) -> list[Copy]:
     """The newest copy of each selected volume that is gone, and that neither a name nor a repair brings back."""
     known = {pair.volume_ref for pair in (*selected.all_pairs, *selected.pairs)}
     known.update(Ref(PV, "", name) for p in selected.all_pairs if (name := annotations_of(p.volume).get(DISK_FROM)))
-    known.update(ref for entry in journal.entries(REBIND, "open") for ref in entry.subjects)
+    known.update(ref for entry in journal.entries(RebindEntry.TYPE, "open") for ref in entry.subjects)
     newest = {copy.volume_ref: copy for copy in reversed(copies_in(journal))}
     return [
         copy

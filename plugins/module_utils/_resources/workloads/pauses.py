@@ -1,4 +1,4 @@
-"""How each kind of user is stopped, and the journal entry that says how to start it again."""
+"""How each kind of user is stopped, and what is noted in the journal to start it again."""
 
 from __future__ import annotations
 
@@ -13,12 +13,8 @@ from ..._kube.view import View
 from ..._text import listed
 from ..managers.autoscalers import autoscaler_of
 from ..managers.patches import fields_of, in_words
+from .resume import PauseEntry
 from .users import WHEN_SCALED, User, position_of, replicas_of
-
-# Subjects: the user, then its claims. Data: `fields` for a workload or `object` for a bare pod, `by`, `volumes`
-# (each claim's own), and `moves` (claims that are getting another name).
-PAUSE = "pause"
-BY_REPAIR, BY_REQUEST = "repair", "request"
 
 _REPLICAS = ("spec", "replicas")
 _NO_NODE = ("spec", "template", "spec", "nodeSelector", "lifeboat.k8s/paused")
@@ -62,29 +58,27 @@ def pause_of(view: View, user: User, earlier: Entry | None, by: str) -> Pause:
     if user.ref.kind == POD:
         if controller_of(user.obj):
             return Pause(user, None, None)
-        change, entry = None, Entry(PAUSE, (user.ref, *claims), {"object": _pod_manifest(view, user), "by": by})
+        change, paused = None, PauseEntry.of_pod(_pod_manifest(view, user), user.ref, *claims)
     else:
         fields = {item.path: item for item in _fields(view, user)}
-        for old in FieldChange.from_entry(earlier).fields if earlier else ():
+        for old in PauseEntry(earlier).change.fields if earlier else ():
             if read(user.obj, old.path) == old.after:
                 fields[old.path] = replace(fields.get(old.path, old), before=old.before)
         change = FieldChange(user.ref, tuple(fields.values()))
         if all(item.before == item.after for item in change.fields):
             return Pause(user, change, None)
-        entry = change.entry(PAUSE, *claims, by=by)
+        paused = PauseEntry.of_change(change, *claims)
+    paused.by = by
     volumes = {claim.name: name for claim in claims if (name := dig(view.find(claim), "spec", "volumeName"))}
     # For the claims being repaired now, the present volume is the right one.
     fixed = {claim.name for claim in user.claims} & volumes.keys()
-    entry.data["volumes"] = volumes | {
-        k: v for k, v in (earlier.data["volumes"] if earlier else {}).items() if k not in fixed
-    }
-    if earlier:
-        entry = replace(earlier, subjects=entry.subjects, data=earlier.data | entry.data)
-    return Pause(user, change, entry)
+    earlier_volumes = PauseEntry(earlier).volumes if earlier else {}
+    paused.volumes = volumes | {claim: volume for claim, volume in earlier_volumes.items() if claim not in fixed}
+    return Pause(user, change, paused.merged_into(earlier) if earlier else paused.entry)
 
 
 def open_pauses(journal: Contents, by: str) -> list[Entry]:
-    return [entry for entry in journal.entries(PAUSE, "open") if entry.data["by"] == by]
+    return [paused.entry for paused in PauseEntry.in_journal(journal, "open") if paused.by == by]
 
 
 def earlier_entry(entries: list[Entry], user: Ref) -> Entry | None:

@@ -1,22 +1,53 @@
-"""Start again what a pause entry says was stopped."""
+"""The journal entry of a stopped workload or pod, and the steps that start it again."""
 
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from functools import partial
 
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
-from ..._engine.fields import FieldChange, read
+from ..._engine.fields import FieldChangeEntry, read
 from ..._engine.plan import Job, Outcome, Step
 from ..._engine.recreate import create_or_find
+from ..._engine.typed_entry import Key
+from ..._engine.undo import LeftAsItIs, Undo, UndoSteps
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import CRON_JOB, JOB, POD, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
-from .pauses import BY_REPAIR
 from .templates import named_claims, pod_spec_path
+
+BY_REPAIR, BY_REQUEST = "repair", "request"
+
+
+class PauseEntry(FieldChangeEntry):
+    """A workload that was stopped by a `change`, or a bare `pod` that was deleted. Its PVCs are subjects too."""
+
+    TYPE = "pause"
+    pod = Key[Obj | None]("object", lambda: None)
+    # BY_REPAIR or BY_REQUEST.
+    by = Key[str]("by")
+    # By the name of each PVC, the name of its PV.
+    volumes = Key[dict[str, str]]("volumes")
+    # By the name of each PVC that is getting another, the new one as namespace/name.
+    moves = Key[dict[str, str]]("moves", dict)
+
+    @classmethod
+    def of_pod(cls, manifest: Obj, pod: Ref, *claims: Ref) -> PauseEntry:
+        return cls(Entry(cls.TYPE, (pod, *claims), {"object": manifest}))
+
+    def merged_into(self, earlier: Entry) -> Entry:
+        """Return a copy of the earlier entry that is brought up to date by this one, and is saved in its place."""
+        return replace(earlier, subjects=self.entry.subjects, data=earlier.data | self.entry.data)
+
+    def undo(self) -> Undo:
+        # A user that could not follow its PVC to a new name was left stopped.
+        if self.entry.state == "open" or self.moves:
+            return UndoSteps(resume_steps([self.entry]))
+        return LeftAsItIs("It has been started again.")
 
 
 def resume_steps(entries: list[Entry]) -> list[Step]:
@@ -36,14 +67,16 @@ def resume_jobs(entries: list[Entry]) -> list[Job]:
 def note_move(entry: Entry, source: Ref, target: Ref) -> None:
     """The claim is getting another name, which its user must follow."""
     if source in entry.subjects:
-        entry.data["moves"] = {**entry.data.get("moves", {}), source.name: target.full_name}
+        paused = PauseEntry(entry)
+        paused.moves = {**paused.moves, source.name: target.full_name}
 
 
 def _description(entry: Entry) -> str:
-    if "object" in entry.data:
+    paused = PauseEntry(entry)
+    if paused.pod is not None:
         return "Create the pod again"
-    first = entry.data["fields"][0]
-    return f"Scale back to {first['before']}" if first["path"][-1] == "replicas" else "Let it run again"
+    first = paused.change.fields[0]
+    return f"Scale back to {first.before}" if first.path[-1] == "replicas" else "Let it run again"
 
 
 def _resume(entry: Entry, context: Context) -> Outcome:
@@ -56,24 +89,25 @@ def _resume(entry: Entry, context: Context) -> Outcome:
 
 
 def is_stopped(entry: Entry, context: Context) -> bool:
-    if "object" in entry.data:
+    paused = PauseEntry(entry)
+    if paused.pod is not None:
         pod = context.client.get(entry.subjects[0])
         return pod is None or is_terminating(pod)
     workload = context.client.get_same(entry.subjects[0])
-    fields = FieldChange.from_entry(entry).fields
+    fields = paused.change.fields
     return workload is not None and any(read(workload, item.path) == item.after for item in fields)
 
 
 def _moves_made(entry: Entry, context: Context) -> dict[str, Ref]:
     """Raises unless every claim is fit for use: a StatefulSet would replace a missing one with an empty one."""
-    moves = {}
+    paused, moves = PauseEntry(entry), {}
     for ref in entry.subjects[1:]:
         claim = context.client.get(ref)
-        if target := entry.data.get("moves", {}).get(ref.name):
+        if target := paused.moves.get(ref.name):
             moved = Ref(PVC, *target.split("/"))
             if claim is None and (claim := context.client.get(moved)):
                 moves[ref.name] = moved
-        volume = entry.data["volumes"].get(ref.name, "") if entry.data["by"] == BY_REPAIR else ""
+        volume = paused.volumes.get(ref.name, "") if paused.by == BY_REPAIR else ""
         if not _is_fit(claim, volume, context):
             drop = Command("rollback", operation=entry.operation, state="abandoned")
             raise LifeboatError(
@@ -93,8 +127,8 @@ def _is_fit(claim: Obj | None, volume: str, context: Context) -> bool:
 
 
 def _start(entry: Entry, moves: dict[str, Ref], context: Context) -> Outcome:
-    user = entry.subjects[0]
-    obj = copy.deepcopy(entry.data["object"]) if "object" in entry.data else context.client.get_same(user)
+    paused, user = PauseEntry(entry), entry.subjects[0]
+    obj = copy.deepcopy(paused.pod) if paused.pod is not None else context.client.get_same(user)
     if obj and moves:
         targets = ", ".join(target.full_name for target in moves.values())
         if not _can_follow(user, obj, moves):
@@ -107,7 +141,7 @@ def _start(entry: Entry, moves: dict[str, Ref], context: Context) -> Outcome:
         else:
             context.client.edit(user.kind, obj, partial(_follow, user.kind, moves))
     if obj is None or user.kind != POD:
-        return FieldChange.from_entry(entry).undo(context)
+        return paused.change.undo(context)
     context.wait(f"the old {user} to go", lambda: not is_terminating(context.client.get(user)))
     if context.client.get(user):
         return Outcome("It is there already.", changed=False)

@@ -24,8 +24,9 @@ from ..volumes.retain import plan_retain
 from .budgets import broken_budgets
 from .ephemeral import is_ephemeral
 from .lifting import lifted, proof_step
-from .pauses import BY_REPAIR, Pause, earlier_entry, pause_of
+from .pauses import Pause, earlier_entry, pause_of
 from .rehearsal import template_rehearsal
+from .resume import BY_REPAIR, PauseEntry
 from .templates import WORKLOAD_KINDS, is_finished
 from .undone import outlast, pod_started, started_again
 from .users import WHEN_SCALED, User, claims_of_pod, pods_using, users_of
@@ -85,7 +86,7 @@ class Stop:
         return list(dict.fromkeys(Ref.of(POD, pod) for pod in pods if not is_terminating(pod)))
 
     def rehearsals(self) -> list[Step]:
-        pods = [entry.data["object"] for entry in self.entries if "object" in entry.data]
+        pods = [paused.pod for paused in PauseEntry.among(self.entries) if paused.pod is not None]
         checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
         return [
             *(Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks),
