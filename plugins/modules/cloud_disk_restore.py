@@ -139,6 +139,8 @@ link:
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.restore_disk.options import RestoreDiskOptions
 from ..module_utils._operations.restore_disk.workflow import restore_disks
 
 OPTIONS: Spec = {
@@ -149,7 +151,11 @@ OPTIONS: Spec = {
     "missing_only": {"type": "bool", "default": False},
     "restore_id": {"type": "str", "default": "first"},
 }
-MODULE = CloudModule("cloud_disk_restore", {**SELECTION, **CLOUD, **SNAPSHOT_TIMEOUT, **OPTIONS}, restore_disks)
+MODULE = CloudModule(
+    "cloud_disk_restore",
+    {**SELECTION, **CLOUD, **SNAPSHOT_TIMEOUT, **OPTIONS},
+    Typed(RestoreDiskOptions, restore_disks),
+)
 
 if __name__ == "__main__":
     MODULE.main()

@@ -187,6 +187,8 @@ link:
 from ..module_utils._ansible.cloud_module import CloudModule
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.protect.options import SnapshotOptions
 from ..module_utils._operations.protect.snapshot import has_nothing_to_snapshot, manage_snapshots
 
 OPTIONS: Spec = {
@@ -202,8 +204,8 @@ OPTIONS: Spec = {
 MODULE = CloudModule(
     "cloud_disk_snapshot",
     {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_CLASS, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
-    manage_snapshots,
-    is_idle=has_nothing_to_snapshot,
+    Typed(SnapshotOptions, manage_snapshots),
+    is_idle=Typed(SnapshotOptions, has_nothing_to_snapshot),
     previews_first=True,
 )
 

@@ -99,9 +99,16 @@ link:
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
 from ..module_utils._operations.unstick.crds import finish_crds, has_no_crd_left
+from ..module_utils._operations.unstick.options import UnstickOptions
 
-MODULE = Module("crd_force_delete", {"crds": names(), **DELETION, **APPROVAL}, finish_crds, is_idle=has_no_crd_left)
+MODULE = Module(
+    "crd_force_delete",
+    {"crds": names(), **DELETION, **APPROVAL},
+    Typed(UnstickOptions, finish_crds),
+    is_idle=Typed(UnstickOptions, has_no_crd_left),
+)
 
 if __name__ == "__main__":
     MODULE.main()

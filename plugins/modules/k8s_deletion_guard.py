@@ -118,6 +118,8 @@ link:
 
 from ..module_utils._ansible.options import APPROVAL, Spec, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.guard.options import GuardOptions
 from ..module_utils._operations.guard.workflow import set_guard
 
 OPTIONS: Spec = {
@@ -129,7 +131,7 @@ OPTIONS: Spec = {
     "warn_only": {"type": "bool", "default": False},
 }
 
-MODULE = Module("k8s_deletion_guard", OPTIONS, set_guard)
+MODULE = Module("k8s_deletion_guard", OPTIONS, Typed(GuardOptions, set_guard))
 
 if __name__ == "__main__":
     MODULE.main()

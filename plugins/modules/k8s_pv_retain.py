@@ -121,14 +121,21 @@ link:
   type: dict
 """
 
-from functools import partial
+
+from typing import Any
 
 from ..module_utils._ansible.options import APPROVAL, RECLAIM_POLICY, SELECTION, Spec
 from ..module_utils._ansible.repair_module import REPAIR
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Params, Typed, build, first_links
 from ..module_utils._ansible.unstick_module import UNSTICK
-from ..module_utils._operations.protect.retain import FirstLink, set_policy
+from ..module_utils._engine.run import Run
+from ..module_utils._kube.objects import Obj
+from ..module_utils._operations.protect.options import RetainOptions
+from ..module_utils._operations.protect.retain import set_policy
+from ..module_utils._operations.recover.options import RecoverOptions
 from ..module_utils._operations.recover.workflow import retain_for_recovery
+from ..module_utils._operations.unstick.options import UnstickOptions
 from ..module_utils._operations.unstick.workflow import retain_for_unstick
 
 OPTIONS: Spec = {
@@ -139,11 +146,20 @@ OPTIONS: Spec = {
     "before_repair": {"type": "dict"},
     "before_unstick": {"type": "dict"},
 }
-FIRST_LINKS: dict[str, FirstLink] = {"before_repair": retain_for_recovery, "before_unstick": retain_for_unstick}
+FIRST_LINKS: dict[str, Typed[Run, Any, Any]] = {
+    "before_repair": Typed(RecoverOptions, retain_for_recovery),
+    "before_unstick": Typed(UnstickOptions, retain_for_unstick),
+}
+
+
+def workflow(run: Run, params: Params) -> Obj:
+    return set_policy(first_links(FIRST_LINKS, params), run, build(RetainOptions, params))
+
+
 MODULE = Module(
     "k8s_pv_retain",
     OPTIONS,
-    partial(set_policy, FIRST_LINKS),
+    workflow,
     later={"before_repair": REPAIR, "before_unstick": UNSTICK},
 )
 

@@ -146,6 +146,8 @@ from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHO
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, Spec, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.rebuild.options import RebuildOptions
 from ..module_utils._operations.rebuild.workflow import rebuild
 
 OPTIONS: Spec = {
@@ -163,7 +165,7 @@ OPTIONS: Spec = {
     "snapshot_name": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }
-MODULE = Module("k8s_rebuild", OPTIONS, rebuild)
+MODULE = Module("k8s_rebuild", OPTIONS, Typed(RebuildOptions, rebuild))
 
 if __name__ == "__main__":
     MODULE.main()

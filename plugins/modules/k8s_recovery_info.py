@@ -123,7 +123,9 @@ link:
 from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.options import SELECTION, Spec
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
 from ..module_utils._engine.report import SEVERITIES
+from ..module_utils._operations.diagnose.options import DiagnoseOptions
 from ..module_utils._operations.diagnose.verify import diagnose_or_verify
 
 OPTIONS: Spec = {
@@ -131,7 +133,7 @@ OPTIONS: Spec = {
     "fail_on": {"type": "str", "choices": list(SEVERITIES)},
     "verify": {"type": "bool", "default": False},
 }
-MODULE = Module("k8s_recovery_info", {**SELECTION, **CLOUD, **OPTIONS}, diagnose_or_verify)
+MODULE = Module("k8s_recovery_info", {**SELECTION, **CLOUD, **OPTIONS}, Typed(DiagnoseOptions, diagnose_or_verify))
 
 if __name__ == "__main__":
     MODULE.main()

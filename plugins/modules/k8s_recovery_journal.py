@@ -126,19 +126,31 @@ link:
   type: dict
 """
 
-from functools import partial
+
+from typing import Any
 
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Params, Typed, build, finishers
+from ..module_utils._engine.run import Run
+from ..module_utils._kube.objects import Obj
+from ..module_utils._operations.grow.options import GrowOptions
 from ..module_utils._operations.grow.workflow import grow
 from ..module_utils._operations.protect.deletion import finish_deletions
+from ..module_utils._operations.protect.options import SnapshotOptions
+from ..module_utils._operations.rebuild.options import RebuildOptions
 from ..module_utils._operations.rebuild.workflow import rebuild
+from ..module_utils._operations.recover.options import RecoverOptions
 from ..module_utils._operations.recover.workflow import recover
-from ..module_utils._operations.rollback.workflow import Workflows, manage
+from ..module_utils._operations.rollback.options import RollbackOptions
+from ..module_utils._operations.rollback.workflow import manage
+from ..module_utils._operations.teardown.options import TeardownOptions
 from ..module_utils._operations.teardown.workflow import tear_down
+from ..module_utils._operations.undelete.options import UndeleteOptions
 from ..module_utils._operations.undelete.workflow import undelete
 from ..module_utils._operations.unstick.crds import finish_crds
+from ..module_utils._operations.unstick.options import UnstickOptions
 from ..module_utils._operations.unstick.workflow import unstick
 
 OPTIONS: Spec = {
@@ -152,17 +164,23 @@ OPTIONS: Spec = {
     "older_than": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }
-WORKFLOWS: Workflows = {
-    "cloud_disk_snapshot": finish_deletions,
-    "crd_force_delete": finish_crds,
-    "k8s_rebuild": rebuild,
-    "k8s_teardown": tear_down,
-    "ns_force_finalize": unstick,
-    "pv_etcd_undelete": undelete,
-    "pv_rebind": recover,
-    "pvc_grow": grow,
+WORKFLOWS: dict[str, Typed[Run, Any, Any]] = {
+    "cloud_disk_snapshot": Typed(SnapshotOptions, finish_deletions),
+    "crd_force_delete": Typed(UnstickOptions, finish_crds),
+    "k8s_rebuild": Typed(RebuildOptions, rebuild),
+    "k8s_teardown": Typed(TeardownOptions, tear_down),
+    "ns_force_finalize": Typed(UnstickOptions, unstick),
+    "pv_etcd_undelete": Typed(UndeleteOptions, undelete),
+    "pv_rebind": Typed(RecoverOptions, recover),
+    "pvc_grow": Typed(GrowOptions, grow),
 }
-MODULE = Module("k8s_recovery_journal", OPTIONS, partial(manage, WORKFLOWS))
+
+
+def workflow(run: Run, params: Params) -> Obj:
+    return manage(finishers(WORKFLOWS, params), run, build(RollbackOptions, params))
+
+
+MODULE = Module("k8s_recovery_journal", OPTIONS, workflow)
 
 if __name__ == "__main__":
     MODULE.main()

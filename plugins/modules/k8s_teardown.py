@@ -124,6 +124,8 @@ link:
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, MANAGERS, Spec, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.teardown.options import TeardownOptions
 from ..module_utils._operations.teardown.workflow import tear_down
 
 OPTIONS: Spec = {
@@ -135,7 +137,7 @@ OPTIONS: Spec = {
     "namespaces": names(),
     "crds": names(),
 }
-MODULE = Module("k8s_teardown", OPTIONS, tear_down)
+MODULE = Module("k8s_teardown", OPTIONS, Typed(TeardownOptions, tear_down))
 
 if __name__ == "__main__":
     MODULE.main()

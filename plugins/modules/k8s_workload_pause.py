@@ -92,6 +92,8 @@ link:
 
 from ..module_utils._ansible.options import MANAGERS, SELECTION, Spec
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.pause.options import PauseOptions
 from ..module_utils._operations.pause.workflow import pause_or_resume
 
 OPTIONS: Spec = {
@@ -99,7 +101,7 @@ OPTIONS: Spec = {
     "state": {"type": "str", "choices": ["paused", "resumed"], "default": "paused"},
     **MANAGERS,
 }
-MODULE = Module("k8s_workload_pause", OPTIONS, pause_or_resume)
+MODULE = Module("k8s_workload_pause", OPTIONS, Typed(PauseOptions, pause_or_resume))
 
 if __name__ == "__main__":
     MODULE.main()

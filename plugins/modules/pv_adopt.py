@@ -130,6 +130,8 @@ link:
 from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.adopt.options import AdoptOptions
 from ..module_utils._operations.adopt.workflow import adopt
 
 OPTIONS: Spec = {
@@ -146,7 +148,7 @@ OPTIONS: Spec = {
     "snapshot": {"type": "bool", "default": True},
     "force": {"type": "bool", "default": False},
 }
-MODULE = Module("pv_adopt", OPTIONS, adopt)
+MODULE = Module("pv_adopt", OPTIONS, Typed(AdoptOptions, adopt))
 
 if __name__ == "__main__":
     MODULE.main()

@@ -114,6 +114,8 @@ link:
 
 from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.undelete.options import UndeleteOptions
 from ..module_utils._operations.undelete.workflow import undelete
 
 ETCD: Spec = {
@@ -124,7 +126,7 @@ ETCD: Spec = {
     "etcd_prefix": {"type": "str", "default": "/registry"},
 }
 
-MODULE = Module("pv_etcd_undelete", {**SELECTION, **APPROVAL, **ETCD}, undelete)
+MODULE = Module("pv_etcd_undelete", {**SELECTION, **APPROVAL, **ETCD}, Typed(UndeleteOptions, undelete))
 
 if __name__ == "__main__":
     MODULE.main()

@@ -95,6 +95,8 @@ link:
 from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, MANAGERS, SELECTION, Spec
 from ..module_utils._ansible.runner import Module
+from ..module_utils._ansible.typed_options import Typed
+from ..module_utils._operations.grow.options import GrowOptions
 from ..module_utils._operations.grow.workflow import grow
 
 OPTIONS: Spec = {
@@ -106,7 +108,7 @@ OPTIONS: Spec = {
     **CLOUD,
     **SNAPSHOT_TIMEOUT,
 }
-MODULE = Module("pvc_grow", OPTIONS, grow)
+MODULE = Module("pvc_grow", OPTIONS, Typed(GrowOptions, grow))
 
 if __name__ == "__main__":
     MODULE.main()

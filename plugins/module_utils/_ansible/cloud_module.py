@@ -12,10 +12,12 @@ from .._engine.run import Run
 from .._errors import BadInput
 from .._kube.client import Client
 from .._kube.transport import Transport
+from .._options import SelectionOptions
 from .._procedures.chain import TO_SNAPSHOT
 from .._resources.cascade.rules import hazards
 from .._resources.disks.targets import selects_volumes
 from .runner import Module, settings_from, show_progress
+from .typed_options import build
 
 
 class _NoCluster(Transport):
@@ -31,7 +33,7 @@ class _NoCluster(Transport):
 
 class CloudModule(Module):
     def _start(self, params: Mapping[str, Any], check_mode: bool, report: Report, link: Link) -> Run:
-        if selects_volumes(params) or params["expect_cluster"] or link.facts.get(TO_SNAPSHOT):
+        if selects_volumes(build(SelectionOptions, params)) or params["expect_cluster"] or link.facts.get(TO_SNAPSHOT):
             return super()._start(params, check_mode, report, link)
         settings = settings_from(params, check_mode)
         client = Client(_NoCluster())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from .._operations.recover.options import RecoverOptions
 from .._operations.recover.workflow import recover
 from .cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from .options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
 from .runner import Module
+from .typed_options import Typed
 
 OPTIONS: Spec = {
     **SELECTION,
@@ -32,4 +34,4 @@ OPTIONS: Spec = {
     "verify": {"type": "bool", "default": True},
     "require_move": {"type": "bool", "default": False},
 }
-REPAIR = Module("pv_rebind", OPTIONS, recover)
+REPAIR = Module("pv_rebind", OPTIONS, Typed(RecoverOptions, recover))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from .._operations.unstick.options import UnstickOptions
 from .._operations.unstick.workflow import unstick
 from .deletion_options import DELETION
 from .options import APPROVAL, names
 from .runner import Module
+from .typed_options import Typed
 
 TARGETS = {"namespaces": names(), "crds": names(), "volumes": names()}
-UNSTICK = Module("ns_force_finalize", {**TARGETS, **DELETION, **APPROVAL}, unstick)
+UNSTICK = Module("ns_force_finalize", {**TARGETS, **DELETION, **APPROVAL}, Typed(UnstickOptions, unstick))

@@ -9,6 +9,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.discovery impor
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import ServerError, Unreachable
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import CONFIG_MAP, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import format_time
+from ansible_collections.lifeboat.k8s.plugins.module_utils._options import TargetOptions
 from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.deletions.finalizers import (
     judge,
     leaves,
@@ -45,7 +46,7 @@ def cluster(*pods):
     ],
 )
 def test_names_as_people_paste_them(options, expected):
-    assert [ref.name for ref in named(options)] == expected
+    assert [ref.name for ref in named(TargetOptions(**options))] == expected
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def test_names_as_people_paste_them(options, expected):
 )
 def test_what_is_no_name_is_refused_by_its_variable(options):
     with pytest.raises(BadInput, match=f"lifeboat_{next(iter(options))}"):
-        named(options)
+        named(TargetOptions(**options))
 
 
 def test_the_grace_counts_from_the_deletion():

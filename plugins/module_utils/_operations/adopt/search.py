@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..._cloud.marks import is_of_cluster
 from ..._cloud.model import DiskRef
@@ -29,6 +27,7 @@ from ..._resources.disks.inventory import (
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.selection import Selection, parse_claim
 from ..._text import listed
+from .options import AdoptOptions
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,9 @@ class Wanted:
     force: bool
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Wanted:
-        named, text = named_disks(options), (options["to_claim"] or "").strip()
-        if not named and not selects_volumes(options):
+    def from_options(cls, options: AdoptOptions) -> Wanted:
+        named, text = named_disks(options.disks, options.selection), options.to_claim.strip()
+        if not named and not selects_volumes(options.selection):
             raise BadInput(
                 "Nothing is selected. Set lifeboat_namespaces, lifeboat_claims or lifeboat_disks, "
                 "or lifeboat_all=true for every disk that is marked for a PVC."
@@ -53,9 +52,9 @@ class Wanted:
             raise BadInput(f"lifeboat_to_claim takes one disk, in lifeboat_disks, and there are {len(named)}.")
         if to_claim and not claim_called(to_claim.namespace, to_claim.name):
             raise BadInput(f"lifeboat_to_claim is {text[:80]!r}. Kubernetes' names have only a-z, 0-9, - and dots.")
-        selection = None if named else Selection.from_options(options)
-        from_cluster = (options["from_cluster"] or "").strip().rpartition(":cluster/")[2]
-        return cls(selection, named, to_claim, from_cluster, options["allow_replace"], options["force"])
+        selection = None if named else Selection.from_options(options.selection)
+        from_cluster = options.from_cluster.strip().rpartition(":cluster/")[2]
+        return cls(selection, named, to_claim, from_cluster, options.allow_replace, options.force)
 
     def selects(self, claim: Ref | None) -> bool:
         chosen = self.selection

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..._engine.lease import running_operations
 from ..._engine.report import SEVERITIES, Finding, Severity
@@ -23,30 +21,32 @@ from ..._resources.volumes.selection import Selected, Selection, require_some, s
 from ..._text import listed
 from .commands import aimed
 from .operations import operation_findings
+from .options import DiagnoseOptions
 
 # Within a severity: first what is losing data by the second, then what one more event would lose.
 _FIRST = ("pv_released", "pvc_terminating", "pvc_condemned", "pvc_lost", "pv_terminating", "pv_failed", "disk_missing")
 
 
-def diagnose(run: Run, options: Mapping[str, Any]) -> Obj:
-    selection = Selection.from_options(options, required=False)
+def diagnose(run: Run, options: DiagnoseOptions) -> Obj:
+    selection = Selection.from_options(options.selection, required=False)
     view = PartialView(
         run.context, selection.namespaces | {ref.namespace for ref in selection.claims | selection.workloads}
     )
     deletions = _deletions(run, view, selection)
     selected = _select(view, selection, deletions)
-    disks = Disks(run, options) if options["cloud"] else None
+    disks = Disks(run, options.clouds) if options.clouds.cloud else None
     whole = frozenset() if selection.selector else selection.namespaces
     verdict = judge(view, Scope(selected.pairs, whole, _is_whole_cluster(selection)), disks)
     chains = verdict.chains()
-    aim = {name: options[name] for name in ("kubeconfig", "context") if isinstance(options[name], str)}
+    given = {"kubeconfig": options.kubeconfig, "context": options.context}
+    aim = {name: value for name, value in given.items() if isinstance(value, str)}
     findings = [*_operations(run, view, selected), *verdict.findings, *deletions]
     findings.sort(key=lambda finding: _FIRST.index(finding.code) if finding.code in _FIRST else len(_FIRST))
     run.report.findings += [replace(finding, next=aimed(str(finding.next), aim)) for finding in findings]
     if disks is None:
         run.report.notes.append("No cloud was asked (lifeboat_cloud is false), so a missing disk would not show.")
-    if options["fail_on"]:
-        run.report.errors += _alarms(findings, view, options["fail_on"])
+    if options.fail_on:
+        run.report.errors += _alarms(findings, view, options.fail_on)
     examined = {
         "volumes": len({pair.volume_ref for pair in selected.pairs if pair.volume}),
         "claims": len({pair.claim_ref for pair in selected.pairs if pair.claim}),

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cache, partial
-from typing import Any
 
 from ..._engine.run import Run
 from ..._procedures.objects.stateful_sets import finish_replacements
@@ -15,13 +13,14 @@ from ..._resources.volumes.missing import point_out_gone, refuse_missing
 from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
+from .options import GrowOptions
 from .planner import Growth, Request
 
 
-def grow(run: Run, options: Mapping[str, Any]) -> None:
-    size = Size.typed((options["size"] or "").strip())
-    selection, disks = Selection.from_options(options), cache(partial(Disks, run, options))
-    request = Request(selection, size, ManagerPolicy.of(run, options), disks if options["cloud"] else None)
+def grow(run: Run, options: GrowOptions) -> None:
+    size = Size.typed(options.size.strip())
+    selection, disks = Selection.from_options(options.selection), cache(partial(Disks, run, options.clouds))
+    request = Request(selection, size, ManagerPolicy.of(run, options.managers), disks if options.clouds.cloud else None)
     seen = run.observe()
     selected = select(seen, selection)
     pairs = [pair for pair in selected.pairs if pair.claim]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE, PVC
@@ -12,6 +10,7 @@ from ..._kube.objects import Ref, name_of, namespace_of
 from ..._kube.view import View
 from ..._resources.guard.policy import DENY, WARN, Mode, names_in, namespace_ref
 from ..._text import did_you_mean, split_list
+from .options import GuardOptions
 
 # A CEL expression holds 100,000 characters, and each name takes four more than its length.
 MOST_NAMES = {NAMESPACE: 1000, CRD: 300}
@@ -26,18 +25,18 @@ class Request:
     mode: Mode | None
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Request:
+    def from_options(cls, options: GuardOptions) -> Request:
         named = set()
-        for kind, key in ((NAMESPACE, "namespaces"), (CRD, "crds")):
-            for text in split_list(options[key]):
+        for kind, given in ((NAMESPACE, options.namespaces), (CRD, options.crds)):
+            for text in split_list(given):
                 prefix, _, name = text.partition("/")
                 named.add(Ref(kind, "", name if prefix in _KUBECTL_PREFIXES[kind] and name else text))
-        if not named and not options["all"]:
+        if not named and not options.all:
             raise BadInput("Nothing is selected. Set lifeboat_namespaces or lifeboat_crds, or lifeboat_all=true.")
-        mode = None if options["state"] == "absent" else WARN if options["warn_only"] else DENY
+        mode = None if options.state == "absent" else WARN if options.warn_only else DENY
         if mode:
             require_room(frozenset(named))
-        return cls(frozenset(named), options["all"], mode)
+        return cls(frozenset(named), options.all, mode)
 
     def targets(self, view: View) -> frozenset[Ref]:
         """A name that is neither in the cluster nor in the guard is a typing error, which would guard nothing."""

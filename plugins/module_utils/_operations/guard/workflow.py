@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Finding, Refusal
 from ..._engine.run import Observation, Run
@@ -19,6 +16,7 @@ from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
 from ..._resources.workloads.ephemeral import is_ephemeral
 from .findings import exemptions, too_late
+from .options import GuardOptions
 from .owners import plan_owners
 from .planner import Change
 from .proof import follows_volumes
@@ -27,7 +25,7 @@ from .request import Request
 _RESTART = "Restart the API server, or give it the Node authorizer, and run the same command again."
 
 
-def set_guard(run: Run, options: Mapping[str, Any]) -> Obj:
+def set_guard(run: Run, options: GuardOptions) -> Obj:
     request, first = Request.from_options(options), run.observe()
     if first.kind(POLICY.api_version, POLICY.name) is None:
         if request.mode is None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from ..._engine.plan import Job, Plan, Stage, gate_step
 from ..._engine.report import Action, Refusal
@@ -27,15 +26,16 @@ from ..._resources.workloads.pauses import open_pauses
 from ..._resources.workloads.resume import BY_REQUEST, PauseEntry, resume_jobs
 from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..._text import listed
+from .options import PauseOptions
 
 
-def pause_or_resume(run: Run, options: Mapping[str, Any]) -> None:
-    selection, policy = Selection.from_options(options), ManagerPolicy.of(run, options)
+def pause_or_resume(run: Run, options: PauseOptions) -> None:
+    selection, policy = Selection.from_options(options.selection), ManagerPolicy.of(run, options.managers)
     seen = run.observe()
     selected = select(seen, selection)
     require_some(selected)
     refuse_missing(run, seen, selected)
-    if options["state"] == "resumed":
+    if options.state == "resumed":
         run.carry_out(partial(_plan_resume, selection), seen)
         conclude(run, (ref for pair in selected.pairs if pair.claim for ref in pair.subjects))
         return

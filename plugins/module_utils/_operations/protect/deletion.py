@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.context import Context
@@ -22,6 +21,7 @@ from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
 from ..._resources.disks.entries import SnapshotDeletionEntry
 from ..._resources.disks.expiry import awaited
 from ..._resources.disks.findings import describe
+from .options import SnapshotOptions
 
 
 @dataclass
@@ -99,9 +99,9 @@ class Deletions:
         return Job(entry.subjects[-1:], [step])
 
 
-def finish_deletions(run: Run, options: Mapping[str, Any]) -> None:
+def finish_deletions(run: Run, options: SnapshotOptions) -> None:
     """For a run that finishes another: it deletes what that one meant to, and no more."""
-    disks, entries = Disks(run, options), run.finishes.entries if run.finishes else []
+    disks, entries = Disks(run, options.clouds), run.finishes.entries if run.finishes else []
     begun = {each.entry.id: each.entry for each in SnapshotDeletionEntry.among(entries, "open")}
     left = [snapshot for entry in begun.values() for snapshot in _look_up(disks, entry)]
     Deletions(disks, left, lambda entry: entry.id in begun, among=left).carry_out(run)

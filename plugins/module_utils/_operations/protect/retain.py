@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..._command import Command
 from ..._engine.plan import Plan, Stage
@@ -25,30 +25,30 @@ from ..._resources.volumes.retain import leave_retained_safe, leave_safe, origin
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
+from .options import RetainOptions
 
 # Sets Retain for an operation that a later link of the chain carries out, and returns the pairs concerned.
-FirstLink: TypeAlias = Callable[[Run, Mapping[str, Any]], list[Pair]]
+FirstLink: TypeAlias = Callable[[Run], list[Pair]]
 
 
-def set_policy(first_links: Mapping[str, FirstLink], run: Run, options: Mapping[str, Any]) -> Obj:
-    """Set Retain or put the original policies back. `first_links` are by the option that has a later link's options."""
-    if sum(map(bool, (options["before_repair"], options["before_unstick"], options["reclaim_policy"] != "Retain"))) > 1:
+def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -> Obj:
+    """Set Retain or put the original policies back. `first_links` are those that the user has asked for."""
+    if len(first_links) > 1 or (first_links and options.reclaim_policy != "Retain"):
         raise BadInput("Give only one of before_repair, before_unstick and reclaim_policy=original.")
-    for option, retain_first in first_links.items():
-        if options[option]:
-            return _affected(retain_first(run, {**options, **options[option]}))
-    selection = Selection.from_options(options)
+    if first_links:
+        return _affected(first_links[0](run))
+    selection = Selection.from_options(options.selection)
     seen = run.observe()
     selected = select(seen, selection)
     snapshots = []
-    if options["reclaim_policy"] == "Retain":
+    if options.reclaim_policy == "Retain":
         retain(run, selected.pairs)
         snapshots = retain_condemned_snapshots(run, seen, namespaces_of(selected))
-    if not options["save_objects"] and not snapshots:
+    if not options.save_objects and not snapshots:
         require_some(selected)
-    if options["reclaim_policy"] == "Retain":
+    if options.reclaim_policy == "Retain":
         leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.why_condemned])
-        if options["save_objects"]:
+        if options.save_objects:
             _save(run, seen, selection)
         bind_those_that_stay(run, seen, selected.pairs)
         refuse_gone(run, selected)

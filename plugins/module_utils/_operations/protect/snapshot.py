@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 from ..._cloud import choice
 from ..._cloud.clouds import cloud_of_snapshot_id
@@ -32,35 +31,36 @@ from ..._resources.volumes.selection import Selected, Selection, require_some, s
 from ..._text import did_you_mean, listed
 from .deletion import Deletions, disk_refs
 from .marks import plan_marks
+from .options import SnapshotOptions
 from .retention import expire
 
 
-def has_nothing_to_snapshot(link: Link, options: Mapping[str, Any]) -> bool:
-    return options["state"] == "present" and _is_before_repair(link) and not link.facts[TO_SNAPSHOT]
+def has_nothing_to_snapshot(link: Link, options: SnapshotOptions) -> bool:
+    return options.state == "present" and _is_before_repair(link) and not link.facts[TO_SNAPSHOT]
 
 
 def _is_before_repair(link: Link) -> bool:
     return TO_SNAPSHOT in link.facts and TO_VERIFY not in link.facts
 
 
-def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
-    if options["state"] == "present":
+def manage_snapshots(run: Run, options: SnapshotOptions) -> Obj:
+    if options.state == "present":
         take = _take_before_repair if _is_before_repair(run.link) else _take
         earlier = [each for each in run.link.returned.get("snapshots", ()) if "reused" in each]
         return {"snapshots": _joined(earlier, take(run, options))}
-    name, retention = (options["snapshot_name"] or "").strip(), Retention.from_options(options)
-    if options["state"] == "absent" and not (name or retention):
+    name, retention = options.naming.snapshot_name.strip(), Retention.from_options(options.retention)
+    if options.state == "absent" and not (name or retention):
         raise BadInput(
             "Say which snapshots to delete: set lifeboat_snapshot_name, lifeboat_older_than or lifeboat_keep_last."
         )
-    disks = Disks(run, options)
+    disks = Disks(run, options.clouds)
     reached, concerns = _find(run, disks, options)
     every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in reached}.values())
     called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
     if name and not (called or run.report.problems()):
         run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
     found = [snapshot for snapshot in called if not retention or choice.age_seconds(snapshot) > retention.seconds]
-    if options["state"] == "list":
+    if options.state == "list":
         run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
     elif retention and not name:
         old = retention.expired(every)
@@ -70,40 +70,40 @@ def manage_snapshots(run: Run, options: Mapping[str, Any]) -> Obj:
     return {"snapshots": [snapshot.summary() for snapshot in found]}
 
 
-def _take(run: Run, options: Mapping[str, Any]) -> list[Obj]:
-    named = named_disks(options)
+def _take(run: Run, options: SnapshotOptions) -> list[Obj]:
+    named = named_disks(options.disks, options.selection)
     selected = None
     if not named:
-        selection = Selection.from_options(options)
+        selection = Selection.from_options(options.selection)
         selected = select(run.observe(), selection)
         if not selected.pairs and run.link.facts.get(SAVED):
             return []  # The namespace has objects to save, and no disk.
         require_some(selected)
-        if options["retain"]:
+        if options.retain:
             retain(run, selected.pairs)
-    naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options)
-    if not (Disks.are_wanted(options) and options["snapshot"]):
-        cause = f"lifeboat_{'cloud' if options['snapshot'] else 'snapshot'} is false"
+    naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options.retention)
+    if not (Disks.are_wanted(options.clouds) and options.clouds.snapshot):
+        cause = f"lifeboat_{'cloud' if options.clouds.snapshot else 'snapshot'} is false"
         if naming.name:
             raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")
         if retention:
             raise BadInput(f"No snapshot was taken, and none was deleted: {cause}. Unset that, or the retention.")
         run.report.notes.append(f"No snapshot was taken: {cause}.")
         return []
-    disks = Disks(run, options)
+    disks = Disks(run, options.clouds)
     wanted = _wanted(run, disks, selected, naming) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
     if selected:
-        _mark_condemned(disks, selected, wanted, is_retained=options["retain"])
+        _mark_condemned(disks, selected, wanted, is_retained=options.retain)
     plan = _plan(disks, wanted, naming, options)
     _bind_meanwhile(plan, wanted)
     if retention and not (plan.refusals or any(item.is_planned for item in wanted) or run.link.facts.get(SAVED)):
         plan.refusals += _nothing_to_keep(wanted)
     run.apply_at_once(plan)
-    if options["wait"] or not run.link.position:  # In a chain, the application may be quiesced until the next link.
+    if options.wait or not run.link.position:  # In a chain, the application may be quiesced until the next link.
         run.apply_at_once(plan_marks(disks, wanted))
-    if retention and options["wait"]:
+    if retention and options.wait:
         expire(run, disks, wanted, naming, retention)
-    elif retention and options["continues"] is None:
+    elif retention and options.continues is None:
         run.report.errors.append("No old snapshot was deleted, since the new ones were not waited for. Set wait: true.")
     return _summaries(run, wanted)
 
@@ -136,9 +136,9 @@ def _nothing_to_keep(wanted: list[Wanted]) -> list[Refusal]:
     return [Refusal(item.state.target, f"{detail} {item.state.reason}".strip(), way_past) for item in wanted]
 
 
-def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
+def _take_before_repair(run: Run, options: SnapshotOptions) -> list[Obj]:
     """Of the PVs that the chain's first link named. One that gets no snapshot is blocked, and so not repaired."""
-    seen, disks, names = run.observe(), Disks(run, options), set(run.link.facts[TO_SNAPSHOT])
+    seen, disks, names = run.observe(), Disks(run, options.clouds), set(run.link.facts[TO_SNAPSHOT])
     everything = pair_up(seen.list(PV), seen.list(PVC))
     pairs = {name: p for p in everything if p.volume and not p.contested and (name := name_of(p.volume)) in names}
     states = disks.sources(pair.volume for pair in pairs.values() if pair.volume)
@@ -153,12 +153,12 @@ def _take_before_repair(run: Run, options: Mapping[str, Any]) -> list[Obj]:
     return _summaries(run, wanted)
 
 
-def _naming(run: Run, options: Mapping[str, Any]) -> Naming:
-    return replace(Naming.from_options(options), taken=snapshots_taken(run.link))
+def _naming(run: Run, options: SnapshotOptions) -> Naming:
+    return replace(Naming.from_options(options.naming), taken=snapshots_taken(run.link))
 
 
-def _plan(disks: Disks, wanted: list[Wanted], naming: Naming, options: Mapping[str, Any]) -> Plan:
-    return plan_snapshots(disks, wanted, naming, "ready" if options["wait"] else "captured")
+def _plan(disks: Disks, wanted: list[Wanted], naming: Naming, options: SnapshotOptions) -> Plan:
+    return plan_snapshots(disks, wanted, naming, "ready" if options.wait else "captured")
 
 
 def _joined(earlier: list[Obj], own: list[Obj]) -> list[Obj]:
@@ -198,16 +198,16 @@ def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[
     ]
 
 
-def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snapshot], Callable[[Entry], bool]]:
+def _find(run: Run, disks: Disks, options: SnapshotOptions) -> tuple[list[Snapshot], Callable[[Entry], bool]]:
     """The snapshots, and whether a journal entry is about the same disks."""
-    if not Disks.are_wanted(options):
+    if not Disks.are_wanted(options.clouds):
         raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
-    if named := named_disks(options):
+    if named := named_disks(options.disks, options.selection):
         return _of_disks(run, disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
-    if not selects_volumes(options) and cloud_of_snapshot_id(options["snapshot_name"] or ""):
-        name = options["snapshot_name"].strip()
+    if not selects_volumes(options.selection) and cloud_of_snapshot_id(options.naming.snapshot_name):
+        name = options.naming.snapshot_name.strip()
         return disks.clouds.find(name), lambda entry: entry.subjects[0].name == name
-    selection = Selection.from_options(options)
+    selection = Selection.from_options(options.selection)
     seen = run.observe()
     selected = select(seen, selection, may_be_gone=True)
     volumes = [pair.volume for pair in selected.pairs if pair.volume and not pair.contested]
@@ -220,13 +220,13 @@ def _find(run: Run, disks: Disks, options: Mapping[str, Any]) -> tuple[list[Snap
     ours = [] if all_live and not refs else disks.own_snapshots(refs if all_live else (), unread)
     run.report.errors += map(str, unread.values())
     # Another cluster's snapshots of a claim with the same name can be seen, for a rebuild, but not deleted.
-    cluster = disks.cluster if options["state"] == "absent" or all_live else None
+    cluster = disks.cluster if options.state == "absent" or all_live else None
     found = _of_disks(run, disks, refs) + [snapshot for snapshot in ours if _was_of(selected, snapshot, cluster)]
     if not (found or unread):
         try:
             require_some(select(seen, selection))
         except BadInput as unknown_name:
-            if options["state"] == "list":
+            if options.state == "list":
                 raise
             # Not an error: an earlier run may have deleted the last trace of that claim.
             run.report.notes.append(str(unknown_name))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
@@ -22,38 +21,40 @@ from ..._resources.volumes.hold import plan_wait_for_held
 from ..._resources.volumes.kept import reserve_released, reserve_released_since
 from ..._text import split_list
 from .managers import plan_resume_managers
+from .options import RebuildOptions
 from .planner import Rebuild, plan_policies
 from .unfinished_teardown import finish_teardown
 
 
-def rebuild(run: Run, options: Mapping[str, Any]) -> None:
-    if not (split_list(options["manifests"]) or split_list(options["helm_releases"])):
+def rebuild(run: Run, options: RebuildOptions) -> None:
+    if not (split_list(options.bundle.manifests) or split_list(options.bundle.helm_releases)):
         raise BadInput(
             "Say what to rebuild: set lifeboat_manifests to files, folders or kustomize folders, "
             "or lifeboat_helm_releases."
         )
-    name = (options["snapshot_name"] or "").strip()
-    if name and not Disks.are_wanted(options):
+    name = options.snapshot_name.strip()
+    if name and not Disks.are_wanted(options.clouds):
         raise BadInput("lifeboat_snapshot_name needs the cloud, and lifeboat_cloud is false.")
-    policy = Policy.from_options({**options, "keep_data": True})
-    bundle, disks = Bundle.from_options(run, options), Disks(run, options)
-    desired = DesiredState.consented(options)
-    ask_cloud = Disks.are_wanted(options)
-    request = Request(manager_types=ManagerPolicy.of(run, options).types, disks_to_check=disks if ask_cloud else None)
+    policy = Policy.from_options(replace(options.deletion, keep_data=True))
+    bundle, disks = Bundle.from_options(run, options.bundle), Disks(run, options.clouds)
+    desired = DesiredState.consented(options.downtime)
+    ask_cloud = Disks.are_wanted(options.clouds)
+    request = Request(
+        manager_types=ManagerPolicy.of(run, options.downtime.managers).types,
+        disks_to_check=disks if ask_cloud else None,
+    )
     seen = finish_teardown(run, bundle, Remover(run, policy), desired, request)
     put_back(run)
     reserve_released(run)
     reserve_released_since(run, entries_of_last_teardown(seen, bundle))
     if run.report.problems():
         return
-    planner = partial(
-        Rebuild, run, bundle, disks, name, policy, keep_secrets=bool(options["keep_secrets"]), ask_cloud=ask_cloud
-    )
+    planner = partial(Rebuild, run, bundle, disks, name, policy, keep_secrets=options.keep_secrets, ask_cloud=ask_cloud)
     plan = run.carry_out(lambda current: planner(current).plan(), seen)
     run.apply_at_once(plan_wait_for_held(plan.held, policy.grace_seconds))
     if not run.report.problems() and not run.report.has_planned:
         conclude(run, plan.subjects)
-    if options["reclaim_policy"] == "original" and not run.report.problems():
+    if options.reclaim_policy == "original" and not run.report.problems():
         run.carry_out(partial(plan_policies, run, bundle))
     if not run.report.problems():
         run.carry_out(partial(plan_resume_managers, bundle))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from ..._cloud.choice import is_called
 from ..._cloud.handles import cloud_of
@@ -41,11 +40,12 @@ from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .gone_claims import claims_to_bring_back
 from .missing import name_missing
+from .options import RecoverOptions
 from .read_ahead import read_ahead
 
 
-def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
-    desired, request, seen = desired_from(options), request_from(run, options), run.observe()
+def rebind(run: Run, options: RecoverOptions) -> Obj:
+    desired, request, seen = desired_from(options), request_from(run, options.repair), run.observe()
     request = replace(request, naming=replace(request.naming, taken=snapshots_taken(run.link)))
     endangered, find_targets = _begin(run, options, desired, request, seen)
     pairs = [each.pair for each in find_targets(seen) if _is_of_cloud(each.pair, request.only_cloud)]
@@ -57,7 +57,7 @@ def rebind(run: Run, options: Mapping[str, Any]) -> Obj:
     states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
     chains = chains_of(plan.troubled, plan.findings, disks=states)
     note_for_verification(run.link, pairs, [each.goal for each in plan.repairs], plan.troubled)
-    verified = verify(run) if options["verify"] else {}
+    verified = verify(run) if options.verify else {}
     return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains, **verified}
 
 
@@ -65,9 +65,9 @@ def _is_of_cloud(pair: Pair, cloud: str) -> bool:
     return not cloud or pair.volume is None or cloud_of(pair.volume) == cloud
 
 
-def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:
+def retain_for_repair(run: Run, options: RecoverOptions) -> list[Pair]:
     """The first link of a chain: set Retain wherever `rebind` would, and return the pairs that it will work on."""
-    desired, request, seen = desired_from(options), request_from(run, options), run.observe()
+    desired, request, seen = desired_from(options), request_from(run, options.repair), run.observe()
     endangered, find_targets = _begin(run, options, desired, request, seen)
     note_at_risk(run.link, endangered)
     plan = run.plan(lambda _: plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen)))), seen)
@@ -80,11 +80,11 @@ def retain_for_repair(run: Run, options: Mapping[str, Any]) -> list[Pair]:
 
 
 def _begin(
-    run: Run, options: Mapping[str, Any], desired: DesiredState, request: Request, seen: Observation
+    run: Run, options: RecoverOptions, desired: DesiredState, request: Request, seen: Observation
 ) -> tuple[list[Pair], Callable[[Observation], list[Target]]]:
     """Set Retain on what is at risk. Returns those pairs, and how to find the targets in any later observation."""
-    selection = Selection.from_options(options, required=not request.dead_nodes)
-    is_by_node = selection.everything and not (selection.selector or options["all"])
+    selection = Selection.from_options(options.selection, required=not request.dead_nodes)
+    is_by_node = selection.everything and not (selection.selector or options.selection.all)
     if is_by_node:
         selection = Selection(claims=claims_held(seen, request.dead_nodes))
     with pointing_to_the_cloud(request.disks, seen, selection):
@@ -101,7 +101,7 @@ def _begin(
         run.report.notes.append(
             f"Namespace {name} is being deleted. To bring it back as it is saved: `{way_back(name)}`"
         )
-    if options["allow_replace"]:
+    if options.allow_replace:
         # The journal's copy is what tells a second run of a PV that the first has deleted.
         retain(run, [p for p in selected.pairs if selected.names(p.volume_ref) and not (p.claim or p.is_at_risk)])
     if not request.from_snapshot and (owed := claims_to_bring_back(seen, selected)):
@@ -122,7 +122,7 @@ def _begin(
             read_ahead(observation, current.pairs)
         targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
         if not request.from_snapshot:
-            targets = with_earlier_disks(observation, targets, allowed=options["allow_replace"])
+            targets = with_earlier_disks(observation, targets, allowed=options.allow_replace)
         targets = _with_claims_in_snapshots(snapshots, current, targets, desired)
         if not (targets or is_by_node):
             with pointing_to_the_cloud(request.disks, observation, selection):
@@ -138,29 +138,31 @@ def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
     return resumed and not run.report.problems()
 
 
-def desired_from(options: Mapping[str, Any]) -> DesiredState:
-    to_claim = (options["to_claim"] or "").strip()
+def desired_from(options: RecoverOptions) -> DesiredState:
+    to_claim = options.to_claim.strip()
     desired = DesiredState(
         to_claim=to_claim and parse_claim(to_claim, "lifeboat_to_claim").full_name,
-        to_zone=(options["to_zone"] or "").strip().lower(),
-        to_csi=options["to_csi"],
-        to_node=(options["to_node"] or "").strip().removeprefix("node/"),
-        allow_downtime=options["allow_downtime"],
-        allow_managed=options["allow_managed"],
-        pause_managers=options["pause_managers"],
-        restore_policy=options["reclaim_policy"] == "original",
+        to_zone=options.to_zone.strip().lower(),
+        to_csi=options.to_csi,
+        to_node=options.to_node.strip().removeprefix("node/"),
+        allow_downtime=options.repair.downtime.allow_downtime,
+        allow_managed=options.repair.downtime.managers.allow_managed,
+        pause_managers=options.repair.downtime.managers.pause_managers,
+        restore_policy=options.reclaim_policy == "original",
     )
-    if options["require_move"] and not desired.changes_something:
+    if options.require_move and not desired.changes_something:
         raise BadInput(
             "Say where to move: set lifeboat_to_zone, lifeboat_to_node, lifeboat_to_claim or lifeboat_to_csi."
         )
-    if options["from_snapshot"] and not Disks.are_wanted(options):
+    if options.repair.from_snapshot and not Disks.are_wanted(options.repair.clouds):
         raise BadInput("This needs the cloud, and lifeboat_cloud is false. For VolumeSnapshots, name their class.")
-    if not options["cloud"] and ((desired.to_zone and not options["from_snapshot"]) or options["provider"]):
+    if not options.repair.clouds.cloud and (
+        (desired.to_zone and not options.repair.from_snapshot) or options.repair.provider
+    ):
         raise BadInput("This needs the cloud, and lifeboat_cloud is false.")
-    if options["from_snapshot"] and (desired.to_claim or desired.to_csi):
+    if options.repair.from_snapshot and (desired.to_claim or desired.to_csi):
         raise BadInput("A restore cannot also set lifeboat_to_claim or lifeboat_to_csi. Restore first, then move.")
-    if desired.to_node and (desired.to_zone or options["from_snapshot"]):
+    if desired.to_node and (desired.to_zone or options.repair.from_snapshot):
         raise BadInput("lifeboat_to_node is for local PVs, and a new zone or a restore is for cloud disks. Set one.")
     return desired
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._command import Command
 from ..._engine.run import Observation, Run
 from ..._procedures.volumes.planner import RepairPlan
@@ -13,11 +10,12 @@ from ..._resources.disks.disks import Disks
 from ..._resources.volumes.missing import point_out_gone, refuse_missing
 from ..._resources.volumes.selection import Selected, Selection, select
 from ..._text import listed
+from .options import RecoverOptions
 
 
-def name_missing(run: Run, seen: Observation, options: Mapping[str, Any], request: Request, plan: RepairPlan) -> None:
+def name_missing(run: Run, seen: Observation, options: RecoverOptions, request: Request, plan: RepairPlan) -> None:
     """`seen` is the cluster as the run found it."""
-    selection = Selection.from_options(options, required=False)
+    selection = Selection.from_options(options.selection, required=False)
     if selection.everything and not selection.selector:
         return
     selected = select(seen, selection, may_be_gone=request.from_snapshot)

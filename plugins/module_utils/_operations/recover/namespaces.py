@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
 
 from ..._command import Command
 from ..._engine.context import Context
@@ -14,7 +12,7 @@ from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._kube.objects import Ref, is_terminating, name_of
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.survey import Target
@@ -30,16 +28,17 @@ from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
 from .in_place import desired_from
 from .namespace_planner import Return
+from .options import RecoverOptions
 
 
 class Namespaces:
     """The named namespaces. Those are due that are being deleted, are gone, or are not whole again yet."""
 
     def __init__(
-        self, run: Run, options: Mapping[str, Any], seen: Observation, pairs: list[Pair], saved: Mapping[str, Contents]
+        self, run: Run, options: RecoverOptions, seen: Observation, pairs: list[Pair], saved: Mapping[str, Contents]
     ) -> None:
-        self._run, self._options, self._selection = run, options, Selection.from_options(options)
-        self._just_read, self._request = saved, request_from(run, options)
+        self._run, self._options, self._selection = run, options, Selection.from_options(options.selection)
+        self._just_read, self._request = saved, request_from(run, options.repair)
         returns = self._returns(seen, sorted(self._selection.namespaces))
         for each in (each for each in returns if not (each.is_due or each.live)):
             near = did_you_mean(each.ref.name, map(name_of, seen.list(NAMESPACE)))
@@ -53,10 +52,12 @@ class Namespaces:
         self._whole = set(homes.values()) - {each.ref.name for each in self._due}
         self._volumes = [ref.name for ref in self._selection.volumes if homes.get(ref) in self._whole]
 
-    def the_rest(self) -> Mapping[str, Any] | None:
+    def the_rest(self) -> RecoverOptions | None:
         """The options for a plain repair of the others, if they have PVCs."""
-        own = {"namespaces": sorted(self._whole), "volumes": self._volumes, "verify": False}
-        return ChainMap(own, cast(Obj, self._options)) if self._whole else None
+        if not self._whole:
+            return None
+        selection = replace(self._options.selection, namespaces=sorted(self._whole), volumes=self._volumes)
+        return replace(self._options, selection=selection, verify=False)
 
     def bring_back(self) -> list[str]:
         """Returns the names of the PVs that a repair was planned for."""
@@ -72,7 +73,7 @@ class Namespaces:
         names = [ref.name for ref in there if ref not in refused and not run.has_failed([ref])]
         if not names:
             return []
-        plan = repair(run, request_from(run, self._options), partial(self._targets, names), seen)
+        plan = repair(run, request_from(run, self._options.repair), partial(self._targets, names), seen)
         run.carry_out(partial(self._plan_objects, names))
         inside = [pair for pair in _pairs(run.observe()) if pair.claim and pair.subjects[0].namespace in names]
         note_for_verification(run.link, inside, [each.goal for each in plan.repairs], plan.troubled)
@@ -91,7 +92,7 @@ class Namespaces:
         """The PVCs and objects can be planned in earnest only once their namespace is there."""
         returns = self._returns(seen, names)
         foreseen = _joined(each.plan_namespace() if each.live else each.foresee() for each in returns)
-        if self._options["reclaim_policy"] == "original":
+        if self._options.reclaim_policy == "original":
             owed = (copy for each in returns if not each.live for copy in each.claims.owed.values())
             foreseen.stages.append(_foreseen_policies(owed))
         return replace(_joined(each.plan_namespace() for each in returns), forecast=foreseen)
@@ -103,7 +104,7 @@ class Namespaces:
         chosen = [pair for pair in pairs if pair.volume_ref in owed]
         selected = Selected(selection, frozenset(), chosen, pairs, dict(owed.items()))
         targets = targets_of(seen, selected, desired_from(self._options))
-        return with_earlier_disks(seen, targets, allowed=self._options["allow_replace"])
+        return with_earlier_disks(seen, targets, allowed=self._options.allow_replace)
 
     def _plan_objects(self, names: list[str], seen: Observation) -> Plan:
         refused = {refusal.target for refusal in self._run.report.refusals}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..._engine.run import Run
 from ..._errors import BadInput
@@ -19,14 +18,15 @@ from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection
 from ..._text import is_namespace_name, listed
 from .in_place import desired_from, rebind, retain_for_repair
+from .options import RecoverOptions
 
 if TYPE_CHECKING:
     from .namespaces import Namespaces
 
 
-def retain_for_recovery(run: Run, options: Mapping[str, Any]) -> list[Pair]:
+def retain_for_recovery(run: Run, options: RecoverOptions) -> list[Pair]:
     """The first link of a chain. A deleted namespace's disks get their snapshots later, once its pods have stopped."""
-    if not options["recreate_namespace"]:
+    if not options.recreate_namespace:
         return retain_for_repair(run, options)
     endangered, namespaces = _begin(run, options)
     run.link.facts[TO_SNAPSHOT] = []
@@ -35,8 +35,8 @@ def retain_for_recovery(run: Run, options: Mapping[str, Any]) -> list[Pair]:
     return [*endangered, *(retain_for_repair(run, rest) if (rest := namespaces.the_rest()) else ())]
 
 
-def recover(run: Run, options: Mapping[str, Any]) -> Obj:
-    if not options["recreate_namespace"]:
+def recover(run: Run, options: RecoverOptions) -> Obj:
+    if not options.recreate_namespace:
         return rebind(run, options)
     _, namespaces = _begin(run, options)
     note_for_verification(run.link, [], [], [])
@@ -45,19 +45,19 @@ def recover(run: Run, options: Mapping[str, Any]) -> Obj:
     if rest := namespaces.the_rest():
         result = rebind(run, rest)
     result["volumes"] += namespaces.bring_back()
-    return result | (verify(run) if options["verify"] else {})
+    return result | (verify(run) if options.verify else {})
 
 
-def _begin(run: Run, options: Mapping[str, Any]) -> tuple[list[Pair], Namespaces]:
+def _begin(run: Run, options: RecoverOptions) -> tuple[list[Pair], Namespaces]:
     """Set Retain, and save what is still there."""
-    selection = Selection.from_options(options)
+    selection = Selection.from_options(options.selection)
     names = selection.namespaces
     if not names or selection.selector or selection.everything or selection.claims or selection.workloads:
         raise BadInput(
             "lifeboat_recreate_namespace brings whole namespaces back. Name them in lifeboat_namespaces, without "
             "lifeboat_claims, lifeboat_workloads, lifeboat_selector or lifeboat_all."
         )
-    if desired_from(options).changes_something or options["from_snapshot"]:
+    if desired_from(options).changes_something or options.repair.from_snapshot:
         raise BadInput("lifeboat_recreate_namespace is for recover. Run that first, and then restore or move.")
     for name in sorted(name for name in names if not is_namespace_name(name)):
         raise BadInput(f"lifeboat_namespaces has {name!r}, which cannot be the name of a namespace.")

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from ..._cloud import record
 from ..._cloud.clouds import cloud_of_snapshot_id
@@ -21,6 +19,7 @@ from ..._resources.disks.restores import choose_snapshot, restore_step, undelete
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.selection import Selection, require_some, select
+from .options import RestoreDiskOptions
 
 
 @dataclass
@@ -33,8 +32,8 @@ class _Target:
     steps: list[Step] = field(default_factory=list)
 
 
-def restore_disks(run: Run, options: Mapping[str, Any]) -> Obj:
-    disks = Disks(run, options)
+def restore_disks(run: Run, options: RestoreDiskOptions) -> Obj:
+    disks = Disks(run, options.clouds)
     targets = _targets(run, disks, options)
     disks.snapshots(target.state.ref for target in targets if target.state)
     plan = Plan([stage := Stage("Restore disks")])
@@ -53,17 +52,17 @@ def restore_disks(run: Run, options: Mapping[str, Any]) -> Obj:
     }
 
 
-def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target]:
-    name = (options["snapshot_name"] or "").strip()
-    if named := named_disks(options):
+def _targets(run: Run, disks: Disks, options: RestoreDiskOptions) -> list[_Target]:
+    name = options.snapshot_name.strip()
+    if named := named_disks(options.disks, options.selection):
         return [_Target(state.target, state) for state in disks.named(named)]
-    if not selects_volumes(options):
+    if not selects_volumes(options.selection):
         if not cloud_of_snapshot_id(name):
             raise BadInput(
                 "Select claims or volumes, set lifeboat_disks, or set lifeboat_snapshot_name to a cloud's ID."
             )
         return [_Target(Ref(SNAPSHOT, "", name))]
-    seen, selection = run.observe(), Selection.from_options(options)
+    seen, selection = run.observe(), Selection.from_options(options.selection)
     require_some(selected := select(seen, selection, may_be_gone=True))
     if (
         nowhere := {p.subjects[0] for p in selected.pairs if not (p.volume_ref or p.claim)}
@@ -86,9 +85,9 @@ def _targets(run: Run, disks: Disks, options: Mapping[str, Any]) -> list[_Target
     return targets
 
 
-def _plan(disks: Disks, options: Mapping[str, Any], plan: Plan, alone: bool, target: _Target) -> None:
-    state, name = target.state, (options["snapshot_name"] or "").strip()
-    if options["missing_only"] and state:
+def _plan(disks: Disks, options: RestoreDiskOptions, plan: Plan, alone: bool, target: _Target) -> None:
+    state, name = target.state, options.snapshot_name.strip()
+    if options.missing_only and state:
         if state.status == "present":
             return
         if state.status != "missing" or state.ref is None:
@@ -103,7 +102,7 @@ def _plan(disks: Disks, options: Mapping[str, Any], plan: Plan, alone: bool, tar
     if target.snapshot.cloud == "csi":
         raise LifeboatError(f"Snapshot {target.snapshot.id} is a VolumeSnapshot. The playbook restore uses those.")
     like, volume = (state.disk, state.volume) if state else (None, None)
-    request = RestoreRequest(target.snapshot, options["restore_id"], options["to_zone"] or "", like=like, volume=volume)
+    request = RestoreRequest(target.snapshot, options.restore_id, options.to_zone, like=like, volume=volume)
     target.disk = disks.clouds.find_restored(request)
     if target.disk is None:
         target.steps.append(restore_step(disks, target.ref, request, partial(setattr, target, "disk")))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..._command import Command
 from ..._engine.entry import Entry, Operation
@@ -17,6 +16,9 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
+from ..._options import (
+    RepairOptions,
+)
 from ..._procedures.objects.stateful_sets import finish_replacements
 from ..._procedures.volumes.called_off import bind_those_that_stay
 from ..._procedures.volumes.dead_nodes import still_dead
@@ -35,40 +37,38 @@ from ..._resources.volumes.retain import leave_retained_safe
 from ..._resources.workloads.resume import PauseEntry, resume_jobs
 from ..._text import split_list
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
+from .options import RollbackOptions
 from .saved import plan_discard, saved_notes
 from .undo import plan_hooks_back, undo
 
-# By module name, the workflow that finishes its operations when it is run again with their stored arguments.
-Workflows: TypeAlias = Mapping[str, Callable[[Run, Mapping[str, Any]], object]]
+# By module name, what finishes an operation by running its workflow again with its stored arguments.
+Workflows: TypeAlias = Mapping[str, Callable[[Run, Operation], object]]
 
 _OPPOSITES = {"k8s_teardown": "rebuild", "k8s_rebuild": "teardown"}
 _MOST_LISTED = 20
 
 
-def manage(workflows: Workflows, run: Run, options: Mapping[str, Any]) -> Obj:
-    operation_id = (options["operation"] or "").strip()
-    state = options["state"] or ("undone" if operation_id else "listed")
-    # A run that is finished from the journal must have its own selection, and never this one.
-    namespaces, options = split_list(options["namespaces"]), {**options, "namespaces": None}
+def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Obj:
+    operation_id = options.operation.strip()
+    state = options.state or ("undone" if operation_id else "listed")
+    namespaces = split_list(options.namespaces)
     if namespaces and state != "discarded":
         run.report.notes.append("lifeboat_namespaces is set, but only lifeboat_state=discarded selects by it.")
     if state == "discarded":
         run.carry_out(partial(plan_discard, namespaces, run.journal.namespace))
     elif state == "pruned":
-        if not (operation_id or options["older_than"]):
+        if not (operation_id or options.older_than):
             raise BadInput("Say what to prune: set lifeboat_older_than, such as 30d, or lifeboat_operation.")
-        age = age_in_seconds(options["older_than"]) if options["older_than"] else -1
+        age = age_in_seconds(options.older_than) if options.older_than else -1
         run.carry_out(partial(plan_prune, operation_id, age, run.journal.namespace))
     elif state != "listed":
         if not operation_id:
             raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{Command('rollback')}` lists them.")
-        consent = DesiredState.consented(options)
+        consent = DesiredState.consented(options.downtime)
         operation = find(run.journal.read(), operation_id)
-        options = {**options, "snapshot_class": operation.arguments.get("snapshot_class")}
-        options = {**options, "operators": options["operators"] or operation.arguments.get("operators")}
-        request = request_from(run, options)
+        request = request_from(run, _repair_options(options, operation))
         if state == "finished":
-            _finish(workflows, run, operation, consent, request, options)
+            _finish(workflows, run, operation, consent, request)
         elif state == "undone":
             _undo(run, operation, consent, request)
         else:
@@ -82,6 +82,15 @@ def manage(workflows: Workflows, run: Run, options: Mapping[str, Any]) -> Obj:
         if subjects := [ref for entry in repairs for ref in entry.subjects]:
             conclude(run, subjects)
     return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
+
+
+def _repair_options(options: RollbackOptions, operation: Operation) -> RepairOptions:
+    """Return this run's options, with the operation's snapshot class, and its operators unless others are given."""
+    clouds = replace(options.clouds, snapshot_class=operation.arguments.get("snapshot_class") or "")
+    managers = options.downtime.managers
+    if not managers.operators:
+        managers = replace(managers, operators=operation.arguments.get("operators"))
+    return RepairOptions(clouds, replace(options.downtime, managers=managers))
 
 
 def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
@@ -144,14 +153,7 @@ def _plan_resume_managers(
     return Plan([resume_stage(due, despite=despite)])
 
 
-def _finish(
-    workflows: Workflows,
-    run: Run,
-    operation: Operation,
-    consent: DesiredState,
-    request: Request,
-    options: Mapping[str, Any],
-) -> None:
+def _finish(workflows: Workflows, run: Run, operation: Operation, consent: DesiredState, request: Request) -> None:
     def targets(seen: Observation) -> list[Target]:
         entries = seen.unfinished.entries(RebindEntry.TYPE, "open")
         return [as_first_asked(seen, entry, consent) for entry in entries if entry.operation == operation.id]
@@ -172,7 +174,7 @@ def _finish(
         run.carry_out(partial(_plan_resume_managers, operation.id, waiting, despite=[AWAITS, RENAMED]))
     elif operation.module in workflows and not is_repair:
         run.finishes = operation
-        workflows[operation.module](run, defaultdict(lambda: None, {**options, **operation.arguments}))
+        workflows[operation.module](run, operation)
     else:
         seen = run.observe()
         repair(run, replace(request, dead_nodes=still_dead(seen, operation)), targets, seen)

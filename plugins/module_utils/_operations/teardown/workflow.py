@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._engine.plan import Plan
 from ..._engine.run import Observation, Run
 from ..._errors import BadInput
@@ -24,13 +21,14 @@ from ..._resources.volumes.kept import plan_keep, reserve_released
 from ..._resources.volumes.pairs import Pair, may_erase, policy_of
 from ..._resources.volumes.retain import leave_safe, plan_retain
 from .narrowing import Narrowing
+from .options import TeardownOptions
 from .planner import Teardown
 from .survey import Survey
 
 
-def tear_down(run: Run, options: Mapping[str, Any]) -> Obj:
-    policy, bundle = Policy.from_options(options), Bundle.from_options(run, options)
-    managers = ManagerPolicy.of(run, options)
+def tear_down(run: Run, options: TeardownOptions) -> Obj:
+    policy, bundle = Policy.from_options(options.deletion), Bundle.from_options(run, options.bundle)
+    managers = ManagerPolicy.of(run, options.managers)
     if not bundle.items and not bundle.crds:
         raise BadInput(
             "Say what to tear down: set lifeboat_manifests, lifeboat_helm_releases, "

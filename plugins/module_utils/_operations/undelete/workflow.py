@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cache, partial
-from typing import Any
 
 from ..._engine.run import Run
 from ..._etcd.endpoint import parse_endpoints
@@ -17,11 +15,12 @@ from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._text import split_list
+from .options import UndeleteOptions
 from .planner import plan_undelete
 
 
-def undelete(run: Run, options: Mapping[str, Any]) -> None:
-    selection = Selection.from_options(options)
+def undelete(run: Run, options: UndeleteOptions) -> None:
+    selection = Selection.from_options(options.selection)
     first = run.observe()
     selected = select(first, selection)
     require_some(selected)
@@ -35,11 +34,11 @@ def undelete(run: Run, options: Mapping[str, Any]) -> None:
     conclude(run, present | {action.target for action in run.report.actions if action.status == "done"})
 
 
-def _open_store(run: Run, options: Mapping[str, Any]) -> Store:
+def _open_store(run: Run, options: UndeleteOptions) -> Store:
     require_protobuf()
-    files = (options["etcd_ca_cert"], options["etcd_cert"], options["etcd_key"])
-    endpoints = parse_endpoints(split_list(options["etcd_endpoint"]), *files)
-    store = Store(Gateway.first_reachable(endpoints), options["etcd_prefix"])
+    files = (options.etcd_ca_cert, options.etcd_cert, options.etcd_key)
+    endpoints = parse_endpoints(split_list(options.etcd_endpoint), *files)
+    store = Store(Gateway.first_reachable(endpoints), options.etcd_prefix)
     # A list's resourceVersion is the revision that the API server's etcd has reached.
     latest = run.client.transport.request("GET", PV.path(), query={"limit": "1"})["metadata"]["resourceVersion"]
     store.confirm_cluster(run.client.transport.request("GET", KUBE_SYSTEM.kind.path("", KUBE_SYSTEM.name)), int(latest))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref, is_terminating
@@ -19,13 +16,14 @@ from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
+from .options import UnstickOptions
 
 # The key of Link.facts for the targets that this link has dealt with.
 HANDLED = "handled"
 
 
-def unstick(run: Run, options: Mapping[str, Any]) -> Obj:
-    policy, refs = Policy.from_options(options), named(options)
+def unstick(run: Run, options: UnstickOptions) -> Obj:
+    policy, refs = Policy.from_options(options.deletion), named(options.targets)
     run.link.facts[HANDLED] = [str(ref) for ref in refs]
     if refs:
         return {"remaining": [str(ref) for ref in finish_named(run, refs, policy)]}
@@ -50,12 +48,12 @@ def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
     return finish_deletions(run, targets, policy)
 
 
-def retain_for_unstick(run: Run, options: Mapping[str, Any]) -> list[Pair]:
+def retain_for_unstick(run: Run, options: UnstickOptions) -> list[Pair]:
     """The first link of a chain: set Retain on the PVs that these deletions would release, and return them."""
-    if not Policy.from_options(options).keep_data:
+    if not Policy.from_options(options.deletion).keep_data:
         return []
     seen = run.observe()
-    found = ((ref, seen.get(ref)) for ref in named(options))
+    found = ((ref, seen.get(ref)) for ref in named(options.targets))
     going = [Ref.of(ref.kind, obj) for ref, obj in found if obj and is_terminating(obj)]
     pairs = [pair for group in dependents_of(seen, going).values() for pair in group] if going else []
     retain(run, pairs)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ..._command import Command, NextStep
 from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE, PV
 from ..._kube.objects import Ref
+from ..._options import (
+    DeletionOptions,
+)
 
 _VARIABLES = {NAMESPACE: "namespaces", CRD: "crds", PV: "volumes"}
 
@@ -22,10 +23,10 @@ class Policy:
     force: bool = False
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Policy:
-        if options["grace_seconds"] < 0:
-            raise BadInput(f"lifeboat_grace_seconds is {options['grace_seconds']}; it must be 0 or more.")
-        return cls(options["grace_seconds"], options["keep_data"], options["fix_cluster_blockers"], options["force"])
+    def from_options(cls, options: DeletionOptions) -> Policy:
+        if options.grace_seconds < 0:
+            raise BadInput(f"lifeboat_grace_seconds is {options.grace_seconds}; it must be 0 or more.")
+        return cls(options.grace_seconds, options.keep_data, options.fix_cluster_blockers, options.force)
 
 
 def unstick_command(target: Ref, **consents: bool) -> NextStep:

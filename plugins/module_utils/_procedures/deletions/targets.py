@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from ..._command import Command
 from ..._engine.report import Refusal
@@ -15,6 +14,9 @@ from ..._kube.discovery import discover
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import CRD, NAMESPACE, PV, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._options import (
+    TargetOptions,
+)
 from ..._resources.absent import mistyped_among
 from ..._resources.contents import Contents, by_namespace, instances_of, is_event, look_up, scan
 from ..._resources.system import is_system
@@ -33,11 +35,12 @@ _OPTIONS = {
 _SHORT_NAMES = {NAMESPACE: ("ns",), CRD: ("crd", "crds"), PV: ("pv",)}
 
 
-def named(options: Mapping[str, Any]) -> list[Ref]:
+def named(options: TargetOptions) -> list[Ref]:
     """Names may come as `kubectl get -o name` prints them."""
+    given = {"namespaces": options.namespaces, "crds": options.crds, "volumes": options.volumes}
     refs = []
     for option, (kind, form, example) in _OPTIONS.items():
-        texts = split_list(options.get(option))
+        texts = split_list(given[option])
         if len(texts) > MOST_NAMES:
             raise BadInput(f"lifeboat_{option} has {len(texts)} names; give at most {MOST_NAMES} in one run.")
         for text in texts:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
@@ -18,6 +17,9 @@ from ..._kube.view import View
 from ..._manifests.documents import Document
 from ..._manifests.limits import MOST_OBJECTS
 from ..._manifests.sources import load, locate
+from ..._options import (
+    BundleOptions,
+)
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
 from ..._text import is_namespace_name, split_list
 from .releases import release_documents, release_names
@@ -48,16 +50,16 @@ class Bundle:
     spared: frozenset[Ref] = frozenset()
 
     @classmethod
-    def from_options(cls, run: Run, options: Mapping[str, Any]) -> Bundle:
-        namespaces, crds = split_list(options["namespaces"]), split_list(options.get("crds"))
+    def from_options(cls, run: Run, options: BundleOptions) -> Bundle:
+        namespaces, crds = split_list(options.namespaces), split_list(options.crds)
         for name in namespaces:
             if not is_namespace_name(name):
                 raise BadInput(f"lifeboat_namespaces has {name!r}, which cannot be the name of a namespace.")
-        paths = locate(options["manifests"])
+        paths = locate(options.manifests)
         # So that finishing the operation from the journal, in another folder, reads the same files.
         run.journal.operation.arguments["manifests"] = [str(path) for path in paths]
         documents, seen = load(paths), run.observe()
-        releases = release_names(options["helm_releases"])
+        releases = release_names(options.helm_releases)
         documents += release_documents(run, seen, releases)
         homes = namespaces or [run.client.transport.connection.namespace or "default"]
         bundle = cls({}, tuple(namespaces), tuple(crds), tuple(releases))

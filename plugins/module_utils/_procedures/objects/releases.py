@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..._engine.run import Run
 from ..._errors import BadInput
@@ -17,7 +17,7 @@ from ..._resources.saved.store import SavedSecrets
 from ..._text import did_you_mean, is_namespace_name, split_list
 
 
-def release_names(given: list[str] | None) -> list[str]:
+def release_names(given: Iterable[str] | None) -> list[str]:
     names = []
     for text in split_list(given):
         namespace, _, name = (part.strip() for part in text.partition("/"))

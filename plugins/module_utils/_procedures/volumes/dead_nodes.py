@@ -37,7 +37,7 @@ from .survey import Survey
 HELD_CLAIMS = "lifeboat.k8s/held-claims"
 
 
-def node_names(typed: list[str] | None) -> frozenset[str]:
+def node_names(typed: Iterable[str] | None) -> frozenset[str]:
     """Also as `kubectl get nodes -o name` prints them."""
     return frozenset(name.removeprefix("node/") for name in split_list(typed))
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..._command import NextStep
 from ..._engine.entry import Entry
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
+from ..._options import (
+    DowntimeOptions,
+)
 from ..._resources.volumes.copies import Change, RebindEntry
 from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
@@ -52,9 +53,13 @@ class DesiredState:
         return bool(self.to_claim or self.to_zone or self.to_csi or self.to_node or self.snapshot or self.previous)
 
     @classmethod
-    def consented(cls, options: Mapping[str, Any]) -> DesiredState:
+    def consented(cls, options: DowntimeOptions) -> DesiredState:
         """No change, with the consent that a module's options give."""
-        return cls(**{name: options[name] for name in CONSENTS})
+        return cls(
+            allow_downtime=options.allow_downtime,
+            allow_managed=options.managers.allow_managed,
+            pause_managers=options.managers.pause_managers,
+        )
 
     @classmethod
     def from_json(cls, data: Obj) -> DesiredState:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from ..._cloud.handles import cloud_of
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.objects import dig, is_terminating
+from ..._options import (
+    RepairOptions,
+)
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import ManagerPolicy
@@ -29,18 +32,18 @@ from .targets import resume_or_start
 R = TypeVar("R", bound=RepairPlan)
 
 
-def request_from(run: Run, options: Mapping[str, Any]) -> Request:
+def request_from(run: Run, options: RepairOptions) -> Request:
     minor = re.match(r"v?1\.(\d+)", run.report.cluster.get("version", ""))
     return Request(
-        disks=Disks(run, options) if Disks.are_wanted(options) else None,
-        snapshot=bool(options.get("snapshot")),
-        naming=Naming.from_options(options),
-        allow_restore=bool(options.get("allow_restore")),
-        from_snapshot=bool(options.get("from_snapshot")),
-        force=bool(options.get("force")),
-        dead_nodes=node_names(options.get("dead_nodes")),
-        manager_types=ManagerPolicy.of(run, options).types,
-        only_cloud=options.get("provider") or "",
+        disks=Disks(run, options.clouds) if Disks.are_wanted(options.clouds) else None,
+        snapshot=bool(options.clouds.snapshot),
+        naming=Naming.from_options(options.naming, from_snapshot=options.from_snapshot),
+        allow_restore=options.allow_restore,
+        from_snapshot=options.from_snapshot,
+        force=options.force,
+        dead_nodes=node_names(options.dead_nodes),
+        manager_types=ManagerPolicy.of(run, options.downtime.managers).types,
+        only_cloud=options.provider,
         minor_version=int(minor[1]) if minor else None,
     )
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from ..._cloud.clouds import Clouds, anywhere, unwrap
 from ..._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
@@ -15,6 +15,9 @@ from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of
+from ..._options import (
+    CloudOptions,
+)
 from ..volumes.pairs import reserved_for
 from .csi.classes import SnapshotClasses
 from .csi.objects import disk_of
@@ -41,37 +44,36 @@ class DiskState:
 
 
 class Disks:
-    def __init__(self, run: Run, options: Mapping[str, Any]) -> None:
-        """`options` are a module's: those of the clouds and of snapshots are read, where it has them."""
-        timeout = options.get("snapshot_timeout")
-        if timeout is not None and timeout < 1:
+    def __init__(self, run: Run, options: CloudOptions) -> None:
+        timeout = options.snapshot_timeout
+        if timeout < 1:
             raise BadInput(f"lifeboat_snapshot_timeout is {timeout}; it must be at least 1 second.")
         self.seen = run.observe()
-        self.takes_snapshots = options.get("snapshot") is not False
-        self._asks_clouds = options.get("cloud") is not False
+        self.takes_snapshots = options.snapshot is not False
+        self._asks_clouds = options.cloud
         self.home = Home(self.seen, run.report.cluster, self._present)
-        self.classes = SnapshotClasses(self.seen if run.report.cluster else None, _class_in(options))
-        self._is_cloud_off = bool(self.classes.named) and not options.get("cloud", True)
+        self.classes = SnapshotClasses(self.seen if run.report.cluster else None, options.snapshot_class.strip())
+        self._is_cloud_off = bool(self.classes.named) and not options.cloud
         self.clouds = Clouds(
-            options.get("aws"),
-            options.get("gcp"),
-            options.get("azure"),
+            options.aws,
+            options.gcp,
+            options.azure,
             concurrency=run.settings.concurrency,
-            timeout=timeout or 3600,
-            given_tags=options.get("tags"),
+            timeout=timeout,
+            given_tags=options.tags,
             cluster=self.home,
             providers={"csi": CsiProvider(run.client, self.classes, run.journal.home.labels, run.settings.timeout)},
         )
         self.cluster = run.report.cluster.get("uid", "")
-        self._project = (options.get("gcp") or {}).get("project")
+        self._project = (options.gcp or {}).get("project")
         self._checks: dict[DiskRef, DiskCheck] = {}
         self._snapshots: dict[DiskRef, list[Snapshot] | LifeboatError] = {}
         self._own: dict[tuple[Cloud, str], list[Snapshot] | LifeboatError] = {}
 
     @staticmethod
-    def are_wanted(options: Mapping[str, Any]) -> bool:
+    def are_wanted(options: CloudOptions) -> bool:
         """With the clouds off, a class that is named still gives VolumeSnapshots."""
-        return bool(options.get("cloud", True) or _class_in(options))
+        return bool(options.cloud or options.snapshot_class.strip())
 
     def may_ask(self, cloud: Cloud) -> bool:
         """A user who leaves a cloud's disks to their driver may have no credentials, so some must be set."""
@@ -217,7 +219,3 @@ class Disks:
         if ref.cloud == "gcp" and not ref.account and not self._project:
             return replace(ref, account=self.home.place("gcp").account)
         return ref
-
-
-def _class_in(options: Mapping[str, Any]) -> str:
-    return (options.get("snapshot_class") or "").strip()

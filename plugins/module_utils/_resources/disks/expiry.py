@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ..._cloud import choice
 from ..._cloud.model import Snapshot
@@ -13,6 +12,9 @@ from ..._engine.entry import Entry
 from ..._engine.journal import Contents
 from ..._errors import BadInput
 from ..._kube.objects import name_of, parse_time
+from ..._options import (
+    RetentionOptions,
+)
 from ..volumes.copies import RebindEntry
 from .disks import Disks
 from .entries import FromSnapshotEntry
@@ -29,8 +31,8 @@ class Retention:
     seconds: float = float("-inf")
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Retention | None:
-        count, age = options["keep_last"], (options["older_than"] or "").strip()
+    def from_options(cls, options: RetentionOptions) -> Retention | None:
+        count, age = options.keep_last, options.older_than.strip()
         if count is not None and count < 1:
             raise BadInput(f"lifeboat_keep_last is {count}; it must be at least 1. Unset it to keep every snapshot.")
         return cls(count or 0, age_in_seconds(age) if age else cls.seconds) if count or age else None

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from ..._cloud import choice, tags
 from ..._cloud.clouds import Until, unwrap
@@ -19,6 +18,9 @@ from ..._engine.plan import Apply, Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
 from ..._kube.objects import Obj, Ref, is_terminating, namespace_of, phase_of, uid_of
+from ..._options import (
+    NamingOptions,
+)
 from ..._text import listed
 from ..volumes.pairs import reserved_uid
 from .csi import rights
@@ -42,12 +44,12 @@ class Naming:
     is_the_job: bool = False
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Naming:
-        minutes = options.get("snapshot_reuse_minutes", cls.reuse_minutes)
+    def from_options(cls, options: NamingOptions, *, from_snapshot: bool = False) -> Naming:
+        minutes = options.snapshot_reuse_minutes
         if minutes < 0:
             raise BadInput(f"lifeboat_snapshot_reuse_minutes is {minutes}; use 0 to reuse no snapshot.")
-        name = tags.clean_name(options.get("snapshot_name") or "")
-        return cls(name, minutes, is_required=bool(name) and not options.get("from_snapshot"))
+        name = tags.clean_name(options.snapshot_name)
+        return cls(name, minutes, is_required=bool(name) and not from_snapshot)
 
 
 @dataclass(eq=False)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
+from ..._options import (
+    ManagerOptions,
+)
 from ..._text import did_you_mean
 from . import argo_cd, autoscalers, flux, operators
 from .description import ManagerType, Role
@@ -47,12 +49,12 @@ class ManagerPolicy:
     types: tuple[ManagerType, ...] = BUILT_IN
 
     @classmethod
-    def of(cls, run: Run, options: Mapping[str, Any]) -> ManagerPolicy:
-        if options.get("operators"):
+    def of(cls, run: Run, options: ManagerOptions) -> ManagerPolicy:
+        if options.operators:
             # So that the operation can be finished by its id.
-            run.journal.operation.arguments["operators"] = options["operators"]
-        own = (_described(str(name), way) for name, way in (options.get("operators") or {}).items())
-        return cls(bool(options.get("pause_managers")), bool(options.get("allow_managed")), (*BUILT_IN, *own))
+            run.journal.operation.arguments["operators"] = options.operators
+        own = (_described(str(name), way) for name, way in (options.operators or {}).items())
+        return cls(options.pause_managers, options.allow_managed, (*BUILT_IN, *own))
 
 
 def _described(name: str, way: Any) -> ManagerType:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from ..._engine.journal import Contents
 from ..._engine.run import Observation
@@ -14,6 +13,9 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, labels_of, name_of
 from ..._kube.selectors import Selector
+from ..._options import (
+    SelectionOptions,
+)
 from ..._text import did_you_mean, split_list
 from ..cascade.risk import pairs_at_stake
 from ..workloads.ephemeral import is_ephemeral
@@ -34,13 +36,18 @@ class Selection:
     everything: bool = False
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any], *, required: bool = True) -> Selection:
+    def from_options(cls, options: SelectionOptions, *, required: bool = True) -> Selection:
         """Without `required`, no selection means everything."""
-        names = {key: split_list(options.get(key)) for key in ("namespaces", "claims", "volumes", "workloads")}
+        names = {
+            "namespaces": split_list(options.namespaces),
+            "claims": split_list(options.claims),
+            "volumes": split_list(options.volumes),
+            "workloads": split_list(options.workloads),
+        }
         if (count := sum(map(len, names.values()))) > MOST_NAMES:
             raise BadInput(f"The selection has {count} names; the limit is {MOST_NAMES}. Use namespaces or a selector.")
-        selector = Selector.parse(options.get("selector") or "")
-        if required and not (any(names.values()) or selector.requirements or options.get("all")):
+        selector = Selector.parse(options.selector)
+        if required and not (any(names.values()) or selector.requirements or options.all):
             raise BadInput(
                 "Nothing is selected. Set lifeboat_namespaces, lifeboat_claims, lifeboat_volumes, lifeboat_workloads "
                 "or lifeboat_selector, or lifeboat_all=true for the whole cluster."
@@ -51,7 +58,7 @@ class Selection:
             frozenset(_parse_volume(text) for text in names["volumes"]),
             frozenset(_parse_workload(text) for text in names["workloads"]),
             selector if selector.requirements else None,
-            bool(options.get("all")) or not any(names.values()),
+            options.all or not any(names.values()),
         )
 
 

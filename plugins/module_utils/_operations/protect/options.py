@@ -1,0 +1,34 @@
+"""The options of k8s_pv_retain and cloud_disk_snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._options import (
+    CloudOptions,
+    NamingOptions,
+    RetentionOptions,
+    SelectionOptions,
+)
+
+
+@dataclass(frozen=True)
+class RetainOptions:
+    selection: SelectionOptions
+    reclaim_policy: str = "Retain"
+    save_objects: bool = False
+
+
+@dataclass(frozen=True)
+class SnapshotOptions:
+    selection: SelectionOptions
+    clouds: CloudOptions
+    naming: NamingOptions
+    retention: RetentionOptions
+    disks: Sequence[str] = ()
+    state: str = "present"
+    wait: bool = True
+    retain: bool = False
+    continues: dict[str, Any] | None = field(default=None, repr=False)

@@ -1,0 +1,23 @@
+"""The options of k8s_rebuild."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..._options import (
+    BundleOptions,
+    CloudOptions,
+    DeletionOptions,
+    DowntimeOptions,
+)
+
+
+@dataclass(frozen=True)
+class RebuildOptions:
+    bundle: BundleOptions
+    clouds: CloudOptions
+    downtime: DowntimeOptions
+    deletion: DeletionOptions
+    reclaim_policy: str = "Retain"
+    keep_secrets: bool = False
+    snapshot_name: str = ""
