@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..._options import (
-    CloudOptions,
-    DowntimeOptions,
-    SelectionOptions,
-)
+from ..._options import CloudOptions, DowntimeOptions, SelectionOptions
 
 
 @dataclass(frozen=True)

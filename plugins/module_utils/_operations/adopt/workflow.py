@@ -7,9 +7,7 @@ from functools import partial
 
 from ..._engine.run import Run
 from ..._kube.objects import Obj
-from ..._options import (
-    RepairOptions,
-)
+from ..._options import RepairOptions
 from ..._procedures.volumes.goal import DesiredState
 from ..._procedures.volumes.repair import request_from, retaining
 from ..._resources.disks.disks import Disks

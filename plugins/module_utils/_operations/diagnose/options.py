@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..._engine.report import Severity
-from ..._options import (
-    CloudOptions,
-    SelectionOptions,
-)
+from ..._options import CloudOptions, SelectionOptions
 
 
 @dataclass(frozen=True)

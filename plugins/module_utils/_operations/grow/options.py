@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._options import (
-    CloudOptions,
-    ManagerOptions,
-    SelectionOptions,
-)
+from ..._options import CloudOptions, ManagerOptions, SelectionOptions
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._options import (
-    ManagerOptions,
-    SelectionOptions,
-)
+from ..._options import ManagerOptions, SelectionOptions
 
 
 @dataclass(frozen=True)

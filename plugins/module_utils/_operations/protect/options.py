@@ -6,12 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._options import (
-    CloudOptions,
-    NamingOptions,
-    RetentionOptions,
-    SelectionOptions,
-)
+from ..._options import CloudOptions, NamingOptions, RetentionOptions, SelectionOptions
 
 
 @dataclass(frozen=True)

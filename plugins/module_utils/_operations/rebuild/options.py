@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._options import (
-    BundleOptions,
-    CloudOptions,
-    DeletionOptions,
-    DowntimeOptions,
-)
+from ..._options import BundleOptions, CloudOptions, DeletionOptions, DowntimeOptions
 
 
 @dataclass(frozen=True)

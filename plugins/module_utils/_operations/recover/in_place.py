@@ -139,30 +139,29 @@ def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
 
 
 def desired_from(options: RecoverOptions) -> DesiredState:
+    clouds, downtime, from_snapshot = options.repair.clouds, options.repair.downtime, options.repair.from_snapshot
     to_claim = options.to_claim.strip()
     desired = DesiredState(
         to_claim=to_claim and parse_claim(to_claim, "lifeboat_to_claim").full_name,
         to_zone=options.to_zone.strip().lower(),
         to_csi=options.to_csi,
         to_node=options.to_node.strip().removeprefix("node/"),
-        allow_downtime=options.repair.downtime.allow_downtime,
-        allow_managed=options.repair.downtime.managers.allow_managed,
-        pause_managers=options.repair.downtime.managers.pause_managers,
+        allow_downtime=downtime.allow_downtime,
+        allow_managed=downtime.managers.allow_managed,
+        pause_managers=downtime.managers.pause_managers,
         restore_policy=options.reclaim_policy == "original",
     )
     if options.require_move and not desired.changes_something:
         raise BadInput(
             "Say where to move: set lifeboat_to_zone, lifeboat_to_node, lifeboat_to_claim or lifeboat_to_csi."
         )
-    if options.repair.from_snapshot and not Disks.are_wanted(options.repair.clouds):
+    if from_snapshot and not Disks.are_wanted(clouds):
         raise BadInput("This needs the cloud, and lifeboat_cloud is false. For VolumeSnapshots, name their class.")
-    if not options.repair.clouds.cloud and (
-        (desired.to_zone and not options.repair.from_snapshot) or options.repair.provider
-    ):
+    if not clouds.cloud and ((desired.to_zone and not from_snapshot) or options.repair.provider):
         raise BadInput("This needs the cloud, and lifeboat_cloud is false.")
-    if options.repair.from_snapshot and (desired.to_claim or desired.to_csi):
+    if from_snapshot and (desired.to_claim or desired.to_csi):
         raise BadInput("A restore cannot also set lifeboat_to_claim or lifeboat_to_csi. Restore first, then move.")
-    if desired.to_node and (desired.to_zone or options.repair.from_snapshot):
+    if desired.to_node and (desired.to_zone or from_snapshot):
         raise BadInput("lifeboat_to_node is for local PVs, and a new zone or a restore is for cloud disks. Set one.")
     return desired
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._options import (
-    RepairOptions,
-    SelectionOptions,
-)
+from ..._options import RepairOptions, SelectionOptions
 
 
 @dataclass(frozen=True)

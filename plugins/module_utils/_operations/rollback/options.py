@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..._options import (
-    CloudOptions,
-    DowntimeOptions,
-)
+from ..._options import CloudOptions, DowntimeOptions
 
 
 @dataclass(frozen=True)

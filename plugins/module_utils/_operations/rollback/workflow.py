@@ -16,9 +16,7 @@ from ..._engine.run import Observation, Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
-from ..._options import (
-    RepairOptions,
-)
+from ..._options import RepairOptions
 from ..._procedures.objects.stateful_sets import finish_replacements
 from ..._procedures.volumes.called_off import bind_those_that_stay
 from ..._procedures.volumes.dead_nodes import still_dead

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._options import (
-    BundleOptions,
-    DeletionOptions,
-    ManagerOptions,
-)
+from ..._options import BundleOptions, DeletionOptions, ManagerOptions
 
 
 @dataclass(frozen=True)

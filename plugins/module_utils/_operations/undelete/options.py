@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..._options import (
-    SelectionOptions,
-)
+from ..._options import SelectionOptions
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._options import (
-    DeletionOptions,
-    TargetOptions,
-)
+from ..._options import DeletionOptions, TargetOptions
 
 
 @dataclass(frozen=True)

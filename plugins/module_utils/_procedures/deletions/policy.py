@@ -8,9 +8,7 @@ from ..._command import Command, NextStep
 from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE, PV
 from ..._kube.objects import Ref
-from ..._options import (
-    DeletionOptions,
-)
+from ..._options import DeletionOptions
 
 _VARIABLES = {NAMESPACE: "namespaces", CRD: "crds", PV: "volumes"}
 

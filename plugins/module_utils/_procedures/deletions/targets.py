@@ -14,9 +14,7 @@ from ..._kube.discovery import discover
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import CRD, NAMESPACE, PV, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
-from ..._options import (
-    TargetOptions,
-)
+from ..._options import TargetOptions
 from ..._resources.absent import mistyped_among
 from ..._resources.contents import Contents, by_namespace, instances_of, is_event, look_up, scan
 from ..._resources.system import is_system

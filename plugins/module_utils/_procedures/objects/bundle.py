@@ -17,9 +17,7 @@ from ..._kube.view import View
 from ..._manifests.documents import Document
 from ..._manifests.limits import MOST_OBJECTS
 from ..._manifests.sources import load, locate
-from ..._options import (
-    BundleOptions,
-)
+from ..._options import BundleOptions
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
 from ..._text import is_namespace_name, split_list
 from .releases import release_documents, release_names

@@ -9,9 +9,7 @@ from ..._engine.entry import Entry
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
-from ..._options import (
-    DowntimeOptions,
-)
+from ..._options import DowntimeOptions
 from ..._resources.volumes.copies import Change, RebindEntry
 from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of

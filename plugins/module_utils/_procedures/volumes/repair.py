@@ -10,9 +10,7 @@ from ..._cloud.handles import cloud_of
 from ..._engine.run import Observation, Run
 from ..._errors import LifeboatError
 from ..._kube.objects import dig, is_terminating
-from ..._options import (
-    RepairOptions,
-)
+from ..._options import RepairOptions
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import ManagerPolicy

@@ -15,9 +15,7 @@ from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of
-from ..._options import (
-    CloudOptions,
-)
+from ..._options import CloudOptions
 from ..volumes.pairs import reserved_for
 from .csi.classes import SnapshotClasses
 from .csi.objects import disk_of

@@ -12,9 +12,7 @@ from ..._engine.entry import Entry
 from ..._engine.journal import Contents
 from ..._errors import BadInput
 from ..._kube.objects import name_of, parse_time
-from ..._options import (
-    RetentionOptions,
-)
+from ..._options import RetentionOptions
 from ..volumes.copies import RebindEntry
 from .disks import Disks
 from .entries import FromSnapshotEntry

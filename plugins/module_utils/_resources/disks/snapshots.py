@@ -18,9 +18,7 @@ from ..._engine.plan import Apply, Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
 from ..._kube.objects import Obj, Ref, is_terminating, namespace_of, phase_of, uid_of
-from ..._options import (
-    NamingOptions,
-)
+from ..._options import NamingOptions
 from ..._text import listed
 from ..volumes.pairs import reserved_uid
 from .csi import rights

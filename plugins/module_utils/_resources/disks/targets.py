@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from ..._cloud.handles import disk_key, parse_disk
 from ..._cloud.model import DiskRef
 from ..._errors import BadInput
-from ..._options import (
-    SelectionOptions,
-)
+from ..._options import SelectionOptions
 from ..._text import split_list
 
 MOST_DISKS = 10_000

@@ -7,9 +7,7 @@ from typing import Any
 
 from ..._engine.run import Run
 from ..._errors import BadInput
-from ..._options import (
-    ManagerOptions,
-)
+from ..._options import ManagerOptions
 from ..._text import did_you_mean
 from . import argo_cd, autoscalers, flux, operators
 from .description import ManagerType, Role

@@ -13,9 +13,7 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, labels_of, name_of
 from ..._kube.selectors import Selector
-from ..._options import (
-    SelectionOptions,
-)
+from ..._options import SelectionOptions
 from ..._text import did_you_mean, split_list
 from ..cascade.risk import pairs_at_stake
 from ..workloads.ephemeral import is_ephemeral
