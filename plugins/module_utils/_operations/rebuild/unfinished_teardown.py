@@ -30,7 +30,7 @@ from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.hold import hold_step, leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
-from ..._resources.volumes.retain import plan_retain
+from ..._resources.volumes.retain import operator_warnings, plan_retain
 from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import is_scheduled, named_claims, ordinal_of
 from .classes import refuse_other_class
@@ -42,11 +42,13 @@ _ROUNDS = 3
 _CONSENT_SECONDS = 900
 
 
-def finish_teardown(run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request) -> Observation:
-    """Returns a view of the cluster as it is afterwards."""
+def finish_teardown(
+    run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request
+) -> tuple[Observation, list[Pair]]:
+    """Finish what an earlier deletion left. Returns a view of the cluster afterwards, and the pairs still at risk."""
     rounds = _Rounds(run, bundle, remover, desired, request)
     run.carry_out(rounds.plan, rounds.damage.seen)
-    return rounds.damage.seen
+    return rounds.damage.seen, [pair for pair, _ in rounds.damage.kept if pair.is_at_risk]
 
 
 class _Rounds:
@@ -69,7 +71,7 @@ class _Rounds:
         self._run.consent(erase=self.damage.being_erased(), force=self._remover.policy.force)
         if exposed := [pair for pair in self.damage.endangered() if pair.volume_ref not in self._retained]:
             self._retained.update(pair.volume_ref for pair in exposed)
-            return Plan(protection=[plan_retain(exposed)])
+            return Plan(protection=[plan_retain(exposed), Plan(notes=operator_warnings(exposed))])
         if not self._has_kept_snapshots:
             self._has_kept_snapshots = True
             if any((snapshots := self.damage.snapshot_protection()).jobs()):

@@ -19,6 +19,7 @@ from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.hold import plan_wait_for_held
 from ..._resources.volumes.kept import reserve_released, reserve_released_since
+from ..._resources.volumes.retain import leave_safe
 from ..._text import split_list
 from .managers import plan_resume_managers
 from .options import RebuildOptions
@@ -43,15 +44,18 @@ def rebuild(run: Run, options: RebuildOptions) -> None:
         manager_types=ManagerPolicy.of(run, options.downtime.managers).types,
         disks_to_check=disks if ask_cloud else None,
     )
-    seen = finish_teardown(run, bundle, Remover(run, policy), desired, request)
+    seen, at_risk = finish_teardown(run, bundle, Remover(run, policy), desired, request)
     put_back(run)
     reserve_released(run)
     reserve_released_since(run, entries_of_last_teardown(seen, bundle))
     if run.report.problems():
+        leave_safe(run, at_risk)
         return
     planner = partial(Rebuild, run, bundle, disks, name, policy, keep_secrets=options.keep_secrets, ask_cloud=ask_cloud)
     plan = run.carry_out(lambda current: planner(current).plan(), seen)
     run.apply_at_once(plan_wait_for_held(plan.held, policy.grace_seconds))
+    # Only now, since applying the manifests may have called a deletion off.
+    leave_safe(run, at_risk)
     if not run.report.problems() and not run.report.has_planned:
         conclude(run, plan.subjects)
     if options.reclaim_policy == "original" and not run.report.problems():

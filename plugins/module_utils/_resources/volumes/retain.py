@@ -169,7 +169,17 @@ def loses_its_claim(pair: Pair) -> bool:
     return can_be_released(pair.volume) and reserved_uid(pair.volume) == uid_of(pair.claim)
 
 
-def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
+def operator_warnings(pairs: Iterable[Pair]) -> list[str]:
+    """Return a note for each of these PVCs that an operator may delete, and that therefore stays bound."""
+    notes = []
+    for pair in pairs:
+        if pair.volume and not pair.why_condemned and (threat := pair.threat):
+            cause = f"{threat} is being deleted, and its operator may delete {pair.claim_ref}."
+            notes.append(f"{cause} {only_retain_keeps(name_of(pair.volume))}")
+    return notes
+
+
+def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
     """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
     deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
     condemned = []
@@ -186,9 +196,7 @@ def _plan_for_condemned(seen: View, pairs: Iterable[Pair]) -> Plan:
         if reserved_uid(volume) == uid_of(claim) and deletions.cause(PVC, claim):
             stage.jobs.append(Job(pair.subjects, [_reserve_step(volume)]))
             condemned.append(Ref.of(PVC, claim).full_name)
-        elif threat := pair.threat:
-            cause = f"{threat} is being deleted, and its operator may delete {pair.claim_ref}."
-            plan.notes.append(f"{cause} {only_retain_keeps(name_of(volume))}")
+    plan.notes += operator_warnings(pairs)
     if condemned:
         plan.notes.append(
             f"Kubernetes is about to delete these PVCs: {listed(condemned)}. To keep their disks they are left Lost, "
