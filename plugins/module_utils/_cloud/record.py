@@ -15,8 +15,9 @@ from .model import Disk, Manifest, Record, SnapshotRequest
 
 FORMAT = 1
 _MAX_JSON_BYTES = 1 << 20
-# These describe one binding, and would keep a re-created pair from binding.
+# These describe one binding, and some would keep a re-created pair from binding.
 _BINDING_ANNOTATIONS = (
+    "lifeboat.k8s/rebound-at",
     "pv.kubernetes.io/bind-completed",
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",

@@ -2,6 +2,8 @@
 
 from crash.scenarios.catalogue import rebind, scenario
 from crash.scenarios.clouds import snapshot
+from crash.scene import Command
+from lab.adversaries import delete_owner
 from lab.snapshotter import CONTENT
 
 DAY = 86400
@@ -44,6 +46,26 @@ def volume_snapshot_in_place_of_the_last(scene):
     scene.lab.snapshotter.age(DAY, *(each["metadata"]["name"] for each in contents(scene)))
     scene.lab.disks.write(claim.pv, claim.content)
     return snapshot(scene, keep_last=1, **options)
+
+
+def is_out_of_reach(scene):
+    [content] = contents(scene)
+    assert content["spec"]["deletionPolicy"] == "Retain"
+    assert [text for text in scene.lab.snapshotter.stored().values() if scene.name in text] == [
+        f"data of {scene.name}/data"
+    ]
+    claim = scene.api.get("pvc", "data", scene.name)
+    assert "uid" not in scene.api.get("pv", claim["spec"]["volumeName"])["spec"]["claimRef"]
+
+
+@scenario("protect", check=is_out_of_reach)
+def volume_snapshot_under_a_going_owner(scene):
+    """The PVC is bound and held for its snapshot, and no kill may leave it so for good."""
+    claim, options = staged(scene)
+    scene.contents.clear()  # It ends Lost, and such a PVC shows no content.
+    delete_owner(scene.lab, scene.name, ("pvc", claim.name))
+    scene.succeed(Command("k8s_pv_retain", {"namespaces": scene.name}))
+    return snapshot(scene, **options)
 
 
 @scenario("restore", check=has_made_one_disk)

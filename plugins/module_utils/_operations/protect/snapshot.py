@@ -24,7 +24,7 @@ from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile
+from ..._resources.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
 from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
@@ -114,7 +114,8 @@ def _mark_condemned(disks: Disks, selected: Selected, wanted: list[Wanted], *, i
     for item in wanted:
         pair = pairs.get(item.state.target)
         # The pairs were read before this run's own Retain.
-        if pair and item.state.ref and item.state.ref.cloud == "csi" and (is_retained or pair.is_unbound):
+        may_be_lost = pair is not None and (is_retained or pair.is_unbound or may_be_held(pair))
+        if pair and may_be_lost and item.state.ref and item.state.ref.cloud == "csi":
             item.is_bound_meanwhile = can_be_bound_meanwhile(disks.seen, pair)
 
 

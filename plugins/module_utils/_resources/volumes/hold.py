@@ -76,7 +76,9 @@ def can_be_bound_meanwhile(seen: View, pair: Pair) -> bool:
     """Tell whether its PVC is going to be deleted, but can still take our finalizer."""
     if pair.claim is None or is_terminating(pair.claim) or is_terminating(pair.volume):
         return False
-    return (pair.is_bound or pair.is_unbound) and bool(pair.why_condemned) and not _namespace_is_going(seen, pair.claim)
+    # By the claimRef, since a killed run may have left the PVC Lost with its uid in place.
+    is_its_own = pair.is_unbound or reserved_uid(pair.volume) == uid_of(pair.claim)
+    return is_its_own and bool(pair.why_condemned) and not _namespace_is_going(seen, pair.claim)
 
 
 def binding_meanwhile_steps(claim: Ref, volume: Ref) -> tuple[Step, Step]:
