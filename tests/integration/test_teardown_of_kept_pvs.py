@@ -53,3 +53,16 @@ def test_a_kept_backup_that_is_only_named_like_a_replicas_pvc_is_not_erased(lab,
     succeeded(call("k8s_teardown", lab.kubeconfig, manifests=[str(app)], keep_data=False))
 
     assert (lab.disks.read(backup.pv), lab.disks.exists(own.pv)) == (backup.content, False)
+
+
+def test_such_a_backup_is_not_erased_either_once_the_journal_has_been_pruned(lab, space, tmp_path):
+    app = write(tmp_path / "app.yaml", statefulset(space, lab.storage_class(), replicas=1))
+    succeeded(call("k8s_rebuild", lab.kubeconfig, manifests=[str(app)]))
+    own, backup = lab.fill(space, "data-db-0"), lab.claim(space, "data-db-15")
+    other = write(tmp_path / "backup.yaml", manifest("PersistentVolumeClaim", backup.name, space, spec=claim_spec("")))
+    kept = succeeded(call("k8s_teardown", lab.kubeconfig, manifests=[str(other)]))
+    succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=kept["operation"], state="pruned"))
+
+    succeeded(call("k8s_teardown", lab.kubeconfig, manifests=[str(app)], keep_data=False))
+
+    assert (lab.disks.read(backup.pv), lab.disks.exists(own.pv)) == (backup.content, False)

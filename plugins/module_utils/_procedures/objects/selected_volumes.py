@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, dig, name_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of, uid_of
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
+from ..._resources.volumes.retain import ORIGINAL_POLICY
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._text import listed
@@ -45,6 +46,7 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
     # The labels of a PVC that has gone tell whether a StatefulSet made it, or it is only named like that.
     copies = reversed(copies_in(seen.history))
     last_claims = {(copy.volume_ref, copy.claim_ref): copy.claim for copy in copies if uid_of(copy.claim)}
+    expected = set(bundle.expected_claims())
     for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
         claim, is_listed = pair.claim_ref, pair.volume_ref in bundle.items
         if claim is None:
@@ -53,7 +55,9 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
         if claim in bundle.spared or (is_ephemeral(pair.claim) and not is_listed):
             continue
         known = pair.claim or (last_claims.get((pair.volume_ref, claim)) if pair.volume_ref else None)
-        is_named = claim in claims or bundle.has_claim(claim, known)
+        # With no labels to go by, a name alone must not select what a run has kept for a replica that is not due.
+        is_guess = known is None and claim not in expected and ORIGINAL_POLICY in annotations_of(pair.volume)
+        is_named = claim in claims or (bundle.has_claim(claim, known) and not is_guess)
         is_inside = claim.namespace in bundle.namespaces
         remembered = pair.volume and record.volumes.get(name_of(pair.volume), (None,))[0] == claim
         if pair.claim and (volume_name_of(pair.claim) or not pair.volume):
