@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
-from ..._kube.kinds import PV, STATEFUL_SET
+from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import place_of
 from ..._resources.volumes.classes import class_mismatch, class_of, way_to_another_class
-from ..._resources.volumes.copies import copies_in
-from ..._resources.workloads.templates import ordinal_of
 
 
 def refuse_other_class(
@@ -20,7 +18,7 @@ def refuse_other_class(
     listed = bundle.items.get(Ref.of(PV, volume))
     # A manifest of the PV itself may give the same storage another class.
     offered = listed.manifest if listed and place_of(listed.manifest) == place_of(volume) else volume
-    cause = class_mismatch(offered, _manifest_of(bundle, claim), copies_in(seen.history))
+    cause = class_mismatch(seen, offered, bundle.claim_manifest(claim) or {})
     if not cause:
         return None
     first = "run teardown, which keeps the data, then " if is_in_use else ""
@@ -29,17 +27,3 @@ def refuse_other_class(
         f"{first}{way_to_another_class(claim, volume)}. Then rebuild."
     )
     return Refusal(claim, f"Its data is on PV {name_of(volume)}, and a rebuild moves no data: {cause}.", way)
-
-
-def _manifest_of(bundle: Bundle, claim: Ref) -> Obj:
-    """Return the PVC's manifest, or the StatefulSet's template for it. Empty if the manifests have neither."""
-    if claim in bundle.items:
-        return bundle.items[claim].manifest
-    for item in bundle.of_kind(STATEFUL_SET):
-        ordinal = ordinal_of(claim.name, item.manifest)
-        if item.ref.namespace != claim.namespace or ordinal is None:
-            continue
-        for template in item.manifest["spec"]["volumeClaimTemplates"]:
-            if claim.name == f"{name_of(template)}-{item.ref.name}-{ordinal}":
-                return dict(template)
-    return {}

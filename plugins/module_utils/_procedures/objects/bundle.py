@@ -107,16 +107,21 @@ class Bundle:
     def _stateful_sets(self) -> list[Item]:
         return self.of_kind(STATEFUL_SET)
 
-    def claim_spec(self, claim: Ref) -> Obj | None:
-        """What the manifests ask of a claim, by themselves or through a StatefulSet. None if it is not theirs."""
+    def claim_manifest(self, claim: Ref) -> Obj | None:
+        """Return the PVC's manifest, or a StatefulSet's template for it. None if it is not the manifests'."""
         if claim in self.items:
-            return dict(self.items[claim].manifest["spec"])
+            return self.items[claim].manifest
         for item in self._stateful_sets:
             if item.ref.namespace == claim.namespace and (ordinal := ordinal_of(claim.name, item.manifest)) is not None:
                 for template in item.manifest["spec"]["volumeClaimTemplates"]:
                     if claim.name == f"{name_of(template)}-{item.ref.name}-{ordinal}":
-                        return dict(template.get("spec") or {})
+                        return dict(template)
         return None
+
+    def claim_spec(self, claim: Ref) -> Obj | None:
+        """What the manifests ask of a claim, by themselves or through a StatefulSet. None if it is not theirs."""
+        manifest = self.claim_manifest(claim)
+        return None if manifest is None else dict(manifest.get("spec") or {})
 
     def has_claim(self, ref: Ref, claim: Obj | None) -> bool:
         """Whether the manifests list it or have it made. Of a PVC that is gone, only the name can tell."""

@@ -13,7 +13,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._resources.managers.sources import drop_marks
 from ..._resources.topology.local import has_lost_its_node, pinned_nodes
 from ..._resources.volumes.classes import class_mismatch
-from ..._resources.volumes.copies import DISK_FROM, copies_in
+from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of, reserved_for, volume_bound_to
@@ -77,7 +77,7 @@ def require_sound_earlier_disk(survey: Survey, goal: Goal, notes: list[str]) -> 
     if reserved_for(earlier) != goal.target_ref:
         raise Refused(f"{stays} belongs to {reserved_for(earlier)} now.")
     # Nobody has asked for the data to change its class, and the application is without that data until it is back.
-    if goal.claim and (difference := class_mismatch(earlier, goal.claim, copies_in(survey.seen.history))):
+    if goal.claim and (difference := class_mismatch(survey.seen, earlier, goal.claim)):
         notes.append(f"{goal.target_ref} gets the disk of PV {name} as it is: {difference}.")
     if goal.claim and (cause := binding_mismatch(earlier, goal.claim)):
         beside = Command("move", volumes=name, to_claim=f"{goal.target}-earlier")

@@ -7,7 +7,7 @@ from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
 from ..._resources.saved.model import way_back
 from ..._resources.volumes.classes import class_mismatch
-from ..._resources.volumes.copies import Copy, copies_in
+from ..._resources.volumes.copies import Copy
 from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._text import listed
@@ -87,8 +87,7 @@ def _check_waiter(survey: Survey, target: Target, goal: Goal, claim: Obj) -> Non
     if is_terminating(claim):
         raise Refused(f"{ref} is being deleted and has no volume. Run again when it has gone.")
     _check_sole_candidate(survey, target)
-    copies = copies_in(survey.seen.history)
-    if cause := binding_mismatch(goal.new_volume, claim) or class_mismatch(goal.new_volume, claim, copies):
+    if cause := binding_mismatch(goal.new_volume, claim) or class_mismatch(survey.seen, goal.new_volume, claim):
         raise Refused(f"{goal.volume_ref} cannot serve {ref}: {cause}. Create the claim again to match, or delete it.")
 
 

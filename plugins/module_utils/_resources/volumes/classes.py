@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from ..._command import Command
+from ..._engine.run import Observation
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
-from .copies import Copy
+from .copies import copies_in
 from .pairs import volume_name_of
 
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
@@ -17,15 +16,15 @@ def class_of(obj: Obj | None) -> str:
     return str(annotations_of(obj).get(_BETA_CLASS) or dig(obj, "spec", "storageClassName") or "")
 
 
-def class_mismatch(volume: Obj, claim: Obj, copies: Iterable[Copy]) -> str:
+def class_mismatch(seen: Observation, volume: Obj, claim: Obj) -> str:
     """Say how the PVC would show a StorageClass that its data is not on. Empty if it would not.
 
-    `copies` are the journal's. A PVC that named this class when it last had the PV asks for no change.
+    A PVC that by the journal named this class when it last had the PV asks for no change.
     """
     has, wants = class_of(volume), class_of(claim)
     if wants in ("", has):
         return ""
-    for copy in copies:
+    for copy in copies_in(seen.history):
         had_it = name_of(copy.volume) == name_of(volume) == volume_name_of(copy.claim)
         if had_it and (class_of(copy.volume), class_of(copy.claim)) == (has, wants):
             return ""
