@@ -26,3 +26,16 @@ def stack(space):
     """For adversaries that must stop before the test's objects are removed."""
     with contextlib.ExitStack() as entered:
         yield entered
+
+
+@pytest.fixture(scope="module")
+def snapshotter(lab, module_space):
+    return lab.snapshotter
+
+
+@pytest.fixture
+def snapshots(snapshotter, space):
+    snapshotter.erase()
+    snapshotter.errors.clear()
+    snapshotter.completes = True
+    return snapshotter

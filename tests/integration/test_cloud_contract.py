@@ -62,11 +62,6 @@ def clouds(cloud, signed_in):
     return cloud.clouds if cloud.name == "csi" else signed_in
 
 
-@pytest.fixture(scope="module")
-def snapshotter(lab, module_space):
-    return lab.snapshotter
-
-
 @pytest.fixture
 def csi(lab, snapshotter, space, monkeypatch):
     monkeypatch.setattr(objects, "ERROR_SECONDS", 1)

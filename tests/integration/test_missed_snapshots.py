@@ -12,19 +12,6 @@ from repairs import assert_out_of_reach, delete_claims, delete_volumes, lose_vol
 pytestmark = pytest.mark.usefixtures("cloud_environment")
 
 
-@pytest.fixture(scope="module")
-def installed(lab, module_space):
-    return lab.snapshotter
-
-
-@pytest.fixture
-def snapshots(installed, space):
-    installed.erase()
-    installed.errors.clear()
-    installed.completes = True
-    return installed
-
-
 @pytest.fixture
 def aws(lab, space):
     lab.clouds.aws.rate_limits = False

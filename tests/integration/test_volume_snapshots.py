@@ -29,19 +29,6 @@ DAY = 86400
 FULL = "code = ResourceExhausted desc = the pool is full"
 
 
-@pytest.fixture(scope="module")
-def installed(lab, module_space):
-    return lab.snapshotter
-
-
-@pytest.fixture
-def snapshots(installed, space):
-    installed.erase()
-    installed.errors.clear()
-    installed.completes = True
-    return installed
-
-
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(objects, "ERROR_SECONDS", 1)
