@@ -48,12 +48,7 @@ _SNAPSHOT_IDS: dict[Cloud, str] = {
     "aws": r"(arn:aws\S+/)?snap-[0-9a-f]{8}([0-9a-f]{9})?",
     "gcp": r"(\S*/)?projects/[\w.:-]+/global/snapshots/[a-z0-9-]+",
     "azure": r"/subscriptions/[\w-]+/resourceGroups/[\w.()-]+/providers/Microsoft\.Compute/snapshots/[\w.-]+",
-    "csi": r"snapcontent-[\w.-]+",
 }
-
-
-def cloud_of_snapshot_id(text: str) -> Cloud | None:
-    return next((cloud for cloud, form in _SNAPSHOT_IDS.items() if re.fullmatch(form, text.strip(), re.I)), None)
 
 
 def anywhere(cloud: Cloud) -> DiskRef:
@@ -91,7 +86,15 @@ class Clouds:
         self._tags = tags.parse_given(given_tags)
         self._cluster = cluster
         self._providers: dict[Cloud, Provider] = dict(providers or {})
+        self._id_forms = _SNAPSHOT_IDS | {name: each.snapshot_id_form for name, each in self._providers.items()}
         self._lock = threading.Lock()
+
+    def cloud_of_snapshot_id(self, text: str) -> Cloud | None:
+        """Name the provider whose snapshots have IDs of this form. None if the text is no ID."""
+        for cloud, form in self._id_forms.items():
+            if form and re.fullmatch(form, text.strip(), re.I):
+                return cloud
+        return None
 
     def provider(self, cloud: Cloud) -> Provider:
         with self._lock:
@@ -174,7 +177,7 @@ class Clouds:
 
     def find(self, text: str, near: DiskRef | None = None) -> list[Snapshot]:
         """By the cloud's ID, our name or the cloud's name, newest first. They may be of any disk: see `source`."""
-        if cloud := cloud_of_snapshot_id(text):
+        if cloud := self.cloud_of_snapshot_id(text):
             found = self.provider(cloud).get_snapshot(
                 text.strip(), near if near and near.cloud == cloud else anywhere(cloud)
             )

@@ -12,7 +12,7 @@ from .._placement import REGION_KEYS, ZONE_KEYS
 from . import topology
 from .azure.attaching import fitted_attributes, takes_no_cache
 from .errors import HandleError, MalformedHandle, NoSingleDisk, UnmanagedDisk
-from .model import Cloud, Disk, DiskRef, Manifest
+from .model import CLOUD_TITLES, Cloud, Disk, DiskRef, Manifest
 
 DRIVERS: dict[str, Cloud] = {
     "ebs.csi.aws.com": "aws",
@@ -85,8 +85,8 @@ def parse_disk(text: str) -> DiskRef:
 
 def disk_key(ref: DiskRef) -> str:
     """Equal for two spellings of one disk. It leaves out the Google project, which in-tree volumes do not state."""
-    if ref.cloud == "csi":
-        return f"csi:{ref.account}/{ref.name}"
+    if ref.cloud not in CLOUD_TITLES:
+        return f"{ref.cloud}:{ref.account}/{ref.name}"
     if ref.cloud == "gcp":
         return f"gcp:{ref.region or ref.zone}/{ref.name}"
     return f"{ref.cloud}:{ref.id.lower()}"

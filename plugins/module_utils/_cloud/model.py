@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from .._claim_ref import claim_ref_of
 
-# csi: any driver, through the cluster's VolumeSnapshots.
-Cloud = Literal["aws", "gcp", "azure", "csi"]
+# A provider's name: one of CLOUD_TITLES, or that of a provider that works through the cluster.
+Cloud = str
 Manifest = dict[str, Any]
 # captured: the content is fixed, so the disk may be written to, but the upload is still running. Wait for ready before
 # enlarging or deleting the disk: on Azure that can fail the snapshot.
@@ -35,7 +35,7 @@ class DiskRef:
     @property
     def id(self) -> str:
         """The text that a CSI driver takes as the handle."""
-        if self.cloud in ("aws", "csi"):
+        if self.cloud not in ("gcp", "azure"):
             return self.name
         if self.cloud == "gcp":
             place = f"regions/{self.region}" if self.region else f"zones/{self.zone or 'UNSPECIFIED'}"

@@ -13,6 +13,9 @@ from .patience import Deadline
 class Provider(ABC):
     """Thread safe. Raises only LifeboatError, with no secret in it. A list is whole, or else an error."""
 
+    # A regular expression for its snapshots' IDs. The clouds' are in `clouds.py`, which needs them without an SDK.
+    snapshot_id_form = ""
+
     @abstractmethod
     def resolve(self, ref: DiskRef) -> DiskRef:
         """Fill in from the options the region or project that the volume does not state."""

@@ -16,6 +16,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.findings import shared_findings
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.providers import ProviderTraits
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.restores import NoSnapshot, choose_snapshot
 
 CLAIM = Ref(PVC, "shop", "data")
@@ -35,6 +36,7 @@ def choose(snapshots, name="", status="missing"):
         clouds=SimpleNamespace(check=lambda refs: {ref: DiskCheck(ref, "missing") for ref in refs}),
         snapshots=lambda refs: {ref: [s for s in snapshots if s.source == ref] for ref in refs},
         own_snapshots=lambda near, unread: snapshots,
+        traits=lambda cloud: ProviderTraits(),
     )
     state = status and DiskState(Ref(PV, "", "pv"), status, ref, Disk(ref, "now", 1) if status == "present" else None)
     return choose_snapshot(disks, state, CLAIM, name).id

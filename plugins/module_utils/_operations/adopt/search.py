@@ -13,7 +13,6 @@ from ..._kube.errors import KubeError
 from ..._kube.kinds import PV
 from ..._kube.objects import Ref, phase_of
 from ..._kube.view import View
-from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import DISK, Disks, Unread
 from ..._resources.disks.inventory import (
     Found,
@@ -24,6 +23,7 @@ from ..._resources.disks.inventory import (
     place_of,
     take_inventory,
 )
+from ..._resources.disks.providers import is_scaffold
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.selection import Selection, parse_claim
 from ..._text import listed

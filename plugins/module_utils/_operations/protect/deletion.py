@@ -16,7 +16,6 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation, Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, name_of
-from ..._resources.disks.csi import rights
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
 from ..._resources.disks.entries import SnapshotDeletionEntry
 from ..._resources.disks.expiry import awaited
@@ -42,7 +41,8 @@ class Deletions:
 
     def carry_out(self, run: Run) -> list[Snapshot]:
         """Returns those that were to go."""
-        if uids := [uid for each in self.snapshots if each.ours for uid in each.settings.get("uids", ())]:
+        ours = [each for each in self.snapshots if each.ours]
+        if uids := [uid for each in ours for uid in self.disks.traits(each.cloud).uids_of(each)]:
             run.consent(erase=({"metadata": {"uid": uid}} for uid in uids))
         if run.report.cluster:
             return run.carry_out(self._plan).going
@@ -89,7 +89,7 @@ class Deletions:
 
         detail = f"Delete snapshot {describe(snapshot)} of disk {snapshot.source}"
         step = Step("delete_snapshot", ref, detail, delete, lets_go=deleting(ref))
-        return rights.removing(step, snapshot.settings["namespace"]) if snapshot.cloud == "csi" else step
+        return self.disks.traits(snapshot.cloud).deleting(step, snapshot)
 
     def _settling_job(self, entry: Entry) -> Job:
         state: State = "cancelled" if _look_up(self.disks, entry) else "done"

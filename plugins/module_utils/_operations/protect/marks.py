@@ -18,12 +18,14 @@ from ..._resources.disks.snapshots import Wanted
 
 def plan_marks(disks: Disks, wanted: list[Wanted]) -> Plan:
     plan = Plan([stage := Stage("Mark disks")])
-    in_clouds = [item for item in wanted if item.claim and item.state.disk and item.state.disk.ref.cloud != "csi"]
+    claims = {}
+    for item in wanted:
+        if item.claim and item.state.disk and disks.traits(item.state.disk.ref.cloud).marks_disks:
+            claims[item] = Ref.of(PVC, item.claim)
     try:
-        volumes = disks.seen.list(PV) if in_clouds else []
+        volumes = disks.seen.list(PV) if claims else []
     except Forbidden:
         return plan  # The new snapshots' records name the PVCs too.
-    claims = {item: Ref.of(PVC, item.claim) for item in in_clouds if item.claim}
     kept = _kept_and_not_retired(disks, volumes, {claim.full_name for claim in claims.values()})
     # A disk that two PVCs use is no more the one's than the other's.
     shared = sharers(disks.located(volume for volume in volumes if phase_of(volume) == "Bound"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._cloud.clouds import unwrap
-from ..._cloud.handles import csi_ref
 from ..._cloud.model import Snapshot
 from ..._engine.run import Run
 from ..._kube.errors import Forbidden
@@ -56,7 +55,8 @@ def _without_those_in_use(disks: Disks, snapshots: list[Snapshot], claims: set[R
     except Forbidden:
         return []
     others = [each for each in volumes if phase_of(each) == "Bound" and reserved_for(each) not in claims]
-    refs = [*disks.located(others).values(), *(csi_ref(each) for each in others if "csi" in each["spec"])]
+    refs = list(disks.located(others).values())
+    refs += [ref for volume in others for _, ref in disks.cluster_disks(volume)]
     in_use = {ref.name.lower() for ref in refs}
     return [snapshot for snapshot in snapshots if snapshot.source.name.lower() not in in_use]
 

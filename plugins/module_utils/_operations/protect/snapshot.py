@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..._cloud import choice
-from ..._cloud.clouds import cloud_of_snapshot_id
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.entry import Entry
 from ..._engine.link import Link
@@ -17,10 +16,10 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._procedures.chain import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
-from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
 from ..._resources.disks.expiry import Retention, last_of_lost_disks
 from ..._resources.disks.findings import describe, disk_findings
+from ..._resources.disks.providers import is_scaffold
 from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.copies import copies_in
@@ -115,7 +114,7 @@ def _mark_condemned(disks: Disks, selected: Selected, wanted: list[Wanted], *, i
         pair = pairs.get(item.state.target)
         # The pairs were read before this run's own Retain.
         may_be_lost = pair is not None and (is_retained or pair.is_unbound or may_be_held(pair))
-        if pair and may_be_lost and item.state.ref and item.state.ref.cloud == "csi":
+        if pair and may_be_lost and item.state.ref and disks.traits(item.state.ref.cloud).snapshots_claims:
             item.is_bound_meanwhile = can_be_bound_meanwhile(disks.seen, pair)
 
 
@@ -205,7 +204,7 @@ def _find(run: Run, disks: Disks, options: SnapshotOptions) -> tuple[list[Snapsh
         raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
     if named := named_disks(options.disks, options.selection):
         return _of_disks(run, disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
-    if not selects_volumes(options.selection) and cloud_of_snapshot_id(options.naming.snapshot_name):
+    if not selects_volumes(options.selection) and disks.clouds.cloud_of_snapshot_id(options.naming.snapshot_name):
         name = options.naming.snapshot_name.strip()
         return disks.clouds.find(name), lambda entry: entry.subjects[0].name == name
     selection = Selection.from_options(options.selection)

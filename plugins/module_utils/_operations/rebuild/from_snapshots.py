@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from ..._cloud import choice, record
-from ..._cloud.handles import csi_ref, point_at, same_disk
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._command import Command
 from ..._engine.context import Context
@@ -19,17 +18,17 @@ from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
 from ..._procedures.objects.teardown_record import unfinished_restores
 from ..._procedures.volumes.keeping import wait_until_offered
 from ..._procedures.volumes.replaced import REPLACED
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
-from ..._resources.disks.csi.scaffold import dropping_step, is_scaffold
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.entries import FromSnapshotEntry
 from ..._resources.disks.marking import marking_steps
+from ..._resources.disks.providers import is_scaffold
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step
 from ..._resources.volumes.giving import Handover, LastLook
 from ..._resources.volumes.manifests import volume_manifest
@@ -170,10 +169,11 @@ class SnapshotPlanner:
         )
 
         def handover() -> Handover:
-            return Handover(point_at(volume, made[0]) if made else volume, claim, changes_disk=True, is_made=True)
+            moved = self._disks.point_at(volume, made[0]) if made else volume
+            return Handover(moved, claim, changes_disk=True, is_made=True)
 
         look = self._last_look.steps([handover])
-        tidy = [dropping_step(ref)] if snapshot.cloud == "csi" else []
+        tidy = self._disks.traits(snapshot.cloud).steps_after_restore(ref)
         left = [volume] if begun.replaces else []
         tidy += marking_steps(self._disks, volume, claim, self._restores.notes, left)
         self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *tidy], [entry]))
@@ -188,14 +188,13 @@ class SnapshotPlanner:
     def _place(self, claim: Ref, volume: Obj, made: list[Disk], context: Context) -> Outcome:
         ref, name = Ref.of(PV, volume), Ref(PVC, claim.namespace, claim.name)
         current = context.client.get(ref)
-        is_csi = made[0].ref.cloud == "csi" and dig(current, "spec", "csi")
-        disk = None if current is None else csi_ref(current) if is_csi else self._disks.locate(current)
-        is_placed = disk is not None and same_disk(disk, made[0].ref)
+        moved = self._disks.point_at(volume, made[0])
+        is_placed = current is not None and self._disks.is_on(current, made[0].ref)
         if not is_placed:
             if current and (reserved_for(current) != name or volume_name_of(context.client.get(name))):
                 raise LifeboatError("It has been claimed meanwhile, so it stays on its disk. Run teardown first.")
-            swap(context, current, point_at(volume, made[0]), name)
-        despite_a_late_patch(lambda _: wait_until_offered(context, ref), point_at(volume, made[0]), name, context)
+            swap(context, current, moved, name)
+        despite_a_late_patch(lambda _: wait_until_offered(context, ref), moved, name, context)
         return Outcome(changed=not is_placed)
 
 

@@ -12,8 +12,8 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.volumes.replaced import REPLACED
-from ..._resources.disks.csi.scaffold import is_scaffold
 from ..._resources.disks.disks import Disks
+from ..._resources.disks.providers import is_scaffold
 from ..._resources.volumes.giving import Handover, LastLook, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
 

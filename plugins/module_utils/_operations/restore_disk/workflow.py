@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._cloud import record
-from ..._cloud.clouds import cloud_of_snapshot_id
 from ..._cloud.handles import point_at
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._engine.plan import Job, Plan, Stage, Step
@@ -57,7 +56,7 @@ def _targets(run: Run, disks: Disks, options: RestoreDiskOptions) -> list[_Targe
     if named := named_disks(options.disks, options.selection):
         return [_Target(state.target, state) for state in disks.named(named)]
     if not selects_volumes(options.selection):
-        if not cloud_of_snapshot_id(name):
+        if not disks.clouds.cloud_of_snapshot_id(name):
             raise BadInput(
                 "Select claims or volumes, set lifeboat_disks, or set lifeboat_snapshot_name to a cloud's ID."
             )
@@ -66,7 +65,7 @@ def _targets(run: Run, disks: Disks, options: RestoreDiskOptions) -> list[_Targe
     require_some(selected := select(seen, selection, may_be_gone=True))
     if (
         nowhere := {p.subjects[0] for p in selected.pairs if not (p.volume_ref or p.claim)}
-    ) and not cloud_of_snapshot_id(name):
+    ) and not disks.clouds.cloud_of_snapshot_id(name):
         unread: Unread = {}
         recorded = {snapshot.record.claim_name for snapshot in disks.own_snapshots(unread=unread) if snapshot.record}
         if not unread:
@@ -99,8 +98,8 @@ def _plan(disks: Disks, options: RestoreDiskOptions, plan: Plan, alone: bool, ta
         except LifeboatError as error:
             plan.notes.append(f"{target.ref}: a newer copy may be in the Recycle Bin. {error}")
     target.snapshot = choose_snapshot(disks, state, target.claim, name, alone=alone)
-    if target.snapshot.cloud == "csi":
-        raise LifeboatError(f"Snapshot {target.snapshot.id} is a VolumeSnapshot. The playbook restore uses those.")
+    if reason := disks.traits(target.snapshot.cloud).why_no_disk_alone(target.snapshot):
+        raise LifeboatError(reason)
     like, volume = (state.disk, state.volume) if state else (None, None)
     request = RestoreRequest(target.snapshot, options.restore_id, options.to_zone, like=like, volume=volume)
     target.disk = disks.clouds.find_restored(request)

@@ -13,7 +13,6 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome, Plan, Step
 from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, annotations_of, uid_of
-from ..._resources.disks.csi.placement import storage_class_for
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step, undelete_step
@@ -103,7 +102,7 @@ def copy_steps(disks: Disks, goal: Goal, work: DiskWork, stop: Stop) -> tuple[St
         return RestoreRequest(wanted.snapshot, goal.token, work.zone, like=state.disk, volume=goal.volume)
 
     snapshot = Step("snapshot", goal.volume_ref, f"Snapshot disk {state.ref} with its pods stopped", take)
-    restore = restore_step(disks, goal.volume_ref, request, lambda disk: _use(goal, disk))
+    restore = restore_step(disks, goal.volume_ref, request, lambda disk: _use(disks, goal, disk))
     return snapshot, replace(restore, content=work.zone)
 
 
@@ -142,17 +141,18 @@ def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Pl
     zones = like.zones if like else volume_zones(goal.new_volume) if goal.pair.volume else ()
     zone = goal.desired.to_zone or (",".join(zones) if like or len(zones) == 1 else "")
     restore = RestoreRequest(snapshot, goal.token, zone, like=like, volume=goal.new_volume)
-    if snapshot.cloud != "csi":
+    traits = disks.traits(snapshot.cloud)
+    if traits.chooses_zone:
         _check_placement(survey, goal, disks.clouds.restore_target(restore))
     else:
         disks.clouds.restore_target(restore := replace(restore, zone=goal.desired.to_zone))
-        storage_class_for(survey.seen, goal.new_volume)
+        traits.check_restore(survey.seen, goal.new_volume)
         if goal.pair.volume:  # With no PV, nothing would show the old disk, nor could erase it.
             goal.new_volume = in_place_of(goal.pair.volume, goal.new_volume)
     mark(goal, "disk", goal.new_volume, offline=True)
     goal.new_volume["metadata"]["annotations"][RESTORED_FROM] = snapshot.id
     return DiskWork(
-        state, restore_step(disks, goal.volume_ref, restore, lambda disk: _use(goal, disk)), restore=restore
+        state, restore_step(disks, goal.volume_ref, restore, lambda disk: _use(disks, goal, disk)), restore=restore
     )
 
 
@@ -189,8 +189,8 @@ def _check_placement(survey: Survey, goal: Goal, disk: Disk) -> None:
         raise Refused(f"No node could use the new disk. {conflict.detail}", command if goal.desired.snapshot else "")
 
 
-def _use(goal: Goal, disk: Disk) -> None:
-    goal.new_volume = point_at(goal.new_volume, disk)
+def _use(disks: Disks, goal: Goal, disk: Disk) -> None:
+    goal.new_volume = disks.point_at(goal.new_volume, disk)
 
 
 def token_for(goal: Goal) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
+from ..._cloud.clouds import unwrap
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import DamagedRecord
@@ -15,7 +15,6 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden, KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
-from ..._resources.disks.csi.scaffold import dropping_step
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.disks.snapshots import Wanted, plan_snapshots
@@ -102,7 +101,7 @@ def _plan(survey: Survey) -> RepairPlan:
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
-        Stage("Remove scaffolds", _scaffold_jobs(restored)),
+        Stage("Remove scaffolds", _after_restore_jobs(survey.request.disks, restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),
         Stage("Put policies back", [*_policy_jobs(plan), *_bystander_policy_jobs(stopping)]),
@@ -291,21 +290,30 @@ def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snaps
         if wanted.snapshot:
             unwrap(disks.clouds.wait([wanted.snapshot], "ready", progress=context.progress)[0])
 
-    return [
-        Job(wanted.subjects, [Step("wait_snapshot", ref, "Wait for the upload", partial(wait, wanted), writes=False)])
-        for repairs, stop in stopping
-        for repair in repairs
-        if (wanted := snapshots.get(ref := repair.goal.volume_ref)) and wanted.state.ref
-        if (repair.disk.zone and stop.pods) or (repair.goal.holder_must_go and wanted.state.ref.cloud == "csi")
-    ]
+    jobs = []
+    for repairs, stop in stopping:
+        for repair in repairs:
+            ref = repair.goal.volume_ref
+            wanted = snapshots.get(ref)
+            if wanted is None or wanted.state.ref is None:
+                continue
+            holds_claim = repair.goal.holder_must_go and disks.traits(wanted.state.ref.cloud).snapshots_claims
+            if holds_claim or (repair.disk.zone and stop.pods):
+                step = Step("wait_snapshot", ref, "Wait for the upload", partial(wait, wanted), writes=False)
+                jobs.append(Job(wanted.subjects, [step]))
+    return jobs
 
 
-def _scaffold_jobs(restored: list[Goal]) -> list[Job]:
-    return [
-        Job(goal.subjects, [dropping_step(goal.volume_ref)], [goal.written()])
-        for goal in restored
-        if cloud_of_snapshot_id(goal.desired.snapshot) == "csi"
-    ]
+def _after_restore_jobs(disks: Disks | None, restored: list[Goal]) -> list[Job]:
+    """Return the jobs with which the providers clean up, once the PVs name their restored disks."""
+    if disks is None:
+        return []
+    jobs = []
+    for goal in restored:
+        cloud = disks.clouds.cloud_of_snapshot_id(goal.desired.snapshot)
+        if cloud and (steps := disks.traits(cloud).steps_after_restore(goal.volume_ref)):
+            jobs.append(Job(goal.subjects, steps, [goal.written()]))
+    return jobs
 
 
 def _chosen(survey: Survey) -> set[Ref]:

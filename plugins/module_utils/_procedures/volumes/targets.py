@@ -8,7 +8,7 @@ from ..._engine.entry import Entry
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, uid_of
-from ..._resources.disks.csi.scaffold import is_scaffold
+from ..._resources.disks.providers import is_scaffold
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import Pair, pair_up, volume_name_of
 from ..._resources.volumes.selection import Selected, Selection

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from ..._cloud.clouds import Clouds, anywhere, unwrap
 from ..._cloud.errors import HandleError, MalformedHandle, NoSingleDisk
-from ..._cloud.handles import DRIVERS, csi_ref, locate
+from ..._cloud.handles import DRIVERS, locate, same_disk
 from ..._cloud.model import Cloud, Disk, DiskCheck, DiskRef, Snapshot
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
@@ -18,9 +18,9 @@ from ..._kube.objects import Obj, Ref, dig, name_of
 from ..._options import CloudOptions
 from ..volumes.pairs import reserved_for
 from .csi.classes import SnapshotClasses
-from .csi.objects import disk_of
 from .csi.provider import CsiProvider
 from .home import Home
+from .providers import ClusterProvider, ProviderTraits
 
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
 DISK = Kind("lifeboat.k8s/v1", "Disk", "disks", False)
@@ -52,6 +52,11 @@ class Disks:
         self.home = Home(self.seen, run.report.cluster, self._present)
         self.classes = SnapshotClasses(self.seen if run.report.cluster else None, options.snapshot_class.strip())
         self._is_cloud_off = bool(self.classes.named) and not options.cloud
+        # A PV that no cloud is asked about goes to the first of these that can serve it.
+        in_cluster: list[ClusterProvider] = [
+            CsiProvider(run.client, self.classes, run.journal.home.labels, run.settings.timeout),
+        ]
+        self._in_cluster = {provider.name: provider for provider in in_cluster}
         self.clouds = Clouds(
             options.aws,
             options.gcp,
@@ -60,7 +65,7 @@ class Disks:
             timeout=timeout,
             given_tags=options.tags,
             cluster=self.home,
-            providers={"csi": CsiProvider(run.client, self.classes, run.journal.home.labels, run.settings.timeout)},
+            providers=self._in_cluster,
         )
         self.cluster = run.report.cluster.get("uid", "")
         self._project = (options.gcp or {}).get("project")
@@ -72,6 +77,24 @@ class Disks:
     def are_wanted(options: CloudOptions) -> bool:
         """With the clouds off, a class that is named still gives VolumeSnapshots."""
         return bool(options.cloud or options.snapshot_class.strip())
+
+    def traits(self, cloud: Cloud) -> ProviderTraits:
+        """Return what the provider of this name can do, and what it adds to a plan."""
+        return self._in_cluster.get(cloud) or ProviderTraits()
+
+    def cluster_disks(self, volume: Obj) -> list[tuple[ClusterProvider, DiskRef]]:
+        """Return each provider in the cluster that knows this kind of PV, with its name for the PV's disk."""
+        return [(provider, ref) for provider in self._in_cluster.values() if (ref := provider.locate(volume))]
+
+    def is_on(self, volume: Obj, disk: DiskRef) -> bool:
+        """Tell whether the PV names this disk. Raises HandleError."""
+        provider = self._in_cluster.get(disk.cloud)
+        own = (provider.locate(volume) if provider else None) or self.locate(volume)
+        return own is not None and same_disk(own, disk)
+
+    def point_at(self, volume: Obj, disk: Disk) -> Obj:
+        """Return a copy of the PV that names this disk."""
+        return self.traits(disk.ref.cloud).point_at(volume, disk)
 
     def may_ask(self, cloud: Cloud) -> bool:
         """A user who leaves a cloud's disks to their driver may have no credentials, so some must be set."""
@@ -116,30 +139,38 @@ class Disks:
         return self.clouds.check([ref], lambda: self._witnesses)[ref].status == "missing"
 
     def sources(self, volumes: Iterable[Obj]) -> dict[str, DiskState]:
-        """Like `states`, but any CSI volume has a disk here. It is taken on trust, and is good only for snapshots."""
+        """Like `states`, but with the disks of the cluster's providers. Those are taken on trust, for snapshots."""
         return {name: self._as_source(state) for name, state in self.states(volumes).items()}
 
     def to_restore(self, volume: Obj) -> DiskState:
-        """Like `sources`, but a CSI volume that neither has nor could have a snapshot is no disk to restore."""
+        """Like `sources`, but a PV that neither has nor could have a snapshot is no disk to restore."""
         state = self.states([volume])[name_of(volume)]
-        if state.status == "other" and "csi" in volume["spec"] and self.classes.denial:
-            return replace(state, status="unknown", reason=self.classes.denial)
+        if state.status != "other":
+            return state
+        for provider, _ in self.cluster_disks(volume):
+            if provider.denial:
+                return replace(state, status="unknown", reason=provider.denial)
         source = self._as_source(state)
-        if source is state or source.ref is None or self.classes.choose(source.ref.account):
+        if source.ref is None:
+            return source
+        why_none = self.traits(source.ref.cloud).why_no_snapshot(source.ref)
+        if not why_none:
             return source
         claim = reserved_for(volume)
         recorded = {snapshot.record.claim_name for snapshot in self.own_snapshots([source.ref]) if snapshot.record}
         if (claim and claim.full_name in recorded) or self.snapshots([source.ref])[source.ref]:
             return source
-        return replace(state, reason=f"It has no VolumeSnapshot. {self.classes.why_none(source.ref.account)}")
+        return replace(state, reason=f"It has no VolumeSnapshot. {why_none}")
 
     def _as_source(self, state: DiskState) -> DiskState:
         volume = state.volume
-        if state.status != "other" or volume is None or "csi" not in volume["spec"]:
+        if state.status != "other" or volume is None:
             return state
-        if not self.classes.is_served or self.classes.denial:
-            return replace(state, reason=self.classes.why_none(csi_ref(volume).account))
-        return DiskState(state.target, "present", csi_ref(volume), disk_of(volume), volume=volume)
+        for provider, ref in self.cluster_disks(volume):
+            if provider.is_installed and not provider.denial:
+                return DiskState(state.target, "present", ref, provider.disk_of(volume), volume=volume)
+            state = replace(state, reason=provider.why_no_snapshot(ref))
+        return state
 
     def named(self, refs: Iterable[DiskRef]) -> list[DiskState]:
         """For disks that the user gave by ID."""
@@ -177,10 +208,14 @@ class Disks:
         return unwrap(self._own[key])
 
     def _places(self) -> list[DiskRef]:
-        if self.classes.named_driver:
-            return [anywhere("csi")]
-        clouds = [*self._witnesses, *map(anywhere, self.clouds.configured())]
-        return [*clouds, anywhere("csi")] if self.classes.is_served and not (self.classes.denial and clouds) else clouds
+        clouds = []
+        if not self.classes.named_driver:
+            clouds = [*self._witnesses, *map(anywhere, self.clouds.configured())]
+        places = list(clouds)
+        for provider in self._in_cluster.values():
+            if provider.is_installed and not (provider.denial and clouds):
+                places.append(anywhere(provider.name))
+        return places
 
     def _state(self, volume: Obj) -> DiskState:
         target = Ref.of(PV, volume)

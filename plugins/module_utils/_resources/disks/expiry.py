@@ -65,8 +65,8 @@ def last_of_lost_disks(disks: Disks, old: Sequence[Snapshot], every: Sequence[Sn
     reasons = {}
     for snapshot in going:
         check = checks[snapshot.source]
-        # A CSI disk counts as present while a PV names it, which a lost one does too.
-        is_unknown = check.status == "unknown" or snapshot.cloud == "csi"
+        # Some providers count a disk as present while a PV names it, which is true of a lost one too.
+        is_unknown = check.status == "unknown" or not disks.traits(snapshot.cloud).detects_missing_disks
         if is_unknown or check.disk is None or check.disk.uid != snapshot.source_uid:
             state = "could not be checked" if is_unknown else "is missing"
             reasons[snapshot.id] = f"it is the last one of disk {snapshot.source}, which {state}"

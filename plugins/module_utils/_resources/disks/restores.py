@@ -6,18 +6,14 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from ..._cloud import choice
-from ..._cloud.clouds import cloud_of_snapshot_id, unwrap
-from ..._cloud.handles import csi_ref, same_disk
+from ..._cloud.clouds import unwrap
 from ..._cloud.marks import marks_of
 from ..._cloud.model import Disk, DiskRef, RestoreRequest, Snapshot
-from ..._cloud.original import volume_of
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
-from ..._kube.objects import Ref, dig, name_of
+from ..._kube.objects import Ref, name_of
 from ..._text import did_you_mean, listed
-from .csi import rights
-from .csi.secrets import may_be_copied
 from .disks import Disks, DiskState, Unread
 from .findings import describe
 from .volume_mode import guess_note, mode_of, recorded_mode, safety_step
@@ -41,7 +37,7 @@ def choose_snapshot(
     name, ref = name.strip(), state.ref if state else None
     if state and ref is None:
         raise NoSnapshot(f"It has no disk to restore. {state.reason}")
-    if name and alone and cloud_of_snapshot_id(name):
+    if name and alone and disks.clouds.cloud_of_snapshot_id(name):
         return _by_id(disks, name, ref)
     own = unwrap(disks.snapshots([ref])[ref]) if ref else []
     if state and state.disk and not name:
@@ -106,7 +102,7 @@ def _was_in_use(snapshot: Snapshot) -> bool:
 
 def _require_present_disk(disks: Disks, snapshot: Snapshot, claim: Ref | None) -> None:
     """Refuse a PVC's newest snapshot if its disk says that the PVC went on with another one."""
-    if claim is None or snapshot.cloud == "csi":
+    if claim is None or not disks.traits(snapshot.cloud).marks_disks:
         return
     disk = disks.clouds.check([snapshot.source])[snapshot.source].disk
     if disk and (marks := marks_of(disk)).stamp and marks.contradict(claim.namespace, claim.name):
@@ -150,16 +146,16 @@ def restore_step(
 
     A request is checked now, and raises if it cannot work. Give a function where an earlier step takes the snapshot.
     """
-    detail, claim, is_guess = "Make a new disk from the snapshot", "", False
+    detail, is_guess, takes_snapshot = "Make a new disk from the snapshot", False, False
     if isinstance(request, RestoreRequest):
-        disk = disks.clouds.restore_target(request)
-        zones, claim = disk.zones, disk.settings["claim"] if disk.ref.cloud == "csi" else ""
+        new_disk = disks.clouds.restore_target(request)
+        zones, traits = new_disk.zones, disks.traits(new_disk.ref.cloud)
         detail = (
             f"Make a new disk{' in ' if zones else ''}{' and '.join(zones)} from snapshot {describe(request.snapshot)}"
         )
         is_guess = _is_mode_a_guess(disks, request)
-    # The other tool may delete its snapshot at any time. A VolumeSnapshot is taken only of a PVC that pods can mount.
-    takes_snapshot = is_guess and disks.takes_snapshots and not claim
+        # The other tool may delete its snapshot at any time. But a PVC that can be snapshotted can be mounted too.
+        takes_snapshot = is_guess and disks.takes_snapshots and not traits.snapshots_claims
     if is_guess:
         detail += f". Its volume mode is a guess{', so snapshot the new disk too' if takes_snapshot else ''}"
 
@@ -177,9 +173,9 @@ def restore_step(
 
     source = [request.snapshot.id, request.zone] if isinstance(request, RestoreRequest) else None
     step = Step("restore_disk", target, detail, apply, content=source)
-    if not (claim and isinstance(request, RestoreRequest)):
-        return step
-    return rights.restoring(step, claim.partition("/")[0], copies_class=may_be_copied(disks.seen, volume_of(request)))
+    if isinstance(request, RestoreRequest):
+        return traits.restoring(step, disks.seen, request, new_disk)
+    return step
 
 
 def _is_mode_a_guess(disks: Disks, request: RestoreRequest) -> bool:
@@ -193,8 +189,7 @@ def _is_mode_a_guess(disks: Disks, request: RestoreRequest) -> bool:
             f"Snapshot {snapshot.id} is of a raw block device, and PV {name_of(volume)} is a file system, so a pod "
             "would format the new disk. Restore it for a PVC with volumeMode: Block."
         )
-    own = csi_ref(volume) if snapshot.cloud == "csi" and dig(volume, "spec", "csi") else disks.locate(volume)
-    return not (known or (own and same_disk(own, snapshot.source)))
+    return not (disks.is_on(volume, snapshot.source) or known)
 
 
 def undelete_step(disks: Disks, target: Ref, ref: DiskRef) -> Step:

@@ -17,11 +17,10 @@ from ..._engine.context import Context
 from ..._engine.plan import Apply, Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
-from ..._kube.objects import Obj, Ref, is_terminating, namespace_of, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, namespace_of, phase_of, uid_of
 from ..._options import NamingOptions
 from ..._text import listed
 from ..volumes.pairs import reserved_uid
-from .csi import rights
 from .disks import SNAPSHOT, Disks, DiskState
 from .findings import describe
 
@@ -80,7 +79,7 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
     left_out = defaultdict(list)
     for item in wanted:
         state = item.state
-        for_now = _why_not_now(item)
+        for_now = _why_not_now(disks, item)
         if reason := _why_never(disks, state) or for_now:
             if not (item.is_needed and (naming.is_required or _was_within_reach(disks, item, naming))):
                 left_out[reason].append(state.target.name)
@@ -98,40 +97,39 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
         item.snapshot = own or choice.reusable(request, earlier)
         item.reused, item.is_planned = item.snapshot is not None, True
         taker = takers.setdefault(state.disk.uid, _Taker(disks, request, earlier, own))
-        start.jobs.append(Job(item.subjects, [_step(item, partial(taker.take, item), earlier)]))
+        start.jobs.append(Job(item.subjects, [_step(disks, item, partial(taker.take, item), earlier)]))
         wait = Step("wait_snapshot", state.target, "Wait for the snapshot", partial(waiter.wait, item), writes=False)
-        finish.jobs.append(Job(item.subjects, [_with_rights(wait, item)]))
+        finish.jobs.append(Job(item.subjects, [_with_rights(disks, wait, item)]))
     plan.notes += (f"Not snapshotted: {listed(names)}. {reason}" for reason, names in left_out.items())
     return plan
 
 
 def _why_never(disks: Disks, state: DiskState) -> str:
-    if state.ref and state.ref.cloud == "csi" and not disks.classes.choose(state.ref.account):
-        return disks.classes.why_none(state.ref.account)
+    if state.ref and (reason := disks.traits(state.ref.cloud).why_no_snapshot(state.ref)):
+        return reason
     return state.reason if state.status == "other" else ""
 
 
 def _was_within_reach(disks: Disks, item: Wanted, naming: Naming) -> bool:
-    """Whether a PV that gets no VolumeSnapshot could have had one, as far as is known."""
+    """Whether a PV that gets no snapshot could have had one, as far as is known."""
     volume, ref = item.state.volume, item.state.ref
-    if volume is None or "csi" not in volume["spec"]:
+    candidates = disks.cluster_disks(volume) if volume else []
+    if not candidates:
         return False
-    has_class = disks.classes.has_any(volume["spec"]["csi"]["driver"])
+    is_set_up = any(provider.is_set_up_for(disk) for provider, disk in candidates)
     if not naming.is_the_job:
-        return has_class and not _why_not_now(item)  # A repair is what ends the other causes.
+        return is_set_up and not _why_not_now(disks, item)  # A repair is what ends the other causes.
+    is_denied = any(provider.denial for provider, _ in candidates)
     # Earlier snapshots show that the driver takes them, and that its class has gone.
-    return item.claim is not None and bool(has_class or disks.classes.denial or (ref and disks.snapshots([ref])[ref]))
+    return item.claim is not None and bool(is_set_up or is_denied or (ref and disks.snapshots([ref])[ref]))
 
 
-def _why_not_now(item: Wanted) -> str:
-    """A VolumeSnapshot is taken of a PVC, on which the controller must be able to put its finalizer."""
+def _why_not_now(disks: Disks, item: Wanted) -> str:
     claim, volume = item.claim, item.state.volume
-    if not (item.state.ref and item.state.ref.cloud == "csi" and volume):
+    if not (item.state.ref and volume):
         return ""
-    if is_terminating(claim):
-        return "Kubernetes takes no VolumeSnapshot of a PVC that is Terminating."
     is_bound = phase_of(claim) == phase_of(volume) == "Bound" and uid_of(claim) == reserved_uid(volume)
-    return "" if is_bound or item.is_bound_meanwhile else "Kubernetes takes a VolumeSnapshot only of a Bound PVC."
+    return disks.traits(item.state.ref.cloud).why_no_snapshot_now(claim, is_bound=is_bound or item.is_bound_meanwhile)
 
 
 def not_taken(target: Ref, naming: Naming, reason: str) -> Refusal:
@@ -156,7 +154,7 @@ def snapshot_step(disks: Disks, item: Wanted, naming: Naming, until: Until) -> S
         _Waiter(disks, [item], until).wait(item, context)
         return outcome
 
-    return _step(item, apply)
+    return _step(disks, item, apply)
 
 
 def _request(disks: Disks, item: Wanted, naming: Naming) -> SnapshotRequest:
@@ -167,14 +165,16 @@ def _request(disks: Disks, item: Wanted, naming: Naming) -> SnapshotRequest:
     return SnapshotRequest(state.disk, naming.name, naming.token, seconds, state.volume, item.claim, disks.cluster)
 
 
-def _step(item: Wanted, apply: Apply, known: Iterable[Snapshot] = ()) -> Step:
+def _step(disks: Disks, item: Wanted, apply: Apply, known: Iterable[Snapshot] = ()) -> Step:
     detail, writes = f"Snapshot disk {item.state.ref}", not item.reused or any(each.loose for each in known)
-    return _with_rights(Step("snapshot", item.state.target, detail, apply, writes=writes, needs_approval=False), item)
+    step = Step("snapshot", item.state.target, detail, apply, writes=writes, needs_approval=False)
+    return _with_rights(disks, step, item)
 
 
-def _with_rights(step: Step, item: Wanted) -> Step:
-    is_csi = item.state.ref is not None and item.state.ref.cloud == "csi"
-    return rights.taking(step, namespace_of(item.claim or {})) if is_csi else step
+def _with_rights(disks: Disks, step: Step, item: Wanted) -> Step:
+    if item.state.ref is None:
+        return step
+    return disks.traits(item.state.ref.cloud).taking(step, namespace_of(item.claim or {}))
 
 
 @dataclass

@@ -25,8 +25,8 @@ from ..._kube.kinds import POD, PV
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._kube.view import View
 from ..._text import listed
-from ..disks.csi.scaffold import is_scaffold
 from ..disks.disks import Disks, DiskState
+from ..disks.providers import is_scaffold
 from ..managers.sources import is_discovered, sources_forcing, sources_listing, sources_of, way_out_of
 from ..workloads.templates import is_finished, is_scheduled
 from ..workloads.users import pods_using

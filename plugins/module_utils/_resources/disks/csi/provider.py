@@ -14,7 +14,7 @@ from ...._cloud.handles import csi_ref
 from ...._cloud.model import Disk, DiskCheck, DiskRef, Record, RestoreRequest, Snapshot
 from ...._cloud.original import volume_of
 from ...._cloud.patience import Deadline
-from ...._cloud.provider import Provider
+from ...._engine.plan import Step
 from ...._errors import BadInput
 from ...._kube.client import Client
 from ...._kube.errors import AlreadyExists
@@ -23,20 +23,75 @@ from ...._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, nam
 from ...._kube.view import View
 from ...._text import split_list
 from ...volumes.pairs import reserved_for
+from ..providers import ClusterProvider, is_scaffold
+from . import rights
 from .classes import SnapshotClasses
 from .objects import API, CONTENT, RECORD, VOLUME_SNAPSHOT, Bound, bind, content_name, disk_of, handle_of, restores_from
-from .placement import nodes_in
+from .placement import nodes_in, storage_class_for
 from .removal import remove
-from .scaffold import Scaffold, is_scaffold
+from .scaffold import Scaffold, dropping_step
+from .secrets import may_be_copied
 
 # An object's annotations may take 256 kB in all.
 _RECORD_BYTES = 64_000
 
 
-class CsiProvider(Provider):
+class CsiProvider(ClusterProvider):
+    name = "csi"
+    snapshot_id_form = r"snapcontent-[\w.-]+"
+    snapshots_claims = True
+
     def __init__(self, client: Client, classes: SnapshotClasses, labels: Mapping[str, str], timeout: float) -> None:
         """`timeout` is how long the cluster's controllers get to answer."""
         self._client, self._classes, self._labels, self._timeout = client, classes, labels, timeout
+
+    @property
+    def is_installed(self) -> bool:
+        return self._classes.is_served
+
+    @property
+    def denial(self) -> str:
+        return self._classes.denial
+
+    def locate(self, volume: Obj) -> DiskRef | None:
+        return csi_ref(volume) if dig(volume, "spec", "csi") else None
+
+    def disk_of(self, volume: Obj) -> Disk:
+        return disk_of(volume)
+
+    def is_set_up_for(self, ref: DiskRef) -> bool:
+        return self._classes.has_any(ref.account)
+
+    def why_no_snapshot(self, ref: DiskRef) -> str:
+        return "" if self._classes.choose(ref.account) else self._classes.why_none(ref.account)
+
+    def why_no_snapshot_now(self, claim: Obj | None, *, is_bound: bool) -> str:
+        # The snapshot controller must be able to put its finalizer on the PVC.
+        if is_terminating(claim):
+            return "Kubernetes takes no VolumeSnapshot of a PVC that is Terminating."
+        return "" if is_bound else "Kubernetes takes a VolumeSnapshot only of a Bound PVC."
+
+    def why_no_disk_alone(self, snapshot: Snapshot) -> str:
+        return f"Snapshot {snapshot.id} is a VolumeSnapshot. The playbook restore uses those."
+
+    def check_restore(self, seen: View, volume: Obj) -> None:
+        storage_class_for(seen, volume)
+
+    def uids_of(self, snapshot: Snapshot) -> list[str]:
+        return list(snapshot.settings["uids"])
+
+    def taking(self, step: Step, namespace: str) -> Step:
+        return rights.taking(step, namespace)
+
+    def deleting(self, step: Step, snapshot: Snapshot) -> Step:
+        return rights.removing(step, snapshot.settings["namespace"])
+
+    def restoring(self, step: Step, seen: View, request: RestoreRequest, target: Disk) -> Step:
+        namespace = target.settings["claim"].partition("/")[0]
+        return rights.restoring(step, namespace, copies_class=may_be_copied(seen, volume_of(request)))
+
+    def steps_after_restore(self, volume: Ref) -> list[Step]:
+        return [dropping_step(volume)]
 
     def resolve(self, ref: DiskRef) -> DiskRef:
         return ref

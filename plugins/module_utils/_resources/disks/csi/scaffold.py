@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from ...._cloud.errors import CloudError
 from ...._cloud.handles import DRIVERS, RESTORE_KEY, csi_ref
-from ...._cloud.marks import SCAFFOLD_NAME, SCAFFOLD_PREFIX
+from ...._cloud.marks import SCAFFOLD_PREFIX
 from ...._cloud.model import Disk
 from ...._cloud.patience import Deadline
 from ...._engine.context import Context
@@ -38,6 +38,7 @@ from ...._kube.objects import (
 )
 from ...._kube.view import View
 from ...volumes.pairs import policy_of, reserved_for, volume_name_of
+from ..providers import is_scaffold
 from . import objects
 from .objects import API, CONTENT, SNAPSHOT_CLASS, VOLUME_SNAPSHOT, Bound, bytes_of, disk_of, error_of, handle_of
 from .placement import node_for, storage_class_for
@@ -53,10 +54,6 @@ _MANAGED_BY_NODE = "snapshot.storage.kubernetes.io/managed-by"
 _BOUND_BY_BINDER = "pv.kubernetes.io/bound-by-controller"
 # After these, the driver may still be at work.
 _NOT_FINAL = re.compile(r"code = (DeadlineExceeded|Aborted|Unavailable|Canceled)\b|context deadline exceeded")
-
-
-def is_scaffold(ref: Ref | None) -> bool:
-    return ref is not None and SCAFFOLD_NAME.fullmatch(ref.name) is not None
 
 
 class Scaffold:
