@@ -12,8 +12,8 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, EVENT, JOB, POD, PVC, STATEFUL_SET, STORAGE_CLASS, Kind
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating, phase_of
 from ..._kube.view import View
-from ..._resources.verdict.conclude import cause, look
-from ..._resources.verdict.judge import stands_in_the_way
+from ..._resources.verdict.causes import WHILE_STARTING, Causes, cause
+from ..._resources.verdict.conclude import look
 from ..._resources.verdict.overlooked import Overlooked
 from ..._resources.volumes.nudge import nudge
 from ..._resources.volumes.pairs import volume_name_of
@@ -24,8 +24,6 @@ from .bundle import kinds_defined_by
 
 _FIRST_NUDGE_SECONDS = 1.0
 _LOOK_SECONDS = 5
-# A cause that will not pass by itself may still be mended by an operator that is coming up.
-_CAUSE_SECONDS = 30
 _JOB_FAILURES = (
     "BackoffLimitExceeded",
     "DeadlineExceeded",
@@ -65,8 +63,8 @@ def shortfall(kind: Kind, obj: Obj, *, has_conditions: bool = False) -> str:
 
 def _run_shortfall(kind: Kind, obj: Obj) -> str:
     if condition_holds(obj, "Failed") or phase_of(obj) == "Failed":
-        cause = dig(condition_of(obj, "Failed"), "message") or "see its logs"
-        raise LifeboatError(f"{Ref.of(kind, obj)} has failed ({cause}). Correct it, delete it and run again.")
+        reason = dig(condition_of(obj, "Failed"), "message") or "see its logs"
+        raise LifeboatError(f"{Ref.of(kind, obj)} has failed ({reason}). Correct it, delete it and run again.")
     if kind == JOB:
         return "" if condition_holds(obj, "Complete") or dig(obj, "spec", "suspend") else "not complete"
     return "" if condition_holds(obj, "Ready") or phase_of(obj) == "Succeeded" else phase_of(obj)
@@ -106,8 +104,7 @@ class Watch:
         self._known = View(context.client)
         self._claims = [ref for ref in self._waiting if ref.kind == PVC]
         self._job_uids: dict[Ref, str] = {}
-        # The verdict's causes, each with the time when it was first seen.
-        self._causes: dict[tuple[str, Ref], tuple[float, str]] = {}
+        self._causes = Causes(context.progress, WHILE_STARTING)
         self._overlooked = Overlooked(context)
         self._next_look = time.monotonic() + _FIRST_NUDGE_SECONDS
         self._pause = _FIRST_NUDGE_SECONDS
@@ -120,22 +117,18 @@ class Watch:
 
     def _state(self) -> str:
         state = listed(f"{ref} ({lack})" for ref, lack in self._waiting.items())
-        causes = listed((text.rstrip(".") for _, text in self._causes.values()), 3)
+        causes = listed((cause(finding).rstrip(".") for finding in self._causes.current), 3)
         return f"{state}, because of {causes}" if causes else state
 
     def _ask_why(self) -> None:
         """Show each cause as soon as the verdict has it, and give up on one that stays."""
-        now, earlier, self._causes = time.monotonic(), self._causes, {}
-        self._next_look = now + _LOOK_SECONDS
+        self._next_look = time.monotonic() + _LOOK_SECONDS
         verdict = look(self._context, self._claims)
         self._overlooked.wake(verdict.facts)
-        for finding in filter(stands_in_the_way, verdict.findings):
-            key, text = (finding.code, finding.target), cause(finding)
-            if key not in earlier:
-                self._context.progress(text)
-            self._causes[key] = (earlier.get(key, (now,))[0], text)
-            if not finding.data.get("passing") and now - self._causes[key][0] > _CAUSE_SECONDS:
-                raise LifeboatError(f"{text} Next: {finding.next}")
+        self._causes.update(verdict.findings)
+        for finding in self._causes.current:
+            if self._causes.is_final(finding):
+                raise LifeboatError(f"{cause(finding)} Next: {finding.next}")
 
     def _look(self) -> bool:
         may_nudge = time.monotonic() >= self._next_nudge

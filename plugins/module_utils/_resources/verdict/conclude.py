@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -14,15 +13,13 @@ from ..._kube.kinds import ATTACHMENT
 from ..._kube.objects import Ref
 from ..._text import listed
 from ..chains import subjects_of
+from .causes import AFTER_A_REPAIR, NO_PATIENCE, Causes, cause
 from .facts import Scope
-from .judge import Verdict, judge, stands_in_the_way
+from .judge import Verdict, judge
 from .overlooked import Overlooked
 from .partial_view import PartialView
 
 STAGE = "Verify"
-# After a change, how long controllers get to take back what they said before it.
-_SETTLE_SECONDS = 3
-_RETRY_SECONDS = 30
 
 
 def look(context: Context, subjects: Iterable[Ref]) -> Verdict:
@@ -46,10 +43,6 @@ def conclude(run: Run, subjects: Iterable[Ref]) -> Verdict:
     return wait.verdict
 
 
-def cause(finding: Finding) -> str:
-    return f"{finding.target}: {finding.detail}"
-
-
 class _Wait:
     verdict: Verdict
 
@@ -61,7 +54,7 @@ class _Wait:
         refusals = [refusal for report in so_far for refusal in report["refusals"]]
         self._spoken_for = {(each["kind"], each["namespace"], each["name"]) for each in (*undone, *refusals)}
         self._changed = any(action["status"] == "done" for action in actions)
-        self._first_seen: dict[tuple[str, Ref], tuple[float, str]] = {}
+        self._causes = Causes(run.context.progress, AFTER_A_REPAIR if self._changed else NO_PATIENCE)
         self._findings: list[Finding] = []
         self._starting: dict[Ref, str] = {}
         self._overlooked = Overlooked(run.context)
@@ -73,19 +66,17 @@ class _Wait:
         settled = self._settled()
         self._findings = [each for each in self.verdict.findings if settled.isdisjoint(subjects_of(each))]
         self._starting = {claim: what for claim, what in self.verdict.starting.items() if claim not in settled}
-        for finding in self._obstacles:
-            if (key := (finding.code, finding.target)) not in self._first_seen:
-                self._first_seen[key] = (time.monotonic(), finding.severity)
-                self._run.progress(cause(finding))
-        return not self._starting and all(map(self._is_final, self._obstacles))
+        self._causes.update(self._findings)
+        return not self._starting and all(map(self._causes.is_final, self._causes.current))
 
     def describe(self) -> str:
-        return listed([*(f"this to clear: {cause(each)}" for each in self._obstacles), *self._starting.values()], 3)
+        causes = [f"this to clear: {cause(each)}" for each in self._causes.current]
+        return listed([*causes, *self._starting.values()], 3)
 
     def record(self) -> None:
         report, view = self._run.report, self.verdict.facts.view
         report.findings += [finding for finding in self._findings if finding.severity != "advice"]
-        for finding in self._obstacles:
+        for finding in self._causes.current:
             detail = finding.detail + (f" Next: {finding.next}" if finding.next else "")
             report.actions.append(Action(STAGE, "verify", finding.target, detail, "failed", {"finding": finding.code}))
         for claim, what in self._starting.items():
@@ -98,10 +89,6 @@ class _Wait:
             report.errors.append(" ".join(["Whether the pods can run is unknown.", *dict.fromkeys(view.unseen)]))
         else:
             report.notes += view.unseen
-
-    @property
-    def _obstacles(self) -> list[Finding]:
-        return [finding for finding in self._findings if stands_in_the_way(finding)]
 
     def _settled(self) -> set[Ref]:
         """The PVs and PVCs that the report has spoken for, and the others of their pods."""
@@ -120,13 +107,3 @@ class _Wait:
         settled |= {demand.claim for demand in facts.unmet_demands if is_spoken(demand.workload)}
         settled |= {other for claim in settled for pod in facts.pods_naming(claim) for other in pod.claims}
         return settled | {pair.volume_ref for pair in facts.pairs if pair.volume_ref and pair.claim_ref in settled}
-
-    def _is_final(self, finding: Finding) -> bool:
-        since, severity = self._first_seen[finding.code, finding.target]
-        if not finding.data.get("passing"):
-            patience = _SETTLE_SECONDS
-        elif severity == "warning":
-            return False
-        else:
-            patience = _RETRY_SECONDS
-        return not self._changed or time.monotonic() - since > patience
