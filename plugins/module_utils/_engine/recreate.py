@@ -1,16 +1,22 @@
-"""Create an object again under a name that an older one has, or just had."""
+"""Create or apply an object until the server takes it, also under a name that an older one has or just had."""
 
 from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 from .._errors import LifeboatError
-from .._kube.errors import AlreadyExists, Forbidden, KubeError
+from .._kube.errors import AlreadyExists, Forbidden, KubeError, ServerError
 from .._kube.guard_pass import drop_exemption
 from .._kube.kinds import Kind
 from .._kube.objects import Obj, Ref
 from .context import Context
+
+T = TypeVar("T")
+
+_COMING_UP = ("failed calling webhook", "error looking up service account", "conversion webhook", "status unknown for")
 
 
 def rehearse(context: Context, kind: Kind, manifest: Obj, *, replaces: bool = True) -> None:
@@ -30,24 +36,45 @@ def rehearse(context: Context, kind: Kind, manifest: Obj, *, replaces: bool = Tr
 
 
 def create_or_find(context: Context, kind: Kind, manifest: Obj) -> Obj:
-    """The object that now has the name. The caller checks that it is the one meant."""
+    """Create the object, and return the one that now has its name. The caller checks that it is the one meant."""
     ref = Ref.of(kind, manifest)
-    manifest, obstacle = copy.deepcopy(manifest), ""
+    manifest = copy.deepcopy(manifest)
     drop_exemption(manifest)
 
-    def attempt() -> Obj | None:
-        nonlocal obstacle
+    def create() -> Obj | None:
         try:
             return context.client.create(kind, manifest)
         except AlreadyExists:
             return context.client.get(ref)
-        except Forbidden as error:
-            if not _is_over_quota(error):
+
+    return until_accepted(context, ref, create)
+
+
+def until_accepted(
+    context: Context, ref: Ref, write: Callable[[], T | None], also_retried: tuple[type[KubeError], ...] = ()
+) -> T:
+    """Repeat a create or an apply until it returns something, while the server's objection is one that may pass.
+
+    Any other error is raised at once. A time-out names the last objection.
+    """
+    objection = ""
+
+    def attempt() -> T | None:
+        nonlocal objection
+        try:
+            return write()
+        except KubeError as error:
+            if not (is_coming_up(error) or _is_over_quota(error) or isinstance(error, also_retried)):
                 raise
-            obstacle = f": {error}"
+            objection = f" ({error})"
             return None
 
-    return context.wait(lambda: f"room to create {ref}{obstacle}", attempt)
+    return context.wait(lambda: f"the server to take {ref}{objection}", attempt)
+
+
+def is_coming_up(error: KubeError) -> bool:
+    """Tell whether the server only lacks a ServiceAccount, a quota's status or a webhook's backend so far."""
+    return isinstance(error, Forbidden | ServerError) and any(phrase in str(error) for phrase in _COMING_UP)
 
 
 def _is_over_quota(error: KubeError) -> bool:

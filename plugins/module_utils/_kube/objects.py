@@ -12,6 +12,12 @@ from .kinds import Kind
 
 Obj: TypeAlias = dict[str, Any]
 
+# Where `kubectl apply` without --server-side keeps the last manifest.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# The finalizers that keep a PVC while a pod uses it, and a PV while it is Bound.
+PVC_PROTECTION = "kubernetes.io/pvc-protection"
+PV_PROTECTION = "kubernetes.io/pv-protection"
+
 _SERVER_METADATA = (
     "creationTimestamp",
     "deletionGracePeriodSeconds",
@@ -102,6 +108,10 @@ def drop_finalizers(obj: Obj, names: Collection[str] | None = None) -> None:
 
 def owners_of(obj: Obj | None) -> list[Obj]:
     return dig(obj, "metadata", "ownerReferences") or []
+
+
+def managed_fields_of(obj: Obj | None) -> list[Obj]:
+    return dig(obj, "metadata", "managedFields") or []
 
 
 def controller_of(obj: Obj | None) -> Obj | None:

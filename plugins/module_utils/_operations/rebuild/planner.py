@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,21 +18,20 @@ from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._procedures.deletions.policy import Policy
-from ..._procedures.objects.appliers import recorded_appliers
-from ..._procedures.objects.bundle import Bundle, Item
+from ..._procedures.objects.appliers import as_its_tool_applies, recorded_appliers
+from ..._procedures.objects.apply import apply_step, rejection, would_change
+from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import custom_types, each, read_listed
+from ..._procedures.objects.object_set import Item
 from ..._procedures.objects.order import (
-    CLAIMS,
     CRDS,
-    FOREIGN_RESOURCES,
     HOOKS,
-    NAMESPACES,
     OPERATORS,
     RESOURCES,
-    STAGES,
     SUPPORT,
     VOLUMES,
     WORKLOADS,
+    in_stages,
     operators_in,
 )
 from ..._procedures.objects.readiness import Watch
@@ -47,11 +45,8 @@ from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.volumes.put_back import put_back_step
-from ..._resources.webhooks import HOOK_KINDS
-from ..._resources.workloads.templates import WORKLOAD_KINDS, ordinal_of
-from .apply import apply_step, rejection, would_change
+from ..._resources.workloads.templates import ordinal_of
 from .classes import refuse_other_class
-from .field_managers import as_its_tool_applies
 from .from_snapshots import SnapshotPlanner
 from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
@@ -121,20 +116,18 @@ class Rebuild:
         if self._refusals:
             retaining = [Stage("Retain", updates.retain_jobs())] if casualties else []
             return RebuildPlan(retaining, refusals=sorted(self._refusals, key=str))
-        by_stage = defaultdict(list)
-        for item in due:
-            by_stage[self._stage_of(item)].append(item)
+        by_stage = in_stages(due, self._bundle, self._custom)
         sequence = Sequence(self._bundle.ref)
         sequence.add_jobs("Retain", updates.retain_jobs())
         sequence.add("Hold", [hold_step(updates.held)] if updates.held else [])
         sequence.add_jobs("Kept volumes", self._lost.jobs)
-        for title in STAGES:
+        for title, members in by_stage.items():
             if title == SUPPORT:
                 sequence.add("Saved Secrets", self._secrets.first_steps())
             if title == VOLUMES:  # A VolumeSnapshot is restored in its namespace, through a StorageClass.
                 sequence.add_jobs("Disks from snapshots", self._restores.jobs)
                 sequence.add("Check the disks once more", self._handovers.last_look() if due else [])
-            sequence.add(title, (self._apply_step(updates, item) for item in by_stage[title]))
+            sequence.add(title, (self._apply_step(updates, item) for item in members))
             if title == CRDS and due:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
@@ -188,20 +181,6 @@ class Rebuild:
         # As it was written: what is added for its field manager depends on the live object, which a repair replaces.
         written = self._secrets.winning(self._bundle.items[item.ref]).manifest
         return replace(step, lets_go=updates.lets_go(item.ref), content=written)
-
-    def _stage_of(self, item: Item) -> str:
-        kind = item.ref.kind
-        if kind in WORKLOAD_KINDS:
-            return OPERATORS if item.ref in self._operators else WORKLOADS
-        if kind.resource in self._bundle.crds or kind.api_version in self._bundle.aggregated:
-            return RESOURCES
-        if kind.resource in self._custom:
-            return FOREIGN_RESOURCES
-        return (
-            HOOKS
-            if kind in HOOK_KINDS
-            else {NAMESPACE: NAMESPACES, CRD: CRDS, PV: VOLUMES, PVC: CLAIMS}.get(kind, SUPPORT)
-        )
 
     def _former_claim(self, item: Item) -> Ref | None:
         """A listed volume that a teardown deleted may have kept its data, which is still that claim's."""

@@ -15,12 +15,13 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import Obj, Ref, format_time, is_terminating, owners_of, uid_of
 from ..._manifests.helm import release_owning, release_recorded_in
-from ..._procedures.objects.bundle import Bundle, Item
+from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.object_set import Item
+from ..._procedures.objects.restore import create_step, has_owners, is_restored, relink_step
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.saved.manifests import without_assigned
 from ..._resources.saved.model import Saved, discarding, values_of
 from ..._resources.saved.releases import of_other_installs
-from ..._resources.saved.restore import create_step, has_owners, is_restored, relink_step
 from ..._resources.saved.store import SavedSecrets, deleting_holders, putting_back
 from ..._text import listed
 

@@ -12,8 +12,9 @@ from ..._engine.run import Observation, Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._procedures.deletions.removal import Remover
-from ..._procedures.objects.bundle import Bundle, Item
+from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import read_listed
+from ..._procedures.objects.object_set import Item
 from ..._procedures.objects.selected_volumes import select_pvs
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownRecord

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,8 +15,17 @@ from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
 from ..._procedures.objects.inventory import each
-from ..._procedures.objects.order import CLAIMS, NAMESPACES, RESOURCES, SUPPORT, WORKLOADS
+from ..._procedures.objects.object_set import ObjectSet
+from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
 from ..._procedures.objects.readiness import Watch
+from ..._procedures.objects.restore import (
+    create_step,
+    has_owners,
+    is_restored,
+    is_untouched_default,
+    relink_step,
+    restore_field_managers,
+)
 from ..._procedures.volumes.binding import point
 from ..._procedures.volumes.survey import Request
 from ..._resources.disks.findings import disk_findings
@@ -25,14 +33,6 @@ from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
 from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.saved.releases import of_other_installs
-from ..._resources.saved.restore import (
-    create_step,
-    give_back_fields,
-    has_owners,
-    is_restored,
-    is_untouched_default,
-    relink_step,
-)
 from ..._resources.saved.save import Contents, missing_findings
 from ..._resources.saved.store import deleting_holders
 from ..._resources.volumes.deleter import may_be_erasing
@@ -111,7 +111,8 @@ class Return:
         plan = Plan(refusals=list(self.claims.refusals), notes=list(self._notes()))
         plan.findings += missing_findings(self.ref, self._contents.objects.missing if self._saved else {})
         lacking = {ref.name for ref in (*without_data, *(refusal.target for refusal in self.claims.refusals))}
-        jobs, held, back = defaultdict(list), [], []
+        held: list[Ref] = []
+        back: list[Saved] = []
         for saved, live in self._objects:
             if live and not (is_restored(saved, live) or is_untouched_default(saved, live)):
                 plan.findings += [] if _is_alike(saved, live) else [self._made_since(saved)]
@@ -122,26 +123,39 @@ class Return:
                 held.append(saved.ref)
             else:
                 back.append(saved)
-                step = _finishing_step(saved, live) if live and is_restored(saved, live) else create_step(saved)
-                stage = _stage_of(saved)
-                is_vital = saved.ref.kind == SECRET or stage in (WORKLOADS, RESOURCES)
-                jobs[stage].append(Job((step.target, self.ref) if is_vital else (step.target,), [step]))
         if held:
             detail = f"Held back until {listed(sorted(lacking))} has its data, and still saved: {listed(held)}."
             plan.refusals.append(Refusal(self.ref, detail, "Mend that, and run the same command again."))
         claims = [saved for saved in self._saved if saved.ref in self.claims.owed and saved.ref not in without_data]
-        jobs[CLAIMS] += (Job((saved.ref,), [_finishing_step(saved, None)]) for saved in claims)
-        plan.stages += (Stage(title, jobs[title]) for title in (SUPPORT, CLAIMS, WORKLOADS, RESOURCES))
+        by_stage = in_stages([*back, *claims], ObjectSet.from_save(self._saved))
+        lives = {saved.ref: live for saved, live in self._objects}
+        started: list[Saved] = []
+        for title, members in by_stage.items():
+            if members:
+                plan.stages.append(Stage(title, [self._job(saved, lives.get(saved.ref), title) for saved in members]))
+            if title not in (SUPPORT, CLAIMS):
+                started += members
         owned = (saved for saved in (*back, *claims) if has_owners(saved))
         plan.stages.append(Stage("Owners", [Job((saved.ref, self.ref), [relink_step(saved)]) for saved in owned]))
         if back or claims:
-            wait = Step("verify", self.ref, "Wait until all is ready", partial(self._verify, back), writes=False)
+            wait = Step("verify", self.ref, "Wait until all is ready", partial(self._verify, started), writes=False)
             plan.stages.append(Stage("Readiness", [Job((self.ref,), [wait])]))
         if not (lacking or held) and (back or claims or self._entries or self._is_due_to_forget()):
             detail, holders = "Remove the saved objects that are back", deleting_holders(self._run.journal.namespace)
             step = Step("forget_saved", self.ref, detail, self._forget, lets_go=holders)
             plan.stages.append(Stage("Tidy up", [Job((self.ref,), [step], self._entries)]))
         return plan
+
+    def _job(self, saved: Saved, live: Obj | None, stage: str) -> Job:
+        """Return the job that creates an object, or that finishes one which the repair or an earlier run created."""
+        if saved.ref in self.claims.owed or is_restored(saved, live):
+            step = _finishing_step(saved, live)
+        else:
+            step = create_step(saved)
+        if stage in (SUPPORT, CLAIMS) and saved.ref.kind != SECRET:
+            return Job((step.target,), [step])
+        # The namespace as a subject: if a Secret fails, nothing starts that could make another in its place.
+        return Job((step.target, self.ref), [step])
 
     def _is_due_to_forget(self) -> bool:
         return bool(self._are_back() if self.live else self._saved)
@@ -187,11 +201,11 @@ class Return:
         for holder, old in self._contents.secrets.superseded if self._contents.secrets and self.claims.owed else ():
             yield f"If the application cannot open its data: an earlier {old.ref} is kept as {Ref.of(SECRET, holder)}."
 
-    def _verify(self, back: list[Saved], context: Context) -> Outcome:
-        """An object that failed has been reported."""
-        refs = [saved.ref for saved in back if _stage_of(saved) != SUPPORT and not self._run.has_failed([saved.ref])]
+    def _verify(self, started: list[Saved], context: Context) -> Outcome:
+        """Wait for the workloads, custom resources and PVCs. An object that failed has been reported."""
+        refs = [saved.ref for saved in started if not self._run.has_failed([saved.ref])]
         owed = {claim: copy.volume_ref for claim, copy in self.claims.owed.items() if self.is_bound(claim)}
-        Watch(context, [ref for ref in refs if ref.kind != PVC], owed).wait()
+        Watch(context, refs, owed).wait()
         return Outcome("PVCs are Bound and workloads are ready")
 
     def _are_back(self) -> list[Saved]:
@@ -238,14 +252,6 @@ def _covers(live: object, saved: object) -> bool:
     return live == saved
 
 
-def _stage_of(saved: Saved) -> str:
-    """Custom resources come last, since their operator and its webhook may be among the workloads."""
-    kind = saved.ref.kind
-    if kind in WORKLOAD_KINDS:
-        return WORKLOADS
-    return RESOURCES if kind.is_custom else CLAIMS if kind == PVC else SUPPORT
-
-
 def _may_use(saved: Saved, claims: set[str]) -> bool:
     kind = saved.ref.kind
     return kind.is_custom or (kind in WORKLOAD_KINDS and bool(claims_among(claims, kind, saved.manifest)))
@@ -256,7 +262,7 @@ def _finishing_step(saved: Saved, live: Obj | None) -> Step:
 
     def finish(context: Context) -> None:
         if found := live or context.client.get(saved.ref):
-            give_back_fields(saved, found, context)
+            restore_field_managers(saved, found, context)
 
     return Step("hand_over", saved.ref, "Give its fields back to their managers", finish, writes=False)
 

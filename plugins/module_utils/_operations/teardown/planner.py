@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,7 +15,7 @@ from ..._procedures.deletions.policy import Policy
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.appliers import appliers_entries
 from ..._procedures.objects.inventory import Live
-from ..._procedures.objects.order import operators_in
+from ..._procedures.objects.order import CRDS, DEAD_HOOKS, DRIVERS, RESOURCES, REST, VOLUMES, in_stages, operators_in
 from ..._procedures.objects.selected_volumes import place_of
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord, unfinished_restores
@@ -36,18 +35,6 @@ from .checks import Checks
 from .managers import TeardownManagers
 from .saving import SecretsToSave
 from .survey import Survey
-
-DEAD_HOOKS = "Webhooks and APIServices that no longer answer"
-RESOURCES = "Custom resources"
-HOOKS = "Webhooks and APIServices"
-WORKLOADS = "Workloads"
-CLAIMS = "Claims"
-VOLUMES = "Volumes"
-DRIVERS = "Storage drivers"
-REST = "Other objects"
-CRDS = "CRDs"
-NAMESPACES = "Namespaces"
-STAGES = (DEAD_HOOKS, RESOURCES, HOOKS, WORKLOADS, CLAIMS, VOLUMES, DRIVERS, REST, CRDS, NAMESPACES)
 
 
 class Teardown:
@@ -71,16 +58,13 @@ class Teardown:
         if refusals := secrets.refusals():
             return Plan(refusals=refusals)
         self._sequence.add_jobs("Save", secrets.jobs(self._run.journal.namespace))
-        by_stage = defaultdict(list)
-        for live in (*self._inventory.selected.values(), *self._survey.stranded):
-            by_stage[self._stage_of(live)].append(live)
         if kept := self.held if self._policy.keep_data else self._survey.merely_used:
             self._sequence.add("Hold", [hold_step(kept)])
-        for title in STAGES:
+        for title, lives in self._in_stages().items():
             if title == VOLUMES:
                 self._add_volumes()
             else:
-                self._add_deletions(title, by_stage[title])
+                self._add_deletions(title, lives)
         ended = unfinished_restores(self._survey.seen, self._bundle)
         if not self._policy.keep_data:
             ended += unfinished_keeps(self._survey.seen, self._bundle)
@@ -171,20 +155,27 @@ class Teardown:
             and not (ref and ref.name in self._inventory.record.volumes)
         )
 
-    def _stage_of(self, live: Live) -> str:
-        kind, owners = live.ref.kind, self._inventory.owners(live)
-        if kind in HOOK_KINDS:
-            return DEAD_HOOKS if is_dead(self._survey.seen, kind, live.obj) else HOOKS
-        if kind in WORKLOAD_KINDS:
-            return DRIVERS if serves_storage(kind, live.obj) else WORKLOADS
-        # A network plugin's record of a pod, for one, must stay as long as the pod does.
-        needs_controller = self._is_resource(live) or self._is_load_balancer(live)
-        if needs_controller and not any(owner.ref.kind in WORKLOAD_KINDS for owner in owners):
-            return RESOURCES
-        return {PVC: CLAIMS, CRD: CRDS, NAMESPACE: NAMESPACES}.get(kind, REST)
+    def _in_stages(self) -> dict[str, list[Live]]:
+        """Sort what is to go into stages. Some objects must go earlier or later than their kind says."""
+        lives = [*self._inventory.selected.values(), *self._survey.stranded]
+        moved = {}
+        for live in lives:
+            kind = live.ref.kind
+            if kind in HOOK_KINDS:
+                if is_dead(self._survey.seen, kind, live.obj):
+                    moved[live.ref] = DEAD_HOOKS
+            elif kind in WORKLOAD_KINDS:
+                if serves_storage(kind, live.obj):
+                    moved[live.ref] = DRIVERS
+            elif kind not in (PVC, CRD, NAMESPACE) and self._is_owned_by_a_workload(live):
+                # A network plugin's record of a pod, for one, must stay as long as the pod does.
+                moved[live.ref] = REST
+            elif self._is_load_balancer(live):
+                moved[live.ref] = RESOURCES
+        return in_stages(lives, self._bundle, self._inventory.custom_types, deleting=True, moved=moved)
 
-    def _is_resource(self, live: Live) -> bool:
-        return self._inventory.is_custom(live.ref.kind) or live.ref.kind.api_version in self._bundle.aggregated
+    def _is_owned_by_a_workload(self, live: Live) -> bool:
+        return any(owner.ref.kind in WORKLOAD_KINDS for owner in self._inventory.owners(live))
 
     def _is_load_balancer(self, live: Live) -> bool:
         """Tell whether it must go while its controller runs, which may be among the workloads that go next."""

@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._engine.entry import Entry
 from ..._engine.journal import Contents
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo
 from ..._kube.client import FIELD_MANAGER
-from ..._kube.kinds import SECRET
-from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of
-from ..._manifests.helm import release_owning
-from ..._resources.volumes.manifests import LAST_APPLIED
+from ..._kube.kinds import PV, SECRET
+from ..._kube.objects import LAST_APPLIED, Obj, Ref, annotations_of, labels_of, managed_fields_of
+from ..._manifests.helm import marked_for, release_owning
+from .object_set import Item
 
 # These take any field by force, and would lose their tracking marks to an apply in their name.
 _NOT_IMPERSONATED = (FIELD_MANAGER, "argocd-controller", "kustomize-controller", "helm-controller")
+_MOST_ANNOTATION_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Applier:
 
     @classmethod
     def of(cls, live: Obj) -> Applier:
-        entries = [each for each in dig(live, "metadata", "managedFields") or () if not each.get("subresource")]
+        entries = [each for each in managed_fields_of(live) if not each.get("subresource")]
         author: Obj = max(entries, key=lambda each: len(json.dumps(each.get("fieldsV1"))), default={})
         if release := release_owning(live):
             return cls("helm", helm_release=release)
@@ -88,3 +89,19 @@ def recorded_appliers(journal: Contents) -> dict[str, Applier]:
     for recorded in AppliersEntry.in_journal(journal):
         appliers |= recorded.by_object
     return appliers
+
+
+def as_its_tool_applies(item: Item, live: Obj | None, recorded: Mapping[str, Applier]) -> Item:
+    """Return the item as the user's own tool would apply it. Under a name of ours, its next apply would conflict."""
+    known = Applier.of(live) if live else recorded.get(key_of(item.ref))
+    applier = known or Applier.guessed(item.ref, item.manifest)
+    if release := release_owning(item.manifest):
+        applier = Applier("helm", helm_release=release)
+    manifest = marked_for(applier.helm_release, item.manifest) if applier.helm_release else item.manifest
+    if item.ref.kind == PV:
+        # It is applied with its claimRef, which a tool that owned it would remove with its next apply.
+        return replace(item, manifest=manifest)
+    if applier.is_client_side and len(text := json.dumps(manifest, separators=(",", ":"))) < _MOST_ANNOTATION_BYTES:
+        annotations = {**annotations_of(manifest), LAST_APPLIED: text}
+        manifest = {**manifest, "metadata": {**manifest["metadata"], "annotations": annotations}}
+    return replace(item, manifest=manifest, manager=applier.manager)

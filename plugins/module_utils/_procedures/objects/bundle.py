@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..._engine.run import Run
 from ..._errors import BadInput
-from ..._kube.client import FIELD_MANAGER
 from ..._kube.errors import ServerError
 from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE, PVC, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of, namespace_of
@@ -20,28 +19,18 @@ from ..._manifests.sources import load, locate
 from ..._options import BundleOptions
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
 from ..._text import is_namespace_name, split_list
+from .object_set import Item, ObjectSet, api_version_served_by
 from .releases import release_documents, release_names
 
 # Stands for a whole selection, in the journal, the lease and the report.
 MANIFESTS = Kind("lifeboat.k8s/v1", "Manifests", "manifests", False)
 
 
-@dataclass(frozen=True)
-class Item:
-    ref: Ref
-    manifest: Obj
-    origin: str
-    # Its type comes from an APIService of the set that is not answering, so `ref.kind` is a guess.
-    unserved: bool = False
-    # The field manager in whose name it is applied.
-    manager: str = FIELD_MANAGER
-
-
 @dataclass
-class Bundle:
-    items: dict[Ref, Item] = field(default_factory=dict)
+class Bundle(ObjectSet):
+    """The object set of manifest files and Helm releases."""
+
     named_namespaces: tuple[str, ...] = ()
-    named_crds: tuple[str, ...] = ()
     # Helm releases, as namespace/name.
     releases: tuple[str, ...] = ()
     # What a teardown leaves because of a refusal, listed or not.
@@ -60,7 +49,7 @@ class Bundle:
         releases = release_names(options.helm_releases)
         documents += release_documents(run, seen, releases)
         homes = namespaces or [run.client.transport.connection.namespace or "default"]
-        bundle = cls({}, tuple(namespaces), tuple(crds), tuple(releases))
+        bundle = cls(named_crds=tuple(crds), named_namespaces=tuple(namespaces), releases=tuple(releases))
         bundle._add(_items(_authored(documents), seen, homes))
         for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
@@ -79,22 +68,10 @@ class Bundle:
         part.ref = self.ref
         return part
 
-    def of_kind(self, *kinds: Kind) -> list[Item]:
-        return [item for item in self.items.values() if item.ref.kind in kinds]
-
     @cached_property
     def namespaces(self) -> set[str]:
         """Those that go and come as a whole."""
         return {item.ref.name for item in self.of_kind(NAMESPACE)}
-
-    @cached_property
-    def crds(self) -> set[str]:
-        return {*self.named_crds, *(item.ref.name for item in self.of_kind(CRD))}
-
-    @cached_property
-    def aggregated(self) -> set[str]:
-        """The API versions that the set's APIServices serve."""
-        return {_served_by(item.manifest) for item in self.of_kind(API_SERVICE)}
 
     @cached_property
     def ref(self) -> Ref:
@@ -167,7 +144,7 @@ def _authored(documents: Sequence[Document]) -> list[Document]:
 def _items(documents: Sequence[Document], seen: View, homes: Sequence[str]) -> Iterator[Item]:
     manifests = [document.manifest for document in documents]
     defined = {(kind.api_version, kind.name): kind for crd in _typed(manifests, CRD) for kind in kinds_defined_by(crd)}
-    aggregated = set(map(_served_by, _typed(manifests, API_SERVICE)))
+    aggregated = set(map(api_version_served_by, _typed(manifests, API_SERVICE)))
     for document in documents:
         api_version, name = document.manifest["apiVersion"], document.manifest["kind"]
         try:
@@ -186,10 +163,6 @@ def _items(documents: Sequence[Document], seen: View, homes: Sequence[str]) -> I
                 f"{document.origin}: the kind {name} of {api_version} is unknown to the cluster, and no CRD in the "
                 "manifests defines it. Check its spelling and version (`kubectl api-resources`), or add its CRD."
             )
-
-
-def _served_by(api_service: Obj) -> str:
-    return f"{dig(api_service, 'spec', 'group')}/{dig(api_service, 'spec', 'version')}"
 
 
 def _typed(manifests: Sequence[Obj], kind: Kind) -> list[Obj]:

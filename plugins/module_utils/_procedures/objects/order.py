@@ -1,13 +1,16 @@
-"""The stages in which objects are created, and which objects others depend on, as far as manifests tell."""
+"""The order in which objects are created and deleted."""
 
 from __future__ import annotations
 
-from ..._kube.kinds import SERVICE
-from ..._kube.objects import Ref, dig, labels_of
+from collections.abc import Collection, Iterable, Mapping
+from typing import Protocol, TypeVar
+
+from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SERVICE
+from ..._kube.objects import Obj, Ref, dig, labels_of
 from ..._resources.operators import accounts_with_access
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, pod_spec_path
-from .bundle import Bundle
+from .object_set import ObjectSet
 
 NAMESPACES = "Namespaces"
 CRDS = "CRDs"
@@ -19,23 +22,97 @@ OPERATORS = "Operators"
 HOOKS = "Webhooks and APIServices"
 WORKLOADS = "Workloads"
 RESOURCES = "Custom resources"
-STAGES = (NAMESPACES, CRDS, SUPPORT, VOLUMES, CLAIMS, FOREIGN_RESOURCES, OPERATORS, HOOKS, WORKLOADS, RESOURCES)
+DEAD_HOOKS = "Webhooks and APIServices that no longer answer"
+DRIVERS = "Storage drivers"
+REST = "Other objects"
+
+# The stages of creation in their order, each with the stage in which its objects are deleted.
+ORDER = {
+    NAMESPACES: NAMESPACES,
+    CRDS: CRDS,
+    SUPPORT: REST,
+    VOLUMES: VOLUMES,
+    CLAIMS: CLAIMS,
+    # Their operators run already, and the set's pods may need what those make, such as a certificate.
+    FOREIGN_RESOURCES: RESOURCES,
+    OPERATORS: WORKLOADS,
+    # After their backends, since a webhook that nothing answers would keep those from being created.
+    HOOKS: HOOKS,
+    WORKLOADS: WORKLOADS,
+    # Last, since their operator and its webhook are in the set.
+    RESOURCES: RESOURCES,
+}
+# Not quite the reverse: a custom resource goes while every operator runs, and a driver outlasts its volumes.
+DELETION = (DEAD_HOOKS, RESOURCES, HOOKS, WORKLOADS, CLAIMS, VOLUMES, DRIVERS, REST, CRDS, NAMESPACES)
+
+_STAGE_BY_KIND = {NAMESPACE: NAMESPACES, CRD: CRDS, PV: VOLUMES, PVC: CLAIMS} | dict.fromkeys(HOOK_KINDS, HOOKS)
 
 
-def operators_in(bundle: Bundle) -> set[Ref]:
-    """The workloads that may handle the set's own resource types, or that answer its webhooks and APIServices."""
-    rbac = [item.manifest for item in bundle.items.values() if item.ref.kind.group == "rbac.authorization.k8s.io"]
-    groups = {name.partition(".")[2] for name in bundle.crds}
-    accounts = accounts_with_access(rbac, groups | {"*"}) if groups else set()
-    backends = {ref for hook in bundle.of_kind(*HOOK_KINDS) for ref in backends_of(hook.ref.kind, hook.manifest)}
-    services = [item for item in bundle.of_kind(SERVICE) if item.ref in backends]
+class _HasRef(Protocol):
+    @property
+    def ref(self) -> Ref: ...
+
+
+T = TypeVar("T", bound=_HasRef)
+
+
+def in_stages(
+    objects: Iterable[T],
+    whole: ObjectSet,
+    installed_crds: Collection[str] = (),
+    *,
+    deleting: bool = False,
+    moved: Mapping[Ref, str] | None = None,
+) -> dict[str, list[T]]:
+    """Sort objects into the stages of their creation or deletion. Returns every stage in its order, even if empty.
+
+    `whole` is the set that they belong to, which tells operators from other workloads. `moved` gives another stage to
+    objects whose live state calls for one.
+    """
+    stages: dict[str, list[T]] = {title: [] for title in (DELETION if deleting else ORDER)}
+    operators = operators_in(whole)
+    for each in objects:
+        title = _creation_stage(each.ref, whole, operators, installed_crds)
+        if deleting:
+            title = ORDER[title]
+        if moved and each.ref in moved:
+            title = moved[each.ref]
+        stages[title].append(each)
+    return stages
+
+
+def _creation_stage(ref: Ref, whole: ObjectSet, operators: set[Ref], installed_crds: Collection[str]) -> str:
+    kind = ref.kind
+    if kind in WORKLOAD_KINDS:
+        return OPERATORS if ref in operators else WORKLOADS
+    if kind.resource in whole.crds or kind.api_version in whole.aggregated:
+        return RESOURCES
+    if kind.resource in installed_crds:
+        return FOREIGN_RESOURCES
+    return _STAGE_BY_KIND.get(kind, SUPPORT)
+
+
+def operators_in(objects: ObjectSet) -> set[Ref]:
+    """Return the workloads that may handle the set's own types, or that answer its webhooks and APIServices."""
+    accounts = set()
+    if groups := {name.partition(".")[2] for name in objects.crds}:
+        rbac = [item.manifest for item in objects.items.values() if item.ref.kind.group == "rbac.authorization.k8s.io"]
+        accounts = accounts_with_access(rbac, groups | {"*"})
+    backends: set[Ref] = set()
+    for hook in objects.of_kind(*HOOK_KINDS):
+        backends |= backends_of(hook.ref.kind, hook.manifest)
+    services = [item for item in objects.of_kind(SERVICE) if item.ref in backends]
     found = set()
-    for item in bundle.of_kind(*WORKLOAD_KINDS):
-        path = pod_spec_path(item.ref.kind)
-        pod = dig(item.manifest, *path[:-1])
-        account = (item.ref.namespace, dig(pod, "spec", "serviceAccountName") or "default")
-        selectors = (dig(s.manifest, "spec", "selector") for s in services if s.ref.namespace == item.ref.namespace)
-        answers = any(selector and selector.items() <= labels_of(pod).items() for selector in selectors)
-        if account in accounts or answers:
+    for item in objects.of_kind(*WORKLOAD_KINDS):
+        pod = dig(item.manifest, *pod_spec_path(item.ref.kind)[:-1])
+        if (item.ref.namespace, dig(pod, "spec", "serviceAccountName") or "default") in accounts:
             found.add(item.ref)
+        for service in services:
+            if service.ref.namespace == item.ref.namespace and _selects(service.manifest, pod):
+                found.add(item.ref)
     return found
+
+
+def _selects(service: Obj, pod: Obj | None) -> bool:
+    selector = dig(service, "spec", "selector")
+    return bool(selector) and selector.items() <= labels_of(pod).items()

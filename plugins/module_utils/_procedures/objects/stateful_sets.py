@@ -16,9 +16,8 @@ from ..._engine.recreate import create_or_find, rehearse
 from ..._engine.run import Observation, Run
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import Undo, UndoneTogether
-from ..._errors import LifeboatError
+from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import Permission, may
-from ..._kube.client import FIELD_MANAGER
 from ..._kube.errors import Forbidden, KubeError, NotFound
 from ..._kube.kinds import POD, PVC, STATEFUL_SET
 from ..._kube.objects import (
@@ -29,6 +28,7 @@ from ..._kube.objects import (
     dig,
     finalizers_of,
     is_terminating,
+    managed_fields_of,
     name_of,
     owners_of,
     uid_of,
@@ -39,6 +39,7 @@ from ..._resources.managers.chain import Climber
 from ..._resources.volumes.sizes import Size, request_of, set_request, templates_of
 from ..._resources.workloads.templates import is_finished
 from ..._text import listed
+from .field_managers import give_back_fields
 
 _RETENTION = "persistentVolumeClaimRetentionPolicy"
 _ORPHAN = "Orphan"
@@ -219,7 +220,7 @@ def _create(replacement: ReplacementEntry, is_late: bool, context: Context) -> N
     manifest["metadata"]["ownerReferences"] = [each for each in owners_of(manifest) if _may_live(each, ref, context)]
     try:
         live = create_or_find(context, STATEFUL_SET, manifest)
-    except KubeError as error:
+    except (KubeError, TimedOut) as error:
         raise LifeboatError(
             f"It is absent, and its pods run on without it. The journal has it, and the same command goes on. {error}"
         ) from error
@@ -261,25 +262,11 @@ def _tidy(replacement: ReplacementEntry, live: Obj, context: Context) -> None:
         if not any(e["uid"] == uid_of(live) or e["kind"] == "Pod" or e.get("controller") for e in owners_of(claim)):
             claim["metadata"]["ownerReferences"] = [*owners_of(claim), {**reference, "uid": uid_of(live)}]
 
-    def credit(current: Obj) -> None:
-        # By time, since a writer whose field we have changed loses that field, and keeps its time.
-        earlier = {(each["manager"], each.get("time")) for each in _writers(original)}
-        since = {each["manager"] for each in _writers(current) if (each["manager"], each.get("time")) not in earlier}
-        if earlier and since == {FIELD_MANAGER}:
-            status = [each for each in current["metadata"]["managedFields"] if each not in _writers(current)]
-            current["metadata"]["managedFields"] = [*_writers(original), *status]
-
     for name, reference in replacement.owned.items() if _when_deleted(live) == _when_deleted(original) else ():
         if claim := context.client.get(Ref(PVC, namespace, name)):
             with suppress(NotFound):
                 context.client.edit(PVC, claim, partial(own, reference))
-    context.client.edit(STATEFUL_SET, live, credit)
-
-
-def _writers(stateful_set: Obj) -> list[Obj]:
-    return [
-        each for each in dig(stateful_set, "metadata", "managedFields") or () if each.get("subresource") != "status"
-    ]
+    context.client.edit(STATEFUL_SET, live, partial(give_back_fields, former=managed_fields_of(original)))
 
 
 def _await_adoption(replacement: ReplacementEntry, context: Context) -> Outcome:

@@ -9,23 +9,35 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
+from ..._engine.recreate import is_coming_up, until_accepted
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.changes import SNAPSHOT_CONTENTS
 from ..._kube.client import Client
 from ..._kube.errors import Conflict, KubeError, NotFound, ServerError
 from ..._kube.kinds import PV, PVC, Kind
-from ..._kube.objects import Obj, Ref, as_manifest, dig, finalizers_of, is_terminating, uid_of
+from ..._kube.objects import (
+    LAST_APPLIED,
+    Obj,
+    Ref,
+    as_manifest,
+    dig,
+    finalizers_of,
+    is_terminating,
+    managed_fields_of,
+    uid_of,
+)
 from ..._kube.view import View
-from ..._procedures.objects.bundle import Item
-from ..._procedures.objects.selected_volumes import place_of
-from ..._resources.saved.restore import is_passing
 from ..._resources.volumes.pairs import policy_of, reserve
 from ..._resources.volumes.retain import set_retain
 from ..._resources.volumes.sharing import source_of
-from .field_managers import disown, stands_in_the_way
+from .field_managers import give_back_fields, is_ours
+from .object_set import Item
+from .selected_volumes import place_of
 
 _PROTECTORS = ("kubernetes.io", "external-attacher")
+# The object has changed since it was read, or its type is not served yet.
+_RETRIED = (Conflict, NotFound)
 
 
 def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -> Obj:
@@ -65,7 +77,7 @@ def manifest_to_apply(item: Item, live: Obj | None, claim: Ref | None = None) ->
 def _applied_protection(live: Obj, manager: str) -> list[str]:
     """Return Kubernetes' own finalizers that an earlier manifest had. An apply without them would remove them."""
     owned: set[str] = set()
-    for entry in dig(live, "metadata", "managedFields") or ():
+    for entry in managed_fields_of(live):
         if entry.get("manager") == manager:
             owned.update(dig(entry, "fieldsV1", "f:metadata", "f:finalizers") or ())
     protecting = (name for name in finalizers_of(live) if name.partition("/")[0].endswith(_PROTECTORS))
@@ -86,19 +98,19 @@ def _content_to_apply(manifest: Obj, live: Obj | None) -> Obj:
 
 
 def would_change(client: Client, item: Item, live: Obj) -> bool:
-    """By a dry run. Raises the server's verdict if it would never take the manifest."""
+    """Tell by a dry run whether an apply is due. Raises if the server would never take the manifest."""
     manifest = manifest_to_apply(item, live)
     try:
         reply = client.apply(item.ref.kind, manifest, manager=item.manager, dry_run=True)
-        return _differs(live, reply) or stands_in_the_way(item.ref.kind, item.manifest, live)
+        return _differs(live, reply) or _has_fields_of_ours(item.ref.kind, item.manifest, live)
     except KubeError as error:
-        if isinstance(error, Conflict | NotFound) or is_passing(error):
+        if isinstance(error, _RETRIED) or is_coming_up(error):
             return True
         raise
 
 
 def rejection(item: Item, error: KubeError) -> str:
-    """The server quotes the values that it rejects, which for a Secret must not reach a report."""
+    """Say why the server rejects an item. It quotes the values, which for a Secret must not reach a report."""
     if item.ref.kind.resource == "secrets" and not str(error).startswith("Permission denied"):
         return (
             f"{item.origin}: the server rejects this Secret (HTTP {error.status}). Check that its values are quoted "
@@ -116,19 +128,10 @@ def apply_step(item: Item, exists: bool, claim: Ref | None = None) -> Step:
 
 
 def _apply(item: Item, claim: Ref | None, context: Context) -> Outcome:
-    obstacle = ""
-
-    def applied() -> Outcome | None:
-        nonlocal obstacle
-        try:
-            return _apply_once(context.client, item, claim)
-        except KubeError as error:
-            if not (isinstance(error, Conflict | NotFound) or is_passing(error)):
-                raise LifeboatError(rejection(item, error)) from error
-            obstacle = str(error)
-            return None
-
-    return context.wait(lambda: f"the server to take {item.ref} ({obstacle})", applied)
+    try:
+        return until_accepted(context, item.ref, partial(_apply_once, context.client, item, claim), _RETRIED)
+    except KubeError as error:
+        raise LifeboatError(rejection(item, error)) from error
 
 
 def _apply_once(client: Client, item: Item, claim: Ref | None) -> Outcome:
@@ -143,10 +146,20 @@ def _apply_once(client: Client, item: Item, claim: Ref | None) -> Outcome:
         if str(error).startswith("namespaces "):
             raise LifeboatError(f"{error}. Add it to the manifests, or to lifeboat_namespaces.") from error
         raise
-    if is_ours := stands_in_the_way(kind, item.manifest, result):
+    if had_our_fields := _has_fields_of_ours(kind, item.manifest, result):
         with suppress(NotFound):  # A Job may be over and gone already.
-            client.edit(kind, result, disown)
-    return Outcome(changed=live is None or is_ours or _differs(live, result))
+            client.edit(kind, result, give_back_fields)
+    return Outcome(changed=live is None or had_our_fields or _differs(live, result))
+
+
+def _has_fields_of_ours(kind: Kind, manifest: Obj, live: Obj) -> bool:
+    """Tell whether a field that we own, from a repair or an apply, could make the user's apply conflict."""
+    for entry in filter(is_ours, managed_fields_of(live)):
+        fields = dig(entry, "fieldsV1", "f:spec")
+        is_harmless = kind == PV and policy_of(manifest) == policy_of(live)
+        if entry["operation"] == "Apply" or (fields and not is_harmless):
+            return True
+    return False
 
 
 def _served_kind(client: Client, item: Item) -> Kind:
@@ -167,5 +180,5 @@ def _content(obj: Obj) -> Obj:
     """Without what controllers change at any moment, and what apply only keeps in step for kubectl."""
     content = as_manifest(obj)
     annotations = content["metadata"].pop("annotations", None) or {}
-    annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    annotations.pop(LAST_APPLIED, None)
     return {**content, "annotations": annotations}

@@ -8,21 +8,15 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
+from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.client import FIELD_MANAGER
-from ..._kube.errors import AlreadyExists, Forbidden, KubeError, ServerError
+from ..._kube.errors import KubeError
 from ..._kube.kinds import JOB, POD, SECRET
-from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, owners_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, managed_fields_of, owners_of, uid_of
 from ..._kube.view import View
-from .model import RECREATED_FROM, Saved, content_of
-
-# What the server says while an account, a quota or a webhook's backend is still coming up.
-_PASSING = ("failed calling webhook", "error looking up service account", "conversion webhook", "status unknown for")
-
-
-def is_passing(error: KubeError) -> bool:
-    return isinstance(error, Forbidden | ServerError) and any(phrase in str(error) for phrase in _PASSING)
+from ..._resources.saved.model import RECREATED_FROM, Saved, content_of
+from .field_managers import give_back_fields
 
 
 def is_restored(saved: Saved, live: Obj | None) -> bool:
@@ -30,7 +24,7 @@ def is_restored(saved: Saved, live: Obj | None) -> bool:
 
 
 def is_untouched_default(saved: Saved, live: Obj) -> bool:
-    """The ServiceAccount that Kubernetes puts into each new namespace is nobody's work."""
+    """Tell whether it is the ServiceAccount that Kubernetes puts into each new namespace, as Kubernetes made it."""
     is_default = saved.key == ("serviceaccounts", "default")
     return is_default and not (annotations_of(live) or {"imagePullSecrets", "automountServiceAccountToken"} & set(live))
 
@@ -54,51 +48,33 @@ def has_owners(saved: Saved) -> bool:
 
 
 def create(saved: Saved, context: Context) -> Outcome:
-    """Without its owners, whose uids are of the past: the garbage collector would delete it."""
+    """Create the object without its owners. Their uids are of the past, so the garbage collector would delete it."""
     manifest, kind = copy.deepcopy(saved.manifest), saved.ref.kind
     for key in ("ownerReferences", "managedFields"):
         manifest["metadata"].pop(key, None)
     manifest["metadata"].setdefault("annotations", {})[RECREATED_FROM] = saved.ref.uid
     if kind == JOB:
         manifest["spec"]["suspend"] = True
-    obstacle = ""
-
-    def attempt() -> Obj | None:
-        nonlocal obstacle
-        try:
-            return context.client.create(kind, manifest)
-        except AlreadyExists:
-            return context.client.get(saved.ref)
-        except KubeError as error:
-            if not is_passing(error):
-                raise _rejected(saved, error) from None
-            obstacle = str(error)
-            return None
 
     def fill_in(account: Obj) -> None:
         if is_untouched_default(saved, account):
             account |= {**manifest, "metadata": account["metadata"] | manifest["metadata"]}
 
-    live = context.wait(lambda: f"the server to take {saved.ref} ({obstacle})", attempt)
+    try:
+        live = create_or_find(context, kind, manifest)
+    except KubeError as error:
+        raise _rejected(saved, error) from None
     live = context.client.edit(kind, live, fill_in)
     if not is_restored(saved, live):
         return Outcome("Someone has made one of that name meanwhile, which is kept.", changed=False)
-    give_back_fields(saved, live, context)
+    restore_field_managers(saved, live, context)
     return Outcome()
 
 
-def give_back_fields(saved: Saved, live: Obj, context: Context) -> None:
-    """Whoever creates an object owns its fields, and `kubectl apply --server-side` or Helm would then conflict."""
-    former = [each for each in dig(saved.manifest, "metadata", "managedFields") or () if not _is_ours(each)]
-
-    def change(obj: Obj) -> None:
-        present = dig(obj, "metadata", "managedFields") or []
-        if former and any(map(_is_ours, present)):
-            others = [each for each in present if not _is_ours(each)]
-            known = set(map(_writer, others))
-            obj["metadata"]["managedFields"] = [*(each for each in former if _writer(each) not in known), *others]
-
-    _edit(saved, live, change, context)
+def restore_field_managers(saved: Saved, live: Obj, context: Context) -> None:
+    """Give the fields to the managers that were saved. Whoever creates an object owns them all."""
+    if former := managed_fields_of(saved.manifest):
+        _edit(saved, live, partial(give_back_fields, former=former), context)
 
 
 def _relink(saved: Saved, context: Context) -> Outcome:
@@ -128,18 +104,10 @@ def _edit(saved: Saved, live: Obj, change: Callable[[Obj], None], context: Conte
 
 
 def _rejected(saved: Saved, error: KubeError) -> LifeboatError:
-    """The server and its webhooks quote what they reject, which for a Secret must not reach a report."""
+    """Word a rejection. The server quotes what it rejects, which for a Secret must not reach a report."""
     if saved.ref.kind == SECRET:
         return LifeboatError(
             f"The server rejects this Secret (HTTP {error.status}). Its words may hold a value, so they are left "
             "out: look for a quota or an admission policy on Secrets. It stays saved."
         )
     return LifeboatError(f"{error} It stays saved.")
-
-
-def _is_ours(entry: Obj) -> bool:
-    return bool(entry.get("manager") == FIELD_MANAGER)
-
-
-def _writer(entry: Obj) -> tuple[object, ...]:
-    return entry.get("manager"), entry.get("operation"), entry.get("subresource")
