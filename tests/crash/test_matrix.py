@@ -1,35 +1,57 @@
 """A seeded sample of the crash matrix, proof that the matrix can fail, and points through ansible-playbook."""
 
-import os
 import random
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from crash import matrix
 from crash.scenarios import SCENARIOS
+from crash.seed import SEED
 from crash.state import require_state
 from crash.tap import DROP_REPLY, KILL_AFTER, KILL_BEFORE, PlaybookTap
 
-SEED = int(os.environ.get("LIFEBOAT_CRASH_SEED", "1"))
+pytestmark = pytest.mark.core(order=1)
+
 OPERATIONS = sorted({each.operation.removesuffix(", guarded") for each in SCENARIOS.values() if not each.alone})
 BOTH = "claim-and-volume-of-deployment"
 
 
+def survive_one_point(lab, forks, scenario, undisturbed, chance):
+    """Raise unless a fault fires at one of a few points, and is survived. Some writes depend on a race."""
+    points = chance.sample(undisturbed.points, min(3, len(undisturbed.points)))
+    for point in points:
+        print(scenario.name, *point)
+        try:
+            if matrix.disturb(lab, forks, scenario, undisturbed, *point) == matrix.SURVIVED:
+                return
+        except Exception as error:
+            error.add_note(f"The point: {point}")
+            raise
+    raise AssertionError(f"No fault fired at any of {points}.")
+
+
 def test_a_seeded_sample_of_every_operation(lab, forks, baseline):
-    def try_one_point(operation):
+    def try_operation(operation):
         chance = random.Random(f"{SEED} {operation}")
         possible = (each for each in SCENARIOS.values() if not each.alone and each.since <= lab.version[1:])
         scenario = chance.choice([each for each in possible if each.operation in (operation, f"{operation}, guarded")])
-        undisturbed = baseline(scenario.name)
-        for point in chance.sample(undisturbed.points, 3):
-            print(scenario.name, *point)
-            if matrix.disturb(lab, forks, scenario, undisturbed, *point) == matrix.SURVIVED:
-                return True
-        return False
+        try:
+            survive_one_point(lab, forks, scenario, baseline(scenario.name), chance)
+        except Exception as error:
+            error.add_note(f"The scenario: {scenario.name}. To repeat it, set LIFEBOAT_CRASH_SEED={SEED}.")
+            raise
 
     with lab.scope(), ThreadPoolExecutor(5) as pool:
-        assert all(list(pool.map(try_one_point, OPERATIONS)))
+        list(pool.map(try_operation, OPERATIONS))
+
+
+def test_the_sample_fails_where_no_fault_fires(lab, forks, monkeypatch):
+    monkeypatch.setattr(matrix, "_TRIES", 1)
+    never_made = SimpleNamespace(points=[("POST /never #1", KILL_AFTER)])
+    with lab.scope(), pytest.raises(AssertionError, match="No fault fired"):
+        survive_one_point(lab, forks, SCENARIOS[BOTH], never_made, random.Random(SEED))
 
 
 def test_the_comparison_sees_what_a_bad_repair_would_leave(lab, stage, baseline):
