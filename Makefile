@@ -5,11 +5,6 @@ READY := $(VENV)/.ready
 RUN := PYTHONPATH=.:tests:collections $(BIN)/python
 BENCHMARKS ?= recover far save snapshots volume_snapshots unstick cycle diagnose adopt manifests
 PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
-# What `make test` runs, the longest first. `make test-extended` runs every other file.
-OPERATIONS := recover adopt move unstick undelete_etcd deleted_namespace teardown grow rollback rebuild guard diagnose
-FOUNDATIONS := retain_holds cloud_contract recover_clouds lab lab_guard lab_demo gate engine
-CORE_TESTS := tests/crash/test_matrix.py $(patsubst %,tests/integration/test_%.py,$(OPERATIONS) $(FOUNDATIONS)) \
-	tests/mixes tests/crash/test_promises.py tests/crash/test_journal_format.py tests/unit
 
 export PATH := $(BIN):$(PATH)
 # Many container images set this, and each ansible-playbook would then compile Ansible again.
@@ -38,10 +33,10 @@ prepare: $(READY)
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 prepare lint
-	$(PYTEST) $(CORE_TESTS)
+	$(PYTEST) -m 'core and not full'
 
 test-extended: prepare
-	$(PYTEST) $(addprefix --ignore=,$(CORE_TESTS))
+	$(PYTEST) -m 'not core and not full'
 
 test-full: prepare
 	$(RUN) tools/test_full.py

@@ -2,10 +2,13 @@
 
 import contextlib
 import gc
+import math
 import os
+from pathlib import Path
 
 import pytest
 
+from crash.seed import SEED
 from in_process import read_aws_models_once
 from lab import Lab, postmortem
 from lab.control_plane import FRUGAL_GO
@@ -14,6 +17,7 @@ from lab.waiting import state_of_labs
 
 # At Python's default, collecting garbage is up to a quarter of a short playbook. Benchmarks keep the default.
 GC_THRESHOLD = 200_000
+UNIT_TESTS = Path(__file__).parent / "unit"
 
 guard_this_process()
 read_aws_models_once()
@@ -22,6 +26,24 @@ os.environ["LIFEBOAT_LAB_GC_THRESHOLD"] = str(GC_THRESHOLD)
 # Many servers share few cores, and get more done when they do not interrupt each other. Children inherit it.
 with contextlib.suppress(AttributeError, OSError):
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def pytest_report_header():
+    return f"sample of crash points: LIFEBOAT_CRASH_SEED={SEED}"
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m deselects.
+def pytest_collection_modifyitems(items):
+    """Mark the unit tests as core, and put the longest files first, so that no worker starts one near the end."""
+    for item in items:
+        if UNIT_TESTS in item.path.parents:
+            item.add_marker(pytest.mark.core)
+    items.sort(key=order_of)
+
+
+def order_of(item):
+    marker = item.get_closest_marker("core")
+    return marker.kwargs.get("order", math.inf) if marker else math.inf
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,6 +8,8 @@ import pytest
 from crash.scene import Command, Scene
 from crash.state import require_data
 
+pytestmark = pytest.mark.core(order=24)
+
 FORMAT_1 = json.loads(Path(__file__).with_name("journal_format_1.json").read_text())
 
 

@@ -13,6 +13,8 @@ from lab import wait_until
 from lab.storage import Claim, claim_spec
 from repairs import assert_healthy, assert_pod_sees, delete_claims, delete_volumes, lose_volume, policy, release
 
+pytestmark = pytest.mark.core(order=23)
+
 FIRST_SEED = 100 * int(os.environ.get("LIFEBOAT_CRASH_SEED", "1"))
 SEEDS = [pytest.param(FIRST_SEED + n, marks=[pytest.mark.full] * (n >= 4)) for n in range(40)]
 KEPT = {"metadata": {"labels": {"tier": "gold"}, "annotations": {"note": "{{ kept }}"}}}
@@ -110,6 +112,10 @@ def test_the_promises_hold(lab, forks, seed):
         killed, writes = watched(scene, command, lambda proxy, process: getattr(proxy, kill)(number, process.kill))
         assert killed is None or len(writes) < number, "The kill did not fire."
         first = [write for write in writes if write.status != 409][: len(exposed | on_delete)]
+        if killed is not None or len(first) == len(exposed | on_delete):
+            assert {name_of(write) for write in first} == exposed | on_delete
+        else:
+            assert len(writes) >= number - 1, "The run died before the kill."
         for write in first:
             spec = write.json()["spec"]
             assert name_of(write) in exposed | on_delete

@@ -10,7 +10,7 @@ from lab.storage import claim_spec
 from lab.workloads import pod_template
 from repairs import assert_pod_sees, check_run_and_repeat, open_records, rebind, refusal, release, succeeded
 
-pytestmark = pytest.mark.usefixtures("cloud_environment")
+pytestmark = [pytest.mark.core(order=3), pytest.mark.usefixtures("cloud_environment")]
 KINDS = {"aws": "ebs", "gcp": "gce", "azure": "azure"}
 EVERY_CLOUD = pytest.mark.parametrize("name", KINDS)
 DEFAULT = {"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}}

@@ -35,6 +35,8 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.snap
 from lab import clouds as simulators
 from lab import environment
 
+pytestmark = pytest.mark.core(order=15)
+
 NAMES = simulators.NAMES
 READS = ("get_disk", "list_disks")
 

@@ -17,6 +17,8 @@ from lab.examples import manifest, statefulset
 from lab.incidents._deletions import install, owned_by, resource
 from repairs import JOURNAL, assert_healthy, assert_pod_sees, open_records, policy, rebind, refusal, succeeded
 
+pytestmark = pytest.mark.core(order=7)
+
 
 def bring_back(lab, space, **options):
     return rebind(lab, namespaces=[space], recreate_namespace=True, cloud=False, **options)

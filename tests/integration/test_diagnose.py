@@ -12,6 +12,8 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
 from in_process import call
 
+pytestmark = pytest.mark.core(order=13)
+
 RBAC = "rbac.authorization.k8s.io"
 
 

@@ -18,6 +18,8 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import CO
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.transport import Transport
 
+pytestmark = pytest.mark.core(order=21)
+
 
 @pytest.fixture
 def client(lab):

@@ -14,6 +14,8 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import 
 from in_process import execute
 from repairs import refusal, succeeded
 
+pytestmark = pytest.mark.core(order=20)
+
 UTILS = Path(__file__).resolve().parents[2] / "plugins" / "module_utils"
 WRITES = {
     "delete": (PVC, lambda client, obj: client.delete(PVC, obj)),

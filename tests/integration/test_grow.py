@@ -19,6 +19,8 @@ from lab.managers._stand_in import owned_by
 from lab.storage import claim_spec
 from repairs import check_run_and_repeat, open_records, rebind, refusal, sends, succeeded
 
+pytestmark = pytest.mark.core(order=9)
+
 
 def owners(lab, claim):
     return [

@@ -13,6 +13,8 @@ from lab import ApiError, wait_until
 from lab.storage import claim_spec
 from repairs import assert_healthy, policy, refusal, release, succeeded
 
+pytestmark = pytest.mark.core(order=12)
+
 WAY_PAST = f'annotate it with {ALLOW}: "true".'
 
 

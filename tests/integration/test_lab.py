@@ -10,6 +10,8 @@ from lab import wait_until
 from lab.sidecars import PROVISIONER_FINALIZER
 from lab.storage import KINDS
 
+pytestmark = pytest.mark.core(order=17)
+
 
 def attachments(lab, volume):
     return [a for a in lab.api.list("volumeattachment") if a["spec"]["source"]["persistentVolumeName"] == volume]

@@ -4,6 +4,8 @@ import pytest
 
 from lab import LabError, demo
 
+pytestmark = pytest.mark.core(order=19)
+
 
 def test_the_demo_rescues_every_replica(lab, capsys):
     with lab.scope():

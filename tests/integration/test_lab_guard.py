@@ -7,6 +7,8 @@ import pytest
 
 from lab import environment
 
+pytestmark = pytest.mark.core(order=18)
+
 
 def events(host):
     return [

@@ -16,7 +16,7 @@ from repairs import (
     succeeded,
 )
 
-pytestmark = pytest.mark.usefixtures("cloud_environment")
+pytestmark = [pytest.mark.core(order=4), pytest.mark.usefixtures("cloud_environment")]
 
 
 def attachment_uids(lab, claim):

@@ -14,6 +14,8 @@ from lab.operator import Operator
 from lab.storage import claim_spec
 from repairs import sends
 
+pytestmark = pytest.mark.core(order=11)
+
 
 def run(lab, module, path, **options):
     result = call(module, lab.kubeconfig, manifests=[str(path)], **options)

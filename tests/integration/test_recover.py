@@ -18,6 +18,8 @@ from repairs import (
     release,
 )
 
+pytestmark = pytest.mark.core(order=2)
+
 
 def bystander(lab):
     """In the same trouble as the targets, but not selected."""

@@ -17,7 +17,7 @@ from repairs import (
     succeeded,
 )
 
-pytestmark = pytest.mark.usefixtures("cloud_environment")
+pytestmark = [pytest.mark.core(order=16), pytest.mark.usefixtures("cloud_environment")]
 
 
 @pytest.mark.full

@@ -24,6 +24,8 @@ from repairs import (
     succeeded,
 )
 
+pytestmark = pytest.mark.core(order=14)
+
 
 def deleted_claim(lab, space):
     claim = lab.claim(space, "data")

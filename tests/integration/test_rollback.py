@@ -20,7 +20,7 @@ from repairs import (
     succeeded,
 )
 
-pytestmark = pytest.mark.usefixtures("cloud_environment")
+pytestmark = [pytest.mark.core(order=10), pytest.mark.usefixtures("cloud_environment")]
 
 
 def journal(lab, **options):

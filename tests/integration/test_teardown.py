@@ -9,6 +9,8 @@ from lab.incidents import namespace_deleted_first
 from lab.operator import FINALIZER, Operator
 from lab.storage import claim_spec
 
+pytestmark = pytest.mark.core(order=8)
+
 
 def run(lab, module, path=None, **options):
     result = call(module, lab.kubeconfig, manifests=[str(path)] if path else None, **options)

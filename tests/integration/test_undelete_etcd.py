@@ -21,6 +21,8 @@ from lab.processes import Daemon, Port
 from lab.storage import claim_spec
 from repairs import delete_both, let_go, takes_the_lease
 
+pytestmark = pytest.mark.core(order=6)
+
 JOURNAL = "lifeboat-system"
 
 

@@ -13,6 +13,8 @@ from lab.incidents import _deletions as deletions
 from lab.incidents import operator_removed
 from lab.incidents._deletions import keys_of, open_records
 
+pytestmark = pytest.mark.core(order=5)
+
 
 def unstick(lab, kubeconfig=None, **options):
     return call("ns_force_finalize", kubeconfig or lab.kubeconfig, **{"grace_seconds": 0, "timeout": 90} | options)

@@ -2,9 +2,13 @@
 
 import importlib
 
+import pytest
+
 from mixes.invariant import try_mixes
 from mixes.mix import ENDINGS, MARKS, REWRITERS, draw
 from mixes.operations import OPERATIONS
+
+pytestmark = pytest.mark.core(order=22)
 
 GATE = "ansible_collections.lifeboat.k8s.plugins.module_utils._engine.gate"
 
