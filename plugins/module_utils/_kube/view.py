@@ -106,6 +106,16 @@ class View:
                 self._versions[group] = []
         return next(filter(None, (self.kind(version, name) for version in self._versions[group])), None)
 
+    def owner(self, namespace: str, reference: Obj) -> tuple[Ref, Obj] | tuple[None, None]:
+        """Return the object that now has the name in an ownerReference of that namespace. Its uid may be another."""
+        kind = self.kind(reference["apiVersion"], reference["kind"])
+        if kind is None or (kind.namespaced and not namespace):
+            return None, None
+        found = self.get(Ref(kind, namespace if kind.namespaced else "", reference["name"]))
+        if found is None:
+            return None, None
+        return Ref.of(kind, found), found
+
     def would_accept(self, kind: Kind, obj: Obj, change: Callable[[Obj], object]) -> bool:
         """Ask by a dry run whether the server allows an edit. Without the right to ask, the answer is no."""
         try:

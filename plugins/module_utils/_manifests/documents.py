@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import BadInput
-from .._kube.objects import Obj, as_manifest, controller_of, dig, uid_of
+from .._kube.objects import LAST_APPLIED, Obj, as_manifest, controller_of, dig, uid_of
 from .._text import did_you_mean, is_namespace_name
 from .decoding import Measured, measured
 from .limits import Tally
@@ -16,7 +16,7 @@ from .limits import Tally
 # They describe a binding that is over. A new claim that has them is Lost at once.
 _STALE_ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
     "pv.kubernetes.io/bind-completed",
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",

@@ -67,5 +67,5 @@ def _put_back(ref: Ref, copies: list[Entry], context: Context) -> Outcome:
 
 
 def _exists(seen: View, owner: Obj) -> bool:
-    kind = seen.kind(owner["apiVersion"], owner["kind"])
-    return kind is not None and uid_of(seen.get(Ref(kind, "", owner["name"]))) == owner["uid"]
+    _, found = seen.owner("", owner)
+    return bool(uid_of(found) == owner["uid"])

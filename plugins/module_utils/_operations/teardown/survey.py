@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +20,7 @@ from ..._resources.cascade.consent import erasable, shared_with_the_rest
 from ..._resources.cascade.operated import operated_by, still_bound
 from ..._resources.cascade.reach import Reach
 from ..._resources.cascade.walk import IfDeleted
+from ..._resources.saved.model import values_of
 from ..._resources.volumes.hold import may_be_held, needs_hold
 from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, may_erase
@@ -123,9 +123,7 @@ class Survey:
         item = self.inventory.bundle.items.get(secret.ref) if secret.ref.kind == SECRET else None
         if item is None:
             return False
-        plain = (item.manifest.get("stringData") or {}).items()
-        data = (item.manifest.get("data") or {}) | {key: b64encode(str(text).encode()).decode() for key, text in plain}
-        return bool((secret.obj.get("data") or {}).items() <= data.items())
+        return values_of(secret.obj).items() <= values_of(item.manifest).items()
 
     def newer_than_consent(self, policy: Policy) -> Iterator[Refusal]:
         consent = self.seen.consent

@@ -10,7 +10,18 @@ from dataclasses import dataclass
 from ..._command import Command, NextStep
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
-from ..._kube.objects import Obj, Ref, condition_holds, dig, finalizers_of, is_terminating, name_of, uid_of
+from ..._kube.objects import (
+    PV_PROTECTION,
+    PVC_PROTECTION,
+    Obj,
+    Ref,
+    condition_holds,
+    dig,
+    finalizers_of,
+    is_terminating,
+    name_of,
+    uid_of,
+)
 from ..._kube.view import View
 from ..._resources.addresses import LOAD_BALANCER_FINALIZER, addresses_of
 from ..._resources.contents import Item, deleted_at
@@ -27,8 +38,8 @@ ATTENDED_GRACES = 10
 CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
 ARGO_CD = "resources-finalizer.argocd.argoproj.io"
 _CONTROL_PLANE = {
-    "kubernetes.io/pvc-protection",
-    "kubernetes.io/pv-protection",
+    PVC_PROTECTION,
+    PV_PROTECTION,
     "batch.kubernetes.io/job-tracking",
     "foregroundDeletion",
     "orphan",

@@ -143,10 +143,9 @@ def _add_other_owners(run: Run, inventory: Inventory) -> None:
     view = run.observe()
     for live in [live for live in inventory.objects.values() if len(owners_of(live.obj)) > 1]:
         for owner in (owner for owner in owners_of(live.obj) if owner["uid"] not in inventory.objects):
-            kind = view.kind(owner["apiVersion"], owner["kind"])
-            found = view.get(Ref(kind, live.ref.namespace if kind.namespaced else "", owner["name"])) if kind else None
-            if kind and found and uid_of(found) == owner["uid"]:
-                inventory.objects[owner["uid"]] = Live(Ref.of(kind, found), found)
+            ref, found = view.owner(live.ref.namespace, owner)
+            if ref and found and ref.uid == owner["uid"]:
+                inventory.objects[ref.uid] = Live(ref, found)
 
 
 def _list(client: Client, kind: Kind, namespace: str) -> list[Obj]:

@@ -80,8 +80,7 @@ def restore_field_managers(saved: Saved, live: Obj, context: Context) -> None:
 def _relink(saved: Saved, context: Context) -> Outcome:
     view, owners, lost = View(context.client), [], []
     for owner in (each for each in owners_of(saved.manifest) if each["kind"] != POD.name):
-        kind = view.kind(owner["apiVersion"], owner["kind"])
-        found = view.get(Ref(kind, saved.ref.namespace if kind.namespaced else "", owner["name"])) if kind else None
+        _, found = view.owner(saved.ref.namespace, owner)
         if found and not is_terminating(found):
             owners.append({**owner, "uid": uid_of(found)})
         else:

@@ -7,7 +7,7 @@ from functools import partial
 
 from ..._engine.plan import Plan
 from ..._kube.kinds import CSI_DRIVER, PV
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, merge_patch, name_of, phase_of
+from ..._kube.objects import LAST_APPLIED, Obj, Ref, annotations_of, is_terminating, merge_patch, name_of, phase_of
 from ..._placement import ZONE
 from ..._resources.topology.conflict import Conflict, explain
 from ..._resources.topology.csi import to_csi, to_twin, twin_to_use, with_full_handle
@@ -16,7 +16,6 @@ from ..._resources.topology.pods import allowed_nodes
 from ..._resources.topology.rename import renamed
 from ..._resources.topology.zones import volume_zones
 from ..._resources.volumes.copies import Change
-from ..._resources.volumes.manifests import LAST_APPLIED
 from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import pods_using
 from .goal import CHANGED_BY, Goal, Refused

@@ -6,7 +6,7 @@ from ..._command import Command
 from ..._engine.report import Refusal
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, name_of
+from ..._kube.objects import PVC_PROTECTION, Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, name_of
 from ..._resources.cascade.rules import claims_taken_along
 from ..._resources.disks.csi.objects import RECORD, SOURCE_PROTECTION, VOLUME_SNAPSHOT, source_claim
 from ..._resources.managers.advice import objection
@@ -22,8 +22,6 @@ from ..._text import listed, split_list
 from .dead_nodes import require_that_pods_can_stop
 from .goal import Goal, Refused
 from .survey import Survey
-
-_OWN_PROTECTION = "kubernetes.io/pvc-protection"
 
 
 def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref], chain: Chain) -> list[Refusal]:
@@ -83,7 +81,7 @@ def _require_that_it_can_go(survey: Survey, goal: Goal, claim: Obj) -> None:
             way_back(ref.namespace),
         )
     others = [
-        name for name in finalizers_of(claim) if name not in (_OWN_PROTECTION, HOLD, *GARBAGE_COLLECTOR_FINALIZERS)
+        name for name in finalizers_of(claim) if name not in (PVC_PROTECTION, HOLD, *GARBAGE_COLLECTOR_FINALIZERS)
     ]
     if others == [SOURCE_PROTECTION] and not is_terminating(claim) and _is_held_only_by_us(survey, ref):
         return  # The repair waits for that snapshot before it stops a pod.

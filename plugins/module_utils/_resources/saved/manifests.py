@@ -12,12 +12,12 @@ from ..._kube.objects import (
     as_manifest,
     condition_holds,
     controller_of,
-    dig,
     labels_of,
+    managed_fields_of,
     name_of,
     owners_of,
 )
-from ..workloads.templates import is_finished
+from ..workloads.templates import is_finished, pod_manifest
 from .model import RECREATED_FROM
 
 DERIVED_TYPES = ("events", "events.events.k8s.io", "leases.coordination.k8s.io", "controllerrevisions.apps")
@@ -33,7 +33,9 @@ def is_derived(kind: Kind, obj: Obj) -> bool:
         return True
     if kind.resource == "serviceaccounts" and name_of(obj) == "default":
         return not (obj.get("imagePullSecrets") or annotations_of(obj) or "automountServiceAccountToken" in obj)
-    if kind.resource == "endpoints" and any(entry["manager"] == "kube-controller-manager" for entry in _managers(obj)):
+    if kind.resource == "endpoints" and any(
+        entry["manager"] == "kube-controller-manager" for entry in managed_fields_of(obj)
+    ):
         return True
     has_ended = condition_holds(obj, "Complete") or condition_holds(obj, "Failed") if kind == JOB else False
     is_of_a_pod = any(owner["kind"] == POD.name for owner in owners_of(obj))
@@ -52,33 +54,25 @@ def why_not_again(kind: Kind, obj: Obj) -> str:
 
 
 def without_assigned(kind: Kind, obj: Obj) -> Obj:
-    """Controllers add their finalizers again."""
-    manifest = as_manifest(obj)
+    """Return a copy without what the cluster assigned to the object. Controllers add their finalizers again."""
+    manifest = pod_manifest(obj) if kind == POD else as_manifest(obj)
     metadata, spec = manifest["metadata"], manifest.get("spec") or {}
     metadata.pop("finalizers", None)
     drop_exemption(manifest)
     for name in ("deployment.kubernetes.io/revision", RECREATED_FROM):
         annotations_of(manifest).pop(name, None)
-    if managers := [entry for entry in _managers(obj) if not entry.get("subresource")]:
+    if managers := [entry for entry in managed_fields_of(obj) if not entry.get("subresource")]:
         metadata["managedFields"] = managers
     if kind == NAMESPACE:
         manifest.pop("spec", None)
     elif kind == SERVICE:
         _drop_allocations(spec, json.dumps(managers))
-    elif kind == POD:
-        spec.pop("ephemeralContainers", None)
-        if not any(dig(entry, "fieldsV1", "f:spec", "f:nodeName") is not None for entry in managers):
-            spec.pop("nodeName", None)
     elif kind == JOB and not spec.get("manualSelector"):
         spec.pop("selector", None)
         for label in _JOB_LABELS:
             labels_of(manifest).pop(label, None)
             labels_of(spec["template"]).pop(label, None)
     return manifest
-
-
-def _managers(obj: Obj) -> list[Obj]:
-    return dig(obj, "metadata", "managedFields") or []
 
 
 def _drop_allocations(spec: Obj, written: str) -> None:

@@ -21,7 +21,7 @@ from ..._errors import LifeboatError
 from ..._kube.client import Client
 from ..._kube.errors import AlreadyExists, Forbidden, KubeError, NotFound, Unreachable
 from ..._kube.kinds import CONFIG_MAP, SECRET, Kind
-from ..._kube.objects import Obj, Ref, annotations_of, format_time, labels_of, name_of
+from ..._kube.objects import LAST_APPLIED, Obj, Ref, annotations_of, format_time, labels_of, name_of
 from ..._manifests.helm import release_recorded_in
 from .capture import MOST_BYTES_OF_ONE
 from .model import SAVED_FROM, Saved
@@ -35,7 +35,6 @@ _NAME = "lifeboat.k8s/saved-name"
 # On the copy of a Secret that was deleted or changed since. It is never brought back, but a disk may need it.
 _SUPERSEDED = "lifeboat.k8s/superseded"
 # It holds the values again, so it stays under the one name that `kubectl describe` hides.
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _WIDTH = 8
 # As many names as fit beside the largest object.
 _MOST_MISSING = 120
@@ -213,7 +212,7 @@ def _create(context: Context, kind: Kind, namespace: str, body: Obj, labels: Map
 
 def _holder_of(saved: Saved) -> Obj:
     annotations = dict(annotations_of(saved.manifest))
-    shown = {_LAST_APPLIED: annotations.pop(_LAST_APPLIED)} if _LAST_APPLIED in annotations else {}
+    shown = {LAST_APPLIED: annotations.pop(LAST_APPLIED)} if LAST_APPLIED in annotations else {}
     bare = {key: value for key, value in saved.manifest.items() if key != "data"}
     bare["metadata"] = bare["metadata"] | ({"annotations": annotations} if shown else {})
     header = json.dumps({"format": FORMAT, **replace(saved, manifest=bare).to_json()}, separators=(",", ":"))
@@ -228,8 +227,8 @@ def _secret_in(holder: Obj) -> Saved:
         saved = Saved.from_json(header)
         if holder.get("data"):
             saved.manifest["data"] = holder["data"]
-        if applied := annotations_of(holder).get(_LAST_APPLIED):
-            saved.manifest["metadata"]["annotations"][_LAST_APPLIED] = applied
+        if applied := annotations_of(holder).get(LAST_APPLIED):
+            saved.manifest["metadata"]["annotations"][LAST_APPLIED] = applied
         return saved
 
 

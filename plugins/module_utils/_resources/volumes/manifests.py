@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import POD
 from ..._kube.objects import (
+    LAST_APPLIED,
     Obj,
     Ref,
     annotations_of,
@@ -12,10 +13,12 @@ from ..._kube.objects import (
     finalizers_of,
     is_terminating,
     name_of,
+    namespace_of,
     owners_of,
     uid_of,
 )
 from ..._kube.view import View
+from ..workloads.templates import kind_of_owner
 from .pairs import CLAIM_TO_REPAIR
 from .retain import set_retain
 
@@ -28,7 +31,6 @@ _BINDING_ANNOTATIONS = (
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",
 )
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def volume_manifest(view: View, volume: Obj) -> Obj:
@@ -105,14 +107,12 @@ def binding_mismatch(volume: Obj, claim: Obj) -> str:
 
 def _living_owners(view: View, obj: Obj) -> list[Obj]:
     """The garbage collector would delete the new object for an owner that is gone, or a pod that is about to go."""
-    namespace = obj["metadata"].get("namespace", "")
     living = []
     for owner in owners_of(obj):
-        kind = view.kind(owner["apiVersion"], owner["kind"])
-        if kind is None or kind == POD or (kind.namespaced and not namespace):
+        if kind_of_owner(owner) == POD:
             continue
         try:
-            found = view.get(Ref(kind, namespace if kind.namespaced else "", owner["name"]))
+            _, found = view.owner(namespace_of(obj), owner)
         except Forbidden:
             continue  # Without the reference the object merely outlives its owner.
         if uid_of(found) == owner["uid"] and not is_terminating(found):

@@ -8,12 +8,13 @@ from ..._engine.entry import Entry
 from ..._engine.fields import Field, FieldChange, Path, read
 from ..._engine.journal import Contents
 from ..._kube.kinds import CRON_JOB, DAEMON_SET, JOB, POD, STATEFUL_SET
-from ..._kube.objects import Obj, Ref, as_manifest, controller_of, dig, name_of
+from ..._kube.objects import Obj, Ref, controller_of, dig, name_of
 from ..._kube.view import View
 from ..._text import listed
 from ..managers.autoscalers import autoscaler_of
 from ..managers.patches import fields_of, in_words
 from .resume import PauseEntry
+from .templates import pod_manifest
 from .users import WHEN_SCALED, User, position_of, replicas_of
 
 _REPLICAS = ("spec", "replicas")
@@ -58,7 +59,7 @@ def pause_of(view: View, user: User, earlier: Entry | None, by: str) -> Pause:
     if user.ref.kind == POD:
         if controller_of(user.obj):
             return Pause(user, None, None)
-        change, paused = None, PauseEntry.of_pod(_pod_manifest(view, user), user.ref, *claims)
+        change, paused = None, PauseEntry.of_pod(pod_manifest(view.get(user.ref) or user.obj), user.ref, *claims)
     else:
         fields = {item.path: item for item in _fields(view, user)}
         for old in PauseEntry(earlier).change.fields if earlier else ():
@@ -109,15 +110,3 @@ def _replicas_to_keep(view: View, user: User) -> int:
     if user.ref.kind != STATEFUL_SET or autoscaler_of(view, user.ref):
         return 0
     return max(0, min(replicas_of(user.obj), *(position_of(claim.name, user.obj) or 0 for claim in user.claims)))
-
-
-def _pod_manifest(view: View, user: User) -> Obj:
-    pod = view.get(user.ref) or user.obj
-    manifest = as_manifest(pod)
-    manifest["metadata"].pop("finalizers", None)
-    manifest["spec"].pop("ephemeralContainers", None)
-    # The scheduler's choice leaves no managed field; a node that the author chose does.
-    written = dig(pod, "metadata", "managedFields") or []
-    if not any(dig(entry, "fieldsV1", "f:spec", "f:nodeName") is not None for entry in written):
-        manifest["spec"].pop("nodeName", None)
-    return manifest

@@ -15,7 +15,7 @@ from ..._kube.kinds import (
     STATEFUL_SET,
     Kind,
 )
-from ..._kube.objects import Obj, dig, labels_of, name_of, phase_of, uid_of
+from ..._kube.objects import Obj, as_manifest, dig, labels_of, managed_fields_of, name_of, phase_of, uid_of
 
 _SHORT_NAMES = {
     DEPLOYMENT: "deploy",
@@ -43,6 +43,17 @@ def kind_of_owner(owner: Obj) -> Kind | None:
     """The built-in kind that an ownerReference names. Operators reuse names such as StatefulSet in their groups."""
     group = owner["apiVersion"].rpartition("/")[0]
     return next((kind for kind in WORKLOAD_KINDS if (kind.group, kind.name) == (group, owner["kind"])), None)
+
+
+def pod_manifest(pod: Obj) -> Obj:
+    """Return a copy of the pod that can be created again. The pod must have been read with its managedFields."""
+    manifest = as_manifest(pod)
+    manifest["metadata"].pop("finalizers", None)
+    manifest["spec"].pop("ephemeralContainers", None)
+    # The scheduler's choice leaves no managed field; a node that the author chose does.
+    if not any(dig(entry, "fieldsV1", "f:spec", "f:nodeName") is not None for entry in managed_fields_of(pod)):
+        manifest["spec"].pop("nodeName", None)
+    return manifest
 
 
 def pod_spec_path(kind: Kind) -> tuple[str, ...]:
