@@ -11,36 +11,37 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome
 from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
-from ..._kube.kinds import PV, PVC
+from ..._kube.kinds import PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
 from ..._resources.volumes.nudge import nudge, stamped
-from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserve, reserved_for, reserved_uid, volume_name_of
-from ..._resources.volumes.retain import set_retain
+from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserved_for, reserved_uid, volume_name_of
+from ..._resources.volumes.retain import reserve_volume
 from .swap import VolumeGone
 
 
 def point(context: Context, volume_ref: Ref, claim: Ref, *, is_repair: bool = True) -> bool:
-    """Set the claimRef, with the claim's uid or, if the reference has none, as a reservation of the name.
+    """Give a PV to a PVC, unless it is bound to another. Return whether the PV was changed.
 
-    The claimRef is never emptied: any claim in the cluster could then take the volume.
+    A `claim` with no uid reserves the PV for that name.
+    The claimRef is never emptied: any PVC in the cluster could then take the PV.
     """
     volume = _present(volume_ref, context.client.get(volume_ref))
 
-    def change(current: Obj) -> None:
+    def is_due(current: Obj) -> bool:
         annotations_of(current).pop(CLAIM_TO_REPAIR, None)
         owner = reserved_for(current)
         holder = context.client.get(owner) if owner else None
         if holder and volume_name_of(holder) == volume_ref.name and uid_of(holder) == reserved_uid(current):
             if owner == claim:
-                return
+                return False
             raise LifeboatError(f"{volume_ref} is now bound to {owner}, and stays so.")
-        if owner != claim or reserved_uid(current) != claim.uid or is_kept_released(current):
-            set_retain(current)
-            reserve(current, claim)
-            if is_repair:
-                current.update(stamped(current, context.client.now()))
+        if owner == claim and reserved_uid(current) == claim.uid and not is_kept_released(current):
+            return False
+        if is_repair:
+            current.update(stamped(current, context.client.now()))
+        return True
 
-    return context.client.edit(PV, volume, change) is not volume
+    return reserve_volume(context, volume, claim, when=is_due) is not volume
 
 
 def bind(volume_ref: Ref, target: Ref, manifest: Obj | None, context: Context) -> Outcome:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
@@ -35,8 +36,8 @@ from ..workloads.ephemeral import is_ephemeral
 from ..workloads.templates import is_scheduled
 from ..workloads.users import claims_of_pod, pods_using
 from .nudge import nudge
-from .pairs import Pair, reserve, reserved_for, reserved_uid, unbind, volume_bound_to, volume_name_of
-from .retain import edit_on_retain
+from .pairs import Pair, reserved_for, reserved_uid, volume_bound_to, volume_name_of
+from .retain import edit_on_retain, reserve_volume
 
 HOLD = "lifeboat.k8s/hold"
 _STAGE = "Release holds"
@@ -132,11 +133,16 @@ def release_one(kind: Kind, obj: Obj, context: Context) -> None:
 
 def unbind_claim(context: Context, claim: Obj) -> None:
     """Reserve the PV of a PVC that is about to go for that PVC's name."""
+
+    def can_be_unbound(current: Obj) -> bool:
+        # A Terminating PV would go at once, and its pods could no longer unmount it.
+        return reserved_uid(current) == uid_of(claim) and not is_terminating(current)
+
     volume = volume_bound_to(View(context.client), claim)
     if volume and not is_ephemeral(claim):
+        name = replace(Ref.of(PVC, claim), uid="")
         with suppress(NotFound):
-            # A Terminating PV would go at once, and its pods could no longer unmount it.
-            edit_on_retain(context, volume, lambda current: None if is_terminating(current) else unbind(current))
+            reserve_volume(context, volume, name, when=can_be_unbound, retain_anyway=True)
 
 
 def leftover_holds(seen: View, pairs: Iterable[Pair]) -> Stage:
@@ -189,9 +195,8 @@ def _bind_while_held(context: Context, seen: View, claim: Obj) -> None:
 
 
 def _bind(context: Context, volume: Obj, claim: Ref, patience: float) -> None:
-    def bind(current: Obj) -> None:
-        if reserved_for(current) == claim and not reserved_uid(current) and not is_terminating(current):
-            reserve(current, claim)
+    def is_reserved(current: Obj) -> bool:
+        return reserved_for(current) == claim and not reserved_uid(current) and not is_terminating(current)
 
     def is_bound() -> bool:
         current = context.client.get_same(claim)
@@ -199,7 +204,7 @@ def _bind(context: Context, volume: Obj, claim: Ref, patience: float) -> None:
             nudge(context, current)
         return phase_of(current) != "Lost"
 
-    edit_on_retain(context, volume, bind)
+    reserve_volume(context, volume, claim, when=is_reserved, retain_anyway=True)
     with suppress(Forbidden):
         context.wait(f"{claim} to be Bound", is_bound, patience, pace=0.5)
 

@@ -6,6 +6,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from ..._command import Command
@@ -15,7 +16,7 @@ from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.run import Run
 from ..._engine.typed_entry import TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo, UndoFirst
-from ..._errors import LifeboatError, TimedOut
+from ..._errors import TimedOut
 from ..._kube.errors import KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
@@ -25,8 +26,8 @@ from ..cascade.walk import IfDeleted
 from ..contents import look_up
 from ..workloads.ephemeral import is_ephemeral
 from .hold import release, release_step, releasing
-from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, unbind, volume_phase
-from .retain import only_retain_keeps, plan_retain
+from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, volume_phase
+from .retain import only_retain_keeps, plan_retain, reserve_volume
 
 _STAGE = "Reserve the kept volumes"
 # The garbage collector starts on an owner's dependents at once, but their pods take time to stop.
@@ -169,16 +170,14 @@ def _reserve(ref: Ref, claim: Ref, context: Context) -> Outcome:
     if volume is None or is_terminating(volume):
         return Outcome("The volume object was deleted, so there is nothing to reserve.", changed=False)
 
-    def change(current: Obj) -> None:
+    def is_still_released(current: Obj) -> bool:
         if reserved_uid(current) != claim.uid:
-            return
+            return False
         if policy_of(current) != "Retain":
             raise KubeError(f"Its policy is {policy_of(current)}, so its disk may be gone. It was not reserved.")
-        unbind(current)
+        return True
 
-    reply = context.client.edit(PV, volume, change)
-    if reserved_uid(reply) == claim.uid:
-        raise LifeboatError("Something put the old claim's uid back, so a new claim cannot bind it.")
+    reply = reserve_volume(context, volume, replace(claim, uid=""), when=is_still_released)
     with contextlib.suppress(TimedOut):  # The reservation holds even while controller-manager is down.
         context.wait(f"{ref} to be Available", lambda: phase_of(context.client.get(ref)) != "Released", 5)
     return Outcome(changed=reply is not volume or not reserved_uid(reply))

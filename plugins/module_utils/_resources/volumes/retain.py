@@ -37,6 +37,7 @@ from .pairs import (
     is_erased_on_release,
     pair_up,
     policy_of,
+    reserve,
     reserved_for,
     reserved_uid,
     unbind,
@@ -129,7 +130,40 @@ def edit_on_retain(context: Context, volume: Obj, change: Callable[[Obj], object
 
     reply = context.client.edit(PV, volume, both)
     if is_erased_on_release(reply):
-        raise _did_not_hold(reply)
+        raise retain_did_not_hold(reply)
+    return reply
+
+
+def reserve_volume(
+    context: Context, volume: Obj, claim: Ref, *, when: Callable[[Obj], bool], retain_anyway: bool = False
+) -> Obj:
+    """Point a PV's claimRef at a PVC and set Retain, in one patch. Return the PV, or raise if either did not hold.
+
+    A `claim` with a uid binds that very PVC; one without reserves the PV for the name. `when` is given the PV as it is
+    just before the write, and says whether the claimRef is still to be written. It may raise, or add annotations to
+    the patch. `retain_anyway` sets Retain even if it says no.
+    """
+    is_written = False
+
+    def change(current: Obj) -> None:
+        nonlocal is_written
+        is_written = when(current)
+        if is_written or retain_anyway:
+            set_retain(current)
+        if is_written:
+            reserve(current, claim)
+            if not claim.uid:
+                annotations_of(current).pop(CLAIM_TO_REPAIR, None)
+
+    reply = context.client.edit(PV, volume, change)
+    if (is_written or retain_anyway) and is_erased_on_release(reply):
+        raise retain_did_not_hold(reply)
+    if is_written and (reserved_for(reply) != claim or reserved_uid(reply) != claim.uid):
+        raise LifeboatError(
+            f"{Ref.of(PV, volume)} could not be reserved for {claim}: the server answered with another claimRef, so a "
+            "mutating webhook or policy rewrites it. Exempt it from that webhook "
+            "(`kubectl get mutatingwebhookconfigurations`), and run the same command again."
+        )
     return reply
 
 
@@ -229,12 +263,13 @@ def _reserve_step(volume: Obj) -> Step:
 
 
 def _reserve(volume: Obj, context: Context) -> Outcome:
-    def change(current: Obj) -> None:
-        if reserved_uid(current) == reserved_uid(volume):
-            unbind(current)
+    def has_same_claim(current: Obj) -> bool:
+        return reserved_uid(current) == reserved_uid(volume)
 
+    claim = reserved_for(volume)
+    assert claim is not None
     try:
-        edit_on_retain(context, volume, change)
+        reserve_volume(context, volume, replace(claim, uid=""), when=has_same_claim, retain_anyway=True)
     except NotFound:
         return Outcome("It has gone meanwhile, along with its PVC.", changed=False)
     return Outcome()
@@ -280,7 +315,7 @@ def _retain(volume: Obj, pair: Pair, for_repair: bool, context: Context) -> None
     if policy_of(reply) != "Retain":
         if can_be_released(reply) and _is_about_to_go(pair, View(context.client)):
             reply = context.client.edit(PV, reply, unbind)
-        raise _did_not_hold(reply)
+        raise retain_did_not_hold(reply)
 
 
 def _is_released(volume: Obj, pair: Pair, context: Context) -> bool:
@@ -304,7 +339,8 @@ def _is_about_to_go(pair: Pair, seen: View) -> bool:
     return bool(pair.why_condemned)
 
 
-def _did_not_hold(volume: Obj) -> LifeboatError:
+def retain_did_not_hold(volume: Obj) -> LifeboatError:
+    """Return the error for a PV that came back from a Retain patch with another policy."""
     state = "Its claimRef has no uid, so it cannot be Released and its data is safe."
     if can_be_released(volume):
         state = "Its disk is erased if its PVC goes, so keep its pods running."
