@@ -172,7 +172,7 @@ def test_what_could_not_work_is_refused_before_anything_is_applied(lab, space, t
     assert "the claim asks for 2Gi, and the volume has 1Gi" in refusal(lab, path)
 
     lab.volume(f"{space}-rival", reserved_for=(space, "data-db-0"))
-    assert "Several volumes name this claim" in refusal(lab, path)
+    assert "Several PVs once belonged to it" in refusal(lab, path)
     assert "lifeboat_namespaces=nowhere" in refusal(lab, write(path, settings, deployment("nowhere", "web")))
     pinned = manifest("PersistentVolumeClaim", "x", space, spec=claim_spec("") | {"volumeName": "typo"})
     assert "names the volume typo" in refusal(lab, write(path, settings, pinned))

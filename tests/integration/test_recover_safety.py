@@ -265,7 +265,7 @@ def test_a_released_volume_is_not_revived_by_all_nor_given_to_a_doubtful_claim(l
 
     assert {each["action"] for each in result["actions"]} == {"reserve"}
     for cause in (
-        "Several volumes once belonged",
+        "Several PVs once belonged",
         "asks for 5Gi",
         f"holds the data of PersistentVolumeClaim {stolen.ref}",
     ):

@@ -10,17 +10,17 @@ from ..._command import Command
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC, STATEFUL_SET
-from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
+from ..._procedures.volumes.choice import Recorded, choose_volume
 from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.contents import created_at
 from ..._resources.disks.disks import Disks
 from ..._resources.saved.model import Saved
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.giving import Handover, obstacles
-from ..._resources.volumes.pairs import reserved_for, reserved_uid, volume_name_of
+from ..._resources.volumes.pairs import reserved_for, volume_name_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.templates import replica_ordinals
-from ..._text import listed
 
 
 @dataclass
@@ -42,16 +42,17 @@ def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved]
         is_older = live is None or created_at(volume) < created_at(live) or name_of(volume) in had
         if claim and claim.namespace == name and is_older and REPLACED not in annotations_of(volume):
             candidates[claim].append(volume)
-    claims = Claims()
+    claims, named_volumes = Claims(), {ref.name for ref in named if ref.kind == PV}
     for ref in sorted({*candidates, *manifests}, key=str):
         target, known, volumes = Ref(PVC, name, ref.name), manifests.get(ref), candidates[ref]
         holder = None if is_terminating(present.get(ref)) else present.get(ref)
         if holder and not (known and volume_name_of(known.manifest)) and _is_settled(holder, volumes):
             continue
-        chosen = _likeliest(volumes, known, named, holder)
-        if len(chosen) > 1:
-            claims.refusals.append(_ambiguous(target, chosen))
-        elif chosen:
+        choice = choose_volume(volumes, holder, named=named_volumes, recorded=_recorded(known))
+        if choice.doubt:
+            way = "Run the same command, with the right one in lifeboat_volumes."
+            claims.refusals.append(Refusal(target, choice.doubt, way))
+        elif chosen := choice.volumes:
             earlier = (copy.claim for copy in copies if copy.claim and uid_of(copy.volume) == uid_of(chosen[0]))
             manifest = known.manifest if known else next(earlier, None)
             if not is_ephemeral(manifest):
@@ -104,22 +105,12 @@ def _is_settled(holder: Obj, volumes: list[Obj]) -> bool:
     return not volumes or (len(volumes) > 1 and volume_name_of(holder) in map(name_of, volumes))
 
 
-def _likeliest(volumes: list[Obj], known: Saved | None, named: Collection[Ref], holder: Obj | None) -> list[Obj]:
-    bound = [volume for volume in volumes if name_of(volume) == volume_name_of(holder)]
-    if picked := bound or [volume for volume in volumes if Ref.of(PV, volume) in named]:
-        return picked
-    if known and (name := volume_name_of(known.manifest)):
-        # A save, even of an earlier deletion, says nothing of a PV that came later. An older one is not its data.
-        own = [volume for volume in volumes if name_of(volume) == name]
-        later = [v for v in volumes if v not in own and v["metadata"]["creationTimestamp"][:19] >= known.saved_at[:19]]
-        return own + later
-    return [volume for volume in volumes if not reserved_uid(volume)] or volumes
-
-
-def _ambiguous(claim: Ref, volumes: list[Obj]) -> Refusal:
-    names = listed(f"{name_of(each)} (created {each['metadata']['creationTimestamp']})" for each in volumes)
-    detail = f"Several PVs once belonged to it, and nothing says which was the last: {names}."
-    return Refusal(claim, detail, "Run the same command, with the right one in lifeboat_volumes.")
+def _recorded(claim: Saved | None) -> Recorded | None:
+    """Return the PV that the PVC had when it was saved, if it had one."""
+    if claim is None or not volume_name_of(claim.manifest):
+        return None
+    # A PV's creation time has whole seconds, and one from the second of the save may be the later of the two.
+    return Recorded(frozenset([volume_name_of(claim.manifest)]), int(parse_time(claim.saved_at)) - 0.5)
 
 
 def _without_volume(seen: Observation, claim: Ref, volume: str) -> Refusal:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from ..._command import Command
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
@@ -16,12 +17,16 @@ from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._resources.volumes.retain import ORIGINAL_POLICY
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
-from ..._text import listed
+from ..volumes.choice import Recorded, choose_volume
 from ..volumes.keeping import OutliveEntry, unfinished_keeps
 from .bundle import Bundle
 from .teardown_record import TeardownRecord
 
 _DISK_IDS = {"awsElasticBlockStore": "volumeID", "gcePersistentDisk": "pdName", "azureDisk": "diskURI"}
+_WAY_TO_CHOOSE = (
+    f"Give it the right PV with `{Command('recover', volumes='NAME')}`. Set Retain on the others and delete them, "
+    "which keeps their disks; then run the same command."
+)
 
 
 @dataclass
@@ -72,30 +77,24 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
         reserved_for(OutliveEntry(entry).manifest): entry.subjects[0] for entry in unfinished_keeps(seen, bundle)
     }
     for claim, pairs in spare.items():
-        rivals = [pair for pair in pairs if not pair.is_released or promised.get(claim) in (None, pair.volume_ref)]
-        chosen = _likeliest(rivals, record) if rivals and not volume_name_of(seen.find(claim)) else []
-        if len(chosen) > 1:
-            pvs.refusals.append(_ambiguous(claim, chosen))
+        chosen = []
+        if not volume_name_of(seen.find(claim)):
+            volumes = [pair.volume for pair in pairs if pair.volume]
+            choice = choose_volume(volumes, seen.find(claim), recorded=_recorded(claim, record, promised.get(claim)))
+            chosen = [pair for pair in pairs if pair.volume in choice.volumes]
+            if choice.doubt:
+                pvs.refusals.append(Refusal(claim, choice.doubt, _WAY_TO_CHOOSE))
         pvs.pairs += chosen
         pvs.others += [pair for pair in pairs if pair not in chosen and pair.volume_ref in bundle.items]
     return pvs
 
 
-def _likeliest(pairs: list[Pair], record: TeardownRecord) -> list[Pair]:
-    reserved = [pair for pair in pairs if not pair.is_released]
-    remembered = [pair for pair in pairs if pair.volume and name_of(pair.volume) in record.volumes]
-    # If the last teardown saw the claim on another volume, these are from an earlier life, even once that one is gone.
-    had_another = any(claim == pairs[0].claim_ref for claim, _ in record.volumes.values())
-    return reserved or remembered or ([] if had_another else pairs)
-
-
-def _ambiguous(claim: Ref, pairs: list[Pair]) -> Refusal:
-    names = listed(pair.volume_ref.name for pair in pairs if pair.volume_ref)
-    return Refusal(
-        claim,
-        f"Several volumes name this claim ({names}), and nothing says which has its data.",
-        "Set Retain on the others and delete them, which keeps their disks; then run the same command.",
-    )
+def _recorded(claim: Ref, record: TeardownRecord, promised: Ref | None) -> Recorded | None:
+    """Return the PV that the journal is to create again for this PVC, or else those that the last teardown saw."""
+    if promised:
+        return Recorded(frozenset([promised.name]))
+    names = frozenset(name for name, (owner, _) in record.volumes.items() if owner == claim)
+    return Recorded(names, record.seen_at) if names else None
 
 
 def place_of(volume: Obj) -> str:

@@ -69,6 +69,8 @@ class TeardownRecord:
     not_rebuilt: Entry | None = None
     # Where the data of each kept volume is.
     places: dict[str, str] = field(default_factory=dict)
+    # When it last read `volumes`, if that was stored. Unlike `planned_at`, it outlasts the teardown and its consent.
+    seen_at: float | None = None
 
     @property
     def kept(self) -> dict[str, Ref | None]:
@@ -86,9 +88,9 @@ class TeardownRecord:
         if entry.subjects[0] != bundle.ref:
             volumes = {name: had for name, had in volumes.items() if had[0] and had[0].namespace in bundle.namespaces}
         not_rebuilt = entry if volumes and stored.keep_data and not stored.is_rebuilt else None
-        places = stored.places
+        places, seen_at = stored.places, stored.planned_at or None
         if entry.state != "open":
-            return cls(volumes=volumes, not_rebuilt=not_rebuilt, places=places)
+            return cls(volumes=volumes, not_rebuilt=not_rebuilt, places=places, seen_at=seen_at)
         claims = {ref for ref in map(_claim, stored.claims) if ref}
         owners = set(stored.owners)
         if entry.subjects[0] != bundle.ref:
@@ -103,6 +105,7 @@ class TeardownRecord:
             stored.planned_at,
             not_rebuilt,
             places,
+            seen_at,
         )
 
     def to_entry(self, bundle: Bundle) -> Entry:

@@ -12,6 +12,7 @@ from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_m
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._text import listed
 from .binding import taken_name
+from .choice import choose_volume
 from .goal import CHANGED_BY, Goal, Refused
 from .survey import Survey, Target
 
@@ -46,7 +47,7 @@ def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:
         _check_waiter(survey, target, goal, present)
     else:
         _check_namespace(survey, wanted, may_be_absent=bool(goal.desired.snapshot))
-        _check_sole_candidate(survey, target)
+        _check_choice(survey, target)
     if present is None or is_terminating(present):
         source = goal.holder or goal.claim
         name = goal.volume_ref.name
@@ -86,23 +87,29 @@ def _check_waiter(survey: Survey, target: Target, goal: Goal, claim: Obj) -> Non
         raise Refused(taken_name(ref, other, goal.volume_ref))
     if is_terminating(claim):
         raise Refused(f"{ref} is being deleted and has no volume. Run again when it has gone.")
-    _check_sole_candidate(survey, target)
+    _check_choice(survey, target)
     if cause := binding_mismatch(goal.new_volume, claim) or class_mismatch(survey.seen, goal.new_volume, claim):
         raise Refused(f"{goal.volume_ref} cannot serve {ref}: {cause}. Create the claim again to match, or delete it.")
 
 
-def _check_sole_candidate(survey: Survey, target: Target) -> None:
+def _check_choice(survey: Survey, target: Target) -> None:
+    """Refuse the target's PV if another one that names its PVC has, or may have, the data."""
     claim = target.pair.claim_ref
     if claim is None or target.prior or target.desired.to_claim:
         return
     volumes = [pair.volume for pair in survey.pairs_by_subject[claim] if pair.volume]
-    chosen = [other for other in survey.targets_by_subject[claim] if other.named]
-    if len(volumes) > 1 and chosen != [target]:
-        names = [f"{name_of(volume)} (created {volume['metadata']['creationTimestamp']})" for volume in volumes]
-        raise Refused(
-            f"Several volumes once belonged to {claim}: {listed(names)}. Name the right one, and only that, "
-            "in lifeboat_volumes."
-        )
+    if len(volumes) <= 1:
+        return
+    asked_for = [other for other in survey.targets_by_subject[claim] if other.named]
+    if target.pair.volume is None and asked_for == [target]:
+        return  # The user has chosen a PV that only the journal or a snapshot has.
+    named = [other.pair.volume_ref.name for other in asked_for if other.pair.volume_ref]
+    choice = choose_volume(volumes, survey.seen.find(claim), named=named)
+    way = "Name the right one, and only that, in lifeboat_volumes."
+    if choice.doubt:
+        raise Refused(f"{choice.doubt} {way}")
+    if choice.volumes != [target.pair.volume]:
+        raise Refused(f"Several PVs once belonged to it, and {name_of(choice.volumes[0])} comes first. {way}")
 
 
 def _check_namespace(survey: Survey, claim: Ref, *, may_be_absent: bool) -> None:
