@@ -8,18 +8,14 @@ from ..._cloud.aws import cluster_tags
 from ..._cloud.marks import FORMER_CLUSTER
 from ..._engine.context import Context
 from ..._engine.plan import Job, Outcome, Step
-from ..._engine.recreate import create_or_find
-from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating, name_of
-from ..._procedures.volumes.binding import bind
+from ..._kube.objects import Obj, Ref
+from ..._procedures.volumes.binding import Binding, bind, create_volume
 from ..._procedures.volumes.live import verify_step
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.inventory import Found
-from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.nudge import stamped
-from ..._resources.volumes.pairs import policy_of, reserved_for
 from .choice import Adoption
 
 
@@ -51,7 +47,7 @@ def adoption_job(adoption: Adoption, volume: Obj, claim: Obj) -> Job:
     if not adoption.begun:
         detail = f"Create it on Retain, on disk {adoption.found}"
         create = partial(_create_volume, volume)
-        steps.append(Step("create_volume", ref, detail, create, may("get create", PV), content=volume))
+        steps.append(Step("create_volume", ref, detail, create, may("get create patch", PV), content=volume))
     action, detail = ("bind", "Bind it to") if adoption.claim else ("create_claim", "Create it on")
     needs = may("get patch", PV) + may("get" if adoption.claim else "get create", PVC, target.namespace)
     steps.append(Step(action, target, f"{detail} volume {ref.name}", partial(_bind, ref, target, claim), needs))
@@ -59,25 +55,7 @@ def adoption_job(adoption: Adoption, volume: Obj, claim: Obj) -> Job:
 
 
 def _create_volume(volume: Obj, context: Context) -> None:
-    manifest = stamped(volume, context.client.now())
-    # A PV that a webhook has put on Delete would erase the disk with its first PVC, so it is never created.
-    if not context.client.get(Ref.of(PV, manifest)):
-        _require_as_asked(context.client.create(PV, manifest, dry_run=True), manifest)
-    _require_as_asked(create_or_find(context, PV, manifest), manifest)
-
-
-def _require_as_asked(volume: Obj, manifest: Obj) -> None:
-    if (
-        not has_same_source(volume, manifest)
-        or reserved_for(volume) != reserved_for(manifest)
-        or is_terminating(volume)
-    ):
-        raise LifeboatError(f"Something else has made or changed a PV {name_of(manifest)}. Run the same command again.")
-    if policy_of(volume) != "Retain":
-        raise LifeboatError(
-            f"The server turns its policy into {policy_of(volume)}, which would erase the disk with its PVC. "
-            "Exempt it from the mutating webhook or policy that does so, and run again."
-        )
+    create_volume(context, Binding(stamped(volume, context.client.now())))
 
 
 def _bind(volume: Ref, target: Ref, claim: Obj, context: Context) -> Outcome:

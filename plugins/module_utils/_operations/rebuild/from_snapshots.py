@@ -22,6 +22,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
 from ..._procedures.objects.teardown_record import unfinished_restores
+from ..._procedures.volumes.binding import Binding
 from ..._procedures.volumes.keeping import wait_until_offered
 from ..._procedures.volumes.replaced import REPLACED
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
@@ -188,13 +189,13 @@ class SnapshotPlanner:
     def _place(self, claim: Ref, volume: Obj, made: list[Disk], context: Context) -> Outcome:
         ref, name = Ref.of(PV, volume), Ref(PVC, claim.namespace, claim.name)
         current = context.client.get(ref)
-        moved = self._disks.point_at(volume, made[0])
+        binding = Binding(self._disks.point_at(volume, made[0]), name)
         is_placed = current is not None and self._disks.is_on(current, made[0].ref)
         if not is_placed:
             if current and (reserved_for(current) != name or volume_name_of(context.client.get(name))):
                 raise LifeboatError("It has been claimed meanwhile, so it stays on its disk. Run teardown first.")
-            swap(context, current, moved, name)
-        despite_a_late_patch(lambda _: wait_until_offered(context, ref), moved, name, context)
+            swap(context, current, binding)
+        despite_a_late_patch(lambda _: wait_until_offered(context, ref), binding, context)
         return Outcome(changed=not is_placed)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._command import Command
-from ..._engine.context import Context
 from ..._engine.plan import Job, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Observation
@@ -16,8 +15,8 @@ from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import place_of
 from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord
-from ..._procedures.volumes.keeping import unfinished_keeps, wait_until_offered
-from ..._procedures.volumes.swap import swap
+from ..._procedures.volumes.binding import Binding
+from ..._procedures.volumes.keeping import swap_and_offer, unfinished_keeps
 from ..._resources.volumes.copies import RebindEntry, RetainEntry, copies_in
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import reserve, reserved_for, volume_name_of
@@ -59,7 +58,8 @@ def plan_lost_volumes(
         elif manifest:
             reserve(manifest, claim)
             detail = f"It was deleted after the teardown: create it again on the {place}, for claim {claim.full_name}"
-            step = Step("create_volume", ref, detail, partial(_create, manifest), may("get create patch", PV))
+            create = partial(swap_and_offer, old=None, binding=Binding(manifest))
+            step = Step("create_volume", ref, detail, create, may("get create patch", PV))
             lost.jobs.append(Job((ref,), [step]))
             lost.volumes[claim] = manifest
         else:
@@ -114,8 +114,3 @@ def _goes_to(seen: Observation, bundle: Bundle, volume: Obj, claim: Ref) -> bool
 def _copy(seen: Observation, ref: Ref, place: str | None) -> Obj | None:
     copies = (copy.volume for copy in copies_in(seen.history) if name_of(copy.volume) == ref.name)
     return next((volume_manifest(seen, volume) for volume in copies if place in (None, place_of(volume))), None)
-
-
-def _create(manifest: Obj, context: Context) -> None:
-    swap(context, None, manifest, None)
-    wait_until_offered(context, Ref.of(PV, manifest))

@@ -28,9 +28,9 @@ from ..._kube.objects import (
     uid_of,
 )
 from ..._kube.view import View
-from ..._resources.volumes.pairs import policy_of, reserve
-from ..._resources.volumes.retain import set_retain
+from ..._resources.volumes.pairs import policy_of
 from ..._resources.volumes.sharing import source_of
+from ..volumes.binding import Binding, create_volume
 from .field_managers import give_back_fields, is_ours
 from .object_set import Item
 from .selected_volumes import place_of
@@ -40,16 +40,10 @@ _PROTECTORS = ("kubernetes.io", "external-attacher")
 _RETRIED = (Conflict, NotFound)
 
 
-def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -> Obj:
-    """A volume that exists keeps its claim, its disk and Retain. A new one is reserved for `claim`, if it had one."""
+def _volume_to_apply(manifest: Obj, live: Obj) -> Obj:
+    """Return the manifest of a PV that exists, changed so that the PV keeps its PVC, its disk and Retain."""
     wanted = copy.deepcopy(manifest)
     spec = wanted["spec"]
-    if live is None:
-        if claim:
-            reserve(wanted, claim)
-        if claim and claim.uid:
-            set_retain(wanted)  # With a claim's uid, the volume would be erased if that claim has just gone.
-        return wanted
     # Older servers replace a claimRef as a whole, and without its uid the claim would be Lost.
     kept = ["claimRef", "nodeAffinity"]
     if place_of(live) != place_of(manifest):
@@ -62,10 +56,10 @@ def volume_to_apply(manifest: Obj, live: Obj | None, claim: Ref | None = None) -
     return wanted
 
 
-def manifest_to_apply(item: Item, live: Obj | None, claim: Ref | None = None) -> Obj:
+def manifest_to_apply(item: Item, live: Obj | None) -> Obj:
     """Return the manifest, with whatever keeps the data of the live object safe."""
     kind = item.ref.kind
-    manifest = volume_to_apply(item.manifest, live, claim) if kind == PV else item.manifest
+    manifest = _volume_to_apply(item.manifest, live) if kind == PV and live else item.manifest
     if kind.resource == SNAPSHOT_CONTENTS:
         manifest = _content_to_apply(manifest, live)
     if kind in (PV, PVC) and live and (protection := _applied_protection(live, item.manager)):
@@ -129,19 +123,22 @@ def apply_step(item: Item, exists: bool, claim: Ref | None = None) -> Step:
 
 def _apply(item: Item, claim: Ref | None, context: Context) -> Outcome:
     try:
-        return until_accepted(context, item.ref, partial(_apply_once, context.client, item, claim), _RETRIED)
+        return until_accepted(context, item.ref, partial(_apply_once, context, item, claim), _RETRIED)
     except KubeError as error:
         raise LifeboatError(rejection(item, error)) from error
 
 
-def _apply_once(client: Client, item: Item, claim: Ref | None) -> Outcome:
+def _apply_once(context: Context, item: Item, claim: Ref | None) -> Outcome:
+    client = context.client
     kind = _served_kind(client, item) if item.unserved else item.ref.kind
     live = client.get(replace(item.ref, kind=kind))
     if is_terminating(live):
         raise LifeboatError("It has been deleted meanwhile. Run the same command again.")
-    manifest = manifest_to_apply(item, live, claim)
     try:
-        result = client.apply(kind, manifest, manager=item.manager)
+        if kind == PV and live is None:
+            result = create_volume(context, Binding(item.manifest, claim, keeps_policy=True), manager=item.manager)
+        else:
+            result = client.apply(kind, manifest_to_apply(item, live), manager=item.manager)
     except NotFound as error:
         if str(error).startswith("namespaces "):
             raise LifeboatError(f"{error}. Add it to the manifests, or to lifeboat_namespaces.") from error

@@ -1,9 +1,10 @@
-"""Reserve a volume, create its claim, and see the two bound."""
+"""A disk under a PV, for a PVC: create the PV, point it at the PVC, create that PVC, and see the two Bound."""
 
 from __future__ import annotations
 
+import copy
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..._claim_ref import is_kept_released
 from ..._command import Command
@@ -11,12 +12,123 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome
 from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError
-from ..._kube.kinds import PVC
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
+from ..._kube.errors import AlreadyExists
+from ..._kube.kinds import PV, PVC
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
+from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.nudge import nudge, stamped
-from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserved_for, reserved_uid, volume_name_of
-from ..._resources.volumes.retain import reserve_volume
-from .swap import VolumeGone
+from ..._resources.volumes.pairs import (
+    CLAIM_TO_REPAIR,
+    Pair,
+    can_be_released,
+    policy_of,
+    reserve,
+    reserved_for,
+    reserved_uid,
+    volume_name_of,
+)
+from ..._resources.volumes.retain import edit_on_retain, reserve_volume, retain_did_not_hold, set_retain
+
+_EXEMPT_IT = "Exempt it from the mutating webhook or policy that does so, and run the same command again."
+
+
+class VolumeGone(LifeboatError):
+    """A PV that a step works on is absent."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """This disk, under this PV, reserved for or bound to this PVC."""
+
+    # The PV's manifest, which names the disk.
+    volume: Obj
+    # With a uid, the PV is bound to that very PVC; without, it is reserved for the name. None keeps the manifest's.
+    claim: Ref | None = None
+    # For a user's own manifest: its reclaim policy stays, as long as no uid in the claimRef lets that policy act.
+    keeps_policy: bool = False
+
+    @property
+    def volume_ref(self) -> Ref:
+        return Ref.of(PV, self.volume)
+
+    def manifest(self) -> Obj:
+        """Return the PV as it is to be created."""
+        manifest = copy.deepcopy(self.volume)
+        if self.claim:
+            reserve(manifest, self.claim)
+        if can_be_released(manifest) or not self.keeps_policy:
+            set_retain(manifest)
+        return manifest
+
+
+def create_volume(context: Context, binding: Binding, *, replaces: Obj | None = None, manager: str = "") -> Obj:
+    """Create the binding's PV, or accept one of that name which is on the same disk, and return it.
+
+    A PV that the server would give another disk, claimRef or policy is not created. `replaces` is a PV of that name
+    which has just been deleted: its successor must not wait for a dry run, and is mended afterwards instead.
+    With a `manager`, the PV is created by server-side apply, as that field manager.
+    """
+    manifest = binding.manifest()
+    if replaces is None:
+        _require_unaltered(context, manifest, manager)
+
+    def created() -> Obj | None:
+        if manager:
+            return context.client.apply(PV, manifest, manager=manager)
+        found = create_or_find(context, PV, manifest)
+        return None if uid_of(found) == uid_of(replaces) else found
+
+    return _mend(context, context.wait(f"the old {binding.volume_ref} to go", created), manifest)
+
+
+def _require_unaltered(context: Context, manifest: Obj, manager: str) -> None:
+    """Raise if a dry run shows that the server would change what keeps the PV's data safe."""
+    try:
+        if manager:
+            reply = context.client.apply(PV, manifest, manager=manager, dry_run=True)
+        else:
+            reply = context.client.create(PV, manifest, dry_run=True)
+    except AlreadyExists:
+        return
+    if policy_of(manifest) == "Retain" and policy_of(reply) != "Retain":
+        cause = f"turns its policy into {policy_of(reply)}, which would erase the disk with its PVC"
+    elif not has_same_source(reply, manifest):
+        cause = "changes which disk it names"
+    elif _is_for_another_claim(reply, manifest):
+        cause = "changes its claimRef, so another PVC could get its data"
+    else:
+        return
+    raise LifeboatError(f"PV {name_of(manifest)} was not created: the server {cause}. {_EXEMPT_IT}")
+
+
+def _mend(context: Context, found: Obj, manifest: Obj) -> Obj:
+    """Put back the Retain and the claimRef that a new PV lacks. A webhook may have acted, or GitOps been quicker."""
+    if not has_same_source(found, manifest):
+        raise LifeboatError(
+            "Something else created a different volume of this name meanwhile. The disk that was meant is untouched. "
+            "Set the other PV to Retain, delete it, and run the same command again."
+        )
+    claim, needs_retain = reserved_for(manifest), policy_of(manifest) == "Retain"
+    if claim and is_kept_released(manifest):
+        claim = replace(claim, uid="")  # With the uid of a PVC that has gone, the PV would be Released.
+    if claim:
+        found = reserve_volume(context, found, claim, when=lambda pv: not reserved_for(pv), retain_anyway=needs_retain)
+    elif needs_retain:
+        found = edit_on_retain(context, found)
+    if needs_retain and policy_of(found) != "Retain":
+        raise retain_did_not_hold(found)
+    if is_terminating(found):
+        raise LifeboatError(f"PV {name_of(found)} was deleted again meanwhile. Run the same command again.")
+    if _is_for_another_claim(found, manifest):
+        raise LifeboatError(
+            f"Something else has given PV {name_of(found)} to {reserved_for(found)}, in place of {claim}. "
+            "Pause whatever does so (a webhook, Argo CD, Flux, an operator), and run the same command again."
+        )
+    return found
+
+
+def _is_for_another_claim(volume: Obj, manifest: Obj) -> bool:
+    return reserved_for(manifest) is not None and reserved_for(volume) != reserved_for(manifest)
 
 
 def point(context: Context, volume_ref: Ref, claim: Ref, *, is_repair: bool = True) -> bool:

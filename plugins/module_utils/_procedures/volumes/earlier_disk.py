@@ -16,7 +16,7 @@ from ..._resources.volumes.classes import class_mismatch
 from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
-from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of, reserved_for, volume_bound_to
+from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of, reserve, reserved_for, volume_bound_to
 from ..._resources.volumes.sharing import is_same_disk
 from ..._text import listed
 from .goal import Goal, Refused
@@ -107,5 +107,6 @@ def _under_its_name(seen: Observation, earlier: Obj, newer: Obj) -> Obj:
     manifest["metadata"]["name"] = name_of(newer)
     drop_marks(manifest)
     manifest["metadata"].setdefault("annotations", {})[DISK_FROM] = name_of(earlier)
-    manifest["spec"]["claimRef"] = newer["spec"]["claimRef"]
+    if claim := reserved_for(newer):
+        reserve(manifest, claim)
     return in_place_of(newer, manifest)

@@ -22,8 +22,8 @@ from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserve, reserved_for, reserved_uid, volume_name_of
 from ..objects.bundle import Bundle
-from .binding import point, taken_name
-from .swap import SWAP_NEEDS, VolumeGone, despite_a_late_patch, swap
+from .binding import Binding, VolumeGone, point, taken_name
+from .swap import SWAP_NEEDS, despite_a_late_patch, swap
 
 _DETACH_NEEDS = may("list", ATTACHMENT)
 
@@ -128,8 +128,13 @@ def _recreate_step(entry: Entry) -> Step:
 
 def _recreate(ref: Ref, manifest: Obj, context: Context) -> None:
     wait_for_attachments(context, ref.name, until_none=True)
-    swap(context, context.client.get_same(ref), manifest, None)
-    despite_a_late_patch(lambda _: wait_until_offered(context, ref), manifest, None, context)
+    swap_and_offer(context, context.client.get_same(ref), Binding(manifest))
+
+
+def swap_and_offer(context: Context, old: Obj | None, binding: Binding) -> None:
+    """Create a PV for a PVC that is yet to come, in the place of `old` if there is one, and wait for the binder."""
+    swap(context, old, binding)
+    despite_a_late_patch(lambda _: wait_until_offered(context, binding.volume_ref), binding, context)
 
 
 def _reserve(ref: Ref, claim: Ref, context: Context) -> None:

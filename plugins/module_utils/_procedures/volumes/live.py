@@ -18,7 +18,7 @@ from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.nudge import nudge, stamped
 from ..._resources.workloads.templates import is_scheduled
 from ..._resources.workloads.users import pods_using
-from .binding import bind, verify
+from .binding import Binding, bind, verify
 from .dead_nodes import if_it_is_off
 from .goal import Goal, Refused
 from .survey import Survey
@@ -153,14 +153,15 @@ def swap_steps(survey: Survey, goal: Goal, then: list[Step]) -> list[Step]:
         settle = partial(wait_for_attachments, volume=ref.name, until_none=False)
         steps.append(Step("wait", ref, "Wait for its attachments", settle, may("list", ATTACHMENT), writes=False))
     claim = Ref.of(PVC, goal.holder) if goal.holder else goal.target_ref and replace(goal.target_ref, uid="")
-    apply = partial(swap, old=old, manifest=manifest, claim=claim)
+    binding = Binding(manifest, claim)
+    apply = partial(swap, old=old, binding=binding)
     if old is None:
         return [Step("create_volume", ref, "Create it again from the journal", apply, SWAP_NEEDS), *then]
     how = what_changes(goal) if goal.change_is_due and not later else _WHAT_CHANGES[""]
     return [
         *steps,
         Step("swap_volume", ref, f"Re-create it on the same disk, {how}", apply, SWAP_NEEDS, lets_go=removing(ref)),
-        *(replace(step, apply=partial(despite_a_late_patch, step.apply, manifest, claim)) for step in then),
+        *(replace(step, apply=partial(despite_a_late_patch, step.apply, binding)) for step in then),
     ]
 
 

@@ -19,7 +19,7 @@ from ..._resources.volumes.nudge import stamped
 from ..._resources.volumes.pairs import can_be_released, volume_name_of
 from ..._resources.workloads.resume import note_move, resume_steps
 from ..._resources.workloads.stop import Stop
-from .binding import bind, point, verify, wait_until_gone
+from .binding import Binding, bind, point, verify, wait_until_gone
 from .detach import detach_step, steps_around_the_swap
 from .giving import look_before_swapping
 from .goal import Goal
@@ -121,7 +121,7 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
     context.journal.save([goal.written()])
     holder = context.client.get_same(Ref.of(PVC, goal.holder)) if goal.holder else None
     manifest = stamped(goal.new_volume, context.client.now())
-    swap(context, old, manifest, Ref.of(PVC, holder) if holder else goal.target_ref)
+    swap(context, old, Binding(manifest, Ref.of(PVC, holder) if holder else goal.target_ref))
 
 
 def _restart_steps(survey: Survey, goal: Goal) -> list[Step]:

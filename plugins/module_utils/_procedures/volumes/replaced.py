@@ -13,7 +13,6 @@ from ..._cloud.tags import digest
 from ..._engine.context import Context
 from ..._engine.letting_go import deleting
 from ..._engine.plan import Job, Step
-from ..._engine.recreate import create_or_find
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import PV
@@ -23,6 +22,7 @@ from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.manifests import has_same_source, volume_manifest
 from ..._resources.volumes.pairs import NO_CLAIM, policy_of, reserve, reserved_for, reserved_uid
 from ..._resources.volumes.sharing import is_same_disk, source_of
+from .binding import Binding, create_volume
 from .goal import CHANGED_BY, Goal, Refused
 from .survey import Survey
 
@@ -53,7 +53,9 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
             f"The disk that {target} ran on, {disk}, is kept with all that was written to it: as PV {name}, on Retain, "
             f"reserved for a PVC {spare.full_name}. rollback swaps the two disks again."
         )
-        step = Step("keep_volume", ref, f"Keep disk {disk} on Retain", partial(_keep, manifest), may("get create", PV))
+        step = Step(
+            "keep_volume", ref, f"Keep disk {disk} on Retain", partial(_keep, manifest), may("get create patch", PV)
+        )
         steps = [step, *_retiring_steps(survey, goal, notes)]
     else:
         steps = _reviving_steps(survey, goal, leaving, target)
@@ -125,7 +127,7 @@ def _reviving_steps(survey: Survey, goal: Goal, leaving: Obj, target: Ref) -> li
     reserve(manifest, replace(target, uid=NO_CLAIM))
     keep_released(manifest)
     ref, detail = Ref.of(PV, manifest), f"Create it again on Retain, for the disk that {target} leaves"
-    return [Step("keep_volume", ref, detail, partial(_keep, manifest), may("get create", PV))]
+    return [Step("keep_volume", ref, detail, partial(_keep, manifest), may("get create patch", PV))]
 
 
 def _retire(earlier: Obj, context: Context) -> None:
@@ -158,9 +160,7 @@ def _keeper_name(volume: Obj) -> str:
 
 
 def _keep(manifest: Obj, context: Context) -> None:
-    keeper = create_or_find(context, PV, manifest)
-    if not has_same_source(keeper, manifest) or policy_of(keeper) != "Retain":
-        raise LifeboatError("It is not on Retain, or not on that disk. Look at it before anything deletes it.")
+    create_volume(context, Binding(manifest))
 
 
 def _why_it_stays(keeper: Obj) -> str:

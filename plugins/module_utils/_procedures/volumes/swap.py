@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from ..._engine.context import Context
 from ..._engine.plan import Apply, Outcome
-from ..._engine.recreate import create_or_find, rehearse
+from ..._engine.recreate import rehearse
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.errors import NotFound
@@ -23,11 +22,10 @@ from ..._kube.objects import (
     is_terminating,
     labels_of,
     phase_of,
-    uid_of,
 )
-from ..._resources.volumes.manifests import has_same_source
-from ..._resources.volumes.pairs import reserve, reserved_for
-from ..._resources.volumes.retain import edit_on_retain, set_retain
+from ..._resources.volumes.pairs import reserved_for
+from ..._resources.volumes.retain import set_retain
+from .binding import Binding, VolumeGone, create_volume
 from .goal import CHANGED_BY
 
 SWAP_NEEDS = may("get create patch delete", PV)
@@ -39,41 +37,39 @@ _CONTROLLER_SECONDS = 5
 _ADMISSION_SECONDS = 30
 
 
-class VolumeGone(LifeboatError):
-    """A PV that a step works on is absent."""
+def swap(context: Context, old: Obj | None, binding: Binding) -> None:
+    """Put the binding's PV in the place of `old`, which may have gone already. The journal must have that PV.
 
-
-def swap(context: Context, old: Obj | None, manifest: Obj, claim: Ref | None) -> None:
-    """`manifest` must be in the journal. Without the claim's uid in the new volume, the claim would stay Lost."""
-    manifest = copy.deepcopy(manifest)
-    if claim:
-        reserve(manifest, claim)
+    A live PVC stays Lost unless the binding has its uid.
+    """
+    has_overtaken = False
     if old:
-        rehearse(context, PV, manifest)
-    has_overtaken = old is not None and _remove(context, old)
+        rehearse(context, PV, binding.manifest())
+        has_overtaken = _remove(context, old)
+    created = create_volume(context, binding, replaces=old)
+    if annotations_of(created).get(CHANGED_BY) != annotations_of(binding.volume).get(CHANGED_BY):
+        raise LifeboatError(
+            "Something else created it again from its own manifest, without the change. It is on Retain. "
+            "Pause whatever applies it (Argo CD, Flux, an operator), then run the same command again."
+        )
+    if has_overtaken and _is_hit_by_a_late_patch(context, binding.volume_ref):
+        _create_once_more(context, binding)
 
-    def created() -> Obj | None:
-        found = create_or_find(context, PV, manifest)
-        return None if uid_of(found) == uid_of(old) else found
 
-    ref = Ref.of(PV, manifest)
-    _adopt(context, context.wait(f"the old {ref} to go", created), manifest)
-    if has_overtaken and _is_hit_by_a_late_patch(context, ref):
-        _create_once_more(context, manifest, claim)
-
-
-def despite_a_late_patch(apply: Apply, manifest: Obj, claim: Ref | None, context: Context) -> Outcome | None:
-    """For what comes straight after a swap, when a controller's patch to the old PV can still delete the new one."""
+def despite_a_late_patch(apply: Apply, binding: Binding, context: Context) -> Outcome | None:
+    """Run the step that follows a swap, and create the PV once more if a late patch to the old one has deleted it."""
     try:
         return apply(context)
     except VolumeGone:
-        _create_once_more(context, manifest, claim)
+        _create_once_more(context, binding)
         return apply(context)
 
 
-def _create_once_more(context: Context, manifest: Obj, claim: Ref | None) -> None:
-    context.report.notes.append(f"The new {Ref.of(PV, manifest)} was deleted at once, and was created once more.")
-    swap(context, None, manifest, claim if claim is None or context.client.get_same(claim) else replace(claim, uid=""))
+def _create_once_more(context: Context, binding: Binding) -> None:
+    context.report.notes.append(f"The new {binding.volume_ref} was deleted at once, and was created once more.")
+    if binding.claim and context.client.get_same(binding.claim) is None:
+        binding = replace(binding, claim=replace(binding.claim, uid=""))
+    swap(context, None, binding)
 
 
 def _is_hit_by_a_late_patch(context: Context, ref: Ref) -> bool:
@@ -144,23 +140,3 @@ def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> bool
 
     context.wait(f"the old {ref} to go", gone, _CONTROLLER_SECONDS + context.timeout, pace=0.25)
     return has_overtaken
-
-
-def _adopt(context: Context, found: Obj, manifest: Obj) -> None:
-    """A GitOps tool may have been quicker, and made the volume from its own manifest."""
-    if not has_same_source(found, manifest):
-        raise LifeboatError(
-            "Something else created a different volume of this name meanwhile. The journal has the original, and its "
-            "disk is untouched. Set the other one to Retain, delete it, and run the same command again."
-        )
-
-    def keep_its_claim(current: Obj) -> None:
-        if reserved_for(current) is None and "claimRef" in manifest["spec"]:
-            current["spec"]["claimRef"] = manifest["spec"]["claimRef"]
-
-    edit_on_retain(context, found, keep_its_claim)
-    if annotations_of(found).get(CHANGED_BY) != annotations_of(manifest).get(CHANGED_BY):
-        raise LifeboatError(
-            "Something else created it again from its own manifest, without the change. It is on Retain. "
-            "Pause whatever applies it (Argo CD, Flux, an operator), then run the same command again."
-        )
