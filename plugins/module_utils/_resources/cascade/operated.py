@@ -41,7 +41,7 @@ def operated_by(
     kept: dict[str, Ref] = {}
     agreed: dict[str, Ref] = {}
     for target, resource in resources_among(seen, targets):
-        reach = operators.reach_of(resource) | (operators.named_by(resource.ref) if widely else set())
+        reach = operators.reach_of(resource) | (operators.named_by(resource) if widely else set())
         for namespace in reach:
             is_agreed = bool(namespace) and namespace == resource.ref.namespace and resource.ref.uid in consent.uids
             (agreed if is_agreed else kept).setdefault(namespace, target)

@@ -36,20 +36,26 @@ class OperatorReach:
         """Return its own namespace. For a cluster-wide resource, return all that its operator has the rights to."""
         if resource.ref.namespace:
             return {resource.ref.namespace}
+        return self._widest_reach(resource)
+
+    def _widest_reach(self, resource: Item) -> set[str]:
         allowed = self._allowed(resource.ref.kind)
         if allowed is not None:
             return allowed
         is_old = is_terminating(resource.obj) and self._seen.now() > deleted_at(resource.obj) + _ABANDONED_SECONDS
         return set() if is_old else {EVERYWHERE}
 
-    def named_by(self, resource: Ref) -> set[str]:
-        """Return the other namespaces that its spec names, as far as its operator has the rights to them."""
+    def named_by(self, resource: Item) -> set[str]:
+        """Return the other namespaces that its spec names, as far as its operator has the rights to them.
+
+        A spec that cannot be read may name any. It is no error, as unstick must get past a dead conversion webhook.
+        """
         try:
-            spec = (self._seen.read(resource) or {}).get("spec")
+            spec = (self._seen.read(resource.ref) or {}).get("spec")
         except (Forbidden, ServerError):
-            return set()
-        named = set(_namespaces_in(spec)) - {resource.namespace, EVERYWHERE}
-        allowed = self._allowed(resource.kind) if named else None
+            return self._widest_reach(resource)
+        named = set(_namespaces_in(spec)) - {resource.ref.namespace, EVERYWHERE}
+        allowed = self._allowed(resource.ref.kind) if named else None
         return named if allowed is None or EVERYWHERE in allowed else named & allowed
 
     def threat_to(self, claim: Ref) -> Ref | None:

@@ -14,7 +14,6 @@ from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError, TimedOut
-from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, phase_of
 from ..volumes.pairs import reserved_for
@@ -52,12 +51,14 @@ def _mark(disks: Disks, ref: Ref, claim: Ref, left: Sequence[Obj], context: Cont
     place = _place(disks, volume) if volume and reserved_for(volume) == claim else None
     if volume is None or place is None:
         return Outcome("It names no single disk for that PVC, so none was marked", changed=False)
+    # If this fails, so does the step: only the PVs tell which disks the PVC has left, and who has those now.
+    volumes = [each for each in disks.seen.list(PV) if cloud_of(each) == place.cloud]
     disk = None
     try:
         disk = disks.clouds.disk(place)
         # In this order, a kill leaves two disks for the PVC, between which adopt does not choose.
         disks.clouds.mark(disk, claim.namespace, claim.name)
-        for former in _former_disks(disks, disk, claim, left):
+        for former in _former_disks(disks, disk, claim, left, volumes):
             disks.clouds.mark(former, claim.namespace, claim.name, is_retired=True)
     except (Transient, TimedOut):
         raise  # The same command will get through.
@@ -81,12 +82,8 @@ def _record_instead(disks: Disks, state: DiskState, claim: Ref, context: Context
         return None
 
 
-def _former_disks(disks: Disks, present: Disk, claim: Ref, left: Sequence[Obj]) -> list[Disk]:
+def _former_disks(disks: Disks, present: Disk, claim: Ref, left: Sequence[Obj], volumes: list[Obj]) -> list[Disk]:
     """The disks of `left` and of the PVC's earlier PVs, Released or reserved, unless something uses them now."""
-    try:
-        volumes = [each for each in disks.seen.list(PV) if cloud_of(each) == present.ref.cloud]
-    except Forbidden:
-        volumes = []
     earlier = [each for each in volumes if reserved_for(each) == claim and phase_of(each) != "Bound"]
     places = [place for place in _places(disks, [*left, *earlier]) if not same_disk(place, present.ref)]
     if not places:

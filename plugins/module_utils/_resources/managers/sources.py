@@ -6,10 +6,8 @@ A manager that is paused counts too, since a pause ends.
 from __future__ import annotations
 
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 
-from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of, name_of, namespace_of
 from ..._kube.view import View
@@ -46,9 +44,10 @@ def sources_listing(view: View, name: str) -> list[Source]:
         is_here = not dig(kustomization, "spec", "kubeConfig")
         if is_here and any(entry.get("id") == f"_{name}__{PV.name}" for entry in entries):
             sources.append(_flux(f"{namespace_of(kustomization)}/{name_of(kustomization)}"))
-    for source, resource in _applications(view, {"metadata": {"name": name}}):
-        if resource:
-            sources.append(source)
+    if _managers(view, APPLICATION.group, APPLICATION.kind):
+        for source, resource in _applications(view, {"metadata": {"name": name}}):
+            if resource:
+                sources.append(source)
     return sources
 
 
@@ -119,11 +118,9 @@ def _flux(full_name: str) -> Source:
 
 
 def _managers(view: View, group: str, kind_name: str) -> list[Obj]:
-    """Where they may not be listed, the PV's own marks decide."""
-    with suppress(Forbidden):
-        if kind := view.kind_in(group, kind_name):
-            return view.list(kind)
-    return []
+    """List the managers of a kind, if it is installed. Raises Forbidden: a PV's marks do not tell what these do."""
+    kind = view.kind_in(group, kind_name)
+    return view.list(kind) if kind else []
 
 
 def _kustomization_name(volume: Obj) -> str:
