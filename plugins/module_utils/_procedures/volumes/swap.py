@@ -14,6 +14,7 @@ from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import PV
 from ..._kube.objects import (
+    PV_PROTECTION,
     Obj,
     Ref,
     annotations_of,
@@ -30,7 +31,6 @@ from .goal import CHANGED_BY
 
 SWAP_NEEDS = may("get create patch delete", PV)
 _NOT_THE_DISK = ("claimRef", "persistentVolumeReclaimPolicy")
-_PROTECTION = "kubernetes.io/pv-protection"
 # How long controllers get to take their own finalizers off a volume that no claim holds.
 _CONTROLLER_SECONDS = 5
 # The longest that a webhook can keep a request waiting.
@@ -118,7 +118,7 @@ def _let_go(context: Context, marked: Obj, check: Callable[[Obj], None]) -> bool
 
     def strip(current: Obj) -> None:
         nonlocal is_our_turn, has_overtaken
-        is_held = phase_of(current) == "Bound" and _PROTECTION in finalizers_of(current)
+        is_held = phase_of(current) == "Bound" and PV_PROTECTION in finalizers_of(current)
         is_our_turn = is_held or time.monotonic() > deadline
         if is_our_turn:
             check(current)

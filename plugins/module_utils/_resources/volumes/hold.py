@@ -19,6 +19,7 @@ from ..._kube.access import may
 from ..._kube.errors import Forbidden, Invalid, NotFound
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC, Kind
 from ..._kube.objects import (
+    PVC_PROTECTION,
     Obj,
     Ref,
     dig,
@@ -41,7 +42,6 @@ from .retain import edit_on_retain, reserve_volume
 
 HOLD = "lifeboat.k8s/hold"
 _STAGE = "Release holds"
-_PROTECTION = "kubernetes.io/pvc-protection"
 _BINDER_SECONDS = 5
 
 
@@ -111,7 +111,9 @@ def release(claims: Collection[Ref], context: Context, *, only_when_stopped: boo
     """`only_when_stopped` takes off just the holds that are all that a deletion still waits for."""
     seen = View(context.client)
     for kind, obj in _held(seen, claims):
-        is_stopped = dig(obj, "metadata", "deletionGracePeriodSeconds") == 0 and _PROTECTION not in finalizers_of(obj)
+        is_stopped = dig(obj, "metadata", "deletionGracePeriodSeconds") == 0 and PVC_PROTECTION not in finalizers_of(
+            obj
+        )
         if is_stopped or not only_when_stopped:
             release_one(kind, obj, context)
 
@@ -189,7 +191,7 @@ def _bind_while_held(context: Context, seen: View, claim: Obj) -> None:
 
     # A pod that had stopped already holds nothing, and its PVC may have gone.
     current = context.client.get_same(ref)
-    if current and _PROTECTION in finalizers_of(current):
+    if current and PVC_PROTECTION in finalizers_of(current):
         with suppress(TimedOut):
             _bind(context, volume, ref, min(_BINDER_SECONDS, context.timeout))
 
