@@ -104,9 +104,10 @@ def _was_called_unsafe(claim, result):
 
 
 def _was_told(claim, result):
-    """Whether a refusal, a failure, a serious finding or a note names this PVC or its PV."""
+    """Whether a refusal, a failure, a serious finding or a note that warns names this PVC or its PV."""
     serious = [found for found in result["findings"] if found["severity"] != "advice"]
     failed = [action for action in result["actions"] if action["status"] == "failed"]
     named = [*serious, *failed, *result["refusals"]]
-    texts = [*result["notes"], *(f"{each['namespace']}/{each['name']} {each['detail']}" for each in named)]
+    warnings = [note for note in result["notes"] if any(words in note for words in _WARNINGS)]
+    texts = [*warnings, *(f"{each['namespace']}/{each['name']} {each['detail']}" for each in named)]
     return any(claim.ref in text or claim.volume in text for text in [*texts, *result["errors"]])
