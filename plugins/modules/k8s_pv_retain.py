@@ -129,6 +129,7 @@ from ..module_utils._ansible.repair_module import REPAIR
 from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.typed_options import Params, Typed, build, first_links
 from ..module_utils._ansible.unstick_module import UNSTICK
+from ..module_utils._engine.phases import Phases
 from ..module_utils._engine.run import Run
 from ..module_utils._kube.objects import Obj
 from ..module_utils._operations.protect.options import RetainOptions
@@ -152,7 +153,7 @@ FIRST_LINKS: dict[str, Typed[Run, Any, Any]] = {
 }
 
 
-def workflow(run: Run, params: Params) -> Obj:
+def workflow(run: Run, params: Params) -> Phases[Obj]:
     return set_policy(first_links(FIRST_LINKS, params), run, build(RetainOptions, params))
 
 

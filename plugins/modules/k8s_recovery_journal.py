@@ -133,6 +133,7 @@ from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.typed_options import Params, Typed, build, finishers
+from ..module_utils._engine.phases import Phases
 from ..module_utils._engine.run import Run
 from ..module_utils._kube.objects import Obj
 from ..module_utils._operations.grow.options import GrowOptions
@@ -176,7 +177,7 @@ WORKFLOWS: dict[str, Typed[Run, Any, Any]] = {
 }
 
 
-def workflow(run: Run, params: Params) -> Obj:
+def workflow(run: Run, params: Params) -> Phases[Obj]:
     return manage(finishers(WORKFLOWS, params), run, build(RollbackOptions, params))
 
 

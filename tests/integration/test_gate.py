@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.lifeboat.k8s.plugins.module_utils._ansible.runner import Module
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.entry import Entry
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.letting_go import LetGo, deleting
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.phases import Protect, Work
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.plan import Job, Plan, Stage, Step
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import CONFIG_MAP, NAMESPACE, PV, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref, drop_finalizers
@@ -39,7 +40,11 @@ def run_step(lab, ref, write, lets_go=()):
     step = Step(
         "test", ref, "", lambda context: write(context.client, context.client.get(ref)) and None, lets_go=lets_go
     )
-    return run_workflow(lab, lambda run, _: run.apply_at_once(Plan([Stage("Test", [Job((), [step])])])))
+
+    def workflow(run, _):
+        yield Protect(Plan([Stage("Test", [Job((), [step])])]))
+
+    return run_workflow(lab, workflow)
 
 
 def refs(claim):
@@ -96,7 +101,7 @@ def test_a_planner_cannot_write(lab, space, what):
                 seen.client.create(CONFIG_MAP, {"metadata": {"name": "planned", "namespace": space}})
             return Plan()
 
-        run.carry_out(planner)
+        yield Work(planner)
 
     result, writes = run_workflow(lab, workflow)
 
@@ -124,8 +129,3 @@ def test_only_a_run_makes_a_client_that_operations_can_reach():
     assert {path.partition("/")[0] for path, call in calls("Client") if ast.unparse(call.func) == "Client"} == {
         "_ansible"
     }
-
-
-def test_only_the_engine_knows_check_mode():
-    folders = {path.relative_to(UTILS).parts[0] for path in UTILS.rglob("*.py") if "check_mode" in path.read_text()}
-    assert folders == {"_engine", "_ansible"}

@@ -4,6 +4,7 @@ import pytest
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._ansible.runner import Module
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.letting_go import LetGo
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.phases import Protect
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.plan import Job, Plan, Stage, Step
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref, as_manifest
@@ -17,7 +18,11 @@ from repairs import policy, refusal, release, succeeded
 def run_step(lab, send, lets_go=()):
     step = Step("test", Ref(PV, "", "any"), "", lambda context: send(context.client) and None, lets_go=lets_go)
     plan = Plan([Stage("Test", [Job((), [step])])])
-    return execute(Module("test", {}, lambda run, _: run.apply_at_once(plan)), lab.kubeconfig)
+
+    def workflow(run, _):
+        yield Protect(plan)
+
+    return execute(Module("test", {}, workflow), lab.kubeconfig)
 
 
 def volume(space, reclaim_policy, **claim):

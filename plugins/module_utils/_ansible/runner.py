@@ -17,8 +17,10 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from .._engine.approval import Shown
+from .._engine.engine import Engine
 from .._engine.labels import checked_labels
 from .._engine.link import Link, problems
+from .._engine.phases import Phases
 from .._engine.report import Report
 from .._engine.run import Run, Settings
 from .._errors import BadInput, LifeboatError, MissingLibrary
@@ -34,8 +36,8 @@ from .._text import listed
 from .credentials import hide_credentials
 from .options import COMMON, SELECTION, Spec
 
-# A workflow may return values to add to the module's result.
-Workflow: TypeAlias = Callable[[Run, Mapping[str, Any]], Obj | None]
+# A workflow yields its operation's phases, and may return values to add to the module's result.
+Workflow: TypeAlias = Callable[[Run, Mapping[str, Any]], Phases[Obj | None]]
 
 PROGRESS_VARIABLE = "LIFEBOAT_PROGRESS_FILE"
 # The size of the file with this suffix says how much of the progress file has been shown.
@@ -96,13 +98,20 @@ class Module:
                 run = self._start(params, check_mode, report, link)
                 # Retain must not wait for a preview, and the first link of a chain sets it.
                 run.hold_to(lambda: self._preview(params, link), at_once=self.previews_first or link.position > 0)
-                try:
-                    returned = self.workflow(run, params) or {}
-                finally:
-                    run.finish()
+                returned = self._perform(run, params)
         except LifeboatError as error:
             report.errors.append(str(error))
         return result_of(link, report, returned, diff)
+
+    def _perform(self, run: Run, params: Mapping[str, Any]) -> Obj:
+        engine = Engine(run)
+        try:
+            return engine.perform(self.workflow(run, params)) or {}
+        except LifeboatError as error:
+            run.results.errors.append(str(error))
+            return {}
+        finally:
+            engine.finish()
 
     def _checked(self, option: str, given: Obj | None) -> Obj | None:
         if given is None:
@@ -124,7 +133,7 @@ class Module:
         module, options = self._purpose(params)
         run = self._start(params, True, Report(), copy.deepcopy(link))
         try:
-            module.workflow(run, options)
+            Engine(run).perform(module.workflow(run, options))
         except LifeboatError as error:
             run.shown.error = str(error)
         return run.shown

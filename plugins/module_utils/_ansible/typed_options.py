@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar, get_type_hints
 
 from .._engine.entry import Operation
+from .._engine.phases import Phases
 from .._engine.run import Run
 
 Params: TypeAlias = Mapping[str, Any]
@@ -44,12 +45,14 @@ def first_links(links: Mapping[str, Typed[Run, Any, Result]], params: Params) ->
 
 
 def finishers(
-    workflows: Mapping[str, Typed[Run, Any, Any]], params: Params
-) -> dict[str, Callable[[Run, Operation], object]]:
+    workflows: Mapping[str, Typed[Run, Any, Phases[Any]]], params: Params
+) -> dict[str, Callable[[Run, Operation], Phases[object]]]:
     """Return, by module name, a function that runs the workflow again with an operation's stored arguments."""
     return {module: partial(_run_again, workflow, params) for module, workflow in workflows.items()}
 
 
-def _run_again(workflow: Typed[Run, Any, Any], params: Params, run: Run, operation: Operation) -> object:
+def _run_again(
+    workflow: Typed[Run, Any, Phases[Any]], params: Params, run: Run, operation: Operation
+) -> Phases[object]:
     # This run gives what the journal lacks, such as credentials, but never its own selection.
     return workflow(run, {**params, "namespaces": None, **operation.arguments})

@@ -23,6 +23,7 @@ _PROGRESS_EVERY_SECONDS = 10
 @dataclass(frozen=True)
 class Context:
     client: Client
+    cluster: dict[str, str]
     gate: Gate
     journal: Journal
     report: Report

@@ -1,4 +1,4 @@
-"""Carry out a plan. The only place that knows about check mode, concurrency and what counts as a change."""
+"""Carry out a plan. This is the only place that takes steps, and in check mode it takes none."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .entry import Entry
 from .notices import Notices
 from .plan import Job, Outcome, Plan, Stage, Step
 from .report import Action, Status
+from .results import Results
 
 _URGENT_WAVES = 4
 _URGENT_FACTOR = 4
@@ -23,44 +24,84 @@ _URGENT_FACTOR = 4
 class _JobResult:
     status: Status
     actions: list[Action] = field(default_factory=list)
+    # If a step was held up: by what, and the job from that step on.
+    held_up_by: tuple[Ref, ...] = ()
+    rest: Job | None = None
+
+
+@dataclass
+class Execution:
+    """A plan that is being carried out."""
+
+    # Those that are still to run.
+    stages: list[Stage]
+    entries: list[Entry]
+    # The entries that this plan has put into the journal.
+    fresh: set[Entry]
+    statuses: dict[Entry, set[Status]] = field(default_factory=lambda: defaultdict(set))
+    held_up_by: list[Ref] = field(default_factory=list)
+
+    @property
+    def declared(self) -> set[Ref]:
+        """What the steps that are held up have declared to the gate."""
+        return {each.ref for job in self.stages[0].jobs for each in job.steps[0].lets_go}
 
 
 class Executor:
-    def __init__(self, context: Context, notices: Notices, *, check_mode: bool) -> None:
-        self._context = context
-        self._notices = notices
+    def __init__(self, context: Context, results: Results, notices: Notices, *, check_mode: bool) -> None:
+        self._context, self._results, self._notices = context, results, notices
         self._check_mode = check_mode
         self._concurrency = context.concurrency
-        # Subjects whose job failed or was refused. No later job of this run touches them.
-        self.blocked: set[Ref] = set()
 
-    def execute(self, plan: Plan) -> None:
+    def begin(self, plan: Plan) -> Execution:
+        """Write the plan's entries into the journal, and close those that it names."""
         entries = list(dict.fromkeys(entry for job in plan.jobs() for entry in job.entries))
-        fresh = {entry for entry in entries if not entry.record}
+        execution = Execution(list(plan.stages), entries, {entry for entry in entries if not entry.record})
         if not self._check_mode:
-            self._context.journal.save([*plan.entries, *entries])
-            for entry_state in dict.fromkeys(plan.closes.values()):
-                self._context.journal.close(
-                    (e for e, state in plan.closes.items() if state == entry_state), entry_state
-                )
+            journal = self._context.journal
+            journal.save([*plan.entries, *entries])
+            for state in dict.fromkeys(plan.closes.values()):
+                journal.close([entry for entry in plan.closes if plan.closes[entry] == state], state)
             self._notices.begin(entries)
-        statuses: dict[Entry, set[Status]] = defaultdict(set)
-        for stage in plan.stages:
+        return execution
+
+    def advance(self, execution: Execution) -> None:
+        """Run the stages in turn, until a step is held up or all have run. Then close the entries that are done."""
+        execution.held_up_by = []
+        while execution.stages:
+            stage = execution.stages.pop(0)
             if not self._check_mode:
-                self._notices.before(job for job in stage.jobs if self.blocked.isdisjoint(job.subjects))
+                self._notices.before(job for job in stage.jobs if not self._results.is_blocked(job.subjects))
             results = self._run_stage(stage)
             self._notices.after(action for result in results for action in result.actions)
             for job, result in zip(stage.jobs, results, strict=True):
-                self._context.report.actions += _with_claim(result.actions, job)
-                if result.status in ("failed", "skipped"):
-                    self.blocked.update(job.subjects)
-                for entry in job.entries:
-                    statuses[entry].add(result.status if job.closes_entries or result.status != "done" else "planned")
+                self._note(execution, job, result)
+            if execution.held_up_by:
+                execution.stages.insert(0, replace(stage, jobs=[result.rest for result in results if result.rest]))
+                return
         if not self._check_mode:
-            still_open = [entry for entry in entries if entry.state == "open"]
-            self._context.journal.close(entry for entry in still_open if statuses[entry] == {"done"})
-            never_begun = (entry for entry in still_open if entry in fresh and statuses[entry] == {"skipped"})
-            self._context.journal.close(never_begun, "cancelled")
+            self._close_entries(execution)
+
+    def _note(self, execution: Execution, job: Job, result: _JobResult) -> None:
+        self._results.actions += _with_claim(result.actions, job)
+        if result.held_up_by:
+            execution.held_up_by += result.held_up_by
+            return
+        if result.status in ("failed", "skipped"):
+            self._results.blocked.update(job.subjects)
+        stays_open = result.status == "done" and not job.closes_entries
+        for entry in job.entries:
+            execution.statuses[entry].add("planned" if stays_open else result.status)
+
+    def _close_entries(self, execution: Execution) -> None:
+        done, never_begun = [], []
+        for entry in execution.entries:
+            if entry.state == "open" and execution.statuses[entry] == {"done"}:
+                done.append(entry)
+            elif entry.state == "open" and execution.statuses[entry] == {"skipped"} and entry in execution.fresh:
+                never_begun.append(entry)
+        self._context.journal.close(done)
+        self._context.journal.close(never_begun, "cancelled")
 
     def _run_stage(self, stage: Stage) -> list[_JobResult]:
         if self._check_mode or len(stage.jobs) < 2:
@@ -76,7 +117,7 @@ class Executor:
         return max(self._concurrency, min(len(stage.jobs) // _URGENT_WAVES, _URGENT_FACTOR * self._concurrency))
 
     def _run_job(self, stage: Stage, job: Job) -> _JobResult:
-        if self.blocked.intersection(job.subjects):
+        if self._results.is_blocked(job.subjects):
             return _JobResult("skipped", _unrun(stage, job.steps, "skipped"))
         if self._check_mode:
             return _JobResult("planned", _unrun(stage, job.steps, "planned"))
@@ -86,6 +127,9 @@ class Executor:
                 result.actions += _unrun(stage, job.steps[position + 1 :], "skipped")
                 for cleanup in job.on_failure:
                     self._run_step(stage, cleanup, result)
+                break
+            if result.held_up_by:
+                result.rest = replace(job, steps=job.steps[position:])
                 break
         return result
 
@@ -97,7 +141,9 @@ class Executor:
             result.status = "failed"
             result.actions.append(Action(stage.title, step.action, step.target, str(error), "failed"))
             return False
-        if step.writes or outcome.detail:
+        if outcome.held_up_by:
+            result.held_up_by = outcome.held_up_by
+        elif step.writes or outcome.detail:
             status: Status = "done" if step.writes and outcome.changed else "unchanged"
             detail = outcome.detail or step.detail
             result.actions.append(Action(stage.title, step.action, step.target, detail, status, outcome.data))

@@ -35,6 +35,7 @@ class Gate:
 
     @contextmanager
     def planning(self) -> Iterator[None]:
+        """Refuse every write, as long as a planner or an operation's own code runs."""
         was, self._is_planning = self._is_planning, True
         try:
             yield
@@ -43,25 +44,25 @@ class Gate:
 
     @contextmanager
     def step(self, declared: Collection[LetGo]) -> Iterator[None]:
-        """What no single request shows, such as stopping a PVC's pods, is judged as the step begins."""
+        """Let this thread make the declared writes. What no request shows, such as stopping pods, is judged now."""
         self._judge([each for each in declared if each.how in ("stop", "cause")])
-        outer, self._thread.declared = self.declared, declared
+        self._thread.declared = declared
         try:
             yield
         finally:
-            self._thread.declared = outer
+            self._thread.declared = ()
 
     def before_write(self) -> None:
         if self._is_planning:
             raise Stopped("A planner tried to write, and nothing was sent. This is a fault of lifeboat.k8s.")
 
     def before_letting_go(self, how: How, ref: Ref, obj: Obj) -> None:
-        if not {LetGo(how, ref), LetGo(how, replace(ref, name=""))}.intersection(self.declared):
+        if not {LetGo(how, ref), LetGo(how, replace(ref, name=""))}.intersection(self._declared):
             raise Stopped(f"No step declared this {how} of {ref}, so it was not sent. This is a fault of lifeboat.k8s.")
         self._judge([LetGo(how, ref, obj)])
 
     @property
-    def declared(self) -> Collection[LetGo]:
+    def _declared(self) -> Collection[LetGo]:
         """What the step that this thread is running has declared."""
         return getattr(self._thread, "declared", ())
 

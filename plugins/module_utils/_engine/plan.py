@@ -21,6 +21,8 @@ class Outcome:
     detail: str = ""
     changed: bool = True
     data: Obj = field(default_factory=dict)
+    # Deletions that the step cannot wait out. Its plan stops here, and the step runs again when the plan is resumed.
+    held_up_by: tuple[Ref, ...] = ()
 
 
 Apply: TypeAlias = Callable[[Context], Outcome | None]
@@ -47,7 +49,7 @@ class Step:
 
 
 def gate_step(target: Ref, lets_go: tuple[LetGo, ...]) -> Step:
-    """Has the gate judge what later steps lead to, at a point where nothing has been begun."""
+    """Return a step that has the gate judge what later steps lead to, at a point where nothing has been begun."""
     return Step("check", target, "Look at the live cluster once more", lambda _: None, writes=False, lets_go=lets_go)
 
 
@@ -89,12 +91,6 @@ class Plan:
     # Journal entries that belong to no job: those to save as they are, and those to close, before the first step.
     entries: list[Entry] = field(default_factory=list)
     closes: dict[Entry, State] = field(default_factory=dict)
-    # What makes the data safe, such as Retain. It is applied at once, and the cluster is then planned afresh.
-    protection: list[Plan] = field(default_factory=list)
-    # For work that comes in rounds: all that can be foreseen. It is what check mode shows and an approval covers.
-    forecast: Plan | None = None
-    # Called once the plan has been carried out. It may wait, and returns true to have another round planned.
-    afterwards: Callable[[], object] = lambda: False
 
     def jobs(self) -> Iterator[Job]:
         return (job for stage in self.stages for job in stage.jobs)

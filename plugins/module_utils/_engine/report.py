@@ -68,6 +68,8 @@ class Action:
 
 @dataclass
 class Report:
+    """Output only. Operations add notes and findings, and the engine adds the run's `Results` at its end."""
+
     cluster: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
@@ -77,15 +79,6 @@ class Report:
     errors: list[str] = field(default_factory=list)
     operation: str = ""
     plan_id: str = ""
-
-    @property
-    def changed(self) -> bool:
-        return any(action.status in ("planned", "done") for action in self.actions)
-
-    @property
-    def has_planned(self) -> bool:
-        """Some steps were only foreseen, so the cluster is not as they would leave it."""
-        return any(action.status == "planned" for action in self.actions)
 
     def problems(self) -> list[str]:
         failed = [f"{action.target}: {action.detail}" for action in self.actions if action.status == "failed"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .._kube.objects import Obj
+from .phases import Phases
 from .plan import Step
 from .run import Run
 
@@ -20,9 +21,9 @@ class UndoSteps:
 
 @dataclass(frozen=True)
 class UndoFirst:
-    """Rollback calls `procedure` before it plans any `UndoSteps`, and once for all the open entries that name it."""
+    """Rollback includes `procedure` before it plans any `UndoSteps`, and once for all the open entries that name it."""
 
-    procedure: Callable[[Run], None]
+    procedure: Callable[[Run], Phases[None]]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .._engine.link import Link
-from .._engine.run import Observation
+from .._engine.observation import Observation
 from .._kube.objects import Obj, dig, uid_of
 from .._resources.volumes.copies import copies_in
 from .._resources.volumes.pairs import Pair

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from ..._cloud import tags
 from ..._command import Command, NextStep
+from ..._engine.observation import Observation
 from ..._engine.plan import Plan
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
 from ..._procedures.volumes.goal import Refused

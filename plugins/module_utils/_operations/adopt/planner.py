@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Stage
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.errors import KubeError
 from ..._kube.kinds import PV, PVC

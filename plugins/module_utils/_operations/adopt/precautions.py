@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..._cloud.marks import marks_of
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Stage
-from ..._engine.run import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Ref, annotations_of
 from ..._procedures.volumes.marks import add_marking

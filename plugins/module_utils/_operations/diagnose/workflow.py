@@ -46,7 +46,7 @@ def diagnose(run: Run, options: DiagnoseOptions) -> Obj:
     if disks is None:
         run.report.notes.append("No cloud was asked (lifeboat_cloud is false), so a missing disk would not show.")
     if options.fail_on:
-        run.report.errors += _alarms(findings, view, options.fail_on)
+        run.results.errors += _alarms(findings, view, options.fail_on)
     examined = {
         "volumes": len({pair.volume_ref for pair in selected.pairs if pair.volume}),
         "claims": len({pair.claim_ref for pair in selected.pairs if pair.claim}),

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from ..._command import Command
 from ..._engine.context import Context
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.kinds import PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of

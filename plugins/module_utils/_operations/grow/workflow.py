@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache, partial
 
+from ..._engine.phases import Phases, Work
 from ..._engine.run import Run
 from ..._procedures.objects.stateful_sets import finish_replacements
 from ..._resources.disks.disks import Disks
@@ -17,18 +18,19 @@ from .options import GrowOptions
 from .planner import Growth, Request
 
 
-def grow(run: Run, options: GrowOptions) -> None:
+def grow(run: Run, options: GrowOptions) -> Phases[None]:
     size = Size.typed(options.size.strip())
     selection, disks = Selection.from_options(options.selection), cache(partial(Disks, run, options.clouds))
     request = Request(selection, size, ManagerPolicy.of(run, options.managers), disks if options.clouds.cloud else None)
     seen = run.observe()
     selected = select(seen, selection)
     pairs = [pair for pair in selected.pairs if pair.claim]
-    leave_safe(run, retain_at_risk(run, pairs))
+    at_risk = yield from retain_at_risk(run, pairs)
+    yield from leave_safe(run, at_risk)
     chosen = {*selection.workloads, *(pair.claim_ref for pair in pairs)}
-    if finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects)):
+    if (yield from finish_replacements(run, seen, lambda entry: not chosen.isdisjoint(entry.subjects))):
         seen = run.observe()
-    run.carry_out(lambda now: Growth(run.context, now, request).plan(), seen)
-    conclude(run, (ref for pair in pairs for ref in pair.subjects))
+    yield Work(lambda now: Growth(run.context, now, request).plan(), seen)
+    yield from conclude(run, (ref for pair in pairs for ref in pair.subjects))
     refuse_missing(run, seen, selected)
     point_out_gone(run, seen, selected)

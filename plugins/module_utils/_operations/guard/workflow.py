@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Protect, Work
 from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Finding, Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.kinds import STORAGE_CLASS
 from ..._kube.objects import Obj, is_terminating
@@ -25,35 +27,35 @@ from .request import Request
 _RESTART = "Restart the API server, or give it the Node authorizer, and run the same command again."
 
 
-def set_guard(run: Run, options: GuardOptions) -> Obj:
+def set_guard(run: Run, options: GuardOptions) -> Phases[Obj]:
     request, first = Request.from_options(options), run.observe()
     if first.kind(POLICY.api_version, POLICY.name) is None:
         if request.mode is None:
             return {"manifests": []}
         raise LifeboatError(
             f"The guard needs Kubernetes 1.30 or newer, for {POLICY.name} in {POLICY.api_version}. This server "
-            f"({run.report.cluster['version']}) does not serve it. `protect` keeps the disks on any version."
+            f"({run.cluster['version']}) does not serve it. `protect` keeps the disks on any version."
         )
-    _retain_what_is_leaving(run, first, request)
-    if run.report.problems() and request.mode != DENY:
+    yield from _retain_what_is_leaving(run, first, request)
+    if run.results.has_problems and request.mode != DENY:
         raise LifeboatError("The guard stays on, since it is all that keeps a disk on which Retain could not be set.")
-    change = _carry_out(run, request, first)
+    change = yield from _change_guard(run, request, first)
     run.report.notes += change.proof.notes()
     if request.mode is None:
         return {"manifests": change.manifests()}
-    if not (run.report.has_planned or run.has_failed([DENY.policy]) or follows_volumes(run.context)):
-        change = _list_keys(run, request, request.mode)
+    if not (run.results.has_planned or run.results.is_blocked([DENY.policy]) or follows_volumes(run.context)):
+        change = yield from _list_keys(run, request, request.mode)
     # Read afresh: whatever was deleted before the guard came into force shows only now.
     reach = Reach(run.observe(), change.targets)
     run.report.findings += exemptions(reach)
     for finding in too_late(reach):
         run.report.findings.append(finding)
         if request.mode == DENY:
-            run.report.refusals.append(Refusal(finding.target, finding.detail, finding.next))
+            run.results.refusals.append(Refusal(finding.target, finding.detail, finding.next))
     return {"manifests": change.manifests()}
 
 
-def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> None:
+def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> Phases[None]:
     """Set Retain where only the guard keeps a disk, and where a guard that is put on now comes too late."""
     names = request.targets(seen)
     if request.mode != DENY:
@@ -68,7 +70,7 @@ def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> No
     else:
         pairs += (pair for pair in _about_to_leave(seen, reach) if pair not in pairs)
     if pairs:
-        retain(run, pairs)
+        yield from retain(run, pairs)
 
 
 def _about_to_leave(seen: Observation, reach: Reach) -> list[Pair]:
@@ -82,7 +84,7 @@ def _about_to_leave(seen: Observation, reach: Reach) -> list[Pair]:
     return leaving
 
 
-def _carry_out(run: Run, request: Request, first: Observation) -> Change:
+def _change_guard(run: Run, request: Request, first: Observation) -> Phases[Change]:
     changes: list[Change] = []
 
     def planner(seen: Observation) -> Plan:
@@ -99,19 +101,19 @@ def _carry_out(run: Run, request: Request, first: Observation) -> Change:
             job.subjects += tuple(each.subjects[0] for each in owners.jobs())
         return Plan(owners.stages + plan.stages, plan.refusals)
 
-    plan = run.carry_out(planner, first)
+    done = yield Work(planner, first)
     change = changes[-1]
-    if not any(DENY.policy in job.subjects for job in plan.jobs()):
+    if not any(DENY.policy in job.subjects for job in done.plan.jobs()):
         # Objects that look right prove nothing, and the run that made them may have been killed a moment ago.
-        run.apply_at_once(Plan([Stage("Guard", [Job((DENY.policy,), [change.proof.step(after_change=False)])])]))
+        yield Protect(Plan([Stage("Guard", [Job((DENY.policy,), [change.proof.step(after_change=False)])])]))
     return change
 
 
-def _list_keys(run: Run, request: Request, mode: Mode) -> Change:
+def _list_keys(run: Run, request: Request, mode: Mode) -> Phases[Change]:
     """For an API server that no longer shows its policies the PVs: name today's keys in the policy itself."""
     seen = run.observe()
     change = Change.of(seen, request, run.settings.labels, list_keys=True)
-    run.apply_at_once(change.plan(seen))
+    yield Protect(change.plan(seen))
     detail = (
         "This API server does not show its policies the newest PVs, so the keys that PVs name now are listed in the "
         "guard, and those of later PVs are not guarded."
@@ -119,5 +121,5 @@ def _list_keys(run: Run, request: Request, mode: Mode) -> Change:
     run.report.findings.append(Finding("guard_keys_listed", "warning", mode.policy, detail, _RESTART))
     parameters = [name for each in seen.list(STORAGE_CLASS) for name in each.get("parameters") or ()]
     if any("secret" in name.lower() for name in parameters):
-        run.report.refusals.append(Refusal(mode.policy, f"{detail} A StorageClass gives its PVs keys.", _RESTART))
+        run.results.refusals.append(Refusal(mode.policy, f"{detail} A StorageClass gives its PVs keys.", _RESTART))
     return change

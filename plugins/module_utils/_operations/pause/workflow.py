@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Plan, Stage, gate_step
 from ..._engine.report import Action, Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._kube.kinds import POD
 from ..._kube.objects import Ref
 from ..._procedures.volumes.consent import require_consent, require_no_casualties
@@ -29,30 +31,31 @@ from ..._text import listed
 from .options import PauseOptions
 
 
-def pause_or_resume(run: Run, options: PauseOptions) -> None:
+def pause_or_resume(run: Run, options: PauseOptions) -> Phases[None]:
     selection, policy = Selection.from_options(options.selection), ManagerPolicy.of(run, options.managers)
     seen = run.observe()
     selected = select(seen, selection)
     require_some(selected)
     refuse_missing(run, seen, selected)
     if options.state == "resumed":
-        run.carry_out(partial(_plan_resume, selection), seen)
-        conclude(run, (ref for pair in selected.pairs if pair.claim for ref in pair.subjects))
+        yield Work(partial(_plan_resume, selection), seen)
+        yield from conclude(run, (ref for pair in selected.pairs if pair.claim for ref in pair.subjects))
         return
-    leave_safe(run, retain_at_risk(run, selected.pairs))
-    plan = run.carry_out(partial(_plan_pause, selection, policy), seen)
-    if not run.report.has_planned:
-        _read_back(run, selection, policy, {refusal.target for refusal in plan.refusals})
+    at_risk = yield from retain_at_risk(run, selected.pairs)
+    yield from leave_safe(run, at_risk)
+    done = yield Work(partial(_plan_pause, selection, policy), seen)
+    if not run.results.has_planned:
+        _read_back(run, selection, policy, {refusal.target for refusal in done.plan.refusals})
 
 
 def _read_back(run: Run, selection: Selection, policy: ManagerPolicy, refused: set[Ref]) -> None:
     """Fail for each PVC that has a user again. One that was free early may have got it while the others stopped."""
     for stop in _stops(run.observe(), selection, policy):
-        if stop.claims & refused or run.has_failed(stop.claims):
+        if stop.claims & refused or run.results.is_blocked(stop.claims):
             continue
         users = listed(dict.fromkeys([*stop.disturbed, *(Ref.of(POD, pod) for pod in stop.pods)]))
         detail = f"It is not free: {users} has been started meanwhile. Stop what does that, and run the same command."
-        run.report.actions.append(Action(STAGE, "verify", min(stop.claims, key=str), detail, "failed"))
+        run.results.actions.append(Action(STAGE, "verify", min(stop.claims, key=str), detail, "failed"))
 
 
 def _stops(seen: Observation, selection: Selection, policy: ManagerPolicy) -> Iterator[Stop]:

@@ -11,9 +11,11 @@ from ..._engine.context import Context
 from ..._engine.entry import Entry, State
 from ..._engine.journal import Contents
 from ..._engine.letting_go import deleting
+from ..._engine.observation import Observation
+from ..._engine.phases import Done, Phases, Work
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, name_of
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
@@ -39,17 +41,16 @@ class Deletions:
     # All snapshots of the same disks, to tell which an unfinished operation needs. None for a deletion by name.
     among: Sequence[Snapshot] | None = None
 
-    def carry_out(self, run: Run) -> list[Snapshot]:
-        """Returns those that were to go."""
+    def delete(self, run: Run) -> Phases[list[Snapshot]]:
+        """Delete the snapshots, and return those that were to go."""
         ours = [each for each in self.snapshots if each.ours]
         if uids := [uid for each in ours for uid in self.disks.traits(each.cloud).uids_of(each)]:
             run.consent(erase=({"metadata": {"uid": uid}} for uid in uids))
-        if run.report.cluster:
-            return run.carry_out(self._plan).going
-        plan = self._plan(None)  # Named disks need no cluster, and then there is no journal.
-        run.hold_to_approval(plan)
-        run.apply_at_once(plan)
-        return plan.going
+        # Named disks need no cluster, and then there is no journal.
+        done: Done[DeletionPlan] = yield Work(
+            lambda seen: self._plan(seen if run.cluster else None), needs_lease=bool(run.cluster)
+        )
+        return done.plan.going
 
     def _plan(self, seen: Observation | None) -> DeletionPlan:
         plan = DeletionPlan([stage := Stage("Delete snapshots")])
@@ -99,12 +100,12 @@ class Deletions:
         return Job(entry.subjects[-1:], [step])
 
 
-def finish_deletions(run: Run, options: SnapshotOptions) -> None:
+def finish_deletions(run: Run, options: SnapshotOptions) -> Phases[None]:
     """For a run that finishes another: it deletes what that one meant to, and no more."""
     disks, entries = Disks(run, options.clouds), run.finishes.entries if run.finishes else []
     begun = {each.entry.id: each.entry for each in SnapshotDeletionEntry.among(entries, "open")}
     left = [snapshot for entry in begun.values() for snapshot in _look_up(disks, entry)]
-    Deletions(disks, left, lambda entry: entry.id in begun, among=left).carry_out(run)
+    yield from Deletions(disks, left, lambda entry: entry.id in begun, among=left).delete(run)
 
 
 def disk_refs(refs: Iterable[DiskRef | None]) -> set[Ref]:

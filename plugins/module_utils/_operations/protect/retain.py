@@ -7,9 +7,11 @@ from functools import partial
 from typing import TypeAlias
 
 from ..._command import Command
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
@@ -28,29 +30,31 @@ from ..._text import listed
 from .options import RetainOptions
 
 # Sets Retain for an operation that a later link of the chain carries out, and returns the pairs concerned.
-FirstLink: TypeAlias = Callable[[Run], list[Pair]]
+FirstLink: TypeAlias = Callable[[Run], Phases[list[Pair]]]
 
 
-def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -> Obj:
+def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -> Phases[Obj]:
     """Set Retain or put the original policies back. `first_links` are those that the user has asked for."""
     if len(first_links) > 1 or (first_links and options.reclaim_policy != "Retain"):
         raise BadInput("Give only one of before_repair, before_unstick and reclaim_policy=original.")
     if first_links:
-        return _affected(first_links[0](run))
+        return _affected((yield from first_links[0](run)))
     selection = Selection.from_options(options.selection)
     seen = run.observe()
     selected = select(seen, selection)
     snapshots = []
     if options.reclaim_policy == "Retain":
-        retain(run, selected.pairs)
-        snapshots = retain_condemned_snapshots(run, seen, namespaces_of(selected))
+        yield from retain(run, selected.pairs)
+        snapshots = yield from retain_condemned_snapshots(run, seen, namespaces_of(selected))
     if not options.save_objects and not snapshots:
         require_some(selected)
     if options.reclaim_policy == "Retain":
-        leave_safe(run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.why_condemned])
+        yield from leave_safe(
+            run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.why_condemned]
+        )
         if options.save_objects:
-            _save(run, seen, selection)
-        bind_those_that_stay(run, seen, selected.pairs)
+            yield from _save(run, seen, selection)
+        yield from bind_those_that_stay(run, seen, selected.pairs)
         refuse_gone(run, selected)
         refuse_missing(run, seen, selected, [Ref(NAMESPACE, "", name) for name in run.link.facts.get(SAVED, ())])
         point_out_gone(run, seen, selected)
@@ -60,20 +64,22 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
         except Forbidden:
             run.report.notes.append("This account may not list PVs, so those whose PVC has gone were not seen.")
         return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
-    run.carry_out(partial(_plan_originals, selection), seen)
-    leave_retained_safe(run, {pair.volume_ref for pair in selected.pairs if _was_to_go_back(pair) and pair.volume_ref})
+    yield Work(partial(_plan_originals, selection), seen)
+    yield from leave_retained_safe(
+        run, {pair.volume_ref for pair in selected.pairs if _was_to_go_back(pair) and pair.volume_ref}
+    )
     refuse_missing(run, seen, selected)
     return {}
 
 
-def _save(run: Run, seen: Observation, selection: Selection) -> None:
+def _save(run: Run, seen: Observation, selection: Selection) -> Phases[None]:
     if not selection.namespaces:
         raise BadInput("lifeboat_save_objects saves whole namespaces. Name them in lifeboat_namespaces.")
-    saved = save_namespaces(run, seen, selection.namespaces, ahead=True)
+    saved = yield from save_namespaces(run, seen, selection.namespaces, ahead=True)
     run.link.facts[SAVED] = sorted(saved)
     for ref in (Ref(NAMESPACE, "", name) for name in sorted(selection.namespaces - saved.keys())):
         if ref.name == run.journal.namespace or seen.get(ref) is None:
-            run.report.refusals.append(Refusal(ref, "It is gone, or is the journal's own, so it cannot be saved."))
+            run.results.refusals.append(Refusal(ref, "It is gone, or is the journal's own, so it cannot be saved."))
 
 
 def _other_erasers(selected: Selected) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..._cloud.clouds import unwrap
 from ..._cloud.model import Snapshot
+from ..._engine.phases import Phases
 from ..._engine.run import Run
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
@@ -17,11 +18,10 @@ from ..._resources.volumes.pairs import reserved_for
 from .deletion import Deletions, disk_refs
 
 
-def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, retention: Retention) -> None:
-    troubled = {each.target for each in run.report.refusals}
-    troubled |= {action.target for action in run.report.actions if action.status == "failed"}
+def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, retention: Retention) -> Phases[None]:
+    troubled = run.results.refused | run.results.targets("failed")
     # One that failed in an earlier link of the chain is skipped in this one, and leaves no failure in its report.
-    taken = (item for item in wanted if item.is_planned and not run.has_failed(item.subjects))
+    taken = (item for item in wanted if item.is_planned and not run.results.is_blocked(item.subjects))
     safe = [item for item in taken if item.state.target not in troubled]
     refs = [item.state.ref for item in safe if item.state.ref]
     claims = {Ref.of(PVC, item.claim) for item in safe if item.claim}
@@ -45,7 +45,7 @@ def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, ret
     failed = {Ref.of(PVC, item.claim).full_name for item in wanted if item.claim and item not in safe}
     old = [each for each in old if not (each.record and each.record.claim_name in failed)]
     subjects = claims | disk_refs(refs)
-    Deletions(disks, old, lambda entry: not subjects.isdisjoint(entry.subjects), spared, every).carry_out(run)
+    yield from Deletions(disks, old, lambda entry: not subjects.isdisjoint(entry.subjects), spared, every).delete(run)
 
 
 def _without_those_in_use(disks: Disks, snapshots: list[Snapshot], claims: set[Ref]) -> list[Snapshot]:

@@ -9,6 +9,7 @@ from ..._cloud import choice
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.entry import Entry
 from ..._engine.link import Link
+from ..._engine.phases import Phases, Protect
 from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Run
@@ -42,11 +43,12 @@ def _is_before_repair(link: Link) -> bool:
     return TO_SNAPSHOT in link.facts and TO_VERIFY not in link.facts
 
 
-def manage_snapshots(run: Run, options: SnapshotOptions) -> Obj:
+def manage_snapshots(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     if options.state == "present":
         take = _take_before_repair if _is_before_repair(run.link) else _take
         earlier = [each for each in run.link.returned.get("snapshots", ()) if "reused" in each]
-        return {"snapshots": _joined(earlier, take(run, options))}
+        taken = yield from take(run, options)
+        return {"snapshots": _joined(earlier, taken)}
     name, retention = options.naming.snapshot_name.strip(), Retention.from_options(options.retention)
     if options.state == "absent" and not (name or retention):
         raise BadInput(
@@ -56,20 +58,20 @@ def manage_snapshots(run: Run, options: SnapshotOptions) -> Obj:
     reached, concerns = _find(run, disks, options)
     every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in reached}.values())
     called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
-    if name and not (called or run.report.problems()):
+    if name and not (called or run.results.has_problems):
         run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
     found = [snapshot for snapshot in called if not retention or choice.age_seconds(snapshot) > retention.seconds]
     if options.state == "list":
         run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
     elif retention and not name:
         old = retention.expired(every)
-        found = Deletions(disks, old, concerns, last_of_lost_disks(disks, old, every), every).carry_out(run)
+        found = yield from Deletions(disks, old, concerns, last_of_lost_disks(disks, old, every), every).delete(run)
     else:
-        found = Deletions(disks, found, concerns).carry_out(run)
+        found = yield from Deletions(disks, found, concerns).delete(run)
     return {"snapshots": [snapshot.summary() for snapshot in found]}
 
 
-def _take(run: Run, options: SnapshotOptions) -> list[Obj]:
+def _take(run: Run, options: SnapshotOptions) -> Phases[list[Obj]]:
     named = named_disks(options.disks, options.selection)
     selected = None
     if not named:
@@ -79,7 +81,7 @@ def _take(run: Run, options: SnapshotOptions) -> list[Obj]:
             return []  # The namespace has objects to save, and no disk.
         require_some(selected)
         if options.retain:
-            retain(run, selected.pairs)
+            yield from retain(run, selected.pairs)
     naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options.retention)
     if not (Disks.are_wanted(options.clouds) and options.clouds.snapshot):
         cause = f"lifeboat_{'cloud' if options.clouds.snapshot else 'snapshot'} is false"
@@ -97,13 +99,15 @@ def _take(run: Run, options: SnapshotOptions) -> list[Obj]:
     _bind_meanwhile(plan, wanted)
     if retention and not (plan.refusals or any(item.is_planned for item in wanted) or run.link.facts.get(SAVED)):
         plan.refusals += _nothing_to_keep(wanted)
-    run.apply_at_once(plan)
+    yield Protect(plan)
     if options.wait or not run.link.position:  # In a chain, the application may be quiesced until the next link.
-        run.apply_at_once(plan_marks(disks, wanted))
+        yield Protect(plan_marks(disks, wanted))
     if retention and options.wait:
-        expire(run, disks, wanted, naming, retention)
+        yield from expire(run, disks, wanted, naming, retention)
     elif retention and options.continues is None:
-        run.report.errors.append("No old snapshot was deleted, since the new ones were not waited for. Set wait: true.")
+        run.results.errors.append(
+            "No old snapshot was deleted, since the new ones were not waited for. Set wait: true."
+        )
     return _summaries(run, wanted)
 
 
@@ -136,7 +140,7 @@ def _nothing_to_keep(wanted: list[Wanted]) -> list[Refusal]:
     return [Refusal(item.state.target, f"{detail} {item.state.reason}".strip(), way_past) for item in wanted]
 
 
-def _take_before_repair(run: Run, options: SnapshotOptions) -> list[Obj]:
+def _take_before_repair(run: Run, options: SnapshotOptions) -> Phases[list[Obj]]:
     """Of the PVs that the chain's first link named. One that gets no snapshot is blocked, and so not repaired."""
     seen, disks, names = run.observe(), Disks(run, options.clouds), set(run.link.facts[TO_SNAPSHOT])
     everything = pair_up(seen.list(PV), seen.list(PVC))
@@ -149,7 +153,7 @@ def _take_before_repair(run: Run, options: SnapshotOptions) -> list[Obj]:
     way_past = "mend that, or go on without a snapshot: the same command with -e lifeboat_snapshot=false"
     plan.refusals = [replace(refusal, next=way_past) for refusal in plan.refusals]
     run.link.blocked.update(refusal.target for refusal in plan.refusals)
-    run.apply_at_once(plan)
+    yield Protect(plan)
     return _summaries(run, wanted)
 
 
@@ -169,7 +173,7 @@ def _joined(earlier: list[Obj], own: list[Obj]) -> list[Obj]:
 
 
 def _summaries(run: Run, wanted: list[Wanted]) -> list[Obj]:
-    failed = {action.target for action in run.report.actions if action.status == "failed"}
+    failed = run.results.targets("failed")
     taken = [(item, item.snapshot) for item in wanted if item.snapshot and item.state.target not in failed]
     return [{**snapshot.summary(), "reused": item.reused} for item, snapshot in taken]
 
@@ -182,7 +186,7 @@ def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[
     without = [pair for pair in selected.pairs if not pair.volume or pair.contested]
     # A PVC that has never been bound has no data.
     lost = [Ref.of(PVC, pair.claim) for pair in without if pair.claim and phase_of(pair.claim) != "Pending"]
-    run.report.refusals += (not_taken(claim, naming, "It has lost its PV.") for claim in lost)
+    run.results.refusals += (not_taken(claim, naming, "It has lost its PV.") for claim in lost)
     if bare := [pair.subjects[0].full_name for pair in without if pair.claim_ref not in lost]:
         run.report.notes.append(f"Not snapshotted, as they have no volume of their own now: {listed(bare)}.")
     # A volume whose Retain failed needs its snapshot all the more, so the job has a subject of its own.
@@ -218,7 +222,7 @@ def _find(run: Run, disks: Disks, options: SnapshotOptions) -> tuple[list[Snapsh
     all_live = selected.pairs and all(pair.volume for pair in selected.pairs)
     unread: Unread = {}
     ours = [] if all_live and not refs else disks.own_snapshots(refs if all_live else (), unread)
-    run.report.errors += map(str, unread.values())
+    run.results.errors += map(str, unread.values())
     # Another cluster's snapshots of a claim with the same name can be seen, for a rebuild, but not deleted.
     cluster = disks.cluster if options.state == "absent" or all_live else None
     found = _of_disks(run, disks, refs) + [snapshot for snapshot in ours if _was_of(selected, snapshot, cluster)]
@@ -237,7 +241,7 @@ def _find(run: Run, disks: Disks, options: SnapshotOptions) -> tuple[list[Snapsh
 def _of_disks(run: Run, disks: Disks, refs: Iterable[DiskRef]) -> list[Snapshot]:
     answers = disks.snapshots(refs).items()
     failed = ((ref, error) for ref, error in answers if isinstance(error, LifeboatError))
-    run.report.refusals += (Refusal(Ref(DISK, "", ref.id), f"Its snapshots are unknown. {why}") for ref, why in failed)
+    run.results.refusals += (Refusal(Ref(DISK, "", ref.id), f"Its snapshots are unknown. {why}") for ref, why in failed)
     return [snapshot for _, found in answers if isinstance(found, list) for snapshot in found]
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of
 from ..._procedures.objects.bundle import Bundle

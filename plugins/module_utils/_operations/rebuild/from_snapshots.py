@@ -13,9 +13,9 @@ from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.letting_go import removing
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of

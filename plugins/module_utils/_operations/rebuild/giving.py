@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from ..._engine.observation import Observation
 from ..._engine.plan import Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of
 from ..._procedures.objects.bundle import Bundle

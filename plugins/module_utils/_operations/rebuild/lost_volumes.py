@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._command import Command
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.access import may
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..._engine.observation import Observation
 from ..._engine.plan import Plan
-from ..._engine.run import Observation
 from ..._procedures.objects.bundle import Bundle
 from ..._resources.managers.records import ManagerPauseEntry, paused_managers
 from ..._resources.managers.resuming import resume_stage

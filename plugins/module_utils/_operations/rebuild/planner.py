@@ -10,9 +10,10 @@ from functools import partial
 from ..._command import NextStep
 from ..._engine.context import Context
 from ..._engine.letting_go import LetGo
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
@@ -82,9 +83,9 @@ class Rebuild:
         self._record = TeardownRecord.of(seen, bundle)
         self._pvs = select_pvs(seen, bundle, self._record, self._record.claims)
         self._restores = SnapshotPlanner(seen, bundle, disks, snapshot_name).plan(self._pvs)
-        self._live = _surviving(read_listed(run, bundle), _only_planned(run, "delete"))
+        self._live = _surviving(read_listed(run, bundle), run.results.targets("planned", action="delete"))
         # An earlier round's writes make these differ from their manifests, which check mode has to foresee.
-        self._touched = {action.target for action in run.report.actions if action.status == "planned"}
+        self._touched = run.results.targets("planned")
         self._custom = custom_types(run.client, bundle)
         self._operators = operators_in(bundle)
         self._owed = {p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref} | self._restores.volumes
@@ -284,9 +285,9 @@ class Rebuild:
 
 def plan_policies(run: Run, bundle: Bundle, seen: Observation) -> Plan:
     """Only ever on a Bound volume: on a Released one, Delete destroys the disk."""
-    expected, retained = set(bundle.expected_claims()), _only_planned(run, "retain")
+    expected, retained = set(bundle.expected_claims()), run.results.targets("planned", action="retain")
     # Check mode has only planned the repairs, so a PV that one of them is to mend counts as Bound.
-    is_foreseen = run.report.has_planned
+    is_foreseen = run.results.has_planned
     stage, notes = Stage("Put policies back"), []
     for pair, volume in select_pvs(seen, bundle, TeardownRecord.of(seen, bundle)).volumes():
         is_bound = pair.is_healthy or ((pair.claim is None or is_foreseen) and pair.claim_ref in expected)
@@ -314,11 +315,6 @@ def _mismatch(volume: Obj, claim_spec: Obj) -> str:
         return binding_mismatch(volume, {"spec": claim_spec})
     except (KeyError, TypeError, ValueError):
         return "the size or the access modes are missing or invalid"
-
-
-def _only_planned(run: Run, action: str) -> set[Ref]:
-    """Return the objects that an earlier round of a real run would have done this to. Check mode has not."""
-    return {each.target for each in run.report.actions if (each.action, each.status) == (action, "planned")}
 
 
 def _surviving(objects: dict[Ref, Obj], deleted: set[Ref]) -> dict[Ref, Obj]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.observation import Observation
 from ..._engine.plan import Outcome, Step
 from ..._engine.report import Finding, Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._kube.access import may
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, SECRET

@@ -6,9 +6,11 @@ from collections.abc import Collection
 from functools import partial
 
 from ..._engine.letting_go import Consent
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Protect, Work
 from ..._engine.plan import Plan, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._procedures.deletions.removal import Remover
@@ -45,52 +47,61 @@ _CONSENT_SECONDS = 900
 
 def finish_teardown(
     run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request
-) -> tuple[Observation, list[Pair]]:
-    """Finish what an earlier deletion left. Returns a view of the cluster afterwards, and the pairs still at risk."""
-    rounds = _Rounds(run, bundle, remover, desired, request)
-    run.carry_out(rounds.plan, rounds.damage.seen)
+) -> Phases[tuple[Observation, list[Pair]]]:
+    """Finish what an earlier deletion left. Return a view of the cluster afterwards, and the pairs still at risk."""
+    rounds = _Rounds(run, bundle, remover)
+    seen = rounds.damage.seen
+    for rounds_left in range(_ROUNDS, -1, -1):
+        done = yield Work(partial(rounds.plan, rounds_left), seen)
+        yield from remover.resume(run, done)
+        broken = rounds.damage.broken() if rounds_left else []
+        if broken and not run.results.has_problems:
+            yield from repair_pairs(run, broken, desired, request)
+        # After a failure the next round only protects what this one has put at risk.
+        if run.is_preview or not (done.plan.stages or broken) or rounds.has_stopped:
+            break
+        rounds.begin_next()
+        seen = run.observe()
     return rounds.damage.seen, [pair for pair, _ in rounds.damage.kept if pair.is_at_risk]
 
 
 class _Rounds:
-    def __init__(self, run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request) -> None:
-        self._run, self._bundle, self._remover, self._desired = run, bundle, remover, desired
-        self._request = request
+    """Plans each round, from the damage as it is then."""
+
+    def __init__(self, run: Run, bundle: Bundle, remover: Remover) -> None:
+        self._run, self._bundle, self._remover = run, bundle, remover
         self.damage = _Damage(run, bundle, run.observe())
         self._as_first_seen: dict[str, Pair] = {}
         self._has_kept_snapshots = False
-        self._left, self._retained = _ROUNDS, set[Ref | None]()
+        self._retained: set[Ref | None] = set()
+        # Whether a failure or a refusal has kept the latest round from being planned.
+        self.has_stopped = False
 
-    def plan(self, seen: Observation) -> Plan:
+    def plan(self, rounds_left: int, seen: Observation) -> Plan | Protect:
         if seen is not self.damage.seen:
             caught = catch_up(self._bundle, seen, self._as_first_seen.values())
             if caught.entries or caught.refusals:
-                return Plan(protection=[caught]) if caught.entries else caught
+                self.has_stopped = not caught.entries
+                return Protect(caught) if caught.entries else caught
             self.damage = self.damage.later(seen)
         # Our own Retain must not hide that a PV was being erased.
         self._as_first_seen = {uid_of(p.volume): p for p, _ in self.damage.kept if p.is_marked} | self._as_first_seen
         self._run.consent(erase=self.damage.being_erased(), force=self._remover.policy.force)
         if exposed := [pair for pair in self.damage.endangered() if pair.volume_ref not in self._retained]:
             self._retained.update(pair.volume_ref for pair in exposed)
-            return Plan(protection=[plan_retain(exposed), Plan(notes=operator_warnings(exposed))])
+            return Protect(plan_retain(exposed), Plan(notes=operator_warnings(exposed)))
         if not self._has_kept_snapshots:
             self._has_kept_snapshots = True
             if any((snapshots := self.damage.snapshot_protection()).jobs()):
-                return Plan(protection=[snapshots])
-        if self._run.report.problems():
+                return Protect(snapshots)
+        self.has_stopped = self._run.results.has_problems
+        if self.has_stopped:
             return Plan()
-        plan = self.damage.plan(self._remover) if self._left else self._give_up()
-        plan.afterwards = partial(self._repair, plan)
-        return plan
+        return self.damage.plan(self._remover) if rounds_left else self._give_up()
 
-    def _repair(self, plan: Plan) -> bool:
-        broken = self.damage.broken() if self._left else []
-        if broken and not self._run.report.problems():
-            repair_pairs(self._run, broken, self._desired, self._request)
-        self._left -= 1
+    def begin_next(self) -> None:
         self._retained.clear()
         self._as_first_seen = {uid_of(pair.volume): pair for pair, _ in self.damage.kept}
-        return bool(plan.stages or broken)
 
     def _give_up(self) -> Plan:
         detail = "It has gone with its claim, and is yet to be created again."

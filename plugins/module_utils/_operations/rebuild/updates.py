@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from ..._command import Command
 from ..._engine.letting_go import Consent, LetGo, causing
+from ..._engine.observation import Observation
 from ..._engine.plan import Job
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.changes import POLICIES, drops_finalizers
 from ..._kube.errors import KubeError
 from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from ..._engine.phases import CleanUp, Phases, Work
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._procedures.deletions.bypass import put_back
@@ -27,7 +28,7 @@ from .planner import Rebuild, plan_policies
 from .unfinished_teardown import finish_teardown
 
 
-def rebuild(run: Run, options: RebuildOptions) -> None:
+def rebuild(run: Run, options: RebuildOptions) -> Phases[None]:
     if not (split_list(options.bundle.manifests) or split_list(options.bundle.helm_releases)):
         raise BadInput(
             "Say what to rebuild: set lifeboat_manifests to files, folders or kustomize folders, "
@@ -44,21 +45,21 @@ def rebuild(run: Run, options: RebuildOptions) -> None:
         manager_types=ManagerPolicy.of(run, options.downtime.managers).types,
         disks_to_check=disks if ask_cloud else None,
     )
-    seen, at_risk = finish_teardown(run, bundle, Remover(run, policy), desired, request)
-    put_back(run)
-    reserve_released(run)
-    reserve_released_since(run, entries_of_last_teardown(seen, bundle))
-    if run.report.problems():
-        leave_safe(run, at_risk)
+    seen, at_risk = yield from finish_teardown(run, bundle, Remover(policy), desired, request)
+    yield from put_back(run)
+    yield from reserve_released(run)
+    yield from reserve_released_since(run, entries_of_last_teardown(seen, bundle))
+    if run.results.has_problems:
+        yield from leave_safe(run, at_risk)
         return
     planner = partial(Rebuild, run, bundle, disks, name, policy, keep_secrets=options.keep_secrets, ask_cloud=ask_cloud)
-    plan = run.carry_out(lambda current: planner(current).plan(), seen)
-    run.apply_at_once(plan_wait_for_held(plan.held, policy.grace_seconds))
+    done = yield Work(lambda current: planner(current).plan(), seen)
+    yield CleanUp(plan_wait_for_held(done.plan.held, policy.grace_seconds))
     # Only now, since applying the manifests may have called a deletion off.
-    leave_safe(run, at_risk)
-    if not run.report.problems() and not run.report.has_planned:
-        conclude(run, plan.subjects)
-    if options.reclaim_policy == "original" and not run.report.problems():
-        run.carry_out(partial(plan_policies, run, bundle))
-    if not run.report.problems():
-        run.carry_out(partial(plan_resume_managers, bundle))
+    yield from leave_safe(run, at_risk)
+    if not run.results.has_problems and not run.results.has_planned:
+        yield from conclude(run, done.plan.subjects)
+    if options.reclaim_policy == "original" and not run.results.has_problems:
+        yield Work(partial(plan_policies, run, bundle))
+    if not run.results.has_problems:
+        yield Work(partial(plan_resume_managers, bundle))

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Ref, annotations_of, is_terminating, namespace_of, uid_of

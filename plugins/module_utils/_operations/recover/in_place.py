@@ -8,8 +8,10 @@ from dataclasses import replace
 from ..._cloud.choice import is_called
 from ..._cloud.handles import cloud_of
 from ..._cloud.model import Snapshot
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
@@ -44,20 +46,20 @@ from .options import RecoverOptions
 from .read_ahead import read_ahead
 
 
-def rebind(run: Run, options: RecoverOptions) -> Obj:
+def rebind(run: Run, options: RecoverOptions) -> Phases[Obj]:
     desired, request, seen = desired_from(options), request_from(run, options.repair), run.observe()
     request = replace(request, naming=replace(request.naming, taken=snapshots_taken(run.link)))
-    endangered, find_targets = _begin(run, options, desired, request, seen)
+    endangered, find_targets = yield from _begin(run, options, desired, request, seen)
     pairs = [each.pair for each in find_targets(seen) if _is_of_cloud(each.pair, request.only_cloud)]
-    plan = repair(run, request, find_targets, seen, endangered)
+    plan = yield from repair(run, request, find_targets, seen, endangered)
     if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
         # If that was this very change, there is nothing left to do.
-        repair(run, replace(request, force=False), find_targets, run.observe())
+        yield from repair(run, replace(request, force=False), find_targets, run.observe())
     name_missing(run, seen, options, request, plan)
     states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
     chains = chains_of(plan.troubled, plan.findings, disks=states)
     note_for_verification(run.link, pairs, [each.goal for each in plan.repairs], plan.troubled)
-    verified = verify(run) if options.verify else {}
+    verified = (yield from verify(run)) if options.verify else {}
     return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains, **verified}
 
 
@@ -65,14 +67,14 @@ def _is_of_cloud(pair: Pair, cloud: str) -> bool:
     return not cloud or pair.volume is None or cloud_of(pair.volume) == cloud
 
 
-def retain_for_repair(run: Run, options: RecoverOptions) -> list[Pair]:
+def retain_for_repair(run: Run, options: RecoverOptions) -> Phases[list[Pair]]:
     """The first link of a chain: set Retain wherever `rebind` would, and return the pairs that it will work on."""
     desired, request, seen = desired_from(options), request_from(run, options.repair), run.observe()
-    endangered, find_targets = _begin(run, options, desired, request, seen)
+    endangered, find_targets = yield from _begin(run, options, desired, request, seen)
     note_at_risk(run.link, endangered)
-    plan = run.plan(lambda _: plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen)))), seen)
+    plan = plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen))))
     safe = {pair.volume_ref for pair in endangered}
-    retain(run, [pair for pair in plan.troubled if pair.volume_ref not in safe])
+    yield from retain(run, [pair for pair in plan.troubled if pair.volume_ref not in safe])
     run.require_approval()  # So that no hook runs for a plan that will be refused.
     first_snapshots = (job for stage in plan.stages if stage.title == SNAPSHOT_STAGE for job in stage.jobs)
     run.link.facts[TO_SNAPSHOT] = [job.steps[0].target.name for job in first_snapshots]
@@ -81,7 +83,7 @@ def retain_for_repair(run: Run, options: RecoverOptions) -> list[Pair]:
 
 def _begin(
     run: Run, options: RecoverOptions, desired: DesiredState, request: Request, seen: Observation
-) -> tuple[list[Pair], Callable[[Observation], list[Target]]]:
+) -> Phases[tuple[list[Pair], Callable[[Observation], list[Target]]]]:
     """Set Retain on what is at risk. Returns those pairs, and how to find the targets in any later observation."""
     selection = Selection.from_options(options.selection, required=not request.dead_nodes)
     is_by_node = selection.everything and not (selection.selector or options.selection.all)
@@ -93,17 +95,20 @@ def _begin(
         _require_one_named(selected)
     ever_selected = claims_gone_since(run.link, seen, selected)
     selected = selected.with_claims_gone_since(ever_selected)
-    endangered = retain_at_risk(run, selected.pairs, for_repair=True)
-    retain_condemned_snapshots(run, seen, namespaces_of(selected))
+    endangered = yield from retain_at_risk(run, selected.pairs, for_repair=True)
+    yield from retain_condemned_snapshots(run, seen, namespaces_of(selected))
     read_ahead(seen, selected.pairs, lambda: seen.history)
     homes = {*selection.namespaces, *(pair.claim_ref.namespace for pair in endangered if pair.claim_ref)} - {""}
-    for name in save_namespaces(run, seen, homes):
+    saved = yield from save_namespaces(run, seen, homes)
+    for name in saved:
         run.report.notes.append(
             f"Namespace {name} is being deleted. To bring it back as it is saved: `{way_back(name)}`"
         )
     if options.allow_replace:
         # The journal's copy is what tells a second run of a PV that the first has deleted.
-        retain(run, [p for p in selected.pairs if selected.names(p.volume_ref) and not (p.claim or p.is_at_risk)])
+        yield from retain(
+            run, [p for p in selected.pairs if selected.names(p.volume_ref) and not (p.claim or p.is_at_risk)]
+        )
     if not request.from_snapshot and (owed := claims_to_bring_back(seen, selected)):
         ever_selected += owed
         selected = selected.with_claims_gone_since(ever_selected)
@@ -135,7 +140,7 @@ def _begin(
 def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
     own = run.journal.operation.id
     resumed = any(each.goal.entry.operation != own and each.goal.entry.state == "done" for each in plan.repairs)
-    return resumed and not run.report.problems()
+    return resumed and not run.results.has_problems
 
 
 def desired_from(options: RecoverOptions) -> DesiredState:
@@ -182,7 +187,7 @@ def _named_set(run: Run, request: Request, selection: Selection) -> list[Snapsho
         return []
     unread: Unread = {}
     found = [snapshot for snapshot in request.disks.own_snapshots(unread=unread) if is_called(snapshot, name)]
-    run.report.refusals += (
+    run.results.refusals += (
         Refusal(Ref(NAMESPACE, "", namespace), f"Its PVCs that are only in that cloud's snapshots are unknown. {error}")
         for error in unread.values()
         for namespace in sorted(selection.namespaces)

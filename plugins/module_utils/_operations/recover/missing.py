@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..._command import Command
-from ..._engine.run import Observation, Run
+from ..._engine.observation import Observation
+from ..._engine.run import Run
 from ..._procedures.volumes.planner import RepairPlan
 from ..._procedures.volumes.survey import Request
 from ..._resources.disks.disks import Disks
@@ -20,7 +21,7 @@ def name_missing(run: Run, seen: Observation, options: RecoverOptions, request: 
         return
     selected = select(seen, selection, may_be_gone=request.from_snapshot)
     handled = {ref for repair in plan.repairs for ref in repair.goal.subjects}
-    handled.update(refusal.target for refusal in run.report.refusals)
+    handled.update(run.results.refused)
     refuse_missing(run, seen, selected, handled)
     if request.from_snapshot and request.disks and selection.namespaces:
         point_out_gone(run, seen, selected, handled)

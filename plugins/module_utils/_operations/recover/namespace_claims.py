@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from ..._command import Command
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
 from ..._procedures.volumes.choice import Recorded, choose_volume

@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ..._engine.context import Context
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding, Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
@@ -203,7 +204,7 @@ class Return:
 
     def _verify(self, started: list[Saved], context: Context) -> Outcome:
         """Wait for the workloads, custom resources and PVCs. An object that failed has been reported."""
-        refs = [saved.ref for saved in started if not self._run.has_failed([saved.ref])]
+        refs = [saved.ref for saved in started if not self._run.results.is_blocked([saved.ref])]
         owed = {claim: copy.volume_ref for claim, copy in self.claims.owed.items() if self.is_bound(claim)}
         Watch(context, refs, owed).wait()
         return Outcome("PVCs are Bound and workloads are ready")

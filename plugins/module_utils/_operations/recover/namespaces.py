@@ -8,8 +8,10 @@ from functools import partial
 
 from ..._command import Command
 from ..._engine.context import Context
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Plan, Stage, Step
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating, name_of
@@ -59,22 +61,24 @@ class Namespaces:
         selection = replace(self._options.selection, namespaces=sorted(self._whole), volumes=self._volumes)
         return replace(self._options, selection=selection, verify=False)
 
-    def bring_back(self) -> list[str]:
+    def bring_back(self) -> Phases[list[str]]:
         """Returns the names of the PVs that a repair was planned for."""
         run = self._run
         if not self._due:
             return []
         run.require_approval()
-        run.apply_at_once(Plan([Stage("Wait", [_waiting_job(each.ref) for each in self._due if each.live is None])]))
-        names = [each.ref.name for each in self._due if not run.has_failed([each.ref])]
-        refused = {refusal.target for refusal in run.carry_out(partial(self._plan_namespaces, names)).refusals}
+        waits = Stage("Wait", [_waiting_job(each.ref) for each in self._due if each.live is None])
+        yield Work(lambda _: Plan([waits]), needs_lease=False)
+        names = [each.ref.name for each in self._due if not run.results.is_blocked([each.ref])]
+        done = yield Work(partial(self._plan_namespaces, names), preview=partial(self._preview_namespaces, names))
+        refused = {refusal.target for refusal in done.plan.refusals}
         seen = run.observe()
         there = (each.ref for each in self._returns(seen, names) if each.live)
-        names = [ref.name for ref in there if ref not in refused and not run.has_failed([ref])]
+        names = [ref.name for ref in there if ref not in refused and not run.results.is_blocked([ref])]
         if not names:
             return []
-        plan = repair(run, request_from(run, self._options.repair), partial(self._targets, names), seen)
-        run.carry_out(partial(self._plan_objects, names))
+        plan = yield from repair(run, request_from(run, self._options.repair), partial(self._targets, names), seen)
+        yield Work(partial(self._plan_objects, names), preview=partial(self._preview_objects, names))
         inside = [pair for pair in _pairs(run.observe()) if pair.claim and pair.subjects[0].namespace in names]
         note_for_verification(run.link, inside, [each.goal for each in plan.repairs], plan.troubled)
         return [each.goal.volume_ref.name for each in plan.repairs]
@@ -89,13 +93,16 @@ class Namespaces:
         return [Return(self._run, seen, name, contents(name), self._selection.volumes, self._request) for name in names]
 
     def _plan_namespaces(self, names: list[str], seen: Observation) -> Plan:
-        """The PVCs and objects can be planned in earnest only once their namespace is there."""
+        return _joined(each.plan_namespace() for each in self._returns(seen, names))
+
+    def _preview_namespaces(self, names: list[str], seen: Observation) -> Plan:
+        """Foresee the PVCs and objects too, which can be planned in earnest only once their namespace is there."""
         returns = self._returns(seen, names)
         foreseen = _joined(each.plan_namespace() if each.live else each.foresee() for each in returns)
         if self._options.reclaim_policy == "original":
             owed = (copy for each in returns if not each.live for copy in each.claims.owed.values())
             foreseen.stages.append(_foreseen_policies(owed))
-        return replace(_joined(each.plan_namespace() for each in returns), forecast=foreseen)
+        return foreseen
 
     def _targets(self, names: list[str], seen: Observation) -> list[Target]:
         owed = {copy.volume_ref: copy for each in self._returns(seen, names) for copy in each.claims.owed.values()}
@@ -107,22 +114,25 @@ class Namespaces:
         return with_earlier_disks(seen, targets, allowed=self._options.allow_replace)
 
     def _plan_objects(self, names: list[str], seen: Observation) -> Plan:
-        refused = {refusal.target for refusal in self._run.report.refusals}
+        plans = []
+        for each in self._returns(seen, names):
+            if each.is_due:
+                unbound = {claim for claim in each.claims.owed if not each.is_bound(claim)}
+                plans.append(each.plan_objects(self._failed_claims(each) | unbound))
+        return _joined(plans)
 
+    def _preview_objects(self, names: list[str], seen: Observation) -> Plan:
+        """Plan the objects as if each PVC whose repair has not failed were Bound by now."""
         due = [each for each in self._returns(seen, names) if each.is_due]
+        return _joined(each.plan_objects(self._failed_claims(each)) for each in due)
 
-        def failed(each: Return) -> set[Ref]:
-            return {
-                claim
-                for claim, copy in each.claims.owed.items()
-                if self._run.has_failed([claim]) or refused.intersection((claim, copy.volume_ref))
-            }
-
-        def unbound(each: Return) -> set[Ref]:
-            return {claim for claim in each.claims.owed if not each.is_bound(claim)}
-
-        plan = _joined(each.plan_objects(failed(each) | unbound(each)) for each in due)
-        return replace(plan, forecast=_joined(each.plan_objects(failed(each)) for each in due))
+    def _failed_claims(self, namespace: Return) -> set[Ref]:
+        results, failed = self._run.results, set()
+        refused = results.refused
+        for claim, copy in namespace.claims.owed.items():
+            if results.is_blocked([claim]) or claim in refused or copy.volume_ref in refused:
+                failed.add(claim)
+        return failed
 
 
 def _foreseen_policies(copies: Iterable[Copy]) -> Stage:

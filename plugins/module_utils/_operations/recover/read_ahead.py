@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.kinds import ATTACHMENT, CSI_NODE, NAMESPACE, NODE, POD, STATEFUL_SET
 from ..._kube.objects import Ref
 from ..._resources.volumes.pairs import Pair

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..._engine.phases import Phases
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
@@ -24,31 +25,34 @@ if TYPE_CHECKING:
     from .namespaces import Namespaces
 
 
-def retain_for_recovery(run: Run, options: RecoverOptions) -> list[Pair]:
+def retain_for_recovery(run: Run, options: RecoverOptions) -> Phases[list[Pair]]:
     """The first link of a chain. A deleted namespace's disks get their snapshots later, once its pods have stopped."""
     if not options.recreate_namespace:
-        return retain_for_repair(run, options)
-    endangered, namespaces = _begin(run, options)
+        return (yield from retain_for_repair(run, options))
+    endangered, namespaces = yield from _begin(run, options)
     run.link.facts[TO_SNAPSHOT] = []
-    if not namespaces.the_rest():
-        run.require_approval()
-    return [*endangered, *(retain_for_repair(run, rest) if (rest := namespaces.the_rest()) else ())]
+    if rest := namespaces.the_rest():
+        return endangered + (yield from retain_for_repair(run, rest))
+    run.require_approval()
+    return endangered
 
 
-def recover(run: Run, options: RecoverOptions) -> Obj:
+def recover(run: Run, options: RecoverOptions) -> Phases[Obj]:
     if not options.recreate_namespace:
-        return rebind(run, options)
-    _, namespaces = _begin(run, options)
+        return (yield from rebind(run, options))
+    _, namespaces = yield from _begin(run, options)
     note_for_verification(run.link, [], [], [])
     result: Obj = {"volumes": [], "chains": []}
     # The others first, since they need not wait for a deletion to end.
     if rest := namespaces.the_rest():
-        result = rebind(run, rest)
-    result["volumes"] += namespaces.bring_back()
-    return result | (verify(run) if options.verify else {})
+        result = yield from rebind(run, rest)
+    result["volumes"] += yield from namespaces.bring_back()
+    if options.verify:
+        result |= yield from verify(run)
+    return result
 
 
-def _begin(run: Run, options: RecoverOptions) -> tuple[list[Pair], Namespaces]:
+def _begin(run: Run, options: RecoverOptions) -> Phases[tuple[list[Pair], Namespaces]]:
     """Set Retain, and save what is still there."""
     selection = Selection.from_options(options.selection)
     names = selection.namespaces
@@ -64,9 +68,9 @@ def _begin(run: Run, options: RecoverOptions) -> tuple[list[Pair], Namespaces]:
     seen = run.observe()
     pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
     inside = [pair for pair in pairs if pair.claim_ref and pair.claim_ref.namespace in names]
-    endangered = retain_at_risk(run, inside)
-    retain_condemned_snapshots(run, seen, names)
-    saved = save_namespaces(run, seen, names)
+    endangered = yield from retain_at_risk(run, inside)
+    yield from retain_condemned_snapshots(run, seen, names)
+    saved = yield from save_namespaces(run, seen, names)
     outside = selection.volumes.intersection(pair.volume_ref for pair in pairs) - {pair.volume_ref for pair in inside}
     if outside:
         raise BadInput(f"lifeboat_volumes has {listed(sorted(outside, key=str))}, which is of none of the namespaces.")

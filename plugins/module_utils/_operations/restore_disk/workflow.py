@@ -8,6 +8,7 @@ from functools import partial
 from ..._cloud import record
 from ..._cloud.handles import point_at
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Run
@@ -31,7 +32,7 @@ class _Target:
     steps: list[Step] = field(default_factory=list)
 
 
-def restore_disks(run: Run, options: RestoreDiskOptions) -> Obj:
+def restore_disks(run: Run, options: RestoreDiskOptions) -> Phases[Obj]:
     disks = Disks(run, options.clouds)
     targets = _targets(run, disks, options)
     disks.snapshots(target.state.ref for target in targets if target.state)
@@ -42,8 +43,7 @@ def restore_disks(run: Run, options: RestoreDiskOptions) -> Obj:
             plan.refusals.append(Refusal(target.ref, str(problem)))
         elif target.steps:
             stage.jobs.append(Job((target.ref,), target.steps))
-    run.hold_to_approval(plan)
-    run.apply_at_once(plan)
+    yield Work(lambda _: plan, needs_lease=False)
     return {
         "disks": [
             _result(target, target.snapshot, target.disk) for target in targets if target.snapshot and target.disk
@@ -78,7 +78,7 @@ def _targets(run: Run, disks: Disks, options: RestoreDiskOptions) -> list[_Targe
         state = states[name_of(pair.volume)] if pair.volume and not pair.contested else None
         if state and state.status == "other" and not selected.names(*pair.subjects):
             way = "Select the others by lifeboat_claims."
-            run.report.refusals.append(Refusal(state.target, f"It is left out. {state.reason}", way))
+            run.results.refusals.append(Refusal(state.target, f"It is left out. {state.reason}", way))
         else:
             targets.append(_Target(state.target if state else pair.subjects[0], state, pair.claim_ref))
     return targets

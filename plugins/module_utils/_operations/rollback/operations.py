@@ -9,9 +9,9 @@ from ..._engine.context import Context
 from ..._engine.entry import Entry, Operation
 from ..._engine.journal import Contents
 from ..._engine.letting_go import deleting
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._errors import BadInput
 from ..._kube.access import may
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC

@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.access import may
 from ..._kube.errors import Forbidden

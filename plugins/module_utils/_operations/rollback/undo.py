@@ -8,9 +8,11 @@ from typing import assert_never
 
 from ..._engine.context import Context
 from ..._engine.entry import Entry, Operation
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._engine.undo import CannotUndo, LeftAsItIs, UndoFirst, UndoneTogether, UndoPolicy, UndoSteps
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
@@ -30,23 +32,23 @@ from .operations import find, ref_of
 from .volumes import rebinds_of, to_reverse, to_settle
 
 
-def undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> None:
+def undo_entries(run: Run, operation: Operation, consent: DesiredState, request: Request) -> Phases[None]:
     def now(seen: Observation) -> Operation:
         return find(seen.history, operation.id)
 
     if rebinds_of(operation):
-        repair(run, request, lambda seen: to_settle(seen, now(seen), consent), run.observe())
-        repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, run.report), run.observe())
+        yield from repair(run, request, lambda seen: to_settle(seen, now(seen), consent), run.observe())
+        yield from repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, run), run.observe())
     for procedure in _first_procedures(operation):
-        procedure(run)
-    refused = {refusal.target for refusal in run.report.refusals}
-    mended = {action.target for action in run.report.actions if action.status == "planned"}
-    run.carry_out(lambda seen: _plan_rest(seen, now(seen), refused, mended))
+        yield from procedure(run)
+    refused = run.results.refused
+    mended = run.results.targets("planned")
+    yield Work(lambda seen: _plan_rest(seen, now(seen), refused, mended))
 
 
-def _first_procedures(operation: Operation) -> list[Callable[[Run], None]]:
+def _first_procedures(operation: Operation) -> list[Callable[[Run], Phases[None]]]:
     """Return the procedures that the operation's open entries ask for, each once."""
-    procedures: list[Callable[[Run], None]] = []
+    procedures: list[Callable[[Run], Phases[None]]] = []
     for entry_type in ENTRY_TYPES:
         for unfinished in entry_type.among(operation.entries, "open"):
             way_back = unfinished.undo()

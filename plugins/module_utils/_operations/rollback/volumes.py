@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ..._command import Command
 from ..._engine.entry import Entry, Operation
-from ..._engine.report import Refusal, Report
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
+from ..._engine.report import Refusal
+from ..._engine.run import Run
 from ..._kube.kinds import PVC
 from ..._kube.objects import Obj, Ref, is_terminating
 from ..._procedures.volumes.goal import DesiredState, Goal
@@ -43,7 +44,7 @@ def to_settle(seen: Observation, operation: Operation, consent: DesiredState) ->
     return targets
 
 
-def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, report: Report) -> list[Target]:
+def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, run: Run) -> list[Target]:
     """The repair checks that the previous disk exists and is free, as it does for any disk that a PVC is given."""
     targets = []
     for entry in rebinds_of(operation):
@@ -54,17 +55,17 @@ def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, r
             if owner and owner.full_name == goal.desired.to_claim:
                 desired = replace(desired, to_claim=first.full_name)
             elif owner != first:
-                report.refusals.append(_changed_since(goal))
+                run.results.refusals.append(_changed_since(goal))
                 continue
         if goal.change and old and not (live and _alike(live, old)):
             if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
-                report.refusals.append(_changed_since(goal))
+                run.results.refusals.append(_changed_since(goal))
                 continue
             desired = replace(desired, previous=old, previous_is_same_disk=not goal.offline)
         if desired.changes_something:
             targets.append(Target(goal.pair, desired, named=True))
         elif is_terminating(goal.volume) or is_terminating(goal.claim):
-            report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
+            run.report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
     return targets
 
 

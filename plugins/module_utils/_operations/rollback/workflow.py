@@ -10,9 +10,11 @@ from typing import TypeAlias
 from ..._command import Command
 from ..._engine.entry import Entry, Operation
 from ..._engine.lease import running_operations
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
@@ -37,28 +39,28 @@ from ..._text import split_list
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .options import RollbackOptions
 from .saved import plan_discard, saved_notes
-from .undo import plan_hooks_back, undo
+from .undo import plan_hooks_back, undo_entries
 
 # By module name, what finishes an operation by running its workflow again with its stored arguments.
-Workflows: TypeAlias = Mapping[str, Callable[[Run, Operation], object]]
+Workflows: TypeAlias = Mapping[str, Callable[[Run, Operation], Phases[object]]]
 
 _OPPOSITES = {"k8s_teardown": "rebuild", "k8s_rebuild": "teardown"}
 _MOST_LISTED = 20
 
 
-def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Obj:
+def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Phases[Obj]:
     operation_id = options.operation.strip()
     state = options.state or ("undone" if operation_id else "listed")
     namespaces = split_list(options.namespaces)
     if namespaces and state != "discarded":
         run.report.notes.append("lifeboat_namespaces is set, but only lifeboat_state=discarded selects by it.")
     if state == "discarded":
-        run.carry_out(partial(plan_discard, namespaces, run.journal.namespace))
+        yield Work(partial(plan_discard, namespaces, run.journal.namespace))
     elif state == "pruned":
         if not (operation_id or options.older_than):
             raise BadInput("Say what to prune: set lifeboat_older_than, such as 30d, or lifeboat_operation.")
         age = age_in_seconds(options.older_than) if options.older_than else -1
-        run.carry_out(partial(plan_prune, operation_id, age, run.journal.namespace))
+        yield Work(partial(plan_prune, operation_id, age, run.journal.namespace))
     elif state != "listed":
         if not operation_id:
             raise BadInput(f"Set lifeboat_operation to the one to be {state}. `{Command('rollback')}` lists them.")
@@ -66,11 +68,11 @@ def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Obj:
         operation = find(run.journal.read(), operation_id)
         request = request_from(run, _repair_options(options, operation))
         if state == "finished":
-            _finish(workflows, run, operation, consent, request)
+            yield from _finish(workflows, run, operation, consent, request)
         elif state == "undone":
-            _undo(run, operation, consent, request)
+            yield from _undo(run, operation, consent, request)
         else:
-            run.carry_out(partial(plan_abandon, operation.id))
+            yield Work(partial(plan_abandon, operation.id))
         # What else a rollback does is to take a protection or a deletion's bypass back, which starts no pod.
         repairs = (
             entry
@@ -78,7 +80,7 @@ def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Obj:
             if entry.type in (RebindEntry.TYPE, PauseEntry.TYPE) and state != "abandoned"
         )
         if subjects := [ref for entry in repairs for ref in entry.subjects]:
-            conclude(run, subjects)
+            yield from conclude(run, subjects)
     return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
 
 
@@ -99,42 +101,44 @@ def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
     if show:
         run.report.notes += [line(each) for each in summaries[:_MOST_LISTED]] or ["The journal is empty."]
         run.report.notes += [] if operation_id else saved_notes(run)
-        run.report.errors += map(str, journal.damaged.values())
+        run.results.errors += map(str, journal.damaged.values())
     return summaries
 
 
-def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> None:
+def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> Phases[None]:
     has_hooks = any(plan_hooks_back(operation.id, run.observe()).jobs()) if operation.module in _OPPOSITES else False
     if has_hooks:
-        run.carry_out(partial(plan_hooks_back, operation.id))
+        yield Work(partial(plan_hooks_back, operation.id))
     if operation.module in _OPPOSITES and _left_paused(operation):
-        run.carry_out(partial(_plan_resume_managers, operation.id, None, despite=[AWAITS]))
+        yield Work(partial(_plan_resume_managers, operation.id, None, despite=[AWAITS]))
         run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
     elif has_hooks or RemovedHookEntry.among(operation.entries, "undone"):
         run.report.notes.append("Only others' webhooks and APIServices are put back. The rest comes back by rebuild.")
     elif operation.module == "pvc_grow":
-        _end_growth(run, operation)
+        yield from _end_growth(run, operation)
     elif opposite := _OPPOSITES.get(operation.module):
         sources = {name: ",".join(operation.arguments.get(name) or ()) for name in ("manifests", "helm_releases")}
         command = Command(opposite, **({name: text for name, text in sources.items() if text} or {"manifests": "PATH"}))
-        run.report.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
+        run.results.refusals.append(Refusal(ref_of(operation), f"The way back from it is {opposite}.", command))
     else:
         retained = [each.entry for each in RetainEntry.among(operation.entries)]
         volumes = {ref for entry in retained for ref in entry.subjects if ref.kind == PV}
         if volumes:
             seen = run.observe()
             pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
-            bind_those_that_stay(run, seen, (pair for pair in pairs if pair.volume_ref in volumes))
-        undo(run, operation, consent, request)
-        leave_retained_safe(run, volumes)
+            yield from bind_those_that_stay(run, seen, (pair for pair in pairs if pair.volume_ref in volumes))
+        yield from undo_entries(run, operation, consent, request)
+        yield from leave_retained_safe(run, volumes)
 
 
-def _end_growth(run: Run, operation: Operation) -> None:
+def _end_growth(run: Run, operation: Operation) -> Phases[None]:
     if not operation.is_open:
-        run.report.refusals.append(Refusal(ref_of(operation), "A disk cannot shrink, so there is no way back from it."))
+        run.results.refusals.append(
+            Refusal(ref_of(operation), "A disk cannot shrink, so there is no way back from it.")
+        )
         return
-    finish_replacements(run, run.observe(), lambda entry: entry.operation == operation.id)
-    run.carry_out(partial(_plan_resume_managers, operation.id, None))
+    yield from finish_replacements(run, run.observe(), lambda entry: entry.operation == operation.id)
+    yield Work(partial(_plan_resume_managers, operation.id, None))
     run.report.notes.append("A disk cannot shrink, so each PVC keeps the size that it has reached.")
 
 
@@ -151,7 +155,9 @@ def _plan_resume_managers(
     return Plan([resume_stage(due, despite=despite)])
 
 
-def _finish(workflows: Workflows, run: Run, operation: Operation, consent: DesiredState, request: Request) -> None:
+def _finish(
+    workflows: Workflows, run: Run, operation: Operation, consent: DesiredState, request: Request
+) -> Phases[None]:
     def targets(seen: Observation) -> list[Target]:
         entries = seen.unfinished.entries(RebindEntry.TYPE, "open")
         return [as_first_asked(seen, entry, consent) for entry in entries if entry.operation == operation.id]
@@ -169,16 +175,16 @@ def _finish(workflows: Workflows, run: Run, operation: Operation, consent: Desir
     if not operation.is_open:
         run.report.notes.append(f"{ref_of(operation)} has nothing left to finish.")
     elif all(entry.id in waiting for entry in operation.entries if entry.state == "open"):
-        run.carry_out(partial(_plan_resume_managers, operation.id, waiting, despite=[AWAITS, RENAMED]))
+        yield Work(partial(_plan_resume_managers, operation.id, waiting, despite=[AWAITS, RENAMED]))
     elif operation.module in workflows and not is_repair:
         run.finishes = operation
-        workflows[operation.module](run, operation)
+        yield from workflows[operation.module](run, operation)
     else:
         seen = run.observe()
-        repair(run, replace(request, dead_nodes=still_dead(seen, operation)), targets, seen)
-        run.carry_out(plan_resume)
-        run.carry_out(partial(_plan_resume_managers, operation.id, waiting))
-    left = [] if run.report.problems() else find(run.journal.read(), operation.id).entries
+        yield from repair(run, replace(request, dead_nodes=still_dead(seen, operation)), targets, seen)
+        yield Work(plan_resume)
+        yield Work(partial(_plan_resume_managers, operation.id, waiting))
+    left = [] if run.results.has_problems else find(run.journal.read(), operation.id).entries
     if any(entry.state == "open" and not (run.has_ended(entry) or is_meant_to_stay(entry)) for entry in left):
         detail = "Its work was run again, but its record is still open."
-        run.report.refusals.append(Refusal(ref_of(operation), detail, Command("rollback", operation=operation.id)))
+        run.results.refusals.append(Refusal(ref_of(operation), detail, Command("rollback", operation=operation.id)))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from ..._engine.report import Action
+from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Ref
@@ -20,69 +18,75 @@ from .survey import Survey
 
 
 class Narrowing:
-    """Refusals and failures are kept out of the report until `tell`, so that each round is judged by its own."""
+    """The selection of a teardown. It keeps its refusals until `tell`, so that they do not stop the other objects."""
 
     def __init__(self, run: Run, bundle: Bundle, policy: Policy, managers: ManagerPolicy) -> None:
         self._run, self._policy, self._managers = run, policy, managers
         self._refusals = list(system_refusals(bundle, run.settings.journal_namespace, policy.force))
-        self._failures: list[Action] = []
+        # The refusals of the latest survey.
+        self._stoppers: list[Refusal] = []
+        # The objects for which a step has failed or was not permitted, which leaves the operation unfinished.
+        self._denied: set[Ref] = set()
         self._whole = bundle
         self._bundle = bundle.without({each.target for each in self._refusals if each.target.kind == NAMESPACE})
         self._needs: Needs | None = None
-        # Whether a step has failed or was not permitted, which leaves the operation unfinished.
-        self.was_denied = False
 
-    def survey(self, protect: Callable[[Survey], None]) -> Survey | None:
-        """Of what can go, if anything can. `protect` is given each survey that had a refusal."""
+    @property
+    def was_denied(self) -> bool:
+        return bool(self._denied)
+
+    @property
+    def has_objects(self) -> bool:
+        return bool(self._bundle.items or self._bundle.crds)
+
+    def survey(self) -> Survey:
+        """Look at what is left of the selection. Until a round has run, that is also what the consent covers."""
         run, policy = self._run, self._policy
-        while self._bundle.items or self._bundle.crds:
-            survey = Survey.take(run, self._bundle, run.observe())
-            if not self.was_denied:
-                agreed = survey.agreed(policy)
-                run.consent(erase=agreed, force=policy.force)
-                if not policy.keep_data:
-                    run.tie_approval_to([*agreed, *left_to_operators(survey.seen, survey.cascade.roots)])
-            newer = list(survey.newer_than_consent(policy))
-            own = [each for each in survey.refusals(policy) if each not in newer]
-            self._refusals += own
-            if not self._narrow(survey):
-                stoppers = own + newer or TeardownManagers(survey, self._managers).refusals()
-                self._refusals += stoppers
-                if not stoppers:
-                    return survey
-                protect(survey)
-                break
-            protect(survey)
-        return None
+        survey = Survey.take(run, self._bundle, run.observe())
+        if not self.was_denied:
+            agreed = survey.agreed(policy)
+            run.consent(erase=agreed, force=policy.force)
+            if not policy.keep_data:
+                run.tie_approval_to([*agreed, *left_to_operators(survey.seen, survey.cascade.roots)])
+        return survey
+
+    def leave_out_refused(self, survey: Survey) -> bool:
+        """Take the objects that the survey refuses out of the selection, and tell whether it has become smaller."""
+        newer = list(survey.newer_than_consent(self._policy))
+        own = [each for each in survey.refusals(self._policy) if each not in newer]
+        self._refusals += own
+        self._stoppers = own + newer
+        return self._narrow(survey)
+
+    def is_stopped(self, survey: Survey) -> bool:
+        """Tell whether a refusal that cannot be left out, or a manager, stands in the way of the whole teardown."""
+        stoppers = self._stoppers or TeardownManagers(survey, self._managers).refusals()
+        self._refusals += stoppers
+        return bool(stoppers)
 
     def go_on_after(self, survey: Survey) -> bool:
-        """Whether only single objects were denied in this round, and others wait that do not depend on them."""
-        report = self._run.report
-        failed = [action for action in report.actions if action.status == "failed"]
-        denied = {each.target for each in report.refusals} | {action.target for action in failed}
+        """Tell whether only single objects were denied in this round, and others wait that do not depend on them."""
+        results = self._run.results
+        denied = results.refused | results.targets("failed")
         objects = {live.ref for live in survey.inventory.selected.values()} | {Ref.of(PV, v) for v in survey.volumes}
-        if report.errors or not denied or not denied <= objects:
+        if results.errors or not denied or not denied <= objects:
             return False
-        waiting = {action.target for action in report.actions if action.status == "skipped"}
-        if (waiting & objects) <= self._needs_of(survey).staying_with(denied):
+        if (results.targets("skipped") & objects) <= self._needs_of(survey).staying_with(denied):
             return False
-        self._refusals += report.refusals
-        self._failures += failed
-        report.refusals = []
-        self._run.forget_failures()
-        self.was_denied = True
+        self._denied |= denied
+        results.set_problems_aside()
         return self._narrow(survey)
 
     def tell(self) -> None:
-        report = self._run.report
-        report.refusals += self._refusals
-        report.actions += self._failures
+        """Add the refusals to the run's results, and a note on what stays with the refused objects."""
+        self._run.results.refusals += self._refusals
         if staying := self._bundle.spared.intersection(self._whole.items) - self._refused():
             names = listed(sorted(map(str, staying)))
-            report.notes.append(f"These stay with what was refused, which needs them or would go with them: {names}.")
+            note = f"These stay with what was refused, which needs them or would go with them: {names}."
+            self._run.report.notes.append(note)
 
     def _refused(self) -> set[Ref]:
-        return {each.target for each in self._refusals} | {action.target for action in self._failures}
+        return {each.target for each in self._refusals} | self._denied
 
     def _needs_of(self, survey: Survey) -> Needs:
         """From the first survey: a narrower one no longer shows, say, the RBAC that marks an operator."""

@@ -41,10 +41,10 @@ class Teardown:
     def __init__(self, run: Run, survey: Survey, policy: Policy, managers: ManagerPolicy) -> None:
         self._managers = TeardownManagers(survey, managers)
         self._run, self._survey, self._policy, self.held = run, survey, policy, survey.to_hold(policy)
-        self._remover = Remover(run, policy, self.held)
+        self.remover = Remover(policy, self.held)
         if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
             # Consent to pass a guard is no consent to leave orphans.
-            self._remover = Remover(run, replace(policy, force=False), self.held)
+            self.remover = Remover(replace(policy, force=False), self.held)
         self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
         self._sequence = Sequence(self._bundle.ref)
         self._record = self._remembered()
@@ -194,7 +194,7 @@ class Teardown:
         self._sequence.add_jobs(title, (self._deletion(live) for live in lives if self._is_deleted_by_us(live)))
         if lives:
             refs, attended = [live.ref for live in lives], title == RESOURCES and self._operator_runs()
-            self._sequence.add(title, [self._remover.wait_step(self._bundle.ref, refs, attended=attended)])
+            self._sequence.add(title, [self.remover.wait_step(self._bundle.ref, refs, attended=attended)])
 
     def _add_check(self, title: str, check: Callable[[Context], None]) -> None:
         self._sequence.add(title, [Step("check", self._bundle.ref, "Check", check, writes=False)])
@@ -212,12 +212,12 @@ class Teardown:
 
     def _deletion(self, live: Live) -> Job:
         if is_terminating(live.obj):
-            return Job((live.ref,), [self._remover.finish_step(live.ref)])
+            return Job((live.ref,), [self.remover.finish_step(live.ref)])
         if live in self._survey.stranded:
-            step = self._remover.delete_step(live.ref, live.obj, "Save it and delete it, since its Service goes")
+            step = self.remover.delete_step(live.ref, live.obj, "Save it and delete it, since its Service goes")
             return Job((live.ref,), [step], [RemovedHookEntry.new(live.ref, live.obj)])
         detail = "Delete it, with all that it still holds" if live.ref.kind == NAMESPACE else "Delete"
-        return Job((live.ref,), [self._remover.delete_step(live.ref, live.obj, detail)])
+        return Job((live.ref,), [self.remover.delete_step(live.ref, live.obj, detail)])
 
     def _add_volumes(self) -> None:
         if self._policy.keep_data:
@@ -225,7 +225,7 @@ class Teardown:
             self._sequence.add_jobs(VOLUMES, jobs)
         elif volumes := [volume for _, volume in self._doomed_volumes()]:
             self._sequence.add(VOLUMES, map(self._disposal, volumes))
-            self._sequence.add(VOLUMES, [self._remover.wait_step(self._bundle.ref, [Ref.of(PV, v) for v in volumes])])
+            self._sequence.add(VOLUMES, [self.remover.wait_step(self._bundle.ref, [Ref.of(PV, v) for v in volumes])])
 
     def _disposal(self, volume: Obj) -> Step:
         tell = partial(self._not_erased, name_of(volume))

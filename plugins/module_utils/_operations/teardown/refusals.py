@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..._command import Command
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Ref, is_terminating, name_of, owners_of

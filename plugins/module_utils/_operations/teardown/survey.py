@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..._engine.letting_go import Hazard, LetGo
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, POD, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.deletions.policy import Policy

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ..._engine.observation import Observation
+from ..._engine.phases import CleanUp, Phases, Protect, Work
 from ..._engine.plan import Plan
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import CRD, NAMESPACE
 from ..._kube.objects import Obj, Ref, is_terminating
@@ -26,7 +28,7 @@ from .planner import Teardown
 from .survey import Survey
 
 
-def tear_down(run: Run, options: TeardownOptions) -> Obj:
+def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
     policy, bundle = Policy.from_options(options.deletion), Bundle.from_options(run, options.bundle)
     managers = ManagerPolicy.of(run, options.managers)
     if not bundle.items and not bundle.crds:
@@ -39,52 +41,68 @@ def tear_down(run: Run, options: TeardownOptions) -> Obj:
     narrowing = Narrowing(run, bundle, policy, managers)
     left: list[Obj] = []
     try:
-        while survey := narrowing.survey(lambda refused: _protect(run, refused, policy, is_refused=True)):
-            _protect(run, survey, policy, is_refused=False)
-            if run.report.problems():
+        while narrowing.has_objects:
+            survey = narrowing.survey()
+            if narrowing.leave_out_refused(survey):
+                yield from _protect(run, survey, policy, is_refused=True)
+                continue
+            if narrowing.is_stopped(survey):
+                yield from _protect(run, survey, policy, is_refused=True)
                 break
-            left = _tear_down(run, survey, policy, managers, was_denied=narrowing.was_denied)
+            yield from _protect(run, survey, policy, is_refused=False)
+            if run.results.has_problems:
+                break
+            left = yield from _tear_down(run, survey, policy, managers, was_denied=narrowing.was_denied)
             if not narrowing.go_on_after(survey):
                 break
     finally:
         narrowing.tell()
-        run.report.refusals += unknown
-        put_back(run)  # What a run that was killed while it finished a hung deletion may have left bypassed.
+        run.results.refusals += unknown
+        # A run that was killed while it finished a hung deletion may have left a webhook bypassed.
+        yield from put_back(run)
     run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
     return {"data_left": left}
 
 
-def _tear_down(run: Run, first: Survey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool) -> list[Obj]:
+def _tear_down(
+    run: Run, first: Survey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool
+) -> Phases[list[Obj]]:
     bundle = first.inventory.bundle
     planned: list[Teardown] = []
 
-    def planner(seen: Observation) -> Plan:
+    def planner(seen: Observation) -> Plan | Protect:
         survey = first
         if seen is not first.seen:
             caught = catch_up(bundle, seen, first.pvs.pairs if policy.keep_data else ())
             if caught.entries or caught.refusals:
-                return Plan(protection=[caught]) if caught.entries else caught
+                return Protect(caught) if caught.entries else caught
             survey = Survey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
         planned.append(Teardown(run, survey, policy, managers))
         return planned[-1].plan(was_denied=was_denied)
 
-    run.carry_out(planner, first.seen)
+    done = yield Work(planner, first.seen)
+    yield from planned[-1].remover.resume(run, done)
     dependents = _kept_beyond(first, policy)
-    reserve_released(run, dependents, owned=[] if run.report.problems() else dependents)
-    run.apply_at_once(release_plan(planned[-1].held))
-    leave_safe(run, [*dependents, *first.pvs.pairs] if policy.keep_data else [])
+    yield from reserve_released(run, dependents, owned=[] if run.results.has_problems else dependents)
+    yield CleanUp(release_plan(planned[-1].held))
+    yield from leave_safe(run, [*dependents, *first.pvs.pairs] if policy.keep_data else [])
     return planned[-1].data_left()
 
 
-def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> None:
-    """A refused teardown still protects what is at risk without it."""
-    if not policy.keep_data:
-        pairs = (pair for pair in (*survey.pvs.pairs, *survey.pvs.others, *survey.dependents) if pair.volume)
-        kept = [pair for pair in pairs if not may_erase(survey.seen.consent, pair.volume or {})]
+def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> Phases[None]:
+    """Set Retain on the PVs and snapshots that are to stay. If the teardown is refused, only on those at risk."""
+    kept = []
+    if policy.keep_data:
+        for pair, volume in survey.pvs.volumes():
+            if pair.claim or is_terminating(volume) or policy_of(volume) != "Retain":
+                kept.append(pair)
     else:
-        kept = [p for p, v in survey.pvs.volumes() if p.claim or is_terminating(v) or policy_of(v) != "Retain"]
-    retain = plan_retain(pair for pair in kept if not is_refused or pair.is_at_risk)
-    run.apply_at_once(retain)
+        for pair in (*survey.pvs.pairs, *survey.pvs.others, *survey.dependents):
+            if pair.volume and not may_erase(survey.seen.consent, pair.volume):
+                kept.append(pair)
+    if is_refused:
+        kept = [pair for pair in kept if pair.is_at_risk]
+    yield Protect(plan_retain(kept))
     if is_refused:
         going = [live.ref for live in survey.inventory.selected.values() if is_terminating(live.obj)]
         operated = operated_by(survey.seen, going, survey.seen.consent).values()
@@ -92,10 +110,9 @@ def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> N
         cascade = IfDeleted(survey.seen, going)
     else:
         protections, cascade = plan_keep(run, _kept_beyond(survey, policy)), survey.cascade
-    for protection in (*protections, plan_keep_snapshots(cascade, survey.seen.consent)):
-        run.apply_at_once(protection)
+    yield Protect(*protections, plan_keep_snapshots(cascade, survey.seen.consent))
     if is_refused:
-        leave_safe(run, [pair for pair in kept if pair.is_at_risk])
+        yield from leave_safe(run, kept)
 
 
 def _kept_beyond(survey: Survey, policy: Policy) -> list[Pair]:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from ..._command import Command
 from ..._engine.entry import Entry
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._etcd.errors import EncryptedValue, UnreadableValue
 from ..._etcd.store import Store
 from ..._etcd.value import without_deletion_mark

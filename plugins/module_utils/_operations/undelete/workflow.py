@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache, partial
 
+from ..._engine.phases import Phases, Work
 from ..._engine.run import Run
 from ..._etcd.endpoint import parse_endpoints
 from ..._etcd.gateway import Gateway
@@ -19,19 +20,19 @@ from .options import UndeleteOptions
 from .planner import plan_undelete
 
 
-def undelete(run: Run, options: UndeleteOptions) -> None:
+def undelete(run: Run, options: UndeleteOptions) -> Phases[None]:
     selection = Selection.from_options(options.selection)
     first = run.observe()
     selected = select(first, selection)
     require_some(selected)
-    at_risk = retain_at_risk(run, selected.pairs)
+    at_risk = yield from retain_at_risk(run, selected.pairs)
     store = cache(partial(_open_store, run, options))
-    run.carry_out(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
-    leave_safe(run, at_risk)
+    yield Work(lambda seen: plan_undelete(seen, select(seen, selection), selected.pairs, store))
+    yield from leave_safe(run, at_risk)
     # Also what needed no write, so that a second run does not pass where the first has failed.
     present = {ref for pair in selected.pairs if pair.claim and pair.volume for ref in pair.subjects}
     refuse_missing(run, first, selected)
-    conclude(run, present | {action.target for action in run.report.actions if action.status == "done"})
+    yield from conclude(run, present | run.results.targets("done"))
 
 
 def _open_store(run: Run, options: UndeleteOptions) -> Store:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..._engine.phases import Phases, Protect
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.objects import Obj, Ref, is_terminating
@@ -22,21 +23,22 @@ from .options import UnstickOptions
 HANDLED = "handled"
 
 
-def unstick(run: Run, options: UnstickOptions) -> Obj:
+def unstick(run: Run, options: UnstickOptions) -> Phases[Obj]:
     policy, refs = Policy.from_options(options.deletion), named(options.targets)
     run.link.facts[HANDLED] = [str(ref) for ref in refs]
     if refs:
-        return {"remaining": [str(ref) for ref in finish_named(run, refs, policy)]}
+        remaining = yield from finish_named(run, refs, policy)
+        return {"remaining": [str(ref) for ref in remaining]}
     if not policy.fix_cluster_blockers:
         raise BadInput(
             "Nothing is selected. Name what is stuck in lifeboat_namespaces, lifeboat_crds or lifeboat_volumes; "
             "`ansible-playbook lifeboat.k8s.diagnose` lists it."
         )
-    remove_dead_blockers(run, policy)
+    yield from remove_dead_blockers(run, policy)
     return {"remaining": []}
 
 
-def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
+def finish_named(run: Run, refs: list[Ref], policy: Policy) -> Phases[list[Ref]]:
     targets, erase = select(run, refs), None
     if not policy.keep_data:
         seen = run.observe()
@@ -45,10 +47,10 @@ def finish_named(run: Run, refs: list[Ref], policy: Policy) -> list[Ref]:
         erase += (resource.obj for _, resource in resources_among(seen, targets) if resource.obj)
         run.tie_approval_to([*erase, *left_to_operators(seen, targets)])
     run.consent(erase=erase, force=policy.force)
-    return finish_deletions(run, targets, policy)
+    return (yield from finish_deletions(run, targets, policy))
 
 
-def retain_for_unstick(run: Run, options: UnstickOptions) -> list[Pair]:
+def retain_for_unstick(run: Run, options: UnstickOptions) -> Phases[list[Pair]]:
     """The first link of a chain: set Retain on the PVs that these deletions would release, and return them."""
     if not Policy.from_options(options.deletion).keep_data:
         return []
@@ -56,11 +58,11 @@ def retain_for_unstick(run: Run, options: UnstickOptions) -> list[Pair]:
     found = ((ref, seen.get(ref)) for ref in named(options.targets))
     going = [Ref.of(ref.kind, obj) for ref, obj in found if obj and is_terminating(obj)]
     pairs = [pair for group in dependents_of(seen, going).values() for pair in group] if going else []
-    retain(run, pairs)
-    run.apply_at_once(plan_keep_snapshots(IfDeleted(seen, going), seen.consent))
+    yield from retain(run, pairs)
+    yield Protect(plan_keep_snapshots(IfDeleted(seen, going), seen.consent))
     known = {pair.volume_ref for pair in pairs}
     operated = operated_by(seen, going, seen.consent).values()
-    retain(run, [pair for group in operated for pair in group if pair.volume_ref not in known])
+    yield from retain(run, [pair for group in operated for pair in group if pair.volume_ref not in known])
     # What fails here may be a dead webhook's doing. The next link can bypass that, so it tries again and reports.
-    run.forget_failures()
+    run.results.leave_failures_to_next_link()
     return pairs

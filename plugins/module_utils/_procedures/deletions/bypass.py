@@ -15,6 +15,7 @@ from ..._engine.entry import Entry
 from ..._engine.fields import Field, FieldChange, FieldChangeEntry
 from ..._engine.lease import DURATION_SECONDS, running_operations
 from ..._engine.letting_go import deleting
+from ..._engine.phases import CleanUp, Phases
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.recreate import create_or_find
 from ..._engine.run import Run
@@ -100,29 +101,31 @@ def removal_jobs(blockers: Iterable[Blocker]) -> list[Job]:
     return jobs
 
 
-def put_back(run: Run) -> None:
+def put_back(run: Run) -> Phases[None]:
     """Undo this run's bypasses, and those of runs that were killed. A journal fault is raised only afterwards."""
     is_alive = cache(partial(_is_alive, run))
     own = run.journal.operation
     try:
-        _undo(run, own.entries, is_alive)
+        yield from _undo(run, own.entries, is_alive)
         journal = run.observe().unfinished
-        _undo(run, (entry for other in journal.operations if other.id != own.id for entry in other.entries), is_alive)
+        yield from _undo(
+            run, (entry for other in journal.operations if other.id != own.id for entry in other.entries), is_alive
+        )
         for error in journal.damaged.values():
             raise error
     finally:
         jobs = [Job((), [_restore_step(ref, words)]) for ref, words in _marked(run).items() if not is_alive(words[0])]
-        run.apply_at_once(Plan([Stage(_PUT_BACK, jobs)]))
+        yield CleanUp(Plan([Stage(_PUT_BACK, jobs)]))
 
 
-def _undo(run: Run, entries: Iterable[Entry], is_alive: Callable[[str], bool]) -> None:
+def _undo(run: Run, entries: Iterable[Entry], is_alive: Callable[[str], bool]) -> Phases[None]:
     due = [bypass.entry for bypass in BypassEntry.among(entries, "open") if not is_alive(bypass.entry.operation)]
     conversions = [entry for entry in due if entry.subjects[0].kind == CRD]
     detail = "Put the conversion webhook back"
     jobs = [Job((), [BypassEntry(entry).change.undo_step("put_back", detail)], [entry]) for entry in conversions]
-    run.apply_at_once(Plan([Stage(_PUT_BACK, jobs)]))
+    yield CleanUp(Plan([Stage(_PUT_BACK, jobs)]))
     # First, since the webhooks may reject it afterwards. From here on their annotations are the record.
-    run.apply_at_once(Plan(closes={entry: "undone" for entry in due if entry not in conversions}))
+    yield CleanUp(Plan(closes={entry: "undone" for entry in due if entry not in conversions}))
 
 
 def _by_object(blockers: Iterable[Blocker]) -> dict[Ref, list[Blocker]]:

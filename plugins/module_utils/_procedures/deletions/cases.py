@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.client import Client
 from ..._kube.errors import Forbidden, NotFound, ServerError
 from ..._kube.kinds import ATTACHMENT, CRD, NAMESPACE, PV

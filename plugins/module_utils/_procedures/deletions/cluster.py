@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
+from ..._engine.observation import Observation
+from ..._engine.phases import CleanUp, Phases, Protect, Work
 from ..._engine.plan import Plan, Stage
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._kube.discovery import discover
 from ..._kube.errors import KubeError, ServerError
 from ..._kube.objects import Ref, uid_of
@@ -19,8 +20,6 @@ from .assessment import Assessment, Hold, Wait
 from .bypass import RemovedBlockerEntry
 from .moves import ReleaseEntry
 from .policy import Policy
-
-T = TypeVar("T")
 
 # How long API servers may take to notice a bypass.
 _SETTLING_SECONDS = 10
@@ -49,15 +48,19 @@ class Clearing:
             elif since is not None:
                 assessment.holds.append(Hold(f"{blocker}. A bypass did not last, or was not allowed", blocker.remedy))
 
-    def past_webhooks(self, action: Callable[[], T]) -> T:
-        """A dead webhook can reject Retain, the lease and the journal, all of which come before a plan's steps."""
+    def past_webhooks(self, phases: Callable[[], Phases[None]]) -> Phases[None]:
+        """Run the phases, and start them again each time that a dead webhook has had to be bypassed.
+
+        Such a webhook can reject Retain, the lease and the journal, all of which come before a plan's steps.
+        """
         while True:
             try:
-                return action()
+                yield from phases()
+                return
             except ServerError as error:
-                self._bypass_cause_of(error)
+                yield from self._bypass_cause_of(error)
 
-    def _bypass_cause_of(self, error: ServerError) -> None:
+    def _bypass_cause_of(self, error: ServerError) -> Phases[None]:
         run = self._run
         blamed = Blockers(run.client).behind(str(error)) if is_webhook_failure(str(error)) else []
         if not blamed:
@@ -73,11 +76,11 @@ class Clearing:
         if run.client.now() > max(self._changed_at.values()) + _SETTLING_SECONDS:
             raise error
         run.require_approval()
-        run.apply_at_once(Plan([Stage(bypass.STAGE, bypass.clearing_jobs(new))]))
+        yield Protect(Plan([Stage(bypass.STAGE, bypass.clearing_jobs(new))]))
         time.sleep(0.2)
 
 
-def remove_dead_blockers(run: Run, policy: Policy) -> None:
+def remove_dead_blockers(run: Run, policy: Policy) -> Phases[None]:
     """For a run with no target: remove the APIServices and webhooks whose backend is gone, and name the others."""
 
     def planner(seen: Observation) -> Plan:
@@ -90,18 +93,20 @@ def remove_dead_blockers(run: Run, policy: Policy) -> None:
                 plan.refusals.append(Refusal(blocker.ref, detail, blocker.remedy))
         if not found and not blockers.unseen:
             plan.notes.append("No APIService is unavailable, and no webhook has lost its backend.")
-        run.report.errors += [line for line in blockers.unseen if line not in run.report.errors]
+        run.results.errors += [line for line in blockers.unseen if line not in run.results.errors]
         return plan
 
-    clearing = Clearing(run, policy)
+    def remove() -> Phases[None]:
+        yield Work(planner)
+
     try:
-        clearing.past_webhooks(lambda: run.carry_out(planner))
-        close_finished_entries(run)
+        yield from Clearing(run, policy).past_webhooks(remove)
+        yield from close_finished_entries(run)
     finally:
-        bypass.put_back(run)
+        yield from bypass.put_back(run)
 
 
-def close_finished_entries(run: Run) -> None:
+def close_finished_entries(run: Run) -> Phases[None]:
     """Those that a killed run left open, about objects that have gone since."""
     journal = run.observe().unfinished
     finished = []
@@ -112,4 +117,4 @@ def close_finished_entries(run: Run) -> None:
             ignoring = obj and isinstance(begun, RemovedBlockerEntry) and begun.is_change_in_effect(obj)
             if obj is None or ref.uid not in ("", uid_of(obj)) or ignoring:
                 finished.append(begun.entry)
-    run.apply_at_once(Plan(closes=dict.fromkeys(finished, "done")))
+    yield CleanUp(Plan(closes=dict.fromkeys(finished, "done")))

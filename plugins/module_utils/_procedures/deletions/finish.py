@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from ..._engine.letting_go import causing
+from ..._engine.observation import Observation
+from ..._engine.phases import Done, Phases, Protect, Work
 from ..._engine.plan import Job, Plan, Stage, gate_step
 from ..._engine.report import Finding, Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import TimedOut
 from ..._kube.errors import ServerError
 from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE
@@ -37,16 +38,16 @@ _CONTROLLER_PAUSE = 5.5
 _CONFIRMING_PAUSE = 1.0
 
 
-def finish_deletions(run: Run, targets: Iterable[Ref], policy: Policy) -> list[Ref]:
-    """Returns the targets that are still there, each of which has a refusal in the report.
+def finish_deletions(run: Run, targets: Iterable[Ref], policy: Policy) -> Phases[list[Ref]]:
+    """See these deletions through. Return the targets that are still there, each of which has a refusal.
 
     Targets that are gone, or are not being deleted, are skipped. Orphans in a namespace that is gone are deleted.
     """
     finisher = _Finisher(run, list(dict.fromkeys(targets)), policy)
     try:
-        finisher.finish()
+        yield from finisher.finish()
     finally:
-        bypass.put_back(run)
+        yield from bypass.put_back(run)
     return finisher.refused
 
 
@@ -59,27 +60,41 @@ class _Finisher:
         self._safeguard = Safeguard(run, policy, lambda: self._pending, self._refuse)
         self._assessments: list[Assessment] = []
         self._tried: set[tuple[str, Ref, str]] = set()
+        self._reported: set[tuple[str, Ref]] = set()
         self.refused: list[Ref] = []
         self._is_forcing = False
         self._start_clock()
 
-    def finish(self) -> None:
-        self._clearing.past_webhooks(lambda: self._run.carry_out(self._plan_round))
-        self._safeguard.reserve(but=self.refused)
-        close_finished_entries(self._run)
+    def finish(self) -> Phases[None]:
+        yield from self._clearing.past_webhooks(self._rounds)
+        yield from self._safeguard.reserve(but=self.refused)
+        yield from close_finished_entries(self._run)
 
     def _start_clock(self) -> None:
         self._deadline = time.monotonic() + self._run.settings.timeout + self._policy.grace_seconds
         self._next_pause, self._was_idle = 0.25, False
 
-    def _plan_round(self, seen: Observation) -> Plan:
+    def _rounds(self) -> Phases[None]:
+        self._safeguard.forget_attempt()
+        while not self._is_forcing:
+            done = yield Work(self._plan_round, preview=self._preview)
+            if self._run.is_preview:
+                self._refuse_held(self._assessments)
+                return
+            if not self._after_round(done):
+                return
+        yield Work(self._plan_forcing)
+        self._refuse_held(self._assessments, everything=True)
+
+    def _plan_forcing(self, seen: Observation) -> Plan | Protect:
         if protection := self._safeguard.protection(seen):
-            return Plan(protection=protection)
-        if self._is_forcing:
-            jobs = [job for assessment in self._assessments for job in _jobs(assessment, self._forced(assessment))]
-            return Plan(
-                [Stage("Force", jobs)], afterwards=lambda: self._refuse_held(self._assessments, everything=True)
-            )
+            return protection
+        jobs = [job for assessment in self._assessments for job in _jobs(assessment, self._forced(assessment))]
+        return Plan([Stage("Force", jobs)])
+
+    def _plan_round(self, seen: Observation) -> Plan | Protect:
+        if protection := self._safeguard.protection(seen):
+            return protection
         self._look(seen)
         if self._emptied.was_relied_on and any(map(_finalizes, self._assessments)):
             self._emptied.forget()  # Whatever is overlooked now would be orphaned.
@@ -87,17 +102,13 @@ class _Finisher:
         plan = self._plan(lambda assessment: assessment.moves)
         if held := self._safeguard.held:
             plan.stages.append(Stage("Release holds", [Job((), [release_step(held, only_when_stopped=True)])]))
-        # The first round may be only a wait, which would approve anything.
-        plan.forecast = self._forecast()
-        plan.forecast.afterwards = lambda: self._refuse_held(self._assessments)
-        plan.afterwards = partial(self._after_round, plan, len(self._run.report.actions))
         return plan
 
-    def _after_round(self, plan: Plan, first_action: int) -> bool:
+    def _after_round(self, done: Done[Plan]) -> bool:
         """Wait until another look can show something new. False when there is nothing left to try."""
         if not self._assessments:
             return False
-        if self._note_results(plan, first_action):
+        if self._note_results(done):
             if self._assessor.is_out_of_time:
                 return True
             self._start_clock()
@@ -164,8 +175,8 @@ class _Finisher:
             ]
         )
 
-    def _forecast(self) -> Plan:
-        """Every step that can be foreseen, including those that have to wait for a grace."""
+    def _preview(self, _: Observation) -> Plan:
+        """Plan every step that can be foreseen. The first round may be only a wait, which would approve anything."""
 
         def foreseen(assessment: Assessment) -> list[Move]:
             if not assessment.holds:
@@ -174,11 +185,11 @@ class _Finisher:
 
         return self._plan(foreseen)
 
-    def _note_results(self, plan: Plan, first: int) -> bool:
+    def _note_results(self, done: Done[Plan]) -> bool:
         """True if any of the round's moves was new."""
         now, cleared = self._run.client.now(), self._to_clear()
         self._clearing.note_changed(cleared)
-        stopped = {a.target for a in self._run.report.actions[first:] if a.status in ("failed", "skipped")}
+        stopped = {action.target for action in done.actions if action.status in ("failed", "skipped")}
         for assessment in list(self._assessments):
             target = assessment.case.target
             self._report_blockers(assessment)
@@ -191,7 +202,7 @@ class _Finisher:
                 self._assessor.nudges.pop(target, None)
         steps = {
             (s.action, s.target, s.target.uid)
-            for job in plan.jobs()
+            for job in done.plan.jobs()
             for s in job.steps
             if s.writes and s.action != "nudge"
         }
@@ -200,11 +211,12 @@ class _Finisher:
         return is_new or bool(cleared)
 
     def _report_blockers(self, assessment: Assessment) -> None:
-        report = self._run.report
-        removed = [b for b in assessment.blockers if b.ref.kind == API_SERVICE]
-        staying = [b for b in (*assessment.blockers, *assessment.case.groups) if b not in removed]
-        known = {(found.code, found.target) for found in report.findings}
-        report.findings += (found for b in staying if ((found := b.finding()).code, found.target) not in known)
+        removed = [blocker for blocker in assessment.blockers if blocker.ref.kind == API_SERVICE]
+        for blocker in (*assessment.blockers, *assessment.case.groups):
+            finding = blocker.finding()
+            if blocker not in removed and (finding.code, finding.target) not in self._reported:
+                self._reported.add((finding.code, finding.target))
+                self._run.report.findings.append(finding)
 
     def _pause(self, waits: list[Wait], longest: float) -> None:
         """Until something is due, or a cheap look shows that the targets have gone."""
@@ -240,15 +252,14 @@ class _Finisher:
         return [moves.finalize(Item.of(case.target.kind, case.obj), orphans, unchecked)]
 
     def _refuse_held(self, assessments: list[Assessment], everything: bool = False) -> None:
-        report = self._run.report
-        forced = {a.target for a in report.actions if a.action == "finalize" and a.status in ("done", "planned")}
+        forced = self._run.results.targets("done", "planned", action="finalize")
         for assessment in list(assessments):
             case = assessment.case
             self._report_blockers(assessment)
             if not (assessment.holds or everything):
-                report.notes += (f"A real run would wait for {wait.detail}." for wait in assessment.waits[:5])
+                self._run.report.notes += (f"A real run would wait for {wait.detail}." for wait in assessment.waits[:5])
             elif self._policy.force and (case.target in forced or case.is_lost_namespace):
-                report.findings += (_orphaned(item, case.target) for item in case.contents.items)
+                self._run.report.findings += (_orphaned(item, case.target) for item in case.contents.items)
             else:
                 self._refuse(case.target, assessment.holds)
 
@@ -256,7 +267,7 @@ class _Finisher:
         causes = list(dict.fromkeys(hold.detail for hold in holds)) or ["It is still there"]
         more = f" {len(causes) - 20} more causes are not shown." if len(causes) > 20 else ""
         command = next((hold.next for hold in holds if hold.next), unstick_command(target, force=True))
-        self._run.report.refusals.append(Refusal(target, ". ".join(causes[:20]) + f".{more}", command))
+        self._run.results.refusals.append(Refusal(target, ". ".join(causes[:20]) + f".{more}", command))
         self.refused.append(target)
         self._pending = [ref for ref in self._pending if ref != target]
         self._assessments = [assessment for assessment in self._assessments if assessment.case.target != target]

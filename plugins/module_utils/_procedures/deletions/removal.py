@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from ..._engine.context import Context
 from ..._engine.letting_go import deleting
+from ..._engine.phases import Done, Phases, Resume
 from ..._engine.plan import Outcome, Step
 from ..._engine.run import Run
 from ..._errors import LifeboatError
@@ -28,10 +30,24 @@ _COLLECTOR_SECONDS = 2
 
 @dataclass(frozen=True)
 class Remover:
-    run: Run
     policy: Policy
     # The PVCs that have, or whose pods have, our finalizer.
     held: frozenset[Ref] = frozenset()
+    # The hung deletions that `resume` has dealt with, each with why it is still there, if it is.
+    _dealt_with: dict[Ref, str] = field(default_factory=dict)
+
+    def resume(self, run: Run, done: Done[Any]) -> Phases[None]:
+        """Finish each hung deletion that holds up a plan with this remover's waits, and take the rest of that plan."""
+        while done.held_up_by:
+            cause = ""
+            try:
+                if stuck := (yield from finish_deletions(run, done.held_up_by, self.policy)):
+                    cause = f"The later stages were not begun, because of {listed(stuck)}."
+            except LifeboatError as error:
+                cause = str(error)
+            self._dealt_with.update(dict.fromkeys(done.held_up_by, cause))
+            done = yield Resume()
+        self._dealt_with.clear()
 
     def delete_step(self, ref: Ref, obj: Obj, detail: str = "Delete") -> Step:
         needs = may("get list delete", ref.kind, ref.namespace)
@@ -42,7 +58,10 @@ class Remover:
         return Step("finish_deletion", ref, "See its deletion through", lambda _: None)
 
     def wait_step(self, whole: Ref, refs: list[Ref], *, attended: bool = False) -> Step:
-        """`attended`: their operator is running, and may be busy with something outside the cluster."""
+        """Return a step that waits for these to go. If one hangs, the plan is held up until `resume`.
+
+        `attended` says that their operator is running, and may be busy with something outside the cluster.
+        """
         wait, lets_go = partial(self._wait, refs, attended), (*deleting(*refs), *releasing(self.held))
         return Step("wait", whole, "Wait until they are gone", wait, writes=False, lets_go=lets_go)
 
@@ -56,24 +75,25 @@ class Remover:
 
     def _wait(self, refs: list[Ref], attended: bool, context: Context) -> Outcome:
         grace = self.policy.grace_seconds * (ATTENDED_GRACES if attended else 1)
-        left: dict[Ref, Obj] = {ref: {} for ref in refs}
+        for ref in refs:
+            if cause := self._dealt_with.get(ref):
+                raise LifeboatError(cause)
+        left: dict[Ref, Obj] = {ref: {} for ref in refs if ref not in self._dealt_with}
+        is_resumed = len(left) < len(refs)
         started = time.monotonic()
 
         def gone_or_hung() -> bool:
             nonlocal left
             release(self.held, context, only_when_stopped=True)
             left = remaining(context, left)
-            if time.monotonic() - started > _COLLECTOR_SECONDS:
+            if is_resumed or time.monotonic() - started > _COLLECTOR_SECONDS:
                 self._collect(context, left)
             return not left or any(_is_overdue(obj, grace, context) for obj in left.values())
 
-        while left:
-            context.wait(lambda: f"{listed(left)} to go", gone_or_hung, context.timeout + grace * attended, pace=0.25)  # noqa: B023
-            hung = [ref for ref, obj in left.items() if _is_overdue(obj, grace, context)]
-            if hung and (stuck := finish_deletions(self.run, hung, self.policy)):
-                raise LifeboatError(f"The later stages were not begun, because of {listed(stuck)}.")
-            left = {ref: obj for ref, obj in left.items() if ref not in hung}
-        return Outcome()
+        if left:
+            limit = context.timeout + grace * attended
+            context.wait(lambda: f"{listed(left)} to go", gone_or_hung, limit, pace=0.25)
+        return Outcome(held_up_by=tuple(ref for ref, obj in left.items() if _is_overdue(obj, grace, context)))
 
     def _collect(self, context: Context, left: dict[Ref, Obj]) -> None:
         present = {ref.uid for ref in left}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import partial
 
 from ..._engine.letting_go import Consent
-from ..._engine.plan import Job, Plan, Stage
-from ..._engine.run import Observation, Run
+from ..._engine.observation import Observation
+from ..._engine.phases import CleanUp, Phases, Protect
+from ..._engine.plan import Job, Stage
+from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
 from ..._resources.cascade.operated import operated_by, still_bound
@@ -25,6 +26,16 @@ from .cases import is_in_use
 from .policy import Policy, unstick_command
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """What one protection was planned from, and for."""
+
+    seen: Observation
+    # Each pair with the target that could release it.
+    pairs: list[tuple[Ref, Pair]]
+    contents: list[Content]
+
+
 @dataclass
 class Safeguard:
     """A target whose volumes cannot be kept is passed to `refuse`, which takes it out of `pending`."""
@@ -38,39 +49,51 @@ class Safeguard:
     _kept: dict[tuple[Ref, Ref | None], Pair] = field(default_factory=dict, init=False)
     # The uids of the snapshots' contents that Retain has been tried on.
     _retained: set[str] = field(default_factory=set, init=False)
-    # The observation that the last protection was planned from, until the next plan.
-    _protected: Observation | None = field(default=None, init=False)
+    # The protection that was returned last, until its results have been noted.
+    _attempt: _Attempt | None = field(default=None, init=False)
 
-    def protection(self, seen: Observation) -> list[Plan]:
-        """Empty once every volume that the targets could release is safe, or its target is refused."""
-        earlier, self._protected = self._protected, None
-        unkept = [] if seen is earlier else self._unkept(seen)
-        for target, pair in unkept if earlier else ():
-            if target in self.pending() and (target, pair.volume_ref) in self._kept:
-                detail = f"It is left as it is, since something keeps taking Retain off {pair.volume_ref}. Stop that"
-                self.refuse(target, [Hold(detail, unstick_command(target))])
+    def protection(self, seen: Observation) -> Protect | None:
+        """Plan Retain and holds. Return None once all that the targets could release is safe, or its target refused."""
+        earlier, self._attempt = self._attempt, None
+        if earlier:
+            self._note_results(earlier)
+            if seen is earlier.seen:
+                return None  # Check mode looks only once.
+        unkept = self._unkept(seen)
+        if earlier:
+            self._refuse_undone(unkept)
         new = [(target, pair) for target, pair in unkept if target in self.pending()]
-        snapshots = [] if seen is earlier else self._snapshot_protection(seen)
-        if not new:
-            self._protected = seen if snapshots else None
-            return snapshots
-        retain, last = plan_keep(self.run, [pair for _, pair in new])
-        going = [pair for target, pair in new if target.kind != PV and needs_hold(pair)]
-        last.stages = [Stage("Hold", [Job(p.subjects, [hold_step([p.claim_ref])]) for p in going if p.claim_ref])]
-        last.afterwards = partial(self._note_kept, seen, new)
-        self.held.update(pair.claim_ref for pair in going if pair.claim_ref)
-        probe = Plan(forecast=Plan(), afterwards=partial(self._probe, seen, [p.volume for _, p in new if p.volume]))
-        return [probe, retain, *snapshots, last]
+        contents = self._unretained_snapshots(seen)
+        if not (new or contents):
+            return None
+        # A bypass that is only shown would not get the next probe through.
+        if self.policy.fix_cluster_blockers and not self.run.is_preview:
+            if new:
+                contents = []  # Retain on the PVs is not to wait for the bypass of a webhook on snapshots.
+            _probe(seen, [pair.volume for _, pair in new if pair.volume], contents)
+        self._attempt = _Attempt(seen, new, contents)
+        retain, record = plan_keep(self.run, [pair for _, pair in new])
+        holds = Stage("Hold")
+        for target, pair in new:
+            if target.kind != PV and pair.claim_ref and needs_hold(pair):
+                holds.jobs.append(Job(pair.subjects, [hold_step([pair.claim_ref])]))
+                self.held.add(pair.claim_ref)
+        record.stages.append(holds)
+        return Protect(retain, plan_retain_snapshots(seen, contents), record)
 
-    def reserve(self, but: Collection[Ref]) -> None:
+    def forget_attempt(self) -> None:
+        """Have the last protection planned again, after an error that may have kept it from being applied."""
+        self._attempt = None
+
+    def reserve(self, but: Collection[Ref]) -> Phases[None]:
         """Reserve the volumes that the targets have released for their claims' return."""
         going = [(target, pair) for (target, _), pair in self._kept.items() if target not in but]
         owned = [pair for target, pair in going if target.kind not in (NAMESPACE, PV)]
         left = [] if but else self._left_by_killed_runs()
         self.held.update(pair.claim_ref for pair in left if pair.claim_ref and may_be_held(pair))
-        reserve_released(self.run, (pair for _, pair in going), owned=[*owned, *left])
-        self.run.apply_at_once(release_plan(self.held))
-        leave_safe(self.run, list(self._kept.values()))
+        yield from reserve_released(self.run, (pair for _, pair in going), owned=[*owned, *left])
+        yield CleanUp(release_plan(self.held))
+        yield from leave_safe(self.run, list(self._kept.values()))
 
     def _left_by_killed_runs(self) -> list[Pair]:
         """Return what earlier runs on the same CRDs were keeping, since the CRDs that told of it may be gone."""
@@ -82,30 +105,11 @@ class Safeguard:
         earlier = (each for each in seen.unfinished.operations if each.id != self.run.journal.operation.id)
         return still_bound(seen, (e for each in earlier if each.arguments.get("crds") == crds for e in each.entries))
 
-    def _snapshot_protection(self, seen: Observation) -> list[Plan]:
-        """Plan Retain on the contents of the snapshots that the targets would erase, once for each."""
+    def _unretained_snapshots(self, seen: Observation) -> list[Content]:
+        """Return the contents of the snapshots that the targets would erase, and that Retain has not been tried on."""
         targets = [ref for ref in self.pending() if not (ref.kind == NAMESPACE and is_in_use(seen.find(ref)))]
-        cascade = IfDeleted(seen, targets)
-        contents = [each for each in known_at_stake(cascade, seen.consent) if each.ref.uid not in self._retained]
-        if not contents:
-            return []
-
-        def probe() -> None:
-            if self.policy.fix_cluster_blockers:
-                seen.would_accept(contents[0].ref.kind, contents[0].obj, set_snapshot_retain)
-
-        plan = plan_retain_snapshots(seen, contents)
-        plan.afterwards = partial(self._note_retained, cascade, contents)
-        return [Plan(forecast=Plan(), afterwards=probe), plan]
-
-    def _note_retained(self, cascade: IfDeleted, contents: list[Content]) -> None:
-        self._retained.update(content.ref.uid for content in contents)
-        failed = {content.ref for content in contents if self.run.has_failed([content.ref])}
-        for target in list(self.pending()) if failed else ():
-            its_own = known_at_stake(IfDeleted(cascade.seen, [target]), Consent())
-            if unkept := [content.ref for content in its_own if content.ref in failed]:
-                detail = f"It is left as it is, since {listed(unkept)} could not be set to Retain"
-                self.refuse(target, [Hold(detail, unstick_command(target))])
+        at_stake = known_at_stake(IfDeleted(seen, targets), seen.consent)
+        return [content for content in at_stake if content.ref.uid not in self._retained]
 
     def _unkept(self, seen: Observation) -> list[tuple[Ref, Pair]]:
         found = dict(dependents_of(seen, self.pending()))
@@ -122,16 +126,34 @@ class Safeguard:
             or (self.policy.keep_data and (target, pair.volume_ref) not in self._kept)
         ]
 
-    def _probe(self, seen: Observation, volumes: list[Obj]) -> None:
-        """Raises if a dead webhook has to be bypassed first."""
-        exposed = next((volume for volume in volumes if policy_of(volume) != "Retain"), None)
-        if exposed and self.policy.fix_cluster_blockers:
-            seen.would_accept(PV, exposed, set_retain)
-
-    def _note_kept(self, seen: Observation, new: list[tuple[Ref, Pair]]) -> None:
-        self._protected = seen
-        for target, pair in new:
+    def _note_results(self, attempt: _Attempt) -> None:
+        """Refuse each target that would release a PV or erase a snapshot on which Retain has failed."""
+        self._retained.update(content.ref.uid for content in attempt.contents)
+        failed = {content.ref for content in attempt.contents if self.run.results.is_blocked([content.ref])}
+        if failed:
+            for target in list(self.pending()):
+                its_own = known_at_stake(IfDeleted(attempt.seen, [target]), Consent())
+                if unkept := [content.ref for content in its_own if content.ref in failed]:
+                    self._leave(target, f"{listed(unkept)} could not be set to Retain")
+        for target, pair in attempt.pairs:
             self._kept[target, pair.volume_ref] = pair
-            if self.run.has_failed(pair.subjects) and target in self.pending():
-                detail = f"It is left as it is, since {pair.volume_ref} could not be set to Retain"
-                self.refuse(target, [Hold(detail, unstick_command(target))])
+            if self.run.results.is_blocked(pair.subjects) and target in self.pending():
+                self._leave(target, f"{pair.volume_ref} could not be set to Retain")
+
+    def _refuse_undone(self, unkept: list[tuple[Ref, Pair]]) -> None:
+        """Refuse each target with a PV that is back on Delete right after it was set to Retain."""
+        for target, pair in unkept:
+            if target in self.pending() and (target, pair.volume_ref) in self._kept:
+                self._leave(target, f"something keeps taking Retain off {pair.volume_ref}. Stop that")
+
+    def _leave(self, target: Ref, cause: str) -> None:
+        self.refuse(target, [Hold(f"It is left as it is, since {cause}", unstick_command(target))])
+
+
+def _probe(seen: Observation, volumes: list[Obj], contents: list[Content]) -> None:
+    """Try Retain in a dry run, which raises if a dead webhook has to be bypassed first."""
+    exposed = [volume for volume in volumes if policy_of(volume) != "Retain"]
+    if exposed:
+        seen.would_accept(PV, exposed[0], set_retain)
+    if contents:
+        seen.would_accept(contents[0].ref.kind, contents[0].obj, set_snapshot_retain)

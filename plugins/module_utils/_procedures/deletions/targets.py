@@ -60,7 +60,7 @@ def select(run: Run, refs: list[Ref]) -> list[Ref]:
     for ref in refs:
         obj = live.get(ref)
         if cause := why_protected(ref, run.settings.journal_namespace):
-            run.report.refusals.append(Refusal(ref, cause))
+            run.results.refusals.append(Refusal(ref, cause))
         elif obj is None:
             targets += [ref] if ref.kind == NAMESPACE else []  # It may have left orphans.
         elif is_terminating(obj) or is_revived(obj):
@@ -69,7 +69,7 @@ def select(run: Run, refs: list[Ref]) -> list[Ref]:
             targets += _left_by_predecessor(run, ref, obj)
     gone = [ref for ref in refs if ref not in live]
     mistyped = mistyped_among(run, gone, refs)
-    run.report.refusals += mistyped
+    run.results.refusals += mistyped
     _note_gone(run, [ref for ref in gone if all(each.target != ref for each in mistyped)])
     return list(dict.fromkeys([*targets, *_lost_namespaces(run, refs, targets)]))
 
@@ -103,7 +103,7 @@ def _left_by_predecessor(run: Run, ref: Ref, obj: Obj) -> list[Ref]:
         run.report.notes.append(f"{ref} is not being deleted. Only the orphans of an earlier one are cleared.")
     else:
         detail = "It is not being deleted, and this only finishes deletions. To delete things, use teardown."
-        run.report.refusals.append(Refusal(ref, detail, Command("teardown", manifests="MANIFESTS")))
+        run.results.refusals.append(Refusal(ref, detail, Command("teardown", manifests="MANIFESTS")))
     return ghosts
 
 

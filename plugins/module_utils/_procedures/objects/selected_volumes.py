@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..._command import Command
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of, uid_of
 from ..._resources.cascade.risk import pairs_at_stake

@@ -11,9 +11,11 @@ from functools import partial
 from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.letting_go import LetGo
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.recreate import create_or_find, rehearse
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import Undo, UndoneTogether
 from ..._errors import LifeboatError, TimedOut
@@ -290,7 +292,7 @@ def _await_adoption(replacement: ReplacementEntry, context: Context) -> Outcome:
     return Outcome("No pod of it is left without an owner")
 
 
-def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> bool:
+def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry], bool]) -> Phases[bool]:
     """Create each StatefulSet again that an earlier run left absent, and return whether there was any."""
 
     def planner(now: Observation) -> Plan:
@@ -298,5 +300,5 @@ def finish_replacements(run: Run, seen: Observation, is_chosen: Callable[[Entry]
         return Plan([Stage("Finish", [unfinished_job(now, ReplacementEntry(entry)) for entry in entries])])
 
     if is_due := any(map(is_chosen, seen.unfinished.entries(ReplacementEntry.TYPE, "open"))):
-        run.carry_out(planner, seen)
+        yield Work(planner, seen)
     return is_due

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..._command import Command
 from ..._engine.entry import Entry
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._engine.typed_entry import IrreversibleEntry, Key
 from ..._kube.kinds import PVC
 from ..._kube.objects import Ref

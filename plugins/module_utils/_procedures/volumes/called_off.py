@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._engine.run import Observation, Run
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases
+from ..._engine.run import Run
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import PVC
 from ..._kube.objects import Ref, is_terminating, owners_of, uid_of
@@ -15,10 +17,10 @@ from .goal import DesiredState
 from .repair import repair_pairs
 
 
-def bind_those_that_stay(run: Run, seen: Observation, pairs: Iterable[Pair]) -> None:
+def bind_those_that_stay(run: Run, seen: Observation, pairs: Iterable[Pair]) -> Phases[None]:
     """Bind each such PVC of these. Kubernetes leaves it Lost, so that it starts no pod."""
     if staying := [pair for pair in pairs if pair.is_unbound and _stays(seen, pair) and _was_left_so(seen, pair)]:
-        repair_pairs(run, staying, DesiredState())
+        yield from repair_pairs(run, staying, DesiredState())
 
 
 def _stays(seen: Observation, pair: Pair) -> bool:

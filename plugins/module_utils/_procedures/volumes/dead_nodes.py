@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from ..._command import Command
 from ..._engine.entry import Operation
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
 from ..._kube.objects import (
     Obj,

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ..._command import Command
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of

@@ -9,9 +9,9 @@ from functools import partial
 from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.letting_go import removing
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo
 from ..._kube.access import may

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ..._cloud.handles import cloud_of
-from ..._engine.run import Observation, Run
+from ..._engine.observation import Observation
+from ..._engine.phases import Done, Phases, Protect, Work
+from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.objects import dig, is_terminating
 from ..._options import RepairOptions
@@ -31,7 +33,7 @@ R = TypeVar("R", bound=RepairPlan)
 
 
 def request_from(run: Run, options: RepairOptions) -> Request:
-    minor = re.match(r"v?1\.(\d+)", run.report.cluster.get("version", ""))
+    minor = re.match(r"v?1\.(\d+)", run.cluster.get("version", ""))
     return Request(
         disks=Disks(run, options.clouds) if Disks.are_wanted(options.clouds) else None,
         snapshot=bool(options.clouds.snapshot),
@@ -52,7 +54,7 @@ def repair(
     find_targets: Callable[[Observation], list[Target]],
     seen: Observation,
     retained: Iterable[Pair] = (),
-) -> RepairPlan:
+) -> Phases[RepairPlan]:
     """`retained` are the pairs that the caller has put on Retain; any other that needs work goes on it here."""
 
     def planner(observation: Observation) -> RepairPlan:
@@ -60,24 +62,27 @@ def repair(
         add_marking(plan, (each.goal for each in plan.repairs), request.disks)
         return plan
 
-    plan = run.carry_out(retaining(planner, retained), seen)
-    leave_safe(run, [pair for pair in plan.troubled if is_terminating(pair.claim) or pair.why_condemned])
+    plan = yield from work_on_retain(planner, seen, retained)
+    yield from leave_safe(run, [pair for pair in plan.troubled if is_terminating(pair.claim) or pair.why_condemned])
     _advise(run, plan)
     return plan
 
 
-def retaining(planner: Callable[[Observation], R], retained: Iterable[Pair] = ()) -> Callable[[Observation], R]:
-    """Each plan may find more that needs Retain, since deletions can go on while a run waits for the lease."""
+def work_on_retain(planner: Callable[[Observation], R], first: Observation, retained: Iterable[Pair] = ()) -> Phases[R]:
+    """Carry out what the planner plans, once each PV that its plan finds in trouble is on Retain.
+
+    Every plan may find more of them, since deletions go on while a run waits for the lease.
+    """
     safe = {pair.volume_ref for pair in retained}
 
-    def protected(seen: Observation) -> R:
+    def plan_or_protect(seen: Observation) -> R | Protect:
         plan = planner(seen)
-        if exposed := [pair for pair in plan.troubled if pair.volume and pair.volume_ref not in safe]:
-            safe.update(pair.volume_ref for pair in exposed)
-            plan.protection = [plan_retain(exposed)]
-        return plan
+        exposed = [pair for pair in plan.troubled if pair.volume and pair.volume_ref not in safe]
+        safe.update(pair.volume_ref for pair in exposed)
+        return Protect(plan_retain(exposed)) if exposed else plan
 
-    return protected
+    done: Done[R] = yield Work(plan_or_protect, first)
+    return done.plan
 
 
 def where_retain_held(run: Run, targets: list[Target]) -> list[Target]:
@@ -85,15 +90,21 @@ def where_retain_held(run: Run, targets: list[Target]) -> list[Target]:
     return [
         target
         for target in targets
-        if not (run.has_failed(target.pair.subjects) and policy_of(target.pair.volume or {}) != "Retain")
+        if not (run.results.is_blocked(target.pair.subjects) and policy_of(target.pair.volume or {}) != "Retain")
     ]
 
 
-def repair_pairs(run: Run, pairs: Iterable[Pair], desired: DesiredState, request: Request | None = None) -> RepairPlan:
+def repair_pairs(
+    run: Run, pairs: Iterable[Pair], desired: DesiredState, request: Request | None = None
+) -> Phases[RepairPlan]:
     """For other operations: make these pairs live and Bound, as if the user had named them."""
     pairs = list(pairs)
-    retain(run, pairs)
-    return repair(run, request or Request(), lambda seen: resume_or_start(seen, pairs, desired), run.observe(), pairs)
+    yield from retain(run, pairs)
+    return (
+        yield from repair(
+            run, request or Request(), lambda seen: resume_or_start(seen, pairs, desired), run.observe(), pairs
+        )
+    )
 
 
 def require_cloud_access(request: Request, pairs: list[Pair]) -> None:
@@ -117,26 +128,27 @@ def point_out_gone_volumes(run: Run, seen: Observation, selected: Selected) -> N
 
 
 def _advise(run: Run, plan: RepairPlan) -> None:
-    notes = run.report.notes
-    swapped = {a.target for a in run.report.actions if a.action == "swap_volume" and a.status in ("done", "planned")}
+    swapped = run.results.targets("done", "planned", action="swap_volume")
     for goal, disk in ((each.goal, each.disk.state) for each in plan.repairs):
         succeeded = run.has_ended(goal.entry)
         if goal.volume_ref in swapped and goal.holder:
-            notes.append(
+            run.report.notes.append(
                 "While a volume object is replaced, its claim may get the event 'Data on the volume is lost!'. "
                 "That is false: the disk is not touched."
             )
         if succeeded and goal.change and (goal.change != "disk" or goal.entry.state == "done"):
-            notes.extend(filter(None, [manifest_advice(goal)]))
+            run.report.notes.extend(filter(None, [manifest_advice(goal)]))
         if succeeded and goal.change in ("disk", "previous") and disk and disk.disk:
             newer = "" if goal.desired.to_zone else " It holds newer data than the disk now in use."
-            notes.append(
+            run.report.notes.append(
                 f"{goal.volume_ref} leaves disk {disk.ref} behind, with its data.{newer} Deleting that disk erases it."
             )
         if succeeded and goal.desired.to_claim and goal.claim:
-            notes.append(f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}.")
+            run.report.notes.append(
+                f"In your manifests, give the claim of {goal.volume_ref} its new name, {goal.target}."
+            )
         if goal.volume and dig(goal.volume, "spec", "claimRef") and is_applied_by_flux(goal.volume):
-            notes.append(
+            run.report.notes.append(
                 f"Flux applies {goal.volume_ref}. It may undo Retain, and a claimRef in Git makes the claim Lost at "
                 "each reconcile: put Retain in Git, and take the claimRef out."
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, CSI_DRIVER, CSI_NODE, NODE, PV, PVC
 from ..._kube.objects import Obj, Ref, name_of

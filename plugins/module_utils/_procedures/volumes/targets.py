@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._engine.entry import Entry
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, uid_of
 from ..._resources.disks.providers import is_scaffold

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..._engine.link import Link
+from ..._engine.phases import Phases
 from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref
@@ -23,13 +24,13 @@ def note_for_verification(link: Link, selected: list[Pair], goals: list[Goal], t
     link.facts[TO_VERIFY] = {key: list(dict.fromkeys([*earlier.get(key, ()), *names])) for key, names in noted.items()}
 
 
-def verify(run: Run) -> Obj:
+def verify(run: Run) -> Phases[Obj]:
     judged, shown = (set(map(_ref, run.link.facts[TO_VERIFY][key])) for key in ("judged", "shown"))
-    verdict = conclude(run, judged)
-    so_far = run.link.result(run.report, {})
-    if not (so_far["refusals"] or any(action["status"] in ("done", "failed") for action in so_far["actions"])):
+    verdict = yield from conclude(run, judged)
+    actions, refusals = run.chain_so_far()
+    if not (refusals or any(action["status"] in ("done", "failed") for action in actions)):
         return {}
-    failed = {(each["namespace"], each["name"]) for each in so_far["actions"] if each["status"] == "failed"}
+    failed = {(each["namespace"], each["name"]) for each in actions if each["status"] == "failed"}
     pairs = [
         pair
         for pair in verdict.facts.pairs
@@ -37,7 +38,7 @@ def verify(run: Run) -> Obj:
     ]
     chains = verdict.chains(pairs)
     # A report calls the data of a refused target safe only if Delete could not erase it.
-    refused = {(each["namespace"], each["name"]) for each in so_far["refusals"]}
+    refused = {(each["namespace"], each["name"]) for each in refusals}
     for pair, chain in zip(pairs, chains, strict=True):
         if pair.volume and any((ref.namespace, ref.name) in refused for ref in pair.subjects):
             chain["volume"]["is_exposed"] = pair.is_exposed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of, uid_of
 from ..._kube.view import View

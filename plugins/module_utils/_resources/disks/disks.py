@@ -49,8 +49,8 @@ class Disks:
         self.seen = run.observe()
         self.takes_snapshots = options.snapshot is not False
         self._asks_clouds = options.cloud
-        self.home = Home(self.seen, run.report.cluster, self._present)
-        self.classes = SnapshotClasses(self.seen if run.report.cluster else None, options.snapshot_class.strip())
+        self.home = Home(self.seen, run.cluster, self._present)
+        self.classes = SnapshotClasses(self.seen if run.cluster else None, options.snapshot_class.strip())
         self._is_cloud_off = bool(self.classes.named) and not options.cloud
         # A PV that no cloud is asked about goes to the first of these that can serve it.
         in_cluster: list[ClusterProvider] = [
@@ -67,7 +67,7 @@ class Disks:
             cluster=self.home,
             providers=self._in_cluster,
         )
-        self.cluster = run.report.cluster.get("uid", "")
+        self.cluster = run.cluster.get("uid", "")
         self._project = (options.gcp or {}).get("project")
         self._checks: dict[DiskRef, DiskCheck] = {}
         self._snapshots: dict[DiskRef, list[Snapshot] | LifeboatError] = {}

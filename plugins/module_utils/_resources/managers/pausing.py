@@ -10,8 +10,8 @@ from functools import cached_property, partial
 from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.fields import FieldChange, read
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Stage, Step
-from ..._engine.run import Observation
 from ..._engine.writers import writer_of
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._engine.context import Context
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Protect
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Finding, Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE
@@ -50,7 +52,9 @@ class Contents:
         return [*(self.secrets.current.values() if self.secrets else ()), *self.objects.objects.values()]
 
 
-def save_namespaces(run: Run, seen: Observation, names: Iterable[str], *, ahead: bool = False) -> dict[str, Contents]:
+def save_namespaces(
+    run: Run, seen: Observation, names: Iterable[str], *, ahead: bool = False
+) -> Phases[dict[str, Contents]]:
     """Those that are being deleted, and with `ahead` the others too. Returns what is saved of each, or would be."""
     found = filter(None, (_namespace(seen, name, is_needed=ahead) for name in sorted(set(names))))
     captures = [
@@ -66,9 +70,9 @@ def save_namespaces(run: Run, seen: Observation, names: Iterable[str], *, ahead:
     saved = {}
     for capture in captures:
         try:
-            saved[capture.ref.name] = _save(run, capture, is_asked=ahead)
+            saved[capture.ref.name] = yield from _save(run, capture, is_asked=ahead)
         except LifeboatError as error:
-            run.report.refusals.append(Refusal(capture.ref, f"Its objects are not saved. {error}"))
+            run.results.refusals.append(Refusal(capture.ref, f"Its objects are not saved. {error}"))
     return saved
 
 
@@ -105,7 +109,7 @@ def missing_findings(namespace: Ref, missing: Mapping[str, str]) -> list[Finding
     return [Finding("not_saved", "warning", namespace, detail, step, {"missing": dict(missing)})] if missing else []
 
 
-def _save(run: Run, capture: Capture, *, is_asked: bool) -> Contents:
+def _save(run: Run, capture: Capture, *, is_asked: bool) -> Phases[Contents]:
     earlier, ref = Contents.read(run, capture.ref.name), capture.ref
     secrets, unwritten = None, {}
     if earlier.secrets is None:
@@ -116,35 +120,35 @@ def _save(run: Run, capture: Capture, *, is_asked: bool) -> Contents:
         gone = earlier.secrets.current.keys() - {each.ref.name for each in secrets}
         detail = f"Save {len(new)} Secrets, as Secrets in {run.journal.namespace}"
         write = partial(_write_secrets, earlier.secrets, new, gone)
-        if (new or gone) and not _write(run, Step("save_secrets", ref, detail, write)):
+        if (new or gone) and not (yield from _write(run, Step("save_secrets", ref, detail, write))):
             unwritten = {SECRETS: "they could not be written to the journal's namespace"}
     objects = {each.key: each for each in _merged(earlier.objects.objects.values(), capture.objects, capture)}
     missing = _still_missing(earlier.objects, capture, [*objects.values(), *(secrets or ())])
     if (objects, abridged(missing | unwritten)) != (earlier.objects.objects, earlier.objects.missing):
         detail = f"Save its metadata and {len(objects) - 1} other objects in {run.journal.namespace}"
         arguments = (ref.name, objects.values(), missing | unwritten)
-        _write(
+        yield from _write(
             run, Step("save_objects", ref, detail, lambda context: earlier.objects.replace_with(context, *arguments))
         )
     run.report.findings += missing_findings(ref, missing | unwritten)
     if is_asked and (unsaved := _unsaved(capture)):
         detail = f"Not all of it is saved. {_causes(unsaved)}"
         way = "Mend that, and run the same command again. The rights that a save needs are in rbac/save.yml."
-        run.report.refusals.append(Refusal(ref, detail, way))
+        run.results.refusals.append(Refusal(ref, detail, way))
     if capture.too_much:
         saved = "Only its Secrets and metadata are" if capture.secrets else "Only its metadata is"
         export = f"kubectl -n {ref.name} get all,configmap,secret -o yaml"
         detail = f"{saved} saved: {capture.too_much}. Its PVs are on Retain."
-        run.report.refusals.append(Refusal(ref, detail, f"Export what you need, such as with `{export}`"))
+        run.results.refusals.append(Refusal(ref, detail, f"Export what you need, such as with `{export}`"))
     now = None if secrets is None else SavedSecrets({each.ref.name: each for each in secrets})
     return Contents(SavedObjects(objects, missing), now)
 
 
-def _write(run: Run, step: Step) -> bool:
-    """The job has no subject, so that its failure holds nothing else back."""
+def _write(run: Run, step: Step) -> Phases[bool]:
+    """Take the step and tell whether it went through. Its job has no subject, so a failure holds nothing back."""
     step = replace(step, lets_go=deleting_holders(run.journal.namespace))
-    run.apply_at_once(Plan([Stage(STAGE, [Job((), [step])])]))
-    return run.report.actions[-1].status != "failed"
+    done = yield Protect(Plan([Stage(STAGE, [Job((), [step])])]))
+    return all(action.status != "failed" for action in done.actions)
 
 
 def _merged(earlier: Iterable[Saved], fresh: Iterable[Saved], capture: Capture) -> list[Saved]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ..._engine.context import Context
+from ..._engine.phases import Phases, Verify
 from ..._engine.report import Action, Finding
 from ..._engine.run import Run
 from ..._errors import TimedOut
@@ -31,14 +32,14 @@ def look(context: Context, subjects: Iterable[Ref]) -> Verdict:
     return judge(view, Scope(pairs))
 
 
-def conclude(run: Run, subjects: Iterable[Ref]) -> Verdict:
+def conclude(run: Run, subjects: Iterable[Ref]) -> Phases[Verdict]:
     """Add the verdict on these PVs and PVCs to the report, with a failed step for each cause that stays.
 
     What this run or an earlier link has refused, failed at or only planned is not waited for, nor reported again.
     """
     wait = _Wait(run, set(subjects))
     with suppress(TimedOut):
-        run.context.wait(wait.describe, wait.is_over, pace=2)
+        yield Verify(lambda: run.context.wait(wait.describe, wait.is_over, pace=2))
     wait.record()
     return wait.verdict
 
@@ -48,10 +49,8 @@ class _Wait:
 
     def __init__(self, run: Run, subjects: set[Ref]) -> None:
         self._run, self._subjects = run, subjects
-        so_far = (run.link.report, run.report.to_json())
-        actions = [action for report in so_far for action in report["actions"]]
+        actions, refusals = run.chain_so_far()
         undone = [action for action in actions if action["status"] in ("planned", "failed", "skipped")]
-        refusals = [refusal for report in so_far for refusal in report["refusals"]]
         self._spoken_for = {(each["kind"], each["namespace"], each["name"]) for each in (*undone, *refusals)}
         self._changed = any(action["status"] == "done" for action in actions)
         self._causes = Causes(run.context.progress, AFTER_A_REPAIR if self._changed else NO_PATIENCE)
@@ -74,21 +73,21 @@ class _Wait:
         return listed([*causes, *self._starting.values()], 3)
 
     def record(self) -> None:
-        report, view = self._run.report, self.verdict.facts.view
-        report.findings += [finding for finding in self._findings if finding.severity != "advice"]
+        results, view = self._run.results, self.verdict.facts.view
+        self._run.report.findings += [finding for finding in self._findings if finding.severity != "advice"]
         for finding in self._causes.current:
             detail = finding.detail + (f" Next: {finding.next}" if finding.next else "")
-            report.actions.append(Action(STAGE, "verify", finding.target, detail, "failed", {"finding": finding.code}))
+            results.actions.append(Action(STAGE, "verify", finding.target, detail, "failed", {"finding": finding.code}))
         for claim, what in self._starting.items():
             detail = (
                 f"Gave up after {self._run.settings.timeout} s (lifeboat_timeout) of waiting for {what}. "
                 "Nothing gives a cause yet. The same command goes on waiting."
             )
-            report.actions.append(Action(STAGE, "verify", claim, detail, "failed"))
+            results.actions.append(Action(STAGE, "verify", claim, detail, "failed"))
         if self._subjects and (view.hidden or self.verdict.facts.pods is None):
-            report.errors.append(" ".join(["Whether the pods can run is unknown.", *dict.fromkeys(view.unseen)]))
+            results.errors.append(" ".join(["Whether the pods can run is unknown.", *dict.fromkeys(view.unseen)]))
         else:
-            report.notes += view.unseen
+            self._run.report.notes += view.unseen
 
     def _settled(self) -> set[Ref]:
         """The PVs and PVCs that the report has spoken for, and the others of their pods."""

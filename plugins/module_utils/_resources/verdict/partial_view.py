@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from ..._engine.context import Context
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.discovery import discover
 from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import NAMESPACE, PV, PVC, Kind
@@ -30,7 +30,7 @@ class PartialView(Observation):
     def __init__(self, context: Context, namespaces: Collection[str]) -> None:
         """`namespaces` are where to look for claims if the whole cluster's may not be listed."""
         super().__init__(context)
-        self.version = context.report.cluster.get("version", "")
+        self.version = context.cluster.get("version", "")
         self.unseen: builtins.list[str] = []
         self.hidden: set[Kind] = set()
         self._namespaces = namespaces

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._command import Command
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from .copies import copies_in
 from .pairs import volume_name_of

@@ -15,9 +15,9 @@ from functools import cached_property, partial
 
 from ..._command import Command, NextStep
 from ..._engine.context import Context
+from ..._engine.observation import Observation
 from ..._engine.plan import Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.fresh import FreshReads

@@ -12,6 +12,7 @@ from functools import partial
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry
+from ..._engine.phases import CleanUp, Phases
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.run import Run
 from ..._engine.typed_entry import TypedEntry
@@ -93,7 +94,7 @@ def plan_keep(run: Run, pairs: Collection[Pair]) -> list[Plan]:
     return [plan_retain(pairs), Plan(entries=entries, notes=notes)]
 
 
-def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collection[Pair] | None = None) -> None:
+def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collection[Pair] | None = None) -> Phases[None]:
     """Reserve each kept volume whose claim has gone, also for a run that was killed.
 
     Check mode has no journal of its own, and shows `foreseen`. The claims of `owned` get time to follow their owners.
@@ -102,7 +103,7 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
     if claims := [claim for _, claim in _reservations(owned or ())]:
         wait = partial(_await_collection, claims)
         step = Step("wait", claims[0], "Wait for the PVCs to go", wait, writes=False, lets_go=releasing(claims))
-        run.apply_at_once(Plan([Stage(_STAGE, [Job((), [step, release_step(claims)])])]))
+        yield CleanUp(Plan([Stage(_STAGE, [Job((), [step, release_step(claims)])])]))
     entries = run.observe().unfinished.entries(KeepEntry.TYPE, "open")
     own = [entry.subjects for entry in entries if entry.operation == run.journal.operation.id]
     settled = set(own if owned is None else _reservations(owned))
@@ -116,16 +117,16 @@ def reserve_released(run: Run, foreseen: Iterable[Pair] = (), *, owned: Collecti
         elif entry.subjects in settled and not is_terminating(claim):
             spared.append(entry)
     plan = _plan_reservations(by_volume)
-    plan.forecast = _plan_reservations({subjects: [] for subjects in _reservations(foreseen)} | by_volume)
+    preview = _plan_reservations({subjects: [] for subjects in _reservations(foreseen)} | by_volume)
     if spared:
         plan.closes = dict.fromkeys(spared, "cancelled")
         names = listed(dict.fromkeys(entry.subjects[1].full_name for entry in spared))
         volumes = listed(dict.fromkeys(entry.subjects[0].name for entry in spared))
         plan.notes.append(f"These PVCs are still there, and may yet be deleted: {names}. {only_retain_keeps(volumes)}")
-    run.apply_at_once(plan)
+    yield CleanUp(plan, preview)
 
 
-def reserve_released_since(run: Run, entries: Iterable[Entry]) -> None:
+def reserve_released_since(run: Run, entries: Iterable[Entry]) -> Phases[None]:
     """Of an operation's entries: the PVs whose PVC was still there at its end, and which an operator deleted later."""
     seen, late = run.observe(), dict[tuple[Ref, ...], list[Entry]]()
     for ref, claim in (keep.entry.subjects for keep in KeepEntry.among(entries, "cancelled")):
@@ -133,7 +134,7 @@ def reserve_released_since(run: Run, entries: Iterable[Entry]) -> None:
         is_same = (uid_of(volume), reserved_uid(volume)) == (ref.uid, claim.uid)
         if is_same and volume_phase(volume) == "Released" and policy_of(volume or {}) == "Retain":
             late[ref, claim] = []
-    run.apply_at_once(_plan_reservations(late))
+    yield CleanUp(_plan_reservations(late))
 
 
 def _plan_reservations(entries: Mapping[tuple[Ref, ...], list[Entry]]) -> Plan:

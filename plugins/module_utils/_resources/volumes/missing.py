@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from ..._command import Command, NextStep
+from ..._engine.observation import Observation
 from ..._engine.report import Refusal
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, POD, PVC
@@ -24,11 +25,11 @@ def refuse_missing(run: Run, seen: Observation, selected: Selected, handled: Col
 
     `handled` are the PVCs that this run brings back, and the namespaces in which it has other work.
     """
-    refused = {refusal.target for refusal in run.report.refusals}
+    refused = run.results.refused
     for refusal in (*_unmatched(seen, selected, handled), *_needed(seen, selected, handled)):
         if refusal.target not in refused:
             refused.add(refusal.target)
-            run.report.refusals.append(refusal)
+            run.results.refusals.append(refusal)
 
 
 def refuse_gone(run: Run, selected: Selected) -> None:
@@ -37,11 +38,11 @@ def refuse_gone(run: Run, selected: Selected) -> None:
         if pair.volume is None and pair.claim is None and pair.volume_ref:
             target = pair.volume_ref if selected.names(pair.volume_ref) else pair.subjects[0]
             detail = "It is gone from the cluster, and only the journal has a copy."
-            run.report.refusals.append(Refusal(target, detail, Command("recover", volumes=pair.volume_ref.name)))
+            run.results.refusals.append(Refusal(target, detail, Command("recover", volumes=pair.volume_ref.name)))
         elif pair.volume is None and pair.claim_ref and phase_of(pair.claim) in ("Bound", "Lost"):
             detail = f"Its PV {volume_name_of(pair.claim)} is gone."
             way = Command("recover", claims=pair.claim_ref.full_name)
-            run.report.refusals.append(Refusal(pair.claim_ref, detail, way))
+            run.results.refusals.append(Refusal(pair.claim_ref, detail, way))
 
 
 def point_out_gone(run: Run, seen: Observation, selected: Selected, handled: Collection[Ref] = ()) -> None:

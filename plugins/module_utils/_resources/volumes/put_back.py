@@ -6,9 +6,9 @@ from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.letting_go import LetGo
+from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Step
 from ..._engine.report import Refusal
-from ..._engine.run import Observation
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC

@@ -15,9 +15,11 @@ from functools import partial
 from ..._claim_ref import keep_released
 from ..._command import Command
 from ..._engine.context import Context
+from ..._engine.observation import Observation
+from ..._engine.phases import CleanUp, Phases, Protect
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding
-from ..._engine.run import Observation, Run
+from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
@@ -51,29 +53,29 @@ _RESERVING = "reserve it for its PVC's name, which keeps the disk even if Delete
 _KEEPING_RELEASED = "move the uid in its claimRef into the name, which keeps the disk even if Delete is put back"
 
 
-def retain(run: Run, pairs: Iterable[Pair]) -> None:
+def retain(run: Run, pairs: Iterable[Pair]) -> Phases[None]:
     """Make all of these safe, whether they are at risk or not."""
     pairs = list(pairs)
-    run.apply_at_once(plan_retain(pairs))
-    run.apply_at_once(_plan_for_condemned(run.observe(), pairs))
+    yield Protect(plan_retain(pairs))
+    yield Protect(_plan_for_condemned(run.observe(), pairs))
 
 
-def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> list[Pair]:
+def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> Phases[list[Pair]]:
     """Make those safe that are at risk, and return them. This is the first write of every operation."""
     # What is marked does not wait for the reads that show what will be.
-    run.apply_at_once(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
-    run.apply_at_once(plan_retain(pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
+    yield Protect(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
+    yield Protect(plan_retain(pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
     at_risk = [pair for pair in pairs if pair.is_at_risk]
-    run.apply_at_once(_plan_for_condemned(run.observe(), at_risk))
+    yield Protect(_plan_for_condemned(run.observe(), at_risk))
     return at_risk
 
 
-def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
+def leave_safe(run: Run, pairs: Collection[Pair]) -> Phases[None]:
     """At the end of a run, make safe each of these PVs whose PVC is going or has gone, and name those left exposed.
 
     The first write leaves a Terminating PV bound, a repair binds the PV that it has replaced, and PVCs go meanwhile.
     """
-    if run.report.has_planned or not pairs:
+    if run.results.has_planned or not pairs:
         return  # In check mode the cluster is not as the run would have left it.
     seen = run.observe()
     deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
@@ -94,14 +96,14 @@ def leave_safe(run: Run, pairs: Collection[Pair]) -> None:
             plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name_of(volume))} Next: {recover}")
         else:
             stage.jobs.append(Job((), [_reserve_step(volume)]))
-    run.apply_at_once(plan)
+    yield CleanUp(plan)
 
 
-def leave_retained_safe(run: Run, volumes: Collection[Ref]) -> None:
+def leave_retained_safe(run: Run, volumes: Collection[Ref]) -> Phases[None]:
     """Make those of these PVs safe that were to get their policy back, and are still on Retain."""
     if volumes:
         retained = [each for each in run.observe().list(PV) if policy_of(each) == "Retain"]
-        leave_safe(run, [pair for pair in pair_up(retained, ()) if pair.volume_ref in volumes])
+        yield from leave_safe(run, [pair for pair in pair_up(retained, ()) if pair.volume_ref in volumes])
 
 
 def only_retain_keeps(volumes: str) -> str:

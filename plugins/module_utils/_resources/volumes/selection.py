@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..._engine.journal import Contents
-from ..._engine.run import Observation
+from ..._engine.observation import Observation
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC

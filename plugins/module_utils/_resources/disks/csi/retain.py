@@ -8,9 +8,11 @@ from functools import partial
 from ...._command import Command
 from ...._engine.context import Context
 from ...._engine.letting_go import Consent
+from ...._engine.observation import Observation
+from ...._engine.phases import Phases, Protect
 from ...._engine.plan import Job, Plan, Stage, Step
 from ...._engine.report import Refusal
-from ...._engine.run import Observation, Run
+from ...._engine.run import Run
 from ...._errors import LifeboatError
 from ...._kube.errors import Forbidden, NotFound, ServerError
 from ...._kube.kinds import NAMESPACE, PV
@@ -27,7 +29,9 @@ ORIGINAL_POLICY = "lifeboat.k8s/original-deletion-policy"
 _MOST_NOTES = 10
 
 
-def retain_condemned_snapshots(run: Run, seen: Observation, namespaces: Collection[str] | None) -> list[Content]:
+def retain_condemned_snapshots(
+    run: Run, seen: Observation, namespaces: Collection[str] | None
+) -> Phases[list[Content]]:
     """Keep the snapshots of these namespaces, or with None of all, that a deletion under way would erase."""
     found: list[Content] = []
     try:
@@ -35,7 +39,7 @@ def retain_condemned_snapshots(run: Run, seen: Observation, namespaces: Collecti
             found.extend(condemned_contents(seen, namespaces))
     except (Forbidden, ServerError) as error:
         _tell_of_unknown(run, seen, namespaces or (), error)
-    run.apply_at_once(plan_retain_snapshots(seen, found))
+    yield Protect(plan_retain_snapshots(seen, found))
     return found
 
 
@@ -130,7 +134,7 @@ def _tell_of_unknown(run: Run, seen: View, namespaces: Collection[str], error: L
     for ref in (Ref(NAMESPACE, "", name) for name in sorted(namespaces)):
         if cascade.takes_contents(ref) and _may_have_snapshots(seen, ref.name):
             detail = f"Its VolumeSnapshots could not be checked, so their snapshots may be erased with it. {error}"
-            run.report.refusals.append(Refusal(ref, detail, "Apply rbac/repair.yml, and run the same command again."))
+            run.results.refusals.append(Refusal(ref, detail, "Apply rbac/repair.yml, and run the same command again."))
 
 
 def _may_have_snapshots(seen: View, namespace: str) -> bool:
