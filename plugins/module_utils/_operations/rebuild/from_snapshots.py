@@ -24,7 +24,7 @@ from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
 from ..._procedures.objects.teardown_record import unfinished_restores
 from ..._procedures.volumes.binding import Binding
 from ..._procedures.volumes.keeping import wait_until_offered
-from ..._procedures.volumes.replaced import REPLACED
+from ..._procedures.volumes.replaced import REPLACED, keep_disk
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.entries import FromSnapshotEntry
@@ -174,17 +174,25 @@ class SnapshotPlanner:
             return Handover(moved, claim, changes_disk=True, is_made=True)
 
         look = self._last_look.steps([handover])
+        keep = self._keep_earlier_disk(claim, volume, snapshot) if begun.replaces else []
         tidy = self._disks.traits(snapshot.cloud).steps_after_restore(ref)
         left = [volume] if begun.replaces else []
         tidy += marking_steps(self._disks, volume, claim, self._restores.notes, left)
-        self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *tidy], [entry]))
+        self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *keep, *tidy], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume
-        if begun.replaces:
+
+    def _keep_earlier_disk(self, claim: Ref, volume: Obj, snapshot: Snapshot) -> list[Step]:
+        """Tell where the PVC's earlier disk stays. One that only the cluster knows gets a PV, as in a restore."""
+        if self._disks.traits(snapshot.cloud).chooses_zone:
             self._restores.notes.append(
                 f"{claim}: its earlier {place_of(volume)} is kept, with no volume. It holds newer data than the "
                 "snapshot, and deleting that disk erases it."
             )
+            return []
+        step, note = keep_disk(self._seen, volume, Ref(PVC, claim.namespace, claim.name))
+        self._restores.notes.append(f"{note} It holds newer data than the snapshot.")
+        return [step]
 
     def _place(self, claim: Ref, volume: Obj, made: list[Disk], context: Context) -> Outcome:
         ref, name = Ref.of(PV, volume), Ref(PVC, claim.namespace, claim.name)

@@ -19,6 +19,7 @@ from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..volumes.choice import Recorded, choose_volume
 from ..volumes.keeping import OutliveEntry, unfinished_keeps
+from ..volumes.replaced import REPLACED
 from .bundle import Bundle
 from .teardown_record import TeardownRecord
 
@@ -82,7 +83,10 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
             volumes = [pair.volume for pair in pairs if pair.volume]
             choice = choose_volume(volumes, seen.find(claim), recorded=_recorded(claim, record, promised.get(claim)))
             chosen = [pair for pair in pairs if pair.volume in choice.volumes]
-            if choice.doubt:
+            # Each restore sets another disk aside under the same spare name, which matters only if a PVC takes it.
+            is_set_aside = all(REPLACED in annotations_of(volume) for volume in volumes)
+            is_wanted = claim in expected or seen.find(claim) is not None
+            if choice.doubt and (is_wanted or not is_set_aside):
                 pvs.refusals.append(Refusal(claim, choice.doubt, _WAY_TO_CHOOSE))
         pvs.pairs += chosen
         pvs.others += [pair for pair in pairs if pair not in chosen and pair.volume_ref in bundle.items]

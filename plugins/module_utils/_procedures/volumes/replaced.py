@@ -17,6 +17,7 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
+from ..._kube.view import View
 from ..._resources.managers.sources import drop_marks
 from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.manifests import has_same_source, volume_manifest
@@ -46,16 +47,8 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
     if goal.change not in ("previous", "disk") or leaving is None or target is None:
         return []
     if keeps_the_disk_that_leaves(goal):
-        manifest = _keeper_manifest(survey, leaving, target)
-        ref, name, spare = Ref.of(PV, manifest), name_of(manifest), _spare_claim(target)
-        disk = dig(leaving, "spec", "csi", "volumeHandle") or f"of {goal.volume_ref}"
-        notes.append(
-            f"The disk that {target} ran on, {disk}, is kept with all that was written to it: as PV {name}, on Retain, "
-            f"reserved for a PVC {spare.full_name}. rollback swaps the two disks again."
-        )
-        step = Step(
-            "keep_volume", ref, f"Keep disk {disk} on Retain", partial(_keep, manifest), may("get create patch", PV)
-        )
+        step, note = keep_disk(survey.seen, leaving, target)
+        notes.append(f"{note} rollback swaps the two disks again.")
         steps = [step, *_retiring_steps(survey, goal, notes)]
     else:
         steps = _reviving_steps(survey, goal, leaving, target)
@@ -64,6 +57,18 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
         needs = may("get delete", PV)
         steps.append(Step("delete_volume", ref, detail, partial(_drop, keeper), needs, lets_go=deleting(ref)))
     return [Job((*goal.subjects, *(step.target for step in steps)), steps, [goal.written()])] if steps else []
+
+
+def keep_disk(seen: View, leaving: Obj, target: Ref) -> tuple[Step, str]:
+    """Return the step that gives the disk of `leaving` a PV of its own, and the note that tells the user of it."""
+    manifest = _keeper_manifest(seen, leaving, target)
+    disk = dig(leaving, "spec", "csi", "volumeHandle") or f"of {Ref.of(PV, leaving)}"
+    note = (
+        f"The disk that {target} ran on, {disk}, is kept with all that was written to it: as PV {name_of(manifest)}, "
+        f"on Retain, reserved for a PVC {_spare_claim(target).full_name}."
+    )
+    detail, needs = f"Keep disk {disk} on Retain", may("get create patch", PV)
+    return Step("keep_volume", Ref.of(PV, manifest), detail, partial(_keep, manifest), needs), note
 
 
 def keeps_the_disk_that_leaves(goal: Goal) -> bool:
@@ -78,13 +83,13 @@ def volumes_to_retire(survey: Survey, goal: Goal) -> tuple[Obj, ...]:
 
 def keeper_to_create(survey: Survey, volume: Obj, target: Ref) -> Obj:
     """The shortest manifest of a PV that keeps this disk, for a user who has seen that the disk is there."""
-    manifest = _keeper_manifest(survey, volume, target)
+    manifest = _keeper_manifest(survey.seen, volume, target)
     metadata = {"name": name_of(manifest), "annotations": {REPLACED: target.full_name}}
     return {**manifest, "metadata": metadata}
 
 
-def _keeper_manifest(survey: Survey, volume: Obj, target: Ref) -> Obj:
-    manifest = volume_manifest(survey.seen, volume)
+def _keeper_manifest(seen: View, volume: Obj, target: Ref) -> Obj:
+    manifest = volume_manifest(seen, volume)
     drop_marks(manifest)
     kept = {key: value for key, value in annotations_of(manifest).items() if not key.startswith("lifeboat.k8s/")}
     kept.pop("pv.kubernetes.io/bound-by-controller", None)
