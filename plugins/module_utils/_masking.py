@@ -47,7 +47,7 @@ _SHAPES = re.compile(
 )
 
 
-class Secrets:
+class SecretTexts:
     """Secret texts, each in the forms in which a server or a library may repeat it."""
 
     def __init__(self) -> None:
@@ -84,7 +84,7 @@ class Secrets:
         return word if self._pieces.isdisjoint(windows) else MASK
 
 
-_hidden = Secrets()
+_hidden = SecretTexts()
 
 
 def hide(*secrets: object) -> None:

@@ -24,7 +24,7 @@ ENTRY_BYTES = 900_000
 
 
 @dataclass
-class Contents:
+class JournalContents:
     """Operations, oldest first, and the records that could not be read."""
 
     operations: list[Operation] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Journal:
     def needs(self) -> tuple[Permission, ...]:
         return may("get list create patch", CONFIG_MAP, self.namespace)
 
-    def read(self, *, only_open: bool = False) -> Contents:
+    def read(self, *, only_open: bool = False) -> JournalContents:
         """With `only_open`, just the records that hold an open entry, which is cheap however long the history."""
         selector = f"{OPERATION_LABEL},{STATE_LABEL}!=closed" if only_open else OPERATION_LABEL
         operations: dict[str, Operation] = {}
@@ -81,7 +81,7 @@ class Journal:
                 whole.consent = whole.consent if part.consent is None else part.consent
                 whole.entries += part.entries
                 whole.records += part.records
-        return Contents(sorted(operations.values(), key=lambda operation: operation.started), damaged)
+        return JournalContents(sorted(operations.values(), key=lambda operation: operation.started), damaged)
 
     def save(self, entries: Iterable[Entry]) -> None:
         """Store new entries under this run's operation, and changed ones where they are."""

@@ -11,7 +11,7 @@ from functools import cached_property
 from .._kube.errors import Forbidden, Invalid, NotFound, ServerError
 from .._kube.view import View
 from .context import Context
-from .journal import Contents
+from .journal import JournalContents
 from .letting_go import Consent, Hazard, LetGo
 
 
@@ -43,9 +43,9 @@ class Observation(View):
                 list(pool.map(attempt, reads))
 
     @cached_property
-    def unfinished(self) -> Contents:
+    def unfinished(self) -> JournalContents:
         return self._journal.read(only_open=True)
 
     @cached_property
-    def history(self) -> Contents:
+    def history(self) -> JournalContents:
         return self._journal.read()

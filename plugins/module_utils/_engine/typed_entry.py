@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 from .._kube.objects import Obj, Ref
 from .entry import Entry, State
-from .journal import Contents
+from .journal import JournalContents
 from .undo import CannotUndo, LeftAsItIs, Undo
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class TypedEntry(ABC):
         return [cls(entry) for entry in entries if entry.type == cls.TYPE and state in (None, entry.state)]
 
     @classmethod
-    def in_journal(cls, journal: Contents, state: State | None = None) -> list[Self]:
+    def in_journal(cls, journal: JournalContents, state: State | None = None) -> list[Self]:
         """Return views of the journal's entries of this type, oldest first. Raises if any record is damaged."""
         return [cls(entry) for entry in journal.entries(cls.TYPE, state)]
 

@@ -11,7 +11,7 @@ SNAPSHOT_CONTENTS = "volumesnapshotcontents.snapshot.storage.k8s.io"
 
 
 @dataclass(frozen=True)
-class Policy:
+class PolicyField:
     """The field of `spec` that can have an object's storage erased, once the object that `reference` names goes."""
 
     field: str
@@ -34,8 +34,8 @@ class Policy:
 
 # By resource type.
 POLICIES = {
-    PV.resource: Policy("persistentVolumeReclaimPolicy", "claimRef", PVC),
-    SNAPSHOT_CONTENTS: Policy(
+    PV.resource: PolicyField("persistentVolumeReclaimPolicy", "claimRef", PVC),
+    SNAPSHOT_CONTENTS: PolicyField(
         "deletionPolicy",
         "volumeSnapshotRef",
         Kind("snapshot.storage.k8s.io/v1", "VolumeSnapshot", "volumesnapshots", True),

@@ -16,7 +16,7 @@ from .._errors import BadInput
 from .._masking import hide_in, hide_password_in
 from .._text import split_list
 from .credentials import Credentials, LoginHangs
-from .kubeconfig import Context, find_context, users_path
+from .kubeconfig import KubeContext, find_context, users_path
 from .login import log_in, require_kubernetes_package
 from .objects import Obj
 from .proxy import ambient_proxy, is_exempt
@@ -67,10 +67,10 @@ class Connection:
             raise
 
 
-def _base_context(options: Mapping[str, Any]) -> Context:
+def _base_context(options: Mapping[str, Any]) -> KubeContext:
     has_login = options.get("api_key") or options.get("username") or options.get("client_cert")
     if options.get("host") and has_login and not (options.get("kubeconfig") or options.get("context")):
-        return Context("", {}, {})
+        return KubeContext("", {}, {})
     context = find_context(options.get("kubeconfig"), options.get("context"))
     if context and options.get("host") and not _same_server(options["host"], context.cluster["server"]):
         _refuse_stray_host(options, context)
@@ -81,16 +81,16 @@ def _base_context(options: Mapping[str, Any]) -> Context:
     if host and port and not options.get("host") and os.path.exists(f"{_SERVICE_ACCOUNT}/token"):
         server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
         cluster = {"server": server, "certificate-authority": f"{_SERVICE_ACCOUNT}/ca.crt"}
-        return Context("in-cluster", cluster, {"tokenFile": f"{_SERVICE_ACCOUNT}/token"})
+        return KubeContext("in-cluster", cluster, {"tokenFile": f"{_SERVICE_ACCOUNT}/token"})
     if options.get("host"):
-        return Context("", {}, {})
+        return KubeContext("", {}, {})
     raise BadInput(
         "No cluster to connect to: there is no kubeconfig. Set KUBECONFIG or lifeboat_kubeconfig, "
         "or K8S_AUTH_HOST and K8S_AUTH_API_KEY (in AWX, attach a Kubernetes credential)."
     )
 
 
-def _refuse_stray_host(options: Mapping[str, Any], context: Context) -> None:
+def _refuse_stray_host(options: Mapping[str, Any], context: KubeContext) -> None:
     """One AWX credential would otherwise send every host of a fleet to the same cluster."""
 
     def is_ambient(name: str) -> bool:

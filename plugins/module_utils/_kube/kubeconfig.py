@@ -20,7 +20,7 @@ _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 
 
 @dataclass(frozen=True)
-class Context:
+class KubeContext:
     name: str
     cluster: Obj
     user: Obj
@@ -30,7 +30,7 @@ class Context:
     user_file: Path | None = None
 
 
-def find_context(source: object, name: str | None) -> Context | None:
+def find_context(source: object, name: str | None) -> KubeContext | None:
     """The chosen context, or None when no kubeconfig was named and none exists."""
     source = parsed_if_content(source)
     files = {} if isinstance(source, dict) else {path: _read(path) for path in _paths(source)}
@@ -51,7 +51,7 @@ def find_context(source: object, name: str | None) -> Context | None:
         raise BadInput(f"The context {name} names a cluster that has no server in the kubeconfig.")
     user = str(contexts[name].get("user"))
     file = next((path for path, config in files.items() if user in _merged([config], "users")), None)
-    return Context(name, cluster, users.get(user, {}), str(contexts[name].get("namespace") or ""), user, file)
+    return KubeContext(name, cluster, users.get(user, {}), str(contexts[name].get("namespace") or ""), user, file)
 
 
 def parsed_if_content(source: object) -> object:

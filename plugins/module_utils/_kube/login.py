@@ -17,7 +17,7 @@ from .._masking import hide
 from . import exec_plugin, oidc
 from .credentials import Credentials, pem_in
 from .errors import Unauthorized
-from .kubeconfig import Context
+from .kubeconfig import KubeContext
 from .objects import Obj, dig
 
 KUBERNETES_REQUIREMENT = "kubernetes>=33.1,!=36.0.0,!=36.0.1,!=36.0.2,<38"
@@ -30,7 +30,7 @@ def require_kubernetes_package() -> None:
         raise MissingLibrary(KUBERNETES_REQUIREMENT, "to talk to the cluster")
 
 
-def log_in(context: Context, timeout: float | None) -> Credentials:
+def log_in(context: KubeContext, timeout: float | None) -> Credentials:
     server, user = context.cluster["server"], context.user
     try:
         ca = pem_in(context.cluster, "certificate-authority") if server.startswith("https:") else None
@@ -47,7 +47,7 @@ def log_in(context: Context, timeout: float | None) -> Credentials:
     return found
 
 
-def _identity(context: Context, seconds: float) -> Credentials:
+def _identity(context: KubeContext, seconds: float) -> Credentials:
     user, provider = context.user, dig(context.user, "auth-provider", "name")
     if provider == "oidc":
         return oidc.log_in(context, seconds)

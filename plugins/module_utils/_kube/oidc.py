@@ -13,7 +13,7 @@ from .._errors import BadInput
 from .._masking import hide, hide_in
 from .credentials import Credentials, pem_in
 from .errors import Unauthorized
-from .kubeconfig import Context
+from .kubeconfig import KubeContext
 from .objects import Obj, dig
 from .provider_settings import SavedSettings
 from .proxy import ambient_proxy, pool_through
@@ -23,7 +23,7 @@ _EARLY_SECONDS = 10  # kubectl's own margin.
 _ADVICE = "Log in again, as you do for kubectl."
 
 
-def log_in(context: Context, seconds: float) -> Credentials:
+def log_in(context: KubeContext, seconds: float) -> Credentials:
     settings = context.user["auth-provider"]["config"] = dict(dig(context.user, "auth-provider", "config") or {})
     if not _is_fresh(settings):
         if context.user_file:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TypeAlias
 
-from .._masking import Secrets, hide
+from .._masking import SecretTexts, hide
 from .objects import Obj, dig
 
 # A Secret's namespace and name.
@@ -63,8 +63,8 @@ def _hide_repeated(identity: Identity, values: set[str], complaints: list[tuple[
 
 
 @cache
-def _as_secret(value: str) -> Secrets:
-    secret = Secrets()
+def _as_secret(value: str) -> SecretTexts:
+    secret = SecretTexts()
     secret.add(value)
     return secret
 

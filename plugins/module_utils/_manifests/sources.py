@@ -28,7 +28,7 @@ _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestEntry:
     """One entry of lifeboat_manifests, with an absolute path."""
 
     path: Path
@@ -38,7 +38,7 @@ class Entry:
         return f"!{self.path}" if self.left_out else str(self.path)
 
 
-def locate(entries: Iterable[object] | None) -> list[Entry]:
+def locate(entries: Iterable[object] | None) -> list[ManifestEntry]:
     """An entry is split at commas and line ends, unless it names something as it stands."""
     start = Path(os.environ.get(START_FOLDER_VARIABLE) or Path.cwd())
     found = []
@@ -49,7 +49,7 @@ def locate(entries: Iterable[object] | None) -> list[Entry]:
     return list(dict.fromkeys(found))
 
 
-def load(entries: Iterable[Entry]) -> list[Document]:
+def load(entries: Iterable[ManifestEntry]) -> list[Document]:
     entries = list(entries)
     left_out = {entry.path for entry in entries if entry.left_out}
     reader = _Reader(left_out)
@@ -72,16 +72,16 @@ def load(entries: Iterable[Entry]) -> list[Document]:
     return documents
 
 
-def _entries(name: str, start: Path) -> list[Entry]:
+def _entries(name: str, start: Path) -> list[ManifestEntry]:
     if path := _find(name, start):
-        return [Entry(path)]
+        return [ManifestEntry(path)]
     if not name.startswith("!"):
         return []
     pattern = name[1:].strip()
     if path := _find(pattern, start):
-        return [Entry(path, left_out=True)]
+        return [ManifestEntry(path, left_out=True)]
     matches = glob.glob(os.path.expanduser(pattern), root_dir=start, recursive=True)
-    return [Entry((start / match).resolve(), left_out=True) for match in sorted(matches)]
+    return [ManifestEntry((start / match).resolve(), left_out=True) for match in sorted(matches)]
 
 
 @contextmanager
@@ -105,7 +105,7 @@ def _own_playbook_folder() -> list[Path]:
     return [] if Path("_each_cluster.yml").exists() else [Path.cwd()]
 
 
-def _missing(name: str, start: Path) -> list[Entry]:
+def _missing(name: str, start: Path) -> list[ManifestEntry]:
     if "://" in name:
         raise BadInput(f"{name} is a URL. Save it to a file, or list it in a kustomization.yaml, and give that.")
     path = start / os.path.expanduser(name.removeprefix("!"))

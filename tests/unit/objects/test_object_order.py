@@ -9,7 +9,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube import kinds
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import Kind
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
 from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.objects import order
-from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.objects.object_set import Item, ObjectSet
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.objects.object_set import Member, ObjectSet
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.saved.model import Saved
 
 UTILS = Path(__file__).resolve().parents[3] / "plugins" / "module_utils"
@@ -23,7 +23,7 @@ INSTALLED = {CERTIFICATE.resource, ROUTE.resource}
 def item(kind, name, **fields):
     metadata = {"name": name, "namespace": "shop"} if kind.namespaced else {"name": name}
     manifest = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
-    return Item(Ref.of(kind, manifest), manifest, "a test")
+    return Member(Ref.of(kind, manifest), manifest, "a test")
 
 
 def deployment(name):

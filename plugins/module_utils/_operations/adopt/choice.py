@@ -20,7 +20,7 @@ from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.pairs import Pair, reserved_for, reserved_uid, volume_name_of
 from ..._text import did_you_mean, listed
-from .search import Search, Wanted
+from .search import Search, WantedDisks
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Adoption:
 class Chooser:
     """Refusals and notes go into `plan`. PVCs in `busy` belong to an unfinished operation."""
 
-    def __init__(self, seen: Observation, disks: Disks, wanted: Wanted, plan: Plan, busy: dict[Ref, str]) -> None:
+    def __init__(self, seen: Observation, disks: Disks, wanted: WantedDisks, plan: Plan, busy: dict[Ref, str]) -> None:
         self._seen, self._wanted, self._plan, self._busy = seen, wanted, plan, busy
         self._volumes = VolumesByDisk(disks, seen.list(PV))
         seen.list(PVC)

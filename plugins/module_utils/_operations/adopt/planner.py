@@ -25,7 +25,7 @@ from ..._resources.volumes.giving import Handover, LastLook, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
 from .choice import Adoption, Chooser
 from .manifests import Manifests
-from .search import Search, Wanted
+from .search import Search, WantedDisks
 from .steps import adoption_job, retag_steps
 
 
@@ -38,7 +38,7 @@ class AdoptionPlan(RepairPlan):
 @dataclass(frozen=True)
 class Planner:
     disks: Disks
-    wanted: Wanted
+    wanted: WantedDisks
     search: Search
     consent: DesiredState
     request: Request

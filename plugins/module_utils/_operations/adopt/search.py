@@ -31,7 +31,7 @@ from .options import AdoptOptions
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedDisks:
     selection: Selection | None
     named: list[DiskRef]
     to_claim: Ref | None
@@ -40,7 +40,7 @@ class Wanted:
     force: bool
 
     @classmethod
-    def from_options(cls, options: AdoptOptions) -> Wanted:
+    def from_options(cls, options: AdoptOptions) -> WantedDisks:
         named, text = named_disks(options.disks, options.selection), options.to_claim.strip()
         if not named and not selects_volumes(options.selection):
             raise BadInput(
@@ -79,11 +79,11 @@ class Search:
     refused: set[Ref] = field(default_factory=set)
 
 
-def search(disks: Disks, seen: View, wanted: Wanted) -> Search:
+def search(disks: Disks, seen: View, wanted: WantedDisks) -> Search:
     return _by_id(disks, wanted) if wanted.named else _by_marks(disks, seen, wanted)
 
 
-def _by_marks(disks: Disks, seen: View, wanted: Wanted) -> Search:
+def _by_marks(disks: Disks, seen: View, wanted: WantedDisks) -> Search:
     clouds = clouds_in_use(disks, seen) or disks.clouds.configured()
     if not clouds:
         raise BadInput(
@@ -114,7 +114,7 @@ def _by_marks(disks: Disks, seen: View, wanted: Wanted) -> Search:
     return result
 
 
-def _set_aside_retired(result: Search, wanted: Wanted, in_use: set[Ref]) -> None:
+def _set_aside_retired(result: Search, wanted: WantedDisks, in_use: set[Ref]) -> None:
     """Take out the disks that their PVCs have left, and refuse a PVC that has no other."""
     retired = [found for found in result.found if found.is_retired and found.ref not in in_use]
     gone = {found.ref for found in retired}
@@ -130,7 +130,7 @@ def _set_aside_retired(result: Search, wanted: Wanted, in_use: set[Ref]) -> None
             result.refused.add(found.claim)
 
 
-def _set_aside_doubtful(result: Search, wanted: Wanted, in_use: set[Ref]) -> None:
+def _set_aside_doubtful(result: Search, wanted: WantedDisks, in_use: set[Ref]) -> None:
     """Take out the disks of restores' temporary PVCs, and refuse those that they may have replaced."""
     nameless = [found for found in result.found if is_scaffold(found.claim)]
     result.found = [found for found in result.found if not is_scaffold(found.claim)]
@@ -163,7 +163,7 @@ def _may_replace(restored: Found, found: Found) -> bool:
     return is_beside and is_earlier
 
 
-def _by_id(disks: Disks, wanted: Wanted) -> Search:
+def _by_id(disks: Disks, wanted: WantedDisks) -> Search:
     states = disks.named(map(disks.completed, wanted.named))
     present = [state.disk for state in states if state.disk]
     identify = Identifier(disks.own_snapshots(disk.ref for disk in present) if present else ())

@@ -16,11 +16,11 @@ from ..._resources.verdict.conclude import conclude
 from .options import AdoptOptions
 from .planner import Planner
 from .precautions import plan_with_precautions
-from .search import Wanted, search
+from .search import WantedDisks, search
 
 
 def adopt(run: Run, options: AdoptOptions) -> Phases[Obj]:
-    wanted, disks, seen = Wanted.from_options(options), Disks(run, options.clouds), run.observe()
+    wanted, disks, seen = WantedDisks.from_options(options), Disks(run, options.clouds), run.observe()
     found = search(disks, seen, wanted)
     run.results.refusals += found.refusals
     consent = DesiredState.consented(options.downtime)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from ..._command import Command
 from ..._engine.entry import Entry, Operation
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.report import Finding
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Ref
@@ -18,7 +18,7 @@ from ..._text import listed
 
 
 def operation_findings(
-    journal: Contents, namespace: str, running: set[str] | None, is_selected: Callable[[Ref], bool]
+    journal: JournalContents, namespace: str, running: set[str] | None, is_selected: Callable[[Ref], bool]
 ) -> Iterator[Finding]:
     """`running` are the operations whose run is alive, or None if that is unknown."""
     for name, error in journal.damaged.items():

@@ -157,10 +157,12 @@ def _is_at_another_size(claim: Obj, size: Size) -> bool:
 
 def wait_step(ref: Ref, size: Size) -> Step:
     needs = may("get", PVC, ref.namespace) + may("list", POD, ref.namespace)
-    return Step("wait", ref, f"Wait for {size}", lambda context: _Wait(context, ref, size).run(), needs, writes=False)
+    return Step(
+        "wait", ref, f"Wait for {size}", lambda context: _ExpansionWait(context, ref, size).run(), needs, writes=False
+    )
 
 
-class _Wait:
+class _ExpansionWait:
     def __init__(self, context: Context, ref: Ref, size: Size) -> None:
         self._context, self._ref, self._size = context, ref, size
         self._began, self._listed_at = context.client.now(), 0.0

@@ -17,7 +17,7 @@ from ..._procedures.objects import stateful_sets
 from ..._resources.disks.disks import Disks
 from ..._resources.managers import advice
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.managers.chain import Chain, Link
+from ..._resources.managers.chain import Chain, ManagerLink
 from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import paused_managers
 from ..._resources.volumes.pairs import Pair
@@ -34,7 +34,7 @@ _WAITS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Request:
+class GrowRequest:
     selection: Selection
     size: Size
     policy: ManagerPolicy
@@ -51,7 +51,7 @@ class Group:
 
 
 class Growth:
-    def __init__(self, context: Context, seen: Observation, request: Request) -> None:
+    def __init__(self, context: Context, seen: Observation, request: GrowRequest) -> None:
         self._context, self._seen, self._disks = context, seen, request.disks
         self._size, self._policy = request.size, request.policy
         self._selected = selected = select(seen, request.selection)
@@ -190,5 +190,5 @@ class Growth:
         self._plan.notes += [sources.reminder(link, ref, self._size) for link in _directly_above(chain, ref)]
 
 
-def _directly_above(chain: Chain, ref: Ref) -> list[Link]:
+def _directly_above(chain: Chain, ref: Ref) -> list[ManagerLink]:
     return [link for link in chain.links if link.below == ref]

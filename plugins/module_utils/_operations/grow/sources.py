@@ -8,7 +8,7 @@ from contextlib import suppress
 from ..._kube.kinds import PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of
 from ..._resources.managers import argo_cd, flux
-from ..._resources.managers.chain import Link
+from ..._resources.managers.chain import ManagerLink
 from ..._resources.volumes.sizes import Size
 from ..._text import listed, split_list
 
@@ -16,7 +16,7 @@ _GITOPS = (argo_cd.APPLICATION, flux.KUSTOMIZATION, flux.HELM_RELEASE)
 _STORAGE_WORDS = ("storage", "volume", "persist", "disk")
 
 
-def backlash(link: Link, ref: Ref, obj: Obj, size: Size) -> str:
+def backlash(link: ManagerLink, ref: Ref, obj: Obj, size: Size) -> str:
     """Why a pause is not enough: once resumed, it could delete the object in order to put the old size back."""
     if link.type in _GITOPS:
         if not _replaces(link, obj):
@@ -35,11 +35,11 @@ def backlash(link: Link, ref: Ref, obj: Obj, size: Size) -> str:
     )
 
 
-def reminder(link: Link, ref: Ref, size: Size) -> str:
+def reminder(link: ManagerLink, ref: Ref, size: Size) -> str:
     return f"Put {size} for {ref} in the source of {link}, unless it is there. It cannot apply a smaller size."
 
 
-def _replaces(link: Link, obj: Obj) -> bool:
+def _replaces(link: ManagerLink, obj: Obj) -> bool:
     if link.type is argo_cd.APPLICATION:
         own = split_list(annotations_of(obj).get("argocd.argoproj.io/sync-options"))
         return "Force=true" in (*own, *(dig(link.obj, "spec", "syncPolicy", "syncOptions") or ()))

@@ -15,13 +15,15 @@ from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
 from .options import GrowOptions
-from .planner import Growth, Request
+from .planner import GrowRequest, Growth
 
 
 def grow(run: Run, options: GrowOptions) -> Phases[None]:
     size = Size.typed(options.size.strip())
     selection, disks = Selection.from_options(options.selection), cache(partial(Disks, run, options.clouds))
-    request = Request(selection, size, ManagerPolicy.of(run, options.managers), disks if options.clouds.cloud else None)
+    request = GrowRequest(
+        selection, size, ManagerPolicy.of(run, options.managers), disks if options.clouds.cloud else None
+    )
     seen = run.observe()
     selected = select(seen, selection)
     pairs = [pair for pair in selected.pairs if pair.claim]

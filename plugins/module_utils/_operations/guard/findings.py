@@ -11,21 +11,21 @@ from ..._kube.objects import Ref, is_terminating, phase_of
 from ..._resources.guard.gaps import goes_with_its_owner, is_exempt
 from ..._resources.guard.policy import namespace_ref
 from ..._resources.guard.probe import unexempt_command
-from ..._resources.guard.reach import Reach, is_kept_from_release
+from ..._resources.guard.reach import GuardCoverage, is_kept_from_release
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 
 _TOO_LATE = "It was deleted before it was guarded, or past the guard, and the guard cannot hold it now."
 
 
-def exemptions(reach: Reach) -> Iterator[Finding]:
+def exemptions(reach: GuardCoverage) -> Iterator[Finding]:
     for ref, obj in reach.objects.items():
         if is_exempt(obj):
             detail = f"It has the annotation {ALLOW_DELETE}, so the guard lets anyone delete it."
             yield Finding("guard_exempt", "warning", ref, detail, unexempt_command(ref))
 
 
-def too_late(reach: Reach) -> Iterator[Finding]:
+def too_late(reach: GuardCoverage) -> Iterator[Finding]:
     """The deletions that are under way, which no admission policy can stop."""
     for pair in reach.pairs:
         if pair.claim_ref and not is_ephemeral(pair.claim):

@@ -12,11 +12,11 @@ from ..._kube.access import may
 from ..._kube.errors import Forbidden
 from ..._kube.objects import Obj, Ref, owners_of
 from ..._kube.view import View
-from ..._resources.guard.reach import Reach, standing_owners
+from ..._resources.guard.reach import GuardCoverage, standing_owners
 from ..._text import listed
 
 
-def plan_owners(view: View, reach: Reach, *, is_lifting: bool) -> Plan:
+def plan_owners(view: View, reach: GuardCoverage, *, is_lifting: bool) -> Plan:
     """Remove the references to owners that have gone. While the guard stays, let no other one block its owner."""
     plan = Plan([stage := Stage("Owners")])
     for ref in reach.unreadable:

@@ -21,7 +21,7 @@ from ..._resources.guard.policy import BINDING, DENY, POLICY, WARN, Mode, lists_
 from ..._resources.guard.reach import keys_of
 from ..._text import listed
 from .proof import Proof
-from .request import Request, require_room
+from .request import GuardRequest, require_room
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Change:
     keys: dict[Mode, list[Ref]]
 
     @classmethod
-    def of(cls, view: View, request: Request, labels: Mapping[str, str], *, list_keys: bool = False) -> Change:
+    def of(cls, view: View, request: GuardRequest, labels: Mapping[str, str], *, list_keys: bool = False) -> Change:
         targets = request.targets(view)
         going = {ref for ref in targets if request.mode and is_terminating(view.get(ref))}
         targets -= going

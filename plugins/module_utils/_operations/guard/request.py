@@ -18,14 +18,14 @@ _KUBECTL_PREFIXES = {NAMESPACE: ("namespace", "ns"), CRD: ("customresourcedefini
 
 
 @dataclass(frozen=True)
-class Request:
+class GuardRequest:
     named: frozenset[Ref]
     everything: bool
     # None lifts the guard.
     mode: Mode | None
 
     @classmethod
-    def from_options(cls, options: GuardOptions) -> Request:
+    def from_options(cls, options: GuardOptions) -> GuardRequest:
         named = set()
         for kind, given in ((NAMESPACE, options.namespaces), (CRD, options.crds)):
             for text in split_list(given):

@@ -13,7 +13,7 @@ from ..._kube.objects import Obj, is_terminating
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.guard.gaps import is_exempt, is_held
 from ..._resources.guard.policy import DENY, POLICY, Mode, names_in
-from ..._resources.guard.reach import Reach, is_kept_from_release
+from ..._resources.guard.reach import GuardCoverage, is_kept_from_release
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.retain import retain
 from ..._resources.workloads.ephemeral import is_ephemeral
@@ -22,13 +22,13 @@ from .options import GuardOptions
 from .owners import plan_owners
 from .planner import Change
 from .proof import follows_volumes
-from .request import Request
+from .request import GuardRequest
 
 _RESTART = "Restart the API server, or give it the Node authorizer, and run the same command again."
 
 
 def set_guard(run: Run, options: GuardOptions) -> Phases[Obj]:
-    request, first = Request.from_options(options), run.observe()
+    request, first = GuardRequest.from_options(options), run.observe()
     if first.kind(POLICY.api_version, POLICY.name) is None:
         if request.mode is None:
             return {"manifests": []}
@@ -46,7 +46,7 @@ def set_guard(run: Run, options: GuardOptions) -> Phases[Obj]:
     if not (run.results.has_planned or run.results.is_blocked([DENY.policy]) or follows_volumes(run.context)):
         change = yield from _list_keys(run, request, request.mode)
     # Read afresh: whatever was deleted before the guard came into force shows only now.
-    reach = Reach(run.observe(), change.targets)
+    reach = GuardCoverage(run.observe(), change.targets)
     run.report.findings += exemptions(reach)
     for finding in too_late(reach):
         run.report.findings.append(finding)
@@ -55,12 +55,12 @@ def set_guard(run: Run, options: GuardOptions) -> Phases[Obj]:
     return {"manifests": change.manifests()}
 
 
-def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> Phases[None]:
+def _retain_what_is_leaving(run: Run, seen: Observation, request: GuardRequest) -> Phases[None]:
     """Set Retain where only the guard keeps a disk, and where a guard that is put on now comes too late."""
     names = request.targets(seen)
     if request.mode != DENY:
         names &= names_in(seen.get(DENY.policy))
-    reach = Reach(seen, names)
+    reach = GuardCoverage(seen, names)
     pairs = reach.spared()
     if request.mode == DENY:
         for pair in reach.pairs:
@@ -73,7 +73,7 @@ def _retain_what_is_leaving(run: Run, seen: Observation, request: Request) -> Ph
         yield from retain(run, pairs)
 
 
-def _about_to_leave(seen: Observation, reach: Reach) -> list[Pair]:
+def _about_to_leave(seen: Observation, reach: GuardCoverage) -> list[Pair]:
     """Return the pairs whose PVC is not marked yet, and goes with a scale-down or a deletion that has begun."""
     volumes = [pair.volume for pair in reach.pairs if pair.volume]
     claims = [pair.claim for pair in reach.pairs if pair.claim]
@@ -84,16 +84,18 @@ def _about_to_leave(seen: Observation, reach: Reach) -> list[Pair]:
     return leaving
 
 
-def _change_guard(run: Run, request: Request, first: Observation) -> Phases[Change]:
+def _change_guard(run: Run, request: GuardRequest, first: Observation) -> Phases[Change]:
     changes: list[Change] = []
 
     def planner(seen: Observation) -> Plan:
         changes.append(change := Change.of(seen, request, run.settings.labels))
         plan = change.plan(seen)
         if request.mode == DENY:
-            owners = plan_owners(seen, Reach(seen, change.targets), is_lifting=False)
+            owners = plan_owners(seen, GuardCoverage(seen, change.targets), is_lifting=False)
             return Plan(plan.stages + owners.stages, plan.refusals + owners.refusals)
-        owners = plan_owners(seen, Reach(seen, change.targets & names_in(seen.get(DENY.policy))), is_lifting=True)
+        owners = plan_owners(
+            seen, GuardCoverage(seen, change.targets & names_in(seen.get(DENY.policy))), is_lifting=True
+        )
         if owners.refusals:
             raise LifeboatError(" ".join(["The guard stays on.", *map(str, owners.refusals)]))
         # By sharing their subjects, the lifting is skipped if one of those jobs fails.
@@ -109,7 +111,7 @@ def _change_guard(run: Run, request: Request, first: Observation) -> Phases[Chan
     return change
 
 
-def _list_keys(run: Run, request: Request, mode: Mode) -> Phases[Change]:
+def _list_keys(run: Run, request: GuardRequest, mode: Mode) -> Phases[Change]:
     """For an API server that no longer shows its policies the PVs: name today's keys in the policy itself."""
     seen = run.observe()
     change = Change.of(seen, request, run.settings.labels, list_keys=True)

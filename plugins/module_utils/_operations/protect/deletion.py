@@ -9,7 +9,7 @@ from functools import partial
 from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.context import Context
 from ..._engine.entry import Entry, State
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.letting_go import deleting
 from ..._engine.observation import Observation
 from ..._engine.phases import Done, Phases, Work
@@ -54,7 +54,7 @@ class Deletions:
 
     def _plan(self, seen: Observation | None) -> DeletionPlan:
         plan = DeletionPlan([stage := Stage("Delete snapshots")])
-        journal = seen.unfinished if seen else Contents()
+        journal = seen.unfinished if seen else JournalContents()
         begun = {entry.subjects[0]: entry for entry in journal.entries(SnapshotDeletionEntry.TYPE, "open")}
         spared = {**self.spared, **awaited(self.among or (), journal)}
         for snapshot in self.snapshots:

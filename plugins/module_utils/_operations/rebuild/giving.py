@@ -19,7 +19,7 @@ from ..._resources.volumes.pairs import Pair, reserved_for
 
 
 class Handovers:
-    """`owed` is the PV that each PVC is to get back, and `restored` are the PVCs that get a new disk instead."""
+    """`volume_by_claim` has the PV that each PVC is to get back. Those in `restored` get a new disk instead."""
 
     def __init__(
         self,
@@ -27,16 +27,16 @@ class Handovers:
         disks: Disks | None,
         bundle: Bundle,
         pairs: Collection[Pair],
-        owed: Mapping[Ref, Obj],
+        volume_by_claim: Mapping[Ref, Obj],
         restored: Collection[Ref],
     ) -> None:
         self._seen, self._disks = seen, disks
         settled = {pair.volume_ref for pair in pairs if pair.is_healthy}
-        settled |= {Ref.of(PV, owed[claim]) for claim in restored}
+        settled |= {Ref.of(PV, volume_by_claim[claim]) for claim in restored}
         claims = {pair.volume_ref: pair.claim_ref for pair in pairs}
         listed = {item.ref: seen.find(item.ref) or item.manifest for item in bundle.of_kind(PV)}
-        kept = {Ref.of(PV, volume): volume for volume in owed.values()}
-        claims |= {Ref.of(PV, volume): claim for claim, volume in owed.items()}
+        kept = {Ref.of(PV, volume): volume for volume in volume_by_claim.values()}
+        claims |= {Ref.of(PV, volume): claim for claim, volume in volume_by_claim.items()}
         self._handovers = []
         for ref, volume in (listed | kept).items():
             claim = claims.get(ref) or reserved_for(volume)

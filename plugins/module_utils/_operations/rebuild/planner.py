@@ -23,7 +23,7 @@ from ..._procedures.objects.appliers import as_its_tool_applies, recorded_applie
 from ..._procedures.objects.apply import apply_step, rejection, would_change
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import custom_types, each, read_listed
-from ..._procedures.objects.object_set import Item
+from ..._procedures.objects.object_set import Member
 from ..._procedures.objects.order import (
     CRDS,
     HOOKS,
@@ -35,7 +35,7 @@ from ..._procedures.objects.order import (
     in_stages,
     operators_in,
 )
-from ..._procedures.objects.readiness import Watch
+from ..._procedures.objects.readiness import ReadinessWait
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord
@@ -88,19 +88,23 @@ class Rebuild:
         self._touched = run.results.targets("planned")
         self._custom = custom_types(run.client, bundle)
         self._operators = operators_in(bundle)
-        self._owed = {p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref} | self._restores.volumes
-        self._lost = plan_lost_volumes(seen, bundle, self._record, set(self._owed), force=policy.force)
-        self._owed |= self._lost.volumes
+        self._volume_by_claim = {
+            p.claim_ref: volume for p, volume in self._pvs.volumes() if p.claim_ref
+        } | self._restores.volumes
+        self._lost = plan_lost_volumes(seen, bundle, self._record, set(self._volume_by_claim), force=policy.force)
+        self._volume_by_claim |= self._lost.volumes
         cloud = disks if ask_cloud else None
-        self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._owed, self._restores.volumes)
+        self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._volume_by_claim, self._restores.volumes)
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
-        self._secrets = Secrets(run, seen, bundle, self._live, self._owed, keep_secrets)
+        self._secrets = Secrets(run, seen, bundle, self._live, self._volume_by_claim, keep_secrets)
 
     def _subjects(self, updates: Updates) -> list[Ref]:
         """The PVCs and PVs that the verdict is to judge. What the manifests scale away is meant to go."""
         kept = (Ref(PV, "", name) for name in self._record.volumes)
         going = (*updates.scaled_away, *(pair for pair in self._pvs.pairs if is_being_scaled_away(pair, self._live)))
-        volumes = {*(Ref.of(PV, volume) for volume in self._owed.values()), *kept} - {p.volume_ref for p in going}
+        volumes = {*(Ref.of(PV, volume) for volume in self._volume_by_claim.values()), *kept} - {
+            p.volume_ref for p in going
+        }
         return [*self._bundle.expected_claims(), *sorted(volumes, key=str)]
 
     def plan(self) -> RebuildPlan:
@@ -109,13 +113,13 @@ class Rebuild:
         items = [as_its_tool_applies(item, self._live.get(item.ref), appliers) for item in winners]
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
         updates = Updates(self._seen, due, self._live, self._pvs.pairs)
-        self._refusals += [*self._mismatches(), *self._dangling(), *(casualties := list(updates.refusals()))]
+        self._refusals += [*self._mismatches(), *self._dangling(), *(update_refusals := list(updates.refusals()))]
         secrets = [item for item in due if item.ref.kind == SECRET and item.ref in self._live]
         self._refusals += self._secrets.save_first(filter(updates.loses_values, secrets), force=self._force)
         if due or self._lost.jobs:
             self._refusals += self._handovers.refusals()
         if self._refusals:
-            retaining = [Stage("Retain", updates.retain_jobs())] if casualties else []
+            retaining = [Stage("Retain", updates.retain_jobs())] if update_refusals else []
             return RebuildPlan(retaining, refusals=sorted(self._refusals, key=str))
         by_stage = in_stages(due, self._bundle, self._custom)
         sequence = Sequence(self._bundle.ref)
@@ -148,7 +152,7 @@ class Rebuild:
         """Tell whether the Service is in the manifests, or in a namespace of theirs, where an operator may make it."""
         return service in self._bundle.items or service.namespace in self._bundle.namespaces
 
-    def _is_due(self, item: Item) -> bool:
+    def _is_due(self, item: Member) -> bool:
         if item.ref not in self._live or any(name_of(v) == item.ref.name for v in self._restores.volumes.values()):
             return True
         try:
@@ -159,12 +163,12 @@ class Rebuild:
             self._refusals.append(Refusal(item.ref, rejection(item, error), self._way_past(item)))
             return False
 
-    def _way_past(self, item: Item) -> NextStep:
+    def _way_past(self, item: Member) -> NextStep:
         """A teardown keeps the PVs, so it is no way to a PVC that they cannot serve."""
         live = self._live[item.ref]
         if item.ref.kind == STATEFUL_SET and (way := for_live_templates(live, item.manifest)):
             return way
-        for claim, volume in self._owed.items():
+        for claim, volume in self._volume_by_claim.items():
             is_its_own = claim == item.ref or (
                 item.ref.kind == STATEFUL_SET and ordinal_of(claim.name, live) is not None
             )
@@ -177,13 +181,13 @@ class Rebuild:
                 return growing or f"Put the manifest's earlier value back, since {cause}."
         return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
 
-    def _apply_step(self, updates: Updates, item: Item) -> Step:
+    def _apply_step(self, updates: Updates, item: Member) -> Step:
         step = apply_step(item, item.ref in self._live, self._former_claim(item))
         # As it was written: what is added for its field manager depends on the live object, which a repair replaces.
         written = self._secrets.winning(self._bundle.items[item.ref]).manifest
         return replace(step, lets_go=updates.lets_go(item.ref), content=written)
 
-    def _former_claim(self, item: Item) -> Ref | None:
+    def _former_claim(self, item: Member) -> Ref | None:
         """A listed volume that a teardown deleted may have kept its data, which is still that claim's."""
         if item.ref.kind != PV or item.ref in self._live:
             return None
@@ -193,14 +197,14 @@ class Rebuild:
         if reserved_for(item.manifest):
             return None
         claim = self._record.volumes.get(item.ref.name, (None,))[0]
-        spec = self._bundle.claim_spec(claim) if claim and claim not in self._owed else None
+        spec = self._bundle.claim_spec(claim) if claim and claim not in self._volume_by_claim else None
         if spec is None or spec.get("volumeName") or _mismatch(item.manifest, spec):
             return None
         return claim
 
     def _mismatches(self) -> Iterator[Refusal]:
         """The binder would pass over such a volume, and give the claim an empty one."""
-        for claim, volume in self._owed.items():
+        for claim, volume in self._volume_by_claim.items():
             spec, item = self._bundle.claim_spec(claim), self._bundle.items.get(Ref.of(PV, volume))
             if spec is None or volume_name_of(self._seen.find(claim)):
                 continue
@@ -225,7 +229,7 @@ class Rebuild:
             if found is None or is_terminating(found):
                 detail = f"It {'is being deleted' if found else 'does not exist'}, and the manifests do not create it."
                 yield Refusal(ref, detail, f"Add it to them, or set lifeboat_namespaces={ref.name}")
-        known = {name_of(volume) for volume in self._owed.values()} | {
+        known = {name_of(volume) for volume in self._volume_by_claim.values()} | {
             item.ref.name for item in self._bundle.of_kind(PV)
         }
         for item in self._bundle.of_kind(PVC):
@@ -251,12 +255,12 @@ class Rebuild:
     def _verify(self, context: Context) -> Outcome:
         watched = [item.ref for item in self._bundle.items.values() if not item.unserved]
         expected = dict.fromkeys(self._bundle.expected_claims())
-        owed = {
+        volume_by_claim = {
             claim: Ref.of(PV, volume)
-            for claim, volume in self._owed.items()
+            for claim, volume in self._volume_by_claim.items()
             if claim in expected or not self._is_bound_replica(claim, volume)
         }
-        Watch(context, [*expected, *watched], owed).wait()
+        ReadinessWait(context, [*expected, *watched], volume_by_claim).wait()
         self._require_own_disks(context)
         if entry := self._record.not_rebuilt:
             TeardownEntry(entry).is_rebuilt = True
@@ -266,7 +270,9 @@ class Rebuild:
     def _require_own_disks(self, context: Context) -> None:
         """A PV's name does not prove its disk: something may have made it again meanwhile."""
         planned = {
-            name_of(v): (claim, place_of(v)) for claim, v in self._owed.items() if claim not in self._restores.volumes
+            name_of(v): (claim, place_of(v))
+            for claim, v in self._volume_by_claim.items()
+            if claim not in self._restores.volumes
         }
         for volume in (
             context.client.list(PV, keep=lambda each: each if name_of(each) in planned else None) if planned else ()
@@ -279,7 +285,7 @@ class Rebuild:
                 )
 
     def _is_bound_replica(self, claim: Ref, volume: Obj) -> bool:
-        """Past the manifest's replica count such a claim is owed nothing, and its StatefulSet may be deleting it."""
+        """Past the manifest's replica count such a claim gets no PV back, and its StatefulSet may be deleting it."""
         return self._bundle.claim_spec(claim) is not None and volume_name_of(self._seen.find(claim)) == name_of(volume)
 
 
@@ -303,11 +309,11 @@ def plan_policies(run: Run, bundle: Bundle, seen: Observation) -> Plan:
 
 def _wait(refs: list[Ref], patience: int | None, context: Context) -> None:
     if patience is None:
-        Watch(context, refs).wait()
+        ReadinessWait(context, refs).wait()
         return
     # An operator may need a later object in order to start. The last stage waits for it in earnest.
     with suppress(TimedOut):
-        Watch(context, refs).wait(patience)
+        ReadinessWait(context, refs).wait(patience)
 
 
 def _mismatch(volume: Obj, claim_spec: Obj) -> str:

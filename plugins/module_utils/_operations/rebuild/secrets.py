@@ -17,7 +17,7 @@ from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import Obj, Ref, format_time, is_terminating, owners_of, uid_of
 from ..._manifests.helm import release_owning, release_recorded_in
 from ..._procedures.objects.bundle import Bundle
-from ..._procedures.objects.object_set import Item
+from ..._procedures.objects.object_set import Member
 from ..._procedures.objects.restore import create_step, has_owners, is_restored, relink_step
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.saved.manifests import without_assigned
@@ -28,15 +28,21 @@ from ..._text import listed
 
 
 class Secrets:
-    """`owed` gives the kept PV of each PVC."""
+    """`volume_by_claim` gives the kept PV of each PVC."""
 
     def __init__(
-        self, run: Run, seen: Observation, bundle: Bundle, live: Mapping[Ref, Obj], owed: Mapping[Ref, Obj], keep: bool
+        self,
+        run: Run,
+        seen: Observation,
+        bundle: Bundle,
+        live: Mapping[Ref, Obj],
+        volume_by_claim: Mapping[Ref, Obj],
+        keep: bool,
     ) -> None:
         self._seen, self._bundle, self._live, self._keep = seen, bundle, live, keep
         self._journal_namespace = run.journal.namespace
-        self._with_disks = {claim.namespace for claim in owed}
-        self._keys = {ref for volume in owed.values() for ref in secrets_named_by(volume)}
+        self._with_disks = {claim.namespace for claim in volume_by_claim}
+        self._keys = {ref for volume in volume_by_claim.values() for ref in secrets_named_by(volume)}
         self.notes: list[str] = []
         self.findings: list[Finding] = []
         names = {ref.namespace for ref in bundle.items} | bundle.namespaces
@@ -54,14 +60,14 @@ class Secrets:
         for store in self._stores.values():
             self._settle_unlisted([saved for saved in store.current.values() if saved.ref not in bundle.items])
 
-    def winning(self, item: Item) -> Item:
+    def winning(self, item: Member) -> Member:
         """With the earlier values in the place of the manifest's, where those win."""
         if not (values := self._winners.get(item.ref)):
             return item
         rest = {key: value for key, value in item.manifest.items() if key != "stringData"}
         return replace(item, manifest={**rest, "data": values_of(item.manifest) | values})
 
-    def save_first(self, overwritten: Iterable[Item], *, force: bool) -> list[Refusal]:
+    def save_first(self, overwritten: Iterable[Member], *, force: bool) -> list[Refusal]:
         """Plan a copy of each live Secret that is to lose values, and refuse those that can have none."""
         refusals = []
         for ref in (item.ref for item in overwritten):
@@ -104,7 +110,7 @@ class Secrets:
             self.notes.append(f"This account may not read the Secrets saved in {self._journal_namespace}, if any are.")
             return None
 
-    def _settle_listed(self, item: Item) -> None:
+    def _settle_listed(self, item: Member) -> None:
         ref, live, store = item.ref, self._live.get(item.ref), self._stores.get(item.ref.namespace)
         saved = store.current.get(ref.name) if store else None
         if saved and saved.occasion == "ahead" and live:
@@ -129,7 +135,7 @@ class Secrets:
             if live and (is_outdated or not saved):
                 self._wanted_back.add(ref)
             return
-        if saved and self._is_owed(saved) and not (is_outdated and wins):
+        if saved and self._is_to_come_back(saved) and not (is_outdated and wins):
             self._to_forget.append(saved)
 
     def _settle_unlisted(self, group: list[Saved]) -> None:
@@ -157,7 +163,7 @@ class Secrets:
         namespace = self._seen.get(Ref(NAMESPACE, "", saved.ref.namespace))
         return None if is_terminating(namespace) else namespace
 
-    def _is_owed(self, saved: Saved) -> bool:
+    def _is_to_come_back(self, saved: Saved) -> bool:
         """Not what protect keeps of a namespace that is still there."""
         return saved.occasion != "ahead" or saved.home != uid_of(self._home_of(saved))
 
@@ -168,7 +174,7 @@ class Secrets:
         names = {(ref.kind.name, ref.name) for ref in self._bundle.items if ref.namespace == saved.ref.namespace}
         has_its_owner = any((owner["kind"], owner["name"]) in names for owner in owners_of(saved.manifest))
         is_needed = has_its_owner or saved.ref in self._keys or saved.selection == self._bundle.ref.name
-        return is_needed and self._is_owed(saved)
+        return is_needed and self._is_to_come_back(saved)
 
     def _guards_data(self, ref: Ref) -> bool:
         return ref.namespace in self._with_disks or ref in self._keys
@@ -224,7 +230,7 @@ class Secrets:
         return Outcome(changed=bool(back) or has_superseded)
 
 
-def _can_be_updated(saved: Saved, item: Item) -> bool:
+def _can_be_updated(saved: Saved, item: Member) -> bool:
     return not saved.manifest.get("immutable") and saved.manifest.get("type") == item.manifest.get("type", "Opaque")
 
 

@@ -16,7 +16,7 @@ from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import read_listed
-from ..._procedures.objects.object_set import Item
+from ..._procedures.objects.object_set import Member
 from ..._procedures.objects.selected_volumes import select_pvs
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownRecord
@@ -136,7 +136,7 @@ class _Damage:
     def snapshot_protection(self) -> Plan:
         return plan_keep_snapshots(IfDeleted(self.seen, self._ending), Consent())
 
-    def _would_drop_claims(self, item: Item) -> bool:
+    def _would_drop_claims(self, item: Member) -> bool:
         live = self._listed.get(item.ref)
         policies = (
             dig(each, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") for each in (live, item.manifest)

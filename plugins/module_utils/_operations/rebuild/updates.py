@@ -15,7 +15,7 @@ from ..._kube.errors import KubeError
 from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, finalizers_of, is_terminating, name_of
 from ..._procedures.objects.apply import manifest_to_apply
-from ..._procedures.objects.object_set import Item
+from ..._procedures.objects.object_set import Member
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.cascade.operated import kept_from_operators, operated_by
 from ..._resources.volumes.kept import dependents_of
@@ -37,7 +37,7 @@ def is_being_scaled_away(pair: Pair, live: Mapping[Ref, Obj]) -> bool:
 class Updates:
     """`due` is what will be applied. The PVs of `own` are looked after before that, by unfinished_teardown.py."""
 
-    def __init__(self, seen: Observation, due: list[Item], live: Mapping[Ref, Obj], own: Collection[Pair]) -> None:
+    def __init__(self, seen: Observation, due: list[Member], live: Mapping[Ref, Obj], own: Collection[Pair]) -> None:
         self._seen, self._live, self._own = seen, live, {pair.volume_ref for pair in own}
         updated = [item for item in due if item.ref in live]
         self._scaled = {item.ref: self._scaled_away(item) for item in updated if item.ref.kind == STATEFUL_SET}
@@ -75,7 +75,7 @@ class Updates:
             if ref.kind.is_custom or ref in self._unguarded:
                 operated += reached
         others = (pair for pair in self.scaled_away if pair.volume_ref not in self._own)
-        pairs = (*operated, *self._operated, *others, *(pair for _, pair in self._casualties()))
+        pairs = (*operated, *self._operated, *others, *(pair for _, pair in self._claims_let_go()))
         jobs = plan_retain(pair for pair in pairs if policy_of(pair.volume or {}) != "Retain").jobs()
         return [replace(job, steps=[replace(step, needs_approval=False) for step in job.steps]) for job in jobs]
 
@@ -85,7 +85,7 @@ class Updates:
             yield Refusal(
                 key, detail, "Put the present values in the manifest, or if it is no key: lifeboat_force=true"
             )
-        for ref, pair in self._casualties():
+        for ref, pair in self._claims_let_go():
             claim = pair.subjects[0]
             detail = f"Updating it may stop the pods that are all that holds {claim}, which is being deleted."
             yield Refusal(ref, detail, Command("recover", claims=claim.full_name, allow_downtime=True))
@@ -96,14 +96,14 @@ class Updates:
         for pair in self.scaled_away:
             yield f"{pair.claim_ref} goes with its replica (whenScaled: Delete). {pair.volume_ref} is kept for it."
 
-    def _casualties(self) -> Iterator[tuple[Ref, Pair]]:
+    def _claims_let_go(self) -> Iterator[tuple[Ref, Pair]]:
         for ref, pairs in self._reached.items():
             for pair in pairs:
                 is_exposed = is_terminating(pair.claim) and pair.volume_ref not in self._own
                 if is_exposed and not all(map(is_terminating, pods_using(self._seen, {pair.subjects[0]}))):
                     yield ref, pair
 
-    def _as_applied(self, item: Item) -> Obj:
+    def _as_applied(self, item: Member) -> Obj:
         """By the server's reply, since defaults and webhooks have a say. Else by the manifest, which may say less."""
         manifest = manifest_to_apply(item, self._live[item.ref])
         try:
@@ -111,16 +111,16 @@ class Updates:
         except KubeError:
             return {**manifest, "spec": self._live[item.ref].get("spec", {}) | manifest.get("spec", {})}
 
-    def _drops_finalizers(self, item: Item) -> bool:
+    def _drops_finalizers(self, item: Member) -> bool:
         live = self._live[item.ref]
         return bool(finalizers_of(live)) and drops_finalizers(live, self._as_applied(item))
 
-    def loses_values(self, secret: Item) -> bool:
+    def loses_values(self, secret: Member) -> bool:
         """Whether applying the manifest changes or removes a value of the live Secret."""
         before, after = (each.get("data") or {} for each in (self._live[secret.ref], self._as_applied(secret)))
         return not before.items() <= after.items()
 
-    def _scaled_away(self, item: Item) -> list[Pair]:
+    def _scaled_away(self, item: Member) -> list[Pair]:
         """A PVC whose replica has no pod is left alone."""
         applied, namespace = self._as_applied(item), item.ref.namespace
         claims = [

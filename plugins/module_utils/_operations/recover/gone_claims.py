@@ -15,7 +15,7 @@ from ..._resources.volumes.selection import Selected, left_in_journal
 
 
 def claims_to_bring_back(seen: Observation, selected: Selected) -> list[Pair]:
-    """As they were then. A PVC is owed only while its namespace is there to take it."""
+    """Return the deleted PVCs to bring back, as they were. One counts only while its namespace exists."""
     pairs = [*_noted_on_volumes(selected), *_noted_in_journal(seen, selected)]
     homes = ((pair, seen.read(Ref(NAMESPACE, "", namespace_of(pair.claim or {})))) for pair in pairs)
     return [pair for pair, home in homes if home and not is_terminating(home)]

@@ -109,8 +109,8 @@ def _begin(
         yield from retain(
             run, [p for p in selected.pairs if selected.names(p.volume_ref) and not (p.claim or p.is_at_risk)]
         )
-    if not request.from_snapshot and (owed := claims_to_bring_back(seen, selected)):
-        ever_selected += owed
+    if not request.from_snapshot and (to_bring_back := claims_to_bring_back(seen, selected)):
+        ever_selected += to_bring_back
         selected = selected.with_claims_gone_since(ever_selected)
     require_cloud_access(request, selected.pairs)
     if not (desired.changes_something or request.from_snapshot):

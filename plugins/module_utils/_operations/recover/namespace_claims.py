@@ -26,7 +26,7 @@ from ..._resources.workloads.templates import replica_ordinals
 @dataclass
 class Claims:
     # By PVC: its PV, and its manifest where one is known.
-    owed: dict[Ref, Copy] = field(default_factory=dict)
+    to_bring_back: dict[Ref, Copy] = field(default_factory=dict)
     refusals: list[Refusal] = field(default_factory=list)
 
 
@@ -56,7 +56,7 @@ def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved]
             earlier = (copy.claim for copy in copies if copy.claim and uid_of(copy.volume) == uid_of(chosen[0]))
             manifest = known.manifest if known else next(earlier, None)
             if not is_ephemeral(manifest):
-                claims.owed[target] = Copy(chosen[0], manifest)
+                claims.to_bring_back[target] = Copy(chosen[0], manifest)
         elif known and volume_name_of(known.manifest) and not (holder or is_ephemeral(known.manifest)):
             claims.refusals.append(_without_volume(seen, target, volume_name_of(known.manifest)))
     names = {ref.name for ref in (*candidates, *manifests, *present)}
@@ -70,17 +70,21 @@ def refuse_taken_disks(seen: Observation, disks: Disks | None, claims: Claims, l
 
     A missing disk is left to the repair, which can bring it back. So is a PVC that has a PV again.
     """
-    due = {ref: copy.volume for ref, copy in claims.owed.items() if not (live and volume_name_of(seen.find(ref)))}
+    due = {
+        ref: copy.volume for ref, copy in claims.to_bring_back.items() if not (live and volume_name_of(seen.find(ref)))
+    }
     states = disks.states(due.values()) if disks else {}
     # An application may give several of its PVCs one folder.
-    folders = frozenset(name_of(copy.volume) for copy in claims.owed.values() if "hostPath" in copy.volume["spec"])
+    folders = frozenset(
+        name_of(copy.volume) for copy in claims.to_bring_back.values() if "hostPath" in copy.volume["spec"]
+    )
     handovers = []
     for ref, volume in due.items():
         state, beside = states.get(name_of(volume)), folders if name_of(volume) in folders else frozenset()
         handovers.append(Handover(volume, ref, beside=beside, is_made=state is not None and state.status == "missing"))
     for ref, refusal in zip(due, obstacles(seen, disks, handovers), strict=True):
         if refusal:
-            del claims.owed[ref]
+            del claims.to_bring_back[ref]
             claims.refusals.append(replace(refusal, target=ref))
 
 

@@ -18,7 +18,7 @@ from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
 from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
-from ..._procedures.objects.readiness import Watch
+from ..._procedures.objects.readiness import ReadinessWait
 from ..._procedures.objects.restore import (
     create_step,
     has_owners,
@@ -34,7 +34,7 @@ from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
 from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.saved.releases import of_other_installs
-from ..._resources.saved.save import Contents, missing_findings
+from ..._resources.saved.save import SavedNamespace, missing_findings
 from ..._resources.saved.store import deleting_holders
 from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.pairs import volume_name_of
@@ -47,7 +47,7 @@ class Return:
     """One namespace, as one observation shows it. One that is Terminating counts as gone."""
 
     def __init__(
-        self, run: Run, seen: Observation, name: str, contents: Contents, named: Collection[Ref], request: Request
+        self, run: Run, seen: Observation, name: str, contents: SavedNamespace, named: Collection[Ref], request: Request
     ) -> None:
         self._request = request
         self.ref, self._run, self._seen, self._contents = Ref(NAMESPACE, "", name), run, seen, contents
@@ -61,11 +61,13 @@ class Return:
         self.claims = claims_of(seen, name, self.live, self._saved, named)
         refuse_taken_disks(seen, request.disks, self.claims, self.live)
         if self.live and not self._saved:
-            self.claims.owed = {ref: copy for ref, copy in self.claims.owed.items() if not self.is_bound(ref)}
+            self.claims.to_bring_back = {
+                ref: copy for ref, copy in self.claims.to_bring_back.items() if not self.is_bound(ref)
+            }
 
     @property
     def is_due(self) -> bool:
-        return bool(self._saved or self._entries or self.claims.owed or self.claims.refusals)
+        return bool(self._saved or self._entries or self.claims.to_bring_back or self.claims.refusals)
 
     def plan_namespace(self) -> Plan:
         if self._contents.secrets is None and self._saved and SECRETS not in self._contents.objects.missing:
@@ -78,7 +80,7 @@ class Return:
         # First, so that whatever applies the application again finds these disks, and gets no empty ones.
         steps = [
             Step("reserve", ref, f"Reserve it for {claim}", partial(_reserve, ref, claim), may("get patch", PV))
-            for claim, copy in self.claims.owed.items()
+            for claim, copy in self.claims.to_bring_back.items()
             if (ref := Ref(PV, "", copy.volume_ref.name))
             and not (is_terminating(copy.volume) or _may_be_lost(copy.volume))
         ]
@@ -92,7 +94,7 @@ class Return:
             return first
         steps = (
             Step("create_claim", ref, f"Create it on volume {copy.volume_ref.name}", lambda _: None)
-            for ref, copy in self.claims.owed.items()
+            for ref, copy in self.claims.to_bring_back.items()
             if not self.is_bound(ref)
         )
         claims, last = Stage(CLAIMS, [Job((self.ref,), [step]) for step in steps]), self.plan_objects(set())
@@ -101,7 +103,7 @@ class Return:
 
     def _missing_disks(self) -> Iterator[Refusal]:
         """What the repair will refuse."""
-        disks, volumes = self._request.disks, [copy.volume for copy in self.claims.owed.values()]
+        disks, volumes = self._request.disks, [copy.volume for copy in self.claims.to_bring_back.values()]
         for found in disk_findings(disks, volumes) if disks else ():
             may_come_back = found.data.get("recycle_bin") or (self._request.allow_restore and found.next)
             if found.code == "disk_missing" and not may_come_back:
@@ -127,7 +129,9 @@ class Return:
         if held:
             detail = f"Held back until {listed(sorted(lacking))} has its data, and still saved: {listed(held)}."
             plan.refusals.append(Refusal(self.ref, detail, "Mend that, and run the same command again."))
-        claims = [saved for saved in self._saved if saved.ref in self.claims.owed and saved.ref not in without_data]
+        claims = [
+            saved for saved in self._saved if saved.ref in self.claims.to_bring_back and saved.ref not in without_data
+        ]
         by_stage = in_stages([*back, *claims], ObjectSet.from_save(self._saved))
         lives = {saved.ref: live for saved, live in self._objects}
         started: list[Saved] = []
@@ -149,7 +153,7 @@ class Return:
 
     def _job(self, saved: Saved, live: Obj | None, stage: str) -> Job:
         """Return the job that creates an object, or that finishes one which the repair or an earlier run created."""
-        if saved.ref in self.claims.owed or is_restored(saved, live):
+        if saved.ref in self.claims.to_bring_back or is_restored(saved, live):
             step = _finishing_step(saved, live)
         else:
             step = create_step(saved)
@@ -169,7 +173,7 @@ class Return:
             if saved.ref.kind != PVC:
                 return saved.ref.kind != NAMESPACE
             is_refused = any(refusal.target == saved.ref for refusal in self.claims.refusals)
-            return not (volume_name_of(saved.manifest) or saved.ref in self.claims.owed or is_refused)
+            return not (volume_name_of(saved.manifest) or saved.ref in self.claims.to_bring_back or is_refused)
 
         stale = of_other_installs(self._seen, self._saved)
         plain = [saved for saved in self._saved if is_plain(saved) and saved.key not in stale]
@@ -178,7 +182,7 @@ class Return:
 
     def is_bound(self, claim: Ref) -> bool:
         found = self._seen.find(claim) if self.live else None
-        return volume_name_of(found) == self.claims.owed[claim].volume_ref.name
+        return volume_name_of(found) == self.claims.to_bring_back[claim].volume_ref.name
 
     def _made_since(self, saved: Saved) -> Finding:
         detail = "Someone has made it again, and it differs from the saved one. It is kept, and so is the saved one."
@@ -199,14 +203,18 @@ class Return:
             yield f"{self.ref} was saved while it was being deleted, at {own.saved_at}. It may have lost objects first."
         if ahead := [saved for saved in self._saved if saved.occasion == "ahead"]:
             yield f"{len(ahead)} objects of {self.ref} are as protect last saved them, without any later change."
-        for holder, old in self._contents.secrets.superseded if self._contents.secrets and self.claims.owed else ():
+        for holder, old in (
+            self._contents.secrets.superseded if self._contents.secrets and self.claims.to_bring_back else ()
+        ):
             yield f"If the application cannot open its data: an earlier {old.ref} is kept as {Ref.of(SECRET, holder)}."
 
     def _verify(self, started: list[Saved], context: Context) -> Outcome:
         """Wait for the workloads, custom resources and PVCs. An object that failed has been reported."""
         refs = [saved.ref for saved in started if not self._run.results.is_blocked([saved.ref])]
-        owed = {claim: copy.volume_ref for claim, copy in self.claims.owed.items() if self.is_bound(claim)}
-        Watch(context, refs, owed).wait()
+        to_bring_back = {
+            claim: copy.volume_ref for claim, copy in self.claims.to_bring_back.items() if self.is_bound(claim)
+        }
+        ReadinessWait(context, refs, to_bring_back).wait()
         return Outcome("PVCs are Bound and workloads are ready")
 
     def _are_back(self) -> list[Saved]:
@@ -216,7 +224,7 @@ class Return:
             saved
             for saved, live in zip(self._saved, lives, strict=True)
             if saved.ref.kind != NAMESPACE
-            and (_is_done_with(saved, live) or (saved.ref.kind == PVC and saved.ref not in self.claims.owed))
+            and (_is_done_with(saved, live) or (saved.ref.kind == PVC and saved.ref not in self.claims.to_bring_back))
         ]
         rest = [saved for saved in self._saved if saved.ref.kind == NAMESPACE]
         return back + rest if len(back) + len(rest) == len(self._saved) else back

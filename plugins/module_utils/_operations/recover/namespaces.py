@@ -21,7 +21,7 @@ from ..._procedures.volumes.survey import Target
 from ..._procedures.volumes.targets import targets_of
 from ..._procedures.volumes.verification import note_for_verification
 from ..._resources.cascade.risk import pairs_at_stake
-from ..._resources.saved.save import Contents
+from ..._resources.saved.save import SavedNamespace
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.put_back import put_back_step
@@ -37,7 +37,12 @@ class Namespaces:
     """The named namespaces. Those are due that are being deleted, are gone, or are not whole again yet."""
 
     def __init__(
-        self, run: Run, options: RecoverOptions, seen: Observation, pairs: list[Pair], saved: Mapping[str, Contents]
+        self,
+        run: Run,
+        options: RecoverOptions,
+        seen: Observation,
+        pairs: list[Pair],
+        saved: Mapping[str, SavedNamespace],
     ) -> None:
         self._run, self._options, self._selection = run, options, Selection.from_options(options.selection)
         self._just_read, self._request = saved, request_from(run, options.repair)
@@ -84,8 +89,8 @@ class Namespaces:
         return [each.goal.volume_ref.name for each in plan.repairs]
 
     def _returns(self, seen: Observation, names: Iterable[str]) -> list[Return]:
-        def contents(name: str) -> Contents:
-            stored = Contents.read(self._run, name)
+        def contents(name: str) -> SavedNamespace:
+            stored = SavedNamespace.read(self._run, name)
             if name in self._just_read:
                 stored.add(self._just_read[name])
             return stored
@@ -100,16 +105,18 @@ class Namespaces:
         returns = self._returns(seen, names)
         foreseen = _joined(each.plan_namespace() if each.live else each.foresee() for each in returns)
         if self._options.reclaim_policy == "original":
-            owed = (copy for each in returns if not each.live for copy in each.claims.owed.values())
-            foreseen.stages.append(_foreseen_policies(owed))
+            to_bring_back = (copy for each in returns if not each.live for copy in each.claims.to_bring_back.values())
+            foreseen.stages.append(_foreseen_policies(to_bring_back))
         return foreseen
 
     def _targets(self, names: list[str], seen: Observation) -> list[Target]:
-        owed = {copy.volume_ref: copy for each in self._returns(seen, names) for copy in each.claims.owed.values()}
+        to_bring_back = {
+            copy.volume_ref: copy for each in self._returns(seen, names) for copy in each.claims.to_bring_back.values()
+        }
         pairs = _pairs(seen)
-        selection = Selection(frozenset(names), volumes=frozenset(owed))
-        chosen = [pair for pair in pairs if pair.volume_ref in owed]
-        selected = Selected(selection, frozenset(), chosen, pairs, dict(owed.items()))
+        selection = Selection(frozenset(names), volumes=frozenset(to_bring_back))
+        chosen = [pair for pair in pairs if pair.volume_ref in to_bring_back]
+        selected = Selected(selection, frozenset(), chosen, pairs, dict(to_bring_back.items()))
         targets = targets_of(seen, selected, desired_from(self._options))
         return with_earlier_disks(seen, targets, allowed=self._options.allow_replace)
 
@@ -117,7 +124,7 @@ class Namespaces:
         plans = []
         for each in self._returns(seen, names):
             if each.is_due:
-                unbound = {claim for claim in each.claims.owed if not each.is_bound(claim)}
+                unbound = {claim for claim in each.claims.to_bring_back if not each.is_bound(claim)}
                 plans.append(each.plan_objects(self._failed_claims(each) | unbound))
         return _joined(plans)
 
@@ -129,7 +136,7 @@ class Namespaces:
     def _failed_claims(self, namespace: Return) -> set[Ref]:
         results, failed = self._run.results, set()
         refused = results.refused
-        for claim, copy in namespace.claims.owed.items():
+        for claim, copy in namespace.claims.to_bring_back.items():
             if results.is_blocked([claim]) or claim in refused or copy.volume_ref in refused:
                 failed.add(claim)
         return failed

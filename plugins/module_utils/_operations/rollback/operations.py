@@ -7,7 +7,7 @@ from functools import partial
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry, Operation
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.letting_go import deleting
 from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Stage, Step
@@ -24,7 +24,7 @@ def ref_of(operation: Operation) -> Ref:
     return Ref(OPERATION, "", operation.id)
 
 
-def find(journal: Contents, operation_id: str) -> Operation:
+def find(journal: JournalContents, operation_id: str) -> Operation:
     for name, error in journal.damaged.items():
         if name.startswith(f"op-{operation_id}-"):
             raise error

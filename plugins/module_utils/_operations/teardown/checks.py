@@ -14,11 +14,11 @@ from ..._procedures.objects.inventory import Live, take_inventory
 from ..._procedures.objects.teardown_record import TeardownRecord
 from ..._resources.volumes.pairs import policy_of, reserved_for
 from ..._text import listed
-from .survey import Survey
+from .survey import TeardownSurvey
 
 
 class Checks:
-    def __init__(self, run: Run, survey: Survey, record: TeardownRecord) -> None:
+    def __init__(self, run: Run, survey: TeardownSurvey, record: TeardownRecord) -> None:
         self._run, self._survey, self._record = run, survey, record
         self._inventory, self._bundle = survey.inventory, survey.inventory.bundle
 

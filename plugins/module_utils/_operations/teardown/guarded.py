@@ -23,9 +23,9 @@ from ..._resources.volumes.retain import original_policy
 from ..._text import listed
 
 
-def held_by_guard(run: Run, seen: View, doomed: Iterable[tuple[Ref, Obj]]) -> dict[Ref, Ref]:
+def held_by_guard(run: Run, seen: View, to_delete: Iterable[tuple[Ref, Obj]]) -> dict[Ref, Ref]:
     """Those whose deletion is refused, each with the namespace or CRD that it is guarded under."""
-    objects = {ref: obj for ref, obj in doomed if ref.kind == SECRET or guarded_as(ref.kind, obj)}
+    objects = {ref: obj for ref, obj in to_delete if ref.kind == SECRET or guarded_as(ref.kind, obj)}
     # A namespace that is let go takes its PVCs and keys along, and a PVC its PV, unless that is a StatefulSet's.
     let_go = {ref for ref, obj in objects.items() if not is_held(obj)}
     let_go |= {ref for ref in objects if ref.namespace and namespace_ref(ref.namespace) in let_go}

@@ -11,11 +11,11 @@ from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import BY_TEARDOWN, ManagerPauseEntry
 from ..._resources.workloads.templates import WORKLOAD_KINDS
-from .survey import Survey
+from .survey import TeardownSurvey
 
 
 class TeardownManagers:
-    def __init__(self, survey: Survey, policy: ManagerPolicy) -> None:
+    def __init__(self, survey: TeardownSurvey, policy: ManagerPolicy) -> None:
         self._inventory = inventory = survey.inventory
         selected = inventory.selected
         # What has an owner in the selection goes with it.

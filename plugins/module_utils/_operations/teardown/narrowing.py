@@ -14,7 +14,7 @@ from ..._text import listed
 from .managers import TeardownManagers
 from .refusals import system_refusals
 from .spared import Needs
-from .survey import Survey
+from .survey import TeardownSurvey
 
 
 class Narrowing:
@@ -39,10 +39,10 @@ class Narrowing:
     def has_objects(self) -> bool:
         return bool(self._bundle.items or self._bundle.crds)
 
-    def survey(self) -> Survey:
+    def survey(self) -> TeardownSurvey:
         """Look at what is left of the selection. Until a round has run, that is also what the consent covers."""
         run, policy = self._run, self._policy
-        survey = Survey.take(run, self._bundle, run.observe())
+        survey = TeardownSurvey.take(run, self._bundle, run.observe())
         if not self.was_denied:
             agreed = survey.agreed(policy)
             run.consent(erase=agreed, force=policy.force)
@@ -50,7 +50,7 @@ class Narrowing:
                 run.tie_approval_to([*agreed, *left_to_operators(survey.seen, survey.cascade.roots)])
         return survey
 
-    def leave_out_refused(self, survey: Survey) -> bool:
+    def leave_out_refused(self, survey: TeardownSurvey) -> bool:
         """Take the objects that the survey refuses out of the selection, and tell whether it has become smaller."""
         newer = list(survey.newer_than_consent(self._policy))
         own = [each for each in survey.refusals(self._policy) if each not in newer]
@@ -58,13 +58,13 @@ class Narrowing:
         self._stoppers = own + newer
         return self._narrow(survey)
 
-    def is_stopped(self, survey: Survey) -> bool:
+    def is_stopped(self, survey: TeardownSurvey) -> bool:
         """Tell whether a refusal that cannot be left out, or a manager, stands in the way of the whole teardown."""
         stoppers = self._stoppers or TeardownManagers(survey, self._managers).refusals()
         self._refusals += stoppers
         return bool(stoppers)
 
-    def go_on_after(self, survey: Survey) -> bool:
+    def go_on_after(self, survey: TeardownSurvey) -> bool:
         """Tell whether only single objects were denied in this round, and others wait that do not depend on them."""
         results = self._run.results
         denied = results.refused | results.targets("failed")
@@ -88,12 +88,12 @@ class Narrowing:
     def _refused(self) -> set[Ref]:
         return {each.target for each in self._refusals} | self._denied
 
-    def _needs_of(self, survey: Survey) -> Needs:
+    def _needs_of(self, survey: TeardownSurvey) -> Needs:
         """From the first survey: a narrower one no longer shows, say, the RBAC that marks an operator."""
         self._needs = self._needs or Needs(survey)
         return self._needs
 
-    def _narrow(self, survey: Survey) -> bool:
+    def _narrow(self, survey: TeardownSurvey) -> bool:
         refused = self._refused()
         more = self._needs_of(survey).staying_with(refused) - self._bundle.spared if refused else set()
         self._bundle = self._bundle.without(more)

@@ -34,11 +34,11 @@ from ..._text import listed
 from .checks import Checks
 from .managers import TeardownManagers
 from .saving import SecretsToSave
-from .survey import Survey
+from .survey import TeardownSurvey
 
 
 class Teardown:
-    def __init__(self, run: Run, survey: Survey, policy: Policy, managers: ManagerPolicy) -> None:
+    def __init__(self, run: Run, survey: TeardownSurvey, policy: Policy, managers: ManagerPolicy) -> None:
         self._managers = TeardownManagers(survey, managers)
         self._run, self._survey, self._policy, self.held = run, survey, policy, survey.to_hold(policy)
         self.remover = Remover(policy, self.held)
@@ -73,8 +73,8 @@ class Teardown:
         proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._checks.prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
         # Only the open entry may still know that a spared PVC belongs to the selection.
-        is_owed = was_denied or not self._bundle.spared.isdisjoint(self._record.claims)
-        self._sequence.stages[-1].jobs[0].closes_entries = not is_owed
+        is_unfinished = was_denied or not self._bundle.spared.isdisjoint(self._record.claims)
+        self._sequence.stages[-1].jobs[0].closes_entries = not is_unfinished
         self._sequence.stages[0].jobs[0].entries.append(self._entry)
         pauses, left_paused = self._managers.plan()
         applied = [(live.ref, live.obj) for live in self._inventory.selected.values() if live.listed]
@@ -108,7 +108,7 @@ class Teardown:
         earlier, selected = self._inventory.record, self._inventory.selected
         owners = {uid for uid in self._inventory.declared if self._may_own(self._inventory.objects[uid])}
         claims = {live.ref for live in selected.values() if live.ref.kind == PVC}
-        # Of a finished teardown, only the manifests' own volumes, and those still owed to a claim, stay of interest.
+        # Of a finished teardown, only the manifests' own PVs, and those that a PVC is to get back, stay of interest.
         volumes = {
             name: (claim, place if earlier.entry else "")
             for name, (claim, place) in earlier.volumes.items()
@@ -116,7 +116,7 @@ class Teardown:
             or Ref(PV, "", name) in self._bundle.items
             or (self._policy.keep_data and name in earlier.kept)
         }
-        for pair, volume in self._survey.pvs.volumes() if self._policy.keep_data else self._doomed_volumes():
+        for pair, volume in self._survey.pvs.volumes() if self._policy.keep_data else self._volumes_to_erase():
             left = "" if self._policy.keep_data else self._left_behind(volume)
             # A volume that an earlier attempt has begun to erase is Terminating now, and says nothing new.
             if not (earlier.entry and not earlier.keep_data and is_terminating(volume) and name_of(volume) in volumes):
@@ -141,7 +141,7 @@ class Teardown:
         kind = live.ref.kind
         return kind != POD and (live.listed or kind in WORKLOAD_KINDS or self._inventory.is_custom(kind))
 
-    def _doomed_volumes(self) -> list[tuple[Pair, Obj]]:
+    def _volumes_to_erase(self) -> list[tuple[Pair, Obj]]:
         pvs = self._survey.pvs
         others = [(pair, pair.volume) for pair in pvs.others if pair.volume]
         return [found for found in pvs.volumes() if not self._is_from_the_past(found[0])] + others
@@ -223,7 +223,7 @@ class Teardown:
         if self._policy.keep_data:
             jobs = keep_jobs(self._survey.seen, self._bundle, self._survey.pvs.volumes())
             self._sequence.add_jobs(VOLUMES, jobs)
-        elif volumes := [volume for _, volume in self._doomed_volumes()]:
+        elif volumes := [volume for _, volume in self._volumes_to_erase()]:
             self._sequence.add(VOLUMES, map(self._disposal, volumes))
             self._sequence.add(VOLUMES, [self.remover.wait_step(self._bundle.ref, [Ref.of(PV, v) for v in volumes])])
 

@@ -40,13 +40,15 @@ def system_refusals(bundle: Bundle, journal_namespace: str, force: bool) -> Iter
 def foreign_workloads(inventory: Inventory, keep_data: bool) -> Iterator[Refusal]:
     """A namespace that is named without manifests is meant with all that it holds; otherwise it may be shared."""
     foreign = defaultdict(list)
-    doomed = {live.ref.name for live in inventory.objects.values() if live.ref.kind == NAMESPACE and not _going(live)}
+    to_delete = {
+        live.ref.name for live in inventory.objects.values() if live.ref.kind == NAMESPACE and not _going(live)
+    }
     for uid, live in inventory.selected.items():
         matters = live.ref.kind in WORKLOAD_KINDS or (live.ref.kind == PVC and not keep_data)
         if not matters or uid in inventory.declared or _going(live):
             continue
         # What a workload made is told of through that workload, or is on its way out if that is gone.
-        if live.ref.namespace in doomed and not any(map(kind_of_owner, owners_of(live.obj))):
+        if live.ref.namespace in to_delete and not any(map(kind_of_owner, owners_of(live.obj))):
             foreign[live.ref.namespace].append(f"{live.ref.kind.name} {live.ref.name}")
     has_manifests = len(inventory.bundle.items) > len(inventory.bundle.named_namespaces)
     for namespace in sorted(foreign.keys() - (set() if has_manifests else set(inventory.bundle.named_namespaces))):
@@ -85,11 +87,11 @@ def claims_in_use(inventory: Inventory) -> Iterator[Refusal]:
 def stranded_hooks(seen: View, inventory: Inventory, taken_along: set[str]) -> list[Live]:
     """Webhooks and APIServices outside the selection, all of whose Services are in it or in a namespace taken along."""
     namespaces = inventory.bundle.namespaces | taken_along
-    doomed, stranded = {live.ref for live in inventory.selected.values()}, []
-    for kind in HOOK_KINDS if doomed else ():
+    to_delete, stranded = {live.ref for live in inventory.selected.values()}, []
+    for kind in HOOK_KINDS if to_delete else ():
         for hook in seen.list(kind):
             live, backends = Live(Ref.of(kind, hook), hook), backends_of(kind, hook)
-            inside = [ref in doomed or ref.namespace in namespaces for ref in backends]
+            inside = [ref in to_delete or ref.namespace in namespaces for ref in backends]
             if inside and all(inside) and live.ref.uid not in inventory.selected:
                 stranded.append(live)
     return stranded

@@ -17,7 +17,7 @@ from ..._kube.view import View
 from ..._manifests.helm import release_recorded_in
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.objects.inventory import Inventory
-from ..._resources.cascade.reach import Reach
+from ..._resources.cascade.reach import DeletionReach
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.saved.capture import SECRETS, Capture
 from ..._resources.saved.model import Saved, values_of
@@ -37,7 +37,7 @@ class SecretsToSave:
         self._captures = []
         wanted = {ref.namespace for ref in selected if self._keep_data or self._bundle.releases}
         if self._keep_data:
-            wanted |= Reach(self._cascade).namespaces
+            wanted |= DeletionReach(self._cascade).namespaces
         for name in sorted(wanted - {""}):
             namespace = seen.read(Ref(NAMESPACE, "", name)) or {"metadata": {"name": name}}
             self._captures.append(capture := Capture(seen.client, namespace, "teardown"))

@@ -13,7 +13,7 @@ from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, pod_spec_path, serves_storage
-from .survey import Survey
+from .survey import TeardownSurvey
 
 _NOT_SUPPORT = (*WORKLOAD_KINDS, *HOOK_KINDS, PVC, PV, CRD, NAMESPACE)
 
@@ -21,7 +21,7 @@ _NOT_SUPPORT = (*WORKLOAD_KINDS, *HOOK_KINDS, PVC, PV, CRD, NAMESPACE)
 class Needs:
     """Where manifests do not tell what needs what, more stays: the next run deletes it."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: TeardownSurvey) -> None:
         self._inventory, bundle = survey.inventory, survey.inventory.bundle
         self._guarded, self._operators = survey.guarded, operators_in(bundle)
         self._taken_along = survey.taken_along

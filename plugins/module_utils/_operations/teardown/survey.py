@@ -19,7 +19,7 @@ from ..._procedures.objects.selected_volumes import SelectedPVs, select_pvs
 from ..._procedures.objects.teardown_record import TeardownRecord, entries_of_last_teardown
 from ..._resources.cascade.consent import erasable, shared_with_the_rest
 from ..._resources.cascade.operated import operated_by, still_bound
-from ..._resources.cascade.reach import Reach
+from ..._resources.cascade.reach import DeletionReach
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.saved.model import values_of
 from ..._resources.volumes.hold import may_be_held, needs_hold
@@ -30,7 +30,7 @@ from .refusals import denied_claims, refusals, refusals_of_the_cascade, stranded
 
 
 @dataclass
-class Survey:
+class TeardownSurvey:
     seen: Observation
     inventory: Inventory
     pvs: SelectedPVs
@@ -39,11 +39,11 @@ class Survey:
     dependents: list[Pair]
     guarded: dict[Ref, Ref]
     cascade: IfDeleted
-    reach: Reach
+    reach: DeletionReach
     journal_namespace: str
 
     @classmethod
-    def take(cls, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> Survey:
+    def take(cls, run: Run, bundle: Bundle, seen: Observation, earlier_claims: Collection[Ref] = ()) -> TeardownSurvey:
         """`earlier_claims` were in the selection a moment ago, so their volumes still are."""
         inventory = take_inventory(run, bundle, TeardownRecord.of(seen, bundle))
         claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC} | inventory.record.claims
@@ -52,14 +52,14 @@ class Survey:
         held = {pair.volume_ref for pair in pvs.pairs}
         owned = (pair for pairs in dependents_of(seen, owners).values() for pair in pairs)
         dependents = [pair for pair in owned if pair.claim and pair.volume_ref not in held]
-        doomed = [(live.ref, live.obj) for live in inventory.selected.values()]
-        doomed += ((Ref.of(PV, pair.volume), pair.volume) for pair in (*pvs.pairs, *pvs.others) if pair.volume)
+        to_delete = [(live.ref, live.obj) for live in inventory.selected.values()]
+        to_delete += ((Ref.of(PV, pair.volume), pair.volume) for pair in (*pvs.pairs, *pvs.others) if pair.volume)
         cascade = IfDeleted(seen, (live.ref for live in inventory.selected.values()))
-        reach = Reach(cascade)
-        doomed += ((item.ref, item.obj) for item, _ in reach.taken)
-        doomed += ((Ref.of(PVC, p.claim), p.claim) for p in dependents if p.claim and cascade.cause(PVC, p.claim))
+        reach = DeletionReach(cascade)
+        to_delete += ((item.ref, item.obj) for item, _ in reach.taken)
+        to_delete += ((Ref.of(PVC, p.claim), p.claim) for p in dependents if p.claim and cascade.cause(PVC, p.claim))
         stranded = stranded_hooks(seen, inventory, reach.namespaces)
-        guarded, journal_namespace = held_by_guard(run, seen, doomed), run.settings.journal_namespace
+        guarded, journal_namespace = held_by_guard(run, seen, to_delete), run.settings.journal_namespace
         return cls(seen, inventory, pvs, stranded, dependents, guarded, cascade, reach, journal_namespace)
 
     @cached_property

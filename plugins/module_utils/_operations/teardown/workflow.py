@@ -25,7 +25,7 @@ from ..._resources.volumes.retain import leave_safe, plan_retain
 from .narrowing import Narrowing
 from .options import TeardownOptions
 from .planner import Teardown
-from .survey import Survey
+from .survey import TeardownSurvey
 
 
 def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
@@ -65,7 +65,7 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
 
 
 def _tear_down(
-    run: Run, first: Survey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool
+    run: Run, first: TeardownSurvey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool
 ) -> Phases[list[Obj]]:
     bundle = first.inventory.bundle
     planned: list[Teardown] = []
@@ -76,7 +76,7 @@ def _tear_down(
             caught = catch_up(bundle, seen, first.pvs.pairs if policy.keep_data else ())
             if caught.entries or caught.refusals:
                 return Protect(caught) if caught.entries else caught
-            survey = Survey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
+            survey = TeardownSurvey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
         planned.append(Teardown(run, survey, policy, managers))
         return planned[-1].plan(was_denied=was_denied)
 
@@ -89,7 +89,7 @@ def _tear_down(
     return planned[-1].data_left()
 
 
-def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> Phases[None]:
+def _protect(run: Run, survey: TeardownSurvey, policy: Policy, *, is_refused: bool) -> Phases[None]:
     """Set Retain on the PVs and snapshots that are to stay. If the teardown is refused, only on those at risk."""
     kept = []
     if policy.keep_data:
@@ -115,6 +115,6 @@ def _protect(run: Run, survey: Survey, policy: Policy, *, is_refused: bool) -> P
         yield from leave_safe(run, kept)
 
 
-def _kept_beyond(survey: Survey, policy: Policy) -> list[Pair]:
+def _kept_beyond(survey: TeardownSurvey, policy: Policy) -> list[Pair]:
     """Return the pairs outside the selection that may lose their PVC, and whose data is to stay."""
     return [*survey.dependents, *survey.operated] if policy.keep_data else survey.operated

@@ -66,7 +66,7 @@ _LEAVES = (
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FinalizerDecision:
     """At `due`, the finalizers in `remove` count as abandoned, or else `hold` says why the object has to stay."""
 
     due: float
@@ -121,7 +121,7 @@ def volume_in_use(volume: Obj, seen: View) -> str:
     return f"may still be mounted by the pod {listed(map(name_of, users))}" if users else ""
 
 
-def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = False) -> Verdict:
+def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = False) -> FinalizerDecision:
     """For an object that is Terminating. With `whole_namespace`, everything around it is going too."""
     finalizers = tuple(finalizers_of(item.obj))
     since = deleted_at(item.obj)
@@ -131,37 +131,37 @@ def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = Fal
     if in_use := _in_use(item, seen, patient):
         return in_use
     if not finalizers:
-        return Verdict(patient, hold=f"{item.ref} has no finalizer, but its API server has not removed it")
+        return FinalizerDecision(patient, hold=f"{item.ref} has no finalizer, but its API server has not removed it")
     if not policy.force and (hazard := _hazard(item, whole_namespace)):
-        return Verdict(due if foreign(finalizers) and item.ref.kind != ATTACHMENT else patient, hold=hazard)
+        return FinalizerDecision(due if foreign(finalizers) and item.ref.kind != ATTACHMENT else patient, hold=hazard)
     if item.ref.kind == ATTACHMENT or not foreign(finalizers):
-        return Verdict(patient, finalizers)
+        return FinalizerDecision(patient, finalizers)
     attended = since + policy.grace_seconds * ATTENDED_GRACES
     if due <= seen.now() < attended and has_live_controller(seen, item.ref, item.obj):
         due = attended
-    return Verdict(due, foreign(finalizers))
+    return FinalizerDecision(due, foreign(finalizers))
 
 
-def _in_use(item: Item, seen: View, due: float) -> Verdict | None:
+def _in_use(item: Item, seen: View, due: float) -> FinalizerDecision | None:
     """What not even force removes."""
     ref = item.ref
     if ref.kind == PVC and (users := running_users(seen.list(POD, ref.namespace), ref.name)):
         stopping = [_stops_by(pod, seen) for pod in users if is_terminating(pod)]
         hold = f"{ref} keeps its protection while the pod {listed(map(name_of, users))} uses it"
-        return Verdict(max([due, *stopping]), hold=hold, next=_describe(Ref.of(POD, users[0])))
+        return FinalizerDecision(max([due, *stopping]), hold=hold, next=_describe(Ref.of(POD, users[0])))
     if ref.kind == PV and (cause := volume_in_use(item.obj, seen)):
-        return Verdict(due, hold=f"{ref} {cause}", next=Command("recover", volumes=ref.name))
+        return FinalizerDecision(due, hold=f"{ref} {cause}", next=Command("recover", volumes=ref.name))
     if ref.kind == POD and not finalizers_of(item.obj):
         pod = seen.find(ref) or item.obj
         node = dig(pod, "spec", "nodeName")
         if not _is_silent(node, seen):
             hold = f"{ref} to stop. Its node {node} is Ready, and will confirm that"
-            return Verdict(_stops_by(pod, seen), hold=hold, next=_describe(ref))
+            return FinalizerDecision(_stops_by(pod, seen), hold=hold, next=_describe(ref))
         hold = (
             f"{ref} may still be running: the node {node} is not Ready, and has not confirmed that it "
             "stopped. Bring the node back, or delete the Node once its machine is off"
         )
-        return Verdict(due, hold=hold, next=_describe(ref))
+        return FinalizerDecision(due, hold=hold, next=_describe(ref))
     return None
 
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ..._engine.entry import Entry
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo
 from ..._kube.client import FIELD_MANAGER
 from ..._kube.kinds import PV, SECRET
 from ..._kube.objects import LAST_APPLIED, Obj, Ref, annotations_of, labels_of, managed_fields_of
 from ..._manifests.helm import marked_for, release_owning
-from .object_set import Item
+from .object_set import Member
 
 # These take any field by force, and would lose their tracking marks to an apply in their name.
 _NOT_IMPERSONATED = (FIELD_MANAGER, "argocd-controller", "kustomize-controller", "helm-controller")
@@ -84,14 +84,14 @@ def appliers_entries(whole: Ref, objects: Iterable[tuple[Ref, Obj]]) -> list[Ent
     return [AppliersEntry.new(whole, groups)] if groups else []
 
 
-def recorded_appliers(journal: Contents) -> dict[str, Applier]:
+def recorded_appliers(journal: JournalContents) -> dict[str, Applier]:
     appliers: dict[str, Applier] = {}
     for recorded in AppliersEntry.in_journal(journal):
         appliers |= recorded.by_object
     return appliers
 
 
-def as_its_tool_applies(item: Item, live: Obj | None, recorded: Mapping[str, Applier]) -> Item:
+def as_its_tool_applies(item: Member, live: Obj | None, recorded: Mapping[str, Applier]) -> Member:
     """Return the item as the user's own tool would apply it. Under a name of ours, its next apply would conflict."""
     known = Applier.of(live) if live else recorded.get(key_of(item.ref))
     applier = known or Applier.guessed(item.ref, item.manifest)

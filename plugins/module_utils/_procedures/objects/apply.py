@@ -32,7 +32,7 @@ from ..._resources.volumes.pairs import policy_of
 from ..._resources.volumes.sharing import source_of
 from ..volumes.binding import Binding, create_volume
 from .field_managers import give_back_fields, is_ours
-from .object_set import Item
+from .object_set import Member
 from .selected_volumes import place_of
 
 _PROTECTORS = ("kubernetes.io", "external-attacher")
@@ -56,7 +56,7 @@ def _volume_to_apply(manifest: Obj, live: Obj) -> Obj:
     return wanted
 
 
-def manifest_to_apply(item: Item, live: Obj | None) -> Obj:
+def manifest_to_apply(item: Member, live: Obj | None) -> Obj:
     """Return the manifest, with whatever keeps the data of the live object safe."""
     kind = item.ref.kind
     manifest = _volume_to_apply(item.manifest, live) if kind == PV and live else item.manifest
@@ -91,7 +91,7 @@ def _content_to_apply(manifest: Obj, live: Obj | None) -> Obj:
     return wanted
 
 
-def would_change(client: Client, item: Item, live: Obj) -> bool:
+def would_change(client: Client, item: Member, live: Obj) -> bool:
     """Tell by a dry run whether an apply is due. Raises if the server would never take the manifest."""
     manifest = manifest_to_apply(item, live)
     try:
@@ -103,7 +103,7 @@ def would_change(client: Client, item: Item, live: Obj) -> bool:
         raise
 
 
-def rejection(item: Item, error: KubeError) -> str:
+def rejection(item: Member, error: KubeError) -> str:
     """Say why the server rejects an item. It quotes the values, which for a Secret must not reach a report."""
     if item.ref.kind.resource == "secrets" and not str(error).startswith("Permission denied"):
         return (
@@ -114,21 +114,21 @@ def rejection(item: Item, error: KubeError) -> str:
     return f"{item.origin}: {error}"
 
 
-def apply_step(item: Item, exists: bool, claim: Ref | None = None) -> Step:
+def apply_step(item: Member, exists: bool, claim: Ref | None = None) -> Step:
     verbs = "" if item.unserved else "get patch" if exists else "get create patch"
     needs = may(verbs, item.ref.kind, item.ref.namespace)
     detail = "Update" if exists else f"Create it, reserved for claim {claim.full_name}" if claim else "Create"
     return Step("apply", item.ref, detail, partial(_apply, item, claim), needs)
 
 
-def _apply(item: Item, claim: Ref | None, context: Context) -> Outcome:
+def _apply(item: Member, claim: Ref | None, context: Context) -> Outcome:
     try:
         return until_accepted(context, item.ref, partial(_apply_once, context, item, claim), _RETRIED)
     except KubeError as error:
         raise LifeboatError(rejection(item, error)) from error
 
 
-def _apply_once(context: Context, item: Item, claim: Ref | None) -> Outcome:
+def _apply_once(context: Context, item: Member, claim: Ref | None) -> Outcome:
     client = context.client
     kind = _served_kind(client, item) if item.unserved else item.ref.kind
     live = client.get(replace(item.ref, kind=kind))
@@ -159,7 +159,7 @@ def _has_fields_of_ours(kind: Kind, manifest: Obj, live: Obj) -> bool:
     return False
 
 
-def _served_kind(client: Client, item: Item) -> Kind:
+def _served_kind(client: Client, item: Member) -> Kind:
     try:
         kind = View(client).kind(item.ref.kind.api_version, item.ref.kind.name)
     except ServerError:

@@ -19,7 +19,7 @@ from ..._manifests.sources import load, locate
 from ..._options import BundleOptions
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
 from ..._text import is_namespace_name, split_list
-from .object_set import Item, ObjectSet, api_version_served_by
+from .object_set import Member, ObjectSet, api_version_served_by
 from .releases import release_documents, release_names
 
 # Stands for a whole selection, in the journal, the lease and the report.
@@ -53,7 +53,7 @@ class Bundle(ObjectSet):
         bundle._add(_items(_authored(documents), seen, homes))
         for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
-            bundle.items.setdefault(ref, Item(ref, manifest, "lifeboat_namespaces"))
+            bundle.items.setdefault(ref, Member(ref, manifest, "lifeboat_namespaces"))
         return bundle
 
     def without(self, spared: set[Ref]) -> Bundle:
@@ -81,7 +81,7 @@ class Bundle(ObjectSet):
         return Ref(MANIFESTS, "", hashlib.sha256("\n".join(lines).encode()).hexdigest()[:10])
 
     @cached_property
-    def _stateful_sets(self) -> list[Item]:
+    def _stateful_sets(self) -> list[Member]:
         return self.of_kind(STATEFUL_SET)
 
     def claim_manifest(self, claim: Ref) -> Obj | None:
@@ -119,8 +119,8 @@ class Bundle(ObjectSet):
                 claims += [Ref(PVC, item.ref.namespace, name) for name in names]
         return list(dict.fromkeys(claims))
 
-    def _add(self, items: Iterator[Item]) -> None:
-        known: dict[tuple[str, str], Item] = {}
+    def _add(self, items: Iterator[Member]) -> None:
+        known: dict[tuple[str, str], Member] = {}
         for item in items:
             first = known.setdefault((item.ref.kind.resource, item.ref.full_name), item)
             if first.manifest != item.manifest:
@@ -141,7 +141,7 @@ def _authored(documents: Sequence[Document]) -> list[Document]:
     return [document for document in documents if not is_generated(document)]
 
 
-def _items(documents: Sequence[Document], seen: View, homes: Sequence[str]) -> Iterator[Item]:
+def _items(documents: Sequence[Document], seen: View, homes: Sequence[str]) -> Iterator[Member]:
     manifests = [document.manifest for document in documents]
     defined = {(kind.api_version, kind.name): kind for crd in _typed(manifests, CRD) for kind in kinds_defined_by(crd)}
     aggregated = set(map(api_version_served_by, _typed(manifests, API_SERVICE)))
@@ -177,7 +177,7 @@ def kinds_defined_by(crd: Obj) -> list[Kind]:
     return [Kind(f"{spec['group']}/{v['name']}", names["kind"], names["plural"], namespaced) for v in versions]
 
 
-def _placed(document: Document, kind: Kind, homes: Sequence[str]) -> Item:
+def _placed(document: Document, kind: Kind, homes: Sequence[str]) -> Member:
     metadata = {key: value for key, value in document.manifest["metadata"].items() if key != "namespace"}
     if kind.namespaced:
         if not namespace_of(document.manifest) and len(homes) > 1:
@@ -187,4 +187,4 @@ def _placed(document: Document, kind: Kind, homes: Sequence[str]) -> Item:
             )
         metadata["namespace"] = namespace_of(document.manifest) or homes[0]
     manifest = {**document.manifest, "metadata": metadata}
-    return Item(Ref.of(kind, manifest), manifest, document.origin)
+    return Member(Ref.of(kind, manifest), manifest, document.origin)

@@ -13,7 +13,7 @@ from ..._resources.saved.model import Saved
 
 
 @dataclass(frozen=True)
-class Item:
+class Member:
     ref: Ref
     manifest: Obj = field(repr=False)
     # Where it comes from, for messages.
@@ -26,7 +26,7 @@ class Item:
 
 @dataclass
 class ObjectSet:
-    items: dict[Ref, Item] = field(default_factory=dict)
+    items: dict[Ref, Member] = field(default_factory=dict)
     # Custom types, as CRD names, whose operator may be in the set although their CRD is not among the items.
     named_crds: tuple[str, ...] = ()
 
@@ -37,11 +37,11 @@ class ObjectSet:
         A save holds no CRD, ClusterRoleBinding or webhook configuration, so it cannot show that an operator runs
         elsewhere. Each custom type in it therefore counts as its own.
         """
-        items = {saved.ref: Item(saved.ref, saved.manifest, f"the save of {saved.saved_at}") for saved in objects}
+        items = {saved.ref: Member(saved.ref, saved.manifest, f"the save of {saved.saved_at}") for saved in objects}
         custom_types = {ref.kind.resource for ref in items if ref.kind.is_custom}
         return ObjectSet(items, tuple(sorted(custom_types)))
 
-    def of_kind(self, *kinds: Kind) -> list[Item]:
+    def of_kind(self, *kinds: Kind) -> list[Member]:
         return [item for item in self.items.values() if item.ref.kind in kinds]
 
     @cached_property

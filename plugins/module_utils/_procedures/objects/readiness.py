@@ -94,13 +94,15 @@ def _replica_shortfall(kind: Kind, obj: Obj) -> str:
     return "still rolling out" if (behind or old_pods) and not held else ""
 
 
-class Watch:
-    """`owed` gives the volume that each claim is to get back. A claim that only it names need not exist."""
+class ReadinessWait:
+    """`expected_volumes` gives the volume that each claim is to get back. A claim that only it names need not exist."""
 
-    def __init__(self, context: Context, refs: Iterable[Ref], owed: Mapping[Ref, Ref] | None = None) -> None:
-        self._context, self._owed = context, owed or {}
+    def __init__(
+        self, context: Context, refs: Iterable[Ref], expected_volumes: Mapping[Ref, Ref] | None = None
+    ) -> None:
+        self._context, self._expected_volumes = context, expected_volumes or {}
         self._required = dict.fromkeys(refs, "not looked at yet")
-        self._waiting = self._required | dict.fromkeys(self._owed, "")
+        self._waiting = self._required | dict.fromkeys(self._expected_volumes, "")
         self._known = View(context.client)
         self._claims = [ref for ref in self._waiting if ref.kind == PVC]
         self._job_uids: dict[Ref, str] = {}
@@ -112,7 +114,7 @@ class Watch:
 
     def wait(self, timeout: float | None = None) -> None:
         self._context.wait(self._state, self._look, timeout, pace=0.25)
-        for ref in self._owed.keys() - self._required.keys():
+        for ref in self._expected_volumes.keys() - self._required.keys():
             self._lack_of_claim(ref, self._context.client.get(ref), may_nudge=False)
 
     def _state(self) -> str:
@@ -178,8 +180,8 @@ class Watch:
     def _lack_of_claim(self, ref: Ref, claim: Obj | None, may_nudge: bool) -> str:
         if claim is None:
             return "absent" if ref in self._required else ""
-        if ref in self._owed and volume_name_of(claim) not in ("", self._owed[ref].name):
-            raise LifeboatError(taken_name(ref, volume_name_of(claim), self._owed[ref]))
+        if ref in self._expected_volumes and volume_name_of(claim) not in ("", self._expected_volumes[ref].name):
+            raise LifeboatError(taken_name(ref, volume_name_of(claim), self._expected_volumes[ref]))
         lack = shortfall(PVC, claim)
         if lack == "Pending" and self._waits_for_a_pod(claim):
             return ""

@@ -74,7 +74,7 @@ class TeardownRecord:
 
     @property
     def kept(self) -> dict[str, Ref | None]:
-        """The claim of each volume that is still owed to one."""
+        """Return the PVC of each PV that has yet to be given back."""
         return {name: claim for name, (claim, _) in self.volumes.items()} if self.not_rebuilt else {}
 
     @classmethod

@@ -9,7 +9,7 @@ from ..._engine.plan import Plan
 from ..._kube.kinds import CSI_DRIVER, PV
 from ..._kube.objects import LAST_APPLIED, Obj, Ref, annotations_of, is_terminating, merge_patch, name_of, phase_of
 from ..._placement import ZONE
-from ..._resources.topology.conflict import Conflict, explain
+from ..._resources.topology.conflict import PlacementConflict, explain
 from ..._resources.topology.csi import to_csi, to_twin, twin_to_use, with_full_handle
 from ..._resources.topology.keys import in_tree_driver, keys_used
 from ..._resources.topology.pods import allowed_nodes
@@ -28,7 +28,7 @@ def mark(goal: Goal, change: Change, manifest: Obj, *, offline: bool) -> None:
     goal.new_volume, goal.change, goal.offline = manifest, change, goal.offline or offline
 
 
-def conflict_of(survey: Survey, volume: Obj) -> Conflict | None:
+def conflict_of(survey: Survey, volume: Obj) -> PlacementConflict | None:
     return explain(volume, survey.nodes) if keys_used(volume) else None
 
 

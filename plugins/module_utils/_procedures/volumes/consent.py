@@ -30,7 +30,7 @@ def objections(survey: Survey, goals: list[Goal], stop: Stop, repaired: set[Ref]
         for goal in goals:
             if goal.holder and goal.holder_must_go:
                 _require_that_it_can_go(survey, goal, goal.holder)
-            _require_company(survey, goal, goals, stop)
+            _require_one_zone_for_pods(survey, goal, goals, stop)
         require_no_casualties(survey, stop.claims_let_go - stop.claims, repaired)
         going = (Ref.of(PVC, goal.holder) for goal in goals if goal.holder and goal.holder_must_go)
         for hazard in claims_taken_along(survey.seen, (*going, *stop.pods_to_go)):
@@ -114,7 +114,7 @@ def _snapshots_of(survey: Survey, claim: Ref) -> str:
     return f" These VolumeSnapshots hold it: {listed(unready)}. Wait for them, or delete them." if unready else ""
 
 
-def _require_company(survey: Survey, goal: Goal, goals: list[Goal], stop: Stop) -> None:
+def _require_one_zone_for_pods(survey: Survey, goal: Goal, goals: list[Goal], stop: Stop) -> None:
     """A pod cannot run with disks in two zones."""
     zones, moving = set(split_list(goal.desired.to_zone)), {other.pair.claim_ref for other in goals}
     pods = (claims for claims in map(claims_of_pod, stop.pods if zones else ()) if goal.pair.claim_ref in claims)

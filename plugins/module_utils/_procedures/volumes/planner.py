@@ -118,7 +118,7 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
         plan.stages.append(Stage("Drop outdated records", [_dropping_job(target.prior)]))
         return
     if target.pair.why_condemned and not target.desired.to_claim:
-        plan.refusals.append(_doomed(survey, target.pair))
+        plan.refusals.append(_refusal_of_condemned(survey, target.pair))
         plan.troubled.append(target.pair)
         if not (is_terminating(target.pair.volume) or target.prior):
             return
@@ -153,7 +153,7 @@ def _refuse_taken_disks(survey: Survey, plan: RepairPlan) -> None:
         plan.refusals.append(refusal)
 
 
-def _doomed(survey: Survey, pair: Pair) -> Refusal:
+def _refusal_of_condemned(survey: Survey, pair: Pair) -> Refusal:
     claim, volume = pair.subjects
     detail = (
         f"It will be deleted, and that cannot be stopped: {pair.why_condemned}. Its PV {volume.name} is on Retain. "

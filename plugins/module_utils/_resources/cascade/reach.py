@@ -26,7 +26,7 @@ class _Owned(IfDeleted):
         return self.roots.get(ref)
 
 
-class Reach:
+class DeletionReach:
     def __init__(self, cascade: IfDeleted) -> None:
         self._cascade, self._seen = cascade, cascade.seen
         self._owned = _Owned(cascade.seen, cascade.roots)

@@ -30,7 +30,7 @@ from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import claims_of_pod
 from .collateral import collateral
 from .operated import operated_by
-from .reach import Reach
+from .reach import DeletionReach
 from .risk import foresight, suspicion
 from .snapshots import snapshot_hazards
 from .walk import IfDeleted
@@ -68,7 +68,7 @@ def _beyond_pvs(cascade: IfDeleted, going: Collection[LetGo], consent: Consent) 
     if not deleted:
         return
     try:
-        yield from Reach(cascade).hazards(consent, DEFAULT_NAMESPACE)
+        yield from DeletionReach(cascade).hazards(consent, DEFAULT_NAMESPACE)
         yield from snapshot_hazards(cascade, consent)
         if not consent.force:
             yield from collateral(cascade, going, consent)

@@ -19,7 +19,7 @@ from ..._options import CloudOptions
 from ..volumes.pairs import reserved_for
 from .csi.classes import SnapshotClasses
 from .csi.provider import CsiProvider
-from .home import Home
+from .home import HomeCluster
 from .providers import ClusterProvider, ProviderTraits
 
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
@@ -49,7 +49,7 @@ class Disks:
         self.seen = run.observe()
         self.takes_snapshots = options.snapshot is not False
         self._asks_clouds = options.cloud
-        self.home = Home(self.seen, run.cluster, self._present)
+        self.home = HomeCluster(self.seen, run.cluster, self._present)
         self.classes = SnapshotClasses(self.seen if run.cluster else None, options.snapshot_class.strip())
         self._is_cloud_off = bool(self.classes.named) and not options.cloud
         # A PV that no cloud is asked about goes to the first of these that can serve it.

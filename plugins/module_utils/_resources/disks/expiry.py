@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..._cloud import choice
 from ..._cloud.model import Snapshot
 from ..._engine.entry import Entry
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._errors import BadInput
 from ..._kube.objects import name_of, parse_time
 from ..._options import RetentionOptions
@@ -73,7 +73,7 @@ def last_of_lost_disks(disks: Disks, old: Sequence[Snapshot], every: Sequence[Sn
     return reasons
 
 
-def awaited(snapshots: Sequence[Snapshot], journal: Contents) -> dict[str, str]:
+def awaited(snapshots: Sequence[Snapshot], journal: JournalContents) -> dict[str, str]:
     """Why each stays, by its ID."""
     for error in journal.damaged.values():
         raise error

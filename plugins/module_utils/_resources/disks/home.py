@@ -28,7 +28,7 @@ _PROVIDER_IDS: dict[str, Cloud] = {"aws": "aws", "gce": "gcp", "azure": "azure"}
 _MOST_SIBLINGS = 20
 
 
-class Home:
+class HomeCluster:
     """All of it is hints: where a list is forbidden, the answer is empty."""
 
     def __init__(self, seen: View, identity: Mapping[str, str], disks_of: Callable[[list[Obj]], list[Disk]]) -> None:

@@ -57,7 +57,7 @@ def standing_owners(view: View, ref: Ref, obj: Obj) -> list[Obj]:
     return standing
 
 
-class Reach:
+class GuardCoverage:
     def __init__(self, view: View, names: Collection[Ref]) -> None:
         namespaces = sorted(ref.name for ref in names if ref.kind == NAMESPACE)
         volumes = view.list(PV) if namespaces else []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .chain import Chain, Link
+from .chain import Chain, ManagerLink
 from .patches import patch_command, removing, undoing
 
 
@@ -30,7 +30,7 @@ def objection(chain: Chain) -> Objection | None:
             "That would undo the work. lifeboat_pause_managers pauses what is named here, and resumes it afterwards.",
             f"To pause by hand instead: `{pause}`. To resume: `{resume}`.",
         ]
-    sentences += dict.fromkeys(relapse for link in chain.active for relapse in link.relapses)
+    sentences += dict.fromkeys(effect_of_resume for link in chain.active for effect_of_resume in link.effects_of_resume)
     if sentences:
         variables.append("lifeboat_pause_managers")
     if chain.out_of_reach:
@@ -55,10 +55,10 @@ def left_to_the_user(chain: Chain, ours: set[str]) -> Iterator[str]:
         yield f"{ref} is managed by {manager.why}. If you paused that, it is yours to resume."
 
 
-def _relation(link: Link) -> str:
+def _relation(link: ManagerLink) -> str:
     return f"The pods are run by {link}." if link.below == link.ref else f"{link.below} is managed by {link}."
 
 
-def _resume(link: Link) -> str:
+def _resume(link: ManagerLink) -> str:
     resume = link.type.resume or removing(link.type.pause_of(link.obj))
     return resume if isinstance(resume, str) else f"resume it with `{patch_command(link.ref, resume)}`"

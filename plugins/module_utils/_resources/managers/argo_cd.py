@@ -133,7 +133,7 @@ APPLICATION = ManagerType(
     find=_applications_of,
     is_idle=_syncs_by_hand,
     busy=({"status": {"operationState": {"phase": "Running"}}}, {"operation": {"initiatedBy": {"automated": True}}}),
-    relapse=_prunes,
+    effect_of_resume=_prunes,
     resume="turn its automated sync on again, with the prune and selfHeal that it had",
 )
 APPLICATION_SET = ManagerType(

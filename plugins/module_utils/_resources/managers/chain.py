@@ -17,7 +17,7 @@ from .patches import fields_of
 
 
 @dataclass
-class Link:
+class ManagerLink:
     """A manager, and the first object found that it manages."""
 
     ref: Ref
@@ -28,7 +28,7 @@ class Link:
     is_idle: bool
     is_dormant: bool
     # What it would do to the object below it after the repair.
-    relapses: list[str] = field(default_factory=list)
+    effects_of_resume: list[str] = field(default_factory=list)
     # More than that of any manager below it.
     height: int = 0
 
@@ -45,12 +45,12 @@ class Link:
 class Chain:
     policy: ManagerPolicy
     # From the top down.
-    links: list[Link] = field(default_factory=list)
+    links: list[ManagerLink] = field(default_factory=list)
     # Each object that has a manager which cannot be paused, and what that is.
     out_of_reach: list[tuple[Ref, OutOfReach]] = field(default_factory=list)
 
     @property
-    def active(self) -> list[Link]:
+    def active(self) -> list[ManagerLink]:
         return [link for link in self.links if not link.is_idle]
 
 
@@ -68,7 +68,7 @@ class Climber:
 
     def chain_above(self, roots: Iterable[tuple[Ref, Obj]]) -> Chain:
         """A root that is itself a manager is one whose own pause is to stop the pods."""
-        links: dict[str, Link] = {}
+        links: dict[str, ManagerLink] = {}
         out_of_reach: dict[OutOfReach, Ref] = {}
 
         def climb(ref: Ref, obj: Obj, height: int, trail: tuple[str, ...]) -> None:
@@ -78,10 +78,10 @@ class Climber:
                 elif found.ref.uid not in trail:  # Flux's first Kustomization, for one, manages itself.
                     add(found, height, trail)
 
-        def add(found: Link, height: int, trail: tuple[str, ...]) -> None:
+        def add(found: ManagerLink, height: int, trail: tuple[str, ...]) -> None:
             known = links.get(found.ref.uid)
             if known:
-                known.relapses += found.relapses
+                known.effects_of_resume += found.effects_of_resume
             if known and known.height >= height and (known.is_idle, known.is_dormant) == (found.is_idle, False):
                 return
             link = links.setdefault(found.ref.uid, found)
@@ -94,7 +94,7 @@ class Climber:
         for ref, obj in roots:
             own = self.type_of(ref.kind.group, ref.kind.name) if self._going is None else None
             if own and own.role == "stops":
-                add(Link(ref, obj, own, ref, own.idles(obj, obj), False), 0, ())
+                add(ManagerLink(ref, obj, own, ref, own.idles(obj, obj), False), 0, ())
             else:
                 climb(ref, obj, 1, (uid_of(obj),))
         top_down = sorted(links.values(), key=lambda link: (-link.height, str(link.ref)))
@@ -106,7 +106,7 @@ class Climber:
         obj = self._view.get(Ref(kind, namespace if kind.namespaced else "", reference["name"])) if kind else None
         return (Ref.of(kind, obj), obj) if kind and obj and uid_of(obj) == reference["uid"] else None
 
-    def _managers_of(self, ref: Ref, obj: Obj) -> Iterator[Link | OutOfReach]:
+    def _managers_of(self, ref: Ref, obj: Obj) -> Iterator[ManagerLink | OutOfReach]:
         for owner in owners_of(obj):
             known = self.type_of(owner["apiVersion"].rpartition("/")[0], owner["kind"])
             if kind_of_owner(owner) or owner["uid"] in (self._going or ()) or not (known or owner.get("controller")):
@@ -124,7 +124,7 @@ class Climber:
 
     def _marked(
         self, known: ManagerType, marks: Iterable[Ref | OutOfReach], ref: Ref, obj: Obj
-    ) -> Iterator[Link | OutOfReach]:
+    ) -> Iterator[ManagerLink | OutOfReach]:
         try:
             for mark in marks:
                 if isinstance(mark, OutOfReach):
@@ -136,7 +136,7 @@ class Climber:
 
     def _links(
         self, known: ManagerType | None, ref: Ref, obj: Obj, below: Ref, managed: Obj
-    ) -> Iterator[Link | OutOfReach]:
+    ) -> Iterator[ManagerLink | OutOfReach]:
         if known is None:
             if not any(dig(obj, "spec", key) is True for key in ("paused", "pause", "suspend")):
                 yield OutOfReach(
@@ -147,8 +147,8 @@ class Climber:
             above = list(self._managers_of(ref, obj))
             yield from above or [OutOfReach(f"{ref}, which has no pause, and no manager that has one")]
         elif known.role != "stops" or known.idles(obj, managed):
-            relapse = known.relapse(obj, below, managed) if self._going is None else ""
+            effect_of_resume = known.effect_of_resume(obj, below, managed) if self._going is None else ""
             state = known.idles(obj, managed), known.is_dormant(obj, managed)
-            yield Link(ref, obj, known, below, *state, [relapse] if relapse else [])
+            yield ManagerLink(ref, obj, known, below, *state, [effect_of_resume] if effect_of_resume else [])
         elif self._going is not None or below.kind not in (PV, PVC):
             yield OutOfReach(f"{ref} ({known.product}), which goes on reconciling even when paused")

@@ -46,7 +46,7 @@ class ManagerType:
     # Why its pause must not be used on this object, if there is a reason.
     hazard: Callable[[Obj], str] = lambda manager: ""
     # What it would do to a repaired object as soon as it is resumed, given it and that object.
-    relapse: Callable[[Obj, Ref, Obj], str] = lambda manager, ref, managed: ""
+    effect_of_resume: Callable[[Obj, Ref, Obj], str] = lambda manager, ref, managed: ""
     # The patch that ends a pause which someone else has made. By default it removes the keys of `pause`.
     resume: Obj | str | None = None
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ..._engine.entry import Entry
 from ..._engine.fields import read
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.report import Finding, Severity
 from ..._kube.errors import Forbidden
 from ..._kube.objects import Ref, uid_of
@@ -25,7 +25,7 @@ _WHY = {
 
 
 def paused_manager_findings(
-    view: View, journal: Contents, running: Collection[str], is_selected: Callable[[Ref], bool]
+    view: View, journal: JournalContents, running: Collection[str], is_selected: Callable[[Ref], bool]
 ) -> Iterator[Finding]:
     """`running` are the operations whose run is alive."""
     entries = (entry for each in journal.operations if each.id not in running for entry in each.entries)

@@ -19,7 +19,7 @@ from ..._kube.objects import Obj, Ref
 from ..workloads.resume import BY_REPAIR
 from .advice import left_to_the_user
 from .catalogue import ManagerPolicy
-from .chain import Chain, Climber, Link
+from .chain import Chain, Climber, ManagerLink
 from .patches import in_words
 from .records import AWAITS, ManagerPauseEntry, paused_managers
 from .resuming import resume_stage, resume_step
@@ -78,7 +78,7 @@ class ManagerPauses:
         due = [entry for entry in own if entry in self.entries or not set(chosen).isdisjoint(entry.subjects)]
         return resume_stage(due, held=self._held)
 
-    def _entry(self, link: Link, subjects: tuple[Ref, ...], pauses: bool) -> Entry:
+    def _entry(self, link: ManagerLink, subjects: tuple[Ref, ...], pauses: bool) -> Entry:
         """An open entry keeps its originals, and is brought up to date."""
         entry = self._open.setdefault(link.ref.uid, ManagerPauseEntry.new(link.ref, self._by))
         paused = ManagerPauseEntry(entry)
@@ -103,7 +103,7 @@ class ManagerPauses:
         own = [entry for entry in entries if self._by != BY_REPAIR and not entry.record and entry not in shared]
         return [resume_step(entry, "cancelled", self._held, [AWAITS]) for entry in reversed(own)]
 
-    def _is_due(self, change: FieldChange, links: list[Link]) -> bool:
+    def _is_due(self, change: FieldChange, links: list[ManagerLink]) -> bool:
         """Not one that the user has since paused in another way."""
         link = next(link for link in links if link.ref.uid == change.target.uid)
         return not link.is_idle or change.is_in_effect(link.obj)
@@ -115,17 +115,17 @@ class ManagerPauses:
         return outcome
 
 
-def _will_give_proof(link: Link) -> bool:
+def _will_give_proof(link: ManagerLink) -> bool:
     """What it shows before the pause proves nothing, as with KEDA holding a number of replicas."""
     return bool(link.type.proof) and not link.type.has_settled(link.obj)
 
 
-def _is_unproven(link: Link, pauses: bool) -> bool:
+def _is_unproven(link: ManagerLink, pauses: bool) -> bool:
     known = link.type
     return bool(known.drops or (pauses and (known.proof or known.busy)) or not known.has_settled(link.obj))
 
 
-def _proof_step(link: Link, change: FieldChange | None) -> Step:
+def _proof_step(link: ManagerLink, change: FieldChange | None) -> Step:
     dropped = link.type.drops(link.obj) if link.type.drops else None
 
     def has_settled(context: Context) -> bool:

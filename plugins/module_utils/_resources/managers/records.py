@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..._engine.entry import Entry
 from ..._engine.fields import FieldChangeEntry
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.typed_entry import Key
 from ..._engine.undo import Undo, UndoneTogether
 from ..._kube.objects import Ref
@@ -43,7 +43,7 @@ class ManagerPauseEntry(FieldChangeEntry):
         return UndoneTogether("resume_stage, which resumes managers from the bottom up")
 
 
-def paused_managers(journal: Contents) -> list[Entry]:
+def paused_managers(journal: JournalContents) -> list[Entry]:
     return journal.entries(ManagerPauseEntry.TYPE, "open")
 
 

@@ -26,21 +26,21 @@ NO_RIGHT = "this account may not keep Secrets in the journal's namespace (see rb
 
 
 @dataclass
-class Contents:
+class SavedNamespace:
     """All that is saved of one namespace. `secrets` is None for an account that may not read those."""
 
     objects: SavedObjects = field(default_factory=SavedObjects)
     secrets: SavedSecrets | None = None
 
     @classmethod
-    def read(cls, run: Run, namespace: str) -> Contents:
+    def read(cls, run: Run, namespace: str) -> SavedNamespace:
         objects = SavedObjects.read(run.client, run.journal.namespace, namespace)
         try:
             return cls(objects, SavedSecrets.read(run.client, run.journal.namespace, namespace))
         except Forbidden:
             return cls(objects)
 
-    def add(self, read: Contents) -> None:
+    def add(self, read: SavedNamespace) -> None:
         """What this run has read, and could not write or is in check mode."""
         self.objects.objects |= read.objects.objects
         self.objects.missing = read.objects.missing
@@ -54,7 +54,7 @@ class Contents:
 
 def save_namespaces(
     run: Run, seen: Observation, names: Iterable[str], *, ahead: bool = False
-) -> Phases[dict[str, Contents]]:
+) -> Phases[dict[str, SavedNamespace]]:
     """Those that are being deleted, and with `ahead` the others too. Returns what is saved of each, or would be."""
     found = filter(None, (_namespace(seen, name, is_needed=ahead) for name in sorted(set(names))))
     captures = [
@@ -109,8 +109,8 @@ def missing_findings(namespace: Ref, missing: Mapping[str, str]) -> list[Finding
     return [Finding("not_saved", "warning", namespace, detail, step, {"missing": dict(missing)})] if missing else []
 
 
-def _save(run: Run, capture: Capture, *, is_asked: bool) -> Phases[Contents]:
-    earlier, ref = Contents.read(run, capture.ref.name), capture.ref
+def _save(run: Run, capture: Capture, *, is_asked: bool) -> Phases[SavedNamespace]:
+    earlier, ref = SavedNamespace.read(run, capture.ref.name), capture.ref
     secrets, unwritten = None, {}
     if earlier.secrets is None:
         capture.missing.setdefault(SECRETS, NO_RIGHT)
@@ -141,7 +141,7 @@ def _save(run: Run, capture: Capture, *, is_asked: bool) -> Phases[Contents]:
         detail = f"{saved} saved: {capture.too_much}. Its PVs are on Retain."
         run.results.refusals.append(Refusal(ref, detail, f"Export what you need, such as with `{export}`"))
     now = None if secrets is None else SavedSecrets({each.ref.name: each for each in secrets})
-    return Contents(SavedObjects(objects, missing), now)
+    return SavedNamespace(SavedObjects(objects, missing), now)
 
 
 def _write(run: Run, step: Step) -> Phases[bool]:

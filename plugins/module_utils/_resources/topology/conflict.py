@@ -24,7 +24,7 @@ _MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
-class Conflict:
+class PlacementConflict:
     """Only `renamed_key` can be cured by editing the volume; `detail` is a sentence or two for the user."""
 
     cause: Cause
@@ -33,7 +33,7 @@ class Conflict:
     node_zones: tuple[str, ...]
 
 
-def explain(pv: Obj, nodes: NodesLike) -> Conflict | None:
+def explain(pv: Obj, nodes: NodesLike) -> PlacementConflict | None:
     """None if some node fits, or if there are no nodes to judge by."""
     index = Nodes.of(nodes)
     if not index.names or fitting_nodes(pv, index):
@@ -45,16 +45,16 @@ def explain(pv: Obj, nodes: NodesLike) -> Conflict | None:
         or _missing_driver(pv, index)
         or _unmet_requirement(pv, index)
     )
-    return Conflict(cause, detail, volume_zones(pv), index.zones)
+    return PlacementConflict(cause, detail, volume_zones(pv), index.zones)
 
 
-def explain_dead(pv: Obj, nodes: Nodes) -> Conflict | None:
+def explain_dead(pv: Obj, nodes: Nodes) -> PlacementConflict | None:
     """For a PV whose own node is listed, but is not Ready."""
     fitting = fitting_nodes(pv, nodes) if nodes.down and pins_of(pv) else None
     if not fitting or fitting & nodes.alive:
         return None
     detail = f"The volume is tied to node {_listed(sorted(fitting), 'or')}, which is not Ready."
-    return Conflict("node_down", detail, volume_zones(pv), nodes.zones)
+    return PlacementConflict("node_down", detail, volume_zones(pv), nodes.zones)
 
 
 def _renamed_key(pv: Obj, nodes: Nodes) -> _Reason | None:

@@ -51,7 +51,7 @@ class _Wait:
         self._run, self._subjects = run, subjects
         actions, refusals = run.chain_so_far()
         undone = [action for action in actions if action["status"] in ("planned", "failed", "skipped")]
-        self._spoken_for = {(each["kind"], each["namespace"], each["name"]) for each in (*undone, *refusals)}
+        self._already_reported = {(each["kind"], each["namespace"], each["name"]) for each in (*undone, *refusals)}
         self._changed = any(action["status"] == "done" for action in actions)
         self._causes = Causes(run.context.progress, AFTER_A_REPAIR if self._changed else NO_PATIENCE)
         self._findings: list[Finding] = []
@@ -91,12 +91,12 @@ class _Wait:
 
     def _settled(self) -> set[Ref]:
         """The PVs and PVCs that the report has spoken for, and the others of their pods."""
-        if not self._spoken_for:
+        if not self._already_reported:
             return set()
         facts = self.verdict.facts
 
         def is_spoken(ref: Ref) -> bool:
-            return (ref.kind.name, ref.namespace, ref.name) in self._spoken_for
+            return (ref.kind.name, ref.namespace, ref.name) in self._already_reported
 
         settled: set[Ref] = set()
         for pair in facts.view.pairs:

@@ -105,12 +105,12 @@ def _agreed(facts: Facts, pair: Pair, findings: list[Finding]) -> list[Finding]:
         return [replace(finding, next=kubectl("delete", "pv", pair.volume_ref.name)) for finding in findings]
     command = next((each for each in commands if each.playbook == "unstick"), None)
     plain = [each for each in repairs if all(n in ("claims", "volumes", *consents) for n, _ in each.variables)]
-    selection = _with_company(facts, pair) if "allow_downtime" in consents else selecting(pair)
+    selection = _selecting_its_workloads(facts, pair) if "allow_downtime" in consents else selecting(pair)
     command = command or Command("recover", **selection, **dict(sorted(consents.items(), reverse=True)))
     return [replace(finding, next=command) if finding.next in plain else finding for finding in findings]
 
 
-def _with_company(facts: Facts, pair: Pair) -> dict[str, str]:
+def _selecting_its_workloads(facts: Facts, pair: Pair) -> dict[str, str]:
     """A stop is refused unless it repairs every damaged PVC that the workload's pods let go of."""
     workloads = {(pod.ref.namespace, pod.workload) for pod in facts.pods_of(pair)}
     groups = [facts.damaged_by_workload.get(workload, set()) for workload in workloads]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ..._engine.entry import Entry
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo, UndoneTogether, UndoPolicy
 from ..._kube.kinds import PV, PVC
@@ -124,7 +124,7 @@ class RebindEntry(TypedEntry):
         return UndoneTogether("to_settle and to_reverse, which give a repair its targets")
 
 
-def copies_in(journal: Contents) -> list[Copy]:
+def copies_in(journal: JournalContents) -> list[Copy]:
     """Newest first, each as its operation left it."""
     wanted = {*journal.entries(RetainEntry.TYPE), *journal.entries(RebindEntry.TYPE)}
     copies: list[Copy] = []

@@ -356,19 +356,19 @@ def retain_did_not_hold(volume: Obj) -> LifeboatError:
 def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context: Context) -> None:
     def is_kept(volume: Obj, claim: Obj | None) -> bool:
         copy = newest.get(uid_of(volume))
-        if copy is None or policy_of(volume) != "Retain" or copy.is_for_repair < is_owed(claim):
+        if copy is None or policy_of(volume) != "Retain" or (is_to_come_back(claim) and not copy.is_for_repair):
             return False
         retained = deepcopy(copy.volume)
         set_retain(retained)
         return (_substance(retained), _substance(copy.claim)) == (_substance(volume), _substance(claim))
 
-    def is_owed(claim: Obj | None) -> bool:
+    def is_to_come_back(claim: Obj | None) -> bool:
         return for_repair and is_terminating(claim)
 
     try:
         newest = {uid_of(copy.volume): copy for copy in RetainEntry.in_journal(context.journal.read())}
         context.journal.save(
-            RetainEntry.new(pair.subjects, v, pair.claim, is_for_repair=is_owed(pair.claim))
+            RetainEntry.new(pair.subjects, v, pair.claim, is_for_repair=is_to_come_back(pair.claim))
             for v, pair in volumes
             if not is_kept(v, pair.claim)
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._engine.observation import Observation
 from ..._errors import BadInput
 from ..._kube.errors import Forbidden
@@ -89,16 +89,16 @@ class Selected:
         have been meant.
         """
         present = {pair.volume_ref: pair for pair in self.all_pairs}
-        freed, last_seen, owed = {}, {}, set()
+        freed, last_seen, to_bring_back = {}, {}, set()
         for was in earlier:
             now = present.get(was.volume_ref, Pair(was.volume_ref, was.claim_ref))
             if was.volume and was.claim and now.claim is None and was.is_marked:
                 freed[was.volume_ref], last_seen[was.volume_ref] = now, Copy(was.volume, was.claim)
                 is_wanted = is_terminating(was.claim) or was.claim_ref in self._live_claims
                 if is_wanted and (now.volume or not was.is_released):
-                    owed.add(Ref.of(PV, was.volume))
+                    to_bring_back.add(Ref.of(PV, was.volume))
         kept = [pair for pair in self.pairs if pair.claim or pair.volume_ref not in freed]
-        selection = replace(self.selection, volumes=self.selection.volumes | owed)
+        selection = replace(self.selection, volumes=self.selection.volumes | to_bring_back)
         return replace(self, selection=selection, pairs=[*kept, *freed.values()], last_seen=last_seen)
 
     @cached_property
@@ -157,7 +157,7 @@ def require_some(selected: Selected) -> None:
         raise BadInput("The selection matches no claim and no volume. `kubectl get pvc,pv -A` lists what there is.")
 
 
-def left_in_journal(selected: Selected, journal: Contents) -> list[Copy]:
+def left_in_journal(selected: Selected, journal: JournalContents) -> list[Copy]:
     """The newest copy of each selected volume that is gone, and that neither a name nor a repair brings back."""
     known = {pair.volume_ref for pair in (*selected.all_pairs, *selected.pairs)}
     known.update(Ref(PV, "", name) for p in selected.all_pairs if (name := annotations_of(p.volume).get(DISK_FROM)))

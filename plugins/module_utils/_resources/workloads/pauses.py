@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..._engine.entry import Entry
 from ..._engine.fields import Field, FieldChange, Path, read
-from ..._engine.journal import Contents
+from ..._engine.journal import JournalContents
 from ..._kube.kinds import CRON_JOB, DAEMON_SET, JOB, POD, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, controller_of, dig, name_of
 from ..._kube.view import View
@@ -78,7 +78,7 @@ def pause_of(view: View, user: User, earlier: Entry | None, by: str) -> Pause:
     return Pause(user, change, paused.merged_into(earlier) if earlier else paused.entry)
 
 
-def open_pauses(journal: Contents, by: str) -> list[Entry]:
+def open_pauses(journal: JournalContents, by: str) -> list[Entry]:
     return [paused.entry for paused in PauseEntry.in_journal(journal, "open") if paused.by == by]
 
 

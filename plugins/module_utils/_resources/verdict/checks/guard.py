@@ -18,7 +18,7 @@ from ...contents import Item, deleted_at
 from ...guard.gaps import is_held
 from ...guard.policy import DENY, POLICY, Unreadable, guarded, guarded_as, is_from_guard, namespace_ref, outdated
 from ...guard.probe import exempt_command
-from ...guard.reach import Reach, standing_owners
+from ...guard.reach import GuardCoverage, standing_owners
 from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
 from ...volumes.nudge import REBOUND_AT
 from ...volumes.pairs import Pair
@@ -73,7 +73,7 @@ def _outdated(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
 
 def _spared(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
     """What would go at once if the policy were removed. Running guard again keeps it for good."""
-    reach = Reach(view, names - outdated(view).keys())
+    reach = GuardCoverage(view, names - outdated(view).keys())
     for pair in reach.spared():
         if pair.is_released and pair.volume_ref and pair.claim_ref:
             detail = (

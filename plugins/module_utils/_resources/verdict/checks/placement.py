@@ -8,7 +8,7 @@ from ...._command import Command, NextStep
 from ...._engine.report import Finding
 from ...._kube.objects import Obj
 from ...._placement import ZONE
-from ...topology.conflict import Conflict, explain, explain_dead
+from ...topology.conflict import PlacementConflict, explain, explain_dead
 from ...topology.csi import twin_to_use
 from ...topology.keys import driver_of
 from ...topology.local import successor_of
@@ -50,7 +50,9 @@ def _twin_there(volume: Obj, nodes: Nodes) -> str:
     return twin_to_use(volume, nodes, nodes.alive & nodes.with_value(ZONE, zones) if zones else None)
 
 
-def _cure(pair: Pair, volume: Obj, conflict: Conflict, nodes: Nodes, is_needed: bool, dead: list[str]) -> NextStep:
+def _cure(
+    pair: Pair, volume: Obj, conflict: PlacementConflict, nodes: Nodes, is_needed: bool, dead: list[str]
+) -> NextStep:
     if conflict.cause == "renamed_key":
         return recover(pair)
     if conflict.cause in ("node_gone", "node_down"):
