@@ -17,7 +17,7 @@ REF = Ref(PVC, "shop", "data")
 
 
 def context(timeout=5):
-    return Context(None, None, None, None, timeout, print, 1)
+    return Context(None, {}, None, None, None, timeout, print, 1)
 
 
 def failing_once(error):
