@@ -100,8 +100,8 @@ from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.typed_options import Typed
-from ..module_utils._operations.unstick.crds import finish_crds, has_no_crd_left
 from ..module_utils._operations.unstick.options import UnstickOptions
+from ..module_utils._operations.unstick.workflow import finish_crds, has_no_crd_left
 
 MODULE = Module(
     "crd_force_delete",

@@ -126,7 +126,7 @@ from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.typed_options import Typed
 from ..module_utils._engine.report import SEVERITIES
 from ..module_utils._operations.diagnose.options import DiagnoseOptions
-from ..module_utils._operations.diagnose.verify import diagnose_or_verify
+from ..module_utils._operations.diagnose.workflow import diagnose_or_verify
 
 OPTIONS: Spec = {
     "cloud": {"type": "bool", "default": True},

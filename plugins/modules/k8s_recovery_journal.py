@@ -150,9 +150,8 @@ from ..module_utils._operations.teardown.options import TeardownOptions
 from ..module_utils._operations.teardown.workflow import tear_down
 from ..module_utils._operations.undelete.options import UndeleteOptions
 from ..module_utils._operations.undelete.workflow import undelete
-from ..module_utils._operations.unstick.crds import finish_crds
 from ..module_utils._operations.unstick.options import UnstickOptions
-from ..module_utils._operations.unstick.workflow import unstick
+from ..module_utils._operations.unstick.workflow import finish_crds, unstick
 
 OPTIONS: Spec = {
     **APPROVAL,

@@ -25,13 +25,13 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInp
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import Forbidden
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.csi import objects
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.snapshots import (
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.disks.snapshots import (
     Naming,
     Wanted,
     snapshot_step,
 )
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.csi import objects
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
 from lab import clouds as simulators
 from lab import environment
 

@@ -41,5 +41,19 @@ def test_no_operation_imports_another():
     assert [(source, target) for source, target in within if source[1] != target[1]] == []
 
 
+def resources_that_import(module):
+    return {"/".join(source[1:]) for source, target in imports() if source[0] == "_resources" and target[:2] == module}
+
+
+def test_resources_hold_no_phases():
+    assert resources_that_import(("_engine", "phases")) == set()
+
+
+def test_only_snapshot_providers_know_steps_among_the_resources():
+    # The verdict reads snapshots through a provider, which also knows what rights and clean-up its own steps need.
+    providers = {"disks/providers", "disks/csi/provider", "disks/csi/scaffold"}
+    assert resources_that_import(("_engine", "plan")) == providers
+
+
 def test_only_one_folder_knows_ansible():
     assert {source[0] for source, target in imports() if target[:2] == ("outside", "ansible")} == {"_ansible"}

@@ -85,7 +85,7 @@ def test_one_function_spells_a_claim_ref():
 
 def test_one_function_reserves_a_live_pv():
     # The first write of a run has to set Retain and take the uid away in one patch, whatever the server makes of it.
-    assert places(patches_a_claim_ref) == {"retain:reserve_volume", "retain:_retain"}
+    assert places(patches_a_claim_ref) == {"writes:reserve_volume", "retain:_retain"}
 
 
 def test_one_file_chooses_among_a_pvcs_pvs():

@@ -9,8 +9,8 @@ import pytest
 UTILS = Path(__file__).resolve().parents[2] / "plugins" / "module_utils"
 PROVIDER = UTILS / "_resources" / "disks" / "csi"
 REGISTRATION = UTILS / "_resources" / "disks" / "disks.py"
-# These are about the cluster's VolumeSnapshot objects, which have to be protected whoever made them.
-SHARED_FILES = {"objects", "retain"}
+# This is about the cluster's VolumeSnapshot objects, which have to be protected whoever made them.
+SHARED_FILES = {"objects"}
 
 
 def mentions(source):
@@ -42,7 +42,7 @@ def mentions(source):
         'anywhere("csi")',
         "disks.classes.choose(driver)",
         "from ..._resources.disks.csi.provider import CsiProvider",
-        "from .csi import rights",
+        "from .csi import scaffold",
         "from ..._cloud.handles import csi_ref",
     ],
 )

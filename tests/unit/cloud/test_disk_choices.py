@@ -14,10 +14,10 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
 )
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV, PVC
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
+from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.disks.restores import NoSnapshot, choose_snapshot
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.findings import shared_findings
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.providers import ProviderTraits
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.restores import NoSnapshot, choose_snapshot
 
 CLAIM = Ref(PVC, "shop", "data")
 

@@ -15,10 +15,10 @@ from ..._kube.kinds import CSI_DRIVER, CSI_NODE, NODE, PV, PVC, STORAGE_CLASS
 from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of, name_of, phase_of
 from ..._kube.view import View
 from ..._placement import DRIVER_ZONE_KEY, REGION, REGION_KEYS, ZONE, ZONE_KEYS
+from ..._procedures.disks.volume_mode import GUESSED, mode_of, recorded_mode
 from ..._procedures.volumes.goal import Refused
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import driver_of_class, is_object_name
-from ..._resources.disks.volume_mode import GUESSED, mode_of, recorded_mode
 from ..._resources.topology.conflict import explain
 from ..._resources.topology.csi import PROVISIONED_BY, to_csi
 from ..._resources.topology.nodes import Nodes

@@ -12,6 +12,7 @@ from ..._kube.errors import KubeError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.last_look import LastLook
 from ..._procedures.volumes.namespaces import namespace_stage
 from ..._procedures.volumes.planner import RepairPlan, plan_repairs
 from ..._procedures.volumes.replaced import in_place_of
@@ -21,7 +22,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.copies import RebindEntry
-from ..._resources.volumes.giving import Handover, LastLook, obstacles
+from ..._resources.volumes.giving import Handover, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
 from .choice import Adoption, Chooser
 from .manifests import Manifests

@@ -7,11 +7,11 @@ from ..._engine.observation import Observation
 from ..._engine.plan import Job, Stage
 from ..._kube.kinds import PV
 from ..._kube.objects import Ref, annotations_of
+from ..._procedures.disks.marking import marking_step
+from ..._procedures.disks.volume_mode import GUESSED, guess_note, safety_step
 from ..._procedures.volumes.marks import add_marking
 from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
-from ..._resources.disks.marking import marking_step
-from ..._resources.disks.volume_mode import GUESSED, guess_note, safety_step
 from ..._resources.volumes.pairs import reserved_for
 from ..._text import listed
 from .manifests import is_mode_a_guess

@@ -13,9 +13,9 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref
 from ..._procedures.volumes.binding import Binding, bind, create_volume
 from ..._procedures.volumes.live import verify_step
+from ..._procedures.volumes.writes import stamped
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.inventory import Found
-from ..._resources.volumes.nudge import stamped
 from .choice import Adoption
 
 

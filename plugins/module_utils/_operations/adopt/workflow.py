@@ -9,10 +9,10 @@ from ..._engine.phases import Phases
 from ..._engine.run import Run
 from ..._kube.objects import Obj
 from ..._options import RepairOptions
+from ..._procedures.volumes.conclude import conclude
 from ..._procedures.volumes.goal import DesiredState
 from ..._procedures.volumes.repair import request_from, work_on_retain
 from ..._resources.disks.disks import Disks
-from ..._resources.verdict.conclude import conclude
 from .options import AdoptOptions
 from .planner import Planner
 from .precautions import plan_with_precautions

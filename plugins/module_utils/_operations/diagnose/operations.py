@@ -12,8 +12,8 @@ from ..._engine.report import Finding
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Ref
 from ..._procedures.objects.teardown_record import TeardownEntry
-from ..._resources.managers.records import is_meant_to_stay
-from ..._resources.workloads.resume import BY_REQUEST, PauseEntry
+from ..._procedures.pauses.resume import PauseEntry
+from ..._resources.managers.records import BY_REQUEST, is_meant_to_stay
 from ..._text import listed
 
 

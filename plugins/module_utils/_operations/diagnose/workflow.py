@@ -1,17 +1,20 @@
-"""The workflow of k8s_recovery_info."""
+"""The workflow of k8s_recovery_info, which can also be the last link of a repair chain."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from ..._engine.lease import running_operations
+from ..._engine.phases import Phases
 from ..._engine.report import SEVERITIES, Finding, Severity
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref
+from ..._procedures.chain import TO_VERIFY
 from ..._procedures.deletions.findings import deletion_findings
+from ..._procedures.volumes.verification import verify
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.findings import paused_manager_findings
 from ..._resources.verdict.facts import Scope
@@ -111,3 +114,11 @@ def _alarms(findings: list[Finding], view: PartialView, fail_on: Severity) -> li
     if view.hidden or (view.unseen and "warning" in levels):
         alarms.append(f"lifeboat_fail_on is {fail_on}, and part of the cluster could not be seen.")
     return alarms
+
+
+def diagnose_or_verify(run: Run, options: DiagnoseOptions) -> Phases[Obj]:
+    if not options.verify:
+        return diagnose(run, options)
+    if TO_VERIFY not in run.link.facts:
+        raise BadInput("verify needs continues, with the result of a pv_rebind task or of a later task of its chain.")
+    return (yield from verify(run))

@@ -14,16 +14,15 @@ from ..._errors import BadInput
 from ..._kube.kinds import PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.objects import stateful_sets
+from ..._procedures.pauses.pause_managers import ManagerPauses
 from ..._resources.disks.disks import Disks
 from ..._resources.managers import advice
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.chain import Chain, ManagerLink
-from ..._resources.managers.pausing import ManagerPauses
-from ..._resources.managers.records import paused_managers
+from ..._resources.managers.records import BY_REPAIR, paused_managers
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size, capacity_of, replica_claims, request_of, templates_of
-from ..._resources.workloads.resume import BY_REPAIR
 from ..._resources.workloads.templates import is_made_by
 from ..._text import listed
 from . import expansion, sources

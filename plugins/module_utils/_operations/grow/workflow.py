@@ -7,11 +7,12 @@ from functools import cache, partial
 from ..._engine.phases import Phases, Work
 from ..._engine.run import Run
 from ..._procedures.objects.stateful_sets import finish_replacements
+from ..._procedures.volumes.conclude import conclude
+from ..._procedures.volumes.leave_safe import leave_safe
+from ..._procedures.volumes.retain import retain_at_risk
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.missing import point_out_gone, refuse_missing
-from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, select
 from ..._resources.volumes.sizes import Size
 from .options import GrowOptions

@@ -10,12 +10,12 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.kinds import STORAGE_CLASS
 from ..._kube.objects import Obj, is_terminating
+from ..._procedures.volumes.retain import retain
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.guard.gaps import is_exempt, is_held
 from ..._resources.guard.policy import DENY, POLICY, Mode, names_in
 from ..._resources.guard.reach import GuardCoverage, is_kept_from_release
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import retain
 from ..._resources.workloads.ephemeral import is_ephemeral
 from .findings import exemptions, too_late
 from .options import GuardOptions

@@ -12,21 +12,22 @@ from ..._engine.report import Action, Refusal
 from ..._engine.run import Run
 from ..._kube.kinds import POD
 from ..._kube.objects import Ref
+from ..._procedures.pauses.pause import open_pauses
+from ..._procedures.pauses.pause_managers import ManagerPauses
+from ..._procedures.pauses.resume import PauseEntry, resume_jobs
+from ..._procedures.pauses.resume_managers import resume_stage
+from ..._procedures.pauses.stop import Stop, group_by_user, name_broken_budgets
+from ..._procedures.volumes.conclude import STAGE, conclude
 from ..._procedures.volumes.consent import require_consent, require_no_casualties
 from ..._procedures.volumes.goal import Refused
+from ..._procedures.volumes.leave_safe import leave_safe
 from ..._procedures.volumes.managers import users_to_stop
+from ..._procedures.volumes.retain import retain_at_risk
 from ..._procedures.volumes.survey import Request, Survey
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.managers.pausing import ManagerPauses
-from ..._resources.managers.records import paused_managers
-from ..._resources.managers.resuming import resume_stage
-from ..._resources.verdict.conclude import STAGE, conclude
+from ..._resources.managers.records import BY_REQUEST, paused_managers
 from ..._resources.volumes.missing import refuse_missing
-from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
-from ..._resources.workloads.pauses import open_pauses
-from ..._resources.workloads.resume import BY_REQUEST, PauseEntry, resume_jobs
-from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
 from ..._text import listed
 from .options import PauseOptions
 

@@ -10,10 +10,10 @@ from ..._engine.plan import Job, Plan, Stage
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of, phase_of
+from ..._procedures.disks.marking import is_mismarked, marking_step
+from ..._procedures.disks.snapshots import Wanted
 from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.disks.disks import Disks
-from ..._resources.disks.marking import is_mismarked, marking_step
-from ..._resources.disks.snapshots import Wanted
 
 
 def plan_marks(disks: Disks, wanted: list[Wanted]) -> Plan:

@@ -17,13 +17,14 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.chain import SAVED
+from ..._procedures.checkpoints.save import save_namespaces
+from ..._procedures.disks.retain_snapshots import namespaces_of, retain_condemned_snapshots
 from ..._procedures.volumes.called_off import bind_those_that_stay
-from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snapshots
-from ..._resources.saved.save import save_namespaces
+from ..._procedures.volumes.leave_safe import leave_retained_safe, leave_safe
+from ..._procedures.volumes.put_back import plan_put_back
+from ..._procedures.volumes.retain import retain
 from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
-from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.put_back import plan_put_back
-from ..._resources.volumes.retain import leave_retained_safe, leave_safe, original_policy, retain
+from ..._resources.volumes.pairs import Pair, original_policy
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed

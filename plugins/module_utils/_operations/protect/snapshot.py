@@ -17,16 +17,16 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._procedures.chain import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
+from ..._procedures.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
+from ..._procedures.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
+from ..._procedures.volumes.retain import retain
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
 from ..._resources.disks.expiry import Retention, last_of_lost_disks
 from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.providers import is_scaffold
-from ..._resources.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
 from ..._resources.volumes.pairs import pair_up
-from ..._resources.volumes.retain import retain
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
 from .deletion import Deletions, disk_refs

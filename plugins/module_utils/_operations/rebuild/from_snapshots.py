@@ -19,22 +19,22 @@ from ..._engine.report import Refusal
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, name_of
+from ..._procedures.disks.marking import marking_steps
+from ..._procedures.disks.restores import NoSnapshot, choose_snapshot, restore_step
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
 from ..._procedures.objects.teardown_record import unfinished_restores
 from ..._procedures.volumes.binding import Binding
 from ..._procedures.volumes.keeping import wait_until_offered
+from ..._procedures.volumes.last_look import LastLook
 from ..._procedures.volumes.replaced import REPLACED, keep_disk
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.entries import FromSnapshotEntry
-from ..._resources.disks.marking import marking_steps
 from ..._resources.disks.providers import is_scaffold
-from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step
-from ..._resources.volumes.giving import Handover, LastLook
+from ..._resources.volumes.giving import Handover
 from ..._resources.volumes.manifests import volume_manifest
-from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, volume_name_of
-from ..._resources.volumes.retain import set_retain
+from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
 
 
 @dataclass

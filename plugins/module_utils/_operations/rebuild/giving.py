@@ -11,10 +11,11 @@ from ..._engine.report import Refusal
 from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of
 from ..._procedures.objects.bundle import Bundle
+from ..._procedures.volumes.last_look import LastLook
 from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.providers import is_scaffold
-from ..._resources.volumes.giving import Handover, LastLook, obstacles
+from ..._resources.volumes.giving import Handover, obstacles
 from ..._resources.volumes.pairs import Pair, reserved_for
 
 

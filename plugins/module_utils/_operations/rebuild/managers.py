@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..._engine.observation import Observation
 from ..._engine.plan import Plan
 from ..._procedures.objects.bundle import Bundle
+from ..._procedures.pauses.resume_managers import resume_stage
 from ..._resources.managers.records import ManagerPauseEntry, paused_managers
-from ..._resources.managers.resuming import resume_stage
 from ..._text import listed
 
 

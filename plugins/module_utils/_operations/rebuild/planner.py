@@ -36,23 +36,22 @@ from ..._procedures.objects.order import (
     operators_in,
 )
 from ..._procedures.objects.readiness import ReadinessWait
+from ..._procedures.objects.removed_hooks import HOOKS_STAGE, RemovedHookEntry, put_back_jobs
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord
 from ..._procedures.volumes.erasure import own_policy
+from ..._procedures.volumes.hold import hold_step
+from ..._procedures.volumes.put_back import put_back_step
 from ..._resources.disks.disks import Disks
-from ..._resources.removed_hooks import HOOKS_STAGE, RemovedHookEntry, put_back_jobs
-from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
-from ..._resources.volumes.put_back import put_back_step
 from ..._resources.workloads.templates import ordinal_of
-from .classes import refuse_other_class
 from .from_snapshots import SnapshotPlanner
 from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
+from .mismatches import for_kept_volume, for_live_templates, refuse_other_class
 from .secrets import Secrets
-from .sizes import for_kept_volume, for_live_templates
 from .updates import Updates, is_being_scaled_away
 
 _ERASING = "To start empty instead, run teardown with lifeboat_keep_data=false, which erases the data."

@@ -14,6 +14,7 @@ from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
 from ..._procedures.deletions.removal import Remover
+from ..._procedures.disks.retain_snapshots import plan_keep_snapshots
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import read_listed
 from ..._procedures.objects.object_set import Member
@@ -22,21 +23,20 @@ from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownRecord
 from ..._procedures.volumes.erasure import dispose_step
 from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.hold import hold_step, leftover_holds
 from ..._procedures.volumes.keeping import catch_up, keep_jobs, unfinished_keeps
 from ..._procedures.volumes.repair import repair_pairs
+from ..._procedures.volumes.retain import operator_warnings, plan_retain
 from ..._procedures.volumes.survey import Request
 from ..._resources.cascade.consent import erasable
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.contents import created_at
-from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.volumes.copies import RebindEntry
-from ..._resources.volumes.hold import hold_step, leftover_holds
 from ..._resources.volumes.pairs import Pair, policy_of, volume_name_of
-from ..._resources.volumes.retain import operator_warnings, plan_retain
 from ..._resources.webhooks import HOOK_KINDS, is_dead
 from ..._resources.workloads.templates import is_scheduled, named_claims, ordinal_of
-from .classes import refuse_other_class
+from .mismatches import refuse_other_class
 from .updates import is_being_scaled_away
 
 # An owner that goes in one round releases its claims for the next.

@@ -16,11 +16,11 @@ from ..._kube.kinds import POD, PV, PVC, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, finalizers_of, is_terminating, name_of
 from ..._procedures.objects.apply import manifest_to_apply
 from ..._procedures.objects.object_set import Member
+from ..._procedures.volumes.retain import plan_retain
 from ..._resources.cascade.collateral import secrets_named_by
+from ..._resources.cascade.dependents import dependents_of
 from ..._resources.cascade.operated import kept_from_operators, operated_by
-from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, pair_up, policy_of
-from ..._resources.volumes.retain import plan_retain
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_scaled_away, named_claims, ordinal_of
 from ..._resources.workloads.users import pods_using
 

@@ -13,14 +13,14 @@ from ..._procedures.deletions.policy import Policy
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.teardown_record import entries_of_last_teardown
+from ..._procedures.volumes.conclude import conclude
 from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.hold import plan_wait_for_held
+from ..._procedures.volumes.kept import reserve_released, reserve_released_since
+from ..._procedures.volumes.leave_safe import leave_safe
 from ..._procedures.volumes.survey import Request
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.verdict.conclude import conclude
-from ..._resources.volumes.hold import plan_wait_for_held
-from ..._resources.volumes.kept import reserve_released, reserve_released_since
-from ..._resources.volumes.retain import leave_safe
 from ..._text import split_list
 from .managers import plan_resume_managers
 from .options import RebuildOptions

@@ -16,6 +16,9 @@ from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
 from ..._procedures.chain import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
+from ..._procedures.checkpoints.save import save_namespaces
+from ..._procedures.disks.retain_snapshots import namespaces_of, retain_condemned_snapshots
+from ..._procedures.disks.snapshots import SNAPSHOT_STAGE
 from ..._procedures.volumes.dead_nodes import claims_held
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.goal import DesiredState
@@ -27,18 +30,15 @@ from ..._procedures.volumes.repair import (
     require_cloud_access,
     where_retain_held,
 )
+from ..._procedures.volumes.retain import retain, retain_at_risk
 from ..._procedures.volumes.survey import Request, Survey, Target
 from ..._procedures.volumes.targets import targets_of
 from ..._procedures.volumes.verification import note_for_verification, verify
 from ..._resources.chains import chains_of
-from ..._resources.disks.csi.retain import namespaces_of, retain_condemned_snapshots
 from ..._resources.disks.disks import Disks, Unread
-from ..._resources.disks.snapshots import SNAPSHOT_STAGE
 from ..._resources.disks.unnamed import pointing_to_the_cloud
 from ..._resources.saved.model import way_back
-from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import retain, retain_at_risk
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .gone_claims import claims_to_bring_back
 from .missing import name_missing

@@ -15,6 +15,7 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
+from ..._procedures.checkpoints.save import SavedNamespace, missing_findings
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
 from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
@@ -34,10 +35,8 @@ from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
 from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.saved.releases import of_other_installs
-from ..._resources.saved.save import SavedNamespace, missing_findings
 from ..._resources.saved.store import deleting_holders
-from ..._resources.volumes.deleter import may_be_erasing
-from ..._resources.volumes.pairs import volume_name_of
+from ..._resources.volumes.pairs import may_be_erasing, volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
 from .namespace_claims import claims_of, refuse_taken_disks

@@ -15,17 +15,16 @@ from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating, name_of
+from ..._procedures.checkpoints.save import SavedNamespace
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
+from ..._procedures.volumes.put_back import put_back_step
 from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.survey import Target
 from ..._procedures.volumes.targets import targets_of
 from ..._procedures.volumes.verification import note_for_verification
 from ..._resources.cascade.risk import pairs_at_stake
-from ..._resources.saved.save import SavedNamespace
 from ..._resources.volumes.copies import Copy, copies_in
-from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.put_back import put_back_step
-from ..._resources.volumes.retain import original_policy
+from ..._resources.volumes.pairs import Pair, original_policy
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
 from .in_place import desired_from

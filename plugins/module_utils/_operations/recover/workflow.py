@@ -10,12 +10,12 @@ from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
 from ..._procedures.chain import TO_SNAPSHOT
+from ..._procedures.checkpoints.save import save_namespaces
+from ..._procedures.disks.retain_snapshots import retain_condemned_snapshots
+from ..._procedures.volumes.retain import retain_at_risk
 from ..._procedures.volumes.verification import note_for_verification, verify
 from ..._resources.cascade.risk import pairs_at_stake
-from ..._resources.disks.csi.retain import retain_condemned_snapshots
-from ..._resources.saved.save import save_namespaces
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import retain_at_risk
 from ..._resources.volumes.selection import Selection
 from ..._text import is_namespace_name, listed
 from .in_place import desired_from, rebind, retain_for_repair

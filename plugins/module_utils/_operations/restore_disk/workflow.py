@@ -14,8 +14,8 @@ from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.objects import Obj, Ref, as_manifest, name_of
+from ..._procedures.disks.restores import choose_snapshot, restore_step, undelete_step
 from ..._resources.disks.disks import SNAPSHOT, Disks, DiskState, Unread
-from ..._resources.disks.restores import choose_snapshot, restore_step, undelete_step
 from ..._resources.disks.targets import named_disks, selects_volumes
 from ..._resources.volumes.missing import refuse_missing
 from ..._resources.volumes.selection import Selection, require_some, select

@@ -7,17 +7,17 @@ from ..._engine.typed_entry import IrreversibleEntry, TypedEntry
 from ..._procedures.deletions.bypass import BypassEntry, RemovedBlockerEntry
 from ..._procedures.deletions.moves import ReleaseEntry
 from ..._procedures.objects.appliers import AppliersEntry
+from ..._procedures.objects.removed_hooks import RemovedHookEntry
 from ..._procedures.objects.stateful_sets import ReplacementEntry
 from ..._procedures.objects.teardown_record import TeardownEntry
+from ..._procedures.pauses.resume import PauseEntry
 from ..._procedures.volumes.keeping import OutliveEntry
+from ..._procedures.volumes.kept import KeepEntry
 from ..._resources.disks.entries import FromSnapshotEntry, SnapshotDeletionEntry
 from ..._resources.managers.records import ManagerPauseEntry
-from ..._resources.removed_hooks import RemovedHookEntry
 from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.volumes.copies import RebindEntry, RetainEntry
-from ..._resources.volumes.kept import KeepEntry
 from ..._resources.volumes.undelete_entry import UndeleteEntry
-from ..._resources.workloads.resume import PauseEntry
 
 # The procedures of `UndoFirst` run in this order. Beyond those, it is alphabetical.
 ENTRY_TYPES: tuple[type[TypedEntry], ...] = (

@@ -16,17 +16,16 @@ from ..._engine.run import Run
 from ..._engine.undo import CannotUndo, LeftAsItIs, UndoFirst, UndoneTogether, UndoPolicy, UndoSteps
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
+from ..._procedures.objects.removed_hooks import HOOKS_STAGE, put_back_jobs
+from ..._procedures.pauses.pause import open_pauses
+from ..._procedures.pauses.resume_managers import resume_stage
 from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.hold import leftover_holds
+from ..._procedures.volumes.put_back import plan_put_back, put_back_step
 from ..._procedures.volumes.repair import repair
 from ..._procedures.volumes.survey import Request
-from ..._resources.managers.records import ManagerPauseEntry, is_meant_to_stay, paused_managers
-from ..._resources.managers.resuming import resume_stage
-from ..._resources.removed_hooks import HOOKS_STAGE, put_back_jobs
-from ..._resources.volumes.hold import leftover_holds
+from ..._resources.managers.records import BY_REPAIR, ManagerPauseEntry, is_meant_to_stay, paused_managers
 from ..._resources.volumes.pairs import Pair, pair_up, policy_of
-from ..._resources.volumes.put_back import plan_put_back, put_back_step
-from ..._resources.workloads.pauses import open_pauses
-from ..._resources.workloads.resume import BY_REPAIR
 from .entry_types import ENTRY_TYPES, typed
 from .operations import find, ref_of
 from .volumes import rebinds_of, to_reverse, to_settle

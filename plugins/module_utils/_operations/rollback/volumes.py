@@ -11,6 +11,7 @@ from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._kube.kinds import PVC
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..._procedures.pauses.resume import PauseEntry
 from ..._procedures.volumes.goal import DesiredState, Goal
 from ..._procedures.volumes.survey import Target
 from ..._procedures.volumes.swap import essence
@@ -18,7 +19,6 @@ from ..._procedures.volumes.targets import as_first_asked, pair_now, resume
 from ..._resources.topology.keys import placing_labels
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import reserved_for
-from ..._resources.workloads.resume import PauseEntry
 
 
 def rebinds_of(operation: Operation) -> list[Entry]:

@@ -19,22 +19,22 @@ from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
 from ..._options import RepairOptions
+from ..._procedures.objects.removed_hooks import RemovedHookEntry
 from ..._procedures.objects.stateful_sets import finish_replacements
+from ..._procedures.pauses.resume import PauseEntry, resume_jobs
+from ..._procedures.pauses.resume_managers import resume_stage
 from ..._procedures.volumes.called_off import bind_those_that_stay
+from ..._procedures.volumes.conclude import conclude
 from ..._procedures.volumes.dead_nodes import still_dead
 from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.leave_safe import leave_retained_safe
 from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.survey import Request, Target
 from ..._procedures.volumes.targets import as_first_asked
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, RENAMED, ManagerPauseEntry, is_meant_to_stay
-from ..._resources.managers.resuming import resume_stage
-from ..._resources.removed_hooks import RemovedHookEntry
-from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.copies import RebindEntry, RetainEntry
-from ..._resources.volumes.retain import leave_retained_safe
-from ..._resources.workloads.resume import PauseEntry, resume_jobs
 from ..._text import split_list
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .options import RollbackOptions

@@ -18,8 +18,7 @@ from ..._resources.guard.gaps import is_held
 from ..._resources.guard.policy import DENY, WARN, Unreadable, guarded, guarded_as, namespace_ref
 from ..._resources.guard.probe import answer_to_delete, exempt_command
 from ..._resources.guard.reach import belongs_to_a_replica, keys_of
-from ..._resources.volumes.pairs import reserved_for
-from ..._resources.volumes.retain import original_policy
+from ..._resources.volumes.pairs import original_policy, reserved_for
 from ..._text import listed
 
 

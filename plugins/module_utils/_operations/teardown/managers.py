@@ -6,9 +6,9 @@ from ..._engine.plan import Stage
 from ..._engine.report import Refusal
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
+from ..._procedures.pauses.pause_managers import ManagerPauses
 from ..._resources.managers.advice import objection
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import BY_TEARDOWN, ManagerPauseEntry
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from .survey import TeardownSurvey

@@ -16,17 +16,17 @@ from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.appliers import appliers_entries
 from ..._procedures.objects.inventory import Live
 from ..._procedures.objects.order import CRDS, DEAD_HOOKS, DRIVERS, RESOURCES, REST, VOLUMES, in_stages, operators_in
+from ..._procedures.objects.removed_hooks import RemovedHookEntry
 from ..._procedures.objects.selected_volumes import place_of
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord, unfinished_restores
 from ..._procedures.volumes.erasure import dispose_step, left_behind, own_policy
+from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.removed_hooks import RemovedHookEntry
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.hold import hold_step
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, pair_up, reserved_uid
 from ..._resources.webhooks import HOOK_KINDS, backends_of, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage

@@ -15,13 +15,13 @@ from ..._kube.kinds import NAMESPACE, SECRET
 from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._manifests.helm import release_recorded_in
+from ..._procedures.checkpoints.save import missing_findings
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.objects.inventory import Inventory
 from ..._resources.cascade.reach import DeletionReach
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.saved.capture import SECRETS, Capture
 from ..._resources.saved.model import Saved, values_of
-from ..._resources.saved.save import missing_findings
 from ..._resources.saved.store import SavedSecrets, deleting_holders
 
 _WITHOUT = "To go on without a copy of the Secrets: lifeboat_force=true"

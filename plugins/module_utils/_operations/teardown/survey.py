@@ -17,13 +17,14 @@ from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import Inventory, Live, take_inventory
 from ..._procedures.objects.selected_volumes import SelectedPVs, select_pvs
 from ..._procedures.objects.teardown_record import TeardownRecord, entries_of_last_teardown
+from ..._procedures.volumes.hold import may_be_held, needs_hold
+from ..._procedures.volumes.kept import still_bound
 from ..._resources.cascade.consent import erasable, shared_with_the_rest
-from ..._resources.cascade.operated import operated_by, still_bound
+from ..._resources.cascade.dependents import dependents_of
+from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.reach import DeletionReach
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.saved.model import values_of
-from ..._resources.volumes.hold import may_be_held, needs_hold
-from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair, may_erase
 from .guarded import guard_refusals, held_by_guard
 from .refusals import denied_claims, refusals, refusals_of_the_cascade, stranded_hooks, system_refusals

@@ -11,17 +11,18 @@ from ..._kube.kinds import CRD, NAMESPACE
 from ..._kube.objects import Obj, Ref, is_terminating
 from ..._procedures.deletions.bypass import put_back
 from ..._procedures.deletions.policy import Policy
+from ..._procedures.disks.retain_snapshots import plan_keep_snapshots
 from ..._procedures.objects.bundle import Bundle
+from ..._procedures.volumes.hold import release_plan
 from ..._procedures.volumes.keeping import catch_up
+from ..._procedures.volumes.kept import plan_keep, reserve_released
+from ..._procedures.volumes.leave_safe import leave_safe
+from ..._procedures.volumes.retain import plan_retain
 from ..._resources.absent import unknown_among
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
-from ..._resources.disks.csi.retain import plan_keep_snapshots
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.volumes.hold import release_plan
-from ..._resources.volumes.kept import plan_keep, reserve_released
 from ..._resources.volumes.pairs import Pair, may_erase, policy_of
-from ..._resources.volumes.retain import leave_safe, plan_retain
 from .narrowing import Narrowing
 from .options import TeardownOptions
 from .planner import Teardown

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._command import Command
+from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.observation import Observation
-from ..._engine.plan import Job, Plan, Stage
+from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._etcd.errors import EncryptedValue, UnreadableValue
 from ..._etcd.store import Store
 from ..._etcd.value import without_deletion_mark
+from ..._kube.access import may
+from ..._kube.guard_pass import ALLOW_DELETE, drop_exemption
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, uid_of
-from ..._resources.guard.gaps import is_exempt, unexempt_step
+from ..._procedures.volumes.retain import loses_its_claim
+from ..._resources.guard.gaps import is_exempt
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import loses_its_claim
 from ..._resources.volumes.selection import Selected
 from ..._resources.volumes.undelete_entry import UndeleteEntry
 from .obstacles import obstacle
@@ -113,3 +116,13 @@ def _job(store: Store, ref: Ref, unfinished: Entry | None) -> Job | Refusal:
         return Refusal(ref, str(error), _recover_command(ref))
     undelete = Undelete(ref, unfinished or UndeleteEntry.new(ref, store.key(ref), stored.revision, stored.value))
     return Job((ref,), [undelete.clear_step(store), undelete.verify_step()], [undelete.entry])
+
+
+def unexempt_step(ref: Ref) -> Step:
+    """For an object whose deletion is cancelled: it is to be guarded again."""
+
+    def apply(context: Context) -> None:
+        if obj := context.client.get_same(ref):
+            context.client.edit(ref.kind, obj, drop_exemption)
+
+    return Step("unexempt", ref, f"Remove the annotation {ALLOW_DELETE}", apply, may("patch", ref.kind, ref.namespace))

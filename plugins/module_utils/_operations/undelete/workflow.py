@@ -11,9 +11,10 @@ from ..._etcd.gateway import Gateway
 from ..._etcd.store import KUBE_SYSTEM, Store
 from ..._etcd.value import require_protobuf
 from ..._kube.kinds import PV
-from ..._resources.verdict.conclude import conclude
+from ..._procedures.volumes.conclude import conclude
+from ..._procedures.volumes.leave_safe import leave_safe
+from ..._procedures.volumes.retain import retain_at_risk
 from ..._resources.volumes.missing import refuse_missing
-from ..._resources.volumes.retain import leave_safe, retain_at_risk
 from ..._resources.volumes.selection import Selection, require_some, select
 from ..._text import split_list
 from .options import UndeleteOptions

@@ -1,7 +1,8 @@
-"""The workflow of ns_force_finalize."""
+"""The workflows of ns_force_finalize and crd_force_delete."""
 
 from __future__ import annotations
 
+from ..._engine.link import Link
 from ..._engine.phases import Phases, Protect
 from ..._engine.run import Run
 from ..._errors import BadInput
@@ -10,13 +11,13 @@ from ..._procedures.deletions.cluster import remove_dead_blockers
 from ..._procedures.deletions.finish import finish_deletions
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.deletions.targets import named, select
+from ..._procedures.disks.retain_snapshots import plan_keep_snapshots
+from ..._procedures.volumes.retain import retain
 from ..._resources.cascade.consent import erasable
+from ..._resources.cascade.dependents import dependents_of
 from ..._resources.cascade.operated import left_to_operators, operated_by, resources_among
 from ..._resources.cascade.walk import IfDeleted
-from ..._resources.disks.csi.retain import plan_keep_snapshots
-from ..._resources.volumes.kept import dependents_of
 from ..._resources.volumes.pairs import Pair
-from ..._resources.volumes.retain import retain
 from .options import UnstickOptions
 
 # The key of Link.facts for the targets that this link has dealt with.
@@ -66,3 +67,19 @@ def retain_for_unstick(run: Run, options: UnstickOptions) -> Phases[list[Pair]]:
     # What fails here may be a dead webhook's doing. The next link can bypass that, so it tries again and reports.
     run.results.leave_failures_to_next_link()
     return pairs
+
+
+def has_no_crd_left(link: Link, options: UnstickOptions) -> bool:
+    return HANDLED in link.facts and not _left(link, options)
+
+
+def finish_crds(run: Run, options: UnstickOptions) -> Phases[Obj]:
+    policy, refs = Policy.from_options(options.deletion), _left(run.link, options)
+    if not refs:
+        raise BadInput("Nothing is selected. Name the stuck CRDs in lifeboat_crds, such as widgets.example.com.")
+    remaining = yield from finish_named(run, refs, policy)
+    return {"remaining": [*run.link.returned.get("remaining", ()), *map(str, remaining)]}
+
+
+def _left(link: Link, options: UnstickOptions) -> list[Ref]:
+    return [ref for ref in named(options.targets) if str(ref) not in link.facts.get(HANDLED, ())]

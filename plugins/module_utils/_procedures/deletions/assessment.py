@@ -12,8 +12,9 @@ from ..._kube.view import View
 from ..._resources.addresses import addresses_of
 from ..._resources.blockers import Blocker
 from ..._resources.contents import Item, created_at, deleted_at, is_event
-from ..._resources.volumes.hold import HOLD, leftover_step
+from ..._resources.volumes.pairs import HOLD
 from ..._text import listed
+from ..volumes.hold import leftover_step
 from . import moves
 from .cases import Case
 from .finalizers import ARGO_CD, foreign, guarded, judge, volume_in_use

@@ -19,8 +19,8 @@ from ..._kube.objects import Ref, is_terminating
 from ..._resources.addresses import addresses_of
 from ..._resources.blockers import Blocker, Blockers
 from ..._resources.contents import Item, look_up
-from ..._resources.volumes.hold import release_step
 from ..._text import listed
+from ..volumes.hold import release_step
 from . import bypass, moves
 from .assessment import Assessment, Assessor, Hold, Nudge, Wait
 from .cases import observe

@@ -18,8 +18,8 @@ from ..._kube.access import may
 from ..._kube.kinds import PVC
 from ..._kube.objects import Obj, Ref, dig, is_terminating, owners_of, parse_time
 from ..._resources.contents import look_up
-from ..._resources.volumes.hold import release, releasing, unbind_claim
 from ..._text import listed
+from ..volumes.hold import release, releasing, unbind_claim
 from .finalizers import ATTENDED_GRACES
 from .finish import finish_deletions
 from .policy import Policy

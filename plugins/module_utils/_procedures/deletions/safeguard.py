@@ -12,15 +12,16 @@ from ..._engine.plan import Job, Stage
 from ..._engine.run import Run
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
-from ..._resources.cascade.operated import operated_by, still_bound
+from ..._resources.cascade.dependents import dependents_of
+from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.snapshots import Content, known_at_stake
 from ..._resources.cascade.walk import IfDeleted
-from ..._resources.disks.csi.retain import plan_retain_snapshots, set_snapshot_retain
-from ..._resources.volumes.hold import hold_step, may_be_held, needs_hold, release_plan
-from ..._resources.volumes.kept import dependents_of, plan_keep, reserve_released
-from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, policy_of
-from ..._resources.volumes.retain import leave_safe, set_retain
+from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, policy_of, set_retain
 from ..._text import listed
+from ..disks.retain_snapshots import plan_retain_snapshots, set_snapshot_retain
+from ..volumes.hold import hold_step, may_be_held, needs_hold, release_plan
+from ..volumes.kept import plan_keep, reserve_released, still_bound
+from ..volumes.leave_safe import leave_safe
 from .assessment import Hold
 from .cases import is_in_use
 from .policy import Policy, unstick_command

@@ -13,13 +13,13 @@ from ..._kube.kinds import API_SERVICE, CRD, DAEMON_SET, EVENT, JOB, POD, PVC, S
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating, phase_of
 from ..._kube.view import View
 from ..._resources.verdict.causes import WHILE_STARTING, Causes, cause
-from ..._resources.verdict.conclude import look
-from ..._resources.verdict.overlooked import Overlooked
-from ..._resources.volumes.nudge import nudge
+from ..._resources.verdict.judge import look
 from ..._resources.volumes.pairs import volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._text import listed
 from ..volumes.binding import taken_name
+from ..volumes.overlooked import Overlooked
+from ..volumes.writes import nudge
 from .bundle import kinds_defined_by
 
 _FIRST_NUDGE_SECONDS = 1.0

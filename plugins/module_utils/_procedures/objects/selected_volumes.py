@@ -13,8 +13,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of, uid_of
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
-from ..._resources.volumes.retain import ORIGINAL_POLICY
+from ..._resources.volumes.pairs import ORIGINAL_POLICY, Pair, reserved_for, volume_name_of
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..volumes.choice import Recorded, choose_volume

@@ -16,7 +16,6 @@ from ..._kube.errors import AlreadyExists
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
 from ..._resources.volumes.manifests import has_same_source
-from ..._resources.volumes.nudge import nudge, stamped
 from ..._resources.volumes.pairs import (
     CLAIM_TO_REPAIR,
     Pair,
@@ -25,9 +24,10 @@ from ..._resources.volumes.pairs import (
     reserve,
     reserved_for,
     reserved_uid,
+    set_retain,
     volume_name_of,
 )
-from ..._resources.volumes.retain import edit_on_retain, reserve_volume, retain_did_not_hold, set_retain
+from .writes import edit_on_retain, nudge, reserve_volume, retain_did_not_hold, stamped
 
 _EXEMPT_IT = "Exempt it from the mutating webhook or policy that does so, and run the same command again."
 

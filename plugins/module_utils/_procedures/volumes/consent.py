@@ -13,12 +13,12 @@ from ..._resources.managers.advice import objection
 from ..._resources.managers.chain import Chain
 from ..._resources.saved.model import way_back
 from ..._resources.topology.zones import volume_zones
-from ..._resources.volumes.hold import HOLD
 from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
+from ..._resources.volumes.pairs import HOLD
 from ..._resources.workloads.ephemeral import is_ephemeral
-from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.users import claims_of_pod
 from ..._text import listed, split_list
+from ..pauses.stop import Stop
 from .dead_nodes import require_that_pods_can_stop
 from .goal import Goal, Refused
 from .survey import Survey

@@ -26,10 +26,10 @@ from ..._kube.view import View
 from ..._resources.volumes.attachments import node_of, volume_of
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.workloads.ephemeral import is_ephemeral
-from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import claims_of_pod
 from ..._text import did_you_mean, listed, split_list
+from ..pauses.stop import Stop
 from .goal import Goal, Refused
 from .survey import Survey
 

@@ -14,9 +14,16 @@ from ..._resources.managers.sources import drop_marks
 from ..._resources.topology.local import has_lost_its_node, pinned_nodes
 from ..._resources.volumes.classes import class_mismatch
 from ..._resources.volumes.copies import DISK_FROM
-from ..._resources.volumes.deleter import may_be_erasing
 from ..._resources.volumes.manifests import binding_mismatch, has_same_source, volume_manifest
-from ..._resources.volumes.pairs import Pair, is_erased_on_release, policy_of, reserve, reserved_for, volume_bound_to
+from ..._resources.volumes.pairs import (
+    Pair,
+    is_erased_on_release,
+    may_be_erasing,
+    policy_of,
+    reserve,
+    reserved_for,
+    volume_bound_to,
+)
 from ..._resources.volumes.sharing import is_same_disk
 from ..._text import listed
 from .goal import Goal, Refused

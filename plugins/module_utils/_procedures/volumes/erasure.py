@@ -15,11 +15,19 @@ from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of, uid_of
-from ..._resources.volumes.attachments import wait_for_attachments
-from ..._resources.volumes.pairs import NO_CLAIM, can_be_released, policy_of, reserve, reserved_for, reserved_uid
-from ..._resources.volumes.retain import ORIGINAL_POLICY, original_policy
+from ..._resources.volumes.pairs import (
+    NO_CLAIM,
+    ORIGINAL_POLICY,
+    can_be_released,
+    original_policy,
+    policy_of,
+    reserve,
+    reserved_for,
+    reserved_uid,
+)
 from ..objects.bundle import Bundle
 from ..objects.selected_volumes import place_of
+from .attachments import wait_for_attachments
 
 # How long a provisioner gets to delete a detached disk, at the least.
 _DELETER_SECONDS = 30

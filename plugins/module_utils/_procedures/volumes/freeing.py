@@ -13,16 +13,17 @@ from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV
 from ..._kube.objects import Obj, Ref, condition_holds, controller_of, dig, is_terminating, name_of
 from ..._kube.view import View
+from ..._resources.managers.records import BY_REPAIR
 from ..._resources.topology.nodes import OUT_OF_SERVICE
 from ..._resources.verdict.checks.dead_nodes import untaint
 from ..._resources.volumes.attachments import node_of, volume_of
 from ..._resources.volumes.pairs import Pair
-from ..._resources.workloads.pauses import earlier_entry, open_pauses, pause_of
-from ..._resources.workloads.resume import BY_REPAIR, resume_steps
-from ..._resources.workloads.stop import Stop
 from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import User, claims_of_pod
 from ..._text import listed
+from ..pauses.pause import earlier_entry, open_pauses, pause_of
+from ..pauses.resume import resume_steps
+from ..pauses.stop import Stop
 from .dead_nodes import claims_on, has_stopped, pods_on, remember
 from .offline import split_at_the_wait
 from .survey import Survey

@@ -12,8 +12,7 @@ from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.giving import Handover, obstacles
-from ..._resources.volumes.pairs import reserved_for, reserved_uid
-from ..._resources.volumes.retain import original_policy
+from ..._resources.volumes.pairs import original_policy, reserved_for, reserved_uid
 from ..._resources.volumes.sharing import is_same_disk, source_of
 from .goal import Goal
 from .live import swaps_live

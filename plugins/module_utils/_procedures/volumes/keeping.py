@@ -17,11 +17,11 @@ from ..._engine.undo import LeftAsItIs, Undo
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of
-from ..._resources.volumes.attachments import wait_for_attachments
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserve, reserved_for, reserved_uid, volume_name_of
 from ..objects.bundle import Bundle
+from .attachments import wait_for_attachments
 from .binding import Binding, VolumeGone, point, taken_name
 from .swap import SWAP_NEEDS, despite_a_late_patch, swap
 

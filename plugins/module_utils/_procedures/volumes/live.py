@@ -13,16 +13,17 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, NODE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, is_terminating
-from ..._resources.volumes.attachments import is_in_flight, node_of, wait_for_attachments
+from ..._resources.volumes.attachments import is_in_flight, node_of
 from ..._resources.volumes.manifests import volume_manifest
-from ..._resources.volumes.nudge import nudge, stamped
 from ..._resources.workloads.templates import is_scheduled
 from ..._resources.workloads.users import pods_using
+from .attachments import wait_for_attachments
 from .binding import Binding, bind, verify
 from .dead_nodes import if_it_is_off
 from .goal import Goal, Refused
 from .survey import Survey
 from .swap import SWAP_NEEDS, change_in_place, despite_a_late_patch, swap
+from .writes import nudge, stamped
 
 _STAGE = "Repair with no downtime"
 _WHAT_CHANGES = {

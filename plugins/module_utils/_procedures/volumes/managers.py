@@ -9,10 +9,10 @@ from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.chain import Chain
-from ..._resources.managers.pausing import ManagerPauses
 from ..._resources.managers.records import ManagerPauseEntry
-from ..._resources.volumes.retain import original_policy
-from ..._resources.workloads.stop import Stop
+from ..._resources.volumes.pairs import original_policy
+from ..pauses.pause_managers import ManagerPauses
+from ..pauses.stop import Stop
 from .goal import Goal
 from .survey import Survey
 

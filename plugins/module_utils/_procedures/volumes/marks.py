@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ..._engine.plan import Job, Plan, Stage
 from ..._kube.objects import name_of, uid_of
 from ..._resources.disks.disks import Disks
-from ..._resources.disks.marking import is_mismarked, marking_steps
+from ..disks.marking import is_mismarked, marking_steps
 from .goal import Goal
 
 

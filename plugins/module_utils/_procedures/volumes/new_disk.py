@@ -15,11 +15,11 @@ from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, annotations_of, uid_of
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.findings import describe, disk_findings
-from ..._resources.disks.restores import NoSnapshot, choose_snapshot, restore_step, undelete_step
-from ..._resources.disks.snapshots import Naming, Wanted, snapshot_step
 from ..._resources.topology.zones import region_of, volume_zones
-from ..._resources.workloads.stop import Stop
 from ..._text import listed, split_list
+from ..disks.restores import NoSnapshot, choose_snapshot, restore_step, undelete_step
+from ..disks.snapshots import Naming, Wanted, snapshot_step
+from ..pauses.stop import Stop
 from .changes import conflict_of, mark
 from .goal import Goal, Refused
 from .replaced import in_place_of

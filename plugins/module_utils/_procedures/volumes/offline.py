@@ -14,20 +14,20 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
-from ..._resources.volumes.hold import hold_step, release, release_step, releasing
-from ..._resources.volumes.nudge import stamped
 from ..._resources.volumes.pairs import can_be_released, volume_name_of
-from ..._resources.workloads.resume import note_move, resume_steps
-from ..._resources.workloads.stop import Stop
+from ..pauses.resume import note_move, resume_steps
+from ..pauses.stop import Stop
+from .attachments import detach_step, removal_step_for_missing_disk
 from .binding import Binding, bind, point, verify, wait_until_gone
-from .detach import detach_step, steps_around_the_swap
 from .giving import look_before_swapping
 from .goal import Goal
+from .hold import hold_step, release, release_step, releasing
 from .live import bind_step, swap_steps, verify_step, what_changes
 from .needs import Repair
 from .new_disk import copy_steps, require_cloud
 from .survey import Survey
 from .swap import SWAP_NEEDS, essence, swap
+from .writes import stamped
 
 
 def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
@@ -169,3 +169,16 @@ def _salvage(goal: Goal, context: Context) -> Outcome:
 def _is_untouched(goal: Goal, volume: Obj | None, holder: Obj | None) -> bool:
     intact = volume is not None and not is_terminating(volume) and not goal.has_changed(volume)
     return intact and volume_name_of(holder) == goal.volume_ref.name and not is_terminating(holder)
+
+
+def steps_around_the_swap(survey: Survey, repair: Repair) -> tuple[list[Step], list[Step]]:
+    """Return the steps for before the swap, once the pods have stopped, and those for after it."""
+    volume, state, disks = repair.goal.volume_ref, repair.disk.state, survey.request.disks
+    removals = []
+    if disks and state and state.status == "missing" and state.ref:
+        for attachment in survey.attachments[volume.name]:
+            removals.append(removal_step_for_missing_disk(attachment, partial(disks.is_missing_now, state.ref)))
+    if not removals:
+        return [detach_step(volume)], []
+    # A controller that lags can create a removed attachment again. Its detach would then hit the new disk.
+    return [*removals, detach_step(volume)], [detach_step(volume, "Make sure that no attachment has come back")]

@@ -17,29 +17,30 @@ from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, is_terminating
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
-from ..._resources.disks.snapshots import Wanted, plan_snapshots
-from ..._resources.managers.pausing import ManagerPauses
+from ..._resources.managers.records import BY_REPAIR
 from ..._resources.saved.model import way_back
-from ..._resources.volumes.attachments import node_of, removal_step
-from ..._resources.volumes.deleter import may_be_erasing, provisioner_step
-from ..._resources.volumes.hold import leftover_holds
-from ..._resources.volumes.pairs import Pair, policy_of
-from ..._resources.volumes.put_back import put_back_step
-from ..._resources.volumes.retain import original_policy
-from ..._resources.workloads.pauses import open_pauses
-from ..._resources.workloads.resume import BY_REPAIR, resume_jobs
-from ..._resources.workloads.stop import Stop, group_by_user, name_broken_budgets
+from ..._resources.volumes.attachments import node_of
+from ..._resources.volumes.pairs import Pair, may_be_erasing, original_policy, policy_of
 from ..._resources.workloads.users import pods_using
+from ..disks.snapshots import Wanted, plan_snapshots
+from ..pauses.pause import open_pauses
+from ..pauses.pause_managers import ManagerPauses
+from ..pauses.resume import resume_jobs
+from ..pauses.stop import Stop, group_by_user, name_broken_budgets
+from .attachments import removal_step
 from .consent import objections
 from .dead_nodes import contradicted, unsafe_to_free
+from .deleter import provisioner_step
 from .freeing import Freeing
 from .giving import look_before_binding, look_before_stopping, refused_handovers
 from .goal import Goal
+from .hold import leftover_holds
 from .live import live_stages, require_safe_swap
 from .managers import managed_objects, manager_policy, pause_managers
 from .namespaces import namespace_stage
 from .needs import Repair, repair_for, swap_only
 from .offline import note_moves, offline_job, rehearsal_job
+from .put_back import put_back_step
 from .replaced import keeper_jobs, require_unused_keeper
 from .survey import Survey, Target
 

@@ -14,18 +14,19 @@ from ..._errors import LifeboatError
 from ..._kube.objects import dig, is_terminating
 from ..._options import RepairOptions
 from ..._resources.disks.disks import Disks
-from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.flux import is_applied_by_flux
 from ..._resources.volumes.pairs import Pair, policy_of
-from ..._resources.volumes.retain import leave_safe, plan_retain, retain
 from ..._resources.volumes.selection import Selected, left_in_journal
 from ..._text import listed
+from ..disks.snapshots import Naming
 from .changes import manifest_advice
 from .dead_nodes import node_names
 from .goal import DesiredState
+from .leave_safe import leave_safe
 from .marks import add_marking
 from .planner import RepairPlan, plan_repairs
+from .retain import plan_retain, retain
 from .survey import Request, Survey, Target
 from .targets import resume_or_start
 

@@ -13,7 +13,6 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, CSI_DRIVER, CSI_NODE, NODE, PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.disks.disks import Disks, DiskState
-from ..._resources.disks.snapshots import Naming
 from ..._resources.managers.catalogue import BUILT_IN
 from ..._resources.managers.description import ManagerType
 from ..._resources.topology.keys import driver_of
@@ -24,11 +23,12 @@ from ..._resources.verdict.checks.detached import lost_device
 from ..._resources.verdict.pods import Pod
 from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_of
 from ..._resources.volumes.copies import Copy, copies_in
-from ..._resources.volumes.giving import LastLook
 from ..._resources.volumes.pairs import Pair, pair_up
 from ..._resources.volumes.sharing import ByDisk
 from ..._resources.workloads.users import pods_using
+from ..disks.snapshots import Naming
 from .goal import DesiredState, Goal
+from .last_look import LastLook
 
 K = TypeVar("K")
 T = TypeVar("T")

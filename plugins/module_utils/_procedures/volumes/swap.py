@@ -24,8 +24,7 @@ from ..._kube.objects import (
     labels_of,
     phase_of,
 )
-from ..._resources.volumes.pairs import reserved_for
-from ..._resources.volumes.retain import set_retain
+from ..._resources.volumes.pairs import reserved_for, set_retain
 from .binding import Binding, VolumeGone, create_volume
 from .goal import CHANGED_BY
 

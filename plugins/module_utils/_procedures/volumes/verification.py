@@ -9,9 +9,9 @@ from ..._engine.phases import Phases
 from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref
-from ..._resources.verdict.conclude import conclude
 from ..._resources.volumes.pairs import Pair
 from ..chain import TO_VERIFY
+from .conclude import conclude
 from .goal import Goal
 
 

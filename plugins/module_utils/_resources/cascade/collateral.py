@@ -16,8 +16,7 @@ from ..._kube.errors import NotFound
 from ..._kube.kinds import CRD, CSI_DRIVER, NAMESPACE, PV, SECRET, Kind
 from ..._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
 from ..._text import listed
-from ..volumes.pairs import may_erase, reserved_for
-from ..volumes.retain import original_policy
+from ..volumes.pairs import may_erase, original_policy, reserved_for
 from ..volumes.sharing import source_of
 from ..workloads.templates import WORKLOAD_KINDS, serves_storage
 from .walk import IfDeleted

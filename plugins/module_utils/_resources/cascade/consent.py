@@ -9,8 +9,7 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, name_of, uid_of
 from ..._kube.view import View
 from ..volumes.copies import RebindEntry
-from ..volumes.pairs import reserved_for, reserved_uid
-from ..volumes.retain import original_policy
+from ..volumes.pairs import original_policy, reserved_for, reserved_uid
 from ..volumes.sharing import Sharing
 from .snapshots import snapshots_reached
 from .walk import IfDeleted

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ..._engine.entry import Entry
 from ..._engine.letting_go import Consent
 from ..._kube.kinds import CRD, PV, PVC
-from ..._kube.objects import Obj, Ref, uid_of
+from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._text import listed
 from ..contents import Item, instances_of
-from ..volumes.kept import KeepEntry
-from ..volumes.pairs import Pair, pair_up, reserved_for
-from ..volumes.retain import original_policy
+from ..volumes.pairs import Pair, original_policy, pair_up, reserved_for
 from ..volumes.sharing import Sharing
 from ..workloads.ephemeral import is_ephemeral
 from .operator_reach import EVERYWHERE, OperatorReach
@@ -80,10 +77,3 @@ def kept_from_operators(pairs: Iterable[Pair]) -> str:
         f"An operator could delete {listed(claims)}, so the PVs are kept on Retain. To put the earlier policies back "
         f"in those namespaces once it has finished, with this cluster as the current context: `{back}`"
     )
-
-
-def still_bound(seen: View, entries: Iterable[Entry]) -> list[Pair]:
-    """Return the pairs that a killed run was keeping, and that are still there. It may have left holds on them."""
-    wanted = {(keep.entry.subjects[0].uid, keep.entry.subjects[1].uid) for keep in KeepEntry.among(entries, "open")}
-    pairs = pair_up(seen.list(PV), seen.list(PVC)) if wanted else []
-    return [pair for pair in pairs if (uid_of(pair.volume), uid_of(pair.claim)) in wanted]

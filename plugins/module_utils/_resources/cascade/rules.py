@@ -19,12 +19,12 @@ from ..volumes.pairs import (
     Pair,
     is_erased_on_release,
     may_erase,
+    original_policy,
     policy_of,
     reserved_for,
     volume_bound_to,
     volume_name_of,
 )
-from ..volumes.retain import original_policy
 from ..volumes.sharing import Sharing
 from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import claims_of_pod

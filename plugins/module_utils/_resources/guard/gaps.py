@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..._engine.context import Context
-from ..._engine.plan import Step
-from ..._kube.access import may
-from ..._kube.guard_pass import ALLOW_DELETE, drop_exemption
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, owners_of
+from ..._kube.guard_pass import ALLOW_DELETE
+from ..._kube.objects import Obj, annotations_of, is_terminating, name_of, owners_of
 from ..workloads.ephemeral import is_ephemeral
 from .rules import REPLICA_NAME
 
@@ -26,13 +23,3 @@ def goes_with_its_owner(claim: Obj) -> bool:
     """Whether the guard lets the garbage collector delete this PVC: an ephemeral one, or a StatefulSet's."""
     has_such_an_owner = any(owner["kind"] in ("Pod", "StatefulSet") for owner in owners_of(claim))
     return is_ephemeral(claim) or (has_such_an_owner and bool(re.match(REPLICA_NAME, name_of(claim))))
-
-
-def unexempt_step(ref: Ref) -> Step:
-    """For an object whose deletion is cancelled: it is to be guarded again."""
-
-    def apply(context: Context) -> None:
-        if obj := context.client.get_same(ref):
-            context.client.edit(ref.kind, obj, drop_exemption)
-
-    return Step("unexempt", ref, f"Remove the annotation {ALLOW_DELETE}", apply, may("patch", ref.kind, ref.namespace))

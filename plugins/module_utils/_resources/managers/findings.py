@@ -12,10 +12,8 @@ from ..._engine.report import Finding, Severity
 from ..._kube.errors import Forbidden
 from ..._kube.objects import Ref, uid_of
 from ..._kube.view import View
-from ..workloads.resume import BY_REPAIR, BY_REQUEST
 from .patches import in_words, patch_command, undoing
-from .records import BY_TEARDOWN, ManagerPauseEntry, is_meant_to_stay
-from .resuming import resume_command
+from .records import BY_REPAIR, BY_REQUEST, BY_TEARDOWN, ManagerPauseEntry, is_meant_to_stay, resume_command
 
 _WHY = {
     BY_REPAIR: "A repair that did not finish has left it paused",

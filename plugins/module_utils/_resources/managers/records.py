@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..._command import Command
 from ..._engine.entry import Entry
 from ..._engine.fields import FieldChangeEntry
 from ..._engine.journal import JournalContents
 from ..._engine.typed_entry import Key
 from ..._engine.undo import Undo, UndoneTogether
 from ..._kube.objects import Ref
-from ..workloads.resume import BY_REPAIR
 
 BY_TEARDOWN = "teardown"
 # The two reasons for which a manager stays paused whoever else has finished with it. A user can overrule each.
 AWAITS, RENAMED = "awaits", "renamed"
+BY_REPAIR, BY_REQUEST = "repair", "request"
 
 
 class ManagerPauseEntry(FieldChangeEntry):
@@ -50,3 +51,7 @@ def paused_managers(journal: JournalContents) -> list[Entry]:
 def is_meant_to_stay(entry: Entry) -> bool:
     """Its run has not failed to resume it: a later command is to."""
     return entry.type == ManagerPauseEntry.TYPE and ManagerPauseEntry(entry).by != BY_REPAIR
+
+
+def resume_command(entry: Entry) -> Command:
+    return Command("rollback", operation=entry.operation, state="finished")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..._command import Command
+from ..._engine.context import Context
 from ..._engine.report import Finding
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of
@@ -129,3 +130,12 @@ def _users(facts: Facts, pairs: list[Pair]) -> Users | None:
         for pod in facts.pods_naming(claim):
             workloads[pod.workload][pod.state] += 1
     return users
+
+
+def look(context: Context, subjects: Iterable[Ref]) -> Verdict:
+    """The verdict on these PVs and PVCs as they are now."""
+    wanted = set(subjects)
+    view = PartialView(context, {ref.namespace for ref in wanted} - {""})
+    # A PVC does not stand for the Released PVs that it had before.
+    pairs = [pair for pair in view.pairs if pair.volume_ref in wanted or (pair.claim and pair.claim_ref in wanted)]
+    return judge(view, Scope(pairs))

@@ -20,7 +20,7 @@ from ..._kube.objects import (
 )
 from ..chains import UNSCHEDULED
 from ..topology.pods import constraints_of
-from ..volumes.hold import HOLD
+from ..volumes.pairs import HOLD
 from ..workloads.users import claims_of_pod
 
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")

@@ -7,20 +7,15 @@ from __future__ import annotations
 
 import json
 import shlex
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from ..._command import Command, NextStep
-from ..._engine.context import Context
 from ..._engine.observation import Observation
-from ..._engine.plan import Step
 from ..._engine.report import Refusal
-from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
-from ..._kube.fresh import FreshReads
 from ..._kube.kinds import POD, PV
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._kube.view import View
@@ -73,37 +68,6 @@ def obstacles(
     check = _Check(seen, live or seen, disks)
     states = check.states(handovers, anew=live is not None)
     return [check.obstacle(handover, state) for handover, state in zip(handovers, states, strict=True)]
-
-
-class LastLook:
-    """Steps that make the check again. One for each plan, so that jobs which run side by side share their lists."""
-
-    def __init__(self, seen: Observation, disks: Disks | None) -> None:
-        self._seen, self._disks, self._reads = seen, disks, FreshReads(seen.client)
-
-    def steps_for(self, handovers: Sequence[Handover]) -> list[Step]:
-        return self.steps([partial(replace, handover) for handover in handovers])
-
-    def steps(self, handovers: Sequence[Callable[[], Handover]]) -> list[Step]:
-        """A step for each, which all answer from one look, taken when the first runs.
-
-        They are functions, since an earlier step may make the disk.
-        """
-        lock, found = threading.Lock(), list[Refusal | None]()
-
-        def apply(position: int, _context: Context) -> None:
-            with lock:
-                if not found:
-                    current = [handover() for handover in handovers]
-                    found.extend(obstacles(self._seen, self._disks, current, self._reads.view()))
-            if refusal := found[position]:
-                raise LifeboatError(f"{refusal.detail} Next: {refusal.next}")
-
-        detail = "Look once more at who has its disk"
-        return [
-            Step("check", Ref.of(PV, handover().volume), detail, partial(apply, position), writes=False)
-            for position, handover in enumerate(handovers)
-        ]
 
 
 class _Obstacle(Exception):

@@ -19,8 +19,7 @@ from ..._kube.objects import (
 )
 from ..._kube.view import View
 from ..workloads.templates import kind_of_owner
-from .pairs import CLAIM_TO_REPAIR
-from .retain import set_retain
+from .pairs import CLAIM_TO_REPAIR, set_retain
 
 GARBAGE_COLLECTOR_FINALIZERS = ("foregroundDeletion", "orphan")
 # These wait for a disk to be deleted. Their controllers add them again if the policy goes back to Delete.

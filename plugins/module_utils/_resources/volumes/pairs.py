@@ -1,4 +1,4 @@
-"""A volume and the claim that it belongs to, either of which may be absent."""
+"""A PV and the PVC that it belongs to, either of which may be absent, and the marks that runs leave on them."""
 
 from __future__ import annotations
 
@@ -8,13 +8,20 @@ from dataclasses import dataclass, field, replace
 from ..._claim_ref import claim_ref_of, is_kept_released
 from ..._engine.letting_go import Consent
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, name_of, phase_of, uid_of
 from ..._kube.view import View
 
 # A PV is Released when its claimRef has the uid of no PVC.
 NO_CLAIM = "00000000-0000-0000-0000-000000000000"
 # On a PV: the Terminating PVC that a repair is to bring back, in case it goes before the journal has it.
 CLAIM_TO_REPAIR = "lifeboat.k8s/claim-to-repair"
+# Written in the same patch as the policy, since Retain comes before the journal.
+ORIGINAL_POLICY = "lifeboat.k8s/original-reclaim-policy"
+# On a PVC it makes controllers look again. On a PV it shows that a repair has bound it.
+REBOUND_AT = "lifeboat.k8s/rebound-at"
+# Our finalizer, which keeps a PVC or its pods from going while a run works on them.
+HOLD = "lifeboat.k8s/hold"
+PROVISIONER_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
 
 
 @dataclass(frozen=True)
@@ -170,3 +177,19 @@ def unbind(volume: Obj) -> None:
     if (claim := reserved_for(volume)) and claim.uid:
         reserve(volume, replace(claim, uid=""))
         annotations_of(volume).pop(CLAIM_TO_REPAIR, None)
+
+
+def set_retain(volume: Obj) -> None:
+    if policy_of(volume) != "Retain":
+        volume["metadata"].setdefault("annotations", {})[ORIGINAL_POLICY] = policy_of(volume)
+        volume["spec"]["persistentVolumeReclaimPolicy"] = "Retain"
+
+
+def original_policy(volume: Obj) -> str:
+    """The policy that the volume had before any run of ours changed it."""
+    return annotations_of(volume).get(ORIGINAL_POLICY, "Retain") if policy_of(volume) == "Retain" else policy_of(volume)
+
+
+def may_be_erasing(released: Obj) -> bool:
+    """Tell whether DeleteVolume may be under way. The provisioner's finalizer stays until that call ends."""
+    return PROVISIONER_FINALIZER in finalizers_of(released)

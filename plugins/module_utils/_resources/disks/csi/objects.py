@@ -1,16 +1,21 @@
-"""VolumeSnapshots and their contents, read as the model's snapshots."""
+"""VolumeSnapshots and their contents: how they are read as the model's snapshots, and how they are removed."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
 from ...._cloud import record as records
 from ...._cloud.handles import RESTORED_FROM, csi_ref
 from ...._cloud.model import Disk, DiskRef, Record, Snapshot, SnapshotState
+from ...._kube.client import Client
+from ...._kube.errors import NotFound
 from ...._kube.kinds import Kind
-from ...._kube.objects import Obj, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
+from ...._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
 
 API = "snapshot.storage.k8s.io/v1"
 VOLUME_SNAPSHOT = Kind(API, "VolumeSnapshot", "volumesnapshots", True)
@@ -25,6 +30,8 @@ BEING_CREATED = "snapshot.storage.kubernetes.io/volumesnapshot-being-created"
 # The controllers retry, and most of their errors are a lost race for an update.
 ERROR_SECONDS = 30
 _MOST_WORDS = 600
+# The driver's sidecar lets go of a content only with this. The controller sets it if it sees the VolumeSnapshot go.
+_BEING_DELETED = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
 
 
 def bytes_of(quantity: str) -> int:
@@ -154,3 +161,24 @@ def bind(snapshots: list[Obj], contents: list[Obj]) -> list[Bound]:
 
 def _uid(ref: DiskRef) -> str:
     return f"{ref.account}/{ref.name}"
+
+
+def remove(client: Client, bound: Bound, policy: Literal["Retain", "Delete"], wait: Callable[[Ref], object]) -> None:
+    """Remove a VolumeSnapshot and its content. The snapshot behind them goes too if `policy` is Delete.
+
+    The VolumeSnapshot goes first: the controller holds it while a PVC is being filled from it.
+    """
+
+    def release(content: Obj) -> None:
+        content["spec"]["deletionPolicy"] = policy
+        content["metadata"].setdefault("annotations", {})[_BEING_DELETED] = "yes"
+
+    if bound.snapshot:
+        if not is_terminating(bound.snapshot):
+            client.delete(VOLUME_SNAPSHOT, bound.snapshot)
+        wait(Ref.of(VOLUME_SNAPSHOT, bound.snapshot))
+    if bound.content:
+        with suppress(NotFound):
+            if not is_terminating(content := client.edit(CONTENT, bound.content, release)):
+                client.delete(CONTENT, content)
+        wait(Ref.of(CONTENT, bound.content))

@@ -14,21 +14,33 @@ from ...._cloud.handles import csi_ref
 from ...._cloud.model import Disk, DiskCheck, DiskRef, Record, RestoreRequest, Snapshot
 from ...._cloud.original import volume_of
 from ...._cloud.patience import Deadline
+from ...._engine.letting_go import LetGo, deleting
 from ...._engine.plan import Step
 from ...._errors import BadInput
+from ...._kube.access import may
 from ...._kube.client import Client
 from ...._kube.errors import AlreadyExists
-from ...._kube.kinds import PV, PVC
+from ...._kube.kinds import CSI_NODE, EVENT, NODE, POD, PV, PVC, STORAGE_CLASS
 from ...._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, namespace_of, uid_of
 from ...._kube.view import View
 from ...._text import split_list
 from ...volumes.pairs import reserved_for
 from ..providers import ClusterProvider, is_scaffold
-from . import rights
 from .classes import SnapshotClasses
-from .objects import API, CONTENT, RECORD, VOLUME_SNAPSHOT, Bound, bind, content_name, disk_of, handle_of, restores_from
+from .objects import (
+    API,
+    CONTENT,
+    RECORD,
+    VOLUME_SNAPSHOT,
+    Bound,
+    bind,
+    content_name,
+    disk_of,
+    handle_of,
+    remove,
+    restores_from,
+)
 from .placement import nodes_in, storage_class_for
-from .removal import remove
 from .scaffold import Scaffold, dropping_step
 from .secrets import may_be_copied
 
@@ -81,14 +93,14 @@ class CsiProvider(ClusterProvider):
         return list(snapshot.settings["uids"])
 
     def taking(self, step: Step, namespace: str) -> Step:
-        return rights.taking(step, namespace)
+        return _with_rights_to_take(step, namespace)
 
     def deleting(self, step: Step, snapshot: Snapshot) -> Step:
-        return rights.removing(step, snapshot.settings["namespace"])
+        return _with_rights_to_remove(step, snapshot.settings["namespace"])
 
     def restoring(self, step: Step, seen: View, request: RestoreRequest, target: Disk) -> Step:
         namespace = target.settings["claim"].partition("/")[0]
-        return rights.restoring(step, namespace, copies_class=may_be_copied(seen, volume_of(request)))
+        return _with_rights_to_restore(step, namespace, copies_class=may_be_copied(seen, volume_of(request)))
 
     def steps_after_restore(self, volume: Ref) -> list[Step]:
         return [dropping_step(volume)]
@@ -227,3 +239,27 @@ class CsiProvider(ClusterProvider):
                 "namespace. Exempt it from the webhook or policy that rewrites it."
             )
         return kept
+
+
+def _with_rights_to_take(step: Step, namespace: str) -> Step:
+    """Add what a step needs to take a VolumeSnapshot, and to withdraw one that has failed."""
+    step = _with_rights_to_remove(step, namespace)
+    return replace(step, needs=step.needs + may("create", VOLUME_SNAPSHOT, namespace))
+
+
+def _with_rights_to_remove(step: Step, namespace: str) -> Step:
+    needs = may("get delete", VOLUME_SNAPSHOT, namespace) + may("get patch delete", CONTENT)
+    going = deleting(Ref(VOLUME_SNAPSHOT, namespace, ""), Ref(CONTENT, "", ""))
+    going += (LetGo("policy", Ref(CONTENT, "", "")),)
+    return replace(step, needs=step.needs + needs, lets_go=step.lets_go + going)
+
+
+def _with_rights_to_restore(step: Step, namespace: str, *, copies_class: bool) -> Step:
+    step = _with_rights_to_take(step, namespace)
+    step = replace(step, lets_go=step.lets_go + deleting(Ref(STORAGE_CLASS, "", "")))
+    if copies_class:
+        step = replace(step, needs=step.needs + may("create delete", STORAGE_CLASS))
+    needs = may("create", CONTENT) + may("get create delete", PVC, namespace) + may("get list patch", PV)
+    needs += may("list", EVENT, namespace) + may("list", POD, namespace)
+    needs += may("get list", STORAGE_CLASS) + may("list", NODE) + may("list", CSI_NODE)
+    return replace(step, needs=step.needs + needs, lets_go=step.lets_go + deleting(Ref(PVC, namespace, "")))

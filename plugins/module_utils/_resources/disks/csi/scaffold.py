@@ -40,9 +40,19 @@ from ...._kube.view import View
 from ...volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..providers import is_scaffold
 from . import objects
-from .objects import API, CONTENT, SNAPSHOT_CLASS, VOLUME_SNAPSHOT, Bound, bytes_of, disk_of, error_of, handle_of
+from .objects import (
+    API,
+    CONTENT,
+    SNAPSHOT_CLASS,
+    VOLUME_SNAPSHOT,
+    Bound,
+    bytes_of,
+    disk_of,
+    error_of,
+    handle_of,
+    remove,
+)
 from .placement import node_for, storage_class_for
-from .removal import remove
 from .secrets import annotations_for, filled_in
 
 _PARTS = (PVC, VOLUME_SNAPSHOT, CONTENT, STORAGE_CLASS)

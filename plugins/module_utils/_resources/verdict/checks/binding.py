@@ -15,8 +15,7 @@ from ...._kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, phas
 from ...._text import listed
 from ...topology.local import has_lost_its_node, pinned_nodes
 from ...volumes.copies import copies_in
-from ...volumes.deleter import may_be_erasing
-from ...volumes.pairs import Pair, is_erased_on_release, policy_of, reserved_for, volume_phase
+from ...volumes.pairs import Pair, is_erased_on_release, may_be_erasing, policy_of, reserved_for, volume_phase
 from ...workloads.ephemeral import is_ephemeral
 from ..advice import kubectl, recover
 from ..facts import Facts

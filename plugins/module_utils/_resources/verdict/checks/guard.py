@@ -20,8 +20,7 @@ from ...guard.policy import DENY, POLICY, Unreadable, guarded, guarded_as, is_fr
 from ...guard.probe import exempt_command
 from ...guard.reach import GuardCoverage, standing_owners
 from ...volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
-from ...volumes.nudge import REBOUND_AT
-from ...volumes.pairs import Pair
+from ...volumes.pairs import REBOUND_AT, Pair
 from ..facts import Facts
 
 _KINDS = {kind.name: kind for kind in (PVC, PV, NAMESPACE, CRD)}

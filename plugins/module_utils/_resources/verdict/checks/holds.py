@@ -8,7 +8,7 @@ from ...._command import Command
 from ...._engine.report import Finding
 from ...._kube.objects import finalizers_of, is_terminating
 from ...._text import listed
-from ...volumes.hold import HOLD
+from ...volumes.pairs import HOLD
 from ..facts import Facts
 
 

@@ -9,11 +9,11 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import POD, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, controller_of, dig, name_of, owners_of, uid_of
 from ..._kube.view import View
-from ..managers.catalogue import ManagerPolicy
-from ..managers.chain import Climber
-from ..managers.description import ManagerType, matches
-from .templates import kind_of_owner
-from .users import WHEN_SCALED, User
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.chain import Climber
+from ..._resources.managers.description import ManagerType, matches
+from ..._resources.workloads.templates import kind_of_owner
+from ..._resources.workloads.users import WHEN_SCALED, User
 
 
 def lifted(view: View, policy: ManagerPolicy, users: list[User]) -> list[User]:

@@ -31,16 +31,14 @@ from ..._kube.objects import (
     uid_of,
 )
 from ..._kube.view import View
+from ..._resources.cascade.risk import foresight, goes_with_a_pod
+from ..._resources.volumes.pairs import HOLD, Pair, reserved_for, reserved_uid, volume_bound_to, volume_name_of
+from ..._resources.workloads.ephemeral import is_ephemeral
+from ..._resources.workloads.templates import is_scheduled
+from ..._resources.workloads.users import claims_of_pod, pods_using
 from ..._text import listed
-from ..cascade.risk import foresight, goes_with_a_pod
-from ..workloads.ephemeral import is_ephemeral
-from ..workloads.templates import is_scheduled
-from ..workloads.users import claims_of_pod, pods_using
-from .nudge import nudge
-from .pairs import Pair, reserved_for, reserved_uid, volume_bound_to, volume_name_of
-from .retain import edit_on_retain, reserve_volume
+from .writes import edit_on_retain, nudge, reserve_volume
 
-HOLD = "lifeboat.k8s/hold"
 _STAGE = "Release holds"
 _BINDER_SECONDS = 5
 

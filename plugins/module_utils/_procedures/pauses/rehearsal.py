@@ -12,7 +12,7 @@ from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import POD
 from ..._kube.objects import Obj, Ref, dig, name_of, owners_of
-from .templates import pod_spec_path
+from ..._resources.workloads.templates import pod_spec_path
 
 
 def template_rehearsal(ref: Ref, workload: Obj, running: Obj) -> Step:

@@ -12,9 +12,9 @@ from contextlib import suppress
 from ..._engine.context import Context
 from ..._kube.errors import KubeError
 from ..._kube.objects import Ref
-from ..volumes.nudge import nudge
-from .facts import Facts
-from .pods import Pod
+from ..._resources.verdict.facts import Facts
+from ..._resources.verdict.pods import Pod
+from .writes import nudge
 
 _FROM_THAT_CACHE = (
     "unbound immediate PersistentVolumeClaims",

@@ -16,8 +16,8 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, phase_of
-from ..volumes.pairs import reserved_for
-from .disks import Disks, DiskState
+from ..._resources.disks.disks import Disks, DiskState
+from ..._resources.volumes.pairs import reserved_for
 from .snapshots import Naming, Wanted, snapshot_step
 
 

@@ -18,9 +18,8 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import CRON_JOB, JOB, POD, PV, PVC, Kind
 from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
-from .templates import named_claims, pod_spec_path
-
-BY_REPAIR, BY_REQUEST = "repair", "request"
+from ..._resources.managers.records import BY_REPAIR
+from ..._resources.workloads.templates import named_claims, pod_spec_path
 
 
 class PauseEntry(FieldChangeEntry):

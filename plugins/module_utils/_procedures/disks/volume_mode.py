@@ -12,7 +12,7 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.objects import Obj, Ref, annotations_of, dig
-from .disks import Disks, DiskState
+from ..._resources.disks.disks import Disks, DiskState
 from .snapshots import Naming, Wanted, snapshot_step
 
 # On a PV whose volume mode is a guess, so that the record of a later snapshot does not make it a fact.

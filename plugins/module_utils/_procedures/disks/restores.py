@@ -13,9 +13,9 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.objects import Ref, name_of
+from ..._resources.disks.disks import Disks, DiskState, Unread
+from ..._resources.disks.findings import describe
 from ..._text import did_you_mean, listed
-from .disks import Disks, DiskState, Unread
-from .findings import describe
 from .volume_mode import guess_note, mode_of, recorded_mode, safety_step
 
 # How far apart the snapshots of one run may be.

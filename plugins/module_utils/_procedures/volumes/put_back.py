@@ -13,12 +13,7 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of
-from .pairs import (
-    CLAIM_TO_REPAIR,
-    Pair,
-    policy_of,
-)
-from .retain import ORIGINAL_POLICY, original_policy
+from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, ORIGINAL_POLICY, Pair, original_policy, policy_of
 
 
 def plan_put_back(seen: Observation, pair: Pair) -> Job | Refusal | None:

@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from .._engine.context import Context
-from .._engine.entry import Entry
-from .._engine.plan import Job, Outcome, Step
-from .._engine.recreate import create_or_find
-from .._engine.typed_entry import Key, TypedEntry
-from .._engine.undo import Undo, UndoneTogether
-from .._kube.access import may
-from .._kube.objects import Obj, Ref, as_manifest, is_terminating, owners_of, uid_of
-from .._kube.view import View
-from .._text import listed
-from .webhooks import backends_of
+from ..._engine.context import Context
+from ..._engine.entry import Entry
+from ..._engine.plan import Job, Outcome, Step
+from ..._engine.recreate import create_or_find
+from ..._engine.typed_entry import Key, TypedEntry
+from ..._engine.undo import Undo, UndoneTogether
+from ..._kube.access import may
+from ..._kube.objects import Obj, Ref, as_manifest, is_terminating, owners_of, uid_of
+from ..._kube.view import View
+from ..._resources.webhooks import backends_of
+from ..._text import listed
 
 HOOKS_STAGE = "Others' webhooks and APIServices"
 

@@ -5,31 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..._engine.context import Context
 from ..._engine.phases import Phases, Verify
 from ..._engine.report import Action, Finding
 from ..._engine.run import Run
 from ..._errors import TimedOut
 from ..._kube.kinds import ATTACHMENT
 from ..._kube.objects import Ref
+from ..._resources.chains import subjects_of
+from ..._resources.verdict.causes import AFTER_A_REPAIR, NO_PATIENCE, Causes, cause
+from ..._resources.verdict.judge import Verdict, look
 from ..._text import listed
-from ..chains import subjects_of
-from .causes import AFTER_A_REPAIR, NO_PATIENCE, Causes, cause
-from .facts import Scope
-from .judge import Verdict, judge
 from .overlooked import Overlooked
-from .partial_view import PartialView
 
 STAGE = "Verify"
-
-
-def look(context: Context, subjects: Iterable[Ref]) -> Verdict:
-    """The verdict on these PVs and PVCs as they are now."""
-    wanted = set(subjects)
-    view = PartialView(context, {ref.namespace for ref in wanted} - {""})
-    # A PVC does not stand for the Released PVs that it had before.
-    pairs = [pair for pair in view.pairs if pair.volume_ref in wanted or (pair.claim and pair.claim_ref in wanted)]
-    return judge(view, Scope(pairs))
 
 
 def conclude(run: Run, subjects: Iterable[Ref]) -> Phases[Verdict]:

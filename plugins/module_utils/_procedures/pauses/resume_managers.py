@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from functools import partial
 
-from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import Entry, State
 from ..._engine.fields import read
@@ -14,11 +13,20 @@ from ..._engine.writers import writer_of
 from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Ref, dig, is_terminating, phase_of
+from ..._resources.managers.records import (
+    AWAITS,
+    BY_REPAIR,
+    BY_REQUEST,
+    BY_TEARDOWN,
+    RENAMED,
+    ManagerPauseEntry,
+    paused_managers,
+    resume_command,
+)
+from ..._resources.volumes.copies import RebindEntry
+from ..._resources.workloads.users import claims_of_pod
 from ..._text import listed
-from ..volumes.copies import RebindEntry
-from ..workloads.resume import BY_REPAIR, BY_REQUEST, PauseEntry, is_stopped
-from ..workloads.users import claims_of_pod
-from .records import AWAITS, BY_TEARDOWN, RENAMED, ManagerPauseEntry, paused_managers
+from .resume import PauseEntry, is_stopped
 
 
 def resume_stage(
@@ -40,10 +48,6 @@ def resume_step(entry: Entry, state: State, held: Collection[str], despite: Coll
     ref = entry.subjects[0]
     resume, needs = partial(_resume, entry, state, held, despite), may("get patch", ref.kind, ref.namespace)
     return Step("resume_manager", ref, "Put back what the pause changed", resume, needs)
-
-
-def resume_command(entry: Entry) -> Command:
-    return Command("rollback", operation=entry.operation, state="finished")
 
 
 def _resume(entry: Entry, state: State, held: Collection[str], despite: Collection[str], context: Context) -> Outcome:

@@ -7,7 +7,7 @@ the run. Such a PV also loses the uid in its claimRef, so that Kubernetes never 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -15,8 +15,7 @@ from functools import partial
 from ..._claim_ref import keep_released
 from ..._command import Command
 from ..._engine.context import Context
-from ..._engine.observation import Observation
-from ..._engine.phases import CleanUp, Phases, Protect
+from ..._engine.phases import Phases, Protect
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding
 from ..._engine.run import Run
@@ -25,30 +24,27 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
-from ..._text import listed
-from ..cascade.walk import UnderWay
-from ..managers.argo_cd import is_applied_by_argo_cd
-from ..managers.flux import is_applied_by_flux
-from ..workloads.ephemeral import is_ephemeral
-from ..workloads.users import pods_using
-from .copies import RetainEntry, copies_in
-from .pairs import (
+from ..._resources.cascade.walk import UnderWay
+from ..._resources.managers.argo_cd import is_applied_by_argo_cd
+from ..._resources.managers.flux import is_applied_by_flux
+from ..._resources.volumes.copies import RetainEntry
+from ..._resources.volumes.pairs import (
     CLAIM_TO_REPAIR,
     Pair,
     can_be_released,
-    is_erased_on_release,
-    pair_up,
     policy_of,
-    reserve,
     reserved_for,
     reserved_uid,
+    set_retain,
     unbind,
 )
+from ..._resources.workloads.ephemeral import is_ephemeral
+from ..._resources.workloads.users import pods_using
+from ..._text import listed
+from .writes import reserve_volume, retain_did_not_hold
 
-# Written in the same patch as the policy, since Retain comes before the journal.
-ORIGINAL_POLICY = "lifeboat.k8s/original-reclaim-policy"
 _MOST_ANNOTATION_BYTES = 64_000
-_STAGE = "Retain"
+RETAIN_STAGE = "Retain"
 _RESERVING = "reserve it for its PVC's name, which keeps the disk even if Delete is put back"
 _KEEPING_RELEASED = "move the uid in its claimRef into the name, which keeps the disk even if Delete is put back"
 
@@ -70,42 +66,6 @@ def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = Fals
     return at_risk
 
 
-def leave_safe(run: Run, pairs: Collection[Pair]) -> Phases[None]:
-    """At the end of a run, make safe each of these PVs whose PVC is going or has gone, and name those left exposed.
-
-    The first write leaves a Terminating PV bound, a repair binds the PV that it has replaced, and PVCs go meanwhile.
-    """
-    if run.results.has_planned or not pairs:
-        return  # In check mode the cluster is not as the run would have left it.
-    seen = run.observe()
-    deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
-    for volume_ref in dict.fromkeys(pair.volume_ref for pair in pairs):
-        volume = seen.read(volume_ref) if volume_ref else None
-        ref = reserved_for(volume)
-        if volume is None or ref is None or not can_be_released(volume):
-            continue
-        claim = seen.read(ref)
-        # The jobs have no subjects, since a PV whose own job has failed needs this most.
-        if claim is None or uid_of(claim) != ref.uid:
-            if policy_of(volume) == "Retain" and (step := _retain_step(volume, Pair(volume_ref, ref, volume), False)):
-                stage.jobs.append(Job((), [step]))
-        elif is_ephemeral(claim) or not deletions.cause(PVC, claim):
-            continue
-        elif is_terminating(volume) and not _may_vanish(seen, volume, ref):
-            recover = Command("recover", claims=ref.full_name)
-            plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name_of(volume))} Next: {recover}")
-        else:
-            stage.jobs.append(Job((), [_reserve_step(volume)]))
-    yield CleanUp(plan)
-
-
-def leave_retained_safe(run: Run, volumes: Collection[Ref]) -> Phases[None]:
-    """Make those of these PVs safe that were to get their policy back, and are still on Retain."""
-    if volumes:
-        retained = [each for each in run.observe().list(PV) if policy_of(each) == "Retain"]
-        yield from leave_safe(run, [pair for pair in pair_up(retained, ()) if pair.volume_ref in volumes])
-
-
 def only_retain_keeps(volumes: str) -> str:
     """Return the warning for PVs that stay bound to PVCs which may go after the run."""
     return f"Then only the policy Retain keeps the disk of {volumes}, so make sure that nothing puts Delete back."
@@ -116,71 +76,14 @@ def plan_retain(pairs: Iterable[Pair], *, for_repair: bool = False) -> Plan:
     by_volume = {Ref.of(PV, pair.volume): (pair.volume, pair) for pair in pairs if pair.volume and not pair.contested}
     jobs = []
     for volume, pair in by_volume.values():
-        if step := _retain_step(volume, pair, for_repair):
+        if step := retain_step(volume, pair, for_repair):
             jobs.append(Job(pair.subjects, [step]))
     copy = partial(_keep_copies, by_volume.values(), for_repair)
     copying = [Job((), [Step("copy", ref, "Copy them", copy, writes=False)]) for ref in list(by_volume)[:1]]
-    return Plan([Stage(_STAGE, jobs, is_urgent=True), Stage(_STAGE, copying)])
+    return Plan([Stage(RETAIN_STAGE, jobs, is_urgent=True), Stage(RETAIN_STAGE, copying)])
 
 
-def edit_on_retain(context: Context, volume: Obj, change: Callable[[Obj], object] = lambda volume: None) -> Obj:
-    """Set Retain along with another change, and believe only the reply."""
-
-    def both(current: Obj) -> None:
-        set_retain(current)
-        change(current)
-
-    reply = context.client.edit(PV, volume, both)
-    if is_erased_on_release(reply):
-        raise retain_did_not_hold(reply)
-    return reply
-
-
-def reserve_volume(
-    context: Context, volume: Obj, claim: Ref, *, when: Callable[[Obj], bool], retain_anyway: bool = False
-) -> Obj:
-    """Point a PV's claimRef at a PVC and set Retain, in one patch. Return the PV, or raise if either did not hold.
-
-    A `claim` with a uid binds that very PVC; one without reserves the PV for the name. `when` is given the PV as it is
-    just before the write, and says whether the claimRef is still to be written. It may raise, or add annotations to
-    the patch. `retain_anyway` sets Retain even if it says no.
-    """
-    is_written = False
-
-    def change(current: Obj) -> None:
-        nonlocal is_written
-        is_written = when(current)
-        if is_written or retain_anyway:
-            set_retain(current)
-        if is_written:
-            reserve(current, claim)
-            if not claim.uid:
-                annotations_of(current).pop(CLAIM_TO_REPAIR, None)
-
-    reply = context.client.edit(PV, volume, change)
-    if (is_written or retain_anyway) and is_erased_on_release(reply):
-        raise retain_did_not_hold(reply)
-    if is_written and (reserved_for(reply) != claim or reserved_uid(reply) != claim.uid):
-        raise LifeboatError(
-            f"{Ref.of(PV, volume)} could not be reserved for {claim}: the server answered with another claimRef, so a "
-            "mutating webhook or policy rewrites it. Exempt it from that webhook "
-            "(`kubectl get mutatingwebhookconfigurations`), and run the same command again."
-        )
-    return reply
-
-
-def set_retain(volume: Obj) -> None:
-    if policy_of(volume) != "Retain":
-        volume["metadata"].setdefault("annotations", {})[ORIGINAL_POLICY] = policy_of(volume)
-        volume["spec"]["persistentVolumeReclaimPolicy"] = "Retain"
-
-
-def original_policy(volume: Obj) -> str:
-    """The policy that the volume had before any run of ours changed it."""
-    return annotations_of(volume).get(ORIGINAL_POLICY, "Retain") if policy_of(volume) == "Retain" else policy_of(volume)
-
-
-def _retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step | None:
+def retain_step(volume: Obj, pair: Pair, for_repair: bool) -> Step | None:
     """Return the write that makes the PV safe by what the two objects show, or None if it is safe already."""
     more = ""
     if can_be_released(volume) and pair.is_released:
@@ -217,7 +120,7 @@ def operator_warnings(pairs: Iterable[Pair]) -> list[str]:
 
 def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
     """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
-    deletions, plan = UnderWay(seen), Plan([stage := Stage(_STAGE)])
+    deletions, plan = UnderWay(seen), Plan([stage := Stage(RETAIN_STAGE)])
     condemned = []
     for pair in pairs:
         volume, claim = pair.volume, pair.claim
@@ -230,7 +133,7 @@ def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
         if is_terminating(volume) or is_terminating(claim) or is_ephemeral(claim):
             continue
         if reserved_uid(volume) == uid_of(claim) and deletions.cause(PVC, claim):
-            stage.jobs.append(Job(pair.subjects, [_reserve_step(volume)]))
+            stage.jobs.append(Job(pair.subjects, [reserve_step(volume)]))
             condemned.append(Ref.of(PVC, claim).full_name)
     plan.notes += operator_warnings(pairs)
     if condemned:
@@ -242,23 +145,14 @@ def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
     return plan
 
 
-def _may_vanish(seen: Observation, volume: Obj, claim: Ref) -> bool:
-    """Tell whether a Terminating PV can go now: its pods are stopping, and the journal can bring it back."""
-    try:
-        is_copied = any(uid_of(copy.volume) == uid_of(volume) for copy in copies_in(seen.history))
-    except LifeboatError:
-        return False
-    return is_copied and _has_no_running_pod(seen, claim)
-
-
-def _has_no_running_pod(seen: View, claim: Ref) -> bool:
+def has_no_running_pod(seen: View, claim: Ref) -> bool:
     try:
         return all(is_terminating(pod) for pod in pods_using(seen, {claim}))
     except Forbidden:
         return False
 
 
-def _reserve_step(volume: Obj) -> Step:
+def reserve_step(volume: Obj) -> Step:
     return Step(
         "reserve", Ref.of(PV, volume), _capitalized(_RESERVING), partial(_reserve, volume), needs_approval=False
     )
@@ -337,20 +231,8 @@ def _is_about_to_go(pair: Pair, seen: View) -> bool:
     if pair.claim is None or pair.claim_ref is None or is_ephemeral(pair.claim):
         return False
     if is_terminating(pair.claim):
-        return _has_no_running_pod(seen, pair.claim_ref)
+        return has_no_running_pod(seen, pair.claim_ref)
     return bool(pair.why_condemned)
-
-
-def retain_did_not_hold(volume: Obj) -> LifeboatError:
-    """Return the error for a PV that came back from a Retain patch with another policy."""
-    state = "Its claimRef has no uid, so it cannot be Released and its data is safe."
-    if can_be_released(volume):
-        state = "Its disk is erased if its PVC goes, so keep its pods running."
-    return LifeboatError(
-        f"Retain did not hold on {Ref.of(PV, volume)}: the server answered with the policy {policy_of(volume)}, so a "
-        f"mutating webhook or policy rewrites it. {state} Exempt it from that webhook "
-        "(`kubectl get mutatingwebhookconfigurations`), and run the same command again."
-    )
 
 
 def _keep_copies(volumes: Iterable[tuple[Obj, Pair]], for_repair: bool, context: Context) -> None:

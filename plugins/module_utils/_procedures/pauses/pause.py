@@ -10,12 +10,12 @@ from ..._engine.journal import JournalContents
 from ..._kube.kinds import CRON_JOB, DAEMON_SET, JOB, POD, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, controller_of, dig, name_of
 from ..._kube.view import View
+from ..._resources.managers.autoscalers import autoscaler_of
+from ..._resources.managers.patches import fields_of, in_words
+from ..._resources.workloads.templates import pod_manifest
+from ..._resources.workloads.users import WHEN_SCALED, User, position_of, replicas_of
 from ..._text import listed
-from ..managers.autoscalers import autoscaler_of
-from ..managers.patches import fields_of, in_words
 from .resume import PauseEntry
-from .templates import pod_manifest
-from .users import WHEN_SCALED, User, position_of, replicas_of
 
 _REPLICAS = ("spec", "replicas")
 _NO_NODE = ("spec", "template", "spec", "nodeSelector", "lifeboat.k8s/paused")

@@ -1,4 +1,4 @@
-"""Retain does not call back a DeleteVolume that has begun. The provisioner's finalizer stays until that call ends."""
+"""The wait for a provisioner that may be erasing a disk. Retain does not call back a DeleteVolume that has begun."""
 
 from __future__ import annotations
 
@@ -9,13 +9,8 @@ from ..._engine.plan import Step
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import PV
-from ..._kube.objects import Obj, Ref, finalizers_of, is_terminating
-
-PROVISIONER_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
-
-
-def may_be_erasing(released: Obj) -> bool:
-    return PROVISIONER_FINALIZER in finalizers_of(released)
+from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.volumes.pairs import may_be_erasing
 
 
 def provisioner_step(volume: Obj) -> Step:

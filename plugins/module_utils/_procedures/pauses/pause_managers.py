@@ -16,13 +16,12 @@ from ..._engine.writers import writer_of
 from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.objects import Obj, Ref
-from ..workloads.resume import BY_REPAIR
-from .advice import left_to_the_user
-from .catalogue import ManagerPolicy
-from .chain import Chain, Climber, ManagerLink
-from .patches import in_words
-from .records import AWAITS, ManagerPauseEntry, paused_managers
-from .resuming import resume_stage, resume_step
+from ..._resources.managers.advice import left_to_the_user
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.chain import Chain, Climber, ManagerLink
+from ..._resources.managers.patches import in_words
+from ..._resources.managers.records import AWAITS, BY_REPAIR, ManagerPauseEntry, paused_managers
+from .resume_managers import resume_stage, resume_step
 
 # For a manager that gives no proof to notice its pause. The pods are still running meanwhile.
 _GRACE_SECONDS = 2

@@ -16,10 +16,10 @@ from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._resources.saved.capture import GONE, SECRETS, Capture
+from ..._resources.saved.model import Saved
+from ..._resources.saved.store import SavedObjects, SavedSecrets, abridged, deleting_holders
 from ..._text import listed
-from .capture import GONE, SECRETS, Capture
-from .model import Saved
-from .store import SavedObjects, SavedSecrets, abridged, deleting_holders
 
 STAGE = "Save"
 NO_RIGHT = "this account may not keep Secrets in the journal's namespace (see rbac/save.yml)"

@@ -17,19 +17,20 @@ from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_of, uid_of
 from ..._kube.view import View
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.records import BY_REPAIR
+from ..._resources.volumes.pairs import Pair, pair_up, policy_of
+from ..._resources.workloads.budgets import broken_budgets
+from ..._resources.workloads.ephemeral import is_ephemeral
+from ..._resources.workloads.templates import WORKLOAD_KINDS, is_finished
+from ..._resources.workloads.undone import outlast, pod_started, started_again
+from ..._resources.workloads.users import WHEN_SCALED, User, claims_of_pod, pods_using, users_of
 from ..._text import listed
-from ..managers.catalogue import ManagerPolicy
-from ..volumes.pairs import Pair, pair_up, policy_of
 from ..volumes.retain import plan_retain
-from .budgets import broken_budgets
-from .ephemeral import is_ephemeral
 from .lifting import lifted, proof_step
-from .pauses import Pause, earlier_entry, pause_of
+from .pause import Pause, earlier_entry, pause_of
 from .rehearsal import template_rehearsal
-from .resume import BY_REPAIR, PauseEntry
-from .templates import WORKLOAD_KINDS, is_finished
-from .undone import outlast, pod_started, started_again
-from .users import WHEN_SCALED, User, claims_of_pod, pods_using, users_of
+from .resume import PauseEntry
 
 # A StatefulSet does not scale down while another of its pods is unhealthy. After this long, we delete the pod.
 _STALL_SECONDS = 5

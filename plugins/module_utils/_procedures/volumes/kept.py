@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,16 +18,15 @@ from ..._engine.typed_entry import TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo, UndoFirst
 from ..._errors import TimedOut
 from ..._kube.errors import KubeError
-from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
 from ..._kube.view import View
+from ..._resources.contents import look_up
+from ..._resources.volumes.pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, volume_phase
 from ..._text import listed
-from ..cascade.walk import IfDeleted
-from ..contents import look_up
-from ..workloads.ephemeral import is_ephemeral
 from .hold import release, release_step, releasing
-from .pairs import Pair, pair_up, policy_of, reserved_for, reserved_uid, volume_phase
-from .retain import only_retain_keeps, plan_retain, reserve_volume
+from .retain import only_retain_keeps, plan_retain
+from .writes import reserve_volume
 
 _STAGE = "Reserve the kept volumes"
 # The garbage collector starts on an owner's dependents at once, but their pods take time to stop.
@@ -49,36 +47,6 @@ class KeepEntry(TypedEntry):
         if self.entry.state == "open":
             return UndoFirst(reserve_released)  # A deleted PVC does not come back, so its PV is still made safe.
         return LeftAsItIs("The reservation keeps the PV for a new PVC of that name.")
-
-
-def dependents_of(seen: View, targets: Collection[Ref], *, only_theirs: bool = False) -> dict[Ref, list[Pair]]:
-    """The PVs that these deletions would release, by the target that takes them along.
-
-    `only_theirs` leaves out a PVC that someone else has deleted, and that the targets' pods merely hold.
-    """
-    cascade, found = IfDeleted(seen, targets), defaultdict(list)
-    volumes = seen.list(PV) if targets else []
-    for pair in pair_up(volumes, seen.list(PVC)) if volumes else ():
-        if (
-            pair.volume
-            and not (pair.contested or is_ephemeral(pair.claim))
-            and (cause := _cause(cascade, pair, pair.volume))
-            and not (only_theirs and pair.claim and not cascade.cause(PVC, pair.claim))
-        ):
-            found[cause].append(pair)
-    return found
-
-
-def _cause(cascade: IfDeleted, pair: Pair, volume: Obj) -> Ref | None:
-    if cause := cascade.cause(PV, volume):
-        return cause
-    if pair.claim:
-        return cascade.releases(pair.claim)
-    if pair.claim_ref is None or not reserved_uid(volume):
-        return None  # A volume that is only reserved by name has no claim to lose.
-    # What a namespace released before it went is no longer part of its deletion.
-    space = cascade.roots.get(Ref(NAMESPACE, "", pair.claim_ref.namespace))
-    return cascade.roots.get(pair.claim_ref) or (space if space and cascade.seen.find(space) else None)
 
 
 def plan_keep(run: Run, pairs: Collection[Pair]) -> list[Plan]:
@@ -182,3 +150,10 @@ def _reserve(ref: Ref, claim: Ref, context: Context) -> Outcome:
     with contextlib.suppress(TimedOut):  # The reservation holds even while controller-manager is down.
         context.wait(f"{ref} to be Available", lambda: phase_of(context.client.get(ref)) != "Released", 5)
     return Outcome(changed=reply is not volume or not reserved_uid(reply))
+
+
+def still_bound(seen: View, entries: Iterable[Entry]) -> list[Pair]:
+    """Return the pairs that a killed run was keeping, and that are still there. It may have left holds on them."""
+    wanted = {(keep.entry.subjects[0].uid, keep.entry.subjects[1].uid) for keep in KeepEntry.among(entries, "open")}
+    pairs = pair_up(seen.list(PV), seen.list(PVC)) if wanted else []
+    return [pair for pair in pairs if (uid_of(pair.volume), uid_of(pair.claim)) in wanted]

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 
-from ...._command import Command
-from ...._engine.context import Context
-from ...._engine.letting_go import Consent
-from ...._engine.observation import Observation
-from ...._engine.phases import Phases, Protect
-from ...._engine.plan import Job, Plan, Stage, Step
-from ...._engine.report import Refusal
-from ...._engine.run import Run
-from ...._errors import LifeboatError
-from ...._kube.errors import Forbidden, NotFound, ServerError
-from ...._kube.kinds import NAMESPACE, PV
-from ...._kube.objects import Obj, Ref, dig, is_terminating
-from ...._kube.view import View
-from ...._text import listed
-from ...cascade.snapshots import Content, condemned_contents, known_at_stake
-from ...cascade.walk import IfDeleted, UnderWay
-from ...volumes.pairs import reserved_for
-from ...volumes.selection import Selected
-from .objects import VOLUME_SNAPSHOT, handle_of
+from ..._command import Command
+from ..._engine.context import Context
+from ..._engine.letting_go import Consent
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases, Protect
+from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.report import Refusal
+from ..._engine.run import Run
+from ..._errors import LifeboatError
+from ..._kube.errors import Forbidden, NotFound, ServerError
+from ..._kube.kinds import NAMESPACE, PV
+from ..._kube.objects import Obj, Ref, dig, is_terminating
+from ..._kube.view import View
+from ..._resources.cascade.snapshots import Content, condemned_contents, known_at_stake
+from ..._resources.cascade.walk import IfDeleted, UnderWay
+from ..._resources.disks.csi.objects import VOLUME_SNAPSHOT, handle_of
+from ..._resources.volumes.pairs import reserved_for
+from ..._resources.volumes.selection import Selected
+from ..._text import listed
 
 ORIGINAL_POLICY = "lifeboat.k8s/original-deletion-policy"
 _MOST_NOTES = 10

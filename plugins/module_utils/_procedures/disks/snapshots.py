@@ -19,10 +19,10 @@ from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
 from ..._kube.objects import Obj, Ref, namespace_of, phase_of, uid_of
 from ..._options import NamingOptions
+from ..._resources.disks.disks import SNAPSHOT, Disks, DiskState
+from ..._resources.disks.findings import describe
+from ..._resources.volumes.pairs import reserved_uid
 from ..._text import listed
-from ..volumes.pairs import reserved_uid
-from .disks import SNAPSHOT, Disks, DiskState
-from .findings import describe
 
 SNAPSHOT_STAGE = "Snapshot"
 
