@@ -42,7 +42,7 @@ class Entry:
 
     @classmethod
     def decode(cls, entry_id: str, text: str, state: str, operation: str, record: str) -> Entry:
-        """Raises ValueError, KeyError or TypeError on anything but an intact entry."""
+        """Read a stored entry. Raises ValueError, KeyError or TypeError unless it is intact."""
         body = dict(json.loads(text))
         if body.pop("checksum") != _checksum(body):
             raise ValueError(f"entry {entry_id} does not match its checksum")

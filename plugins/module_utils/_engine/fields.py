@@ -56,7 +56,8 @@ class FieldChange:
                 _write(current, item.path, item.after)
 
         # Fields that are set together guard each other, so a webhook must not let one through without the rest.
-        for dry_run in (True, False) if len(self.fields) > 1 else (False,):
+        dry_runs = (True, False) if len(self.fields) > 1 else (False,)
+        for dry_run in dry_runs:
             reply = context.client.edit(self.target.kind, obj, change, dry_run=dry_run)
             if undone := [str(item.path[-1]) for item in self.fields if read(reply, item.path) != item.after]:
                 raise LifeboatError(
@@ -66,7 +67,7 @@ class FieldChange:
         return Outcome(changed=not self.is_in_effect(obj))
 
     def undo(self, context: Context) -> Outcome:
-        """A field that someone else has set since then is left as they set it."""
+        """Put the fields back. One that someone else has set since then is left as they set it."""
         obj = context.client.get_same(self.target)
         if obj is None:
             return Outcome("It no longer exists, so there is nothing to put back.", changed=False)

@@ -31,7 +31,9 @@ class Gate:
         self._thread = threading.local()
 
     def hazards(self, seen: View, let_go: Collection[LetGo], consent: Consent) -> list[Hazard]:
-        return list(dict.fromkeys(self._rules(seen, let_go, consent))) if let_go else []
+        if not let_go:
+            return []
+        return list(dict.fromkeys(self._rules(seen, let_go, consent)))
 
     @contextmanager
     def planning(self) -> Iterator[None]:

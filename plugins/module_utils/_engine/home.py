@@ -45,7 +45,7 @@ class Home:
         return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
 
     def create(self, kind: Kind, manifest: Obj, *, dry_run: bool = False) -> None:
-        """Not held back by the Lease, since this is also how the Lease itself is made."""
+        """Create an object without checking the Lease, since this is also how the Lease itself is made."""
         try:
             self.client.create(kind, manifest, dry_run=dry_run, guarded=False)
         except (Forbidden, Invalid) as error:
@@ -58,7 +58,7 @@ class Home:
             ) from error
 
     def create_anyhow(self, kind: Kind, manifest: Obj) -> None:
-        """Even if the namespace has been deleted since the run began."""
+        """Create an object, even if the namespace has been deleted since the run began."""
         self.ensure()
         try:
             self.create(kind, manifest)
@@ -76,7 +76,7 @@ class Home:
             self._exists = True
 
     def rehearse(self, objects: Mapping[Kind, Obj]) -> None:
-        """Dry runs of the namespace and of these objects in it."""
+        """Try to create the namespace, and these objects in it, in dry runs."""
         found = self._namespace()
         self._create_namespace(found, dry_run=True)
         for kind, manifest in objects.items():

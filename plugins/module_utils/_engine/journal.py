@@ -31,7 +31,10 @@ class JournalContents:
     damaged: dict[str, DamagedRecord] = field(default_factory=dict)
 
     def entries(self, entry_type: str, state: State | None = None) -> list[Entry]:
-        """Oldest first. Refuses if any record is damaged, since it may be the one that matters."""
+        """Return the entries of this type, oldest first.
+
+        Raises if any record is damaged, since it may be the one that matters.
+        """
         for error in self.damaged.values():
             raise error
         entries = (entry for operation in self.operations for entry in operation.entries)
@@ -61,7 +64,10 @@ class Journal:
         return may("get list create patch", CONFIG_MAP, self.namespace)
 
     def read(self, *, only_open: bool = False) -> JournalContents:
-        """With `only_open`, just the records that hold an open entry, which is cheap however long the history."""
+        """Read the journal from the cluster.
+
+        With `only_open`, just the records that hold an open entry, which is cheap however long the history.
+        """
         selector = f"{OPERATION_LABEL},{STATE_LABEL}!=closed" if only_open else OPERATION_LABEL
         operations: dict[str, Operation] = {}
         damaged = {}
@@ -111,7 +117,7 @@ class Journal:
             self._client.delete(CONFIG_MAP, found, check=still_closed)
 
     def sample_record(self) -> Obj:
-        """For a dry run."""
+        """Return the manifest of a record, for a dry run."""
         return self.records.manifest(self._next_name(), self.operation.id, {"operation": self.operation.encode()})
 
     def _next_name(self) -> str:

@@ -14,15 +14,16 @@ _PREFIX = r"(?=[^/]{1,253}/)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[
 
 
 def as_text(labels: Mapping[str, str]) -> str:
-    """As lifeboat_labels takes them on a command line."""
+    """Spell the labels as lifeboat_labels takes them on a command line."""
     return ",".join(f"{key}={value}" for key, value in labels.items() if MANAGED_BY.get(key) != value)
 
 
 def checked_labels(given: Mapping[object, object] | None) -> dict[str, str]:
-    """lifeboat_labels as text, since YAML reads `true` and `4711` as other things."""
+    """Check lifeboat_labels and return them as text, since YAML reads `true` and `4711` as other things."""
     labels = {}
     for raw_key, raw in (given or {}).items():
-        key, value = str(raw_key).strip(), str(raw).lower() if isinstance(raw, bool) else str(raw).strip()
+        key = str(raw_key).strip()
+        value = str(raw).lower() if isinstance(raw, bool) else str(raw).strip()
         if not re.fullmatch(f"({_PREFIX})?{_NAME}", key, re.ASCII):
             raise BadInput(f"lifeboat_labels has the key {key!r:.80}, which is no label's name, as team or a.io/b is.")
         if key.startswith("lifeboat.k8s/"):

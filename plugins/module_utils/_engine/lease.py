@@ -37,7 +37,10 @@ class LeaseLost(LifeboatError):
 
 
 def scopes_of(subjects: Iterable[Ref]) -> set[str]:
-    """A namespace stands for everything in it; a cluster-wide object stands for itself."""
+    """Return the names under which a Lease covers these objects.
+
+    A namespace stands for everything in it; a cluster-wide object stands for itself.
+    """
     refs = (Ref(NAMESPACE, "", ref.namespace) if ref.namespace else ref for ref in subjects)
     return {f"{ref.kind.resource}/{ref.name}" for ref in refs}
 
@@ -96,7 +99,10 @@ class Lease:
             time.sleep(random.uniform(0.2, 0.6))
 
     def check(self) -> None:
-        """Called before each write. A Lease that may have run out is renewed first, which fails if it was taken."""
+        """Make sure before a write that the Lease is held.
+
+        One that may have run out is renewed, unless it was taken.
+        """
         if self._exists and not self._lost and self._is_stale():
             with self._lock:
                 if self._is_stale():
@@ -128,7 +134,7 @@ class Lease:
         return None
 
     def _evict(self, lease: Obj) -> bool:
-        """Deleting it is what tells a stalled holder that it has lost."""
+        """Delete another run's Lease, which tells a stalled holder that it has lost. False if it has changed since."""
         preconditions = {"uid": uid_of(lease), "resourceVersion": lease["metadata"]["resourceVersion"]}
         try:
             self._request("DELETE", name_of(lease), {"preconditions": preconditions})
@@ -171,7 +177,10 @@ class Lease:
             self._renewed = started
 
     def _take_again(self) -> None:
-        """Without a Lease the run still goes on, since it may hold the only copy of what it has taken apart."""
+        """Try to create the Lease again after it has gone.
+
+        Without a Lease the run still goes on, since it may hold the only copy of what it has taken apart.
+        """
         self._is_missing = True
         with contextlib.suppress(LifeboatError):
             self._home.make_room()
@@ -206,6 +215,6 @@ def is_expired(lease: Obj, now: float) -> bool:
 
 
 def running_operations(client: Client, namespace: str) -> set[str]:
-    """The ids of the operations whose run is alive."""
+    """Return the ids of the operations whose run is alive."""
     leases = client.list(LEASE, namespace, labels=_RUN_LABEL)
     return {name_of(lease).removeprefix("run-") for lease in leases if not is_expired(lease, client.now())}

@@ -58,5 +58,5 @@ def causing(*refs: Ref) -> tuple[LetGo, ...]:
 
 
 def removing(ref: Ref) -> tuple[LetGo, ...]:
-    """Deleting it, and taking its finalizers off."""
+    """Return what a step declares that deletes this object and takes its finalizers off."""
     return (*deleting(ref), *removing_finalizers(ref))

@@ -33,7 +33,7 @@ class Link:
 
     @classmethod
     def after(cls, result: Obj | None) -> Link:
-        """The link that follows this registered result. A task that was skipped starts no chain."""
+        """Return the link that follows this registered result. A task that was skipped starts no chain."""
         if not result or result.get("skipped"):
             return cls()
         if "link" not in result and result.get("msg"):
@@ -57,7 +57,7 @@ class Link:
 
     @property
     def is_stopped(self) -> bool:
-        """A refusal concerns one target, and the chain goes on. An error concerns them all."""
+        """Whether an error has ended the chain. A refusal does not, since it concerns only one target."""
         return bool(self.report["errors"])
 
     def require_cluster(self, cluster: Mapping[str, str]) -> None:
@@ -69,7 +69,7 @@ class Link:
             )
 
     def result(self, report: Report, returned: Obj) -> Obj:
-        """The chain up to and including this link. Only `changed` is this link's alone, as Ansible expects."""
+        """Return the result of the chain so far. Only `changed` is this link's alone, as Ansible expects."""
         own = report.to_json()
         foreseen = {_step(action) for action in self.report["actions"]}
         own["actions"] = [a for a in own["actions"] if not (a["status"] in _NOTHING_NEW and _step(a) in foreseen)]
@@ -116,7 +116,7 @@ def _joined(earlier: Obj, own: Obj) -> Obj:
 
 
 def problems(result: Obj) -> list[str]:
-    """Why a result is no success."""
+    """Say why a result is no success."""
 
     def said(item: Obj) -> str:
         name = "/".join(filter(None, (item["namespace"], item["name"])))

@@ -40,7 +40,7 @@ class Notices:
 
 
 def aim_at(cluster: Mapping[str, str], home: Home) -> dict[str, str]:
-    """The variables that lead another run to this cluster and its journal."""
+    """Return the variables that lead another run to this cluster and its journal."""
     aim = {
         "context": "" if cluster.get("context") == "in-cluster" else cluster.get("context", ""),
         "expect_cluster": cluster.get("uid") or cluster.get("server", ""),

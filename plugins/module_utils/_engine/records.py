@@ -73,7 +73,10 @@ class Records:
             self._write_again({name})
 
     def restore(self) -> None:
-        """If they cannot be written, the run goes on: it holds the only copy."""
+        """Write again the records in use that have been deleted.
+
+        If they cannot be written, the run goes on: it holds the only copy.
+        """
         with self._lock:
             if not self._in_use:
                 return
@@ -87,8 +90,9 @@ class Records:
 
     def unwritten(self) -> list[Obj]:
         with self._lock:
-            names = self._in_use if self.trouble else ()
-            return [self.manifest(name, self._operations[name], self._data[name]) for name in names]
+            if not self.trouble:
+                return []
+            return [self.manifest(name, self._operations[name], self._data[name]) for name in self._in_use]
 
     def _write_again(self, names: set[str]) -> None:
         try:

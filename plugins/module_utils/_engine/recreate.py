@@ -78,12 +78,18 @@ def is_coming_up(error: KubeError) -> bool:
 
 
 def _is_over_quota(error: KubeError) -> bool:
-    """The old object counts against a quota until a moment after it has gone."""
+    """Tell whether a quota has refused the write.
+
+    The old object counts against a quota until a moment after it has gone.
+    """
     return isinstance(error, Forbidden) and "exceeded quota" in str(error)
 
 
 def _is_within_quota_now(message: str) -> bool:
-    """A quota that was lowered below what is in use has no room even when the old object has gone."""
+    """Tell from a quota's refusal whether what is in use is within its limits.
+
+    A quota that was lowered below what is in use has no room even when the old object has gone.
+    """
     from kubernetes.utils import parse_quantity
 
     amounts = re.search(r"used: (\S+), limited: (\S+)", message)

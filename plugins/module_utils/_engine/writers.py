@@ -10,7 +10,10 @@ from .fields import Field, read
 
 
 def writer_of(obj: Obj, fields: Iterable[Field]) -> str:
-    """Who has set these fields to other values than ours. A removal leaves no trace, so there it is the last writer."""
+    """Name who has set these fields to other values than ours.
+
+    A removal leaves no trace, so in that case it is the last writer.
+    """
     entries = dig(obj, "metadata", "managedFields") or []
     others = [each for each in entries if each.get("manager") != FIELD_MANAGER and each.get("subresource") != "status"]
     others.sort(key=lambda each: each.get("time") or "", reverse=True)

@@ -46,7 +46,7 @@ _LIST_SECONDS = 3
 
 
 def needs_request(claim: Obj, size: Size) -> bool:
-    """Not one whose volume was larger than its request from the start, and has just this size."""
+    """Tell whether the PVC's request has to change. It need not if its capacity is just this size already."""
     return request_of(claim) != size and capacity_of(claim) != size
 
 
@@ -76,7 +76,10 @@ def objection(view: View, pair: Pair, claim: Obj, size: Size) -> Refusal | None:
 
 
 def _nothing_expands(ref: Ref, volume: Obj) -> Refusal | None:
-    """The server takes a request for any PV whose class allows expansion, and never lets it fall back."""
+    """Refuse a PV of a type that Kubernetes cannot expand.
+
+    The server takes a request for any PV whose class allows expansion, and never lets it fall back.
+    """
     source = next((name for name in _FIXED_SOURCES if name in volume["spec"]), None)
     driver = dig(volume, "spec", "csi", "driver")
     if source is None and driver not in _FIXED_DRIVERS:
@@ -103,7 +106,7 @@ def _cannot_expand(view: View, ref: Ref, claim: Obj) -> Refusal | None:
 
 
 def _rejection(view: View, ref: Ref, claim: Obj, size: Size) -> Refusal | None:
-    """Quotas, LimitRanges and webhooks answer a dry run."""
+    """Try the new size in a dry run, and return a refusal if a quota, LimitRange or webhook objects."""
     try:
         _require_request(view.client.edit(PVC, claim, partial(set_request, size=size), dry_run=True), size)
     except (Forbidden, Invalid, _Rewritten) as error:
@@ -138,7 +141,10 @@ def request_step(claim: Obj, size: Size) -> Step:
 
 
 def waits_for_a_mount(view: View, claim: Obj) -> bool:
-    """No node can enlarge its file system. Until one has, a resizer does not begin on a later request either."""
+    """Tell whether the PVC's file system has yet to be enlarged, and no pod has it on a node that could do so.
+
+    Until a node has done it, a resizer does not begin on a later request either.
+    """
     if not condition_of(claim, _NODE_IS_DUE):
         return False
     pods = pods_using(view, {Ref.of(PVC, claim)})
@@ -150,7 +156,7 @@ def unmounted_note(ref: Ref, size: Size) -> str:
 
 
 def _is_at_another_size(claim: Obj, size: Size) -> bool:
-    """Its status is still about an earlier request. A resizer before Kubernetes 1.32 does not say."""
+    """Tell whether the PVC's status is about an earlier request. A resizer before Kubernetes 1.32 does not say."""
     allocated = dig(claim, "status", "allocatedResources", "storage")
     return bool(allocated) and Size.of(allocated) != size
 
@@ -207,7 +213,7 @@ class _ExpansionWait:
         return "" if _is_at_another_size(self._claim, self._size) else stage
 
     def _words(self) -> str:
-        """What the driver says now. An event outlives its cause, so it counts only while the driver repeats it."""
+        """Return what the driver says now. An event outlives its cause, so it counts only while it is repeated."""
         messages = (dig(condition_of(self._claim, each), "message") for each in _ERROR_CONDITIONS)
         if said := next(filter(None, messages), ""):
             return str(said)

@@ -114,7 +114,10 @@ class Growth:
             yield Refusal(Ref.of(STATEFUL_SET, group.stateful_set), detail, others)
 
     def _new_templates(self, group: Group, stateful_set: Obj) -> dict[str, Size]:
-        """A template follows once the PVCs of all its replicas have the size. It is never lowered."""
+        """Return the new size of each volumeClaimTemplate that is to change, by its name.
+
+        A template follows once the PVCs of all its replicas have the size. It is never lowered.
+        """
         ref, sizes = Ref.of(STATEFUL_SET, stateful_set), {}
         is_named = ref in self._selected.selection.workloads and self._selected.selection.selector is None
         for name, template in templates_of(stateful_set).items():
@@ -144,7 +147,10 @@ class Growth:
             self._waits.jobs.append(Job((ref,), [expansion.wait_step(ref, self._size)]))
 
     def _may_enlarge(self, ref: Ref) -> bool:
-        """No manager can lower a PVC again, so none is paused for one."""
+        """Tell whether the PVC's managers let it be enlarged, and add a refusal if not.
+
+        No manager can lower a PVC again, so none is paused for one.
+        """
         claim = self._seen.get(ref) or {}
         chain = self._chain_above(ref, claim)
         if (danger := self._backlash(chain, ref, claim)) and not self._policy.allow:
@@ -180,7 +186,10 @@ class Growth:
         return self._managers.chain_above([(ref, obj)], self._policy, going=())
 
     def _backlash(self, chain: Chain, ref: Ref, obj: Obj) -> str:
-        """One that the user has paused is theirs to resume, once its source has the size."""
+        """Say how the object's managers could destroy it to put the old size back; empty if none could.
+
+        A manager that the user has paused is theirs to resume, once its source has the size.
+        """
         ours = {entry.subjects[0].uid for entry in paused_managers(self._seen.unfinished)}
         acting = (link for link in _directly_above(chain, ref) if not link.is_idle or link.ref.uid in ours)
         return " ".join(filter(None, (sources.backlash(link, ref, obj, self._size) for link in acting)))

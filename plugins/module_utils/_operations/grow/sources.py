@@ -17,7 +17,7 @@ _STORAGE_WORDS = ("storage", "volume", "persist", "disk")
 
 
 def backlash(link: ManagerLink, ref: Ref, obj: Obj, size: Size) -> str:
-    """Why a pause is not enough: once resumed, it could delete the object in order to put the old size back."""
+    """Say why a pause is not enough: once resumed, the manager could delete the object to put the old size back."""
     if link.type in _GITOPS:
         if not _replaces(link, obj):
             return ""
@@ -50,7 +50,7 @@ def _replaces(link: ManagerLink, obj: Obj) -> bool:
 
 
 def _sizes_in(value: object, *, is_storage: bool) -> Iterator[Size]:
-    """Operators have no common field for it, so this takes every size below a key that speaks of storage."""
+    """Yield every size below a key that speaks of storage, since operators have no common field for it."""
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _sizes_in(inner, is_storage=is_storage or any(word in key.lower() for word in _STORAGE_WORDS))

@@ -18,7 +18,10 @@ _FRAGILE_SKUS = ("ultrassd_lrs", "premiumv2_lrs")
 
 
 def upload_steps(view: View, volume: Obj | None, disks: Callable[[], Disks] | None) -> list[Step]:
-    """Told by the PV or its class, so that no other disk needs cloud credentials."""
+    """Return a wait for the snapshots of an Azure disk whose SKU needs one.
+
+    The SKU is read from the PV or its class, so that no other disk needs cloud credentials.
+    """
     if disks is None or volume is None or dig(volume, "spec", "csi", "driver") != "disk.csi.azure.com":
         return []
     name = volume["spec"].get("storageClassName")

@@ -26,7 +26,7 @@ def exemptions(reach: GuardCoverage) -> Iterator[Finding]:
 
 
 def too_late(reach: GuardCoverage) -> Iterator[Finding]:
-    """The deletions that are under way, which no admission policy can stop."""
+    """Report the deletions that are under way, which no admission policy can stop."""
     for pair in reach.pairs:
         if pair.claim_ref and not is_ephemeral(pair.claim):
             yield from _too_late_for(pair, pair.claim_ref)

@@ -91,9 +91,10 @@ def _witness(view: View, target: Ref) -> Ref | None:
         return target
     if target.kind != NAMESPACE:
         return None
-    for claim in () if is_terminating(view.get(target)) else view.list(PVC, target.name):
-        if is_held(claim):
-            return Ref.of(PVC, claim)
+    if not is_terminating(view.get(target)):
+        for claim in view.list(PVC, target.name):
+            if is_held(claim):
+                return Ref.of(PVC, claim)
     for volume in view.list(PV):
         if guarded_as(PV, volume) == target and is_held(volume) and policy_of(volume) == "Retain":
             return Ref.of(PV, volume)

@@ -39,7 +39,10 @@ class GuardRequest:
         return cls(frozenset(named), options.all, mode)
 
     def targets(self, view: View) -> frozenset[Ref]:
-        """A name that is neither in the cluster nor in the guard is a typing error, which would guard nothing."""
+        """Return what to guard, or raise for a name that is unknown.
+
+        A name that is neither in the cluster nor in the guard is a typing error, which would guard nothing.
+        """
         listed = names_in(view.get(DENY.policy)) | names_in(view.get(WARN.policy))
         for ref in sorted(self.named - listed, key=str):
             if view.get(ref) is None:

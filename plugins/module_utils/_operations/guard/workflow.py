@@ -112,7 +112,7 @@ def _change_guard(run: Run, request: GuardRequest, first: Observation) -> Phases
 
 
 def _list_keys(run: Run, request: GuardRequest, mode: Mode) -> Phases[Change]:
-    """For an API server that no longer shows its policies the PVs: name today's keys in the policy itself."""
+    """Name today's keys in the policy itself, for an API server that no longer shows its policies the PVs."""
     seen = run.observe()
     change = Change.of(seen, request, run.settings.labels, list_keys=True)
     yield Protect(change.plan(seen))

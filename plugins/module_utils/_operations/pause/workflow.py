@@ -60,7 +60,7 @@ def _read_back(run: Run, selection: Selection, policy: ManagerPolicy, refused: s
 
 
 def _stops(seen: Observation, selection: Selection, policy: ManagerPolicy) -> Iterator[Stop]:
-    """What is still to be stopped."""
+    """Yield what is still to be stopped."""
     claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
     paused = open_pauses(seen.unfinished, BY_REQUEST)
     for group, users in group_by_user(seen, claims, paused, policy):

@@ -47,7 +47,7 @@ def _lost_owner(view: View, ref: Ref, obj: Obj) -> Refusal | None:
 
 
 def _fate_of_owner(view: View, ref: Ref, reference: Obj) -> str:
-    """Empty if the reference does no harm."""
+    """Say what has become of this owner; empty if the reference does no harm."""
     kind = view.kind(reference["apiVersion"], reference["kind"])
     if kind is None:
         return f"of a type that {reference['apiVersion']} no longer serves"

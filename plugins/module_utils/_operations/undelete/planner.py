@@ -27,7 +27,7 @@ from .steps import TooLate, Undelete, read_same, rebinding_steps
 
 
 def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair], store: Callable[[], Store]) -> Plan:
-    """etcd is opened only if there is a mark to clear."""
+    """Plan to cancel the deletion of the selected PVs and PVCs. etcd is opened only if there is one to cancel."""
     plan = Plan([stage := Stage("Cancel deletions")])
     marked = _marked(selected.pairs)
     subjects = {ref for pair in selected.pairs for ref in pair.subjects}
@@ -38,7 +38,8 @@ def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair],
         if isinstance(planned, Refusal):
             plan.refusals.append(planned)
         else:
-            planned.steps[:0] = [unexempt_step(ref)] if is_exempt(obj) else []
+            if is_exempt(obj):
+                planned.steps.insert(0, _unexempt_step(ref))
             stage.jobs.append(planned)
     # What an interrupted run cleared only needs to be read back.
     for uid in unfinished.keys() - {ref.uid for ref in marked}:
@@ -70,7 +71,7 @@ def _binding_stage(pairs: list[Pair], cancelling: Stage) -> Stage:
 
 
 def _marked(pairs: list[Pair]) -> dict[Ref, Obj]:
-    """Claims come first, because one is gone the moment that its last pod ends."""
+    """Return the Terminating PVCs and PVs. PVCs come first, because one is gone as soon as its last pod ends."""
     claims = [(PVC, pair.claim) for pair in pairs]
     volumes = [(PV, pair.volume) for pair in pairs if not pair.contested]
     return {Ref.of(kind, obj): obj for kind, obj in claims + volumes if obj and is_terminating(obj)}
@@ -118,8 +119,8 @@ def _job(store: Store, ref: Ref, unfinished: Entry | None) -> Job | Refusal:
     return Job((ref,), [undelete.clear_step(store), undelete.verify_step()], [undelete.entry])
 
 
-def unexempt_step(ref: Ref) -> Step:
-    """For an object whose deletion is cancelled: it is to be guarded again."""
+def _unexempt_step(ref: Ref) -> Step:
+    """Return the step that has the guard cover an object again whose deletion is cancelled."""
 
     def apply(context: Context) -> None:
         if obj := context.client.get_same(ref):

@@ -52,7 +52,7 @@ def finish_named(run: Run, refs: list[Ref], policy: Policy) -> Phases[list[Ref]]
 
 
 def retain_for_unstick(run: Run, options: UnstickOptions) -> Phases[list[Pair]]:
-    """The first link of a chain: set Retain on the PVs that these deletions would release, and return them."""
+    """Set Retain on the PVs that these deletions would release, and return them. This is a chain's first link."""
     if not Policy.from_options(options.deletion).keep_data:
         return []
     seen = run.observe()

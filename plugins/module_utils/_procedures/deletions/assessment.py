@@ -151,7 +151,8 @@ class Assessor:
         needed = bool(abandoned or staying or not own)
         due = deleted_at(target.obj) + self._policy.grace_seconds if abandoned else 0
         if not case.contents.is_empty or assessment.blockers or now < due:
-            assessment.later += [move] if needed else []
+            if needed:
+                assessment.later.append(move)
             if now < due:
                 assessment.waits.append(Wait(due, f"the grace of {target.ref} ({listed(abandoned)})"))
         elif needed or self._controller_has_had_its_turn(assessment, target, now):
@@ -191,7 +192,7 @@ class Assessor:
             (assessment.later if assessment.moves else assessment.moves).append(moves.revive(case.target))
 
     def _left_revived(self, assessment: Assessment, target: Item) -> None:
-        """A run was killed between creating the namespace and deleting it. It may have found a use since."""
+        """Plan to delete a namespace that a killed run created only to clear orphans, unless it has been used since."""
         new = [
             item.ref
             for item in assessment.case.contents.items
@@ -224,7 +225,8 @@ class Assessor:
             if addresses := addresses_of(item.obj):
                 waiting_on += f"; its load balancer is at {listed(addresses)}"
             assessment.waits.append(Wait(verdict.due, verdict.hold or f"{item.ref} ({waiting_on})"))
-            assessment.later += [move] if move and foreign(verdict.remove) else []
+            if move and foreign(verdict.remove):
+                assessment.later.append(move)
         elif move:
             assessment.moves.append(move)
         else:
@@ -232,7 +234,7 @@ class Assessor:
 
 
 def _spared(item: Item, seen: View) -> str:
-    """What Argo CD would have deleted along with an Application."""
+    """Name what Argo CD would have deleted along with an Application, as the end of a sentence."""
     if not any(name.startswith(ARGO_CD) for name in finalizers_of(item.obj)):
         return ""
     resources: list[Obj] = dig(seen.get(item.ref), "status", "resources") or []

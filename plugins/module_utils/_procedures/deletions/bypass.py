@@ -74,7 +74,7 @@ class RemovedBlockerEntry(FieldChangeEntry):
 
 
 def clearing_jobs(blockers: Iterable[Blocker]) -> list[Job]:
-    """Webhooks are bypassed until `put_back`. An APIService has no bypass, so it is removed."""
+    """Plan to bypass these webhooks until `put_back`. An APIService has no bypass, so it is removed."""
     jobs = []
     for ref, group in _by_object(blockers).items():
         if ref.kind == API_SERVICE:
@@ -85,7 +85,7 @@ def clearing_jobs(blockers: Iterable[Blocker]) -> list[Job]:
 
 
 def removal_jobs(blockers: Iterable[Blocker]) -> list[Job]:
-    """The lasting cure for blockers whose backend is gone. A configuration with other webhooks in it is kept."""
+    """Plan to remove blockers whose backend is gone. A configuration with other webhooks in it is kept."""
     jobs = []
     for ref, group in _by_object(blockers).items():
         hooks = group[0].obj.get("webhooks") or []

@@ -39,7 +39,7 @@ class Case:
 
     @property
     def is_over(self) -> bool:
-        """A namespace that is gone, and in which nothing was found."""
+        """Tell whether this is a namespace that is gone, and in which nothing was found."""
         return self.is_lost_namespace and not self.contents.items
 
 
@@ -52,7 +52,7 @@ def is_in_use(namespace: Obj | None) -> bool:
 
 
 def observe(seen: Observation, blockers: Blockers, targets: Collection[Ref], emptied: Emptied) -> list[Case]:
-    """A case for each target that is being deleted, and for each namespace that is gone."""
+    """Return a case for each target that is being deleted, and for each namespace that is gone."""
     client = seen.client
     cases = [case for target in targets if (case := _case(seen, target, many=len(targets) > 3))]
     if spaces := {case.target.name: case for case in cases if case.target.kind == NAMESPACE and not case.unreadable}:
@@ -106,7 +106,10 @@ def _unreadable(target: Ref, error: ServerError) -> Case:
 
 
 def _confirmed(client: Client, cases: list[Case]) -> list[Case]:
-    """Lists go by a namespace's name, so only reading it again afterwards shows whose content they returned."""
+    """Read each namespace that has contents again, and mark the case of one that was replaced meanwhile.
+
+    Lists go by a namespace's name, so only reading it again afterwards shows whose content they returned.
+    """
     filled = {case.target: case for case in cases if case.target.kind == NAMESPACE and case.contents.items}
     try:
         live = look_up(client, filled)

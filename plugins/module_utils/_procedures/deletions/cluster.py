@@ -40,7 +40,7 @@ class Clearing:
         self._changed_at |= {(each.ref, each.webhook): self._run.client.now() for each in blockers}
 
     def follow_up(self, assessment: Assessment) -> None:
-        """For blockers that are still in the way after they were changed."""
+        """Add a wait, or after some time a hold, for each blocker that is still in the way after it was changed."""
         for blocker in assessment.blockers:
             since = self._changed_at.get((blocker.ref, blocker.webhook))
             if since is not None and self._run.client.now() < since + _SETTLING_SECONDS:
@@ -81,7 +81,7 @@ class Clearing:
 
 
 def remove_dead_blockers(run: Run, policy: Policy) -> Phases[None]:
-    """For a run with no target: remove the APIServices and webhooks whose backend is gone, and name the others."""
+    """Remove the APIServices and webhooks whose backend is gone, and name the others. For a run with no target."""
 
     def planner(seen: Observation) -> Plan:
         blockers = Blockers(run.client)
@@ -107,7 +107,7 @@ def remove_dead_blockers(run: Run, policy: Policy) -> Phases[None]:
 
 
 def close_finished_entries(run: Run) -> Phases[None]:
-    """Those that a killed run left open, about objects that have gone since."""
+    """Close the entries that a killed run left open about objects that have gone since."""
     journal = run.observe().unfinished
     finished = []
     for begun in (*ReleaseEntry.in_journal(journal, "open"), *RemovedBlockerEntry.in_journal(journal, "open")):

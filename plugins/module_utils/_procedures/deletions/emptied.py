@@ -23,7 +23,7 @@ class Emptied:
     def scan(
         self, client: Client, kinds: list[Kind], namespaces: Mapping[str, Obj | None], concurrency: int
     ) -> Contents:
-        """What these namespaces hold. None stands for one that has gone."""
+        """Return what these namespaces hold. None stands for one that has gone."""
         empty = set.intersection(*(self._empty_in(name, obj) for name, obj in namespaces.items()))
         self.was_relied_on, started = bool(empty), client.now()
         found = scan(client, (kind for kind in kinds if kind not in empty), namespaces, concurrency=concurrency)

@@ -77,7 +77,7 @@ class FinalizerDecision:
 
 
 def leaves(finalizer: str) -> str:
-    """What may be left behind when this finalizer's clean-up never runs; empty if nothing."""
+    """Say what may be left behind when this finalizer's clean-up never runs; empty if nothing."""
     if finalizer in _CONTROL_PLANE or finalizer == CRD_CLEANUP:
         return ""
     known = (text for pattern, text in _LEAVES if re.search(pattern, finalizer))
@@ -94,23 +94,23 @@ def left_by(item: Item, finalizers: Iterable[str]) -> list[str]:
 
 
 def foreign(finalizers: Iterable[str]) -> tuple[str, ...]:
-    """Those that Kubernetes does not remove by itself."""
+    """Return the finalizers that Kubernetes does not remove by itself."""
     return tuple(name for name in finalizers if name not in _CONTROL_PLANE and name != CRD_CLEANUP)
 
 
 def guarded(ref: Ref, finalizers: Iterable[str]) -> str:
-    """Why only force may remove these finalizers; empty if none of them is a guard."""
+    """Say why only force may remove these finalizers; empty if none of them is a guard."""
     guards = [name for name in finalizers if _GUARD.search(name)]
     return f"{ref} has the finalizer {listed(guards)}, a guard against deletion by mistake" if guards else ""
 
 
 def running_users(pods: Iterable[Obj], claim: str) -> list[Obj]:
-    """The pods that may have this claim mounted."""
+    """Return the pods that may have this PVC mounted."""
     return [pod for pod in pods if is_scheduled(pod) and not is_finished(pod) and claim in named_claims(POD, pod)]
 
 
 def volume_in_use(volume: Obj, seen: View) -> str:
-    """Why neither this volume nor its attachments may be touched; empty if they may."""
+    """Say why neither this PV nor its VolumeAttachments may be touched; empty if they may."""
     owner = reserved_for(volume)
     if owner is None:
         return ""
@@ -122,7 +122,10 @@ def volume_in_use(volume: Obj, seen: View) -> str:
 
 
 def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = False) -> FinalizerDecision:
-    """For an object that is Terminating. With `whole_namespace`, everything around it is going too."""
+    """Decide which finalizers of a Terminating object may be removed, and when.
+
+    With `whole_namespace`, everything around it is going too.
+    """
     finalizers = tuple(finalizers_of(item.obj))
     since = deleted_at(item.obj)
     # The timestamp is cut to whole seconds.
@@ -143,7 +146,7 @@ def judge(item: Item, seen: View, policy: Policy, *, whole_namespace: bool = Fal
 
 
 def _in_use(item: Item, seen: View, due: float) -> FinalizerDecision | None:
-    """What not even force removes."""
+    """Return the decision for a PVC, PV or pod that may still be in use, which not even force removes; else None."""
     ref = item.ref
     if ref.kind == PVC and (users := running_users(seen.list(POD, ref.namespace), ref.name)):
         stopping = [_stops_by(pod, seen) for pod in users if is_terminating(pod)]
@@ -173,7 +176,10 @@ def _is_silent(node: str | None, seen: View) -> bool:
 
 
 def _stops_by(pod: Obj, seen: View) -> float:
-    """A Ready node stops its pods in the end, also long past their grace period, so that wait never falls due."""
+    """Return the time until which to wait for a Terminating pod.
+
+    A Ready node stops its pods in the end, also long past their grace period, so that wait never falls due.
+    """
     since = deleted_at(pod) if _is_silent(dig(pod, "spec", "nodeName"), seen) else seen.now()
     return since + CONTROL_PLANE_SECONDS
 

@@ -29,7 +29,10 @@ class Diagnosis:
 
 
 def deletion_findings(client: Client, namespaces: Iterable[str] = (), *, concurrency: int = 16) -> Diagnosis:
-    """For the given namespaces, cluster-wide faults are reported only if something in them is stuck."""
+    """Find the deletions that are stuck, and their causes.
+
+    For the given namespaces, cluster-wide faults are reported only if something in them is stuck.
+    """
     chosen, result, blockers = set(namespaces), Diagnosis(), Blockers(client)
     discovery = discover(client)
     spaces = _namespaces(client, chosen, result)
@@ -68,7 +71,7 @@ def deletion_findings(client: Client, namespaces: Iterable[str] = (), *, concurr
 
 
 def is_ghost(obj: Obj, home: Obj | None) -> bool:
-    """Deleted, and older than its namespace or CRD: it was orphaned, and came back with a new install."""
+    """Tell whether a Terminating object is older than its namespace or CRD: an orphan that came back with it."""
     return home is not None and is_terminating(obj) and created_at(obj) < created_at(home)
 
 

@@ -181,12 +181,14 @@ class _Finisher:
         def foreseen(assessment: Assessment) -> list[Move]:
             if not assessment.holds:
                 return assessment.moves + assessment.later
-            return assessment.moves + (self._forced(assessment) if self._policy.force else [])
+            if self._policy.force:
+                return assessment.moves + self._forced(assessment)
+            return list(assessment.moves)
 
         return self._plan(foreseen)
 
     def _note_results(self, done: Done[Plan]) -> bool:
-        """True if any of the round's moves was new."""
+        """Take in the results of a round, and tell whether it tried anything new."""
         now, cleared = self._run.client.now(), self._to_clear()
         self._clearing.note_changed(cleared)
         stopped = {action.target for action in done.actions if action.status in ("failed", "skipped")}
@@ -219,7 +221,7 @@ class _Finisher:
                 self._run.report.findings.append(finding)
 
     def _pause(self, waits: list[Wait], longest: float) -> None:
-        """Until something is due, or a cheap look shows that the targets have gone."""
+        """Sleep until something is due, or a cheap look shows that the targets have gone."""
         client = self._run.client
         if waits and all(wait.on_controller for wait in waits) and not any(o.moves for o in self._assessments):
             longest = max(longest, _CONTROLLER_PAUSE)  # Until it has acted, another look would show nothing new.
@@ -231,7 +233,7 @@ class _Finisher:
             self._run.context.wait("deletions", lambda: present and not look_up(client, present), seconds, pace=0.25)
 
     def _give_up(self) -> bool:
-        """True if more rounds are to force what is left."""
+        """Stop waiting, now that time is up. Return True if more rounds are to force what is left."""
         if self._policy.force and not self._assessor.is_out_of_time and any(each.waits for each in self._assessments):
             self._assessor.is_out_of_time = True  # What was waiting behind a pod is deleted first, not orphaned.
             return True

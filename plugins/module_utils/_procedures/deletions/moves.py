@@ -130,7 +130,10 @@ def delete(item: Item, detail: str, *, orphan: bool = False) -> Move:
 
 
 def needs_its_namespace(client: Client, orphan: Ref) -> bool:
-    """To judge a delete by any admission policy, the guard's too, the server reads the namespace, and fails without."""
+    """Tell by a dry run whether this orphan can be deleted only while its namespace exists.
+
+    To judge a delete by any admission policy, the guard's too, the server reads the namespace, and fails without.
+    """
     try:
         client.transport.request("DELETE", orphan.kind.path(orphan.namespace, orphan.name), query={"dryRun": "All"})
     except KubeError as error:
@@ -139,7 +142,10 @@ def needs_its_namespace(client: Client, orphan: Ref) -> bool:
 
 
 def nudge(target: Item) -> Move:
-    """Any change to the object makes its controller look again, instead of waiting out a back-off of up to a minute."""
+    """Return the move that touches the object.
+
+    Any change to the object makes its controller look again, instead of waiting out a back-off of up to a minute.
+    """
 
     def touch(client: Client, dry_run: bool) -> None:
         stamp = format_time(client.now(), "milliseconds")
@@ -179,7 +185,9 @@ def finalize(target: Item, orphans: Sequence[Ref] = (), unchecked: Sequence[str]
         context.wait(f"{ref} to go", lambda: context.client.get_same(ref) is None)
         return Outcome(data=data)
 
-    needs = may("get patch", ref.kind) + (may("update", NAMESPACE, "", "finalize") if ref.kind == NAMESPACE else ())
+    needs = may("get patch", ref.kind)
+    if ref.kind == NAMESPACE:
+        needs += may("update", NAMESPACE, "", "finalize")
     entry = ReleaseEntry.of_finalizing(ref, own, orphans, unchecked)
     return Move(
         Step("finalize", ref, detail, apply, needs, lets_go=removing(ref)), lambda client: write(client, True), entry
@@ -187,7 +195,10 @@ def finalize(target: Item, orphans: Sequence[Ref] = (), unchecked: Sequence[str]
 
 
 def revive(ref: Ref) -> Move:
-    """Orphans reject every update while their namespace is absent, but not while it is Terminating."""
+    """Return the move that creates a namespace again and deletes it at once.
+
+    Orphans reject every update while their namespace is absent, but not while it is Terminating.
+    """
     manifest = {
         "apiVersion": "v1",
         "kind": "Namespace",

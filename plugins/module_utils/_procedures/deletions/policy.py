@@ -28,7 +28,7 @@ class Policy:
 
 
 def unstick_command(target: Ref, **consents: bool) -> NextStep:
-    """The command that finishes this deletion; for other kinds than `unstick` takes, what to add to this run's."""
+    """Return the command that finishes this deletion, or for a kind that `unstick` lacks, what to add to this one."""
     if target.kind in _VARIABLES:
         variables: dict[str, str | bool] = {_VARIABLES[target.kind]: target.name, **consents}
         return Command("unstick", **variables)

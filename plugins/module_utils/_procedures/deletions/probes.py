@@ -81,7 +81,10 @@ class Prober:
             assessment.holds += (Hold(str(blocker), command) for blocker in blamed)
 
     def _converts_for_others(self, blocker: Blocker) -> bool:
-        """The strategy None holds for the whole cluster, and a write under it stores an unconverted object for good."""
+        """Tell whether this is a CRD that has custom resources outside the targets.
+
+        The strategy None holds for the whole cluster, and a write under it stores an unconverted object for good.
+        """
         if blocker.ref.kind != CRD or is_terminating(blocker.obj):
             return False
         if blocker.ref not in self._shared:
@@ -89,7 +92,10 @@ class Prober:
         return self._shared[blocker.ref]
 
     def _controller_at_work(self, move: Move, obj: Obj | None) -> Wait | None:
-        """Age alone does not show that a finalizer is abandoned: some clean-ups take half an hour."""
+        """Return a wait if a controller has lately written to this Terminating object.
+
+        Age alone does not show that a finalizer is abandoned: some clean-ups take half an hour.
+        """
         if obj is None or not is_terminating(obj):
             return None
         writes = [

@@ -54,7 +54,7 @@ class Remover:
         return Step("delete", ref, detail, partial(self._delete, ref, obj), needs, lets_go=deleting(ref))
 
     def finish_step(self, ref: Ref) -> Step:
-        """Puts an object that is being deleted already into the plan. The wait that follows does the work."""
+        """Return a step that shows an object that is being deleted already. The wait that follows does the work."""
         return Step("finish_deletion", ref, "See its deletion through", lambda _: None)
 
     def wait_step(self, whole: Ref, refs: list[Ref], *, attended: bool = False) -> Step:
@@ -91,7 +91,7 @@ class Remover:
             return not left or any(_is_overdue(obj, grace, context) for obj in left.values())
 
         if left:
-            limit = context.timeout + grace * attended
+            limit = context.timeout + grace if attended else context.timeout
             context.wait(lambda: f"{listed(left)} to go", gone_or_hung, limit, pace=0.25)
         return Outcome(held_up_by=tuple(ref for ref, obj in left.items() if _is_overdue(obj, grace, context)))
 
@@ -109,6 +109,6 @@ def _is_overdue(obj: Obj, grace: int, context: Context) -> bool:
 
 
 def remaining(context: Context, refs: Collection[Ref]) -> dict[Ref, Obj]:
-    """Those that still exist, by uid."""
+    """Return those of these objects that still exist with the same uid."""
     uids = {ref.uid for ref in refs}
     return {ref: obj for ref, obj in look_up(context.client, refs).items() if ref.uid in uids}

@@ -87,7 +87,7 @@ class Safeguard:
         self._attempt = None
 
     def reserve(self, but: Collection[Ref]) -> Phases[None]:
-        """Reserve the volumes that the targets have released for their claims' return."""
+        """Reserve the PVs that the targets have released, so that their PVCs can return."""
         going = [(target, pair) for (target, _), pair in self._kept.items() if target not in but]
         owned = [pair for target, pair in going if target.kind not in (NAMESPACE, PV)]
         left = [] if but else self._left_by_killed_runs()

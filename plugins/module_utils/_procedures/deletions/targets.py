@@ -34,7 +34,7 @@ _SHORT_NAMES = {NAMESPACE: ("ns",), CRD: ("crd", "crds"), PV: ("pv",)}
 
 
 def named(options: TargetOptions) -> list[Ref]:
-    """Names may come as `kubectl get -o name` prints them."""
+    """Return the targets that the options name. Names may come as `kubectl get -o name` prints them."""
     given = {"namespaces": options.namespaces, "crds": options.crds, "volumes": options.volumes}
     refs = []
     for option, (kind, form, example) in _OPTIONS.items():
@@ -54,7 +54,7 @@ def named(options: TargetOptions) -> list[Ref]:
 
 
 def select(run: Run, refs: list[Ref]) -> list[Ref]:
-    """The targets, with their uids. Refusals and notes go into the report."""
+    """Return the targets, with their uids. Refusals and notes go into the report."""
     live = look_up(run.client, refs)
     targets = []
     for ref in refs:
@@ -62,7 +62,8 @@ def select(run: Run, refs: list[Ref]) -> list[Ref]:
         if cause := why_protected(ref, run.settings.journal_namespace):
             run.results.refusals.append(Refusal(ref, cause))
         elif obj is None:
-            targets += [ref] if ref.kind == NAMESPACE else []  # It may have left orphans.
+            if ref.kind == NAMESPACE:
+                targets.append(ref)  # It may have left orphans.
         elif is_terminating(obj) or is_revived(obj):
             targets.append(Ref.of(ref.kind, obj))
         else:
@@ -92,7 +93,7 @@ def _note_gone(run: Run, gone: list[Ref]) -> None:
 
 
 def _left_by_predecessor(run: Run, ref: Ref, obj: Obj) -> list[Ref]:
-    """A namespace or CRD that is in use stays as it is, but what an earlier one of its name left in it may go."""
+    """Return the orphans that an earlier namespace or CRD left in this live one. Refuse it if there are none."""
     found = Contents()
     if ref.kind == NAMESPACE:
         found = scan(run.client, discover(run.client).holding_content(), [ref.name], wanted=is_terminating)
@@ -113,7 +114,7 @@ def _instances(run: Run, crd: Ref) -> Contents:
 
 
 def _lost_namespaces(run: Run, refs: list[Ref], targets: list[Ref]) -> Iterable[Ref]:
-    """Namespaces that are gone, where all that is left belongs to the CRDs being finished."""
+    """Yield the namespaces that are gone, where all that is left belongs to the CRDs being finished."""
     crds = [ref for ref in targets if ref.kind == CRD]
     spaces = {item.ref.namespace for crd in crds for item in _instances(run, crd).items}
     wanted = {Ref(NAMESPACE, "", name) for name in spaces if name and not is_system(name)} - set(refs)

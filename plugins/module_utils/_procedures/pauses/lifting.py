@@ -47,7 +47,10 @@ def proof_step(user: User) -> Step:
 
 
 def _is_used(policy: ManagerPolicy, known: ManagerType, _ref: Ref, obj: Obj) -> bool:
-    """Without consent too, so that the refusal says all that would stop."""
+    """Tell whether this operator's resource is the way to stop its pods.
+
+    It is so without consent too, so that the refusal says all that would stop.
+    """
     if known.role == "lists_pods" or matches(obj, known.pause_of(obj)):
         return True
     return not known.idles(obj, obj) and (policy.pause or not policy.allow)

@@ -54,17 +54,24 @@ class Pause:
 
 
 def pause_of(view: View, user: User, earlier: Entry | None, by: str) -> Pause:
-    """`earlier` is this user's open entry, if it has one. Its originals count, and it is brought up to date."""
-    claims = sorted({*user.claims, *(earlier.subjects[1:] if earlier else ())}, key=str)
+    """Work out how to stop this workload or pod, and the journal entry that starts it again.
+
+    `earlier` is this user's open entry, if it has one. Its originals count, and it is brought up to date.
+    """
+    all_claims = set(user.claims)
+    if earlier:
+        all_claims.update(earlier.subjects[1:])
+    claims = sorted(all_claims, key=str)
     if user.ref.kind == POD:
         if controller_of(user.obj):
             return Pause(user, None, None)
         change, paused = None, PauseEntry.of_pod(pod_manifest(view.get(user.ref) or user.obj), user.ref, *claims)
     else:
         fields = {item.path: item for item in _fields(view, user)}
-        for old in PauseEntry(earlier).change.fields if earlier else ():
-            if read(user.obj, old.path) == old.after:
-                fields[old.path] = replace(fields.get(old.path, old), before=old.before)
+        if earlier:
+            for old in PauseEntry(earlier).change.fields:
+                if read(user.obj, old.path) == old.after:
+                    fields[old.path] = replace(fields.get(old.path, old), before=old.before)
         change = FieldChange(user.ref, tuple(fields.values()))
         if all(item.before == item.after for item in change.fields):
             return Pause(user, change, None)
@@ -83,7 +90,10 @@ def open_pauses(journal: JournalContents, by: str) -> list[Entry]:
 
 
 def earlier_entry(entries: list[Entry], user: Ref) -> Entry | None:
-    """A pod that has the name of one that we deleted takes that one's place."""
+    """Return the entry for this workload or pod, if there is one.
+
+    A pod that has the name of one that we deleted takes that one's place.
+    """
     own = (entry for entry in entries if entry.subjects[0] == user)
     return next((entry for entry in own if user.kind == POD or entry.subjects[0].uid == user.uid), None)
 
@@ -106,7 +116,10 @@ def _fields(view: View, user: User) -> list[Field]:
 
 
 def _replicas_to_keep(view: View, user: User) -> int:
-    """A StatefulSet's replicas below the first affected one keep running, unless an autoscaler would fight that."""
+    """Return the number of replicas to scale down to.
+
+    A StatefulSet's replicas below the first affected one keep running, unless an autoscaler would fight that.
+    """
     if user.ref.kind != STATEFUL_SET or autoscaler_of(view, user.ref):
         return 0
     return max(0, min(replicas_of(user.obj), *(position_of(claim.name, user.obj) or 0 for claim in user.claims)))

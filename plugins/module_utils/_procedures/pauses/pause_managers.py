@@ -60,9 +60,12 @@ class ManagerPauses:
                 steps.append(replace(step, apply=partial(self._pause, change)))
             if _is_unproven(link, pauses) and (pauses or (link.is_idle and (entry or not policy.allow))):
                 steps.append(_proof_step(link, change if pauses else None))
-            entries += [entry] if entry else []
-        if made := [ManagerPauseEntry(entry).change for entry in entries if policy.pause]:
-            grace = _GRACE_SECONDS * any(not (link.is_idle or _will_give_proof(link)) for link in links)
+            if entry:
+                entries.append(entry)
+        if policy.pause and entries:
+            made = [ManagerPauseEntry(entry).change for entry in entries]
+            needs_no_grace = all(link.is_idle or _will_give_proof(link) for link in links)
+            grace = 0 if needs_no_grace else _GRACE_SECONDS
             check = partial(_require_all, [change for change in made if self._is_due(change, links)], grace=grace)
             steps.append(Step("check", made[0].target, "Look at the managers once more", check, writes=False))
         if steps or entries:
@@ -72,13 +75,13 @@ class ManagerPauses:
         return entries
 
     def resume_stage(self, chosen: Collection[Ref]) -> Stage:
-        """For this plan's pauses, and those that an earlier run of its kind left for the chosen objects."""
+        """Plan to resume the managers that this plan pauses, and those that an earlier run left for `chosen`."""
         own = (entry for entry in self._open.values() if ManagerPauseEntry(entry).by == self._by)
         due = [entry for entry in own if entry in self.entries or not set(chosen).isdisjoint(entry.subjects)]
         return resume_stage(due, held=self._held)
 
     def _entry(self, link: ManagerLink, subjects: tuple[Ref, ...], pauses: bool) -> Entry:
-        """An open entry keeps its originals, and is brought up to date."""
+        """Return the manager's journal entry, brought up to date. An open entry keeps its original values."""
         entry = self._open.setdefault(link.ref.uid, ManagerPauseEntry.new(link.ref, self._by))
         paused = ManagerPauseEntry(entry)
         if pauses:
@@ -94,7 +97,10 @@ class ManagerPauses:
         return entry
 
     def _retreat(self, entries: list[Entry]) -> list[Step]:
-        """After a pause has failed. A repair has a later stage for this, and what other work shares stays paused."""
+        """Return the steps that resume these managers after a pause has failed.
+
+        A repair has a later stage for this, and a manager that other work shares stays paused.
+        """
         refs = {entry.subjects[0] for entry in entries}
         shared = {entry for job in self.stage.jobs for entry in job.entries}
         for job in self.stage.jobs:
@@ -103,7 +109,7 @@ class ManagerPauses:
         return [resume_step(entry, "cancelled", self._held, [AWAITS]) for entry in reversed(own)]
 
     def _is_due(self, change: FieldChange, links: list[ManagerLink]) -> bool:
-        """Not one that the user has since paused in another way."""
+        """Tell whether this change has to be in effect. It need not if the user has since paused in another way."""
         link = next(link for link in links if link.ref.uid == change.target.uid)
         return not link.is_idle or change.is_in_effect(link.obj)
 
@@ -115,7 +121,10 @@ class ManagerPauses:
 
 
 def _will_give_proof(link: ManagerLink) -> bool:
-    """What it shows before the pause proves nothing, as with KEDA holding a number of replicas."""
+    """Tell whether the manager has yet to show that it has stopped acting.
+
+    What it shows before the pause proves nothing, as with KEDA holding a number of replicas.
+    """
     return bool(link.type.proof) and not link.type.has_settled(link.obj)
 
 
@@ -143,7 +152,8 @@ def _proof_step(link: ManagerLink, change: FieldChange | None) -> Step:
             ) from error
 
     needs = may("get", link.ref.kind, link.ref.namespace)
-    needs += may("get", dropped.kind, dropped.namespace) if dropped else ()
+    if dropped:
+        needs += may("get", dropped.kind, dropped.namespace)
     return Step("wait", link.ref, "Wait for the pause to take hold", wait, needs, writes=False)
 
 

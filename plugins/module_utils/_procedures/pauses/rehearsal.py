@@ -16,7 +16,10 @@ from ..._resources.workloads.templates import pod_spec_path
 
 
 def template_rehearsal(ref: Ref, workload: Obj, running: Obj) -> Step:
-    """`running` is one of its pods, which shows what its controller adds to the template."""
+    """Return a step that tries the workload's pod template in a dry run.
+
+    `running` is one of its pods, which shows what its controller adds to the template.
+    """
     template = copy.deepcopy(dig(workload, *pod_spec_path(ref.kind)[:-1]))
     from_templates = {name_of(each) for each in dig(workload, "spec", "volumeClaimTemplates") or ()}
     volumes = [each for each in template["spec"].get("volumes") or () if each["name"] not in from_templates]

@@ -50,7 +50,10 @@ class PauseEntry(FieldChangeEntry):
 
 
 def resume_steps(entries: list[Entry]) -> list[Step]:
-    """CronJobs come last, so that they start nothing beside a Job that has yet to go on."""
+    """Return the steps that start these workloads and pods again.
+
+    CronJobs come last, so that they start nothing beside a Job that has yet to go on.
+    """
     steps = []
     for entry in sorted(entries, key=lambda entry: entry.subjects[0].kind == CRON_JOB):
         user = entry.subjects[0]
@@ -64,7 +67,7 @@ def resume_jobs(entries: list[Entry]) -> list[Job]:
 
 
 def note_move(entry: Entry, source: Ref, target: Ref) -> None:
-    """The claim is getting another name, which its user must follow."""
+    """Note in the entry that a PVC is getting another name, which its workload or pod must follow."""
     if source in entry.subjects:
         paused = PauseEntry(entry)
         paused.moves = {**paused.moves, source.name: target.full_name}
@@ -98,7 +101,10 @@ def is_stopped(entry: Entry, context: Context) -> bool:
 
 
 def _moves_made(entry: Entry, context: Context) -> dict[str, Ref]:
-    """Raises unless every claim is fit for use: a StatefulSet would replace a missing one with an empty one."""
+    """Return the new name of each PVC that has been renamed, by its old name.
+
+    Raises unless every claim is fit for use: a StatefulSet would replace a missing one with an empty one.
+    """
     paused, moves = PauseEntry(entry), {}
     for ref in entry.subjects[1:]:
         claim = context.client.get(ref)
@@ -149,7 +155,10 @@ def _start(entry: Entry, moves: dict[str, Ref], context: Context) -> Outcome:
 
 
 def _can_follow(user: Ref, obj: Obj, moves: dict[str, Ref]) -> bool:
-    """Not into another namespace, and not where the name comes from a claim template or is immutable."""
+    """Tell whether the workload or pod can be pointed at the renamed PVCs.
+
+    It cannot in another namespace, nor where the name comes from a volumeClaimTemplate or is immutable.
+    """
     named = named_claims(user.kind, obj)
     near = all(new.namespace == user.namespace and named & {old, new.name} for old, new in moves.items())
     return near and user.kind != JOB

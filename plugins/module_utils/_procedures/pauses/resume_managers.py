@@ -32,7 +32,9 @@ from .resume import PauseEntry, is_stopped
 def resume_stage(
     entries: Iterable[Entry], state: State = "done", held: Collection[str] = (), despite: Collection[str] = ()
 ) -> Stage:
-    """The jobs are about the managers alone, so they run after a repair has failed, too.
+    """Return the stage that resumes these managers, from the bottom up.
+
+    The jobs are about the managers alone, so they run after a repair has failed, too.
 
     `held` will have the uids of those that this run has paused. `despite` is what the user overrules.
     """
@@ -68,7 +70,10 @@ def _resume(entry: Entry, state: State, held: Collection[str], despite: Collecti
 
 
 def _meant_to_stay(entry: Entry, despite: Collection[str], context: Context) -> str:
-    """One entry serves every operation below the manager, so the end of one does not end the pause."""
+    """Say why the manager is to stay paused for a later command, and note that in its entry; empty if not.
+
+    One entry serves every operation below the manager, so the end of one does not end the pause.
+    """
     paused = ManagerPauseEntry(entry)
     awaits = None if AWAITS in despite else paused.awaits
     renamed = {} if RENAMED in despite else paused.renamed

@@ -71,13 +71,13 @@ class Stop:
 
     @property
     def disturbed(self) -> list[Ref]:
-        """What the user has to consent to."""
+        """The workloads and pods whose stop the user has to consent to."""
         workloads = [pause.user.ref for pause in self.pauses if not pause.is_in_effect]
         return workloads + [Ref.of(POD, pod) for pod in self.pods if is_finished(pod) and not is_terminating(pod)]
 
     @property
     def claims_let_go(self) -> set[Ref]:
-        """Every claim of every pod that stops, which may be more than those that we are after."""
+        """Every PVC of every pod that stops, which may be more than those that were selected."""
         pods = [*self.pods, *(pod for pause in self.pauses for pod in pause.stopped_pods)]
         return {claim for pod in pods for claim in claims_of_pod(pod)}
 
@@ -107,7 +107,10 @@ class Stop:
     def steps(
         self, meanwhile: Callable[[Context], None] = lambda context: None, also: Sequence[LetGo] = ()
     ) -> list[Step]:
-        """`meanwhile` is called again and again while the pods stop. `also` is what else they let go of."""
+        """Return the steps that stop the pods and wait for them to go.
+
+        `meanwhile` is called again and again while the pods stop. `also` is what else they let go of.
+        """
         pods = may("list delete", POD, self.namespace) + may("get", PV) + may("get", PVC, self.namespace)
         stops = []
         for pause in self.pauses:
@@ -133,7 +136,10 @@ class Stop:
         ]
 
     def fingerprint(self, context: Context) -> str:
-        """Changes if a workload is started in between, so that a snapshot from before that is not taken as final."""
+        """Return the workloads' generations.
+
+        They change if one is started in between, so that a snapshot from before that is not taken as final.
+        """
         workloads = (context.client.get(pause.user.ref) for pause in self.pauses if pause.change)
         return ",".join(str(dig(workload, "metadata", "generation")) for workload in workloads)
 
@@ -183,7 +189,7 @@ def name_broken_budgets(view: View, stops: Sequence[Stop]) -> list[str]:
 def group_by_user(
     view: View, claims: set[Ref], paused: list[Entry], policy: ManagerPolicy
 ) -> list[tuple[set[Ref], list[User]]]:
-    """Claims that share a user, or a pod that has finished, are stopped together and once."""
+    """Group the PVCs that share a workload or pod, even a finished one, so that each group is stopped once."""
     users = lifted(view, policy, users_of(view, claims, paused))
     group_of = {claim: {claim} for claim in claims}
     for shared in (

@@ -14,7 +14,7 @@ from ..volumes.pairs import Pair
 
 
 def selecting(pair: Pair) -> dict[str, str]:
-    """The variable that selects this pair and no other."""
+    """Return the variable that selects this pair and no other."""
     if pair.claim and pair.claim_ref and (pair.volume is None or dig(pair.claim, "spec", "volumeName")):
         return {"claims": pair.claim_ref.full_name}
     return {"volumes": pair.volume_ref.name if pair.volume_ref else ""}
@@ -25,23 +25,27 @@ def recover(pair: Pair, **variables: str | bool) -> Command:
 
 
 def kubectl(*words: str, namespace: str = "") -> str:
-    return shlex.join(["kubectl", *(("-n", namespace) if namespace else ()), *words])
+    if namespace:
+        return shlex.join(["kubectl", "-n", namespace, *words])
+    return shlex.join(["kubectl", *words])
 
 
 def about(claims: Iterable[Ref], *, passing: bool = False) -> Obj:
-    """A finding's data: the PVCs that it concerns, and whether it may clear by itself."""
+    """Return a finding's data: the PVCs that it concerns, and whether it may clear by itself."""
     return {"claims": [claim.full_name for claim in claims], "passing": passing}
 
 
 def sentence(words: str) -> str:
-    """Another component's message, ending in one full stop."""
+    """Return another component's message, ending in one full stop."""
     return f"{words.strip().rstrip('.')}."
 
 
 def reachable_zones(volume: Obj, zones: Iterable[str]) -> list[str]:
-    """Those that `move` can copy its disk to."""
+    """Return those of these zones that `move` can copy the PV's disk to."""
     regions = {region_of(zone) for zone in volume_zones(volume)}
-    return [zone for zone in zones if region_of(zone) in regions] if is_cloud_disk(volume) else []
+    if not is_cloud_disk(volume):
+        return []
+    return [zone for zone in zones if region_of(zone) in regions]
 
 
 def is_cloud_disk(volume: Obj) -> bool:

@@ -57,7 +57,7 @@ def demands_of(kind: Kind, workload: Obj) -> list[Demand]:
 
 
 def _shadowed(stateful_set: Obj, template: str) -> str:
-    """A claim template replaces the pod's volume of the same name."""
+    """Name the PVC of the pod's volume that this volumeClaimTemplate replaces, by having the same name."""
     volumes = dig(stateful_set, "spec", "template", "spec", "volumes") or ()
     return next((dig(each, "persistentVolumeClaim", "claimName") for each in volumes if each["name"] == template), "")
 

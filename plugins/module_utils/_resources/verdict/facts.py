@@ -53,19 +53,19 @@ class Facts:
         return self.view.now() - since > STUCK_AFTER_SECONDS
 
     def volumes(self) -> Iterator[tuple[Pair, Ref, Obj]]:
-        """Each PV that exists, once."""
+        """Yield each PV that exists, once."""
         for pair in self.pairs:
             if pair.volume and pair.volume_ref and not pair.contested:
                 yield pair, pair.volume_ref, pair.volume
 
     def claims(self) -> Iterator[tuple[Pair, Ref, Obj]]:
-        """Each PVC that exists, once."""
+        """Yield each PVC that exists, once."""
         for pair in {pair.claim_ref: pair for pair in self.pairs if pair.claim}.values():
             if pair.claim and pair.claim_ref:
                 yield pair, pair.claim_ref, pair.claim
 
     def pair_of(self, claim: Ref) -> Pair | None:
-        """For any PVC that exists, in the scope or not."""
+        """Return the pair of any PVC that exists, in the scope or not."""
         return self._pair_by_claim.get(claim)
 
     @cached_property
@@ -84,7 +84,7 @@ class Facts:
         return self._pods_by_claim.get(claim, []) if claim else []
 
     def pods_of(self, pair: Pair) -> list[Pod]:
-        """The pods of a PVC that has another PV now are not this PV's."""
+        """Return the pods of the pair's PVC. Those of a PVC that has another PV now are not this PV's."""
         return self.pods_naming(pair.claim_ref) if pair.claim else []
 
     @cached_property
@@ -119,7 +119,7 @@ class Facts:
 
     @cached_property
     def unmet_demands(self) -> list[Demand]:
-        """Where a workload has fewer pods on a PVC than it wants."""
+        """The PVCs on which a workload has fewer pods than it wants."""
         if self.pods is None:
             return []
         have = Counter((pod.workload, claim) for pod in self.pods if not pod.is_terminating for claim in pod.claims)
@@ -140,7 +140,10 @@ class Facts:
 
     @cached_property
     def attachments(self) -> dict[str, list[Obj]] | None:
-        """By the PV's name. They are read after the pods, so a pod that is seen to run has had its attachment."""
+        """The VolumeAttachments, by the PV's name.
+
+        They are read after the pods, so a pod that is seen to run has had its attachment.
+        """
         names = {pair.volume_ref.name for pair in self.pairs if pair.volume_ref and not pair.contested}
         _ = self.pods
         found = self.view.trimmed(
@@ -169,7 +172,7 @@ class Facts:
         return frozenset(map(name_of, dying or ()))
 
     def said_of(self, ref: Ref, reasons: Collection[str]) -> str:
-        """The message of the object's latest event with one of these reasons; empty if there is none."""
+        """Return the message of the object's latest event with one of these reasons; empty if there is none."""
         if ref.namespace not in self._events:
             self._events[ref.namespace] = self._read_events(ref.namespace)
         events = [event for event in self._events[ref.namespace].get(ref.uid, ()) if event["reason"] in reasons]

@@ -40,7 +40,7 @@ class Verdict:
         }
 
     def chains(self, pairs: Iterable[Pair] | None = None) -> list[Obj]:
-        """By default, those of the pairs that have more than advice."""
+        """Return the report's chains for these pairs, or by default for those that have more than advice."""
         facts = self.facts
         pairs = [pair for pair, _ in _affected(facts.pairs, self.findings)] if pairs is None else list(pairs)
         users, disks, hidden = _users(facts, pairs), facts.disks, facts.view.hidden
@@ -56,7 +56,7 @@ class Verdict:
 
 
 def judge(view: PartialView, scope: Scope, disks: Disks | None = None) -> Verdict:
-    """One look, which only reads. Without `disks`, no cloud is called."""
+    """Run every check once, which only reads. Without `disks`, no cloud is called."""
     facts = Facts(view, scope, view.version, disks)
     claim_of = {pair.volume_ref: pair.claim_ref for pair in scope.pairs if pair.claim and not pair.contested}
     findings: list[Finding] = []
@@ -80,7 +80,7 @@ def stands_in_the_way(finding: Finding) -> bool:
 
 
 def _affected(pairs: list[Pair], findings: list[Finding]) -> list[tuple[Pair, list[Finding]]]:
-    """The pairs that have more than advice, each with those findings."""
+    """Return the pairs that have more than advice, each with those findings."""
     by_subject: dict[Ref, list[Finding]] = defaultdict(list)
     for finding in findings:
         if finding.severity != "advice":
@@ -95,7 +95,7 @@ def _affected(pairs: list[Pair], findings: list[Finding]) -> list[tuple[Pair, li
 
 
 def _agreed(facts: Facts, pair: Pair, findings: list[Finding]) -> list[Finding]:
-    """One run of recover repairs all that is wrong with a pair, so each finding gives the command for all of it."""
+    """Give the pair's findings one command, since one run of recover repairs all that is wrong with a pair."""
     commands = [each.next for each in findings if isinstance(each.next, Command) and each.target.kind in (PV, PVC)]
     repairs = [each for each in commands if each.playbook == "recover"]
     consents = {name: value for each in repairs for name, value in each.variables if name.startswith("allow_")}
@@ -112,7 +112,10 @@ def _agreed(facts: Facts, pair: Pair, findings: list[Finding]) -> list[Finding]:
 
 
 def _selecting_its_workloads(facts: Facts, pair: Pair) -> dict[str, str]:
-    """A stop is refused unless it repairs every damaged PVC that the workload's pods let go of."""
+    """Return the variable that selects this pair and the other damaged PVCs of its workloads.
+
+    A stop is refused unless it repairs every damaged PVC that the workload's pods let go of.
+    """
     workloads = {(pod.ref.namespace, pod.workload) for pod in facts.pods_of(pair)}
     groups = [facts.damaged_by_workload.get(workload, set()) for workload in workloads]
     if pair.claim_ref is None or not any(groups):
@@ -133,7 +136,7 @@ def _users(facts: Facts, pairs: list[Pair]) -> Users | None:
 
 
 def look(context: Context, subjects: Iterable[Ref]) -> Verdict:
-    """The verdict on these PVs and PVCs as they are now."""
+    """Return the verdict on these PVs and PVCs as they are now."""
     wanted = set(subjects)
     view = PartialView(context, {ref.namespace for ref in wanted} - {""})
     # A PVC does not stand for the Released PVs that it had before.

@@ -43,7 +43,7 @@ class PartialView(Observation):
         return pairs_at_stake(self, self.list(PV), self.list(PVC))
 
     def attempt(self, what: str, read: Callable[[], T]) -> T | None:
-        """None if the server will not say. `what` completes "Could not see ..."."""
+        """Return what `read` does, or None if the server will not say. `what` completes "Could not see ..."."""
         try:
             return read()
         except (Forbidden, Invalid, ServerError) as error:
@@ -65,7 +65,7 @@ class PartialView(Observation):
         return self._storage[kind]
 
     def get(self, ref: Ref) -> Obj | None:
-        """A namespace that may not be read, or that holds orphans, is taken to exist."""
+        """Return the object. A namespace that may not be read, or that holds orphans, is taken to exist."""
         if ref.kind != NAMESPACE:
             return super().get(ref)
         with suppress(Forbidden):
@@ -74,7 +74,7 @@ class PartialView(Observation):
         return {"metadata": {"name": ref.name}}
 
     def within(self, kind: Kind, namespaces: Collection[str], keep: Callable[[Obj], Obj | None]) -> builtins.list[Obj]:
-        """What `keep` leaves of the objects in at least these namespaces."""
+        """Return what `keep` leaves of the objects in at least these namespaces."""
         if len(namespaces) > _NAMESPACED_LISTS:
             try:
                 return self.client.list(kind, keep=keep)
@@ -86,7 +86,10 @@ class PartialView(Observation):
         return self.attempt(what, lambda: self.client.list(kind, keep=keep))
 
     def custom_resources(self, namespaces: Collection[str], wanted: Callable[[Obj], bool]) -> builtins.list[Item]:
-        """Of the types that may be listed. The search for stuck deletions names the others."""
+        """Return the wanted custom resources of the types that may be listed.
+
+        The search for stuck deletions names the other types.
+        """
         if not namespaces:
             return []
         kinds = discover(self.client).holding_content()

@@ -80,7 +80,7 @@ class Pod:
 
     @property
     def has_mounted(self) -> bool:
-        """An init container that runs has the volumes too."""
+        """Whether the pod has its volumes, as it does once an init container runs."""
         return self.phase == "Running" or self.started is not None
 
     @property

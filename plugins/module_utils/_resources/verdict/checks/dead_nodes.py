@@ -10,7 +10,7 @@ from ...._kube.kinds import NODE
 from ...._kube.objects import Ref
 from ...._text import listed
 from ...topology.local import pinned_nodes
-from ...topology.nodes import OUT_OF_SERVICE
+from ...topology.nodes import OUT_OF_SERVICE, Nodes
 from ...volumes.attachments import node_of
 from ..advice import kubectl
 from ..facts import Facts
@@ -20,7 +20,17 @@ def dead_node_findings(facts: Facts) -> Iterator[Finding]:
     nodes = facts.nodes
     if nodes is None:
         return
-    for pair, ref, volume in facts.volumes() if nodes.down else ():
+    if nodes.down:
+        yield from _on_down_nodes(facts, nodes)
+    if facts.scope.everywhere:
+        for name in sorted(nodes.out_of_service & nodes.alive):
+            detail = "It is Ready again, and still takes no pod because of its out-of-service taint."
+            yield Finding("node_out_of_service", "warning", Ref(NODE, "", name), detail, untaint(name))
+
+
+def _on_down_nodes(facts: Facts, nodes: Nodes) -> Iterator[Finding]:
+    """Report each PV that is attached to a node that is not Ready, or has a pod there."""
+    for pair, ref, volume in facts.volumes():
         pods = [pod for pod in facts.pods_of(pair) if not pod.is_finished]
         stranded = [pod for pod in pods if pod.node in nodes.down]
         attached = set(map(node_of, facts.attachments_of(ref))) & nodes.down
@@ -40,9 +50,6 @@ def dead_node_findings(facts: Facts) -> Iterator[Finding]:
         is_down = any(pod.waits for pod in others) or (bool(stranded) and not others)
         data = {"nodes": dead, "passing": is_down}
         yield Finding("node_down", "error" if is_down else "warning", ref, detail, step, data)
-    for name in sorted(nodes.out_of_service & nodes.alive) if facts.scope.everywhere else ():
-        detail = "It is Ready again, and still takes no pod because of its out-of-service taint."
-        yield Finding("node_out_of_service", "warning", Ref(NODE, "", name), detail, untaint(name))
 
 
 def untaint(node: str) -> str:

@@ -51,7 +51,7 @@ def detached(pair: Pair, ref: Ref, fault: str) -> Finding:
 
 
 def lost_device(pod: Pod, attachments: list[Obj], volume: Obj | None, driver_named: _Drivers, read: _Reader) -> str:
-    """How a pod that runs has lost, or is losing, the PV's disk; empty if it is not."""
+    """Say how a pod that runs has lost, or is losing, the PV's disk; empty if it is not."""
     here = [attachment for attachment in attachments if node_of(attachment) == pod.node]
     under = f"{pod.node} while pod {pod.ref.name} runs on it"
     if not here:
@@ -78,13 +78,16 @@ def _ran_before(attached: float, pod: Pod, read: _Reader) -> bool:
 
 
 def _attaches(volume: Obj | None, driver_named: _Drivers) -> bool:
-    """The attacher's finalizer shows that this PV has had attachments, which the in-tree plugins never make."""
+    """Tell whether the PV's driver needs a VolumeAttachment for it.
+
+    The attacher's finalizer shows that this PV has had attachments, which the in-tree plugins never make.
+    """
     if volume is None or not any(name.startswith("external-attacher/") for name in finalizers_of(volume)):
         return False
     return dig(driver_named(driver_of(volume) or ""), "spec", "attachRequired") is True
 
 
 def _still_runs(pod: Pod, now: Obj | None) -> bool:
-    """It may have ended in the ordinary way since the pods were listed."""
+    """Tell whether the pod still runs. It may have ended in the ordinary way since the pods were listed."""
     is_same = dig(now, "metadata", "uid") == pod.ref.uid
     return is_same and not is_terminating(now) and phase_of(now) in ("Pending", "Running")

@@ -22,7 +22,9 @@ from ..facts import Facts
 def cloud_disk_findings(facts: Facts) -> Iterator[Finding]:
     volumes = [volume for _, _, volume in facts.volumes()]
     yield from _sharing(volumes, facts.view.list(PV))
-    for finding in disk_findings(facts.disks, filter(_is_well_formed, volumes)) if facts.disks else ():
+    if not facts.disks:
+        return
+    for finding in disk_findings(facts.disks, filter(_is_well_formed, volumes)):
         step = finding.next or "Restore the data from a backup kept elsewhere, or start again on an empty disk."
         data = {"restorable": bool(finding.next)} if finding.code == "disk_missing" else {}
         yield replace(finding, next=step, data=finding.data | data)
@@ -37,7 +39,10 @@ def _is_well_formed(volume: Obj) -> bool:
 
 
 def _shared_elsewhere(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[Finding]:
-    """For any source but a cloud disk. Storage that is shared on purpose is no incident while no PV can erase it."""
+    """Report PVs that share storage which is no cloud disk.
+
+    Storage that is shared on purpose is no incident while no PV can erase it.
+    """
     others = [volume for volume in every_volume if not is_cloud_disk(volume)]
     sharing, wanted = Sharing(others), set(map(name_of, volumes))
     for volume in (each for each in others if name_of(each) in wanted):
@@ -55,7 +60,7 @@ def _shared_elsewhere(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[F
 
 
 def _sharing(volumes: list[Obj], every_volume: list[Obj]) -> Iterator[Finding]:
-    """Once every volume on a shared disk is retained, the cure is to remove those that nothing uses."""
+    """Report PVs that share a disk. Once all of them are on Retain, the cure is to remove those not in use."""
     by_name = {name_of(volume): volume for volume in every_volume}
     for finding in (*shared_findings(volumes, every_volume), *_shared_elsewhere(volumes, every_volume)):
         names = sorted([finding.target.name, *finding.data["volumes"]])

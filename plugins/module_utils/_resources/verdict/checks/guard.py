@@ -71,7 +71,7 @@ def _outdated(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
 
 
 def _spared(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
-    """What would go at once if the policy were removed. Running guard again keeps it for good."""
+    """Report what would go at once if the policy were removed. Running guard again keeps it for good."""
     reach = GuardCoverage(view, names - outdated(view).keys())
     for pair in reach.spared():
         if pair.is_released and pair.volume_ref and pair.claim_ref:
@@ -99,13 +99,16 @@ def _spared(view: View, names: frozenset[Ref]) -> Iterator[Finding]:
 
 
 def _was_repaired(pair: Pair) -> bool:
-    """A PVC's own stamp says nothing: it gets one whenever the binder is slow, in a rebuild too."""
+    """Tell whether a repair has bound or changed this PV or PVC.
+
+    A PVC's own stamp says nothing: it gets one whenever the binder is slow, in a rebuild too.
+    """
     on_volume = annotations_of(pair.volume)
     return REBOUND_AT in on_volume or "lifeboat.k8s/changed-by" in {*on_volume, *annotations_of(pair.claim)}
 
 
 def _covered(view: View) -> frozenset[Ref] | None:
-    """None if the policy was edited past reading, which `guard` reports."""
+    """Return what the guard covers, or None if the policy was edited past reading, which `guard` reports."""
     try:
         return guarded(view)
     except Unreadable:
@@ -113,12 +116,17 @@ def _covered(view: View) -> frozenset[Ref] | None:
 
 
 def _held(target: Ref, detail: str, held: list[Ref]) -> Finding:
-    step = f"Only if its data is to go: `{exempt_command(held[0])}`" + ", and so for the others" * (len(held) > 1)
+    step = f"Only if its data is to go: `{exempt_command(held[0])}`"
+    if len(held) > 1:
+        step += ", and so for the others"
     return Finding("deletion_guarded", "warning", target, detail, step, {"held": [ref.full_name for ref in held]})
 
 
 def _denied(facts: Facts, names: frozenset[Ref]) -> Iterator[Finding]:
-    """Controllers that report their errors quote the denial. A GitOps tool does so in a namespace of its own."""
+    """Report the deletions that the guard has refused, as events show them.
+
+    Controllers that report their errors quote the denial. A GitOps tool does so in a namespace of its own.
+    """
 
     def keep(event: Obj) -> Obj | None:
         return event if is_from_guard(event.get("message") or "") else None
@@ -140,7 +148,10 @@ def _time_of(event: Obj) -> str:
 
 
 def _waiting(facts: Facts, names: frozenset[Ref]) -> Iterator[Finding]:
-    """Most operators only log the denial. All that shows is their resource, Terminating beside its PVCs."""
+    """Report custom resources whose deletion may be waiting for the guard.
+
+    Most operators only log the denial. All that shows is their resource, Terminating beside its PVCs.
+    """
     claims: dict[str, dict[Ref, Obj]] = defaultdict(dict)
     for _, ref, claim in facts.claims():
         if namespace_ref(ref.namespace) in names and is_held(claim):

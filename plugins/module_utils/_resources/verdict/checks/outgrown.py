@@ -29,7 +29,10 @@ def outgrown_findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _grown_to(facts: Facts, demand: Demand) -> Size | None:
-    """A request that the driver has not met is no size for a template."""
+    """Return the size that the PVC has grown to beyond its template, if it has.
+
+    A request that the driver has not met is no size for a template.
+    """
     pair = facts.pair_of(demand.claim)
     claim = pair.claim if pair else None
     if dig(claim, "spec", "resources", "requests", "storage") == demand.size:

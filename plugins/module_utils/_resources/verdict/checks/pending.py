@@ -45,8 +45,12 @@ def pending_findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _missing(facts: Facts) -> Iterator[Finding]:
-    for pod in () if PVC in facts.view.hidden else facts.pods or ():
-        for claim in pod.claims if pod.waits and not pod.node else ():
+    if PVC in facts.view.hidden:
+        return
+    for pod in facts.pods or ():
+        if not pod.waits or pod.node:
+            continue
+        for claim in pod.claims:
             if facts.covers(claim) and facts.pair_of(claim) is None and claim not in facts.explained:
                 said = facts.said_of(pod.ref, ("FailedBinding",))
                 detail = f"It does not exist, and pod {pod.ref.name} waits for it. {said and sentence(said)}".strip()

@@ -28,8 +28,10 @@ _BY_HAND = {
 
 def placement_findings(facts: Facts) -> Iterator[Finding]:
     nodes = facts.nodes
-    for pair, ref, volume in facts.volumes() if nodes else ():
-        if nodes is None or not (pair.claim or volume_phase(volume) in ("Bound", "Available")):
+    if not nodes:
+        return
+    for pair, ref, volume in facts.volumes():
+        if not (pair.claim or volume_phase(volume) in ("Bound", "Available")):
             continue
         if (conflict := explain(volume, nodes) or explain_dead(volume, nodes)) is None:
             continue
@@ -45,7 +47,7 @@ def placement_findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _twin_there(volume: Obj, nodes: Nodes) -> str:
-    """Nodes in other zones may still run its own driver."""
+    """Name another driver for the PV's disk that nodes in its zones run. Nodes elsewhere may still run its own."""
     zones = volume_zones(volume)
     return twin_to_use(volume, nodes, nodes.alive & nodes.with_value(ZONE, zones) if zones else None)
 

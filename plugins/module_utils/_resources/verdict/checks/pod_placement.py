@@ -66,7 +66,7 @@ def _conflict(facts: Facts, nodes: Nodes, pod: Pod, volumes: dict[Ref, Obj]) -> 
 def _move(
     nodes: Nodes, allowed: frozenset[str], volumes: dict[Ref, Obj], fitting: dict[Ref, frozenset[str]]
 ) -> NextStep:
-    """The move that copies the least data; empty if `move` cannot do it."""
+    """Return the move that copies the least data; empty if `move` cannot do it."""
     from kubernetes.utils import parse_quantity
 
     choices = []

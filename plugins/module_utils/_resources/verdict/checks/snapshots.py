@@ -54,7 +54,10 @@ def _claim_of(snapshot: Obj) -> Ref:
 
 
 def _way_on(facts: Facts, snapshot: Obj) -> tuple[str, NextStep]:
-    """Deleting it is advised only where that can end neither a snapshot nor a disk."""
+    """Return what to add to a failed VolumeSnapshot's finding, and the next step.
+
+    Deleting it is advised only where that can end neither a snapshot nor a disk.
+    """
     if dig(snapshot, "status", "creationTime") or not source_claim(snapshot):
         return "", "Look at its VolumeSnapshotContent, and at the snapshot on the storage itself."
     pair = facts.pair_of(_claim_of(snapshot))

@@ -44,7 +44,10 @@ def symptom_findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _last_refusal(facts: Facts, workload: Ref, demands: list[Demand]) -> str:
-    """An event stays for an hour. While a pod is still stopping, its successor more likely waits for that."""
+    """Return the message of the workload's latest FailedCreate event, or nothing while a pod of it stops.
+
+    An event stays for an hour. While a pod is still stopping, its successor more likely waits for that.
+    """
     name = f"{workload.kind.name} {workload.name}"
     pods = (pod for demand in demands for pod in facts.pods_naming(demand.claim))
     if any(pod.is_terminating and pod.workload == name for pod in pods):
