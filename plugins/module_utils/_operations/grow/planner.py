@@ -78,6 +78,7 @@ class Growth:
         return self._plan
 
     def _groups(self) -> Iterator[Group]:
+        """Yield the selected PVCs of each StatefulSet as one group, and then each other PVC by itself."""
         left = {ref: pair.claim for ref, pair in self._pairs.items() if pair.claim}
         named = {ref for ref in self._selected.selection.workloads if ref.kind == STATEFUL_SET}
         for namespace in sorted({ref.namespace for ref in (*left, *named)}):
@@ -105,6 +106,7 @@ class Growth:
             self._enlarge_with_templates(group, stateful_set, sizes)
 
     def _refuse_the_rest(self, group: Group, refused: set[Ref]) -> Iterator[Refusal]:
+        """Refuse a StatefulSet's other PVCs along with those refused, and give the command for them alone."""
         rest = [ref for ref, claim in group.claims.items() if ref not in refused and request_of(claim) < self._size]
         if group.stateful_set and rest:
             detail = (

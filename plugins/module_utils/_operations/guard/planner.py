@@ -51,17 +51,16 @@ class Change:
         return cls(targets, refusals, wanted, Proof.of(view, targets, request.mode), labels, keys)
 
     def manifests(self) -> list[Obj]:
-        wanted = ((mode, names) for mode, names in self.wanted.items() if names)
-        return [
-            manifest for mode, names in wanted for _, manifest in manifests(mode, names, self.labels, self.keys[mode])
-        ]
+        found = []
+        for mode, names in self.wanted.items():
+            if names:
+                found += [manifest for _, manifest in manifests(mode, names, self.labels, self.keys[mode])]
+        return found
 
     def plan(self, view: View) -> Plan:
-        steps = [
-            step
-            for mode, names in self.wanted.items()
-            for step in _steps(view, mode, names, self.labels, self.keys[mode])
-        ]
+        steps: list[Step] = []
+        for mode, names in self.wanted.items():
+            steps += _steps(view, mode, names, self.labels, self.keys[mode])
         if not steps:
             return Plan(refusals=self.refusals)
         # With the namespaces as subjects, no teardown of one of them runs meanwhile.
@@ -78,6 +77,7 @@ def _too_late(ref: Ref) -> Refusal:
 
 
 def _steps(view: View, mode: Mode, names: frozenset[Ref], labels: Mapping[str, str], keys: list[Ref]) -> Iterator[Step]:
+    """Yield the steps that make this mode's policy and bindings list `names`, or delete them if there are none."""
     if not names:
         for ref in (mode.keys_binding, mode.binding, mode.policy):
             if found := view.get(ref):

@@ -33,6 +33,7 @@ from .options import PauseOptions
 
 
 def pause_or_resume(run: Run, options: PauseOptions) -> Phases[None]:
+    """Stop the pods that use the selected PVCs, or start them again."""
     selection, policy = Selection.from_options(options.selection), ManagerPolicy.of(run, options.managers)
     seen = run.observe()
     selected = select(seen, selection)

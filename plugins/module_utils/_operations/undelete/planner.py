@@ -49,7 +49,9 @@ def plan_undelete(seen: Observation, selected: Selected, first_seen: list[Pair],
     too_late = _unbound_since(first_seen, selected)
     detail = "It or its claim has gone since this run began, so that deletion can no longer be cancelled."
     plan.refusals += (Refusal(ref, detail, _recover_command(ref)) for ref in too_late)
-    for pair in (pair for pair in selected.pairs if pair.volume_ref not in too_late):
+    for pair in selected.pairs:
+        if pair.volume_ref in too_late:
+            continue
         if (refusal := _already_gone(pair)) and selected.names(*pair.subjects):
             plan.refusals.append(refusal)
         elif refusal:

@@ -25,6 +25,7 @@ HANDLED = "handled"
 
 
 def unstick(run: Run, options: UnstickOptions) -> Phases[Obj]:
+    """Finish the named deletions, or with none named, remove the dead webhooks and APIServices."""
     policy, refs = Policy.from_options(options.deletion), named(options.targets)
     run.link.facts[HANDLED] = [str(ref) for ref in refs]
     if refs:
@@ -40,6 +41,7 @@ def unstick(run: Run, options: UnstickOptions) -> Phases[Obj]:
 
 
 def finish_named(run: Run, refs: list[Ref], policy: Policy) -> Phases[list[Ref]]:
+    """Finish these deletions, and return the targets that are still there."""
     targets, erase = select(run, refs), None
     if not policy.keep_data:
         seen = run.observe()
@@ -58,7 +60,10 @@ def retain_for_unstick(run: Run, options: UnstickOptions) -> Phases[list[Pair]]:
     seen = run.observe()
     found = ((ref, seen.get(ref)) for ref in named(options.targets))
     going = [Ref.of(ref.kind, obj) for ref, obj in found if obj and is_terminating(obj)]
-    pairs = [pair for group in dependents_of(seen, going).values() for pair in group] if going else []
+    pairs: list[Pair] = []
+    if going:
+        for group in dependents_of(seen, going).values():
+            pairs += group
     yield from retain(run, pairs)
     yield Protect(plan_keep_snapshots(IfDeleted(seen, going), seen.consent))
     known = {pair.volume_ref for pair in pairs}
@@ -70,10 +75,12 @@ def retain_for_unstick(run: Run, options: UnstickOptions) -> Phases[list[Pair]]:
 
 
 def has_no_crd_left(link: Link, options: UnstickOptions) -> bool:
+    """Tell whether an earlier link of the chain has dealt with every named CRD."""
     return HANDLED in link.facts and not _left(link, options)
 
 
 def finish_crds(run: Run, options: UnstickOptions) -> Phases[Obj]:
+    """Finish the deletion of the named CRDs that no earlier link has dealt with."""
     policy, refs = Policy.from_options(options.deletion), _left(run.link, options)
     if not refs:
         raise BadInput("Nothing is selected. Name the stuck CRDs in lifeboat_crds, such as widgets.example.com.")

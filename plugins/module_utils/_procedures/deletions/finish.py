@@ -123,6 +123,7 @@ class _Finisher:
         return True
 
     def _look(self, seen: Observation) -> None:
+        """Assess each target that is still there, from the cluster as it is now."""
         run, blockers = self._run, Blockers(self._run.client)
         cases = observe(seen, blockers, self._pending, self._emptied)
         for case in cases:
@@ -160,18 +161,21 @@ class _Finisher:
         return self._clearing.untried(blocker for assessment in self._assessments for blocker in assessment.blockers)
 
     def _plan(self, chosen: Callable[[Assessment], list[Move]]) -> Plan:
-        nudges = [
-            [assessment.nudge] if assessment.nudge and assessment.can_nudge else [] for assessment in self._assessments
-        ]
-        moving = [assessment.case.target for assessment in self._assessments if chosen(assessment)]
+        """Plan one round, with the moves that `chosen` picks from each assessment."""
+        checks, releases, nudges = [], [], []
+        for assessment in self._assessments:
+            target = assessment.case.target
+            if its_moves := chosen(assessment):
+                checks.append(Job((target,), [gate_step(target, causing(target))]))
+                releases += _jobs(assessment, its_moves)
+            if assessment.nudge and assessment.can_nudge:
+                nudges += _jobs(assessment, [assessment.nudge])
         return Plan(
             [
                 Stage(bypass.STAGE, bypass.clearing_jobs(self._to_clear())),
-                Stage("Check", [Job((ref,), [gate_step(ref, causing(ref))]) for ref in moving]),
-                Stage("Release what is stuck", [job for o in self._assessments for job in _jobs(o, chosen(o))]),
-                Stage(
-                    "Nudge", [job for o, each in zip(self._assessments, nudges, strict=True) for job in _jobs(o, each)]
-                ),
+                Stage("Check", checks),
+                Stage("Release what is stuck", releases),
+                Stage("Nudge", nudges),
             ]
         )
 
@@ -202,12 +206,11 @@ class _Finisher:
             elif any(blocker in cleared for blocker in assessment.blockers):
                 assessment.waits.append(Wait(now, "the bypass to take effect"))
                 self._assessor.nudges.pop(target, None)
-        steps = {
-            (s.action, s.target, s.target.uid)
-            for job in done.plan.jobs()
-            for s in job.steps
-            if s.writes and s.action != "nudge"
-        }
+        steps = set()
+        for job in done.plan.jobs():
+            for step in job.steps:
+                if step.writes and step.action != "nudge":
+                    steps.add((step.action, step.target, step.target.uid))
         is_new = not steps <= self._tried
         self._tried |= steps
         return is_new or bool(cleared)
@@ -223,7 +226,8 @@ class _Finisher:
     def _pause(self, waits: list[Wait], longest: float) -> None:
         """Sleep until something is due, or a cheap look shows that the targets have gone."""
         client = self._run.client
-        if waits and all(wait.on_controller for wait in waits) and not any(o.moves for o in self._assessments):
+        can_move = any(assessment.moves for assessment in self._assessments)
+        if waits and all(wait.on_controller for wait in waits) and not can_move:
             longest = max(longest, _CONTROLLER_PAUSE)  # Until it has acted, another look would show nothing new.
         seconds = min([longest, *(max(wait.until - client.now(), 0.25) for wait in waits)])
         present = [assessment.case.target for assessment in self._assessments if assessment.case.obj]
@@ -238,14 +242,16 @@ class _Finisher:
             self._assessor.is_out_of_time = True  # What was waiting behind a pod is deleted first, not orphaned.
             return True
         for assessment in self._assessments:
-            waited = (f"Gave up waiting (lifeboat_timeout) for {wait.detail}" for wait in assessment.waits)
-            assessment.holds += (Hold(detail, unstick_command(assessment.case.target)) for detail in waited)
+            for wait in assessment.waits:
+                detail = f"Gave up waiting (lifeboat_timeout) for {wait.detail}"
+                assessment.holds.append(Hold(detail, unstick_command(assessment.case.target)))
         self._is_forcing = self._policy.force
         if not self._is_forcing:
             self._refuse_held(self._assessments, everything=True)
         return self._is_forcing
 
     def _forced(self, assessment: Assessment) -> list[Move]:
+        """Return the move that finalizes a Terminating namespace or CRD whatever it still holds."""
         case = assessment.case
         if case.obj is None or case.target.kind not in (NAMESPACE, CRD) or not is_terminating(case.obj):
             return []

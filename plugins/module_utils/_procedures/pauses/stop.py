@@ -1,4 +1,4 @@
-"""Steps that stop the users of claims, and wait until no pod has them."""
+"""Steps that stop the workloads and pods that use PVCs, and wait until no pod has them."""
 
 from __future__ import annotations
 
@@ -38,11 +38,11 @@ _STALL_SECONDS = 5
 
 @dataclass(frozen=True)
 class Stop:
-    """Everything that must stop so that some claims of one namespace are free."""
+    """Everything that must stop so that some PVCs of one namespace are free."""
 
     claims: frozenset[Ref]
     pauses: list[Pause]
-    # The pods that name the claims, finished ones too.
+    # The pods that name the PVCs, finished ones too.
     pods: list[Obj]
     # By user, what the plan says of its stop besides.
     warnings: dict[Ref, str] = field(default_factory=dict)
@@ -54,8 +54,9 @@ class Stop:
         pauses = [pause_of(view, user, earlier_entry(open_entries, user.ref), by) for user in users]
         scaled = (pause for pause in pauses if read(pause.user.obj, WHEN_SCALED) == "Delete")
         used = {claim for pause in scaled for pod in pause.stopped_pods for claim in claims_of_pod(pod)}
-        # A repair has set Retain for its own.
-        others = list(filter(None, map(view.find, sorted(used - claims if by == BY_REPAIR else used, key=str))))
+        if by == BY_REPAIR:
+            used -= claims  # A repair has set Retain for its own.
+        others = list(filter(None, map(view.find, sorted(used, key=str))))
         pairs = pair_up(view.list(PV), others) if others else []
         exposed = [pair for pair in pairs if pair.is_bound and policy_of(pair.volume or {}) != "Retain"]
         exposed = [pair for pair in exposed if not is_ephemeral(pair.claim)]
@@ -87,17 +88,17 @@ class Stop:
         return list(dict.fromkeys(Ref.of(POD, pod) for pod in pods if not is_terminating(pod)))
 
     def rehearsals(self) -> list[Step]:
-        pods = [paused.pod for paused in PauseEntry.among(self.entries) if paused.pod is not None]
-        checks = ((Ref.of(POD, pod), partial(rehearse, kind=POD, manifest=pod)) for pod in pods)
-        return [
-            *(Step("check", ref, "Rehearse its creation", check, writes=False) for ref, check in checks),
-            *(
-                template_rehearsal(pause.user.ref, pause.user.obj, pause.stopped_pods[0])
-                for pause in self.pauses
-                if pause.change and pause.entry and pause.user.ref.kind in WORKLOAD_KINDS and pause.stopped_pods
-                if not pause.is_in_effect
-            ),
-        ]
+        """Return the steps that try, in dry runs, whether the pods could be created again."""
+        steps = []
+        for paused in PauseEntry.among(self.entries):
+            if paused.pod is not None:
+                check = partial(rehearse, kind=POD, manifest=paused.pod)
+                steps.append(Step("check", Ref.of(POD, paused.pod), "Rehearse its creation", check, writes=False))
+        for pause in self.pauses:
+            is_our_workload = pause.change and pause.entry and pause.user.ref.kind in WORKLOAD_KINDS
+            if is_our_workload and pause.stopped_pods and not pause.is_in_effect:
+                steps.append(template_rehearsal(pause.user.ref, pause.user.obj, pause.stopped_pods[0]))
+        return steps
 
     @property
     def lets_go(self) -> tuple[LetGo, ...]:
