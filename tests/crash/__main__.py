@@ -48,8 +48,9 @@ def main():
             with Lab(version, **FRUGAL) as lab, Forks(lab) as forks, ThreadPoolExecutor() as lanes:
                 run = partial(_run, lab, forks, results, arguments.writes)
                 alone = lanes.submit(run, lambda each: each.alone, 1)
-                run(lambda each: not each.deletes and not each.alone, arguments.jobs)
+                run(lambda each: not (each.deletes or each.alone or each.reads_every_type), arguments.jobs)
                 alone.result()
+                run(lambda each: each.reads_every_type, arguments.jobs)
                 run(lambda each: each.deletes and not each.alone, 2 * arguments.jobs)  # These mostly wait.
     if arguments.writes:
         return 0

@@ -33,12 +33,12 @@ def _installed(scene):
     return Command("k8s_pv_retain", {"namespaces": scene.name, "save_objects": True})
 
 
-@scenario("protect", check=_is_saved)
+@scenario("protect", check=_is_saved, reads_every_type=True)
 def save_objects(scene):
     return _installed(scene)
 
 
-@scenario("recover", check=_is_whole)
+@scenario("recover", check=_is_whole, reads_every_type=True)
 def recreate_namespace(scene):
     scene.succeed(_installed(scene))
     scene.api.delete("namespace", scene.name)

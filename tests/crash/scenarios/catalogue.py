@@ -16,6 +16,7 @@ class Scenario:
     stage: Callable
     cloud: str = ""
     alone: bool = False  # It breaks or mends every deletion in the cluster, so no other runs beside it.
+    reads_every_type: bool = False  # It fails beside a scenario that breaks an API.
     stays_open: bool = False  # Its journal entries are meant to stay open.
     first_use: bool = False  # The journal's namespace does not exist yet.
     since: str = "1.25"  # The oldest Kubernetes that it runs on.
