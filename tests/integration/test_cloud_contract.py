@@ -32,6 +32,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.disks.sna
 )
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.csi import objects
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.disks import DiskState
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.disks.providers import ProviderTraits
 from lab import clouds as simulators
 from lab import environment
 
@@ -366,7 +367,8 @@ def test_the_mid_job_step_takes_one_fresh_snapshot_and_waits(clouds, cloud):
     disk = cloud.create_disk()
     recent = take(clouds, cloud, disk)
     state = DiskState(Ref(PV, "", "pv"), "present", ref_of(cloud, disk), clouds.disk(ref_of(cloud, disk)))
-    disks, context = SimpleNamespace(clouds=clouds, cluster="uid"), SimpleNamespace(progress=None)
+    disks = SimpleNamespace(clouds=clouds, cluster="uid", traits=lambda _: ProviderTraits())
+    context = SimpleNamespace(progress=None)
     first, resumed = Wanted((), state), Wanted((), state)
     outcomes = [snapshot_step(disks, item, Naming(token="t"), "ready").apply(context) for item in (first, resumed)]
     assert [outcome.changed for outcome in outcomes] == [True, False]
