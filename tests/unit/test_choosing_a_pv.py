@@ -10,6 +10,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.volumes.c
 
 BEFORE, RECORD, AFTER = 1000, 2000, 3000
 SAW_A = {"recorded": Recorded(frozenset("a"), RECORD)}
+KEPT_A = {"recorded": Recorded(frozenset("a"), RECORD, is_kept=True)}
 SAW_A_SOME_TIME = {"recorded": Recorded(frozenset("a"))}
 PENDING = {"claim": {"metadata": {"uid": "live"}, "spec": {}}}
 NAMES_B = {"claim": {"metadata": {"uid": "live"}, "spec": {"volumeName": "b"}}}
@@ -53,6 +54,8 @@ CASES = {
     "recorded gone, older reserved": ([reserved("b")], SAW_A, "b?"),
     "recorded gone, later reserved": ([reserved("b", AFTER), released("c")], SAW_A, "b"),
     "recorded gone, two later": ([reserved("b", AFTER), released("c", AFTER)], SAW_A, "bc?"),
+    "kept gone, later Released": ([released("b", AFTER)], KEPT_A, "b?"),
+    "kept gone, later reserved": ([reserved("b", AFTER)], KEPT_A, "b"),
     "undated record, Released": ([released("b", AFTER)], SAW_A_SOME_TIME, ""),
     "undated record, reserved": ([reserved("b")], SAW_A_SOME_TIME, "b"),
 }

@@ -97,7 +97,7 @@ def _recorded(claim: Ref, record: TeardownRecord, promised: Ref | None) -> Recor
     if promised:
         return Recorded(frozenset([promised.name]))
     names = frozenset(name for name, (owner, _) in record.volumes.items() if owner == claim)
-    return Recorded(names, record.seen_at) if names else None
+    return Recorded(names, record.seen_at, is_kept=claim in record.kept.values()) if names else None
 
 
 def place_of(volume: Obj) -> str:

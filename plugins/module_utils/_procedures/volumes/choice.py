@@ -17,6 +17,8 @@ class Recorded:
 
     volumes: frozenset[str]
     at: float | None = None
+    # A teardown has kept their disks for the PVC, so they have its data even if the PVs have been deleted since.
+    is_kept: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,12 @@ def _by_record(volumes: list[Obj], claim: Obj | None, recorded: Recorded) -> Cho
         doubt = (
             f"Its last PV, {listed(sorted(recorded.volumes))}, is gone or belongs to another PVC. "
             f"An older one is reserved for it, and may not have its data: {_described(possible)}."
+        )
+        return Choice(possible, doubt)
+    if recorded.is_kept and not _is_reserved(possible[0], claim):
+        doubt = (
+            f"The teardown kept its data on {listed(sorted(recorded.volumes))}, which is gone or belongs to another "
+            f"PVC. It has had a later PV, which may not have that data: {_described(possible)}."
         )
         return Choice(possible, doubt)
     return Choice(possible)
