@@ -53,6 +53,9 @@ class ActionModule(NormalAction):  # type: ignore[misc]
             # The module gave no report, and that of the chain so far must not be lost with it.
             with contextlib.suppress(BadInput):
                 result |= result_of(Link.after(dict(earlier)), Report(errors=[str(result.get("msg"))]), {})
+        if not (self._task.until or self._task.retries):
+            # The worker sends the task's arguments back with its result, which has the chain's report already.
+            self._task.args.pop("continues", None)
         return result
 
     def _run(self, task_vars: dict[str, Any]) -> dict[str, Any]:

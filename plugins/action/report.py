@@ -57,7 +57,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         task_vars = task_vars or {}
         super().run(tmp, task_vars)
-        result = self._task.args.get("result")
+        # Read as a variable, a long result is spared Ansible's templating, which copies each value in it.
+        result = self._task.args.get("result", task_vars.get("lifeboat_result"))
+        if isinstance(result, str):
+            result = self._templar.template(result)
         if not isinstance(result, dict):
             return {"failed": True, "msg": "result must be the registered result of a lifeboat.k8s module."}
         if "format" not in result and not result.get("msg"):

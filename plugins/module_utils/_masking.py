@@ -11,7 +11,8 @@ import html
 import json
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -131,16 +132,23 @@ def hidden() -> set[str]:
 
 
 def masked(value: Any, key: str = "") -> Any:
-    """A text, or a copy of a result, without the secrets."""
+    """Return a text, or a copy of a result, without the secrets."""
+    return _masked(value, key, cache(_without_secrets))  # A report has the same few sentences for each PV.
+
+
+def _masked(value: Any, key: str, cleaned: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {name: masked(inner, str(name)) for name, inner in value.items()}
+        return {name: _masked(inner, str(name), cleaned) for name, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [masked(inner, key) for inner in value]
+        return [_masked(inner, key, cleaned) for inner in value]
     if not isinstance(value, str) or (key not in _MESSAGE_KEYS and _NAME.fullmatch(value)):
         return value
-    clean = _hidden.removed_from(value)
-    clean = _SHAPES.sub(lambda found: (found[1] or found[2] or found[3] or "") + MASK, clean)
+    clean = cleaned(value)
     return value if clean == value else clean  # Ansible marks text that must not be templated, and a copy has no mark.
+
+
+def _without_secrets(text: str) -> str:
+    return _SHAPES.sub(lambda found: (found[1] or found[2] or found[3] or "") + MASK, _hidden.removed_from(text))
 
 
 def _hide_variable(name: str, value: str) -> None:

@@ -21,9 +21,10 @@ attributes:
     support: none
 options:
   result:
-    description: The registered result of any other module of this collection.
+    description:
+      - The registered result of any other module of this collection.
+      - By default it is the variable C(lifeboat_result).
     type: dict
-    required: true
   path:
     description:
       - Also write the whole report to this C(.json), C(.md) or C(.html) file on the controller.

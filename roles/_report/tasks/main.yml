@@ -1,7 +1,6 @@
 ---
 - name: Report
   lifeboat.k8s.report:
-    result: "{{ lifeboat_result }}"
     path: "{{ lifeboat_report | default('') }}"
   register: __lifeboat_reported
 
