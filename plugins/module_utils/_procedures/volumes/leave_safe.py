@@ -16,7 +16,7 @@ from ..._resources.cascade.walk import UnderWay
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair, can_be_released, pair_up, policy_of, reserved_for
 from ..._resources.workloads.ephemeral import is_ephemeral
-from .retain import RETAIN_STAGE, has_no_running_pod, only_retain_keeps, reserve_step, retain_step
+from .retain import RETAIN_STAGE, has_no_running_pod, only_retain_keeps, operator_warning, reserve_step, retain_step
 
 
 def leave_safe(run: Run, pairs: Collection[Pair]) -> Phases[None]:
@@ -26,6 +26,8 @@ def leave_safe(run: Run, pairs: Collection[Pair]) -> Phases[None]:
     """
     if run.results.has_planned or not pairs:
         return  # In check mode the cluster is not as the run would have left it.
+    # A PVC that was Terminating has had no warning of its operator. This is asked first, as the resource goes last.
+    threats = {pair.volume_ref: pair.suspect(pair.claim) for pair in pairs if pair.claim and is_terminating(pair.claim)}
     seen = run.observe()
     deletions, plan = UnderWay(seen), Plan([stage := Stage(RETAIN_STAGE)])
     for volume_ref in dict.fromkeys(pair.volume_ref for pair in pairs):
@@ -39,7 +41,8 @@ def leave_safe(run: Run, pairs: Collection[Pair]) -> Phases[None]:
             if policy_of(volume) == "Retain" and (step := retain_step(volume, Pair(volume_ref, ref, volume), False)):
                 stage.jobs.append(Job((), [step]))
         elif is_ephemeral(claim) or not deletions.cause(PVC, claim):
-            continue
+            if threat := threats.get(volume_ref):
+                plan.notes.append(operator_warning(threat, ref, volume))
         elif is_terminating(volume) and not _may_vanish(seen, volume, ref):
             recover = Command("recover", claims=ref.full_name)
             plan.notes.append(f"{ref} and its PV are both going. {only_retain_keeps(name_of(volume))} Next: {recover}")

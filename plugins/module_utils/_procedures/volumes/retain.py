@@ -53,7 +53,7 @@ def retain(run: Run, pairs: Iterable[Pair]) -> Phases[None]:
     """Make all of these safe, whether they are at risk or not."""
     pairs = list(pairs)
     yield Protect(plan_retain(pairs))
-    yield Protect(_plan_for_condemned(run.observe(), pairs))
+    yield Protect(plan_for_condemned(run.observe(), pairs))
 
 
 def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> Phases[list[Pair]]:
@@ -62,7 +62,7 @@ def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = Fals
     yield Protect(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
     yield Protect(plan_retain(pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
     at_risk = [pair for pair in pairs if pair.is_at_risk]
-    yield Protect(_plan_for_condemned(run.observe(), at_risk))
+    yield Protect(plan_for_condemned(run.observe(), at_risk))
     return at_risk
 
 
@@ -113,12 +113,15 @@ def operator_warnings(pairs: Iterable[Pair]) -> list[str]:
     notes = []
     for pair in pairs:
         if pair.volume and not pair.why_condemned and (threat := pair.threat):
-            cause = f"{threat} is being deleted, and its operator may delete {pair.claim_ref}."
-            notes.append(f"{cause} {only_retain_keeps(name_of(pair.volume))}")
+            notes.append(operator_warning(threat, pair.claim_ref, pair.volume))
     return notes
 
 
-def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
+def operator_warning(resource: Ref, claim: Ref | None, volume: Obj) -> str:
+    return f"{resource} is being deleted, and its operator may delete {claim}. {only_retain_keeps(name_of(volume))}"
+
+
+def plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
     """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
     deletions, plan = UnderWay(seen), Plan([stage := Stage(RETAIN_STAGE)])
     condemned = []
