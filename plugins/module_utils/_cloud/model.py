@@ -105,6 +105,8 @@ class Record:
     claim: Manifest | None = None
     omitted: tuple[str, ...] = ()  # what did not fit into the cloud's tags
     named: bool = False  # set only where the user's name looks like a generated one
+    checkpoint: str = ""  # its ID
+    members: int = 0  # how many snapshots that checkpoint has, so that a set can be checked without the cluster
 
     @property
     def is_named(self) -> bool:
@@ -169,6 +171,8 @@ class SnapshotRequest:
     volume: Manifest | None = None
     claim: Manifest | None = None
     cluster: str = ""
+    checkpoint: str = ""
+    members: int = 0
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,8 @@ def build(request: SnapshotRequest, name: str) -> Record:
         claim["spec"].pop("dataSource", None)
         claim["spec"].pop("dataSourceRef", None)
     record = Record(name, request.disk, request.token, request.cluster, volume, claim)
-    return replace(record, named=bool(request.name.strip()) and not record.is_named)
+    named = bool(request.name.strip()) and not record.is_named
+    return replace(record, named=named, checkpoint=request.checkpoint, members=request.members)
 
 
 def _essence(manifest: Manifest | None) -> Manifest | None:
@@ -73,8 +74,9 @@ def pack(record: Record, limit: int, *, compressed: bool = True) -> bytes:
     """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
     data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
     data["disk"] = {key: data["disk"][key] for key in _DISK_KEYS}
-    if not record.named:
-        del data["named"]
+    for key in ("named", "checkpoint", "members"):
+        if not data[key]:
+            del data[key]
     optional = _optional(data)
     dropped = 0
     while True:
@@ -127,6 +129,8 @@ def unpack(packed: bytes) -> Record:
             claim=data["claim"],
             omitted=tuple(data["omitted"]),
             named=bool(data.get("named")),
+            checkpoint=str(data.get("checkpoint", "")),
+            members=int(data.get("members", 0)),
         )
     except (zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
         raise UnreadableRecord("its record is damaged") from error

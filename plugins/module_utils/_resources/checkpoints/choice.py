@@ -1,0 +1,104 @@
+"""Which checkpoints a user's words and a namespace's identity allow. Each operation takes the newest that serves it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ..._cloud import tags
+from ..._errors import BadInput
+from ..._kube.objects import Obj, annotations_of, uid_of
+from ..._text import did_you_mean, listed
+from ..disks.targets import age_in_seconds
+from .manifests import RECREATED_FROM
+from .model import Checkpoint
+
+_ID = re.compile(r"(\d{8}-\d{6})-[0-9a-f]{6}")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What lifeboat_snapshot_name and lifeboat_before ask for. With neither, it is the newest."""
+
+    # A checkpoint's name or ID.
+    name: str = ""
+    before: float | None = None
+    # Set where lifeboat_before is a checkpoint's ID, which stands for that checkpoint's time.
+    before_id: str = ""
+
+    @classmethod
+    def typed(cls, name: str, before: str, now: float) -> Wish:
+        before = before.strip()
+        if not before:
+            return cls(name.strip())
+        if match := _ID.fullmatch(before):
+            return cls(name.strip(), datetime.strptime(f"{match[1]}Z", "%Y%m%d-%H%M%S%z").timestamp(), before)
+        return cls(name.strip(), _time_meant(before, now))
+
+    def among(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+        """Return those that it allows, in the same order."""
+        limit = next((each.time for each in checkpoints if each.id == self.before_id), self.before)
+        allowed = []
+        for checkpoint in checkpoints:
+            is_called = (
+                not self.name or self.name.lower() == checkpoint.id or tags.same_name(checkpoint.name, self.name)
+            )
+            if is_called and (limit is None or checkpoint.time < limit):
+                allowed.append(checkpoint)
+        return allowed
+
+    def why_none(self, checkpoints: list[Checkpoint], now: float) -> str:
+        """Say that none of a namespace's checkpoints serves, and which there are."""
+        if not checkpoints:
+            return "It has no checkpoint."
+        there = f"It has: {listed(each.describe(now) for each in checkpoints)}."
+        if self.name and not Wish(self.name).among(checkpoints):
+            near = did_you_mean(self.name, (each.name for each in checkpoints if each.name))
+            return f"It has no checkpoint called {self.name!r}.{near} {there}"
+        if not self.among(checkpoints):
+            return f"It has no such checkpoint from before lifeboat_before. {there}"
+        return f"None of its checkpoints is whole. {there}"
+
+
+def _time_meant(text: str, now: float) -> float:
+    """Read an age or a time. A time without a zone is in UTC, as the times in reports are."""
+    try:
+        return now - age_in_seconds(text.lower().removesuffix("ago"))
+    except BadInput:
+        pass
+    try:
+        time = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
+    except ValueError:
+        raise BadInput(
+            f"lifeboat_before is {text[:40]!r}. Write a time such as 2026-03-01T14:30Z, an age such as 90m or 2d, or "
+            "a checkpoint's ID."
+        ) from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def lives_of(namespace: Obj, checkpoints: Iterable[Checkpoint]) -> set[str]:
+    """Return the uid of this namespace, and those of the earlier ones that it was brought back from."""
+    lives = {uid_of(namespace), annotations_of(namespace).get(RECREATED_FROM, "")} - {""}
+    for checkpoint in checkpoints:  # Newest first, so that each life is known before its own checkpoints are met.
+        if checkpoint.namespace.uid in lives:
+            lives.update(checkpoint.continues)
+    return lives
+
+
+def of_this_application(checkpoints: list[Checkpoint], namespace: Obj, volumes: list[Obj]) -> list[Checkpoint]:
+    """Leave out the checkpoints of other namespaces that had this name. `volumes` are the PVs of its PVCs.
+
+    A namespace that has the disks of an earlier one is that one's application, whoever has created it.
+    """
+    lives = lives_of(namespace, checkpoints)
+    for checkpoint in checkpoints:
+        if checkpoint.namespace.uid in lives or any(map(checkpoint.has_disk_of, volumes)):
+            lives.update([checkpoint.namespace.uid, *checkpoint.continues])
+    return [checkpoint for checkpoint in checkpoints if checkpoint.namespace.uid in lives]
+
+
+def with_disk_of(checkpoints: Iterable[Checkpoint], volume: Obj) -> list[Checkpoint]:
+    """Return those in which a PVC was on this PV's disk. The newest has the Secrets that the disk last ran with."""
+    return [checkpoint for checkpoint in checkpoints if checkpoint.has_disk_of(volume)]
