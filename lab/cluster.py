@@ -9,7 +9,7 @@ import threading
 import uuid
 from pathlib import Path
 
-from lab import audit, binaries, postmortem
+from lab import audit, binaries, clock, postmortem
 from lab.cleanup import remove_new_objects, remove_stragglers
 from lab.control_plane import ControlPlane
 from lab.disks import Disks
@@ -206,6 +206,14 @@ class Lab(StorageBuilders, WorkloadBuilders):
     def restart(self, part):
         with self.paused(part):
             pass
+
+    def pass_time(self, seconds, journal="lifeboat-system"):
+        """Make every snapshot and cloud disk that much older, and the checkpoints and operations of a journal."""
+        clock.age_journal(self.api, journal, seconds)
+        if self._snapshotter:
+            self._snapshotter.age(seconds)
+        for cloud in self._clouds or ():
+            clock.age_cloud(cloud, seconds)
 
     def kubeconfig_for(self, token=None, server=None):
         return self.control_plane.write_kubeconfig(token or self.token, server)

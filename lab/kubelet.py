@@ -4,7 +4,7 @@ import hashlib
 import time
 from dataclasses import dataclass, field
 
-from lab import drivers
+from lab import database_server, drivers
 from lab.nodes import is_ready, now
 from lab.reconciler import annotations, is_terminating, key_of
 
@@ -13,6 +13,7 @@ LAST_WRITE = "lab.example/last-write"  # written to the pod's disks just before 
 EXIT = "lab.example/exit"  # the exit code with which the pod finishes as soon as it runs
 SLOW_START = "lab.example/slow-start"  # seconds, or "forever", that a pod takes to start once its disks are there
 _CSI = "kubernetes.io/csi/"
+_RESTART_SECONDS = 0.5  # a real kubelet backs off for up to five minutes
 _BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 
 
@@ -33,6 +34,10 @@ def claims_of(pod):
             yield volume["persistentVolumeClaim"]["claimName"]
         elif "ephemeral" in volume:
             yield f"{pod['metadata']['name']}-{volume['name']}"
+
+
+def _waiting(pod):
+    return pod["status"].get("containerStatuses", [{}])[0].get("state", {}).get("waiting")
 
 
 def _device_of(pv):
@@ -102,6 +107,8 @@ class Kubelet:
             self._start(key, pod)
         elif EXIT in annotations(pod):
             self._stop(key, pod, int(annotations(pod)[EXIT]))
+        elif key in self.sandboxes and _waiting(pod):
+            self._run_container(pod, self.sandboxes[key])
 
     def _on_ready_node(self, pod):
         node = self._cluster.lookup("node", pod["spec"].get("nodeName"))
@@ -121,7 +128,26 @@ class Kubelet:
             if (left := sandbox.mounted_at + float(delay) - time.monotonic()) > 0:
                 self._cluster.again_in(left)
                 return
+            self._run_container(pod, sandbox)
+
+    def _run_container(self, pod, sandbox):
+        """Only the lab's database can fail to start. Each try reads its Secret again."""
+        try:
+            if database_server.is_database(pod):
+                database_server.start(self._api, self._disks, pod, sandbox.volumes)
+        except database_server.NoSecret as error:
+            self._try_again(pod, pod["status"]["phase"], "CreateContainerConfigError", str(error))
+        except database_server.Crash as error:
+            ended = {"terminated": {"exitCode": 1, "reason": "Error", "message": str(error), "finishedAt": now()}}
+            self._try_again(pod, "Running", "CrashLoopBackOff", "back-off restarting failed container=main", ended)
+        else:
             self._set_status(pod, "Running", {"running": {"startedAt": now()}})
+
+    def _try_again(self, pod, phase, reason, message, last_state=None):
+        waiting = {"reason": reason, "message": message}
+        if _waiting(pod) != waiting:
+            self._set_status(pod, phase, {"waiting": waiting}, last_state)
+        self._cluster.again_in(_RESTART_SECONDS)
 
     def _secures_devices(self, key, sandbox):
         """A kubelet says that it uses a device, and only then reads whether it is attached.
@@ -231,13 +257,15 @@ class Kubelet:
             self._api.patch("node", node, {"status": {"volumesInUse": devices or None}}, subresource="status")
         self._reported[node] = devices
 
-    def _set_status(self, pod, phase, state):
-        running = phase == "Running"
+    def _set_status(self, pod, phase, state, last_state=None):
+        running = "running" in state
         conditions = [
             {"type": name, "status": str(holds), "lastTransitionTime": now()}
             for name, holds in (("Initialized", True), ("ContainersReady", running), ("Ready", running))
         ]
         common = {"imageID": "", "ready": running, "started": running, "restartCount": 0, "state": state}
+        if last_state:
+            common |= {"restartCount": 1, "lastState": last_state}
         status = {
             "phase": phase,
             "startTime": pod["status"].get("startTime", now()),
