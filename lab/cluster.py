@@ -115,6 +115,12 @@ class Lab(StorageBuilders, WorkloadBuilders):
                 self._clouds = clouds
         return self._clouds
 
+    def share_clouds(self, clouds):
+        """Be a second cluster on the accounts of another lab's `clouds`."""
+        with self._clouds_lock:
+            self.disks.clouds[:] = clouds.backends
+            self._clouds = clouds
+
     @property
     def snapshotter(self):
         """Installs the snapshot CRDs and starts their controllers, until the scope of its first use ends."""

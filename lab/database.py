@@ -179,6 +179,15 @@ class Database:
             raise LabError(f"{self} is not Ready: {cause}")
         return self
 
+    def why_no_restart(self):
+        """Why a pod that has its disks would not start on them now, whether or not it is Ready; or ""."""
+        for pod in self.pods():
+            name = pod["metadata"]["name"]
+            is_mounted = (self.namespace, name) in self.lab.kubelet.sandboxes and not is_terminating(pod)
+            if cause := is_mounted and self._objection_to(pod):
+                return f"pod {name}: {cause}"
+        return ""
+
     def __str__(self):
         return f"{self.workload} {self.namespace}/{self.name}"
 

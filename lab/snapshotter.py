@@ -140,7 +140,11 @@ class Snapshotter:
 
     def stored(self):
         """What the storage holds: each snapshot's content, by its handle."""
-        return {path.name: path.read_text() for path in self._folder.iterdir()}
+        found = {}
+        for path in self._folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):  # The sidecar has just erased it.
+                found[path.name] = path.read_text()
+        return found
 
     def erase(self, *handles):
         """Erase these stored snapshots, or all."""

@@ -176,7 +176,8 @@ class Cloud(VolumeForms, ABC):
     def inject(self, operation, fault, times=1, match=None):
         """Answer the next `times` (None: all) such requests with a fault; `match` narrows by path or parameter."""
         with self.lock:
-            self._faults.append(Fault(operation, fault, times, match))
+            self._faults.append(injected := Fault(operation, fault, times, match))
+        return injected
 
     def clear_faults(self):
         with self.lock:

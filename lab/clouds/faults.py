@@ -17,6 +17,9 @@ class Fault:
             raise ValueError(f"{fault!r} applies to writes only; a read can be hit by 'error'.")
         self.kind, self._operations, self._times, self._match = fault, operations, times, match
 
+    def end(self):
+        self._times = 0
+
     def strikes(self, request):
         """Whether the request is hit, which uses the fault up once."""
         everything = "*" in self._operations and request.operation != "token"
