@@ -54,6 +54,7 @@ class CloudOptions:
 class NamingOptions:
     snapshot_name: str = ""
     snapshot_reuse_minutes: int = 15
+    before: str = ""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,11 @@ options:
       - This works when the PVC and the PV are gone too. The old disk is kept.
     type: bool
     default: false
+  before:
+    description:
+      - Restore from the newest checkpoint before this time, or this long ago: V(2026-03-01T14:30Z), or V(2d).
+      - A time without a zone is in UTC. A checkpoint's ID stands for its time.
+    type: str
   force:
     description: >-
       Restore a PVC again from the snapshot that its present disk came from. Also recover a Released PV that its

@@ -24,7 +24,7 @@ OPTION_VARIABLES = frozenset(
         *("dead_nodes", "to_node"),
         *("cloud", "aws", "gcp", "azure", "disks", "tags", "from_cluster", "allow_replace"),
         *("recreate_namespace", "save_objects", "helm_releases", "keep_secrets"),
-        "size",
+        *("size", "before"),
         *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes", "snapshot_class", "keep_last"),
         *("crds", "grace_seconds", "fix_cluster_blockers", "force", "manifests", "keep_data"),
         *("etcd_endpoint", "etcd_ca_cert", "etcd_cert", "etcd_key", "etcd_prefix"),

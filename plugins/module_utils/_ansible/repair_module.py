@@ -25,6 +25,7 @@ OPTIONS: Spec = {
     "allow_replace": {"type": "bool", "default": False},
     "recreate_namespace": {"type": "bool", "default": False},
     "from_snapshot": {"type": "bool", "default": False},
+    "before": {"type": "str"},
     "force": {"type": "bool", "default": False},
     "to_zone": {"type": "str"},
     "to_claim": {"type": "str"},
