@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from ..._cloud import tags
 from ..._errors import BadInput
-from ..._kube.objects import Obj, annotations_of, uid_of
+from ..._kube.objects import Obj, annotations_of, dig, parse_time, uid_of
 from ..._text import did_you_mean, listed
 from ..disks.targets import age_in_seconds
 from .manifests import RECREATED_FROM
@@ -96,7 +96,19 @@ def of_this_application(checkpoints: list[Checkpoint], namespace: Obj, volumes: 
     for checkpoint in checkpoints:
         if checkpoint.namespace.uid in lives or any(map(checkpoint.has_disk_of, volumes)):
             lives.update([checkpoint.namespace.uid, *checkpoint.continues])
-    return [checkpoint for checkpoint in checkpoints if checkpoint.namespace.uid in lives]
+    lives.discard("")
+    created = dig(namespace, "metadata", "creationTimestamp")
+    own = []
+    for checkpoint in checkpoints:
+        if checkpoint.namespace.uid:
+            is_own = checkpoint.namespace.uid in lives
+        else:  # Only snapshots tell of it. Those that were taken since this namespace was created are of its PVCs.
+            is_own = bool(created and checkpoint.time >= parse_time(created)) or any(
+                map(checkpoint.has_disk_of, volumes)
+            )
+        if is_own:
+            own.append(checkpoint)
+    return own
 
 
 def with_disk_of(checkpoints: Iterable[Checkpoint], volume: Obj) -> list[Checkpoint]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from base64 import b64encode
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -17,6 +18,8 @@ from .manifests import without_assigned
 Reason: TypeAlias = Literal["protect", "deletion", "teardown", "unstick", "rebuild", "restore", "recover", "rollback"]
 # What was read beside the PVCs and their PVs: every object, only the Secrets, or nothing.
 Scope: TypeAlias = Literal["objects", "secrets", "disks"]
+# header: its own record. snapshots: only their records tell of it. saved: the saved objects from before checkpoints.
+Source: TypeAlias = Literal["header", "snapshots", "saved"]
 # The key in `missing` that stands for all Secrets.
 SECRETS = "Secrets"
 
@@ -78,11 +81,12 @@ class Checkpoint:
     # Seconds since the epoch, by the API server's clock.
     time: float
     cluster: str
-    # It has the namespace's uid, which tells one life of a name from the next.
+    # It has the namespace's uid, which tells one life of a name from the next. Snapshots alone give none.
     namespace: Ref
     reason: Reason
     scope: Scope
     name: str = ""
+    source: Source = "header"
     # The journal's operation that wrote it, and for a teardown its selection.
     operation: str = ""
     selection: str = ""
@@ -113,6 +117,8 @@ class Checkpoint:
     def describe(self, now: float) -> str:
         """Say which it is, what wrote it and how old it is."""
         origin = _ORIGINS.get(self.reason, f"written before {self.reason}")
+        if self.source == "snapshots":
+            origin = "known from snapshots that were taken"
         return f"{self}, {origin} at {format_time(self.time)}, {age_in_words(now - self.time)} ago"
 
     def member(self, claim_name: str) -> SavedClaim | None:
@@ -149,6 +155,10 @@ class Checkpoint:
 
 
 _ORIGINS = {"protect": "written by protect", "deletion": "written while its namespace was being deleted"}
+
+
+def id_at(time: float, hex_digits: str) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y%m%d-%H%M%S}-{hex_digits[:6]}"
 
 
 def age_in_words(seconds: float) -> str:
