@@ -69,7 +69,7 @@ options:
     default: false
   before:
     description:
-      - Restore from the newest checkpoint before this time, or this long ago: V(2026-03-01T14:30Z), or V(2d).
+      - Restore from the newest checkpoint before this time, or this long ago, as in V(2026-03-01T14:30Z) or V(2d).
       - A time without a zone is in UTC. A checkpoint's ID stands for its time.
     type: str
   force:

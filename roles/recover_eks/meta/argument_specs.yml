@@ -41,8 +41,8 @@ argument_specs:
           and then the SDK's default chain are used.
       lifeboat_before:
         type: str
-        description: Restore from the newest checkpoint before this time, such as V(2026-03-01T14:30Z), or this
-          long ago, such as V(2d). A time without a zone is in UTC. A checkpoint's ID stands for its time.
+        description: Restore from the newest checkpoint before this time, or this long ago, as in V(2026-03-01T14:30Z)
+          or V(2d). A time without a zone is in UTC. A checkpoint's ID stands for its time.
       lifeboat_before_snapshot:
         type: str
         description: A task file to run after Retain and before the snapshots, as to quiesce a database.
