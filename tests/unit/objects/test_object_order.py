@@ -10,7 +10,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import Ki
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref
 from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.objects import order
 from ansible_collections.lifeboat.k8s.plugins.module_utils._procedures.objects.object_set import Member, ObjectSet
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.saved.model import Saved
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.checkpoints.model import Saved
 
 UTILS = Path(__file__).resolve().parents[3] / "plugins" / "module_utils"
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -62,7 +62,7 @@ CASES = [
 ]
 ITEMS = [case[0] for case in CASES]
 MANIFESTS = ObjectSet({each.ref: each for each in ITEMS})
-SAVED = [Saved(each.ref, each.manifest, "uid", "ahead", "") for each, _, stage, _ in CASES if stage]
+SAVED = [Saved(each.ref.kind, each.manifest) for each, _, stage, _ in CASES if stage]
 
 
 def stage_of(ref, stages):

@@ -30,10 +30,10 @@ from ..._procedures.objects.restore import (
 )
 from ..._procedures.volumes.binding import point
 from ..._procedures.volumes.survey import Request
+from ..._resources.checkpoints.namespace_entry import NamespaceEntry
 from ..._resources.disks.findings import disk_findings
 from ..._resources.saved.capture import SECRETS
 from ..._resources.saved.model import Saved, discarding
-from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.saved.releases import of_other_installs
 from ..._resources.saved.store import deleting_holders
 from ..._resources.volumes.pairs import may_be_erasing, volume_name_of

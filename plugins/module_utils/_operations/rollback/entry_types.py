@@ -13,9 +13,9 @@ from ..._procedures.objects.teardown_record import TeardownEntry
 from ..._procedures.pauses.resume import PauseEntry
 from ..._procedures.volumes.keeping import OutliveEntry
 from ..._procedures.volumes.kept import KeepEntry
+from ..._resources.checkpoints.namespace_entry import NamespaceEntry
 from ..._resources.disks.entries import FromSnapshotEntry, SnapshotDeletionEntry
 from ..._resources.managers.records import ManagerPauseEntry
-from ..._resources.saved.namespace_entry import NamespaceEntry
 from ..._resources.volumes.copies import RebindEntry, RetainEntry
 from ..._resources.volumes.undelete_entry import UndeleteEntry
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from ..._kube.client import FIELD_MANAGER
 from ..._kube.kinds import API_SERVICE, CRD, Kind
 from ..._kube.objects import Obj, Ref, dig
-from ..._resources.saved.model import Saved
+from ..._resources.checkpoints.model import Saved
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ObjectSet:
         A save holds no CRD, ClusterRoleBinding or webhook configuration, so it cannot show that an operator runs
         elsewhere. Each custom type in it therefore counts as its own.
         """
-        items = {saved.ref: Member(saved.ref, saved.manifest, f"the save of {saved.saved_at}") for saved in objects}
+        items = {saved.ref: Member(saved.ref, saved.manifest, "the checkpoint") for saved in objects}
         custom_types = {ref.kind.resource for ref in items if ref.kind.is_custom}
         return ObjectSet(items, tuple(sorted(custom_types)))
 

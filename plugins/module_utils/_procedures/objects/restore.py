@@ -15,7 +15,8 @@ from ..._kube.errors import KubeError
 from ..._kube.kinds import JOB, POD, SECRET
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, managed_fields_of, owners_of, uid_of
 from ..._kube.view import View
-from ..._resources.saved.model import RECREATED_FROM, Saved, content_of
+from ..._resources.checkpoints.manifests import RECREATED_FROM
+from ..._resources.checkpoints.model import Saved, content_of
 from .field_managers import give_back_fields
 
 

@@ -100,7 +100,7 @@ def checkpoint_in(header: Obj, parts: dict[str, Obj]) -> Checkpoint:
         checkpoint.scope, checkpoint.fingerprint = summary["scope"], summary["fingerprint"]
         checkpoint.missing = summary["missing"] | record["lacks"]
         checkpoint.whole_types, checkpoint.continues = summary["whole_types"], summary["continues"]
-        checkpoint.object_parts = summary["objects"]
+        checkpoint.object_parts, checkpoint.remarks = summary["objects"], summary.get("remarks", [])
         checkpoint.members = [SavedClaim(Ref.from_json(each["claim"]), each["volume"]) for each in members]
         checkpoint.is_complete = bool(record["complete"])
         return checkpoint
@@ -111,6 +111,7 @@ def index_parts(checkpoint: Checkpoint) -> list[Obj]:
         "scope": checkpoint.scope,
         "fingerprint": checkpoint.fingerprint,
         "missing": checkpoint.missing,
+        "remarks": checkpoint.remarks,
         "whole_types": checkpoint.whole_types,
         "continues": checkpoint.continues,
         "objects": checkpoint.object_parts,

@@ -101,6 +101,8 @@ class Checkpoint:
     is_quiesced: bool = False
     # Why each object, or type of objects, is not in it although its scope covers it.
     missing: dict[str, str] = field(default_factory=dict)
+    # What else whoever reads it must know, in sentences.
+    remarks: list[str] = field(default_factory=list)
     # The types that were read whole, so that an object which is not in it did not exist.
     whole_types: list[str] = field(default_factory=list)
     # The uids of the earlier namespaces of this name that this one was brought back from.
