@@ -17,6 +17,7 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import CONFIG_MAP, SECRET, Kind
 from ..._kube.objects import Obj, Ref, labels_of, name_of
 from ..._resources.checkpoints.format import HEADER, PART, header_name
+from ..._resources.checkpoints.migration import Migration
 from ..._resources.checkpoints.model import Checkpoint
 from ..._resources.checkpoints.store import CheckpointStore
 
@@ -25,12 +26,17 @@ def remove_step(checkpoint: Checkpoint, home: str) -> Step:
     """Return the step that deletes its header. What only it has used goes by `drop_unused_step`."""
 
     def remove(context: Context) -> Outcome:
+        if checkpoint.source == "saved":
+            return Outcome(changed=Migration(context).remove(checkpoint))
         header = context.client.get(Ref(CONFIG_MAP, home, header_name(checkpoint.id)))
         if header:
             context.client.delete(CONFIG_MAP, header)
         return Outcome(changed=header is not None)
 
     needs = may("get delete", CONFIG_MAP, home)
+    if checkpoint.source == "saved":
+        needs += may("list patch", CONFIG_MAP, home)
+        needs += may("get delete", SECRET, home) if checkpoint.secret_copies else ()
     target = replace(checkpoint.namespace, uid="")
     return Step("remove_checkpoint", target, f"Remove {checkpoint}", remove, needs, lets_go=_deleting_holders(home))
 
@@ -49,6 +55,8 @@ def unused_holders(context: Context, namespace: str) -> list[tuple[Kind, Obj]]:
         holders += [(SECRET, holder) for holder in store.holders(SECRET, namespace)]
     used: set[str] = set()
     for checkpoint in store.every(namespace):
+        if checkpoint.source != "header":
+            continue
         if not checkpoint.object_parts:
             return []  # Its index is yet to be written, so it may come to use any of them.
         try:

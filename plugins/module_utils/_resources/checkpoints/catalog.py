@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from ..._cloud import tags
+from ..._cloud.handles import RESTORED_FROM
 from ..._cloud.model import Record, Snapshot
 from ..._kube.kinds import NAMESPACE, PVC
-from ..._kube.objects import Ref
+from ..._kube.objects import Ref, annotations_of, name_of
+from ..volumes.sharing import is_same_disk
+from .migration import secrets_at
 from .model import Checkpoint, SavedClaim, id_at
 from .store import newest_first
 
@@ -152,8 +155,22 @@ def _checkpoint_of(namespace: str, group: list[_Taken]) -> Checkpoint:
 
 
 def _place_among(stored: list[Checkpoint], checkpoint: Checkpoint) -> None:
-    """Give it the namespace's uid, which no snapshot records, if a checkpoint with one of its disks has that."""
-    for other in sorted(stored, key=lambda each: abs(each.time - checkpoint.time)):
-        if other.cluster == checkpoint.cluster and any(other.has_disk_of(each.volume) for each in checkpoint.members):
-            checkpoint.namespace = other.namespace
-            return
+    """Add what no snapshot records, from the checkpoints that have one of its disks: a namespace's uid and Secrets."""
+    related = [each for each in stored if each.cluster == checkpoint.cluster and _share_a_disk(each, checkpoint)]
+    if related:
+        checkpoint.namespace = min(related, key=lambda each: abs(each.time - checkpoint.time)).namespace
+    checkpoint.secret_copies = secrets_at(checkpoint.time, related)
+    if checkpoint.secret_copies:
+        checkpoint.scope = "secrets"
+
+
+def _share_a_disk(stored: Checkpoint, checkpoint: Checkpoint) -> bool:
+    for member in checkpoint.members:
+        other = stored.member(member.claim.name)
+        if other and is_same_disk(other.volume, member.volume):
+            return True
+        # A save names only the PV, which a restore has put on a new disk.
+        is_restored = other and stored.source == "saved" and RESTORED_FROM in annotations_of(other.volume)
+        if other and is_restored and name_of(other.volume) == name_of(member.volume):
+            return True
+    return False

@@ -55,6 +55,18 @@ class SavedClaim:
     volume: Obj = field(repr=False)
 
 
+@dataclass(frozen=True)
+class SecretCopy:
+    """One version of a Secret among the saved objects from before checkpoints."""
+
+    name: str
+    holder: Ref
+    # The Secret had these values from the first time to the second, and perhaps for longer.
+    since: float
+    saved_at: float
+    is_superseded: bool
+
+
 @dataclass
 class SavedContents:
     """The objects of a checkpoint: the Namespace, the PVCs, and whatever else its scope covers."""
@@ -112,6 +124,8 @@ class Checkpoint:
     # The names of the ConfigMaps that hold its index and its objects.
     index_parts: list[str] = field(default_factory=list, repr=False)
     object_parts: list[str] = field(default_factory=list, repr=False)
+    # Without a header: every version that a save holds, or those of the snapshots' time.
+    secret_copies: list[SecretCopy] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return f"checkpoint {self.name!r} ({self.id})" if self.name else f"checkpoint {self.id}"
@@ -132,7 +146,7 @@ class Checkpoint:
 
     @property
     def has_secrets(self) -> bool:
-        return SECRET.resource in self.whole_types and SECRETS not in self.missing
+        return (SECRET.resource in self.whole_types or bool(self.secret_copies)) and SECRETS not in self.missing
 
     def summary(self) -> Obj:
         """Return it as a module's result and the report give it."""

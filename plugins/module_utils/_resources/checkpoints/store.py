@@ -11,6 +11,7 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import CONFIG_MAP, SECRET, Kind
 from ..._kube.objects import Obj, Ref, labels_of, name_of
 from .format import HEADER, INDEX, OF, PART, checkpoint_in, decoding, items_in, secret_in
+from .migration import Migration
 from .model import SECRETS, Checkpoint, Saved, SavedContents
 
 
@@ -22,6 +23,7 @@ class CheckpointStore:
         self._checkpoints: dict[str, list[Checkpoint]] = {}
         self._parts: dict[str, Obj | None] = {}
         self._contents: dict[str, SavedContents] = {}
+        self._migration = Migration(context)
 
     def of(self, namespace: str) -> list[Checkpoint]:
         """Return the complete checkpoints that this cluster wrote of namespaces of this name, newest first."""
@@ -35,11 +37,14 @@ class CheckpointStore:
             holders = self._client.list(CONFIG_MAP, self.home, labels=f"{labels},{PART} in ({HEADER},{INDEX})")
             parts = {name_of(holder): holder for holder in holders}
             found = [checkpoint_in(holder, parts) for holder in holders if labels_of(holder)[PART] == HEADER]
+            found += self._migration.checkpoints(namespace, newest_first(found))
             self._checkpoints[namespace] = newest_first(found)
         return self._checkpoints[namespace]
 
     def contents(self, checkpoint: Checkpoint) -> SavedContents:
         """Read its objects and Secrets. Raises DamagedRecord if any of them has gone."""
+        if checkpoint.id not in self._contents and checkpoint.source != "header":
+            self._contents[checkpoint.id] = self._migration.contents(checkpoint)
         if checkpoint.id not in self._contents:
             contents = SavedContents()
             for item in self.items(checkpoint):
