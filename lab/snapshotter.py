@@ -146,6 +146,10 @@ class Snapshotter:
                 found[path.name] = path.read_text()
         return found
 
+    def put(self, handle, content):
+        """Store a snapshot, for a VolumeSnapshotContent that is written straight into etcd."""
+        (self._folder / handle).write_text(content)
+
     def erase(self, *handles):
         """Erase these stored snapshots, or all."""
         for path in self._folder.iterdir():
