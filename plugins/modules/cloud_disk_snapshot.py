@@ -11,6 +11,8 @@ author: The lifeboat.k8s maintainers
 description:
   - Works on EBS volumes, Compute Engine disks and Azure managed disks, many at once. The cloud, the account and the
     disk come from each PV, in its in-tree or CSI form. Any other CSI PV gets a VolumeSnapshot.
+  - Each selected namespace gets a checkpoint, which holds the snapshots together with the Secrets and other objects of
+    their time. A recent one is reused only if none of those has changed.
   - A PV that can have no snapshot is noted. With O(snapshot_name), it is a failure.
   - Each snapshot records the disk's settings and its PV and PVC, so it can be restored when all three are gone.
   - A second run, or a lost reply, makes no second snapshot.
@@ -58,8 +60,22 @@ options:
     description: Set the selected PVs to C(Retain) before taking snapshots, as M(lifeboat.k8s.k8s_pv_retain) does.
     type: bool
     default: false
+  save_objects:
+    description:
+      - By default, a checkpoint has the namespace's Secrets and other objects as far as the account may save them, and
+        says what it lacks. V(true) fails on what is missing, and V(false) leaves them out.
+      - A namespace may have 5,000 objects and 32 MiB.
+    type: bool
+  allow_replace:
+    description: Let a new checkpoint take a O(snapshot_name) that is in use. The old one stays, without it.
+    type: bool
+    default: false
+  quiesced:
+    description: Record that an earlier task has quiesced the application, so that its snapshots are of one time.
+    type: bool
+    default: false
   snapshot:
-    description: If false, no snapshot is taken, which leaves only O(retain).
+    description: If false, no snapshot is taken, which leaves O(retain) and checkpoints without snapshots.
     type: bool
     default: true
   cloud:
@@ -132,6 +148,14 @@ snapshots:
       description: Whether it existed before this run.
       returned: when O(state=present)
       type: bool
+checkpoints:
+  description:
+    - The checkpoints that were written, reused or removed.
+    - Each has its C(id), C(name), C(namespace), C(time), C(reason), C(scope), C(claims) and what is C(missing). Its
+      C(use) is V(written), V(reused) or V(removed).
+  returned: with a selection, unless O(state=list) or the options were refused
+  type: list
+  elements: dict
 actions:
   description: What was done, or would be in check mode. The other fields of the report are returned beside it.
   returned: always
@@ -198,6 +222,9 @@ OPTIONS: Spec = {
     "keep_last": {"type": "int"},
     "wait": {"type": "bool", "default": True},
     "retain": {"type": "bool", "default": False},
+    "save_objects": {"type": "bool"},
+    "allow_replace": {"type": "bool", "default": False},
+    "quiesced": {"type": "bool", "default": False},
     "snapshot": {"type": "bool", "default": True},
     "cloud": {"type": "bool", "default": True},
 }

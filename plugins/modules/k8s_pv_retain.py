@@ -23,9 +23,15 @@ options:
     default: Retain
   save_objects:
     description:
-      - Also save the Secrets and other objects of the O(namespaces) in the journal's namespace.
+      - Also write a checkpoint of each selected namespace, with its Secrets and other objects, and fail on what
+        cannot be saved.
       - M(lifeboat.k8s.pv_rebind) can then bring a namespace back after it has gone.
       - A namespace may have 5,000 objects and 32 MiB.
+    type: bool
+  before_checkpoint:
+    description:
+      - A M(lifeboat.k8s.cloud_disk_snapshot) task continues this one, and writes the checkpoints.
+      - Only a namespace that is being deleted then gets its checkpoint here, unless O(save_objects=false).
     type: bool
     default: false
   before_repair:
@@ -69,6 +75,14 @@ affected:
     volume:
       description: The PV's name. Empty for a PVC that has no PV.
       type: str
+checkpoints:
+  description:
+    - The checkpoints that hold the namespaces.
+    - Each has its C(id), C(name), C(namespace), C(time), C(reason), C(scope), C(claims) and what is C(missing). Its
+      C(use) is V(written) or V(reused).
+  returned: when O(reclaim_policy=Retain) without O(before_repair) or O(before_unstick), unless the run itself failed
+  type: list
+  elements: dict
 actions:
   description: What was done, or would be in check mode. The other fields of the report are returned beside it.
   returned: always
@@ -143,7 +157,8 @@ OPTIONS: Spec = {
     **APPROVAL,
     **SELECTION,
     **RECLAIM_POLICY,
-    "save_objects": {"type": "bool", "default": False},
+    "save_objects": {"type": "bool"},
+    "before_checkpoint": {"type": "bool", "default": False},
     "before_repair": {"type": "dict"},
     "before_unstick": {"type": "dict"},
 }

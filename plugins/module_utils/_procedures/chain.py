@@ -14,7 +14,6 @@ from .._resources.volumes.selection import Selected
 # Keys of Link.facts.
 TO_SNAPSHOT = "to_snapshot"
 TO_VERIFY = "to_verify"
-SAVED = "saved"
 _AT_RISK = "at_risk"
 
 

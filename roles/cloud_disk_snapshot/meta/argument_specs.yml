@@ -8,6 +8,10 @@ argument_specs:
       lifeboat_all:
         type: raw
         description: Select every PVC and PV of the cluster. A boolean. Defaults to V(false).
+      lifeboat_allow_replace:
+        type: raw
+        description: Let a new checkpoint take a C(lifeboat_snapshot_name) that is in use. The old one stays, without
+          it. A boolean. Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -80,13 +84,19 @@ argument_specs:
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_save_objects:
+        type: raw
+        description: By default, a checkpoint has the namespace's Secrets and other objects as far as the account
+          may save them, and says what it lacks. V(true) fails on what is missing, and V(false) leaves them out.
+          A namespace may have 5,000 objects and 32 MiB. A boolean.
       lifeboat_selector:
         type: str
         description: Select by the labels of PVCs or PVs, in kubectl's syntax. With other selection options, it
           narrows what they select.
       lifeboat_snapshot:
         type: raw
-        description: If false, no snapshot is taken, which leaves only C(retain). A boolean. Defaults to V(true).
+        description: If false, no snapshot is taken, which leaves C(retain) and checkpoints without snapshots. A
+          boolean. Defaults to V(true).
       lifeboat_snapshot_class:
         type: str
         description: The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else

@@ -56,9 +56,9 @@ argument_specs:
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
       lifeboat_save_objects:
         type: raw
-        description: Also save the Secrets and other objects of the C(lifeboat_namespaces) in the journal's namespace.
-          M(lifeboat.k8s.pv_rebind) can then bring a namespace back after it has gone. A namespace may have 5,000
-          objects and 32 MiB. A boolean. Defaults to V(false).
+        description: Also write a checkpoint of each selected namespace, with its Secrets and other objects, and
+          fail on what cannot be saved. M(lifeboat.k8s.pv_rebind) can then bring a namespace back after it has gone.
+          A namespace may have 5,000 objects and 32 MiB. A boolean.
       lifeboat_selector:
         type: str
         description: Select by the labels of PVCs or PVs, in kubectl's syntax. With other selection options, it

@@ -3,6 +3,7 @@
   lifeboat.k8s.k8s_pv_retain:
     from_variables: true
     reclaim_policy: Retain
+    before_checkpoint: true
   register: lifeboat_result
   failed_when: false
   # Disks that are named by their IDs have no PV, and need no cluster.
@@ -14,13 +15,14 @@
     tasks_from: before_snapshot
   when: lifeboat_before_snapshot is defined or lifeboat_after_snapshot is defined or lifeboat_after_repair is defined
 
-- name: Snapshot their disks
+- name: Write a checkpoint of each namespace, with snapshots of its disks
   lifeboat.k8s.cloud_disk_snapshot:
     from_variables: true
     continues: "{{ lifeboat_result }}"
     state: present
     # An application need stay quiesced only until the snapshots' content is fixed.
     wait: "{{ lifeboat_after_snapshot is undefined }}"
+    quiesced: "{{ lifeboat_before_snapshot | default('', true) | length > 0 }}"
   register: lifeboat_result
   failed_when: false
 

@@ -13,7 +13,8 @@ from ..._options import CloudOptions, NamingOptions, RetentionOptions, Selection
 class RetainOptions:
     selection: SelectionOptions
     reclaim_policy: str = "Retain"
-    save_objects: bool = False
+    save_objects: bool | None = None
+    before_checkpoint: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,4 +27,8 @@ class SnapshotOptions:
     state: str = "present"
     wait: bool = True
     retain: bool = False
+    # None: as far as the account may.
+    save_objects: bool | None = None
+    allow_replace: bool = False
+    quiesced: bool = False
     continues: dict[str, Any] | None = field(default=None, repr=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -16,18 +17,20 @@ from ..._errors import BadInput
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
-from ..._procedures.chain import SAVED
-from ..._procedures.checkpoints.save import save_namespaces
+from ..._procedures.checkpoints.deletion import checkpoint_deletions
+from ..._procedures.checkpoints.write import Draft, Writer, write_checkpoints
 from ..._procedures.disks.retain_snapshots import namespaces_of, retain_condemned_snapshots
 from ..._procedures.volumes.called_off import bind_those_that_stay
 from ..._procedures.volumes.leave_safe import leave_retained_safe, leave_safe
 from ..._procedures.volumes.put_back import plan_put_back
 from ..._procedures.volumes.retain import retain
+from ..._resources.checkpoints.model import Checkpoint
 from ..._resources.volumes.missing import point_out_gone, refuse_gone, refuse_missing
 from ..._resources.volumes.pairs import Pair, original_policy
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
+from .checkpoints import namespaces_in, refuse_unsaved
 from .options import RetainOptions
 
 # Sets Retain for an operation that a later link of the chain carries out, and returns the pairs concerned.
@@ -43,28 +46,35 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
     selection = Selection.from_options(options.selection)
     seen = run.observe()
     selected = select(seen, selection)
-    snapshots = []
+    snapshots, saved = [], []
     if options.reclaim_policy == "Retain":
         yield from retain(run, selected.pairs)
         snapshots = yield from retain_condemned_snapshots(run, seen, namespaces_of(selected))
-    if not options.save_objects and not snapshots:
+        saved = yield from _save_those_going(run, seen, selected, options)
+    if not (snapshots or saved or (options.save_objects and selection.namespaces)):
         require_some(selected)
     if options.reclaim_policy == "Retain":
         yield from leave_safe(
             run, [pair for pair in selected.pairs if is_terminating(pair.volume) or pair.why_condemned]
         )
         if options.save_objects:
-            yield from _save(run, seen, selection)
+            saved += yield from _save_the_others(run, seen, selected, options)
+            for draft in saved:
+                refuse_unsaved(run, draft.checkpoint, draft)
         yield from bind_those_that_stay(run, seen, selected.pairs)
         refuse_gone(run, selected)
-        refuse_missing(run, seen, selected, [Ref(NAMESPACE, "", name) for name in run.link.facts.get(SAVED, ())])
+        with_objects = {draft.checkpoint.namespace.name for draft in saved}
+        if options.save_objects:
+            with_objects |= selection.namespaces
+        refuse_missing(run, seen, selected, [Ref(NAMESPACE, "", name) for name in with_objects])
         point_out_gone(run, seen, selected)
         run.report.notes += _other_erasers(selected)
         try:
             seen.list(PV)
         except Forbidden:
             run.report.notes.append("This account may not list PVs, so those whose PVC has gone were not seen.")
-        return _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
+        affected = _affected(pair for pair in selected.pairs if pair.volume and not pair.contested)
+        return {**affected, "checkpoints": [_summary(run, draft.checkpoint) for draft in saved]}
     yield Work(partial(_plan_originals, selection), seen)
     yield from leave_retained_safe(
         run, {pair.volume_ref for pair in selected.pairs if _was_to_go_back(pair) and pair.volume_ref}
@@ -73,14 +83,32 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
     return {}
 
 
-def _save(run: Run, seen: Observation, selection: Selection) -> Phases[None]:
-    if not selection.namespaces:
-        raise BadInput("lifeboat_save_objects saves whole namespaces. Name them in lifeboat_namespaces.")
-    saved = yield from save_namespaces(run, seen, selection.namespaces, ahead=True)
-    run.link.facts[SAVED] = sorted(saved)
-    for ref in (Ref(NAMESPACE, "", name) for name in sorted(selection.namespaces - saved.keys())):
-        if ref.name == run.journal.namespace or seen.get(ref) is None:
-            run.results.refusals.append(Refusal(ref, "It is gone, or is the journal's own, so it cannot be saved."))
+def _save_those_going(run: Run, seen: Observation, selected: Selected, options: RetainOptions) -> Phases[list[Draft]]:
+    """Write the checkpoints of the namespaces that are being deleted, which cannot wait for a hook."""
+    if not (options.save_objects or (options.before_checkpoint and options.save_objects is None)):
+        return []
+    held = yield from checkpoint_deletions(run, seen, namespaces_in(run, selected))
+    return list(held.values())
+
+
+def _save_the_others(run: Run, seen: Observation, selected: Selected, options: RetainOptions) -> Phases[list[Draft]]:
+    """Write the other namespaces' checkpoints, unless a later link does that together with the snapshots."""
+    writer, named = Writer(run), selected.selection.namespaces
+    found = writer.namespaces(seen, namespaces_in(run, selected))
+    for name in sorted(named - set(map(name_of, found))):
+        detail = "It is gone, or is the journal's own, so it cannot be saved."
+        run.results.refusals.append(Refusal(Ref(NAMESPACE, "", name), detail))
+    if options.before_checkpoint:
+        return []
+    drafts = writer.read(seen, [each for each in found if not is_terminating(each)], "protect", "objects")
+    written = yield from write_checkpoints(run, writer, drafts)
+    by_name = {draft.checkpoint.namespace.name: draft for draft in drafts}
+    return [replace(by_name[name], checkpoint=checkpoint) for name, checkpoint in written.items()]
+
+
+def _summary(run: Run, checkpoint: Checkpoint) -> Obj:
+    is_new = checkpoint.operation == run.journal.operation.id
+    return {**checkpoint.summary(), "use": "written" if is_new else "reused"}
 
 
 def _other_erasers(selected: Selected) -> Iterator[str]:

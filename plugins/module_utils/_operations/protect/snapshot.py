@@ -16,7 +16,7 @@ from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
-from ..._procedures.chain import SAVED, TO_SNAPSHOT, TO_VERIFY, snapshots_taken
+from ..._procedures.chain import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
 from ..._procedures.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._procedures.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
 from ..._procedures.volumes.retain import retain
@@ -29,6 +29,7 @@ from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
+from .checkpoints import Checkpoints
 from .deletion import Deletions, disk_refs
 from .marks import plan_marks
 from .options import SnapshotOptions
@@ -48,7 +49,7 @@ def manage_snapshots(run: Run, options: SnapshotOptions) -> Phases[Obj]:
         take = _take_before_repair if _is_before_repair(run.link) else _take
         earlier = [each for each in run.link.returned.get("snapshots", ()) if "reused" in each]
         taken = yield from take(run, options)
-        return {"snapshots": _joined(earlier, taken)}
+        return {**taken, "snapshots": _joined(earlier, taken["snapshots"])}
     name, retention = options.naming.snapshot_name.strip(), Retention.from_options(options.retention)
     if options.state == "absent" and not (name or retention):
         raise BadInput(
@@ -71,44 +72,62 @@ def manage_snapshots(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     return {"snapshots": [snapshot.summary() for snapshot in found]}
 
 
-def _take(run: Run, options: SnapshotOptions) -> Phases[list[Obj]]:
+def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     named = named_disks(options.disks, options.selection)
-    selected = None
+    seen, selected = run.observe(), None
     if not named:
-        selection = Selection.from_options(options.selection)
-        selected = select(run.observe(), selection)
-        if not selected.pairs and run.link.facts.get(SAVED):
-            return []  # The namespace has objects to save, and no disk.
-        require_some(selected)
+        selected = select(seen, Selection.from_options(options.selection))
+        has_objects = options.save_objects and selected.selection.namespaces
+        if not (has_objects or run.link.returned.get("checkpoints")):
+            require_some(selected)
         if options.retain:
             yield from retain(run, selected.pairs)
+            seen = run.observe()
     naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options.retention)
-    if not (Disks.are_wanted(options.clouds) and options.clouds.snapshot):
-        cause = f"lifeboat_{'cloud' if options.clouds.snapshot else 'snapshot'} is false"
-        if naming.name:
-            raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")
-        if retention:
-            raise BadInput(f"No snapshot was taken, and none was deleted: {cause}. Unset that, or the retention.")
-        run.report.notes.append(f"No snapshot was taken: {cause}.")
-        return []
-    disks = Disks(run, options.clouds)
-    wanted = _wanted(run, disks, selected, naming) if selected else [Wanted((s.target,), s) for s in disks.named(named)]
-    if selected:
+    disks, wanted = _disks(run, options, naming, retention), []
+    if disks and selected:
+        wanted = _wanted(run, disks, selected, naming)
         _mark_condemned(disks, selected, wanted, is_retained=options.retain)
-    plan = _plan(disks, wanted, naming, options)
+    elif disks:
+        wanted = [Wanted((state.target,), state) for state in disks.named(named)]
+    checkpoints = Checkpoints(run, options, naming, disks)
+    if selected:
+        wanted = checkpoints.choose(seen, selected, wanted)
+    plan = _plan(disks, wanted, naming, options) if disks else Plan()
+    checkpoints.surround(plan)
     _bind_meanwhile(plan, wanted)
-    if retention and not (plan.refusals or any(item.is_planned for item in wanted) or run.link.facts.get(SAVED)):
+    if retention and not (plan.refusals or any(item.is_planned for item in wanted) or options.save_objects):
         plan.refusals += _nothing_to_keep(wanted)
     yield Protect(plan)
-    if options.wait or not run.link.position:  # In a chain, the application may be quiesced until the next link.
+    yield Protect(checkpoints.conclude())
+    if disks and (options.wait or not run.link.position):  # In a chain, the application may still be quiesced.
         yield Protect(plan_marks(disks, wanted))
-    if retention and options.wait:
+    if retention and options.wait and disks:
         yield from expire(run, disks, wanted, naming, retention)
-    elif retention and options.continues is None:
+    elif retention and not options.wait and options.continues is None:
         run.results.errors.append(
             "No old snapshot was deleted, since the new ones were not waited for. Set wait: true."
         )
-    return _summaries(run, wanted)
+    own = checkpoints.summaries()
+    again = {each["id"] for each in own}
+    earlier = [each for each in run.link.returned.get("checkpoints", ()) if each["id"] not in again]
+    return {"snapshots": _summaries(run, wanted), "checkpoints": earlier + own}
+
+
+def _disks(run: Run, options: SnapshotOptions, naming: Naming, retention: Retention | None) -> Disks | None:
+    """Return the way to the disks, or None if snapshots are turned off."""
+    if Disks.are_wanted(options.clouds) and options.clouds.snapshot:
+        return Disks(run, options.clouds)
+    cause = f"lifeboat_{'cloud' if options.clouds.snapshot else 'snapshot'} is false"
+    if naming.name:
+        raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")
+    if retention and not options.save_objects:
+        raise BadInput(
+            f"No snapshot was taken, and none was deleted: {cause}. Unset that, or the retention. To keep "
+            "checkpoints of only the objects, set lifeboat_save_objects=true."
+        )
+    run.report.notes.append(f"No snapshot was taken: {cause}.")
+    return None
 
 
 def _mark_condemned(disks: Disks, selected: Selected, wanted: list[Wanted], *, is_retained: bool) -> None:
@@ -140,7 +159,7 @@ def _nothing_to_keep(wanted: list[Wanted]) -> list[Refusal]:
     return [Refusal(item.state.target, f"{detail} {item.state.reason}".strip(), way_past) for item in wanted]
 
 
-def _take_before_repair(run: Run, options: SnapshotOptions) -> Phases[list[Obj]]:
+def _take_before_repair(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     """Of the PVs that the chain's first link named. One that gets no snapshot is blocked, and so not repaired."""
     seen, disks, names = run.observe(), Disks(run, options.clouds), set(run.link.facts[TO_SNAPSHOT])
     everything = pair_up(seen.list(PV), seen.list(PVC))
@@ -154,7 +173,7 @@ def _take_before_repair(run: Run, options: SnapshotOptions) -> Phases[list[Obj]]
     plan.refusals = [replace(refusal, next=way_past) for refusal in plan.refusals]
     run.link.blocked.update(refusal.target for refusal in plan.refusals)
     yield Protect(plan)
-    return _summaries(run, wanted)
+    return {"snapshots": _summaries(run, wanted)}
 
 
 def _naming(run: Run, options: SnapshotOptions) -> Naming:

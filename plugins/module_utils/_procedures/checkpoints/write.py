@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import secrets
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -26,7 +26,7 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import Access, may
 from ..._kube.errors import AlreadyExists, Forbidden, KubeError, Unreachable
-from ..._kube.kinds import CONFIG_MAP, PV, PVC, SECRET, Kind
+from ..._kube.kinds import CONFIG_MAP, NAMESPACE, PV, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.checkpoints import format as stored
 from ..._resources.checkpoints.capture import Capture
@@ -66,6 +66,11 @@ class Writer:
         self._sizes: dict[str, int] | None = None
         self._lock = threading.Lock()
 
+    def namespaces(self, seen: Observation, names: Collection[str]) -> list[Obj]:
+        """Return those of these namespaces that exist, with their field managers."""
+        with ThreadPoolExecutor(seen.concurrency) as pool:
+            return [found for found in pool.map(seen.get, (Ref(NAMESPACE, "", name) for name in names)) if found]
+
     def read(self, seen: Observation, namespaces: Iterable[Obj], reason: Reason, scope: Scope) -> list[Draft]:
         """Read these namespaces. It is the reading that races a deletion, so the Secrets of all come first."""
         captures = [Capture(self._run.client, namespace) for namespace in namespaces]
@@ -84,10 +89,14 @@ class Writer:
         new = draft.checkpoint
         for earlier in self.store.of(new.namespace.name):
             if (earlier.reason, earlier.selection) == (new.reason, new.selection):
-                is_same = (earlier.namespace.uid, earlier.fingerprint) == (new.namespace.uid, _fingerprint(draft))
-                has_all = earlier.missing.keys() <= new.missing.keys() or not self.may_copy_secrets
-                return earlier if is_same and has_all else None
+                return earlier if self.adds_nothing(draft, earlier) else None
         return None
+
+    def adds_nothing(self, draft: Draft, earlier: Checkpoint) -> bool:
+        """Tell whether the earlier checkpoint has the draft's disks, Secrets and objects, as they are now."""
+        new = draft.checkpoint
+        has_all = earlier.missing.keys() <= new.missing.keys() or not self.may_copy_secrets
+        return has_all and (earlier.namespace.uid, earlier.fingerprint) == (new.namespace.uid, _fingerprint(draft))
 
     @cached_property
     def may_copy_secrets(self) -> bool:
@@ -191,8 +200,29 @@ def write_checkpoints(
             del written[action.target.name]
     for checkpoint in written.values():
         run.report.findings += missing_findings(checkpoint)
-    run.results.refusals += [_too_large(draft) for draft in drafts if draft.too_much]
+    run.results.refusals += [too_large(draft) for draft in drafts if draft.too_much]
     return written
+
+
+def naming_step(checkpoint: Checkpoint, name: str, home: str) -> Step:
+    """Return the step that gives a checkpoint this name, or with an empty one takes its name away."""
+
+    def change(header: Obj) -> None:
+        header["metadata"]["annotations"].pop(stored.NAME, None)
+        if name:
+            header["metadata"]["annotations"][stored.NAME] = name
+
+    def rename(context: Context) -> Outcome:
+        header = context.client.get(Ref(CONFIG_MAP, home, stored.header_name(checkpoint.id)))
+        if header is None:
+            raise LifeboatError(f"The header of {checkpoint} has been deleted. Run this again.")
+        context.client.edit(CONFIG_MAP, header, change)
+        checkpoint.name = name
+        return Outcome(data={"checkpoint": checkpoint.id})
+
+    detail = f"Call the new checkpoint {name!r}" if name else f"Take the name from {checkpoint}, which stays"
+    target = replace(checkpoint.namespace, uid="")
+    return Step("name_checkpoint" if name else "unname_checkpoint", target, detail, rename, needs_approval=False)
 
 
 def missing_findings(checkpoint: Checkpoint) -> list[Finding]:
@@ -210,7 +240,7 @@ def causes(missing: dict[str, str]) -> str:
     return " ".join(f"Not saved, since {cause}: {listed(names, 10)}." for cause, names in by_cause.items())
 
 
-def _too_large(draft: Draft) -> Refusal:
+def too_large(draft: Draft) -> Refusal:
     ref = draft.checkpoint.namespace
     saved = "Only its Secrets, PVCs and metadata are" if draft.contents.secrets else "Only its PVCs and metadata are"
     export = f"kubectl -n {ref.name} get all,configmap,secret -o yaml"

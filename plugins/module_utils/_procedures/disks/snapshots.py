@@ -63,6 +63,11 @@ class Wanted:
     is_needed: bool = True
     # Its PVC is Lost only because a run has made its PV safe, and the caller binds it for the snapshot.
     is_bound_meanwhile: bool = False
+    # The ID of the checkpoint that its snapshot belongs to, and how many snapshots that has. No other's serves then.
+    checkpoint: str = ""
+    members: int = 0
+    # Takes the place of `Naming.token`, and is by default the checkpoint's ID.
+    token: str = ""
 
 
 def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until: Until) -> Plan:
@@ -74,8 +79,8 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
     plan = Plan([start := Stage(SNAPSHOT_STAGE), finish := Stage("Wait for snapshots")])
     known = disks.snapshots(item.state.ref for item in wanted if item.state.disk)
     waiter = _Waiter(disks, wanted, until)
-    # Two volumes may name one disk, which then needs only one snapshot.
-    takers: dict[str, _Taker] = {}
+    # Two volumes may name one disk, which then needs only one snapshot in a checkpoint.
+    takers: dict[tuple[str, str], _Taker] = {}
     left_out = defaultdict(list)
     for item in wanted:
         state = item.state
@@ -94,14 +99,25 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
             continue
         request = _request(disks, item, naming)
         own = next((each for each in earlier if each.id in naming.taken and each.state != "failed"), None)
+        own = item.snapshot if item.checkpoint else own
         item.snapshot = own or choice.reusable(request, earlier)
         item.reused, item.is_planned = item.snapshot is not None, True
-        taker = takers.setdefault(state.disk.uid, _Taker(disks, request, earlier, own))
+        taker = takers.setdefault((state.disk.uid, item.checkpoint), _Taker(disks, request, earlier, own))
         start.jobs.append(Job(item.subjects, [_step(disks, item, partial(taker.take, item), earlier)]))
         wait = Step("wait_snapshot", state.target, "Wait for the snapshot", partial(waiter.wait, item), writes=False)
         finish.jobs.append(Job(item.subjects, [_with_rights(disks, wait, item)]))
     plan.notes += (f"Not snapshotted: {listed(names)}. {reason}" for reason, names in left_out.items())
     return plan
+
+
+def is_due(disks: Disks, item: Wanted) -> bool:
+    """Tell whether the disk is of a kind that gets snapshots here, so that a checkpoint without one is not whole."""
+    return not _why_never(disks, item.state) or _was_within_reach(disks, item, Naming(is_the_job=True))
+
+
+def can_be_taken(disks: Disks, item: Wanted) -> bool:
+    """Tell whether nothing is known that keeps the disk from getting a snapshot now."""
+    return item.state.disk is not None and not (_why_never(disks, item.state) or _why_not_now(disks, item))
 
 
 def _why_never(disks: Disks, state: DiskState) -> str:
@@ -161,8 +177,17 @@ def _request(disks: Disks, item: Wanted, naming: Naming) -> SnapshotRequest:
     state = item.state
     if state.disk is None:
         raise LifeboatError(f"{state.target}: no snapshot can be taken. {state.reason}")
-    seconds = naming.reuse_minutes * 60
-    return SnapshotRequest(state.disk, naming.name, naming.token, seconds, state.volume, item.claim, disks.cluster)
+    return SnapshotRequest(
+        state.disk,
+        naming.name,
+        item.token or naming.token or item.checkpoint,
+        naming.reuse_minutes * 60,
+        state.volume,
+        item.claim,
+        disks.cluster,
+        item.checkpoint,
+        item.members,
+    )
 
 
 def _step(disks: Disks, item: Wanted, apply: Apply, known: Iterable[Snapshot] = ()) -> Step:
