@@ -138,8 +138,6 @@ from ..module_utils._engine.run import Run
 from ..module_utils._kube.objects import Obj
 from ..module_utils._operations.grow.options import GrowOptions
 from ..module_utils._operations.grow.workflow import grow
-from ..module_utils._operations.protect.deletion import finish_deletions
-from ..module_utils._operations.protect.options import SnapshotOptions
 from ..module_utils._operations.rebuild.options import RebuildOptions
 from ..module_utils._operations.rebuild.workflow import rebuild
 from ..module_utils._operations.recover.options import RecoverOptions
@@ -152,6 +150,8 @@ from ..module_utils._operations.undelete.options import UndeleteOptions
 from ..module_utils._operations.undelete.workflow import undelete
 from ..module_utils._operations.unstick.options import UnstickOptions
 from ..module_utils._operations.unstick.workflow import finish_crds, unstick
+from ..module_utils._options import CloudOptions
+from ..module_utils._procedures.disks.snapshot_deletion import finish_deletions
 
 OPTIONS: Spec = {
     **APPROVAL,
@@ -165,7 +165,7 @@ OPTIONS: Spec = {
     "cloud": {"type": "bool", "default": True},
 }
 WORKFLOWS: dict[str, Typed[Run, Any, Any]] = {
-    "cloud_disk_snapshot": Typed(SnapshotOptions, finish_deletions),
+    "cloud_disk_snapshot": Typed(CloudOptions, finish_deletions),
     "crd_force_delete": Typed(UnstickOptions, finish_crds),
     "k8s_rebuild": Typed(RebuildOptions, rebuild),
     "k8s_teardown": Typed(TeardownOptions, tear_down),

@@ -11,11 +11,11 @@ from ..._engine.run import Run
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, phase_of
+from ..._procedures.disks.snapshot_deletion import Deletions, disk_refs
 from ..._procedures.disks.snapshots import Naming, Wanted
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.expiry import Retention, last_good
 from ..._resources.volumes.pairs import reserved_for
-from .deletion import Deletions, disk_refs
 
 
 def expire(run: Run, disks: Disks, wanted: Sequence[Wanted], naming: Naming, retention: Retention) -> Phases[None]:

@@ -17,6 +17,7 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._procedures.chain import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
+from ..._procedures.disks.snapshot_deletion import Deletions, disk_refs
 from ..._procedures.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._procedures.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
 from ..._procedures.volumes.retain import retain
@@ -30,7 +31,6 @@ from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
 from .checkpoints import Checkpoints
-from .deletion import Deletions, disk_refs
 from .marks import plan_marks
 from .options import SnapshotOptions
 from .retention import expire

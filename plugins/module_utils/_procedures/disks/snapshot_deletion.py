@@ -18,11 +18,11 @@ from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Ref, name_of
+from ..._options import CloudOptions
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks
 from ..._resources.disks.entries import SnapshotDeletionEntry
 from ..._resources.disks.expiry import awaited
 from ..._resources.disks.findings import describe
-from .options import SnapshotOptions
 
 
 @dataclass
@@ -100,9 +100,9 @@ class Deletions:
         return Job(entry.subjects[-1:], [step])
 
 
-def finish_deletions(run: Run, options: SnapshotOptions) -> Phases[None]:
+def finish_deletions(run: Run, options: CloudOptions) -> Phases[None]:
     """For a run that finishes another: it deletes what that one meant to, and no more."""
-    disks, entries = Disks(run, options.clouds), run.finishes.entries if run.finishes else []
+    disks, entries = Disks(run, options), run.finishes.entries if run.finishes else []
     begun = {each.entry.id: each.entry for each in SnapshotDeletionEntry.among(entries, "open")}
     left = [snapshot for entry in begun.values() for snapshot in _look_up(disks, entry)]
     yield from Deletions(disks, left, lambda entry: entry.id in begun, among=left).delete(run)
