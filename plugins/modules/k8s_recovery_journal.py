@@ -28,13 +28,17 @@ options:
     description:
       - What to do. Without it, O(operation) is undone if it is set, and otherwise the journal is listed.
       - V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing else.
-      - V(discarded) erases the Secrets and other objects that are saved of the O(namespaces).
+      - V(discarded) removes the checkpoints of the O(namespaces). Those with a snapshot, or with the last copy of a
+        Secret that data may need, go only with O(expect_plan), and their snapshots with them.
     type: str
     choices: [listed, finished, undone, abandoned, pruned, discarded]
   namespaces:
-    description: With O(state=discarded), the namespaces whose saved objects go.
+    description: With O(state=discarded), the namespaces whose checkpoints go.
     type: list
     elements: str
+  snapshot_name:
+    description: With O(state=discarded), the name or ID of the one checkpoint that goes.
+    type: str
   older_than:
     description:
       - Prune the operations older than this, such as V(90m), V(12h) or V(30d).
@@ -71,6 +75,14 @@ operations:
     - The journal afterwards, newest first.
     - Each has C(id), C(module), C(started), C(arguments), C(objects) and a C(state), which is V(running),
       V(unfinished), V(done), V(undone) or V(cancelled).
+  returned: when the journal could be read
+  type: list
+  elements: dict
+checkpoints:
+  description:
+    - The checkpoints that were listed or discarded, newest first.
+    - Each has its C(id), C(name), C(namespace), C(time), C(reason), C(scope), C(claims), whether it is C(complete) and
+      what is C(missing). Its C(use) is V(read) or V(removed).
   returned: when the journal could be read
   type: list
   elements: dict
@@ -138,6 +150,7 @@ from ..module_utils._engine.run import Run
 from ..module_utils._kube.objects import Obj
 from ..module_utils._operations.grow.options import GrowOptions
 from ..module_utils._operations.grow.workflow import grow
+from ..module_utils._operations.protect.options import SnapshotOptions
 from ..module_utils._operations.rebuild.options import RebuildOptions
 from ..module_utils._operations.rebuild.workflow import rebuild
 from ..module_utils._operations.recover.options import RecoverOptions
@@ -150,7 +163,6 @@ from ..module_utils._operations.undelete.options import UndeleteOptions
 from ..module_utils._operations.undelete.workflow import undelete
 from ..module_utils._operations.unstick.options import UnstickOptions
 from ..module_utils._operations.unstick.workflow import finish_crds, unstick
-from ..module_utils._options import CloudOptions
 from ..module_utils._procedures.disks.snapshot_deletion import finish_deletions
 
 OPTIONS: Spec = {
@@ -161,11 +173,12 @@ OPTIONS: Spec = {
     "operation": {"type": "str"},
     "state": {"type": "str", "choices": ["listed", "finished", "undone", "abandoned", "pruned", "discarded"]},
     "namespaces": names(),
+    "snapshot_name": {"type": "str"},
     "older_than": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }
 WORKFLOWS: dict[str, Typed[Run, Any, Any]] = {
-    "cloud_disk_snapshot": Typed(CloudOptions, finish_deletions),
+    "cloud_disk_snapshot": Typed(SnapshotOptions, lambda run, options: finish_deletions(run, options.clouds)),
     "crd_force_delete": Typed(UnstickOptions, finish_crds),
     "k8s_rebuild": Typed(RebuildOptions, rebuild),
     "k8s_teardown": Typed(TeardownOptions, tear_down),

@@ -49,7 +49,7 @@ _ANYWAY = {
 _READ_ONLY = "k8s_recovery_info"
 _JOURNAL = "k8s_recovery_journal"
 # The journal's role acts on each of these only in one state.
-_JOURNAL_STATES = {"namespaces": "discarded", "older_than": "pruned"}
+_JOURNAL_STATES = {"namespaces": "discarded", "snapshot_name": "discarded", "older_than": "pruned"}
 
 
 @dataclass(frozen=True)

@@ -55,4 +55,4 @@ def _run_again(
     workflow: Typed[Run, Any, Phases[Any]], params: Params, run: Run, operation: Operation
 ) -> Phases[object]:
     # This run gives what the journal lacks, such as credentials, but never its own selection.
-    return workflow(run, {**params, "namespaces": None, **operation.arguments})
+    return workflow(run, {**params, "namespaces": None, "snapshot_name": None, **operation.arguments})

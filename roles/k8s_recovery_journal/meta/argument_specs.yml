@@ -63,7 +63,7 @@ argument_specs:
       lifeboat_namespaces:
         type: list
         elements: str
-        description: With C(lifeboat_state=discarded), the namespaces whose saved objects go.
+        description: With C(lifeboat_state=discarded), the namespaces whose checkpoints go.
       lifeboat_older_than:
         type: str
         description: Prune the operations older than this, such as V(90m), V(12h) or V(30d). Unfinished ones are
@@ -82,6 +82,9 @@ argument_specs:
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_snapshot_name:
+        type: str
+        description: With C(lifeboat_state=discarded), the name or ID of the one checkpoint that goes.
       lifeboat_snapshot_timeout:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
@@ -90,8 +93,9 @@ argument_specs:
         type: str
         description: What to do. Without it, C(lifeboat_operation) is undone if it is set, and otherwise the journal
           is listed. V(abandoned) closes an unfinished operation that you have dealt with by hand, and changes nothing
-          else. V(discarded) erases the Secrets and other objects that are saved of the C(lifeboat_namespaces).
-          One of V(listed), V(finished), V(undone), V(abandoned), V(pruned), V(discarded).
+          else. V(discarded) removes the checkpoints of the C(lifeboat_namespaces). Those with a snapshot, or with
+          the last copy of a Secret that data may need, go only with C(lifeboat_expect_plan), and their snapshots
+          with them. One of V(listed), V(finished), V(undone), V(abandoned), V(pruned), V(discarded).
       lifeboat_tags:
         type: raw
         description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,

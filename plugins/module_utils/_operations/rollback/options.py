@@ -15,4 +15,5 @@ class RollbackOptions:
     operation: str = ""
     state: str = ""
     namespaces: Sequence[str] = ()
+    snapshot_name: str = ""
     older_than: str = ""

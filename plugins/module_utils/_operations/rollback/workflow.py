@@ -36,9 +36,9 @@ from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, RENAMED, ManagerPauseEntry, is_meant_to_stay
 from ..._resources.volumes.copies import RebindEntry, RetainEntry
 from ..._text import split_list
+from .checkpoints import Discard, list_checkpoints
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .options import RollbackOptions
-from .saved import plan_discard, saved_notes
 from .undo import plan_hooks_back, undo_entries
 
 # By module name, what finishes an operation by running its workflow again with its stored arguments.
@@ -54,8 +54,9 @@ def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Phases[O
     namespaces = split_list(options.namespaces)
     if namespaces and state != "discarded":
         run.report.notes.append("lifeboat_namespaces is set, but only lifeboat_state=discarded selects by it.")
+    checkpoints = []
     if state == "discarded":
-        yield Work(partial(plan_discard, namespaces, run.journal.namespace))
+        checkpoints = yield from Discard(run, options, namespaces).perform()
     elif state == "pruned":
         if not (operation_id or options.older_than):
             raise BadInput("Say what to prune: set lifeboat_older_than, such as 30d, or lifeboat_operation.")
@@ -81,7 +82,10 @@ def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Phases[O
         )
         if subjects := [ref for entry in repairs for ref in entry.subjects]:
             yield from conclude(run, subjects)
-    return {"operations": _listing(run, operation_id if state == "listed" else "", show=state == "listed")}
+    operations = _listing(run, operation_id if state == "listed" else "", show=state == "listed")
+    if state == "listed" and not operation_id:
+        checkpoints = list_checkpoints(run)
+    return {"operations": operations, "checkpoints": checkpoints}
 
 
 def _repair_options(options: RollbackOptions, operation: Operation) -> RepairOptions:
@@ -100,7 +104,6 @@ def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
     summaries = [summary(operation, running) for operation in reversed(operations)]
     if show:
         run.report.notes += [line(each) for each in summaries[:_MOST_LISTED]] or ["The journal is empty."]
-        run.report.notes += [] if operation_id else saved_notes(run)
         run.results.errors += map(str, journal.damaged.values())
     return summaries
 
