@@ -19,6 +19,8 @@ DEFAULT_CLASS = f"{_OWN}is-default-class"
 HOLDS_CLAIM = f"{_OWN}pvc-as-source-protection"
 _AS_SOURCE, _BOUND = f"{_OWN}volumesnapshot-as-source-protection", f"{_OWN}volumesnapshot-bound-protection"
 _HOLDS_CONTENT, _BEING_DELETED = f"{_OWN}volumesnapshotcontent-bound-protection", f"{_OWN}volumesnapshot-being-deleted"
+IN_GROUP = f"{_OWN}volumesnapshot-in-group-protection"
+GROUP_HANDLE = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle"
 
 
 def _object(required=(), **properties):
@@ -41,7 +43,12 @@ _SCHEMAS = {
             volumeSnapshotClassName=_TEXT,
         ),
         status=_object(
-            boundVolumeSnapshotContentName=_TEXT, creationTime=_TEXT, readyToUse=_FLAG, restoreSize=_TEXT, error=_ERROR
+            volumeGroupSnapshotName=_TEXT,
+            boundVolumeSnapshotContentName=_TEXT,
+            creationTime=_TEXT,
+            readyToUse=_FLAG,
+            restoreSize=_TEXT,
+            error=_ERROR,
         ),
     ),
     "VolumeSnapshotContent": _object(
@@ -107,6 +114,10 @@ class Snapshotter:
         self.errors = {}
         # While false, new snapshots have their content fixed and are not ready, as during an upload.
         self.completes = True
+        # Called whenever the storage has fixed the content of a snapshot, or of a whole group.
+        self.after_cut = []
+        # The `GroupSnapshotter`, while there is one; and by a member's handle, that of its group.
+        self.groups, self._group_handles = None, {}
         self._cluster.on(SNAPSHOT, "snapshot-controller", self._sync_snapshot)
         self._cluster.on("pvc", "snapshot-controller", self._sync_claim)
         self._cluster.on(CONTENT, "snapshotter", self._sync_content)
@@ -181,12 +192,35 @@ class Snapshotter:
             raise ValueError(f"code = NotFound desc = snapshot {stored.name} does not exist")
         return stored.read_text()
 
+    def cut_group(self, driver, volume_handles, group_handle):
+        """For the group sidecar: copy these disks at one instant, all or none. Raises ValueError as the driver does."""
+        members = []
+        for volume_handle in volume_handles:
+            handle = f"snapshot-{uuid.uuid5(uuid.NAMESPACE_OID, group_handle + volume_handle)}"
+            spec, stored = {"driver": driver, "source": {"volumeHandle": volume_handle}}, self._folder / handle
+            if error := None if stored.exists() else self._copy(spec, stored):
+                self.erase(handle, *(member["snapshotHandle"] for member in members))
+                raise ValueError(error)
+            self._group_handles[handle] = group_handle
+            facts = {"creationTime": time.time_ns(), "readyToUse": self.completes, "restoreSize": self._sizes[handle]}
+            members.append({"volumeHandle": volume_handle, "snapshotHandle": handle, **facts})
+        self._tell_of_cut()
+        return members
+
+    def _tell_of_cut(self):
+        for hook in self.after_cut:
+            hook()
+
     # The snapshot controller.
 
     def _sync_snapshot(self, _key, snapshot):
         if not snapshot:
             return
         name = snapshot["spec"]["source"].get("volumeSnapshotContentName")
+        if IN_GROUP in finalizers(snapshot):
+            name = _status(snapshot).get("boundVolumeSnapshotContentName")
+            if not name and not is_terminating(snapshot):
+                return
         content = self._cluster.lookup(CONTENT, name or f"snapcontent-{snapshot['metadata']['uid']}")
         if is_terminating(snapshot):
             self._let_go(snapshot, content if content and self._is_bound(snapshot, content) else None)
@@ -249,6 +283,11 @@ class Snapshotter:
             size = status.get("restoreSize") and str(status["restoreSize"])
             facts = {"creationTime": taken, "restoreSize": size, "error": status.get("error")}
             ready = bool(status.get("readyToUse"))
+            if self.groups and (handle := status.get("volumeGroupSnapshotHandle")):
+                facts["volumeGroupSnapshotName"] = self.groups.name_of(handle)
+                if not facts["volumeGroupSnapshotName"]:
+                    self._cluster.again_in(0.3)  # It "cannot find the group snapshot", and updates no status.
+                    return
             self._set_status(SNAPSHOT, snapshot, boundVolumeSnapshotContentName=name, readyToUse=ready, **facts)
 
     def _let_go(self, snapshot, content):
@@ -259,13 +298,17 @@ class Snapshotter:
 
         if content and any(map(is_filled_from_it, self._cluster.all("pvc"))):
             return
+        group = _status(snapshot).get("volumeGroupSnapshotName")
+        if group and self.groups and self.groups.exists(group, snapshot["metadata"]["namespace"]):
+            self._cluster.again_in(0.2)
+            return
         if content and _BEING_DELETED not in annotations(content):
             self._api.patch(
                 CONTENT, content["metadata"]["name"], {"metadata": {"annotations": {_BEING_DELETED: "yes"}}}
             )
         elif content and content["spec"]["deletionPolicy"] == "Delete":
             self._api.delete(CONTENT, content["metadata"]["name"])
-        elif held := {_AS_SOURCE, _BOUND}.intersection(finalizers(snapshot)):
+        elif held := {_AS_SOURCE, _BOUND, IN_GROUP}.intersection(finalizers(snapshot)):
             self._cluster.set_finalizer(SNAPSHOT, snapshot, held.pop(), False)
 
     def _sync_claim(self, key, claim):
@@ -281,7 +324,12 @@ class Snapshotter:
             return
         spec, status = content["spec"], _status(content)
         handle = spec["source"].get("snapshotHandle") or content["metadata"]["name"].replace("snapcontent", "snapshot")
-        stored = self._folder / handle
+        if GROUP_HANDLE in annotations(content):
+            handle = status.get("snapshotHandle")
+            if not handle and not is_terminating(content):
+                return  # A member is never taken on its own.
+        stored = self._folder / (handle or "none")
+        is_new = not stored.exists()
         if is_terminating(content):
             if _BEING_DELETED in annotations(content) or "uid" not in spec["volumeSnapshotRef"]:
                 if spec["deletionPolicy"] == "Delete" and "volumeGroupSnapshotHandle" not in status:
@@ -294,6 +342,10 @@ class Snapshotter:
             self._cluster.again_in(1)
         else:
             facts = {"snapshotHandle": handle, "creationTime": status.get("creationTime") or time.time_ns()}
+            if handle in self._group_handles:  # ListSnapshots tells it, also for a second content.
+                facts["volumeGroupSnapshotHandle"] = self._group_handles[handle]
+            if is_new:
+                self._tell_of_cut()
             self._set_status(
                 CONTENT, content, **facts, restoreSize=self._sizes[handle], readyToUse=self.completes, error=None
             )

@@ -47,12 +47,16 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get, list]
   # A group's content is patched to Retain when a deletion would erase its snapshots.
+  # Without create and delete, a pod's disks get their snapshots one by one, and not at one instant.
   - apiGroups: [groupsnapshot.storage.k8s.io]
     resources: [volumegroupsnapshotcontents]
-    verbs: [get, list, patch]
+    verbs: [get, list, patch, delete]
   - apiGroups: [groupsnapshot.storage.k8s.io]
     resources: [volumegroupsnapshots]
-    verbs: [get, list]
+    verbs: [get, list, create, delete]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotclasses]
+    verbs: [list]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotclasses]
     verbs: [get, list]

@@ -3,8 +3,8 @@
 import json
 
 FAULTS = ("throttle", "deny", "quota", "error", "fail", "drop")
-WRITES = ("create_disk", "delete_disk", "create_snapshot", "delete_snapshot", "tag")
-READS = ("get_disk", "list_disks", "get_snapshot", "list_snapshots", "get_operation")
+WRITES = ("create_disk", "delete_disk", "create_snapshot", "create_snapshots", "delete_snapshot", "tag")
+READS = ("get_disk", "list_disks", "get_snapshot", "list_snapshots", "get_operation", "get_instance")
 OPERATIONS = (*WRITES, *READS, "recycle_bin", "token", "other")
 
 

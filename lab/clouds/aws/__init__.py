@@ -69,6 +69,14 @@ class Aws(Cloud):
         with self.settled():
             self.api.resources.remove_volume(self.stored_disks[getattr(disk, "id", disk)], recycle)
 
+    def create_instance(self, *disks):
+        """An instance with a boot volume of its own, and these disks attached. Returns its ID."""
+        instance, boot = f"i-{uuid.uuid4().hex[:17]}", self.create_disk(content="an operating system")
+        for disk in (boot, *disks):
+            self.attach(disk, instance)
+        self.stored_disks[boot.id].private["is_boot"] = True
+        return instance
+
     def archive(self, snapshot):
         with self.settled():
             self.stored_snapshots[getattr(snapshot, "id", snapshot)].fields["StorageTier"] = "archive"

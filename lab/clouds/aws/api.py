@@ -13,6 +13,8 @@ _ACTIONS = {
     "DeleteVolume": ("delete_disk", True),
     "DescribeVolumes": ("list_disks", False),
     "CreateSnapshot": ("create_snapshot", True),
+    "CreateSnapshots": ("create_snapshots", True),
+    "DescribeInstances": ("get_instance", False),
     "DeleteSnapshot": ("delete_snapshot", True),
     "DescribeSnapshots": ("list_snapshots", False),
     "CreateTags": ("tag", True),

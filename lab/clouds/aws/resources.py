@@ -9,11 +9,17 @@ from . import rules, wire
 from .rules import invalid, tag_list, tag_map
 
 _RECYCLED_FIELDS = ("VolumeId", "VolumeType", "Size", "Iops", "Throughput", "AvailabilityZone", "SnapshotId")
+_ROOT_DEVICE = "/dev/xvda"
+_MOST_EXCLUDED = 40
 _WEEK = 7 * 24 * 3600
 
 
 def region_of_zone(zone):
     return re.match(r"\D+\d+", zone)[0]
+
+
+def _device(volume):
+    return _ROOT_DEVICE if volume.private.get("is_boot") else f"/dev/xvd{volume.serial}"
 
 
 class Resources:
@@ -68,7 +74,7 @@ class Resources:
         state = {PENDING: "creating", COMPLETED: "available", FAILED: "error"}[stored.state]
         shown = stored.fields | {"State": state, "CreateTime": wire.timestamp(stored.created)}
         if machine := stored.private.get("machine"):
-            attachment = {"InstanceId": machine, "VolumeId": stored.id, "State": "attached", "Device": "/dev/xvdba"}
+            attachment = {"InstanceId": machine, "VolumeId": stored.id, "State": "attached", "Device": _device(stored)}
             shown |= {"State": "in-use", "Attachments": [attachment]}
         return {name: value for name, value in shown.items() if name != "Tags" or value}
 
@@ -221,6 +227,54 @@ class Resources:
         # Lists leave out an empty tag set. This reply has one, and amazon.aws counts on it.
         shown = {"Tags": []} | self.show_snapshot(self.new_snapshot(region, params, fail)) | {"Progress": ""}
         return {name: value for name, value in shown.items() if name != "StorageTier"}
+
+    def create_snapshots(self, region, params, fail):
+        """All or none, with the same tags and start, of whatever is attached by now and is not left out."""
+        wanted = params.get("InstanceSpecification", {})
+        volumes, excluded = self._attached(region, wanted.get("InstanceId")), wanted.get("ExcludeDataVolumeIds", ())
+        if "CopyTagsFromSource" in params:
+            raise invalid("CopyTagsFromSource is not simulated.")
+        if len(excluded) > _MOST_EXCLUDED:
+            raise invalid(f"At most {_MOST_EXCLUDED} volumes can be excluded.")
+        data = [volume.id for volume in volumes if not volume.private.get("is_boot")]
+        if wrong := [name for name in excluded if name not in data]:
+            raise invalid(f"{wrong[0]} is not a data volume of the instance.")
+        boot = [] if wanted.get("ExcludeBootVolume") else [volume.id for volume in volumes if volume.id not in data]
+        made = []
+        try:
+            for name in [*boot, *(name for name in data if name not in excluded)]:
+                made.append(self.new_snapshot(region, params | {"VolumeId": name}, fail))
+        except ApiError:
+            for stored in made:
+                self.delete_snapshot(region, {"SnapshotId": stored.id})
+                stored.created = 0  # It does not count against its volume's rate.
+            raise
+        shown = []
+        for stored in made:
+            stored.created = made[0].created
+            whole = self.show_snapshot(stored) | {"Progress": ""}
+            shown.append({name: value for name, value in whole.items() if name not in ("StorageTier", "KmsKeyId")})
+        return {"Snapshots": shown}
+
+    def _attached(self, region, instance):
+        """An instance is there as long as it has a boot volume."""
+        volumes = [each for each in self.cloud.stored_disks.values() if each.private.get("machine") == instance]
+        if not any(each.private.get("is_boot") and each.private["region"] == region for each in volumes):
+            raise ApiError(400, "InvalidInstanceID.NotFound", f"The instance ID '{instance}' does not exist")
+        return volumes
+
+    def describe_instances(self, region, params):
+        if not params.get("InstanceIds"):
+            raise invalid("Only a lookup of instances by ID is simulated.")
+        reservations = []
+        for instance in params["InstanceIds"]:
+            devices = [
+                {"DeviceName": _device(volume), "Ebs": {"VolumeId": volume.id, "Status": "attached"}}
+                for volume in self._attached(region, instance)
+            ]
+            shown = {"InstanceId": instance, "RootDeviceName": _ROOT_DEVICE, "BlockDeviceMappings": devices}
+            reservations.append({"OwnerId": wire.ACCOUNT, "Instances": [shown]})
+        return {"Reservations": reservations}
 
     def describe_snapshots(self, region, params):
         matches = rules.matcher(params.get("Filters", ()), rules.SNAPSHOT_FILTERS)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from . import tags
@@ -45,6 +46,15 @@ def _is_of_its_claim(record: Record, request: SnapshotRequest) -> bool:
     """False if the disk has been given to another PVC since: by its record, the snapshot is the former one's."""
     wanted = Record("", request.disk, volume=request.volume, claim=request.claim).claim_name
     return not (wanted and record.claim_name) or wanted == record.claim_name
+
+
+def at_one_instant(snapshots: Mapping[str, Snapshot | None]) -> list[list[str]]:
+    """Given each PVC's snapshot, return the sets of PVCs that the storage took at one instant."""
+    groups = defaultdict(list)
+    for claim, snapshot in sorted(snapshots.items()):
+        if snapshot and snapshot.record and snapshot.record.group:
+            groups[snapshot.record.group].append(claim)
+    return [claims for claims in groups.values() if len(claims) > 1]
 
 
 def newest_ready(snapshots: Iterable[Snapshot]) -> Snapshot | None:

@@ -28,6 +28,7 @@ from .model import (
     DiskCheck,
     DiskRef,
     Manifest,
+    NewSnapshot,
     RestoreRequest,
     Snapshot,
     SnapshotRequest,
@@ -204,20 +205,29 @@ class Clouds:
 
     def snapshot(self, request: SnapshotRequest, known: Sequence[Snapshot] | None = None) -> tuple[Snapshot, bool]:
         """The snapshot, and whether this call started it. `known`, from `snapshots_of`, saves a list call."""
-        disk = request.disk
-        name = tags.clean_name(request.name)
+        tags.clean_name(request.name)
         if known is None:
-            known = unwrap(self.snapshots_of([disk.ref])[disk.ref])
+            known = unwrap(self.snapshots_of([request.disk.ref])[request.disk.ref])
         if found := choice.reusable(request, known):
             return found, False
+        return self.start(self.prepare(request, known)), True
+
+    def prepare(self, request: SnapshotRequest, known: Sequence[Snapshot]) -> NewSnapshot:
+        """Work out all that a new snapshot needs. `known` are the disk's snapshots."""
+        disk, name = request.disk, tags.clean_name(request.name)
         # Two runs that see the same snapshots derive the same key, and a failed snapshot is stepped over.
         earlier = sorted(snapshot.id.lower() for snapshot in known if snapshot.ours)
         key = tags.digest(disk.uid, request.token, name.casefold(), *earlier)
         stored = record.build(request, name or datetime.now(UTC).strftime(GENERATED_NAME))
-        cloud = disk.ref.cloud
-        extra = tags.for_snapshot(cloud, disk.tags, self._tags)
-        started = self.provider(cloud).create_snapshot(stored, key, extra, Deadline(self._timeout))
-        return _alive(started), True
+        return NewSnapshot(stored, key, tags.for_snapshot(disk.ref.cloud, disk.tags, self._tags))
+
+    def start(self, new: NewSnapshot) -> Snapshot:
+        provider = self.provider(new.record.disk.ref.cloud)
+        return _alive(provider.create_snapshot(new.record, new.key, new.extra_tags, Deadline(self._timeout)))
+
+    def prepare_group(self, wanted: Sequence[NewSnapshot]) -> Callable[[], list[Snapshot]]:
+        """Return what takes these disks, all of one provider and account, at one instant. Both raise if it cannot."""
+        return self.provider(wanted[0].record.disk.ref.cloud).prepare_group(wanted, Deadline(self._timeout))
 
     def wait(
         self,
@@ -274,7 +284,8 @@ class Clouds:
         for snapshot in snapshots:
             provider = self.provider(snapshot.cloud)
             if snapshot.loose:
-                changed = bool(provider.refresh([snapshot]))
+                [fresh] = provider.refresh([snapshot])
+                changed |= not (fresh and fresh.remarks)
             elif snapshot.ours and snapshot.state == "failed":
                 changed |= provider.withdraw(snapshot)
         return changed

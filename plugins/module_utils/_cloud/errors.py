@@ -59,6 +59,10 @@ class SnapshotFailed(CloudError):
     """The cloud gave up on a snapshot."""
 
 
+class NotTogether(CloudError):
+    """The storage cannot take these disks at one instant. Each can still get a snapshot of its own."""
+
+
 class HandleError(LifeboatError):
     """A volume belongs to a cloud's driver, but does not name one disk that can be worked on."""
 

@@ -107,6 +107,7 @@ class Record:
     named: bool = False  # set only where the user's name looks like a generated one
     checkpoint: str = ""  # its ID
     members: int = 0  # how many snapshots that checkpoint has, so that a set can be checked without the cluster
+    group: str = ""  # the same for the snapshots that the storage took at one instant
 
     @property
     def is_named(self) -> bool:
@@ -136,8 +137,10 @@ class Snapshot:
     settings: Mapping[str, Any] = field(default_factory=dict)  # disk settings that the cloud itself keeps with it
     tags: Mapping[str, str] = field(default_factory=dict)  # without the record
     instant: bool = False  # no backup while it is only captured, but it can make a disk of its own size already
-    loose: bool = False  # it would still go with its namespace; the provider's `refresh` puts that right
+    # It is not finished: it would still go with its namespace, or has its group's tags. `refresh` puts that right.
+    loose: bool = False
     held: str = ""  # why it cannot be deleted now
+    remarks: tuple[str, ...] = field(default=(), compare=False)  # what could not be finished, for the user
 
     @property
     def cloud(self) -> Cloud:
@@ -173,6 +176,15 @@ class SnapshotRequest:
     cluster: str = ""
     checkpoint: str = ""
     members: int = 0
+
+
+@dataclass(frozen=True)
+class NewSnapshot:
+    """A snapshot that is about to be started. Nothing more has to be read for it."""
+
+    record: Record
+    key: str
+    extra_tags: Mapping[str, str]
 
 
 @dataclass(frozen=True)

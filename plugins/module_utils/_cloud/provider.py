@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from .errors import CloudError
-from .model import Disk, DiskCheck, DiskRef, Record, RestoreRequest, Snapshot
+from .errors import CloudError, NotTogether
+from .model import Disk, DiskCheck, DiskRef, NewSnapshot, Record, RestoreRequest, Snapshot
 from .patience import Deadline
 
 
@@ -51,6 +51,14 @@ class Provider(ABC):
     @abstractmethod
     def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
         """Start a snapshot of `record.disk`. A lost reply does not lead to a second one with this key."""
+
+    def prepare_group(self, wanted: Sequence[NewSnapshot], deadline: Deadline) -> Callable[[], list[Snapshot]]:
+        """Get ready to take these disks, all of one account, at one instant, and return what takes them.
+
+        Both raise if that cannot be done. The snapshots have the same `record.group`. A disk that has left the group
+        meanwhile gets none.
+        """
+        raise NotTogether("Their storage has no call for that.")
 
     def withdraw(self, snapshot: Snapshot) -> bool:
         """Stop the tries at a snapshot of ours that has failed, where they would go on. True if there were any."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from .handles import point_at
 from .model import Disk, Manifest, Record, SnapshotRequest
 
 FORMAT = 1
+# On a PVC, for the moment in which a VolumeGroupSnapshot selects it.
+GROUP_LABEL = "lifeboat.k8s/snapshot-group"
 _MAX_JSON_BYTES = 1 << 20
 # These describe one binding, and some would keep a re-created pair from binding.
 _BINDING_ANNOTATIONS = (
@@ -55,7 +58,9 @@ def _essence(manifest: Manifest | None) -> Manifest | None:
     if not manifest:
         return None
     meta = manifest["metadata"]
-    kept = {key: meta[key] for key in ("name", "namespace", "labels") if meta.get(key)}
+    kept = {key: meta[key] for key in ("name", "namespace") if meta.get(key)}
+    if labels := {k: v for k, v in (meta.get("labels") or {}).items() if k != GROUP_LABEL}:
+        kept["labels"] = labels
     if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k not in _BINDING_ANNOTATIONS}:
         kept["annotations"] = annotations
     return copy.deepcopy({"metadata": kept, "spec": manifest["spec"]})
@@ -74,7 +79,7 @@ def pack(record: Record, limit: int, *, compressed: bool = True) -> bytes:
     """At most `limit` bytes. Annotations, then labels, then tags are left out as needed, the longest first."""
     data = {"format": FORMAT, **asdict(record), "omitted": list(record.omitted)}
     data["disk"] = {key: data["disk"][key] for key in _DISK_KEYS}
-    for key in ("named", "checkpoint", "members"):
+    for key in ("named", "checkpoint", "members", "group"):
         if not data[key]:
             del data[key]
     optional = _optional(data)
@@ -95,6 +100,17 @@ def pack(record: Record, limit: int, *, compressed: bool = True) -> bytes:
                 data["omitted"].append(note)
 
 
+def pack_several(several: Sequence[Record], limit: int) -> bytes:
+    """One record a line, in at most `limit` bytes. They are compressed together, since they have much in common."""
+    room = _MAX_JSON_BYTES // len(several) - 1
+    while True:
+        lines = [pack(record, room, compressed=False) for record in several]
+        packed = zlib.compress(b"\n".join(lines), 9)
+        if len(packed) <= limit:
+            return packed
+        room = max(map(len, lines)) * 3 // 4
+
+
 def _optional(data: dict[str, Any]) -> list[tuple[str, dict[str, str], str]]:
     ranked = [(2, "disk tag", data["disk"]["tags"])]
     for owner in ("volume", "claim"):
@@ -109,11 +125,26 @@ def _optional(data: dict[str, Any]) -> list[tuple[str, dict[str, str], str]]:
 
 
 def unpack(packed: bytes) -> Record:
+    return _parse(_inflate(packed))
+
+
+def unpack_several(packed: bytes) -> list[Record]:
+    return [_parse(line) for line in _inflate(packed).split(b"\n")]
+
+
+def _inflate(packed: bytes) -> bytes:
+    stream = zlib.decompressobj()
     try:
-        stream = zlib.decompressobj()
         text = stream.decompress(packed, _MAX_JSON_BYTES + 1)
-        if not stream.eof:
-            raise ValueError("cut short")
+    except zlib.error as error:
+        raise UnreadableRecord("its record is damaged") from error
+    if not stream.eof:
+        raise UnreadableRecord("its record is damaged")
+    return text
+
+
+def _parse(text: bytes) -> Record:
+    try:
         data = json.loads(text)
         if data["format"] != FORMAT:
             raise UnreadableRecord(f"its record has format {data['format']!r}; upgrade lifeboat.k8s to read it")
@@ -131,8 +162,9 @@ def unpack(packed: bytes) -> Record:
             named=bool(data.get("named")),
             checkpoint=str(data.get("checkpoint", "")),
             members=int(data.get("members", 0)),
+            group=str(data.get("group", "")),
         )
-    except (zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise UnreadableRecord("its record is damaged") from error
 
 

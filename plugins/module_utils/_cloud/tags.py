@@ -6,12 +6,13 @@ import base64
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count, takewhile
 
 from .._errors import BadInput
 from . import record as records
-from .model import Cloud, Record
+from .model import Cloud, NewSnapshot, Record
 
 OURS = "lifeboat-format"
 KEY = "lifeboat-key"  # the same for every try at one snapshot or one restored disk
@@ -19,6 +20,8 @@ MAX_NAME = 128
 MAX_TRIES = 20
 _PART = "lifeboat-record-{}"
 _PREFIX = "lifeboat-"
+# The value of OURS while a snapshot has the records of its whole group.
+_SHARED = f"{records.FORMAT}-group"
 MOST_TAGS: dict[Cloud, int] = {"aws": 50, "gcp": 64, "azure": 50}
 MOST_GIVEN = 30
 # A record takes up to 36 tags of 256 characters. Others may crowd it down to 12, beside four fixed ones of ours.
@@ -129,12 +132,35 @@ def to_tags(record: Record, key: str, extra: Mapping[str, str]) -> dict[str, str
     return {**extra, OURS: str(records.FORMAT), KEY: key, **plain, **spread(text, _PART_LENGTH)}
 
 
-def from_tags(tags: Mapping[str, str]) -> tuple[Record | None, str]:
-    """The record, or why a snapshot of ours has none."""
+def to_shared_tags(group: Sequence[NewSnapshot], key: str) -> dict[str, str]:
+    """For snapshots that must start with the same tags: all their records, and the tags that they have in common."""
+    common = dict(set(group[0].extra_tags.items()).intersection(*(each.extra_tags.items() for each in group)))
+    most_extra = max(len(each.extra_tags) for each in group)
+    parts = min(_PARTS, MOST_TAGS[group[0].record.disk.ref.cloud] - _FIXED - most_extra)
+    packed = records.pack_several([replace(each.record, group=key) for each in group], parts * _PART_LENGTH * 3 // 4)
+    return {**common, OURS: _SHARED, KEY: key, **spread(base64.b64encode(packed).decode(), _PART_LENGTH)}
+
+
+def is_shared(tags: Mapping[str, str]) -> bool:
+    return tags.get(OURS) == _SHARED
+
+
+def in_place_of_shared(shared: Mapping[str, str], record: Record, extra: Mapping[str, str]) -> dict[str, str]:
+    """The tags that leave a snapshot with only its own record in one write. So spare parts are emptied, not removed."""
+    emptied = {key: "" for key in shared if key.startswith(_PART.format(""))}
+    return emptied | to_tags(record, record.group, extra)
+
+
+def from_tags(tags: Mapping[str, str], disk_uid: str = "") -> tuple[Record | None, str]:
+    """The record, or why a snapshot of ours has none. Among those of a group, it is that of this disk."""
     if OURS not in tags:
         return None, ""
     try:
-        return records.unpack(base64.b64decode(gather(tags))), ""
+        packed = base64.b64decode(gather(tags))
+        if not is_shared(tags):
+            return records.unpack(packed), ""
+        own = next((record for record in records.unpack_several(packed) if record.disk.uid == disk_uid), None)
+        return own, "" if own else "its records are of other disks"
     except ValueError:
         return None, "its record is damaged"
     except records.UnreadableRecord as error:

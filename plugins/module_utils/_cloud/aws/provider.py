@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 from ..._errors import BadInput
 from .. import choice, tags
 from ..errors import CloudError, NotFound, Unreachable
-from ..model import Disk, DiskCheck, DiskRef, Record, Snapshot
+from ..model import Disk, DiskCheck, DiskRef, NewSnapshot, Record, Snapshot
 from ..patience import Deadline, retry, unless_gone
 from ..provider import Provider
 from . import shapes
 from .api import Ec2
+from .together import InstanceSnapshots
 
 _FILTER_VALUES = 200
 # EC2 is eventually consistent: what was just made may not be found for a moment.
@@ -123,6 +125,9 @@ class AwsProvider(Provider):
     def refresh(self, snapshots: Sequence[Snapshot]) -> list[Snapshot | None]:
         batches = _filters("snapshot-id", [snapshot.id for snapshot in snapshots])
         found = {s.id: s for filters in batches for s in self._snapshots(snapshots[0].region, filters)}
+        for loose in [each for each in found.values() if each.loose]:
+            with suppress(NotFound):  # It is too new for EC2 to find, and stays loose until the next look.
+                found[loose.id] = InstanceSnapshots(self._ec2, loose.region).finish(loose)
         return [found.get(s.id) or (s if choice.age_seconds(s) < SETTLING_SECONDS else None) for s in snapshots]
 
     def create_snapshot(self, record: Record, key: str, extra_tags: Mapping[str, str], deadline: Deadline) -> Snapshot:
@@ -147,6 +152,9 @@ class AwsProvider(Provider):
             return replace(shapes.snapshot(raw, ref.region), name=record.name, ours=True, record=record)
 
         return retry(attempt)
+
+    def prepare_group(self, wanted: Sequence[NewSnapshot], deadline: Deadline) -> Callable[[], list[Snapshot]]:
+        return InstanceSnapshots(self._ec2, wanted[0].record.disk.ref.region).prepare(wanted)
 
     def delete_snapshot(self, snapshot: Snapshot, deadline: Deadline) -> bool:
         if self.get_snapshot(snapshot.id, snapshot.source) is None:

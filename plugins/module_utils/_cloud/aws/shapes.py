@@ -42,7 +42,8 @@ def disk(raw: Mapping[str, Any], region: str) -> Disk:
 
 def snapshot(raw: Mapping[str, Any], region: str) -> Snapshot:
     values = tags_of(raw)
-    record, problem = tags.from_tags(values)
+    record, problem = tags.from_tags(values, raw.get("VolumeId", ""))
+    is_shared = tags.is_shared(values)
     percent = str(raw.get("Progress", "")).rstrip("%")
     # A copy keeps the tags, but its volume ID is arbitrary.
     source = record.disk.uid if record else raw.get("VolumeId", "")
@@ -55,12 +56,13 @@ def snapshot(raw: Mapping[str, Any], region: str) -> Snapshot:
         created=raw["StartTime"],
         size_gib=raw.get("VolumeSize", 0),
         percent=int(percent) if percent.isdigit() else None,
-        ours=tags.OURS in values and source == raw.get("VolumeId"),
+        ours=tags.OURS in values and source == raw.get("VolumeId") and (record is not None or not is_shared),
         record=record,
         region=region,
         detail=raw.get("StateMessage") or problem,
         settings={key: raw[key] for key in ("Encrypted", "KmsKeyId") if raw.get(key)},
         tags=tags.foreign(values),
+        loose=is_shared and record is not None and raw["State"] != "error",
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..._cloud import tags
+from ..._cloud import choice, tags
 from ..._cloud.model import Snapshot
 from ..._engine.context import Context
 from ..._engine.observation import Observation
@@ -289,6 +289,8 @@ class Checkpoints:
         for name, item in point.items.items():
             is_taken = item.snapshot and item.state.target not in failed
             point.checkpoint.snapshots[name] = item.snapshot.id if item.snapshot and is_taken else ""
+        snapshots = {name: item.snapshot for name, item in point.items.items() if point.checkpoint.snapshots[name]}
+        point.checkpoint.at_one_instant = choice.at_one_instant(snapshots)
         if point.checkpoint.id in self._written:
             step.apply(context)
 

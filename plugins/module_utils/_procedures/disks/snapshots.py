@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._cloud import choice, tags
@@ -17,12 +17,14 @@ from ..._engine.context import Context
 from ..._engine.plan import Apply, Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
-from ..._kube.objects import Obj, Ref, namespace_of, phase_of, uid_of
+from ..._kube.kinds import PVC
+from ..._kube.objects import Obj, Ref, name_of, namespace_of, phase_of, uid_of
 from ..._options import NamingOptions
 from ..._resources.disks.disks import SNAPSHOT, Disks, DiskState
 from ..._resources.disks.findings import describe
 from ..._resources.volumes.pairs import reserved_uid
 from ..._text import listed
+from .taking import DiskToTake, PodSnapshots, by_pod
 
 SNAPSHOT_STAGE = "Snapshot"
 
@@ -71,7 +73,7 @@ class Wanted:
 
 
 def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until: Until) -> Plan:
-    """Start all the snapshots, then wait for them together.
+    """Start all the snapshots, those of one pod together, and then wait for them all.
 
     A disk that cannot be snapshotted gives a refusal whose target is `state.target`. Other volumes give a note,
     unless the snapshot is required, or was within reach.
@@ -80,7 +82,9 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
     known = disks.snapshots(item.state.ref for item in wanted if item.state.disk)
     waiter = _Waiter(disks, wanted, until)
     # Two volumes may name one disk, which then needs only one snapshot in a checkpoint.
-    takers: dict[tuple[str, str], _Taker] = {}
+    to_take: dict[tuple[str, str], DiskToTake] = {}
+    new_by_claim: dict[Ref, DiskToTake] = {}
+    pods: dict[DiskToTake, PodSnapshots] = {}
     left_out = defaultdict(list)
     for item in wanted:
         state = item.state
@@ -102,10 +106,16 @@ def plan_snapshots(disks: Disks, wanted: Sequence[Wanted], naming: Naming, until
         own = item.snapshot if item.checkpoint else own
         item.snapshot = own or choice.reusable(request, earlier)
         item.reused, item.is_planned = item.snapshot is not None, True
-        taker = takers.setdefault((state.disk.uid, item.checkpoint), _Taker(disks, request, earlier, own))
-        start.jobs.append(Job(item.subjects, [_step(disks, item, partial(taker.take, item), earlier)]))
+        disk = to_take.setdefault((state.disk.uid, item.checkpoint), DiskToTake(request, earlier, own))
+        step = _step(disks, item, partial(_take, item, disk, pods), earlier)
+        disk.lets_go, pods[disk] = step.lets_go, PodSnapshots(disks.clouds, [disk])
+        if item.claim and not item.reused:
+            new_by_claim[Ref(PVC, namespace_of(item.claim), name_of(item.claim))] = disk
+        start.jobs.append(Job(item.subjects, [step]))
         wait = Step("wait_snapshot", state.target, "Wait for the snapshot", partial(waiter.wait, item), writes=False)
         finish.jobs.append(Job(item.subjects, [_with_rights(disks, wait, item)]))
+    for members in by_pod(disks.seen, new_by_claim):
+        pods.update(dict.fromkeys(members, PodSnapshots(disks.clouds, members)))
     plan.notes += (f"Not snapshotted: {listed(names)}. {reason}" for reason, names in left_out.items())
     return plan
 
@@ -166,11 +176,13 @@ def snapshot_step(disks: Disks, item: Wanted, naming: Naming, until: Until) -> S
     request = _request(disks, item, naming)
 
     def apply(context: Context) -> Outcome:
-        outcome = _Taker(disks, request, None).take(item, context)
+        disk = DiskToTake(request, None, lets_go=step.lets_go)
+        outcome = _take(item, disk, {disk: PodSnapshots(disks.clouds, [disk])}, context)
         _Waiter(disks, [item], until).wait(item, context)
         return outcome
 
-    return _step(disks, item, apply)
+    step = _step(disks, item, apply)
+    return step
 
 
 def _request(disks: Disks, item: Wanted, naming: Naming) -> SnapshotRequest:
@@ -202,27 +214,27 @@ def _with_rights(disks: Disks, step: Step, item: Wanted) -> Step:
     return disks.traits(item.state.ref.cloud).taking(step, namespace_of(item.claim or {}))
 
 
-@dataclass
-class _Taker:
-    disks: Disks
-    request: SnapshotRequest
-    known: list[Snapshot] | None
-    taken: Snapshot | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
+def _take(item: Wanted, disk: DiskToTake, pods: Mapping[DiskToTake, PodSnapshots], context: Context) -> Outcome:
+    pods[disk].start(context)
+    if disk.result is None:
+        raise LifeboatError("Its snapshot was not started, since that of another of its pod's disks has failed.")
+    taken = item.snapshot = unwrap(disk.result)
+    # Of two PVs that name one disk, the one that is in the record has taken it.
+    created = disk.is_new and disk.request.volume is item.state.volume
+    item.reused = not created
+    _tell(context, taken.remarks)
+    if created and taken.record and taken.record.omitted:
+        left_out = ", ".join(taken.record.omitted)
+        context.report.notes.append(f"{item.state.target}: the snapshot's tags have no room for: {left_out}.")
+    name = taken.id if created else describe(taken)
+    detail = f"{'Took' if created else 'Reused'} snapshot {name} of disk {item.state.ref}"
+    if created and taken.record and taken.record.group:
+        detail += ", at one instant with its pod's other disks"
+    return Outcome(detail, created or disk.is_tidied, {"snapshot": taken.summary()})
 
-    def take(self, item: Wanted, context: Context) -> Outcome:
-        created = False
-        with self.lock:
-            tidied = self.disks.clouds.tidy(self.known or ())
-            if self.taken is None:
-                self.taken, created = self.disks.clouds.snapshot(self.request, self.known)
-        item.snapshot, item.reused = self.taken, not created
-        if created and self.taken.record and self.taken.record.omitted:
-            left_out = ", ".join(self.taken.record.omitted)
-            context.report.notes.append(f"{item.state.target}: the snapshot's tags have no room for: {left_out}.")
-        name = self.taken.id if created else describe(self.taken)
-        detail = f"{'Took' if created else 'Reused'} snapshot {name} of disk {item.state.ref}"
-        return Outcome(detail, created or tidied, {"snapshot": self.taken.summary()})
+
+def _tell(context: Context, remarks: Iterable[str]) -> None:
+    context.report.notes += [remark for remark in remarks if remark not in context.report.notes]
 
 
 class _Waiter:
@@ -242,3 +254,4 @@ class _Waiter:
         if item.snapshot and isinstance(self._results[item], SnapshotFailed):
             self._disks.clouds.tidy([replace(item.snapshot, state="failed", loose=False)])
         item.snapshot = unwrap(self._results[item])
+        _tell(context, item.snapshot.remarks)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from ..._cloud import tags
+from ..._cloud import choice, tags
 from ..._cloud.handles import RESTORED_FROM
 from ..._cloud.model import Record, Snapshot
 from ..._kube.kinds import NAMESPACE, PVC
@@ -148,6 +148,7 @@ def _checkpoint_of(namespace: str, group: list[_Taken]) -> Checkpoint:
         is_complete=len(by_claim) >= first.record.members,
         members=[each.member for _, each in sorted(by_claim.items())],
         snapshots={name: each.snapshot.id for name, each in sorted(by_claim.items())},
+        at_one_instant=choice.at_one_instant({name: each.snapshot for name, each in by_claim.items()}),
     )
     if not checkpoint.is_complete:
         checkpoint.missing["Snapshots"] = f"only {len(by_claim)} of its {first.record.members} were found"

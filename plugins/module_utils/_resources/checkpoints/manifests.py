@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from ..._cloud.record import GROUP_LABEL
 from ..._kube.guard_pass import drop_exemption
 from ..._kube.kinds import JOB, NAMESPACE, POD, PVC, SECRET, SERVICE, Kind
 from ..._kube.objects import (
@@ -47,7 +48,7 @@ def why_not_again(kind: Kind, obj: Obj) -> str:
     """For what would mean something else if it were created a second time."""
     if kind == SECRET and obj.get("type") == "kubernetes.io/service-account-token":
         return "its token ends with its ServiceAccount"
-    if kind.name == "VolumeSnapshot":
+    if kind.name in ("VolumeSnapshot", "VolumeGroupSnapshot"):
         return "a new one would be of the disk as it is then"
     if kind.is_custom and "Restore" in kind.name:
         return "its operator could restore a backup over the data again"
@@ -62,6 +63,8 @@ def without_assigned(kind: Kind, obj: Obj) -> Obj:
     drop_exemption(manifest)
     for name in ("deployment.kubernetes.io/revision", RECREATED_FROM):
         annotations_of(manifest).pop(name, None)
+    if labels_of(manifest).pop(GROUP_LABEL, None) and not labels_of(manifest):
+        del metadata["labels"]
     if managers := [entry for entry in managed_fields_of(obj) if not entry.get("subresource")]:
         metadata["managedFields"] = managers
     if kind == NAMESPACE:

@@ -1,17 +1,30 @@
-"""Which VolumeSnapshotClass serves a driver."""
+"""Which VolumeSnapshotClass serves a driver, and which VolumeGroupSnapshotClass."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
+from ...._cloud.errors import NotTogether
 from ...._errors import BadInput
 from ...._kube.errors import Forbidden, NotFound
+from ...._kube.kinds import Kind
 from ...._kube.objects import Obj, annotations_of, name_of
 from ...._kube.view import View
 from ...._text import did_you_mean, listed
 from .objects import API, SNAPSHOT_CLASS
 
 _DEFAULT = "snapshot.storage.kubernetes.io/is-default-class"
+_DEFAULT_FOR_GROUPS = "groupsnapshot.storage.kubernetes.io/is-default-class"
+
+
+@dataclass(frozen=True)
+class GroupKinds:
+    """The types of group snapshots, in the version that the cluster prefers."""
+
+    snapshot: Kind
+    content: Kind
+    group_class: Kind
 
 
 class SnapshotClasses:
@@ -44,9 +57,31 @@ class SnapshotClasses:
         """The named one, else the driver's default, else its only one. Empty if that gives none."""
         if driver == self.named_driver:
             return self.named
-        own = [each for each in self._classes if each["driver"] == driver]
-        best = [each for each in own if annotations_of(each).get(_DEFAULT) == "true"] or own
-        return name_of(best[0]) if len(best) == 1 else ""
+        return _default_or_only([each for each in self._classes if each["driver"] == driver], _DEFAULT)
+
+    @cached_property
+    def group_kinds(self) -> GroupKinds | None:
+        """None if the cluster does not serve them. The alpha version tied members to their group in another way."""
+        kind = self._seen and self._seen.kind_in("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot")
+        if not kind or "alpha" in kind.api_version:
+            return None
+        content = Kind(kind.api_version, "VolumeGroupSnapshotContent", "volumegroupsnapshotcontents", False)
+        group_class = Kind(kind.api_version, "VolumeGroupSnapshotClass", "volumegroupsnapshotclasses", False)
+        return GroupKinds(kind, content, group_class)
+
+    def choose_for_group(self, driver: str) -> str:
+        """Return the driver's default VolumeGroupSnapshotClass, else its only one. Raises NotTogether or Forbidden."""
+        if not (self._seen and self.group_kinds):
+            raise NotTogether("The cluster has no VolumeGroupSnapshot API.")
+        own = [each for each in self._seen.list(self.group_kinds.group_class) if each["driver"] == driver]
+        if driver == self.named_driver:
+            # A class may say where snapshots are kept, so none that the user did not name takes its place.
+            if self.named not in map(name_of, own):
+                raise NotTogether(f"No VolumeGroupSnapshotClass is called {self.named}, as lifeboat_snapshot_class is.")
+            return self.named
+        if chosen := _default_or_only(own, _DEFAULT_FOR_GROUPS):
+            return chosen
+        raise NotTogether(f"The driver {driver} has no {'single default ' if own else ''}VolumeGroupSnapshotClass.")
 
     def has_any(self, driver: str) -> bool:
         return any(each["driver"] == driver for each in self._classes)
@@ -74,3 +109,8 @@ class SnapshotClasses:
             return None  # Discovery lags behind a CRD's deletion.
         except Forbidden as error:
             return str(error)
+
+
+def _default_or_only(classes: list[Obj], mark: str) -> str:
+    best = [each for each in classes if annotations_of(each).get(mark) == "true"] or classes
+    return name_of(best[0]) if len(best) == 1 else ""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from ...._cloud import record as records
 from ...._cloud import tags
-from ...._cloud.errors import CloudError, NotFound
+from ...._cloud.errors import CloudError, NotFound, NotTogether
 from ...._cloud.handles import csi_ref
-from ...._cloud.model import Disk, DiskCheck, DiskRef, Record, RestoreRequest, Snapshot
+from ...._cloud.model import Disk, DiskCheck, DiskRef, NewSnapshot, Record, RestoreRequest, Snapshot
 from ...._cloud.original import volume_of
 from ...._cloud.patience import Deadline
 from ...._engine.letting_go import LetGo, deleting
@@ -19,7 +20,7 @@ from ...._engine.plan import Step
 from ...._errors import BadInput
 from ...._kube.access import may
 from ...._kube.client import Client
-from ...._kube.errors import AlreadyExists
+from ...._kube.errors import AlreadyExists, Forbidden
 from ...._kube.kinds import CSI_NODE, EVENT, NODE, POD, PV, PVC, STORAGE_CLASS
 from ...._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, namespace_of, uid_of
 from ...._kube.view import View
@@ -27,6 +28,7 @@ from ...._text import split_list
 from ...volumes.pairs import reserved_for
 from ..providers import ClusterProvider, is_scaffold
 from .classes import SnapshotClasses
+from .groups import Groups, rights_to_remove
 from .objects import (
     API,
     CONTENT,
@@ -36,7 +38,9 @@ from .objects import (
     bind,
     content_name,
     disk_of,
+    group_of,
     handle_of,
+    release,
     remove,
     restores_from,
 )
@@ -93,10 +97,21 @@ class CsiProvider(ClusterProvider):
         return list(snapshot.settings["uids"])
 
     def taking(self, step: Step, namespace: str) -> Step:
-        return _with_rights_to_take(step, namespace)
+        # The rights to a group are no need, since without them each disk gets a snapshot of its own.
+        return self._letting_go_of_a_group(_with_rights_to_take(step, namespace), namespace)
 
     def deleting(self, step: Step, snapshot: Snapshot) -> Step:
-        return _with_rights_to_remove(step, snapshot.settings["namespace"])
+        namespace = snapshot.settings["namespace"]
+        if snapshot.settings["is_member"] and (kinds := self._classes.group_kinds):
+            step = replace(step, needs=step.needs + rights_to_remove(kinds, namespace))
+            step = self._letting_go_of_a_group(step, namespace)
+        return _with_rights_to_remove(step, namespace)
+
+    def _letting_go_of_a_group(self, step: Step, namespace: str) -> Step:
+        if kinds := self._classes.group_kinds:
+            going = deleting(Ref(kinds.snapshot, namespace, ""), Ref(kinds.content, "", ""))
+            return replace(step, lets_go=step.lets_go + going)
+        return step
 
     def restoring(self, step: Step, seen: View, request: RestoreRequest, target: Disk) -> Step:
         namespace = target.settings["claim"].partition("/")[0]
@@ -131,7 +146,8 @@ class CsiProvider(ClusterProvider):
         found = []
         for bound in bind(snapshots, [each for each in contents if not is_scaffold(Ref.of(CONTENT, each))]):
             is_shared = names[dig(bound.content, "spec", "driver"), handle_of(bound.content)] > 1
-            found.append(replace(self._read(bound), held="another VolumeSnapshotContent names it" if is_shared else ""))
+            held = "another VolumeSnapshotContent names it" if is_shared else ""
+            found.append(replace(self._read(self._with_group(bound)), held=held))
         return found
 
     def own_snapshots(self, near: DiskRef) -> list[Snapshot]:
@@ -167,11 +183,25 @@ class CsiProvider(ClusterProvider):
             raise CloudError(f"The name of {ref} is taken. Run the same command again.")
         return self._read(Bound(made, self._client.get(Ref(CONTENT, "", content_name(made)))))
 
+    def prepare_group(self, wanted: Sequence[NewSnapshot], deadline: Deadline) -> Callable[[], list[Snapshot]]:
+        if self._groups is None:
+            raise NotTogether("The cluster has no VolumeGroupSnapshot API.")
+        group_class = self._classes.choose_for_group(wanted[0].record.disk.ref.account)
+        take = self._groups.prepare([each.record for each in wanted], group_class, deadline)
+        return lambda: [self._read(member) for member in take()]
+
+    @cached_property
+    def _groups(self) -> Groups | None:
+        kinds = self._classes.group_kinds
+        return Groups(self._client, kinds, self._labels, self._timeout) if kinds else None
+
     def withdraw(self, snapshot: Snapshot) -> bool:
         """The controller would go on trying, hold the PVC meanwhile, and might succeed hours later under this name."""
         bound = self._get(snapshot)
         if bound.snapshot is None or is_terminating(bound.snapshot) or self._read(bound).state != "failed":
             return False
+        if bound.group_uid:
+            return False  # A member is not tried again, and goes only with its group.
         remove(self._client, self._kept(bound), "Retain", lambda ref: None)
         return True
 
@@ -186,8 +216,21 @@ class CsiProvider(ClusterProvider):
             claims = self._client.list(PVC, namespace_of(bound.snapshot))
             if user := next((each for each in claims if restores_from(each) == name_of(bound.snapshot)), None):
                 raise CloudError(f"{Ref.of(PVC, user)} waits to be filled from it, so it was not deleted.")
-        remove(self._client, bound, "Delete", wait)
+        if bound.content and bound.group_uid:
+            self._leave_group(bound, bound.content, wait)
+        remove(self._client, self._get(snapshot) if bound.group_uid else bound, "Delete", wait)
         return bool(bound.snapshot or bound.content)
+
+    def _leave_group(self, member: Bound, content: Obj, wait: Callable[[Ref], object]) -> None:
+        """Give a member up. The last one erases the group, before its own content goes, so that a kill leaks none."""
+        if self._groups is None:
+            raise CloudError("It is a member of a group, and the cluster no longer has the VolumeGroupSnapshot API.")
+        if member.snapshot:
+            # The controller lets no member's VolumeSnapshot go while their group is there.
+            if group := self._groups.find(namespace_of(member.snapshot), group_of(member.snapshot).get("name", "-")):
+                self._groups.dissolve(group, wait)
+            wait(Ref.of(VOLUME_SNAPSHOT, member.snapshot))
+        self._groups.erase_if_unused(release(self._client, content, "Delete"), member.group_uid, wait)
 
     def original(self, request: RestoreRequest) -> Disk:
         snapshot, volume = request.snapshot, volume_of(request)
@@ -220,25 +263,23 @@ class CsiProvider(ClusterProvider):
     def _get(self, snapshot: Snapshot) -> Bound:
         place = snapshot.settings
         named = self._client.get(Ref(VOLUME_SNAPSHOT, place["namespace"], place["name"]))
-        return Bound(named if uid_of(named) in place["uids"] else None, self._client.get(Ref(CONTENT, "", snapshot.id)))
+        content = self._client.get(Ref(CONTENT, "", snapshot.id))
+        return self._with_group(Bound(named if uid_of(named) in place["uids"] else None, content))
+
+    def _with_group(self, bound: Bound) -> Bound:
+        """Add the VolumeGroupSnapshot, which has the record of a member that is not kept yet."""
+        owner = group_of(bound.snapshot)
+        if bound.snapshot and not bound.is_kept and owner.get("name", "").startswith("lifeboat-") and self._groups:
+            with suppress(Forbidden):
+                group = self._groups.find(namespace_of(bound.snapshot), owner["name"])
+                return replace(bound, group=group if uid_of(group) == owner["uid"] else None)
+        return bound
 
     def _kept(self, bound: Bound) -> Bound:
         """At every look, since the sidecar replaces all of a content's annotations when it adds one of its own."""
-
-        def keep(content: Obj) -> None:
-            content["spec"]["deletionPolicy"] = "Retain"
-            content["metadata"].setdefault("labels", {}).update(self._labels)
-            content["metadata"].setdefault("annotations", {})[RECORD] = bound.record_text
-
-        if not (bound.is_loose and bound.content):
-            return bound
-        kept = Bound(bound.snapshot, self._client.edit(CONTENT, bound.content, keep))
-        if kept.is_loose:
-            raise CloudError(
-                f"Retain did not hold on {Ref.of(CONTENT, bound.content)}, so the snapshot would go with its "
-                "namespace. Exempt it from the webhook or policy that rewrites it."
-            )
-        return kept
+        if bound.is_loose and bound.group and self._groups:
+            self._groups.secure(bound.group)
+        return bound.kept(self._client, self._labels)
 
 
 def _with_rights_to_take(step: Step, namespace: str) -> Step:

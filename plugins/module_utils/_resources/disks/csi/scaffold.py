@@ -6,7 +6,6 @@ Retain, until the real PV names the disk: so the run after a kill finds the disk
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -43,12 +42,14 @@ from . import objects
 from .objects import (
     API,
     CONTENT,
+    NOT_FINAL,
     SNAPSHOT_CLASS,
     VOLUME_SNAPSHOT,
     Bound,
     bytes_of,
     disk_of,
     error_of,
+    group_of,
     handle_of,
     remove,
 )
@@ -62,8 +63,6 @@ _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _MANAGED_BY_NODE = "snapshot.storage.kubernetes.io/managed-by"
 # The binder gives a PVC any Available PV that fits, whatever its data source, and marks the PV with this.
 _BOUND_BY_BINDER = "pv.kubernetes.io/bound-by-controller"
-# After these, the driver may still be at work.
-_NOT_FINAL = re.compile(r"code = (DeadlineExceeded|Aborted|Unavailable|Canceled)\b|context deadline exceeded")
 
 
 class Scaffold:
@@ -111,16 +110,19 @@ class Scaffold:
         storage_class = storage_class_for(seen, self._volume)
         class_copy = self._class_copy(storage_class)
         claim = self._claim(seen, source, class_copy or storage_class)
+        if member := self._member_of_live_group(source):
+            claim["spec"]["dataSource"]["name"] = member
         if any(is_terminating(self._client.get(self._ref(kind))) for kind in (PVC, VOLUME_SNAPSHOT, CONTENT)):
             self._take_down(deadline)
         try:
             with suppress(AlreadyExists):
                 self._client.create(PVC, claim, dry_run=True)  # A quota or a policy says no before anything is made.
-            self._create(CONTENT, self._content(seen, source))
-            self._create(
-                VOLUME_SNAPSHOT, self._manifest(VOLUME_SNAPSHOT, source={"volumeSnapshotContentName": self._name})
-            )
-            self._wait_until_ready(deadline)
+            if not member:
+                self._create(CONTENT, self._content(seen, source))
+                self._create(
+                    VOLUME_SNAPSHOT, self._manifest(VOLUME_SNAPSHOT, source={"volumeSnapshotContentName": self._name})
+                )
+                self._wait_until_ready(deadline)
             if class_copy:
                 self._create(STORAGE_CLASS, class_copy)
             self._create(PVC, claim)
@@ -129,6 +131,17 @@ class Scaffold:
             if not self._provisioned():
                 self._take_down(deadline)
             raise
+
+    def _member_of_live_group(self, source: Obj) -> str:
+        """Return the name of the content's own VolumeSnapshot, if that is here and in a VolumeGroupSnapshot.
+
+        The controller would take a second VolumeSnapshot for a member too, and keep it as long as the group exists.
+        """
+        own = source["spec"]["volumeSnapshotRef"]
+        if not objects.group_handle_of(source) or own["namespace"] != self._namespace:
+            return ""
+        snapshot = self._client.get_same(Ref(VOLUME_SNAPSHOT, own["namespace"], own["name"], own.get("uid", "")))
+        return own["name"] if group_of(snapshot) and not is_terminating(snapshot) else ""
 
     def _wait_until_ready(self, deadline: Deadline) -> None:
         while not dig(snapshot := self._require(VOLUME_SNAPSHOT), "status", "readyToUse"):
@@ -154,7 +167,7 @@ class Scaffold:
 
     def _fail_if_lasting(self, error: str, since: str | None) -> None:
         is_lasting = since and self._client.now() - parse_time(since) > objects.ERROR_SECONDS
-        if error and is_lasting and not _NOT_FINAL.search(error):
+        if error and is_lasting and not NOT_FINAL.search(error):
             raise CloudError(f"The driver made no disk from snapshot {self._target.origin}: {error}.")
 
     def _take_down(self, deadline: Deadline) -> None:
