@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 RUN := PYTHONPATH=.:tests:collections $(BIN)/python
-BENCHMARKS ?= recover far save snapshots volume_snapshots unstick cycle diagnose adopt manifests
+BENCHMARKS ?= recover far save checkpoints snapshots volume_snapshots unstick cycle diagnose adopt manifests
 PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 export PATH := $(BIN):$(PATH)

@@ -1,5 +1,6 @@
-# In addition to repair.yml, so that recover and protect can save a namespace's objects. It reads every Secret.
-# Without it, they save what they may read and say what is missing, and protect fails.
+# In addition to repair.yml, so that a checkpoint has a namespace's Secrets and other objects. It reads every Secret.
+# Without it, a checkpoint has what the account may read and says what it lacks. With lifeboat_save_objects=true,
+# protect then fails.
 # Bringing the objects back needs rebuild.yml too.
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -205,10 +205,12 @@ options:
   snapshot_name:
     description:
       - A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case does not matter.
-      - A disk that has a snapshot of ours with this name gets no other. To find one, the cloud's own ID works too.
+      - A name means one checkpoint of a namespace. To find one, its ID works too, and so does a snapshot's.
     type: str
   snapshot_reuse_minutes:
-    description: Without a name, a snapshot of ours of the same disk serves if it is at most this old. V(0) reuses none.
+    description:
+      - A snapshot or checkpoint of the same disks serves if it is at most this old. V(0) reuses none.
+      - A checkpoint without a name serves only while its Secrets and objects are unchanged too.
     type: int
     default: 15
 """

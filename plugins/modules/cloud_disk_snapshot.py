@@ -36,21 +36,22 @@ options:
   state:
     description:
       - V(list) returns the snapshots of the disks, whoever made them, and ours of the PVCs' earlier disks.
-      - V(absent) deletes those of them that this collection made and that are called O(snapshot_name), or else the
-        unnamed ones that O(older_than) and O(keep_last) let go. Without O(snapshot_name), it keeps the last snapshot
-        of a missing disk, and any that an unfinished run needs.
+      - V(absent) deletes those of them that this collection made and that are called O(snapshot_name), with their
+        checkpoint. Without a name, it removes the unnamed checkpoints that O(older_than) and O(keep_last) let go, but
+        keeps the last snapshot of a missing disk, and any that an unfinished run needs.
     type: str
     choices: [present, list, absent]
     default: present
   older_than:
     description:
-      - Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such as V(12h) or V(30d).
-        Its last good one stays. Where snapshots are listed or deleted, only such older ones count.
+      - Once a namespace's new checkpoint is whole, remove its unnamed ones that are older than this, such as V(12h) or
+        V(30d), with their snapshots. A disk keeps its last good snapshot, and its Secrets. Where snapshots are listed
+        or deleted, only such older ones count.
     type: str
   keep_last:
     description:
-      - Once a disk's new snapshot is ready, delete its unnamed ones but for this many. With O(older_than) too, a
-        snapshot stays if either keeps it.
+      - Once a namespace's new checkpoint is whole, remove its unnamed ones but for this many. With O(older_than) too,
+        a checkpoint stays if either keeps it.
     type: int
   wait:
     description: Wait until the snapshots can be restored. If false, wait only until their content is fixed.

@@ -27,6 +27,7 @@ BUILT_BY_THE_MODULE = {"k8s_pv_retain": RetainOptions, "k8s_recovery_journal": R
 # By module, the fields of its shared groups for which it has no option.
 LACKS = {
     "cloud_disk_restore": {"cloud", "snapshot", "snapshot_class"},
+    "cloud_disk_snapshot": {"before"},
     "crd_force_delete": {"namespaces", "volumes"},
     "k8s_rebuild": {"crds", "keep_data", "snapshot"},
     "k8s_recovery_info": {"snapshot", "snapshot_class", "snapshot_timeout"},

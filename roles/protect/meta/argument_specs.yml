@@ -69,8 +69,8 @@ argument_specs:
           one. Defaults to V(lifeboat-system).
       lifeboat_keep_last:
         type: raw
-        description: Once a disk's new snapshot is ready, delete its unnamed ones but for this many. With C(lifeboat_older_than)
-          too, a snapshot stays if either keeps it. A whole number.
+        description: Once a namespace's new checkpoint is whole, remove its unnamed ones but for this many. With
+          C(lifeboat_older_than) too, a checkpoint stays if either keeps it. A whole number.
       lifeboat_kubeconfig:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
@@ -84,9 +84,9 @@ argument_specs:
         description: Select the PVCs of these namespaces, with their PVs.
       lifeboat_older_than:
         type: str
-        description: Once a disk's new snapshot is ready, delete its unnamed ones that are older than this, such
-          as V(12h) or V(30d). Its last good one stays. Where snapshots are listed or deleted, only such older ones
-          count.
+        description: Once a namespace's new checkpoint is whole, remove its unnamed ones that are older than this,
+          such as V(12h) or V(30d), with their snapshots. A disk keeps its last good snapshot, and its Secrets.
+          Where snapshots are listed or deleted, only such older ones count.
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
@@ -111,12 +111,13 @@ argument_specs:
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case
-          does not matter. A disk that has a snapshot of ours with this name gets no other. To find one, the cloud's
-          own ID works too.
+          does not matter. A name means one checkpoint of a namespace. To find one, its ID works too, and so does
+          a snapshot's.
       lifeboat_snapshot_reuse_minutes:
         type: raw
-        description: Without a name, a snapshot of ours of the same disk serves if it is at most this old. V(0)
-          reuses none. A whole number. Defaults to V(15).
+        description: A snapshot or checkpoint of the same disks serves if it is at most this old. V(0) reuses none.
+          A checkpoint without a name serves only while its Secrets and objects are unchanged too. A whole number.
+          Defaults to V(15).
       lifeboat_snapshot_timeout:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole

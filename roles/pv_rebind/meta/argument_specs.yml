@@ -139,12 +139,13 @@ argument_specs:
       lifeboat_snapshot_name:
         type: str
         description: A name to give the snapshots, or to find them by. Any text up to 128 characters; letter case
-          does not matter. A disk that has a snapshot of ours with this name gets no other. To find one, the cloud's
-          own ID works too.
+          does not matter. A name means one checkpoint of a namespace. To find one, its ID works too, and so does
+          a snapshot's.
       lifeboat_snapshot_reuse_minutes:
         type: raw
-        description: Without a name, a snapshot of ours of the same disk serves if it is at most this old. V(0)
-          reuses none. A whole number. Defaults to V(15).
+        description: A snapshot or checkpoint of the same disks serves if it is at most this old. V(0) reuses none.
+          A checkpoint without a name serves only while its Secrets and objects are unchanged too. A whole number.
+          Defaults to V(15).
       lifeboat_snapshot_timeout:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole

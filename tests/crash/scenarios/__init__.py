@@ -3,6 +3,7 @@
 from crash.scenarios import (  # noqa: F401 - they register themselves
     applications,
     chains,
+    checkpoints,
     clouds,
     deletions,
     grow,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from ..._cloud import choice, tags
-from ..._cloud.model import Snapshot
+from ..._cloud.model import DiskRef, Snapshot
 from ..._engine.context import Context
 from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
@@ -29,13 +29,20 @@ from ..._procedures.checkpoints.write import (
     too_large,
 )
 from ..._procedures.disks.snapshots import Naming, Wanted, can_be_taken, is_due
+from ..._resources.checkpoints.catalog import catalog_of
+from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Scope
 from ..._resources.disks.disks import Disks
+from ..._resources.volumes.pairs import reserved_for
 from ..._resources.volumes.selection import Selected
 from .options import SnapshotOptions
 
 # A key of Link.facts. By namespace, the checkpoint whose snapshots a link has not waited for.
 _UPLOADING = "uploading"
+FREE_THE_NAME = (
+    "choose another lifeboat_snapshot_name, or take it over: the same command with -e lifeboat_allow_replace=true. "
+    "The old one stays."
+)
 
 
 @dataclass(eq=False)
@@ -50,6 +57,8 @@ class Point:
     is_reused: bool = False
     # Whether the store has it, or in check mode would, and each snapshot that was due has been taken.
     is_whole: bool = False
+    # The uids of the Secrets that this run has read for it.
+    secrets: set[str] = field(default_factory=set)
 
 
 def namespaces_in(run: Run, selected: Selected) -> list[str]:
@@ -79,32 +88,35 @@ class Checkpoints:
         self.points: list[Point] = []
         self._drafts: dict[str, Draft] = {}
         self._written: set[str] = set()
+        self._near: list[DiskRef] = []
 
     def choose(self, seen: Observation, selected: Selected, wanted: list[Wanted]) -> list[Wanted]:
         """Find or draft each namespace's checkpoint, and tie the disks to it. Return those that are to be planned."""
         items: dict[str, dict[str, Wanted]] = defaultdict(dict)
         if self._disks:
-            self._disks.snapshots(item.state.ref for item in wanted if item.state.disk)
+            self._near = [item.state.ref for item in wanted if item.state.ref and item.state.disk]
+            self._disks.snapshots(self._near)
             for item in wanted:
                 if item.claim and is_due(self._disks, item):
                     items[namespace_of(item.claim)][name_of(item.claim)] = item
         uploading = self._run.link.facts.pop(_UPLOADING, {})
         names = namespaces_in(self._run, selected)
-        fresh = self._live([name for name in names if name not in uploading], seen)
-        for draft in self.writer.read(seen, fresh, "protect", self._scope):
+        unread = [name for name in names if name not in uploading or self._is_foreseen(name, uploading[name])]
+        for draft in self.writer.read(seen, self._live(unread, seen), "protect", self._scope):
             self._drafts[draft.checkpoint.namespace.name] = draft
         held_back: set[Wanted] = set()
         for name in names:
             if name in uploading:
-                point = self._continued(name, uploading[name], items[name], seen)
+                point = self._continued(name, uploading[name], items[name])
             elif name in self._drafts:
                 point = self._point(self._drafts[name], items[name])
             else:
                 continue
-            held_back.update(items[name].values())
             if point:
                 self.points.append(point)
-                held_back.difference_update(point.items.values())
+                held_back.update(item for claim, item in items[name].items() if claim not in point.items)
+            else:
+                held_back.update(item for item in wanted if _namespace_of(item) == name)
         return [item for item in wanted if item not in held_back]
 
     def surround(self, plan: Plan) -> None:
@@ -124,7 +136,8 @@ class Checkpoints:
         for point in self.points:
             checkpoint = point.checkpoint
             point.is_whole = self._is_stored(point) and all(map(self._has_snapshot, point.items.values()))
-            point.is_whole = point.is_whole and all(checkpoint.snapshots.values())
+            if checkpoint.is_complete and not all(checkpoint.snapshots.values()):
+                point.is_whole = False
             self._report(point)
             if not self._options.wait:
                 facts = {"id": checkpoint.id, "reused": point.is_reused, "whole": point.is_whole}
@@ -165,38 +178,80 @@ class Checkpoints:
         """Return the checkpoint for this draft, or None if its name is refused."""
         new, name = draft.checkpoint, self._naming.name
         new.is_quiesced = self._options.quiesced
+        new.snapshots = dict.fromkeys(items, "")
         earlier = [each for each in self.writer.store.every(new.namespace.name) if each.cluster == new.cluster]
-        holder = next(iter(self._holders(new.namespace.name)), None)
-        if holder:
-            is_repeat = self._is_recent(holder, new) and self._snapshots_in(holder, items) is not None
-            is_repeat = is_repeat and all(holder.has_disk_of(member.volume) for member in new.members)
+        if holder := self._holder(new):
+            snapshots = self._snapshots_in(holder, items)
+            is_repeat = snapshots is not None and self._is_recent(holder, snapshots.values(), new)
+            is_repeat = is_repeat and all(
+                holder.has_disk_of(each.volume) for each in new.members if each.claim.name in items
+            )
             if is_repeat and (not self._options.allow_replace or self._is_unchanged(holder, draft)):
                 return self._reusing(holder, items)
             if not self._options.allow_replace:
-                self._run.results.refusals.append(_name_in_use(holder, new.time))
+                detail = f"The name is in use by its {holder.describe(new.time)}. No checkpoint was written."
+                self._run.results.refusals.append(Refusal(new.namespace, detail, FREE_THE_NAME))
                 return None
             earlier = [each for each in earlier if each.time > holder.time]
         for checkpoint in earlier:
-            if not (self._is_recent(checkpoint, new) and self._is_unchanged(checkpoint, draft)):
-                continue
             snapshots = self._snapshots_in(checkpoint, items)
-            if snapshots is None or (name and (checkpoint.name or not _are_called(snapshots.values(), name))):
+            if snapshots is None or not self._is_recent(checkpoint, snapshots.values(), new):
                 continue
-            if checkpoint.is_complete:
-                return self._reusing(checkpoint, items)
-            # A killed run has started all its snapshots. One that were added now would be of another time.
-            new.id, new.time = checkpoint.id, checkpoint.time
-            break
+            is_called_right = not name or (not checkpoint.name and _are_called(snapshots.values(), name))
+            if is_called_right and self._is_unchanged(checkpoint, draft):
+                if checkpoint.is_complete:
+                    return self._reusing(checkpoint, items)
+                # A killed run has started all its snapshots. With only some, the rest would be of another time.
+                new.id, new.time = checkpoint.id, checkpoint.time
+                return self._tied(Point(new, items, draft))
+        if earlier and self._has_only_begun(earlier[0], draft, items):
+            new.id = earlier[0].id  # It is the token of a snapshot that was asked for and is not listed yet.
         return self._tied(Point(new, items, draft))
 
-    def _holders(self, namespace: str) -> list[Checkpoint]:
-        """Return the checkpoints that bear the name, newest first. A kill while it changes hands leaves two."""
-        name = self._naming.name
-        return [each for each in self.writer.store.of(namespace) if name and tags.same_name(each.name, name)]
+    def _holder(self, new: Checkpoint) -> Checkpoint | None:
+        """Return the checkpoint that the name means. Snapshots may bear it without a header."""
+        namespace, name = new.namespace.name, self._naming.name
+        if not name:
+            return None
+        if bearers := self._bearers(namespace):
+            return bearers[0]
+        catalog = catalog_of(namespace, self.writer.store.every(namespace), self._own_snapshots)
+        for each in Wish(name).among(catalog.checkpoints):
+            snapshots = [snapshot for snapshot in catalog.every_snapshot_of(each) if snapshot.state != "failed"]
+            records = [snapshot.record for snapshot in snapshots if snapshot.record and snapshot.record.claim]
+            if each.source != "snapshots" or each.cluster != new.cluster or not (each.is_complete and records):
+                continue
+            # A run that has just failed to write its header must not keep the next try from the name.
+            if not (records[0].checkpoint and self._is_recent(each, snapshots, new)):
+                return each
+        return None
 
-    def _is_recent(self, earlier: Checkpoint, new: Checkpoint) -> bool:
-        seconds = self._naming.reuse_minutes * 60
-        return seconds > 0 and new.time - earlier.time <= seconds
+    def _bearers(self, namespace: str) -> list[Checkpoint]:
+        """Return those whose header has the name, newest first. A kill while it changes hands leaves two."""
+        return [each for each in self.writer.store.of(namespace) if tags.same_name(each.name, self._naming.name)]
+
+    @cached_property
+    def _own_snapshots(self) -> list[Snapshot]:
+        """Ours beside the selected disks. A disk whose cloud cannot be read is refused when it is planned."""
+        return self._disks.own_snapshots(self._near, {}) if self._disks and self._near else []
+
+    def _has_only_begun(self, earlier: Checkpoint, draft: Draft, items: dict[str, Wanted]) -> bool:
+        """Tell whether a run of this command was killed just now, before any of its snapshots showed."""
+        new = draft.checkpoint
+        is_alike = (earlier.reason, earlier.namespace.uid, earlier.snapshots) == (
+            "protect",
+            new.namespace.uid,
+            new.snapshots,
+        )
+        if earlier.is_complete or not is_alike or not self._is_recent(earlier, (), new):
+            return False
+        if earlier.fingerprint and not self._is_unchanged(earlier, draft):
+            return False
+        return not any(self._snapshot_in(earlier, name, item) for name, item in items.items())
+
+    def _is_recent(self, earlier: Checkpoint, snapshots: Iterable[Snapshot], new: Checkpoint) -> bool:
+        age = max([new.time - earlier.time, *map(choice.age_seconds, snapshots)])
+        return self._naming.reuse_minutes > 0 and age <= self._naming.reuse_minutes * 60
 
     def _is_unchanged(self, earlier: Checkpoint, draft: Draft) -> bool:
         is_as_still = earlier.is_quiesced or not draft.checkpoint.is_quiesced
@@ -241,18 +296,18 @@ class Checkpoints:
             item.snapshot = item.snapshot or self._snapshot_in(point.checkpoint, name, item)
         return point
 
-    def _continued(self, namespace: str, facts: Obj, items: dict[str, Wanted], seen: Observation) -> Point | None:
+    def _is_foreseen(self, namespace: str, facts: Obj) -> bool:
+        """Tell whether an earlier link has only shown this namespace's checkpoint, in check mode."""
+        if not (facts and self._run.is_preview):
+            return False
+        return facts["whole"] and all(each.id != facts["id"] for each in self.writer.store.of(namespace))
+
+    def _continued(self, namespace: str, facts: Obj, items: dict[str, Wanted]) -> Point | None:
         """Return the checkpoint that an earlier link began. The hook has ended, so no snapshot may be added to it."""
-        if not facts:
-            return None
-        checkpoint = next((each for each in self.writer.store.of(namespace) if each.id == facts["id"]), None)
-        if checkpoint is None and self._run.is_preview and facts["whole"]:
-            foreseen = self.writer.read(seen, self._live([namespace], seen), "protect", "disks")
-            for draft in foreseen:
-                draft.checkpoint.id = facts["id"]
-                draft.checkpoint.scope = self._scope
-                self._written.add(facts["id"])
-                return self._tied(Point(draft.checkpoint, items))
+        if draft := self._drafts.get(namespace):
+            draft.checkpoint.id = facts["id"]
+            return self._tied(Point(draft.checkpoint, items))
+        checkpoint = next((each for each in self.writer.store.of(namespace) if each.id == facts.get("id")), None)
         if checkpoint is None:
             return None
         taken = {}
@@ -307,6 +362,8 @@ class Checkpoints:
             return
         if self._run.is_preview and draft.contents.secrets and not self.writer.may_copy_secrets:
             checkpoint.missing.setdefault(SECRETS, NO_RIGHT)
+        if checkpoint.has_secrets:
+            point.secrets = {secret.ref.uid for secret in draft.contents.secrets or ()}
         self._run.report.findings += missing_findings(checkpoint)
         if self._options.save_objects:
             refuse_unsaved(self._run, checkpoint, draft)
@@ -319,9 +376,9 @@ class Checkpoints:
         if checkpoint.members and not point.items:
             return []  # None of its disks has a snapshot, which the run has refused.
         steps = [] if checkpoint.name else [naming_step(checkpoint, self._naming.name, home)]
-        for holder in self._holders(checkpoint.namespace.name):
-            if holder.id != checkpoint.id and holder.source == "header":
-                steps.append(naming_step(holder, "", home))
+        for bearer in self._bearers(checkpoint.namespace.name):
+            if bearer.id != checkpoint.id:
+                steps.append(naming_step(bearer, "", home))
         return [Job((), steps)] if steps else []
 
 
@@ -329,10 +386,6 @@ def _are_called(snapshots: Iterable[Snapshot], name: str) -> bool:
     return all(tags.same_name(snapshot.name, name) for snapshot in snapshots)
 
 
-def _name_in_use(holder: Checkpoint, now: float) -> Refusal:
-    detail = f"The name is in use by its {holder.describe(now)}. No checkpoint was written."
-    way_past = (
-        "choose another lifeboat_snapshot_name, or move the name to a new checkpoint: the same command with "
-        "-e lifeboat_allow_replace=true. The old one stays, without the name."
-    )
-    return Refusal(holder.namespace, detail, way_past)
+def _namespace_of(item: Wanted) -> str:
+    claim = reserved_for(item.state.volume) if item.state.volume else None
+    return claim.namespace if claim else ""

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
-from ..._cloud import choice
-from ..._cloud.model import DiskRef, Snapshot
+from ..._cloud import choice, tags
+from ..._cloud.model import DiskRef, Snapshot, SnapshotRequest
 from ..._engine.entry import Entry
 from ..._engine.link import Link
+from ..._engine.observation import Observation
 from ..._engine.phases import Phases, Protect
 from ..._engine.plan import Job, Plan, Stage
 from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
+from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._procedures.chain import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
-from ..._procedures.disks.snapshot_deletion import Deletions, disk_refs
+from ..._procedures.disks.snapshot_deletion import disk_refs
 from ..._procedures.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._procedures.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
 from ..._procedures.volumes.retain import retain
+from ..._resources.checkpoints.catalog import namespaces_of
+from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.disks.disks import DISK, SNAPSHOT, Disks, Unread
-from ..._resources.disks.expiry import Retention, last_of_lost_disks
+from ..._resources.disks.expiry import Retention
 from ..._resources.disks.findings import describe, disk_findings
 from ..._resources.disks.providers import is_scaffold
 from ..._resources.disks.targets import named_disks, selects_volumes
@@ -30,10 +35,10 @@ from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
-from .checkpoints import Checkpoints
+from .checkpoints import FREE_THE_NAME, Checkpoints, Point
 from .marks import plan_marks
 from .options import SnapshotOptions
-from .retention import expire
+from .retention import Expiry, ready_ones
 
 
 def has_nothing_to_snapshot(link: Link, options: SnapshotOptions) -> bool:
@@ -56,33 +61,43 @@ def manage_snapshots(run: Run, options: SnapshotOptions) -> Phases[Obj]:
             "Say which snapshots to delete: set lifeboat_snapshot_name, lifeboat_older_than or lifeboat_keep_last."
         )
     disks = Disks(run, options.clouds)
-    reached, concerns = _find(run, disks, options)
+    reached, concerns, selected = _find(run, disks, options)
     every = choice.newest_first({snapshot.id.lower(): snapshot for snapshot in reached}.values())
+    if options.state == "list":
+        return {"snapshots": _listed(run, every, name, retention)}
+    expiry = Expiry(run, disks, selected)
+    expiry.look(_namespaces_ever(expiry.store, disks, selected, every) if selected else [], (), every)
+    if retention and not name:
+        return (yield from expiry.by_rules(every, retention, concerns))
+    return (yield from expiry.by_name(name, every, retention, concerns))
+
+
+def _listed(run: Run, every: list[Snapshot], name: str, retention: Retention | None) -> list[Obj]:
     called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
     if name and not (called or run.results.has_problems):
         run.report.notes.append(f"No snapshot is called {name!r}.{did_you_mean(name, (s.name for s in every))}")
     found = [snapshot for snapshot in called if not retention or choice.age_seconds(snapshot) > retention.seconds]
-    if options.state == "list":
-        run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
-    elif retention and not name:
-        old = retention.expired(every)
-        found = yield from Deletions(disks, old, concerns, last_of_lost_disks(disks, old, every), every).delete(run)
-    else:
-        found = yield from Deletions(disks, found, concerns).delete(run)
-    return {"snapshots": [snapshot.summary() for snapshot in found]}
+    run.report.notes += [f"Snapshot {describe(snapshot)} is of disk {snapshot.source}." for snapshot in found]
+    return [snapshot.summary() for snapshot in found]
+
+
+def _namespaces_ever(store: CheckpointStore, disks: Disks, selected: Selected, snapshots: list[Snapshot]) -> list[str]:
+    """Return the namespaces that the selection means, also those that have gone."""
+    names = {*selected.selection.namespaces, *namespaces_of(snapshots, disks.cluster)}
+    names.update(pair.claim_ref.namespace for pair in selected.pairs if pair.claim_ref)
+    if selected.selection.everything:
+        with suppress(Forbidden):
+            names.update(checkpoint.namespace.name for checkpoint in store.every())
+    return sorted(names)
 
 
 def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     named = named_disks(options.disks, options.selection)
-    seen, selected = run.observe(), None
-    if not named:
-        selected = select(seen, Selection.from_options(options.selection))
-        has_objects = options.save_objects and selected.selection.namespaces
-        if not (has_objects or run.link.returned.get("checkpoints")):
-            require_some(selected)
-        if options.retain:
-            yield from retain(run, selected.pairs)
-            seen = run.observe()
+    seen = run.observe()
+    selected = None if named else _select(run, seen, options)
+    if selected and options.retain:
+        yield from retain(run, selected.pairs)
+        seen = run.observe()
     naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options.retention)
     disks, wanted = _disks(run, options, naming, retention), []
     if disks and selected:
@@ -93,25 +108,84 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     checkpoints = Checkpoints(run, options, naming, disks)
     if selected:
         wanted = checkpoints.choose(seen, selected, wanted)
+    if disks and naming.name:
+        wanted = _with_a_free_name(run, disks, wanted, naming, options)
+    removed = []
+    drafts = [point.draft for point in checkpoints.points if point.draft]
+    if retention and drafts and not checkpoints.writer.has_room_for(drafts):
+        expiry = _expiry(run, disks, options, selected, checkpoints.points, wanted)
+        removed += (yield from expiry.to_make_room(retention))["checkpoints"]
     plan = _plan(disks, wanted, naming, options) if disks else Plan()
     checkpoints.surround(plan)
     _bind_meanwhile(plan, wanted)
-    if retention and not (plan.refusals or any(item.is_planned for item in wanted) or options.save_objects):
+    if retention and not (
+        plan.refusals
+        or run.results.refusals
+        or run.link.report["refusals"]
+        or any(item.is_planned for item in wanted)
+        or options.save_objects
+    ):
         plan.refusals += _nothing_to_keep(wanted)
     yield Protect(plan)
     yield Protect(checkpoints.conclude())
     if disks and (options.wait or not run.link.position):  # In a chain, the application may still be quiesced.
         yield Protect(plan_marks(disks, wanted))
-    if retention and options.wait and disks:
-        yield from expire(run, disks, wanted, naming, retention)
-    elif retention and not options.wait and options.continues is None:
+    if retention and options.wait:
+        expiry = _expiry(run, disks, options, selected, checkpoints.points, ready_ones(run, wanted))
+        removed += (yield from expiry.after_snapshots(checkpoints.points, wanted, naming, retention))["checkpoints"]
+    elif retention and options.continues is None:
         run.results.errors.append(
             "No old snapshot was deleted, since the new ones were not waited for. Set wait: true."
         )
-    own = checkpoints.summaries()
+    own = checkpoints.summaries() + removed
     again = {each["id"] for each in own}
     earlier = [each for each in run.link.returned.get("checkpoints", ()) if each["id"] not in again]
     return {"snapshots": _summaries(run, wanted), "checkpoints": earlier + own}
+
+
+def _select(run: Run, seen: Observation, options: SnapshotOptions) -> Selected:
+    """Resolve the selection. It may lack a PVC only where a namespace's objects are the point."""
+    selected = select(seen, Selection.from_options(options.selection))
+    if not ((options.save_objects and selected.selection.namespaces) or run.link.returned.get("checkpoints")):
+        require_some(selected)
+    return selected
+
+
+def _expiry(
+    run: Run,
+    disks: Disks | None,
+    options: SnapshotOptions,
+    selected: Selected | None,
+    points: list[Point],
+    items: list[Wanted],
+) -> Expiry:
+    expiry = Expiry(run, disks or Disks(run, options.clouds), selected, sees_snapshots=disks is not None)
+    near = [item.state.ref for item in items if item.state.ref and item.state.disk]
+    new = [item.snapshot for item in items if item.snapshot]
+    expiry.look([point.checkpoint.namespace.name for point in points], near, new)
+    return expiry
+
+
+def _with_a_free_name(
+    run: Run, disks: Disks, wanted: list[Wanted], naming: Naming, options: SnapshotOptions
+) -> list[Wanted]:
+    """Hold the disks that are in no checkpoint to the same rule: an old snapshot does not pass for a new one."""
+    known = disks.snapshots(item.state.ref for item in wanted if item.state.disk)
+    free = []
+    for item in wanted:
+        ref, disk = item.state.ref, item.state.disk
+        earlier = known[ref] if ref and disk and not item.checkpoint else []
+        holder = None
+        if disk and isinstance(earlier, list):
+            holder = choice.reusable(SnapshotRequest(disk, naming.name), earlier)
+        if holder and holder.id not in naming.taken and choice.age_seconds(holder) >= naming.reuse_minutes * 60:
+            if not options.allow_replace:
+                detail = f"The name is in use by its snapshot {describe(holder)}. No snapshot was taken."
+                run.results.refusals.append(Refusal(item.state.target, detail, FREE_THE_NAME))
+                continue
+            item.token = tags.digest(holder.id.lower())
+        free.append(item)
+    return free
 
 
 def _disks(run: Run, options: SnapshotOptions, naming: Naming, retention: Retention | None) -> Disks | None:
@@ -221,15 +295,17 @@ def _wanted(run: Run, disks: Disks, selected: Selected, naming: Naming) -> list[
     ]
 
 
-def _find(run: Run, disks: Disks, options: SnapshotOptions) -> tuple[list[Snapshot], Callable[[Entry], bool]]:
-    """The snapshots, and whether a journal entry is about the same disks."""
+def _find(
+    run: Run, disks: Disks, options: SnapshotOptions
+) -> tuple[list[Snapshot], Callable[[Entry], bool], Selected | None]:
+    """Return the snapshots, a test of whether a journal entry is about the same disks, and the selection if any."""
     if not Disks.are_wanted(options.clouds):
         raise BadInput("Snapshots cannot be listed or deleted with lifeboat_cloud=false.")
     if named := named_disks(options.disks, options.selection):
-        return _of_disks(run, disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects)
+        return _of_disks(run, disks, named), lambda entry: not disk_refs(named).isdisjoint(entry.subjects), None
     if not selects_volumes(options.selection) and disks.clouds.cloud_of_snapshot_id(options.naming.snapshot_name):
         name = options.naming.snapshot_name.strip()
-        return disks.clouds.find(name), lambda entry: entry.subjects[0].name == name
+        return disks.clouds.find(name), lambda entry: entry.subjects[0].name == name, None
     selection = Selection.from_options(options.selection)
     seen = run.observe()
     selected = select(seen, selection, may_be_gone=True)
@@ -254,7 +330,7 @@ def _find(run: Run, disks: Disks, options: SnapshotOptions) -> tuple[list[Snapsh
             # Not an error: an earlier run may have deleted the last trace of that claim.
             run.report.notes.append(str(unknown_name))
     chosen = {ref for pair in selected.pairs for ref in pair.subjects}
-    return found, lambda entry: not chosen.isdisjoint(entry.subjects) or selected.includes(entry.subjects, ())
+    return found, lambda entry: not chosen.isdisjoint(entry.subjects) or selected.includes(entry.subjects, ()), selected
 
 
 def _of_disks(run: Run, disks: Disks, refs: Iterable[DiskRef]) -> list[Snapshot]:

@@ -10,6 +10,7 @@ import secrets
 import threading
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -29,10 +30,10 @@ from ..._kube.errors import AlreadyExists, Forbidden, KubeError, Unreachable
 from ..._kube.kinds import CONFIG_MAP, NAMESPACE, PV, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.checkpoints import format as stored
-from ..._resources.checkpoints.capture import Capture
+from ..._resources.checkpoints.capture import Capture, other_kinds
 from ..._resources.checkpoints.choice import of_this_application
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Reason, SavedClaim, SavedContents, Scope, content_of
-from ..._resources.checkpoints.store import CheckpointStore
+from ..._resources.checkpoints.store import FEW_NAMESPACES, CheckpointStore
 from ..._resources.volumes.pairs import reserved_for, volume_name_of
 from ..._resources.volumes.sharing import source_of
 from ..._text import listed
@@ -68,12 +69,18 @@ class Writer:
 
     def namespaces(self, seen: Observation, names: Collection[str]) -> list[Obj]:
         """Return those of these namespaces that exist, with their field managers."""
+        if len(names) > FEW_NAMESPACES:
+            with suppress(Forbidden):
+                wanted = set(names)
+                return [each for each in seen.client.list(NAMESPACE, managed_fields=True) if name_of(each) in wanted]
         with ThreadPoolExecutor(seen.concurrency) as pool:
             return [found for found in pool.map(seen.get, (Ref(NAMESPACE, "", name) for name in names)) if found]
 
     def read(self, seen: Observation, namespaces: Iterable[Obj], reason: Reason, scope: Scope) -> list[Draft]:
         """Read these namespaces. It is the reading that races a deletion, so the Secrets of all come first."""
         captures = [Capture(self._run.client, namespace) for namespace in namespaces]
+        if len(captures) > FEW_NAMESPACES:
+            self._read_together(seen, captures, scope)
         for capture in captures:
             if scope != "disks":
                 capture.read_secrets()
@@ -82,6 +89,7 @@ class Writer:
                 capture.read_the_rest(seen.discovery, self._run.settings.concurrency)
             if PVC.resource not in capture.complete:
                 capture.read_claims()
+        self.store.read_ahead([capture.ref.name for capture in captures])
         return [self._draft(seen, capture, reason, scope) for capture in captures]
 
     def unchanged_since(self, draft: Draft) -> Checkpoint | None:
@@ -114,6 +122,21 @@ class Writer:
         apply = partial(_complete, checkpoint)
         return Step("complete", replace(checkpoint.namespace, uid=""), "Mark it complete", apply, writes=False)
 
+    def has_room_for(self, drafts: Iterable[Draft]) -> bool:
+        """Tell whether the store would stay within its limit."""
+        sizes = self._sizes_now()
+        for draft in drafts:
+            header, parts, copies = _holders_of(draft)
+            sizes |= {name_of(holder): stored.bytes_of(holder) for holder in (header, *parts, *copies)}
+        return sum(sizes.values()) <= MOST_STORE_BYTES
+
+    def _read_together(self, seen: Observation, captures: list[Capture], scope: Scope) -> None:
+        read = partial(Capture.read_together, self._run.client, captures)
+        if scope != "disks":
+            read(SECRET)
+        with ThreadPoolExecutor(seen.concurrency) as pool:
+            list(pool.map(read, other_kinds(seen.discovery) if scope == "objects" else [PVC]))
+
     def _draft(self, seen: Observation, capture: Capture, reason: Reason, scope: Scope) -> Draft:
         # The server's clock is known only to a second, and the order of checkpoints must be right.
         now = max([capture.time, *(each.time + 0.01 for each in self.store.of(capture.ref.name)[:1])])
@@ -136,17 +159,11 @@ class Writer:
 
     def _write(self, draft: Draft, completes: bool, context: Context) -> Outcome:
         checkpoint, name = draft.checkpoint, draft.checkpoint.namespace.name
-        checkpoint.missing, checkpoint.fingerprint = _abridged(checkpoint.missing), _fingerprint(draft)
-        parts = stored.object_parts(name, draft.contents.all)
-        checkpoint.object_parts = [name_of(part) for part in parts]
-        index = stored.index_parts(checkpoint)
-        checkpoint.index_parts = [name_of(part) for part in index]
-        header = stored.header_of(checkpoint, {})
-        copies = [stored.copy_of(secret) for secret in draft.contents.secrets or ()]
-        self._require_room([header, *index, *parts, *copies])
+        header, parts, copies = _holders_of(draft)
+        self._require_room([header, *parts, *copies])
         context.journal.home.ensure()
         _create(context, CONFIG_MAP, header)
-        self._add(context, CONFIG_MAP, name, [*index, *parts])
+        self._add(context, CONFIG_MAP, name, parts)
         try:
             self._add(context, SECRET, name, copies)
         except LifeboatError as error:
@@ -162,19 +179,23 @@ class Writer:
         with ThreadPoolExecutor(context.concurrency) as pool:
             list(pool.map(partial(_create, context, kind), new))
 
+    def _sizes_now(self) -> dict[str, int]:
+        known = self.store.holders(CONFIG_MAP)
+        if self.may_copy_secrets:
+            known += self.store.holders(SECRET)
+        return {name_of(holder): stored.bytes_of(holder) for holder in known}
+
     def _require_room(self, holders: list[Obj]) -> None:
         with self._lock:
             if self._sizes is None:
-                known = self.store.holders(CONFIG_MAP)
-                if self.may_copy_secrets:
-                    known += self.store.holders(SECRET)
-                self._sizes = {name_of(holder): stored.bytes_of(holder) for holder in known}
+                self._sizes = self._sizes_now()
             sizes = self._sizes | {name_of(holder): stored.bytes_of(holder) for holder in holders}
             if sum(sizes.values()) > MOST_STORE_BYTES:
                 raise LifeboatError(
                     f"With it, the checkpoints in {self.store.home} would take {sum(sizes.values()) >> 20} MiB of "
-                    f"etcd, and the limit is {MOST_STORE_BYTES >> 20} MiB. Run protect with lifeboat_keep_last, or "
-                    "discard the checkpoints of namespaces that you no longer need: rollback lists them."
+                    f"etcd, and the limit is {MOST_STORE_BYTES >> 20} MiB. Run protect with a lower "
+                    "lifeboat_keep_last than you have checkpoints, or discard those of namespaces that you no longer "
+                    "need: rollback lists them."
                 )
             self._sizes = sizes
 
@@ -248,6 +269,18 @@ def too_large(draft: Draft) -> Refusal:
     return Refusal(ref, detail, f"Export what you need, such as with `{export}`")
 
 
+def _holders_of(draft: Draft) -> tuple[Obj, list[Obj], list[Obj]]:
+    """Return the header, the parts and the copies of Secrets that hold a draft, and note them in its checkpoint."""
+    checkpoint = draft.checkpoint
+    checkpoint.missing, checkpoint.fingerprint = _abridged(checkpoint.missing), _fingerprint(draft)
+    parts = stored.object_parts(checkpoint.namespace.name, draft.contents.all)
+    checkpoint.object_parts = [name_of(part) for part in parts]
+    index = stored.index_parts(checkpoint)
+    checkpoint.index_parts = [name_of(part) for part in index]
+    copies = [stored.copy_of(secret) for secret in draft.contents.secrets or ()]
+    return stored.header_of(checkpoint, {}), [*index, *parts], copies
+
+
 def _members(seen: Observation, capture: Capture) -> list[SavedClaim]:
     """Pair each PVC with its PV, which must name it too: a PVC that is Lost may name a PV that is another's by now."""
     members = []
@@ -283,6 +316,10 @@ def _complete(checkpoint: Checkpoint, context: Context) -> None:
     whole = stored.header_of(replace(checkpoint, is_complete=True), lacks)
 
     def change(current: Obj) -> None:
+        if current.get("immutable"):  # Another run has taken this one for a killed run, and has finished its work.
+            if stored.checkpoint_in(current, {}).snapshots != checkpoint.snapshots:
+                raise LifeboatError(f"Another run has completed {checkpoint} with other snapshots. Run this again.")
+            return
         current["metadata"]["annotations"] |= whole["metadata"]["annotations"]
         current |= {"data": whole["data"], "immutable": True}
 

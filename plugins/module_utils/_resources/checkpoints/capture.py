@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -12,7 +12,7 @@ from ..._kube.client import Client
 from ..._kube.discovery import Discovery
 from ..._kube.errors import Forbidden, NotFound, ServerError
 from ..._kube.kinds import NAMESPACE, POD, PVC, SECRET, Kind
-from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, labels_of, name_of
+from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, labels_of, name_of, namespace_of
 from .format import MOST_BYTES_OF_ONE, to_text
 from .manifests import DERIVED_TYPES, is_derived, why_not_again
 from .model import SECRETS, Saved
@@ -44,6 +44,8 @@ class Capture:
         self._needed: set[str] = set()
         self._count = self._size = 0
         self._lock = threading.Lock()
+        # What `read_together` has found of each type.
+        self._listed: dict[Kind, dict[str, Saved] | TooMuch] = {}
 
     def read_secrets(self) -> None:
         self.secrets = self._read(SECRET)
@@ -54,7 +56,7 @@ class Capture:
         self.objects += self._read(PVC)
 
     def read_the_rest(self, discovery: Discovery, width: int) -> None:
-        kinds = [kind for kind in discovery.holding_content() if kind != SECRET and kind.resource not in DERIVED_TYPES]
+        kinds = other_kinds(discovery)
         with ThreadPoolExecutor(width) as pool:
             found = [saved for group in pool.map(self._read, kinds) for saved in group]
         if self.too_much:
@@ -68,10 +70,37 @@ class Capture:
         if self._is_going:
             self.missing |= {name: GONE for name in self._needed - self._present if name.split()[0] in known}
 
+    @staticmethod
+    def read_together(client: Client, captures: Sequence[Capture], kind: Kind) -> None:
+        """List one type for all these namespaces at once. If that fails, each will list it for itself."""
+        by_name = {capture.ref.name: capture for capture in captures}
+        for capture in captures:
+            capture._listed[kind] = {}
+
+        def hand_out(obj: Obj) -> None:
+            capture = by_name.get(namespace_of(obj))
+            if capture and isinstance(found := capture._listed[kind], dict):
+                try:
+                    capture._take(kind, found, obj)
+                except TooMuch as error:
+                    capture._listed[kind] = error
+
+        try:
+            client.list(kind, keep=hand_out, managed_fields=True)
+        except (Forbidden, NotFound, ServerError):
+            for capture in captures:
+                del capture._listed[kind]
+
     def _read(self, kind: Kind) -> list[Saved]:
         found: dict[str, Saved] = {}
         try:
-            self._client.list(kind, self.ref.name, keep=partial(self._take, kind, found), managed_fields=True)
+            listed = self._listed.pop(kind, None)
+            if isinstance(listed, TooMuch):
+                raise listed
+            if listed is None:
+                self._client.list(kind, self.ref.name, keep=partial(self._take, kind, found), managed_fields=True)
+            else:
+                found = listed
         except NotFound:
             return []  # Its CRD has just gone.
         except (Forbidden, ServerError, TooMuch) as error:
@@ -102,6 +131,11 @@ class Capture:
             if self._count > MOST_OBJECTS or self._size > MOST_BYTES:
                 raise TooMuch(f"the namespace is past the limit of {MOST_OBJECTS:,} objects or {MOST_BYTES >> 20} MiB")
         found[name] = Saved(kind, obj)
+
+
+def other_kinds(discovery: Discovery) -> list[Kind]:
+    """Return the types that are saved beside the Secrets."""
+    return [kind for kind in discovery.holding_content() if kind != SECRET and kind.resource not in DERIVED_TYPES]
 
 
 def _needs_of(kind: Kind, obj: Obj) -> Iterator[str]:

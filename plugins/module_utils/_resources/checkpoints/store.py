@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from ..._engine.context import Context
@@ -13,6 +13,9 @@ from ..._kube.objects import Obj, Ref, labels_of, name_of
 from .format import HEADER, INDEX, OF, PART, checkpoint_in, decoding, items_in, secret_in
 from .migration import Migration
 from .model import SECRETS, Checkpoint, Saved, SavedContents
+
+# Past this many namespaces, one list of the whole cluster is cheaper than a list for each.
+FEW_NAMESPACES = 5
 
 
 class CheckpointStore:
@@ -40,6 +43,14 @@ class CheckpointStore:
             found += self._migration.checkpoints(namespace, newest_first(found))
             self._checkpoints[namespace] = newest_first(found)
         return self._checkpoints[namespace]
+
+    def read_ahead(self, namespaces: Collection[str]) -> None:
+        """Read the checkpoints of many namespaces by one list."""
+        if len(namespaces) > FEW_NAMESPACES:
+            by_name: dict[str, list[Checkpoint]] = {name: [] for name in namespaces}
+            for checkpoint in self.every():
+                by_name.setdefault(checkpoint.namespace.name, []).append(checkpoint)
+            self._checkpoints = by_name | self._checkpoints
 
     def contents(self, checkpoint: Checkpoint) -> SavedContents:
         """Read its objects and Secrets. Raises DamagedRecord if any of them has gone."""

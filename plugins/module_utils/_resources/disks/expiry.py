@@ -18,7 +18,7 @@ from .disks import Disks
 from .entries import FromSnapshotEntry
 from .targets import age_in_seconds
 
-_GOOD = ("ready", "archived")
+GOOD = ("ready", "archived")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Retention:
         """Of our own unnamed ones. `coming` are the uids of the disks that are about to get one more."""
         newer, expired = Counter(set(coming)), []
         for snapshot in choice.newest_first(snapshots):
-            if snapshot.record is None or snapshot.record.is_named or snapshot.state not in (*_GOOD, "failed"):
+            if snapshot.record is None or snapshot.record.is_named or snapshot.state not in (*GOOD, "failed"):
                 continue
-            is_among_last = snapshot.state in _GOOD and newer[snapshot.source_uid] < self.keep_last
-            newer[snapshot.source_uid] += snapshot.state in _GOOD
+            is_among_last = snapshot.state in GOOD and newer[snapshot.source_uid] < self.keep_last
+            newer[snapshot.source_uid] += snapshot.state in GOOD
             if not is_among_last and choice.age_seconds(snapshot) > self.seconds:
                 expired.append(snapshot)
         return expired
@@ -52,7 +52,7 @@ def last_good(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     """Of each disk. Someone else's snapshot is no substitute: it records no volume, and may expire by other rules."""
     usable = [snapshot for snapshot in choice.newest_first(snapshots) if snapshot.ours and snapshot.state != "failed"]
     last: dict[tuple[str, str], Snapshot] = {}
-    for snapshot in sorted(usable, key=lambda snapshot: snapshot.state not in _GOOD):
+    for snapshot in sorted(usable, key=lambda snapshot: snapshot.state not in GOOD):
         last.setdefault((snapshot.source.id.lower(), snapshot.source_uid), snapshot)
     return list(last.values())
 

@@ -1,0 +1,166 @@
+"""Retention: which of a namespace's checkpoints have expired, and which of those something still needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..._cloud import choice
+from ..._cloud.model import Snapshot
+from ..._engine.entry import DamagedRecord
+from ..._engine.observation import Observation
+from ..._kube.errors import Forbidden
+from ..._kube.kinds import POD, PV, SECRET
+from ..._kube.objects import Obj, Ref, condition_holds, is_terminating, name_of, phase_of
+from ..disks.disks import Disks
+from ..disks.expiry import GOOD, Retention
+from ..volumes.pairs import reserved_for
+from ..volumes.sharing import ByDisk
+from ..workloads.users import claims_of_pod
+from .model import Checkpoint, SavedClaim
+from .store import CheckpointStore
+
+# Helm keeps each revision in a Secret of its own, and deletes the old ones.
+_HELM_REVISION = "sh.helm.release."
+
+
+@dataclass(eq=False)
+class Held:
+    """A checkpoint, with those of its snapshots that still exist."""
+
+    checkpoint: Checkpoint
+    snapshots: list[Snapshot] = field(default_factory=list)
+    # Whether it is complete, and each snapshot that it was due is ready.
+    is_whole: bool = False
+    is_named: bool = False
+
+    def age(self, now: float) -> float:
+        """Return how old its youngest part is, in seconds."""
+        return min(map(choice.age_seconds, self.snapshots), default=now - self.checkpoint.time)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, snapshots: list[Snapshot]) -> Held:
+        good = {snapshot.id.lower() for snapshot in snapshots if snapshot.state in GOOD}
+        is_whole = checkpoint.is_complete and all(each.lower() in good for each in checkpoint.snapshots.values())
+        return cls(checkpoint, snapshots, is_whole, bool(checkpoint.name))
+
+
+def expired(held: list[Held], retention: Retention, claims: Collection[str], now: float) -> list[Held]:
+    """Return those that the rules let go. `held` come newest first, and `claims` are the namespace's PVCs by now."""
+    found = []
+    whole: list[Held] = []
+    for each in held:
+        newer = [other for other in whole if _stands_in_for(other.checkpoint, each.checkpoint, claims)]
+        if each.is_whole and each.checkpoint.reason == "protect" and each.checkpoint.source != "saved":
+            whole.append(each)
+        is_uploading = any(snapshot.state in ("pending", "captured") for snapshot in each.snapshots)
+        # The objects that were saved before there were checkpoints have the Secrets of all older snapshots.
+        if each.is_named or is_uploading or each.checkpoint.source == "saved":
+            continue
+        is_past_count = sum(not other.is_named for other in newer) >= retention.keep_last
+        is_past_rules = is_past_count and each.age(now) > retention.seconds
+        has_failed = not each.is_whole and (each.checkpoint.reason == "protect" or not each.checkpoint.is_complete)
+        if (newer and has_failed) or (is_past_rules and (newer or each.snapshots)):
+            found.append(each)
+    return found
+
+
+def _stands_in_for(newer: Checkpoint, older: Checkpoint, claims: Collection[str]) -> bool:
+    """Tell whether the newer one has a snapshot of each PVC that the older one has, and that still exists."""
+    if newer.source == "snapshots" and older.source != "snapshots":
+        return False  # It has none of the objects.
+    return all(name in newer.snapshots for name, snapshot in older.snapshots.items() if snapshot and name in claims)
+
+
+class SecretsNeeded:
+    """Tells which expired checkpoints have the last copy of what may open a disk, or one of its snapshots."""
+
+    def __init__(self, seen: Observation, store: CheckpointStore, disks: Disks | None) -> None:
+        self._seen, self._store, self._disks = seen, store, disks
+
+    def among(
+        self,
+        held: list[Held],
+        going: Collection[Held],
+        kept_snapshots: Iterable[Snapshot],
+        unwritten: Mapping[str, set[str]],
+        is_selected: Callable[[Ref], bool],
+    ) -> dict[Held, str]:
+        """Return why each of them stays. `unwritten` has the Secrets' uids of those that check mode only foresees."""
+        snapshotted = ByDisk(
+            (each.record.volume, each) for each in kept_snapshots if each.record and each.record.volume
+        )
+        stayers: ByDisk[Checkpoint] = ByDisk(())
+        reasons = {}
+        for each in held:
+            checkpoint = each.checkpoint
+            if not checkpoint.is_complete or checkpoint.source != "header":
+                continue
+            for member in checkpoint.members if each in going else []:
+                newer = stayers.on_disk_of(member.volume)
+                if not self._is_last_for(member, checkpoint, newer, unwritten, is_selected):
+                    continue
+                if snapshotted.on_disk_of(member.volume) or self._may_exist(member.volume):
+                    reasons[each] = f"it is the last with the Secrets of the disk that PV {name_of(member.volume)} had"
+                    break
+            if each not in going or each in reasons:
+                for member in checkpoint.members:
+                    stayers.add(member.volume, checkpoint)
+        return reasons
+
+    def _is_last_for(
+        self,
+        member: SavedClaim,
+        checkpoint: Checkpoint,
+        newer: list[Checkpoint],
+        unwritten: Mapping[str, set[str]],
+        is_selected: Callable[[Ref], bool],
+    ) -> bool:
+        user = self._user_of(member.volume)
+        if not newer and not (user and is_selected(user)):
+            return True
+        is_saved_since = not newer or any(each.has_secrets for each in newer)
+        if user and is_saved_since and self._is_running(user):
+            return False  # The Secrets that it has now are proven to open it.
+        # A PVC outlives its chart's Secret, and the next installation makes up another password.
+        lost = self._secrets_in(checkpoint)
+        for each in newer:
+            lost -= unwritten[each.id] if each.id in unwritten else self._secrets_in(each)
+        return bool(lost)
+
+    def _secrets_in(self, checkpoint: Checkpoint) -> set[str]:
+        """Return the uids of the Secrets that it has copies of."""
+        try:
+            items = self._store.items(checkpoint) if checkpoint.has_secrets else []
+        except DamagedRecord:
+            return set()
+        refs = (Ref.from_json(item["ref"]) for item in items)
+        return {ref.uid for ref in refs if ref.kind == SECRET and not ref.name.startswith(_HELM_REVISION)}
+
+    def _user_of(self, volume: Obj) -> Ref | None:
+        """Return the PVC that is on this PV's disk now."""
+        live = self._volumes.on_disk_of(volume) if self._volumes else []
+        return next((reserved_for(each) for each in live if phase_of(each) == "Bound"), None)
+
+    def _is_running(self, claim: Ref) -> bool:
+        try:
+            pods = self._seen.list(POD, claim.namespace)
+        except Forbidden:
+            return False
+        for pod in pods:
+            if claim in claims_of_pod(pod) and condition_holds(pod, "Ready") and not is_terminating(pod):
+                return True
+        return False
+
+    def _may_exist(self, volume: Obj) -> bool:
+        if self._disks is None or self._volumes is None or self._volumes.on_disk_of(volume):
+            return True
+        return self._disks.states([volume])[name_of(volume)].status != "missing"
+
+    @cached_property
+    def _volumes(self) -> ByDisk[Obj] | None:
+        try:
+            return ByDisk((volume, volume) for volume in self._seen.list(PV))
+        except Forbidden:
+            return None
