@@ -89,7 +89,7 @@ awx_job_templates:
     playbook: rebuild
     survey:
       [helm_releases, namespaces, allow_downtime, pause_managers, fix_cluster_blockers, keep_secrets, snapshot_name,
-       snapshot_class, snapshot_timeout, cloud, reclaim_policy, grace_seconds, allow_managed, force, expect_plan]
+       before, snapshot_class, snapshot_timeout, cloud, reclaim_policy, grace_seconds, allow_managed, force, expect_plan]
   - name: guard
     description: Have the API server refuse to delete what holds data, or lift that.
     playbook: guard
@@ -377,10 +377,18 @@ awx_questions:
     question_description: Delete the unnamed snapshots, or prune the operations, older than this, such as 30d.
     type: text
     max: 1024
+  before:
+    variable: lifeboat_before
+    question_name: Before
+    question_description: Use the newest checkpoint before this time, or this long ago, such as 2026-03-01T14:30Z or 2d.
+    type: text
+    max: 1024
   keep_secrets:
     variable: lifeboat_keep_secrets
     question_name: Keep Secrets
-    question_description: A Secret keeps its saved or present values where its manifest has others.
+    question_description: >-
+      Where a manifest changes a Secret over kept disks, yes keeps the earlier values and no takes the manifest's.
+      With no answer, that rebuild is refused.
     type: multiplechoice
     choices: ["no", "yes"]
   reclaim_policy:

@@ -24,7 +24,7 @@ metadata:
   name: lifeboat-deletion
   namespace: lifeboat-system
 rules:
-  # A teardown saves the Secrets that it deletes, and a rebuild those that it overwrites.
+  # Copies of Secrets, for the checkpoints of a teardown and of a rebuild that overwrites one.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]

@@ -5,11 +5,11 @@ from lab.incidents._deletions import Crd, install, resource
 from lab.reconciler import finalizers, is_terminating
 
 FINALIZER = "operator.example/delete-cluster"
-_MADE = ("statefulset", "deployment", "pvc")
+_MADE = ("statefulset", "deployment", "pvc", "secret")
 
 
 class LabelOperator(Controller):
-    """When a Database is deleted, deletes the workloads and PVCs labelled `cluster-name=NAME` in its namespace.
+    """When a Database is deleted, deletes the workloads, PVCs and Secrets labelled `cluster-name=NAME` there.
 
     It rests while `suspended` is true. Several may share the `crd` that `install_crd` returns. `home` is the
     namespace of the Databases, if that is another.
@@ -25,8 +25,8 @@ class LabelOperator(Controller):
     def install_crd(lab, group):
         return install(lab, Crd(group, "Database"))
 
-    def adopt(self, name, claims, *, finalizer=False, label=None, **fields):
-        """Create the Database, and label these PVCs and the workload of its name as its own. Returns its manifest.
+    def adopt(self, name, claims, *, finalizer=False, label=None, secrets=(), **fields):
+        """Create the Database, and label these PVCs and Secrets and the workload of its name. Returns its manifest.
 
         `label` is the value that it goes by in place of the name, as an ID that the operator has chosen.
         """
@@ -34,7 +34,9 @@ class LabelOperator(Controller):
         labels = {"metadata": {"labels": {"application": "spilo", "cluster-name": self._labels[name]}}}
         for claim in claims:
             self._api.patch("pvc", claim.name, labels, self._namespace)
-        for kind in _MADE[:-1]:
+        for secret in secrets:
+            self._api.patch("secret", secret, labels, self._namespace)
+        for kind in _MADE[:2]:
             if self._api.get(kind, name, self._namespace):
                 self._api.patch(kind, name, labels, self._namespace)
         made = resource(self._lab, self.crd, self._home, name, [FINALIZER] * finalizer, **fields)

@@ -12,7 +12,9 @@ description:
   - Applies namespaces, CRDs, configuration, PVs, PVCs, operators, webhooks and APIServices, workloads and custom
     resources, by server-side apply. Returns when PVCs are Bound and workloads are ready.
   - First it finishes or repairs what a teardown has left half done, keeping the data.
-  - Secrets that a teardown saved come back. Fields stay with the tool that applied them, such as kubectl or Helm.
+  - Secrets come back from one checkpoint for each namespace, which is the newest with the kept disks, or the one of
+    O(snapshot_name). Before it overwrites a Secret or replaces a disk, it writes a checkpoint.
+  - Fields stay with the tool that applied them, such as kubectl or Helm.
   - A PV that exists keeps its PVC, its disk and Retain, whatever its manifest says.
 extends_documentation_fragment:
   - lifeboat.k8s.options
@@ -34,7 +36,7 @@ options:
   helm_releases:
     description:
       - Helm 3 or 4 releases, as C(namespace/name), each with the objects of its last revision and its history.
-      - They are read from Helm's Secrets, or from the copies that a teardown saved. No C(helm) program is needed.
+      - They are read from Helm's Secrets, or from a checkpoint. No C(helm) program is needed.
     type: list
     elements: str
   namespaces:
@@ -45,14 +47,20 @@ options:
     elements: str
   keep_secrets:
     description:
-      - A Secret keeps the values that a teardown saved, or that it has now, where its manifest has others.
-      - Without this the manifest wins, with a warning if disks were kept. In O(helm_releases) they are always kept.
+      - Where a manifest has other values for a Secret than its disks were written with, V(true) takes the earlier
+        values and V(false) the manifest's. If it is unset, such a rebuild is refused.
+      - With O(snapshot_name), unset means V(true). A Secret of O(helm_releases) always keeps its values.
     type: bool
-    default: false
   snapshot_name:
     description:
-      - Start each PVC on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier disk is kept.
-      - The PVCs must not exist yet, so tear down first.
+      - The name or ID of a checkpoint, whose snapshots, Secrets and Helm revision come back. For a single PVC, it may
+        be the ID of any snapshot.
+      - Each PVC gets a new disk, and its earlier disk is kept. The PVCs must not exist yet, so tear down first.
+    type: str
+  before:
+    description:
+      - Read the newest checkpoint before this time, or this long ago, as in V(2026-03-01T14:30Z) or V(2d).
+      - Without O(snapshot_name), the kept disks stay as they are, and only Secrets and Helm releases are of that time.
     type: str
   cloud:
     description: Whether a cloud may be called, to check the kept disks. Only O(snapshot_name) needs one.
@@ -99,6 +107,12 @@ succeeded:
   description: False if anything failed or was refused.
   returned: always
   type: bool
+checkpoints:
+  description: The checkpoints that it used, each with its C(id), C(namespace), C(time) and C(use), which is V(read),
+    V(written) or V(reused).
+  returned: success
+  type: list
+  elements: dict
 # Written by `make specs` from here on.
 operation:
   description: The id of this run in the journal, for a rollback. Empty if it wrote no record.
@@ -160,9 +174,10 @@ OPTIONS: Spec = {
     **{name: option for name, option in DELETION.items() if name != "keep_data"},
     "manifests": names(),
     "helm_releases": names(),
-    "keep_secrets": {"type": "bool", "default": False},
+    "keep_secrets": {"type": "bool"},
     "namespaces": names(),
     "snapshot_name": {"type": "str"},
+    "before": {"type": "str"},
     "cloud": {"type": "bool", "default": True},
 }
 MODULE = Module("k8s_rebuild", OPTIONS, Typed(RebuildOptions, rebuild))

@@ -13,7 +13,8 @@ description:
     that StatefulSets made), PVs, storage drivers, other objects, CRDs and namespaces, and waits at each stage.
   - A deletion that hangs past O(grace_seconds) is finished as M(lifeboat.k8s.ns_force_finalize) would finish it.
   - A refused object stays with what depends on it. The rest is deleted, and the module then fails.
-  - While the data is kept, the Secrets that go are first saved, as Secrets in the journal's namespace.
+  - First it writes a checkpoint of each namespace that it or an operator reaches, with all of its Secrets. With
+    O(keep_data=false) that is removed at the end, unless a disk or snapshot of its time stays.
   - With O(keep_data=false), PVs go by the policy that they had before this collection set Retain.
     C(Delete) erases the disk.
   - Nothing is deleted if the selection has a system namespace, or a CRD with resources outside it. A namespace of the
@@ -75,6 +76,12 @@ succeeded:
   type: bool
 data_left:
   description: With O(keep_data=false), each C(volume) whose disk or folder still holds data, with a C(detail).
+  returned: success
+  type: list
+  elements: dict
+checkpoints:
+  description: The checkpoints that it leaves, each with its C(id), C(namespace), C(time) and C(use), which is
+    V(written) or V(reused).
   returned: success
   type: list
   elements: dict

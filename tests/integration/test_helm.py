@@ -5,7 +5,6 @@ from functools import partial
 
 import pytest
 from secrecy import LOUD, assert_unseen
-from verdicts import follow
 
 from in_process import call
 from lab import applications
@@ -44,10 +43,6 @@ def assert_upgrades(lab, space, run, password, revisions):
     assert password_of(lab, space) == password
 
 
-def differing(result):
-    return [(each["name"], each["data"].get("keys")) for each in result["findings"] if each["code"] == "secret_differs"]
-
-
 @pytest.mark.parametrize(("major", "whole"), [full(3, False), (4, False), full(3, True), full(4, True)])
 def test_a_release_goes_down_and_up_with_its_data_password_and_history(lab, space, major, whole):
     run, claim, password = installed(lab, space, major)
@@ -69,7 +64,7 @@ def test_a_release_goes_down_and_up_with_its_data_password_and_history(lab, spac
     up = succeeded(rebuild(lab, **options))
 
     assert_pod_sees(lab, space, "db", [claim.content])
-    assert saved(lab, space, "secret") == []
+    assert len(saved(lab, space, "secret")) == 3
     assert not succeeded(rebuild(lab, **options))["changed"]
     assert_unseen(lab, [password], down, up)
     assert_upgrades(lab, space, run, password, [1, 2, 3])
@@ -89,8 +84,7 @@ def test_helm_upgrades_after_a_rebuild_of_its_saved_manifest(lab, space, tmp_pat
     assert_upgrades(lab, space, run, password, [1, 2])
 
 
-@pytest.mark.follows("secret_differs")
-def test_a_template_with_a_new_password_is_told_of_and_the_saved_one_can_win(lab, space, tmp_path):
+def test_a_template_with_a_new_password_is_refused_and_the_saved_one_can_win(lab, space, tmp_path):
     def render():
         path.write_text(helm(lab, 4, space, "template", "db", CHART, "--set", values))
 
@@ -101,29 +95,22 @@ def test_a_template_with_a_new_password_is_told_of_and_the_saved_one_can_win(lab
     claim, password = lab.fill(space, "data-db-0"), password_of(lab, space)
     succeeded(teardown_of(lab, **options))
     render()
-    assert differing(rebuild(lab, check=True, **options)) == [("db", ["password"])]
-
-    warned = lab.playbook("rebuild", args=LOUD, lifeboat_manifests=str(path), lifeboat_namespaces=space).succeeded()
-
-    generated = password_of(lab, space)
-    assert generated != password
-    assert differing(warned.report) == [("db", ["password"])]
-    assert "lifeboat_keep_secrets=true" in warned.stdout
+    assert "Its manifest changes password" in refusal(rebuild(lab, check=True, **options))
 
     kept = succeeded(rebuild(lab, keep_secrets=True, **options))
 
-    assert (password_of(lab, space), differing(kept)) == (password, [])
-    (overwritten,) = saved(lab, space, "secret")
-    assert "lifeboat.k8s/superseded" in overwritten["metadata"]["labels"]
+    assert password_of(lab, space) == password
     assert_pod_sees(lab, space, "db", [claim.content])
     assert not succeeded(rebuild(lab, keep_secrets=True, **options))["changed"]
-    assert_unseen(lab, [password, generated], warned, kept)
 
     # With no teardown between, the live Secret is saved before it is overwritten.
-    [finding] = succeeded(rebuild(lab, **options))["findings"]
-    copies = sorted(each["data"]["password"] for each in saved(lab, space, "secret"))
-    assert copies == sorted(map(encoded, (password, generated)))
-    follow(lab, finding, look=lambda: rebuild(lab, check=True, **options)["findings"])
+    assert "lifeboat_keep_secrets=false" in refusal(rebuild(lab, **options))
+    changed = succeeded(rebuild(lab, keep_secrets=False, **options))
+    generated = password_of(lab, space)
+    assert generated != password
+    assert [(each["reason"], each["use"]) for each in changed["checkpoints"]] == [("rebuild", "written")]
+    assert {each["data"]["password"] for each in saved(lab, space, "secret")} == {encoded(password)}
+    assert_unseen(lab, [password, generated], kept, changed)
 
 
 @pytest.mark.parametrize("flags", [("--server-side",), full(()), full(None)])
@@ -183,12 +170,11 @@ def test_a_secret_that_an_operator_generated_comes_back_under_its_new_owner(lab,
 
     succeeded(teardown_of(lab, manifests=[str(path)]))
     lab.api.wait_gone("secret", "db", space)
-    assert len(saved(lab, space, "secret")) == 1
+    assert len(saved(lab, space, "secret")) == 2
     succeeded(rebuild(lab, manifests=[str(path)]))
 
     [owner] = lab.api.get("secret", "db", space)["metadata"]["ownerReferences"]
     assert (password_of(lab, space), owner["uid"]) == ("db", lab.api.get(crd.name, "main", space)["metadata"]["uid"])
-    assert saved(lab, space, "secret") == []
 
 
 @pytest.mark.full

@@ -49,19 +49,19 @@ def back_by_kubectl(lab, space, tmp_path):
     return path
 
 
-def test_a_password_that_was_changed_after_a_teardown_is_saved_and_warned_of(lab, space, back_by_kubectl):
+def test_a_password_that_was_changed_after_a_teardown_is_saved_before_it_goes(lab, space, back_by_kubectl):
     before = copies(lab, space)
-    check = succeeded(run(lab, "k8s_rebuild", back_by_kubectl, check=True))
+    assert "lifeboat_keep_secrets" in refusal(run(lab, "k8s_rebuild", back_by_kubectl))
+    check = succeeded(run(lab, "k8s_rebuild", back_by_kubectl, keep_secrets=False, check=True))
     assert copies(lab, space) == before
 
-    result = succeeded(run(lab, "k8s_rebuild", back_by_kubectl))
+    result = succeeded(run(lab, "k8s_rebuild", back_by_kubectl, keep_secrets=False))
 
     assert {"password": encoded("changed-since")} in copies(lab, space)
-    assert "save_secrets" in [action["action"] for action in check["actions"]]
-    assert [found["code"] for found in result["findings"]] == ["secret_differs"]
+    assert "checkpoint" in [action["action"] for action in check["actions"]]
     assert "changed-since" not in str(result)
     assert not succeeded(run(lab, "k8s_rebuild", back_by_kubectl))["changed"]
-    succeeded(run(lab, "k8s_rebuild", back_by_kubectl, keep_secrets=True))
+    put_back(lab, result)
     assert password_of(lab, space) == "changed-since"
 
 

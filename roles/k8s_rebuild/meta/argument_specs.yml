@@ -21,6 +21,11 @@ argument_specs:
         type: raw
         description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
           and then the SDK's default chain are used.
+      lifeboat_before:
+        type: str
+        description: Read the newest checkpoint before this time, or this long ago, as in V(2026-03-01T14:30Z) or
+          V(2d). Without C(lifeboat_snapshot_name), the kept disks stay as they are, and only Secrets and Helm releases
+          are of that time.
       lifeboat_cloud:
         type: raw
         description: Whether a cloud may be called, to check the kept disks. Only C(lifeboat_snapshot_name) needs
@@ -66,17 +71,16 @@ argument_specs:
         type: list
         elements: str
         description: Helm 3 or 4 releases, as C(namespace/name), each with the objects of its last revision and
-          its history. They are read from Helm's Secrets, or from the copies that a teardown saved. No C(helm) program
-          is needed.
+          its history. They are read from Helm's Secrets, or from a checkpoint. No C(helm) program is needed.
       lifeboat_journal_namespace:
         type: str
         description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
           one. Defaults to V(lifeboat-system).
       lifeboat_keep_secrets:
         type: raw
-        description: A Secret keeps the values that a teardown saved, or that it has now, where its manifest has
-          others. Without this the manifest wins, with a warning if disks were kept. In C(lifeboat_helm_releases)
-          they are always kept. A boolean. Defaults to V(false).
+        description: Where a manifest has other values for a Secret than its disks were written with, V(true) takes
+          the earlier values and V(false) the manifest's. If it is unset, such a rebuild is refused. With C(lifeboat_snapshot_name),
+          unset means V(true). A Secret of C(lifeboat_helm_releases) always keeps its values. A boolean.
       lifeboat_kubeconfig:
         type: raw
         description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
@@ -118,8 +122,9 @@ argument_specs:
           no cloud credentials.
       lifeboat_snapshot_name:
         type: str
-        description: Start each PVC on a cloud or CSI disk from its snapshot of this name, on a new disk. The earlier
-          disk is kept. The PVCs must not exist yet, so tear down first.
+        description: The name or ID of a checkpoint, whose snapshots, Secrets and Helm revision come back. For a
+          single PVC, it may be the ID of any snapshot. Each PVC gets a new disk, and its earlier disk is kept.
+          The PVCs must not exist yet, so tear down first.
       lifeboat_snapshot_timeout:
         type: raw
         description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole

@@ -105,7 +105,7 @@ def run_on(objects, entries=()):
     """Return a run that sees these objects, and these entries as those of one earlier operation."""
     transport = FixedTransport(objects)
     settings = {"module": "test", "arguments": {}, "progress": print, "rules": hazards, "link": Link()}
-    run = Run(Client(transport), Settings(concurrency=1), Report(), **settings)
+    run = Run(Client(transport), Settings(concurrency=1), Report(cluster={"uid": "uid-cluster"}), **settings)
     if entries:
         earlier = run_on([]).journal
         data = {"operation": earlier.operation.encode()}

@@ -19,7 +19,9 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.teardown.
 
 APP = [pv(), pvc(), DB, DB_POD]
 RETAIN = ["retain PV/pv-1", "copy PV/pv-1"]
+CHECKPOINT = "checkpoint Namespace/shop"
 STOP = ["delete StatefulSet/db [delete StatefulSet/db]", "wait all [delete Pod/db-0, delete StatefulSet/db]"]
+ERASED = "remove_checkpoint all [delete ConfigMap/*, delete Secret/*]"
 DELETE_PVC = ["delete PVC/data [delete PVC/data]", "wait all [delete PVC/data]"]
 # While a PVC is held, each wait may take the hold off.
 HOLD_AND_STOP = [
@@ -38,11 +40,11 @@ ERASING = {"keep_data": False}
 
 
 @table(
-    Row("Retain, then pods, then the PVC, and the PV stays", APP, [*RETAIN, *STOP, *DELETE_PVC, *KEEP_PV]),
+    Row("Retain, then pods, then the PVC, and the PV stays", APP, [*RETAIN, CHECKPOINT, *STOP, *DELETE_PVC, *KEEP_PV]),
     Row(
         "a namespace goes only once its PV is reserved",
         APP,
-        [*RETAIN, *STOP, *DELETE_PVC, "reserve PV/pv-1", *DELETE_NAMESPACE],
+        [*RETAIN, CHECKPOINT, *STOP, *DELETE_PVC, "reserve PV/pv-1", *DELETE_NAMESPACE],
         options={"manifests": [], "namespaces": ["shop"]},
     ),
     Row(
@@ -50,6 +52,7 @@ ERASING = {"keep_data": False}
         [*APP, ITS_CRD, WIDGET, SETTINGS],
         [
             *RETAIN,
+            CHECKPOINT,
             "delete Widget/gadget [delete Widget/gadget]",
             "wait all [delete Widget/gadget]",
             *STOP,
@@ -64,18 +67,25 @@ ERASING = {"keep_data": False}
     Row(
         "a Terminating PVC is held before its pod stops",
         [pv(), pvc(deleted=60), DB, DB_POD],
-        [*RETAIN, *HOLD_AND_STOP, "finish_deletion PVC/data", WAIT_FOR_HELD_PVC, *KEEP_PV],
+        [*RETAIN, CHECKPOINT, *HOLD_AND_STOP, "finish_deletion PVC/data", WAIT_FOR_HELD_PVC, *KEEP_PV],
     ),
     Row(
         "a PVC that goes with its owner is held before the owner is deleted",
         [pv(), pvc(metadata=OWNED_BY_DB), DB, DB_POD],
-        [*RETAIN, *HOLD_AND_STOP, "delete PVC/data [delete PVC/data]", WAIT_FOR_HELD_PVC, *KEEP_PV],
+        [*RETAIN, CHECKPOINT, *HOLD_AND_STOP, "delete PVC/data [delete PVC/data]", WAIT_FOR_HELD_PVC, *KEEP_PV],
         options={"manifests": [DB]},
     ),
     Row(
         "a Terminating PV is made again once its PVC has gone",
         [pv(deleted=60), pvc(), DB, DB_POD],
-        [*RETAIN, *STOP, *DELETE_PVC, "recreate_volume PV/pv-1 [delete PV/pv-1, finalizer PV/pv-1]", "verify all"],
+        [
+            *RETAIN,
+            CHECKPOINT,
+            *STOP,
+            *DELETE_PVC,
+            "recreate_volume PV/pv-1 [delete PV/pv-1, finalizer PV/pv-1]",
+            "verify all",
+        ],
     ),
     Row(
         "a PVC that a pod outside the selection uses is refused",
@@ -89,24 +99,26 @@ ERASING = {"keep_data": False}
         "without keep_data a disk on Delete is erased last",
         APP,
         [
+            CHECKPOINT,
             *STOP,
             *DELETE_PVC,
             "erase PV/pv-1 [delete PV/pv-1, policy PV/pv-1]",
             "wait all [delete PV/pv-1]",
             "verify all",
+            ERASED,
         ],
         options=ERASING,
     ),
     Row(
         "without keep_data a disk on Retain is not erased",
         [pv(policy="Retain"), pvc(), DB, DB_POD],
-        [*STOP, *DELETE_PVC, *DELETE_ONLY_PV],
+        [CHECKPOINT, *STOP, *DELETE_PVC, *DELETE_ONLY_PV, ERASED],
         options=ERASING,
     ),
     Row(
         "without keep_data a disk with another user goes on Retain",
         [*APP, *OTHER_USER],
-        [*RETAIN, *STOP, *DELETE_PVC, *DELETE_ONLY_PV],
+        [*RETAIN, CHECKPOINT, *STOP, *DELETE_PVC, *DELETE_ONLY_PV, ERASED],
         options=ERASING,
     ),
     Row(

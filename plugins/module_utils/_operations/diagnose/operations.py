@@ -11,7 +11,7 @@ from ..._engine.journal import JournalContents
 from ..._engine.report import Finding
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Ref
-from ..._procedures.objects.teardown_record import TeardownEntry
+from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._procedures.pauses.resume import PauseEntry
 from ..._resources.managers.records import BY_REQUEST, is_meant_to_stay
 from ..._text import listed

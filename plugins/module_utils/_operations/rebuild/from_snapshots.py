@@ -1,13 +1,13 @@
-"""Before the claims exist, give each a new disk made from a named set of snapshots."""
+"""Before the claims exist, give each a new disk made from the snapshots of a named checkpoint."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
-from ..._cloud import choice, record
+from ..._cloud import record
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._command import Command
 from ..._engine.context import Context
@@ -17,24 +17,32 @@ from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Step
 from ..._engine.report import Refusal
 from ..._errors import LifeboatError
-from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of, name_of
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, name_of
 from ..._procedures.disks.marking import marking_steps
-from ..._procedures.disks.restores import NoSnapshot, choose_snapshot, restore_step
+from ..._procedures.disks.restores import choose_snapshot, restore_step
 from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.releases import called_among
 from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
 from ..._procedures.objects.teardown_record import unfinished_restores
 from ..._procedures.volumes.binding import Binding
 from ..._procedures.volumes.keeping import wait_until_offered
 from ..._procedures.volumes.last_look import LastLook
-from ..._procedures.volumes.replaced import REPLACED, keep_disk
+from ..._procedures.volumes.replaced import keep_disk
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
+from ..._resources.checkpoints.catalog import catalog_of
+from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.model import Checkpoint
+from ..._resources.checkpoints.store import CheckpointStore
+from ..._resources.checkpoints.whole import Application, Chosen, NoCheckpoint, choose_checkpoint
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.entries import FromSnapshotEntry
 from ..._resources.disks.providers import is_scaffold
 from ..._resources.volumes.giving import Handover
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
+from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, ordinal_of
+from ..._text import listed
 
 
 @dataclass
@@ -43,26 +51,32 @@ class Restores:
     entries: list[Entry] = field(default_factory=list)
     # The volume that each claim is to get.
     volumes: dict[Ref, Obj] = field(default_factory=dict)
+    # By namespace, the checkpoint that its disks are made from.
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    # The kept PVs that are to get another disk, by their PVCs.
+    replaced: dict[Ref, Obj] = field(default_factory=dict)
     refusals: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 class SnapshotPlanner:
-    def __init__(self, seen: Observation, bundle: Bundle, disks: Disks, name: str) -> None:
-        self._seen, self._bundle, self._disks, self._name = seen, bundle, disks, name
+    def __init__(self, seen: Observation, bundle: Bundle, disks: Disks, store: CheckpointStore, wish: Wish) -> None:
+        self._seen, self._bundle, self._disks, self._store = seen, bundle, disks, store
+        self._wish, self._name = wish, wish.name
         self._restores = Restores()
         self._begun = {entry.subjects[0]: entry for entry in unfinished_restores(seen, bundle)}
+        # By namespace, its checkpoint, or why it has none.
+        self._chosen: dict[str, Chosen] = {}
+        self._why_none: dict[str, str] = {}
         self._without: dict[Ref, str] = {}
-        self._matched = False
+        self._matched: set[Ref] = set()
         self._last_look = LastLook(seen, disks)
 
     def plan(self, pvs: SelectedPVs) -> Restores:
         """With no name, only what an interrupted run has begun is finished."""
         if not self._name and not self._begun:
             return self._restores
-        spare = (pair for pair in pvs.pairs if not pair.claim and REPLACED in annotations_of(pair.volume))
-        ours = {pair.claim_ref for pair in spare} | {p.claim_ref for p in pvs.pairs if is_scaffold(p.claim_ref)}
-        pairs = {pair.claim_ref: pair for pair in pvs.pairs if pair.claim_ref and pair.claim_ref not in ours}
+        pairs = {pair.claim_ref: pair for pair in pvs.pairs if pair.claim_ref and not is_scaffold(pair.claim_ref)}
         self._disks.states(volume for _, volume in pvs.volumes())
         claims = list(dict.fromkeys([*self._begun, *(self._candidates(pairs) if self._name else ())]))
         for claim in claims:
@@ -73,25 +87,43 @@ class SnapshotPlanner:
                 )
             except LifeboatError as error:
                 self._restores.refusals.append(Refusal(claim, str(error)))
+        self._restores.refusals += self._mixed_pods(pairs)
         if not self._matched and not self._restores.refusals:
-            cause = next(iter(self._without.values()), "The manifests have no claim that can have one.")
-            self._restores.refusals.append(
-                Refusal(self._bundle.ref, f"No claim has a snapshot {self._name!r}. {cause}")
-            )
+            cause = next(iter(self._without.values()), "The manifests have no PVC that can have one.")
+            self._restores.refusals.append(Refusal(self._bundle.ref, f"No PVC has a snapshot {self._name!r}. {cause}"))
         self._restores.notes += [
             f"{claim} does not start from a snapshot. {why}" for claim, why in self._without.items()
         ]
         return self._restores
 
-    def _candidates(self, known: Iterable[Ref]) -> list[Ref]:
-        """The set may also hold claims that an operator will make in the manifests' namespaces."""
-        inside = (claim for claim in self._recorded if claim.namespace in self._bundle.namespaces)
-        return [*self._bundle.expected_claims(), *known, *inside]
+    def _candidates(self, pairs: dict[Ref, Pair]) -> list[Ref]:
+        """Choose each namespace's checkpoint. It may also hold PVCs that an operator will make in those of the set."""
+        claims = list(dict.fromkeys([*self._bundle.expected_claims(), *pairs]))
+        for name in sorted({claim.namespace for claim in claims} | self._bundle.namespaces):
+            own = [claim.name for claim in claims if claim.namespace == name]
+            try:
+                self._chosen[name] = chosen = self._choose(name, own, pairs)
+            except NoCheckpoint as error:
+                self._why_none[name] = str(error)
+                continue
+            if name in self._bundle.namespaces:
+                claims += map(chosen.checkpoint.claim_ref, chosen.checkpoint.snapshots)
+        return claims
 
-    @cached_property
-    def _recorded(self) -> list[Ref]:
-        called = (s.record for s in self._disks.own_snapshots() if s.record and choice.is_called(s, self._name))
-        return [Ref(PVC, *found.claim_name.split("/", 1)) for found in called if found.claim_name]
+    def _choose(self, name: str, claims: list[str], pairs: dict[Ref, Pair]) -> Chosen:
+        checkpoints, wish = self._checkpoints_of(name), self._wish
+        called = called_among(checkpoints, wish)
+        if called and not wish.among(checkpoints):
+            wish = Wish(called[0].id)
+        if name in self._bundle.namespaces:
+            claims = [*claims, *(claim for checkpoint in called for claim in checkpoint.snapshots)]
+        volumes = {claim.name: pair.volume for claim, pair in pairs.items() if claim.namespace == name and pair.volume}
+        application = Application(self._seen.get(Ref(NAMESPACE, "", name)), volumes)
+        return choose_checkpoint(self._disks, checkpoints, wish, application, [[claim] for claim in set(claims)])
+
+    def _checkpoints_of(self, namespace: str) -> list[Checkpoint]:
+        catalog = catalog_of(namespace, self._store.every(namespace), self._disks.own_snapshots())
+        return [checkpoint for checkpoint in catalog.checkpoints if checkpoint.is_complete]
 
     def _consider(self, claim: Ref, pair: Pair, state: DiskState | None, alone: bool) -> None:
         if claim in self._begun:
@@ -101,20 +133,49 @@ class SnapshotPlanner:
         elif state and state.status == "unknown":
             raise LifeboatError(f"Its disk cannot be checked. {state.reason}")
         elif snapshot := self._snapshot(claim, state, alone):
-            self._matched = True
+            self._matched.add(claim)
             if volume_name_of(pair.claim):
                 self._leave_in_use(claim, state, snapshot)
             else:
                 self._begin(claim, pair, snapshot)
 
     def _snapshot(self, claim: Ref, state: DiskState | None, alone: bool) -> Snapshot | None:
-        try:
-            return choose_snapshot(self._disks, state, claim, self._name, alone=alone)
-        except NoSnapshot as error:
-            if state or claim in self._recorded:
-                raise
-            self._without[claim] = str(error)
-            return None
+        """Return its snapshot, or None if it may start empty. A lone PVC can be given any snapshot by its ID."""
+        chosen = self._chosen.get(claim.namespace)
+        if chosen and claim.name in chosen.snapshots:
+            return chosen.snapshots[claim.name]
+        if chosen is None and alone and self._disks.clouds.cloud_of_snapshot_id(self._name):
+            return choose_snapshot(self._disks, state, claim, self._name, alone=True)
+        if chosen is None:
+            cause = self._why_none[claim.namespace]
+        else:
+            cause = f"There is no usable snapshot of it in {chosen.checkpoint}."
+        if state or (chosen and claim.name in chosen.checkpoint.snapshots):
+            raise LifeboatError(cause)
+        self._without[claim] = cause
+        return None
+
+    def _mixed_pods(self, pairs: dict[Ref, Pair]) -> Iterator[Refusal]:
+        """Refuse a PVC that is newer than the checkpoint, and would start empty beside a pod's restored disks."""
+        for claim in self._without:
+            chosen, pair = self._chosen.get(claim.namespace), pairs.get(claim)
+            if chosen is None or chosen.checkpoint.member(claim.name) or (pair and pair.volume):
+                continue
+            if beside := sorted(each.name for each in self._matched if self._share_a_pod(claim, each)):
+                detail = (
+                    f"It is not in {chosen.checkpoint}, and its pod also has {listed(beside)}. A pod's disks come back "
+                    "together or not at all."
+                )
+                yield Refusal(claim, detail, "Name a later checkpoint, or use the manifests of that time.")
+
+    def _share_a_pod(self, one: Ref, other: Ref) -> bool:
+        names = {one.name, other.name}
+        for item in self._bundle.of_kind(*WORKLOAD_KINDS):
+            if item.ref.namespace == one.namespace == other.namespace:
+                replicas = {ordinal_of(name, item.manifest) for name in names} - {None}
+                if claims_among(names, item.ref.kind, item.manifest) == names and len(replicas) < 2:
+                    return True
+        return False
 
     def _leave_in_use(self, claim: Ref, state: DiskState | None, snapshot: Snapshot) -> None:
         if not (state and state.disk and state.disk.came_from(snapshot)):
@@ -140,16 +201,24 @@ class SnapshotPlanner:
             replaces=bool(pair.volume),
             reason=f"{claim} was started from a snapshot. Before, it had the {place_of(volume)}.",
         )
+        if chosen := self._chosen.get(claim.namespace):
+            FromSnapshotEntry(entry).checkpoint = chosen.checkpoint.id
+            self._restores.checkpoints[claim.namespace] = chosen.checkpoint
+        if pair.volume:
+            self._restores.replaced[claim] = pair.volume
         self._add(claim, entry, snapshot)
 
     def _resume(self, claim: Ref, pair: Pair, entry: Entry) -> None:
-        self._matched = True
+        self._matched.add(claim)
         begun = FromSnapshotEntry(entry)
         if self._name not in ("", begun.snapshot_name):
             raise LifeboatError(
                 f"An earlier rebuild has begun to start it from {begun.snapshot_name!r}. "
                 "Finish that one by leaving lifeboat_snapshot_name out, then tear down and rebuild."
             )
+        for checkpoint in self._checkpoints_of(claim.namespace) if begun.checkpoint else ():
+            if checkpoint.id == begun.checkpoint:
+                self._restores.checkpoints[claim.namespace] = checkpoint
         if volume_name_of(pair.claim):
             self._restores.entries.append(entry)
             return

@@ -14,5 +14,7 @@ class RebuildOptions:
     downtime: DowntimeOptions
     deletion: DeletionOptions
     reclaim_policy: str = "Retain"
-    keep_secrets: bool = False
+    # Unset, a change of a Secret over kept disks is refused.
+    keep_secrets: bool | None = None
     snapshot_name: str = ""
+    before: str = ""

@@ -18,6 +18,7 @@ from ..._errors import LifeboatError, TimedOut
 from ..._kube.errors import KubeError, Unreachable
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
+from ..._procedures.checkpoints.write import STAGE, Writer
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.objects.appliers import as_its_tool_applies, recorded_appliers
 from ..._procedures.objects.apply import apply_step, rejection, would_change
@@ -39,14 +40,17 @@ from ..._procedures.objects.readiness import ReadinessWait
 from ..._procedures.objects.removed_hooks import HOOKS_STAGE, RemovedHookEntry, put_back_jobs
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
 from ..._procedures.objects.sequence import Sequence
-from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord
+from ..._procedures.objects.teardown_entry import TeardownEntry
+from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
 from ..._procedures.volumes.erasure import own_policy
 from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.put_back import put_back_step
+from ..._resources.checkpoints.choice import Wish
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.workloads.templates import ordinal_of
+from .checkpoints import RebuildCheckpoints
 from .from_snapshots import SnapshotPlanner
 from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
@@ -62,6 +66,7 @@ class RebuildPlan(Plan):
     subjects: list[Ref] = field(default_factory=list)
     # The PVCs that it scales away, which have our finalizer meanwhile.
     held: list[Ref] = field(default_factory=list)
+    checkpoints: RebuildCheckpoints | None = None
 
 
 class Rebuild:
@@ -70,18 +75,19 @@ class Rebuild:
         run: Run,
         bundle: Bundle,
         disks: Disks,
-        snapshot_name: str,
+        wish: Wish,
         policy: Policy,
         seen: Observation,
         *,
-        keep_secrets: bool,
+        keep_secrets: bool | None,
         ask_cloud: bool,
     ) -> None:
         self._run, self._bundle, self._grace, self._seen = run, bundle, policy.grace_seconds, seen
         self._force = policy.force
         self._record = TeardownRecord.of(seen, bundle)
         self._pvs = select_pvs(seen, bundle, self._record, self._record.claims)
-        self._restores = SnapshotPlanner(seen, bundle, disks, snapshot_name).plan(self._pvs)
+        writer = Writer(run)
+        self._restores = SnapshotPlanner(seen, bundle, disks, writer.store, wish).plan(self._pvs)
         self._live = _surviving(read_listed(run, bundle), run.results.targets("planned", action="delete"))
         # An earlier round's writes make these differ from their manifests, which check mode has to foresee.
         self._touched = run.results.targets("planned")
@@ -95,7 +101,10 @@ class Rebuild:
         cloud = disks if ask_cloud else None
         self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._volume_by_claim, self._restores.volumes)
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
-        self._secrets = Secrets(run, seen, bundle, self._live, self._volume_by_claim, keep_secrets)
+        saved = self._record.saved
+        self._checkpoints = RebuildCheckpoints(run, writer, seen, bundle, saved, self._live, self._volume_by_claim)
+        self._secrets = Secrets(seen, bundle, saved, self._checkpoints, self._live, self._volume_by_claim)
+        self._secrets.settle(wish, self._restores.checkpoints, keep_secrets)
 
     def _subjects(self, updates: Updates) -> list[Ref]:
         """The PVCs and PVs that the verdict is to judge. What the manifests scale away is meant to go."""
@@ -114,20 +123,27 @@ class Rebuild:
         updates = Updates(self._seen, due, self._live, self._pvs.pairs)
         self._refusals += [*self._mismatches(), *self._dangling(), *(update_refusals := list(updates.refusals()))]
         secrets = [item for item in due if item.ref.kind == SECRET and item.ref in self._live]
-        self._refusals += self._secrets.save_first(filter(updates.loses_values, secrets), force=self._force)
+        overwritten = [item.ref for item in secrets if updates.loses_values(item)] + self._secrets.reverted
+        self._refusals += self._secrets.refusals
+        checkpoints, saving = self._checkpoints, []
+        if not self._refusals:
+            saving = checkpoints.writing_jobs(overwritten, self._restores.replaced, force=self._force)
+        self._refusals += checkpoints.refusals
         if due or self._lost.jobs:
             self._refusals += self._handovers.refusals()
         if self._refusals:
             retaining = [Stage("Retain", updates.retain_jobs())] if update_refusals else []
-            return RebuildPlan(retaining, refusals=sorted(self._refusals, key=str))
+            refusals = sorted(self._refusals, key=str)
+            return RebuildPlan(retaining, refusals, notes=checkpoints.notes, checkpoints=checkpoints)
         by_stage = in_stages(due, self._bundle, self._custom)
         sequence = Sequence(self._bundle.ref)
         sequence.add_jobs("Retain", updates.retain_jobs())
+        sequence.add_jobs(STAGE, saving)
         sequence.add("Hold", [hold_step(updates.held)] if updates.held else [])
         sequence.add_jobs("Kept volumes", self._lost.jobs)
         for title, members in by_stage.items():
             if title == SUPPORT:
-                sequence.add("Saved Secrets", self._secrets.first_steps())
+                sequence.add_jobs("Saved Secrets", self._secrets.first_jobs())
             if title == VOLUMES:  # A VolumeSnapshot is restored in its namespace, through a StorageClass.
                 sequence.add_jobs("Disks from snapshots", self._restores.jobs)
                 sequence.add("Check the disks once more", self._handovers.last_look() if due else [])
@@ -142,10 +158,15 @@ class Rebuild:
         sequence.add_jobs(
             HOOKS_STAGE, put_back_jobs(self._seen.history.entries(RemovedHookEntry.TYPE), self._brings_back)
         )
-        sequence.add("Tidy up", self._secrets.last_steps())
-        notes = [*self._restores.notes, *self._lost.notes, *self._secrets.notes, *self._notes(), *updates.notes()]
-        subjects, findings = self._subjects(updates), self._secrets.findings
-        return RebuildPlan(sequence.stages, findings=findings, notes=notes, subjects=subjects, held=updates.held)
+        notes = [*checkpoints.notes, *self._restores.notes, *self._lost.notes, *self._secrets.notes]
+        return RebuildPlan(
+            sequence.stages,
+            findings=[*checkpoints.findings, *self._secrets.findings],
+            notes=[*notes, *self._notes(), *updates.notes()],
+            subjects=self._subjects(updates),
+            held=updates.held,
+            checkpoints=checkpoints,
+        )
 
     def _brings_back(self, service: Ref) -> bool:
         """Tell whether the Service is in the manifests, or in a namespace of theirs, where an operator may make it."""
@@ -261,7 +282,7 @@ class Rebuild:
         }
         ReadinessWait(context, [*expected, *watched], volume_by_claim).wait()
         self._require_own_disks(context)
-        if entry := self._record.not_rebuilt:
+        if (entry := self._record.saved.entry) and not self._record.saved.is_rebuilt:
             TeardownEntry(entry).is_rebuilt = True
             context.journal.save([entry])
         return Outcome("Claims are Bound and workloads are ready")
@@ -286,6 +307,19 @@ class Rebuild:
     def _is_bound_replica(self, claim: Ref, volume: Obj) -> bool:
         """Past the manifest's replica count such a claim gets no PV back, and its StatefulSet may be deleting it."""
         return self._bundle.claim_spec(claim) is not None and volume_name_of(self._seen.find(claim)) == name_of(volume)
+
+
+def changed_secrets(run: Run, bundle: Bundle, wish: Wish, keep: bool | None, seen: Observation) -> Plan:
+    """Return the refusals of Secrets that would change over kept disks, to be known before anything is repaired."""
+    if wish.name or keep is not None or unfinished_restores(seen, bundle):
+        return Plan()
+    record, live = TeardownRecord.of(seen, bundle), _surviving(read_listed(run, bundle), set())
+    volumes = select_pvs(seen, bundle, record, record.claims).volumes()
+    volume_by_claim = {pair.claim_ref: volume for pair, volume in volumes if pair.claim_ref}
+    checkpoints = RebuildCheckpoints(run, Writer(run), seen, bundle, record.saved, live, volume_by_claim)
+    secrets = Secrets(seen, bundle, record.saved, checkpoints, live, volume_by_claim)
+    secrets.settle(wish, {}, keep)
+    return Plan(refusals=secrets.refusals, notes=checkpoints.notes)
 
 
 def plan_policies(run: Run, bundle: Bundle, seen: Observation) -> Plan:

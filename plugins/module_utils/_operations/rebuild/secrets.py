@@ -1,238 +1,234 @@
-"""Saved Secrets in a rebuild: bring back those that no manifest has, and tell of those that a manifest changes."""
+"""Give each Secret of a rebuild the values that its disks were written with, by one checkpoint for each namespace."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
-from ..._engine.context import Context
 from ..._engine.observation import Observation
-from ..._engine.plan import Outcome, Step
+from ..._engine.plan import Job, Step
 from ..._engine.report import Finding, Refusal
-from ..._engine.run import Run
-from ..._kube.access import may
-from ..._kube.errors import Forbidden
-from ..._kube.kinds import NAMESPACE, SECRET
-from ..._kube.objects import Obj, Ref, format_time, is_terminating, owners_of, uid_of
+from ..._kube.kinds import SECRET
+from ..._kube.objects import Obj, Ref, is_terminating, owners_of, uid_of
 from ..._manifests.helm import release_owning, release_recorded_in
+from ..._procedures.checkpoints.secrets import SecretChange, change_for, rehearsal_steps, secret_step
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.object_set import Member
+from ..._procedures.objects.releases import has_moved_on
 from ..._procedures.objects.restore import create_step, has_owners, is_restored, relink_step
+from ..._procedures.objects.teardown_entry import SavedByTeardown
 from ..._resources.cascade.collateral import secrets_named_by
-from ..._resources.saved.manifests import without_assigned
-from ..._resources.saved.model import Saved, discarding, values_of
-from ..._resources.saved.releases import of_other_installs
-from ..._resources.saved.store import SavedSecrets, deleting_holders, putting_back
+from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.model import Checkpoint, Saved, values_of
+from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
+from ..._resources.workloads.users import secrets_used_by
 from ..._text import listed
+from .checkpoints import RebuildCheckpoints, Source, way_to_earlier_values
+
+_WAY_TO_CHOOSE = (
+    "Add -e lifeboat_keep_secrets=true for the values that the disks were written with, or "
+    "-e lifeboat_keep_secrets=false if the change is meant."
+)
 
 
 class Secrets:
-    """`volume_by_claim` gives the kept PV of each PVC."""
+    """`keep` is lifeboat_keep_secrets, which may be unset. `live` has the manifests' objects that exist."""
 
     def __init__(
         self,
-        run: Run,
         seen: Observation,
         bundle: Bundle,
+        saved: SavedByTeardown,
+        checkpoints: RebuildCheckpoints,
         live: Mapping[Ref, Obj],
         volume_by_claim: Mapping[Ref, Obj],
-        keep: bool,
     ) -> None:
-        self._seen, self._bundle, self._live, self._keep = seen, bundle, live, keep
-        self._journal_namespace = run.journal.namespace
-        self._with_disks = {claim.namespace for claim in volume_by_claim}
+        self._seen, self._bundle, self._saved, self._checkpoints, self._live = seen, bundle, saved, checkpoints, live
+        self._claims = set(volume_by_claim)
         self._keys = {ref for volume in volume_by_claim.values() for ref in secrets_named_by(volume)}
         self.notes: list[str] = []
         self.findings: list[Finding] = []
-        names = {ref.namespace for ref in bundle.items} | bundle.namespaces
-        self._stores = {name: store for name in sorted(names - {""}) if (store := self._store(name))}
-        # By what becomes of them: to be saved before they are overwritten, to be created, to be removed once back.
-        self._overwritten: list[Ref] = []
-        # Those whose live values lifeboat_keep_secrets is to bring back.
-        self._wanted_back: set[Ref] = set()
+        self.refusals: list[Refusal] = []
+        # The values that a listed Secret gets in the place of its manifest's.
+        self._winners: dict[Ref, Obj] = {}
         self._to_create: list[Saved] = []
         self._to_relink: list[Saved] = []
-        self._to_forget: list[Saved] = []
-        self._winners: dict[Ref, Obj] = {}
-        for item in bundle.of_kind(SECRET):
-            self._settle_listed(item)
-        for store in self._stores.values():
-            self._settle_unlisted([saved for saved in store.current.values() if saved.ref not in bundle.items])
+        # The live Secrets that are in no manifest, and get the checkpoint's values.
+        self._to_revert: list[tuple[SecretChange, Checkpoint]] = []
+
+    def settle(self, wish: Wish, restored: Mapping[str, Checkpoint], keep: bool | None) -> None:
+        """Decide on every Secret. To name a checkpoint is to ask for its values."""
+        sources = self._checkpoints.sources(wish, restored)
+        if keep is None and (wish.name or restored):
+            keep = True
+        for item in self._bundle.of_kind(SECRET):
+            if not release_recorded_in(item.manifest):
+                self._settle_listed(item, sources.get(item.ref.namespace), keep)
+        for name, source in sources.items():
+            if source.contents.secrets is None and keep:
+                detail = f"This account may not read the Secrets of {source.checkpoint}, which its disks may need."
+                way = "Apply rbac/deletion.yml. To go on without them, add -e lifeboat_keep_secrets=false."
+                self.refusals.append(Refusal(source.checkpoint.namespace, detail, way))
+            self._settle_unlisted(source, keep)
+            is_back = source.is_restored or source.gives_disks_back or (source.is_awaited and not source.is_running)
+            changed = (*self._winners, *(each.ref for each in self._to_create), *(r.target for r in self.refusals))
+            if is_back or any(ref.namespace == name for ref in changed):
+                self._checkpoints.tell_of(source.checkpoint, source.contents)
 
     def winning(self, item: Member) -> Member:
-        """With the earlier values in the place of the manifest's, where those win."""
+        """Return the manifest with the earlier values in the place of its own, where those win."""
         if not (values := self._winners.get(item.ref)):
             return item
         rest = {key: value for key, value in item.manifest.items() if key != "stringData"}
         return replace(item, manifest={**rest, "data": values_of(item.manifest) | values})
 
-    def save_first(self, overwritten: Iterable[Member], *, force: bool) -> list[Refusal]:
-        """Plan a copy of each live Secret that is to lose values, and refuse those that can have none."""
-        refusals = []
-        for ref in (item.ref for item in overwritten):
-            if ref.namespace in self._stores:
-                self._overwritten.append(ref)
-            elif force:
-                self.notes.append(f"{ref} is overwritten with no copy, since lifeboat_force is set.")
-            else:
-                detail = (
-                    "Its manifest changes its values, and this account may not keep a copy of the present ones in "
-                    f"{self._journal_namespace}."
-                )
-                way = "Apply rbac/deletion.yml. To overwrite it with no copy, add -e lifeboat_force=true."
-                refusals.append(Refusal(ref, detail, way))
-        return refusals
+    @property
+    def reverted(self) -> list[Ref]:
+        return [change.ref for change, _ in self._to_revert]
 
-    def first_steps(self) -> Iterator[Step]:
-        needs = may("list create", SECRET, self._journal_namespace)
-        holders = deleting_holders(self._journal_namespace)
-        for ref in self._overwritten:
-            detail = "Save its present values, since the rebuild changes them"
-            yield Step("save_secrets", ref, detail, partial(self._save, ref), needs, lets_go=holders)
-        yield from map(create_step, self._to_create)
+    def first_jobs(self) -> Iterator[Job]:
+        for step in map(create_step, self._to_create):
+            yield Job((step.target,), [step])
+        for change, checkpoint in self._to_revert:
+            yield Job((change.ref,), [*rehearsal_steps(change), secret_step(change, checkpoint)])
 
     def relinking_steps(self) -> Iterator[Step]:
         return map(relink_step, self._to_relink)
 
-    def last_steps(self) -> Iterator[Step]:
-        for name in sorted({saved.ref.namespace for saved in self._to_forget}):
-            ref, detail = Ref(NAMESPACE, "", name), "Remove the saved Secrets that are back"
-            holders = deleting_holders(self._journal_namespace)
-            yield Step("forget_saved", ref, detail, partial(self._forget, name), lets_go=holders)
-
-    def _store(self, namespace: str) -> SavedSecrets | None:
-        try:
-            return SavedSecrets.read(self._seen.client, self._journal_namespace, namespace)
-        except Forbidden:
-            if self._keep:
-                raise
-            self.notes.append(f"This account may not read the Secrets saved in {self._journal_namespace}, if any are.")
-            return None
-
-    def _settle_listed(self, item: Member) -> None:
-        ref, live, store = item.ref, self._live.get(item.ref), self._stores.get(item.ref.namespace)
-        saved = store.current.get(ref.name) if store else None
-        if saved and saved.occasion == "ahead" and live:
+    def _settle_listed(self, item: Member, source: Source | None, keep: bool | None) -> None:
+        ref, live, wanted = item.ref, self._live.get(item.ref), values_of(item.manifest)
+        saved = source.contents.secret(ref.name) if source else None
+        if source and saved and live and not self._outranks(source, saved, live):
             saved = None
-        if release_recorded_in(item.manifest):
-            self._to_forget += filter(None, [saved])
-            return
-        wanted = values_of(item.manifest)
-        # A copy that the manifest agrees with says nothing of a value that someone has changed since.
-        is_outdated = saved and live and not _changed(saved.manifest, wanted) and _changed(live, wanted)
-        earlier = values_of(saved.manifest if saved and not is_outdated else live or {})
-        changed = {key: value for key, value in earlier.items() if wanted.get(key, value) != value}
-        # A release's manifest is no newer than its Secret, which may have been filled in or rotated since.
-        wins = self._keep or release_owning(item.manifest) in self._bundle.releases
-        if saved and not live and earlier.keys() - wanted.keys() and _can_be_updated(saved, item):
+        # A copy that the manifest agrees with says nothing against a value that someone has set since.
+        if source and saved and live and not source.is_restored and not _changed(saved.live, wanted):
+            saved = None
+        earlier = saved.live if saved else live or {}
+        if saved and not live and values_of(earlier).keys() - wanted.keys() and _can_be_updated(saved, item):
             self._to_create.append(saved)  # For the keys that something else has added.
-        if changed and wins:
+        changed = _changed(earlier, wanted)
+        if not changed:
+            return
+        # A release's manifest is no newer than its Secret, which may have been filled in or rotated since.
+        if keep or release_owning(item.manifest) in self._bundle.releases:
             self._winners[ref] = changed
             self.notes.append(f"{ref} keeps its earlier {listed(sorted(changed))}, not its manifest's.")
-        elif changed and self._guards_data(ref):
-            self.findings.append(self._differs(ref, sorted(changed)))
-            if live and (is_outdated or not saved):
-                self._wanted_back.add(ref)
-            return
-        if saved and self._is_to_come_back(saved) and not (is_outdated and wins):
-            self._to_forget.append(saved)
+        elif keep is None and self._guards_data(ref):
+            self._refuse(ref, f"Its manifest changes {listed(sorted(changed))}")
+        elif source and saved and ref.name in source.contents.copies and not (live and not _changed(live, wanted)):
+            self.notes.append(way_to_earlier_values(ref, source.contents.copies[ref.name]))
 
-    def _settle_unlisted(self, group: list[Saved]) -> None:
-        stale, left = of_other_installs(self._seen, group), []
-        for saved in filter(self._is_ours, group):
-            if saved.key in stale or (saved.was_listed and saved.ref not in self._keys):
+    def _settle_unlisted(self, source: Source, keep: bool | None) -> None:
+        name, left = source.checkpoint.namespace.name, []
+        unlisted = [saved for saved in source.contents.secrets or () if saved.ref not in self._bundle.items]
+        if not unlisted:
+            return
+        found = self._seen.list(SECRET, name) if self._checkpoints.namespace(name) else []
+        present = {Ref.of(SECRET, secret): secret for secret in found if not is_terminating(secret)}
+        needed = self._needed(source)
+        for saved in unlisted:
+            live, release = present.get(saved.ref), release_recorded_in(saved.live)
+            if live and is_restored(saved, live) and has_owners(saved) and not owners_of(live):
+                self._to_relink += [saved] if source.is_awaited or source.is_restored else []
+            if source.is_running or release in self._bundle.releases:
+                continue
+            is_its = saved.ref in needed or self._went(source, saved)
+            if release and has_moved_on(release, unlisted, present.values()):
+                continue
+            if live and is_its and not release:
+                self._settle_live(source, saved, live, keep, is_needed=saved.ref in needed)
+            elif not live and is_its:
+                self._to_create.append(saved)
+                self._to_relink += [saved] if has_owners(saved) else []
+            elif not live and (source.is_awaited or source.is_restored):
                 left.append(saved.ref.name)
-                continue
-            live = None if self._home_of(saved) is None else self._seen.find(saved.ref)
-            if live and not values_of(saved.manifest).items() <= values_of(live).items():
-                detail = "Something has made it again, with other values. It is kept, and so is the saved one."
-                step = "If the disks need the saved one, delete this and run the same command again."
-                self.findings.append(Finding("made_since", "warning", saved.ref, detail, step))
-                continue
-            self._to_create += [] if live else [saved]
-            self._to_relink += [saved] if has_owners(saved) and (not live or is_restored(saved, live)) else []
-            self._to_forget.append(saved)
         if left:
-            discard = discarding(group[0].ref.namespace)
             self.notes.append(
-                f"These Secrets are in no manifest now, and stay saved until `{discard}`: {listed(left)}."
+                f"These Secrets of {source.checkpoint} are gone and do not come back, since no manifest has them and "
+                f"nothing shows that the application needs them: {listed(left)}."
             )
 
-    def _home_of(self, saved: Saved) -> Obj | None:
-        namespace = self._seen.get(Ref(NAMESPACE, "", saved.ref.namespace))
-        return None if is_terminating(namespace) else namespace
+    def _settle_live(self, source: Source, saved: Saved, live: Obj, keep: bool | None, *, is_needed: bool) -> None:
+        """Decide on a Secret that is in no manifest and is there, perhaps with other values than it had."""
+        if keep is False or not self._outranks(source, saved, live):
+            return
+        # The keys that have been added since stay.
+        change, note = change_for(saved, live, values_of(live), self._seen.now())
+        self.notes += filter(None, [note])
+        if change is None:
+            return
+        if not keep and is_needed and self._guards_data(saved.ref):
+            self._refuse(saved.ref, "Something has made it again, with other values")
+        elif not keep:
+            detail = "Something has made it again, with other values. It is kept, and so is the saved one."
+            step = "If the disks need the saved one, run the same command with -e lifeboat_keep_secrets=true."
+            self.findings.append(Finding("made_since", "warning", saved.ref, detail, step))
+        else:
+            self._to_revert.append((change, source.checkpoint))
 
-    def _is_to_come_back(self, saved: Saved) -> bool:
-        """Not what protect keeps of a namespace that is still there."""
-        return saved.occasion != "ahead" or saved.home != uid_of(self._home_of(saved))
+    def _outranks(self, source: Source, saved: Saved, live: Obj) -> bool:
+        """Tell whether the checkpoint says what the disks were written with, although the Secret is there.
 
-    def _is_ours(self, saved: Saved) -> bool:
-        """In a namespace that stayed, it may be another application's."""
-        if saved.home != uid_of(self._home_of(saved)):
+        The same Secret with other values has been rotated. So has, perhaps, any that the application has run with.
+        """
+        if source.is_restored:
             return True
+        if source.is_running or uid_of(live) == saved.ref.uid:
+            return False
+        return source.is_awaited or (source.gives_disks_back and not self._has_run_since(source))
+
+    def _has_run_since(self, source: Source) -> bool:
+        return self._saved.is_rebuilt and self._saved.has(source.checkpoint)
+
+    def _went(self, source: Source, saved: Saved) -> bool:
+        """Tell whether a Secret that is in no manifest went with the application, and has not been back since."""
+        checkpoint = source.checkpoint
+        name = checkpoint.namespace.name
+        if source.is_restored:
+            is_its = name in self._bundle.namespaces or release_owning(saved.live) in self._bundle.releases
+            return is_its or saved.ref in self._saved.secrets or self._has_its_owner(saved)
+        if source.is_awaited:
+            return saved.ref in self._saved.secrets or checkpoint.source == "saved" or self._has_its_owner(saved)
+        if not source.gives_disks_back or self._has_run_since(source):
+            return False
+        if saved.ref in self._saved.secrets and not self._saved.is_rebuilt:
+            return True
+        return self._has_its_owner(saved) or uid_of(self._checkpoints.namespace(name)) != checkpoint.namespace.uid
+
+    def _has_its_owner(self, saved: Saved) -> bool:
         names = {(ref.kind.name, ref.name) for ref in self._bundle.items if ref.namespace == saved.ref.namespace}
-        has_its_owner = any((owner["kind"], owner["name"]) in names for owner in owners_of(saved.manifest))
-        is_needed = has_its_owner or saved.ref in self._keys or saved.selection == self._bundle.ref.name
-        return is_needed and self._is_to_come_back(saved)
+        return any((owner["kind"], owner["name"]) in names for owner in owners_of(saved.live))
+
+    def _needed(self, source: Source) -> set[Ref]:
+        """Return the Secrets that the PVs name, the manifests' workloads use, or the disks' workloads used then."""
+        name = source.checkpoint.namespace.name
+        claims = {claim.name for claim in self._claims if claim.namespace == name}
+        used: set[str] = set()
+        for item in self._bundle.of_kind(*WORKLOAD_KINDS):
+            if item.ref.namespace == name:
+                used |= secrets_used_by(item.ref.kind, item.manifest)
+        for each in source.contents.objects:
+            is_unlisted = each.kind in WORKLOAD_KINDS and each.ref not in self._bundle.items
+            if is_unlisted and claims_among(claims, each.kind, each.live):
+                used |= secrets_used_by(each.kind, each.live)
+        return self._keys | {Ref(SECRET, name, each) for each in used}
 
     def _guards_data(self, ref: Ref) -> bool:
-        return ref.namespace in self._with_disks or ref in self._keys
+        """Any Secret beside a disk may: a web application's key, for one, encrypts what the database holds."""
+        return ref in self._keys or any(claim.namespace == ref.namespace for claim in self._claims)
 
-    def _differs(self, ref: Ref, keys: list[str]) -> Finding:
+    def _refuse(self, ref: Ref, change: str) -> None:
         detail = (
-            f"Its manifest changes {listed(keys)}, and the kept disks were written with the earlier one. "
-            "If that is a password or a key, the application cannot open its data. The earlier Secret stays saved."
+            f"{change}, and the kept disks were written with the earlier value. If that is a password or a key, the "
+            "application could not open its data."
         )
-        discard = discarding(ref.namespace)
-        step = (
-            "Run the same command with -e lifeboat_keep_secrets=true, and restart the pods. "
-            f"If the change is meant, this erases all that is saved of the namespace: `{discard}`"
-        )
-        return Finding("secret_differs", "warning", ref, detail, step, {"keys": keys})
-
-    def _as_saved(self, ref: Ref, live: Obj) -> Saved:
-        home, now = uid_of(self._seen.get(Ref(NAMESPACE, "", ref.namespace))), self._seen.now()
-        saved = Saved(Ref.of(SECRET, live), without_assigned(SECRET, live), home, "teardown", "")
-        return replace(saved, saved_at=format_time(now, "milliseconds"), was_listed=True)
-
-    def _save(self, ref: Ref, context: Context) -> Outcome:
-        """Save what the server has now: it may have been rotated since the plan was made."""
-        live = context.client.get(ref)
-        if live is None:
-            return Outcome("It has been deleted meanwhile.", changed=False)
-        store = self._stores[ref.namespace]
-        holder = store.keep(context, self._as_saved(ref, live), as_current=ref in self._wanted_back)
-        context.report.notes.append(
-            f"The values that {ref} had are kept as {holder}. To put them back: `{putting_back(ref, holder)}`"
-        )
-        return Outcome(f"Saved its present values as {holder}")
-
-    def _forget(self, namespace: str, context: Context) -> Outcome:
-        """By what the server has now: a webhook or an operator may have rewritten it."""
-        store, back, has_superseded = self._stores[namespace], [], False
-        for saved in (saved for saved in self._to_forget if saved.ref.namespace == namespace):
-            live, holder = context.client.get(saved.ref), store.holder_of(saved.ref.name)
-            live = None if is_terminating(live) else live
-            is_replaced = live is not None and saved.ref in self._bundle.items and not self._guards_data(saved.ref)
-            has_its_values = live is not None and values_of(saved.manifest).items() <= values_of(live).items()
-            if has_its_values or (is_replaced and release_recorded_in(saved.manifest)):
-                back.append(saved.ref.name)
-            elif is_replaced:
-                cause = f"{saved.ref} had other values. To put them back: `{putting_back(saved.ref, holder)}`."
-                store.supersede(context, saved.ref.name, cause)
-                has_superseded = True
-            else:
-                detail = "It lacks values that it had, or something has rewritten them. The earlier Secret stays saved."
-                finding = Finding("secret_differs", "warning", saved.ref, detail, f"See {holder}.")
-                context.report.findings.append(finding)
-        store.remove(context, back)
-        return Outcome(changed=bool(back) or has_superseded)
+        self.refusals.append(Refusal(ref, detail, _WAY_TO_CHOOSE))
 
 
 def _can_be_updated(saved: Saved, item: Member) -> bool:
-    return not saved.manifest.get("immutable") and saved.manifest.get("type") == item.manifest.get("type", "Opaque")
+    return not saved.live.get("immutable") and saved.live.get("type") == item.manifest.get("type", "Opaque")
 
 
-def _changed(secret: Obj, wanted: Obj) -> bool:
-    return any(wanted.get(key, value) != value for key, value in values_of(secret).items())
+def _changed(secret: Obj, wanted: Obj) -> Obj:
+    """Return those of the Secret's values in whose place `wanted` has another."""
+    return {key: value for key, value in values_of(secret).items() if wanted.get(key, value) != value}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from ..._engine.letting_go import Consent
@@ -46,10 +46,18 @@ _CONSENT_SECONDS = 900
 
 
 def finish_teardown(
-    run: Run, bundle: Bundle, remover: Remover, desired: DesiredState, request: Request
+    run: Run,
+    bundle: Bundle,
+    remover: Remover,
+    desired: DesiredState,
+    request: Request,
+    objections: Callable[[Observation], Plan],
 ) -> Phases[tuple[Observation, list[Pair]]]:
-    """Finish what an earlier deletion left. Return a view of the cluster afterwards, and the pairs still at risk."""
-    rounds = _Rounds(run, bundle, remover)
+    """Finish what an earlier deletion left. Return a view of the cluster afterwards, and the pairs still at risk.
+
+    If there is anything to finish, `objections` is asked first for refusals, which leave it all as it is.
+    """
+    rounds = _Rounds(run, bundle, remover, objections)
     seen = rounds.damage.seen
     for rounds_left in range(_ROUNDS, -1, -1):
         done = yield Work(partial(rounds.plan, rounds_left), seen)
@@ -68,8 +76,8 @@ def finish_teardown(
 class _Rounds:
     """Plans each round, from the damage as it is then."""
 
-    def __init__(self, run: Run, bundle: Bundle, remover: Remover) -> None:
-        self._run, self._bundle, self._remover = run, bundle, remover
+    def __init__(self, run: Run, bundle: Bundle, remover: Remover, objections: Callable[[Observation], Plan]) -> None:
+        self._run, self._bundle, self._remover, self._objections = run, bundle, remover, objections
         self.damage = _Damage(run, bundle, run.observe())
         self._as_first_seen: dict[str, Pair] = {}
         self._has_kept_snapshots = False
@@ -97,7 +105,12 @@ class _Rounds:
         self.has_stopped = self._run.results.has_problems
         if self.has_stopped:
             return Plan()
-        return self.damage.plan(self._remover) if rounds_left else self._give_up()
+        plan = self.damage.plan(self._remover) if rounds_left else self._give_up()
+        if rounds_left == _ROUNDS and (plan.stages or self.damage.broken()):
+            objections = self._objections(seen)
+            self.has_stopped = bool(objections.refusals)
+            return objections if objections.refusals else plan
+        return plan
 
     def begin_next(self) -> None:
         self._retained.clear()

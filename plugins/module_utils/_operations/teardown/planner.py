@@ -11,15 +11,17 @@ from ..._engine.plan import Job, Plan, Step
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, owners_of, uid_of
+from ..._procedures.checkpoints.write import STAGE
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.appliers import appliers_entries
 from ..._procedures.objects.inventory import Live
 from ..._procedures.objects.order import CRDS, DEAD_HOOKS, DRIVERS, RESOURCES, REST, VOLUMES, in_stages, operators_in
 from ..._procedures.objects.removed_hooks import RemovedHookEntry
-from ..._procedures.objects.selected_volumes import place_of
+from ..._procedures.objects.selected_volumes import place_of, set_aside_from
 from ..._procedures.objects.sequence import Sequence
-from ..._procedures.objects.teardown_record import TeardownEntry, TeardownRecord, unfinished_restores
+from ..._procedures.objects.teardown_entry import TeardownEntry
+from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
 from ..._procedures.volumes.erasure import dispose_step, left_behind, own_policy
 from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
@@ -31,9 +33,10 @@ from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, p
 from ..._resources.webhooks import HOOK_KINDS, backends_of, is_dead
 from ..._resources.workloads.templates import WORKLOAD_KINDS, serves_storage
 from ..._text import listed
+from .checkpoints import TeardownCheckpoints
 from .checks import Checks
+from .erased import Erased
 from .managers import TeardownManagers
-from .saving import SecretsToSave
 from .survey import TeardownSurvey
 
 
@@ -50,14 +53,18 @@ class Teardown:
         self._record = self._remembered()
         self._checks = Checks(run, survey, self._record)
         self._entry = self._record.to_entry(self._bundle)
+        self._checkpoints: TeardownCheckpoints | None = None
+        self._erased: Erased | None = None
 
     def plan(self, *, was_denied: bool = False) -> Plan:
         if refusals := self._survey.refusals(self._policy) or self._managers.refusals():
             return Plan(refusals=refusals)
-        secrets = SecretsToSave(self._survey.seen, self._inventory, self._policy)
-        if refusals := secrets.refusals():
-            return Plan(refusals=refusals)
-        self._sequence.add_jobs("Save", secrets.jobs(self._run.journal.namespace))
+        checkpoints = TeardownCheckpoints(self._run, self._survey, self._policy, leaves_data=self._leaves_data())
+        if checkpoints.refusals:
+            return Plan(refusals=checkpoints.refusals)
+        self._checkpoints = checkpoints
+        TeardownEntry(self._entry).write_saved(checkpoints.saved)
+        self._sequence.add_jobs(STAGE, checkpoints.jobs)
         if kept := self.held if self._policy.keep_data else self._survey.merely_used:
             self._sequence.add("Hold", [hold_step(kept)])
         for title, lives in self._in_stages().items():
@@ -72,6 +79,11 @@ class Teardown:
             return Plan(notes=["All of it is gone already."] * (not self._bundle.spared) + [*self._notes()])
         proof = Step("verify", self._bundle.ref, "Check that nothing is left", self._checks.prove, writes=False)
         self._sequence.conclude("Proof", proof, [self._entry, *ended])
+        last_steps = self._sequence.stages[-1].jobs[0].steps
+        last_steps += checkpoints.settling_steps(self._entry)
+        if not self._policy.keep_data:
+            self._erased = Erased(self._run, self._bundle, checkpoints.saved, self._leaves_data)
+            last_steps += self._erased.steps()
         # Only the open entry may still know that a spared PVC belongs to the selection.
         is_unfinished = was_denied or not self._bundle.spared.isdisjoint(self._record.claims)
         self._sequence.stages[-1].jobs[0].closes_entries = not is_unfinished
@@ -79,7 +91,16 @@ class Teardown:
         pauses, left_paused = self._managers.plan()
         applied = [(live.ref, live.obj) for live in self._inventory.selected.values() if live.listed]
         self._sequence.stages[0].jobs[0].entries += appliers_entries(self._bundle.ref, applied)
-        return Plan([pauses, *self._sequence.stages], findings=secrets.findings, notes=[*self._notes(), *left_paused])
+        notes = [*self._notes(), *left_paused]
+        return Plan([pauses, *self._sequence.stages], findings=checkpoints.findings, notes=notes)
+
+    def checkpoints(self) -> list[Obj]:
+        """Return the summaries of the checkpoints that it leaves, or in check mode would write."""
+        used = list(self._checkpoints.used) if self._checkpoints else []
+        if self._erased:
+            used = [(checkpoint, use) for checkpoint, use in used if checkpoint.id not in self._erased.removed]
+            used += [(checkpoint, "written") for checkpoint in self._erased.histories]
+        return [each.summary() | {"use": use} for each, use in used if each.is_complete or self._run.is_preview]
 
     def data_left(self) -> list[Obj]:
         places = {name: place for name, (_, place) in self._record.volumes.items()}
@@ -88,7 +109,19 @@ class Teardown:
                 name_of(volume),
                 f"The {place_of(volume)} still holds its data: its PVC had gone before this teardown, so the PV stays.",
             )
+        for volume in () if self._policy.keep_data else self._survey.seen.list(PV):
+            if (claim := set_aside_from(volume)) and self._is_about(claim):
+                places.setdefault(name_of(volume), f"The {place_of(volume)} was set aside by a restore, and stays.")
         return [{"volume": name, "detail": place} for name, place in sorted(places.items()) if place]
+
+    def _leaves_data(self) -> bool:
+        """Tell whether an erasing teardown leaves a disk. One that was set aside has the checkpoint of its own time."""
+        if self._policy.keep_data:
+            return True
+        return any(place for _, place in self._record.volumes.values()) or any(self._released_earlier())
+
+    def _is_about(self, claim: Ref) -> bool:
+        return claim.namespace in self._bundle.namespaces or self._bundle.claim_spec(claim) is not None
 
     def _released_earlier(self) -> Iterator[Obj]:
         """Yield the Released PVs that only their PVC's name or namespace ties to the selection."""
@@ -97,7 +130,7 @@ class Teardown:
             volume, claim = pair.volume, pair.claim_ref
             if volume is None or claim is None or not pair.is_released or is_erased_on_release(volume):
                 continue
-            if claim.namespace in self._bundle.namespaces or self._bundle.claim_spec(claim) is not None:
+            if self._is_about(claim):
                 yield volume
 
     @cached_property

@@ -41,6 +41,7 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
     unknown = unknown_among(run, named + [Ref(CRD, "", name) for name in bundle.named_crds])
     narrowing = Narrowing(run, bundle, policy, managers)
     left: list[Obj] = []
+    checkpoints: dict[str, Obj] = {}
     try:
         while narrowing.has_objects:
             survey = narrowing.survey()
@@ -53,7 +54,10 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
             yield from _protect(run, survey, policy, is_refused=False)
             if run.results.has_problems:
                 break
-            left = yield from _tear_down(run, survey, policy, managers, was_denied=narrowing.was_denied)
+            teardown = yield from _tear_down(run, survey, policy, managers, was_denied=narrowing.was_denied)
+            left = teardown.data_left()
+            for summary in teardown.checkpoints():
+                checkpoints.setdefault(summary["id"], summary)
             if not narrowing.go_on_after(survey):
                 break
     finally:
@@ -62,12 +66,12 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
         # A run that was killed while it finished a hung deletion may have left a webhook bypassed.
         yield from put_back(run)
     run.report.notes += (f"Volume {each['volume']}: {each['detail']}" for each in left)
-    return {"data_left": left}
+    return {"data_left": left, "checkpoints": list(checkpoints.values())}
 
 
 def _tear_down(
     run: Run, first: TeardownSurvey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool
-) -> Phases[list[Obj]]:
+) -> Phases[Teardown]:
     bundle = first.inventory.bundle
     planned: list[Teardown] = []
 
@@ -87,7 +91,7 @@ def _tear_down(
     yield from reserve_released(run, dependents, owned=[] if run.results.has_problems else dependents)
     yield CleanUp(release_plan(planned[-1].held))
     yield from leave_safe(run, [*dependents, *first.pvs.pairs] if policy.keep_data else [])
-    return planned[-1].data_left()
+    return planned[-1]
 
 
 def _protect(run: Run, survey: TeardownSurvey, policy: Policy, *, is_refused: bool) -> Phases[None]:

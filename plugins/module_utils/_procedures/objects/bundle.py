@@ -17,10 +17,12 @@ from ..._manifests.documents import Document
 from ..._manifests.limits import MOST_OBJECTS
 from ..._manifests.sources import load, locate
 from ..._options import BundleOptions
+from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.model import Checkpoint
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
 from ..._text import is_namespace_name, split_list
 from .object_set import Member, ObjectSet, api_version_served_by
-from .releases import release_documents, release_names
+from .releases import Releases, release_names
 
 # Stands for a whole selection, in the journal, the lease and the report.
 MANIFESTS = Kind("lifeboat.k8s/v1", "Manifests", "manifests", False)
@@ -33,11 +35,13 @@ class Bundle(ObjectSet):
     named_namespaces: tuple[str, ...] = ()
     # Helm releases, as namespace/name.
     releases: tuple[str, ...] = ()
+    # The checkpoints that their histories were read from.
+    checkpoints: tuple[Checkpoint, ...] = ()
     # What a teardown leaves because of a refusal, listed or not.
     spared: frozenset[Ref] = frozenset()
 
     @classmethod
-    def from_options(cls, run: Run, options: BundleOptions) -> Bundle:
+    def from_options(cls, run: Run, options: BundleOptions, wish: Wish | None = None) -> Bundle:
         namespaces, crds = split_list(options.namespaces), split_list(options.crds)
         for name in namespaces:
             if not is_namespace_name(name):
@@ -47,9 +51,12 @@ class Bundle(ObjectSet):
         run.journal.operation.arguments["manifests"] = [str(path) for path in paths]
         documents, seen = load(paths), run.observe()
         releases = release_names(options.helm_releases)
-        documents += release_documents(run, seen, releases)
+        helm = Releases(run, seen, wish or Wish())
+        for release in releases:
+            documents += helm.documents(release)
         homes = namespaces or [run.client.transport.connection.namespace or "default"]
         bundle = cls(named_crds=tuple(crds), named_namespaces=tuple(namespaces), releases=tuple(releases))
+        bundle.checkpoints = tuple(helm.checkpoints)
         bundle._add(_items(_authored(documents), seen, homes))
         for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}

@@ -13,7 +13,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of, uid_of
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.pairs import ORIGINAL_POLICY, Pair, reserved_for, volume_name_of
+from ..._resources.volumes.pairs import ORIGINAL_POLICY, Pair, reserved_for, reserved_uid, volume_name_of
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..volumes.choice import Recorded, choose_volume
@@ -59,6 +59,9 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
             continue
         if claim in bundle.spared or (is_ephemeral(pair.claim) and not is_listed):
             continue
+        is_wanted = is_listed or pair.claim is not None or claim in expected
+        if pair.volume and set_aside_from(pair.volume) and not (is_wanted or seen.find(claim)):
+            continue
         known = pair.claim or (last_claims.get((pair.volume_ref, claim)) if pair.volume_ref else None)
         # With no labels to go by, a name alone must not select what a run has kept for a replica that is not due.
         is_guess = known is None and claim not in expected and ORIGINAL_POLICY in annotations_of(pair.volume)
@@ -82,14 +85,20 @@ def select_pvs(seen: Observation, bundle: Bundle, record: TeardownRecord, claims
             volumes = [pair.volume for pair in pairs if pair.volume]
             choice = choose_volume(volumes, seen.find(claim), recorded=_recorded(claim, record, promised.get(claim)))
             chosen = [pair for pair in pairs if pair.volume in choice.volumes]
-            # Each restore sets another disk aside under the same spare name, which matters only if a PVC takes it.
-            is_set_aside = all(REPLACED in annotations_of(volume) for volume in volumes)
-            is_wanted = claim in expected or seen.find(claim) is not None
-            if choice.doubt and (is_wanted or not is_set_aside):
+            if choice.doubt:
                 pvs.refusals.append(Refusal(claim, choice.doubt, _WAY_TO_CHOOSE))
         pvs.pairs += chosen
         pvs.others += [pair for pair in pairs if pair not in chosen and pair.volume_ref in bundle.items]
     return pvs
+
+
+def set_aside_from(volume: Obj) -> Ref | None:
+    """Return the PVC that ran on this PV's disk until a restore replaced it, unless the PV has been given out since."""
+    namespace, _, name = annotations_of(volume).get(REPLACED, "").partition("/")
+    claim = reserved_for(volume)
+    if not name or claim is None or reserved_uid(volume) or "-replaced" not in claim.name:
+        return None
+    return Ref(PVC, namespace, name)
 
 
 def _recorded(claim: Ref, record: TeardownRecord, promised: Ref | None) -> Recorded | None:

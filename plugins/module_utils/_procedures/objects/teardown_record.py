@@ -2,55 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..._command import Command
 from ..._engine.entry import Entry
 from ..._engine.observation import Observation
-from ..._engine.typed_entry import IrreversibleEntry, Key
 from ..._kube.kinds import PVC
 from ..._kube.objects import Ref
 from ..._resources.disks.entries import FromSnapshotEntry
 from .bundle import Bundle
-
-
-class TeardownEntry(IrreversibleEntry):
-    """The stored form of a `TeardownRecord`, which explains the fields. Its one subject is the whole selection."""
-
-    TYPE = "teardown"
-    keep_data = Key[bool]("keep_data")
-    namespaces = Key[list[str]]("namespaces", list)
-    planned_at = Key[int]("planned_at", int)
-    owners = Key[list[str]]("owners")
-    # Each as namespace/name.
-    claims = Key[list[str]]("claims", list)
-    # By PV, two texts: its PVC as namespace/name or empty, and where its data is.
-    volumes = Key[dict[str, list[str]]]("volumes")
-    places = Key[dict[str, str]]("places", dict)
-    # True once a rebuild has taken up the PVs that were kept.
-    is_rebuilt = Key[bool]("rebuilt", bool)
-
-    @classmethod
-    def blank(cls, selection: Ref) -> Entry:
-        """Return an entry that `write` has yet to fill."""
-        return Entry(cls.TYPE, (selection,), {})
-
-    def write(self, record: TeardownRecord, namespaces: Iterable[str]) -> None:
-        self.entry.data = {
-            "keep_data": record.keep_data,
-            "namespaces": sorted(namespaces),
-            "planned_at": int(record.planned_at),
-            "owners": sorted(record.owners),
-            "claims": sorted(claim.full_name for claim in record.claims),
-            "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in record.volumes.items()},
-            **({"places": record.places} if record.places else {}),
-        }
-        way_back = Command("rebuild", manifests="PATH")
-        self.reason = f"Objects that a teardown deleted come back from their manifests: {way_back}"
-
-    def say_where_data_is(self, volume: str, sentence: str) -> None:
-        self.volumes[volume][1] = sentence
+from .teardown_entry import SavedByTeardown, TeardownEntry
 
 
 @dataclass
@@ -71,6 +32,7 @@ class TeardownRecord:
     places: dict[str, str] = field(default_factory=dict)
     # When it last read `volumes`, if that was stored. Unlike `planned_at`, it outlasts the teardown and its consent.
     seen_at: float | None = None
+    saved: SavedByTeardown = field(default_factory=SavedByTeardown)
 
     @property
     def kept(self) -> dict[str, Ref | None]:
@@ -88,9 +50,9 @@ class TeardownRecord:
         if entry.subjects[0] != bundle.ref:
             volumes = {name: had for name, had in volumes.items() if had[0] and had[0].namespace in bundle.namespaces}
         not_rebuilt = entry if volumes and stored.keep_data and not stored.is_rebuilt else None
-        places, seen_at = stored.places, stored.planned_at or None
+        places, seen_at, saved = stored.places, stored.planned_at or None, SavedByTeardown.of(entry)
         if entry.state != "open":
-            return cls(volumes=volumes, not_rebuilt=not_rebuilt, places=places, seen_at=seen_at)
+            return cls(volumes=volumes, not_rebuilt=not_rebuilt, places=places, seen_at=seen_at, saved=saved)
         claims = {ref for ref in map(_claim, stored.claims) if ref}
         owners = set(stored.owners)
         if entry.subjects[0] != bundle.ref:
@@ -106,11 +68,22 @@ class TeardownRecord:
             not_rebuilt,
             places,
             seen_at,
+            saved,
         )
 
     def to_entry(self, bundle: Bundle) -> Entry:
         entry = self.entry or TeardownEntry.blank(bundle.ref)
-        TeardownEntry(entry).write(self, bundle.namespaces)
+        entry.data = {
+            "keep_data": self.keep_data,
+            "namespaces": sorted(bundle.namespaces),
+            "planned_at": int(self.planned_at),
+            "owners": sorted(self.owners),
+            "claims": sorted(claim.full_name for claim in self.claims),
+            "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()},
+            **({"places": self.places} if self.places else {}),
+        }
+        way_back = Command("rebuild", manifests="PATH")
+        TeardownEntry(entry).reason = f"Objects that a teardown deleted come back from their manifests: {way_back}"
         return entry
 
 

@@ -20,6 +20,8 @@ class FromSnapshotEntry(IrreversibleEntry):
     # The name that the user gave, and the ID of the snapshot that it led to.
     snapshot_name = Key[str]("name")
     snapshot_id = Key[str]("snapshot")
+    # The ID of the checkpoint that has this snapshot, if one does.
+    checkpoint = Key[str]("checkpoint", str)
     # The PV's manifest, still with its earlier disk.
     volume = Key[Obj]("volume")
     # Whether that PV was in the cluster.

@@ -8,7 +8,8 @@ from ..._engine.entry import Entry
 from ..._kube.kinds import CRON_JOB, DEPLOYMENT, JOB, POD, PVC, REPLICA_SET, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, condition_holds, controller_of, dig, is_terminating, uid_of
 from ..._kube.view import View
-from .templates import WORKLOAD_KINDS, claims_among, is_finished, kind_of_owner, named_claims, ordinal_of
+from .secrets import secrets_in
+from .templates import WORKLOAD_KINDS, claims_among, is_finished, kind_of_owner, named_claims, ordinal_of, pod_spec_path
 
 WHEN_SCALED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
 
@@ -33,6 +34,15 @@ class User:
 def pods_using(view: View, claims: set[Ref]) -> list[Obj]:
     using = (pod for claim in sorted(claims, key=str) for pod in view.index(POD, claim.namespace, claims_of_pod)[claim])
     return list({uid_of(pod): pod for pod in using}.values())
+
+
+def is_in_service(view: View, claims: set[Ref]) -> bool:
+    """Tell whether a pod that uses one of these PVCs is Ready."""
+    return any(condition_holds(pod, "Ready") and not is_terminating(pod) for pod in pods_using(view, claims))
+
+
+def secrets_used_by(kind: Kind, workload: Obj) -> set[str]:
+    return set(secrets_in(dig(workload, *pod_spec_path(kind)) or {}))
 
 
 def claims_of_pod(pod: Obj) -> set[Ref]:
