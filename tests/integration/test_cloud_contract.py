@@ -116,6 +116,58 @@ def noise(length):
     return os.urandom(length // 2).hex()
 
 
+# Several disks at one instant
+
+
+def group_of(clouds, cloud, disks, annotation=""):
+    wanted = []
+    for number, disk in enumerate(disks):
+        request = request_for(clouds, cloud, disk)
+        if cloud.name != "csi":
+            claim = claim_for(None, f"data-{number}", annotations={"noise": annotation and noise(len(annotation))})
+            request = replace(request, volume=cloud.pv(disk), claim=claim)
+        wanted.append(clouds.prepare(request, []))
+    return wanted
+
+
+@every_provider
+def test_a_provider_that_cannot_take_disks_together_says_so_and_takes_none(clouds, cloud):
+    wanted = group_of(clouds, cloud, [cloud.create_disk(), cloud.create_disk()])
+    with pytest.raises(errors.NotTogether):
+        clouds.prepare_group(wanted)
+    assert not cloud.snapshots()
+
+
+@only("aws")
+def test_a_group_has_room_for_many_large_records_and_leaves_forty_volumes_out(clouds, cloud):
+    disks = [cloud.create_disk(content=str(number), tags={"own": str(number)}) for number in range(12)]
+    cloud.create_instance(*disks, *(cloud.create_disk() for _ in range(40)))
+
+    taken = clouds.prepare_group(group_of(clouds, cloud, disks, "x" * 3000))()
+
+    assert len(cloud.snapshots()) == len(taken) == 12
+    read = clouds.own_snapshots(taken[0].source)
+    assert len({each.record.group for each in read}) == 1
+    for each in read:
+        content = cloud.snapshot(each.id).content
+        assert (each.record.claim_name, each.tags["own"], each.record.omitted) == (f"shop/data-{content}", content, ())
+
+
+@only("aws")
+def test_finishing_a_group_spares_a_copy_of_one_of_its_snapshots(clouds, cloud):
+    disks = [cloud.create_disk(), cloud.create_disk()]
+    cloud.create_instance(*disks)
+    fault = cloud.inject("tag", "error", times=None)
+    taken = clouds.prepare_group(group_of(clouds, cloud, disks))()
+    assert [each.loose for each in taken] == [True, True]
+    copy = cloud.copy_snapshot(taken[0].id, cloud.key)
+    fault.end()
+
+    assert [unwrap(each).loose for each in clouds.wait(taken, "ready")] == [False, False]
+
+    assert cloud.snapshot(copy)
+
+
 # The disk check
 
 

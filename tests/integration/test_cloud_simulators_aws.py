@@ -43,6 +43,10 @@ def tagged(tags, kind="volume"):
     return {"TagSpecifications": [{"ResourceType": kind, "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}]}
 
 
+def of_instance(instance, **selection):
+    return {"InstanceSpecification": {"InstanceId": instance, **selection}}
+
+
 def by_filter(name, *values):
     return {"Filters": [{"Name": name, "Values": list(values)}]}
 
@@ -193,3 +197,28 @@ def test_sts_names_the_account(aws):
     assert refusal(sdk.boto3_client(aws.wrong_env, "sts").get_caller_identity) == "InvalidClientTokenId"
     at_ec2 = sdk.boto3_client(aws.env | {"AWS_ENDPOINT_URL_STS": aws.url}, "sts")
     assert refusal(at_ec2.get_caller_identity) == "InvalidAction"
+
+
+def test_create_snapshots_takes_all_that_is_not_left_out_with_the_same_tags_and_start(aws, ec2):
+    wanted, other = aws.create_disk(), aws.create_disk()
+    instance = aws.create_instance(wanted, other)
+    selection = of_instance(instance, ExcludeDataVolumeIds=[other.id])
+
+    boot, data = ec2.create_snapshots(**selection, **tagged({"a": "b"}, "snapshot"))["Snapshots"]
+
+    assert (aws.snapshot(boot["SnapshotId"]).content, data["VolumeId"]) == ("an operating system", wanted.id)
+    assert (boot["StartTime"], boot["Tags"]) == (data["StartTime"], [{"Key": "a", "Value": "b"}])
+    assert misfits(aws) == []
+
+
+def test_create_snapshots_refuses_as_a_whole(aws, ec2):
+    disks = [aws.create_disk().id for _ in range(42)]
+    instance = aws.create_instance(*disks)
+    [boot] = {disk.id for disk in aws.disks()} - set(disks)
+    for excluded in (disks[:41], [boot]):
+        selection = of_instance(instance, ExcludeDataVolumeIds=excluded)
+        assert refusal(ec2.create_snapshots, **selection) == "InvalidParameterValue"
+    assert refusal(ec2.create_snapshots, **of_instance("i-0123456789abcdef0")) == "InvalidInstanceID.NotFound"
+    ec2.create_snapshot(VolumeId=disks[-1])
+    assert refusal(ec2.create_snapshots, **of_instance(instance)) == "SnapshotCreationPerVolumeRateExceeded"
+    assert len(aws.snapshots()) == 1

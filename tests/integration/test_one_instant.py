@@ -301,8 +301,9 @@ def test_retention_erases_the_older_group_from_the_storage(lab, space, on_csi, s
     lab.pass_time(86400)
     newer = on_csi.write()
 
-    succeeded(protect(on_csi, keep_last=1))
+    result = succeeded(protect(on_csi, keep_last=1))
 
+    assert result["checkpoints"][0]["missing"] == {}
     assert [Data.parse(text).write for text in snapshots.stored().values()] == [newer, newer]
     assert [len(lab.api.list(kind)) for kind in (GROUP_SNAPSHOT, GROUP_CONTENT, SNAPSHOT, CONTENT)] == [1, 1, 2, 2]
 
@@ -365,6 +366,7 @@ def test_a_kill_after_each_write_of_a_group_is_finished_by_the_same_command(lab,
     assert number == 9
 
 
+@pytest.mark.full
 def test_a_kill_after_each_write_of_a_groups_deletion_leaves_nothing_on_the_storage(
     lab, on_csi, snapshots, monkeypatch
 ):

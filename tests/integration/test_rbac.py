@@ -8,7 +8,9 @@ import pytest
 from in_process import call, done
 from lab import Lab, applications, examples, wait_until
 from lab.clouds.builder import left_behind
+from lab.database import Database
 from lab.environment import ROOT
+from lab.group_snapshots import GROUP_CONTENT, GroupSnapshotter
 from lab.incidents import dead_node
 
 
@@ -169,6 +171,31 @@ def test_guard_with_its_role(lab, space):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("may_create_groups", [True, False])
+def test_the_repair_role_takes_groups_and_one_without_that_right_takes_single_snapshots(lab, space, may_create_groups):
+    repairer = account(lab, "lifeboat", "repair", may="create persistentvolumes")
+    lab.snapshotter.add_class()
+    Database(lab, space, disks=("data", "wal")).install()
+    with GroupSnapshotter(lab) as groups:
+        groups.add_class()
+        if not may_create_groups:
+            role = lab.api.get("clusterrole", "lifeboat-repair")
+            [rule] = [each for each in role["rules"] if each["resources"] == ["volumegroupsnapshots"]]
+            rule["verbs"] = ["get", "list"]
+            lab.api.replace(role)
+            user = "--as=system:serviceaccount:lifeboat-system:lifeboat"
+            question = ("auth", "can-i", "create", "volumegroupsnapshots", user)
+            wait_until(lambda: lab.kubectl(*question, check=False).returncode, "the right to be gone")
+        mark = lab.mark()
+
+        for _ in range(2):
+            succeed("cloud_disk_snapshot", repairer, namespaces=[space], snapshot_reuse_minutes=0, keep_last=1)
+
+        assert (len(lab.api.list(GROUP_CONTENT)), len(lab.api.list("volumesnapshotcontent"))) == (may_create_groups, 2)
+    assert [each for each in denied(lab, mark) if "snapshot" in each[1] and each[0] != "list"] == []
+    lab.snapshotter.erase()
+
+
 def test_the_repair_role_suffices_for_volume_snapshots(lab, space):
     repairer = account(lab, "lifeboat", "repair", may="create persistentvolumes")
     lab.snapshotter.add_class()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from ..._cloud.record import GROUP_LABEL
+from ..._engine.labels import MANAGED_BY
 from ..._kube.guard_pass import drop_exemption
 from ..._kube.kinds import JOB, NAMESPACE, POD, PVC, SECRET, SERVICE, Kind
 from ..._kube.objects import (
@@ -18,12 +19,14 @@ from ..._kube.objects import (
     name_of,
     owners_of,
 )
+from ..disks.csi.objects import group_of
 from ..workloads.templates import is_finished, pod_manifest
 
 # On an object that was created from a saved one: the uid that it had.
 RECREATED_FROM = "lifeboat.k8s/recreated-from"
 DERIVED_TYPES = ("events", "events.events.k8s.io", "leases.coordination.k8s.io", "controllerrevisions.apps")
 _PUBLISHED = ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert")
+_SNAPSHOTS = ("VolumeSnapshot", "VolumeGroupSnapshot")
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
@@ -31,6 +34,9 @@ def is_derived(kind: Kind, obj: Obj) -> bool:
     """Whether it is made again by itself, or has done its work. No controller can make the same Secret again."""
     if kind in (SECRET, PVC):
         return False
+    if kind.name in _SNAPSHOTS:
+        # Ours are no part of the application, and a group's members come with their group.
+        return MANAGED_BY.items() <= labels_of(obj).items() or bool(controller_of(obj) or group_of(obj))
     if kind.resource == "configmaps" and name_of(obj) in _PUBLISHED:
         return True
     if kind.resource == "serviceaccounts" and name_of(obj) == "default":
@@ -48,7 +54,7 @@ def why_not_again(kind: Kind, obj: Obj) -> str:
     """For what would mean something else if it were created a second time."""
     if kind == SECRET and obj.get("type") == "kubernetes.io/service-account-token":
         return "its token ends with its ServiceAccount"
-    if kind.name in ("VolumeSnapshot", "VolumeGroupSnapshot"):
+    if kind.name in _SNAPSHOTS:
         return "a new one would be of the disk as it is then"
     if kind.is_custom and "Restore" in kind.name:
         return "its operator could restore a backup over the data again"
