@@ -17,7 +17,7 @@ awx_playbook_folder: playbooks  # In the project.
 awx_recover_survey:
   [namespaces, claims, volumes, recreate_namespace, allow_replace, allow_downtime, pause_managers, allow_restore,
    dead_nodes, snapshot, workloads, selector, all, snapshot_name, snapshot_class, snapshot_reuse_minutes,
-   snapshot_timeout, cloud, to_zone, to_node, to_claim, to_csi, reclaim_policy, allow_managed, force]
+   snapshot_timeout, cloud, to_zone, to_node, to_claim, to_csi, reclaim_policy, allow_managed, force, before]
 awx_end_of_every_survey: [expect_cluster, timeout, concurrency]
 
 awx_job_templates:
@@ -53,7 +53,7 @@ awx_job_templates:
     description: Put claims onto new disks made from a snapshot.
     playbook: restore
     survey: >-
-      {{ ['namespaces', 'claims', 'snapshot_name', 'allow_downtime', 'pause_managers']
+      {{ ['namespaces', 'claims', 'snapshot_name', 'before', 'allow_downtime', 'pause_managers']
          + awx_recover_survey + ['expect_plan'] }}
   - name: move
     description: Move claims to another zone, node, name or driver.

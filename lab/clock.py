@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 MINUTE, HOUR = 60, 3600
 NIGHT = DAY = 24 * HOUR
 _CHECKPOINT, _TIME = "lifeboat.k8s/checkpoint", "lifeboat.k8s/time"
+_RESTORED_AT = "lifeboat.k8s/restored-at"
 
 
 def age_journal(api, journal, seconds):
@@ -21,6 +22,14 @@ def age_journal(api, journal, seconds):
         else:
             continue
         api.patch("configmap", metadata["name"], patch, journal)
+
+
+def age_restores(api, seconds):
+    """Move back the time at which each PV was put on a snapshot."""
+    for volume in api.list("pv"):
+        if time := volume["metadata"].get("annotations", {}).get(_RESTORED_AT):
+            patch = {"metadata": {"annotations": {_RESTORED_AT: _earlier(time, seconds)}}}
+            api.patch("pv", volume["metadata"]["name"], patch)
 
 
 def age_cloud(cloud, seconds):

@@ -216,6 +216,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
     def pass_time(self, seconds, journal="lifeboat-system"):
         """Make every snapshot and cloud disk that much older, and the checkpoints and operations of a journal."""
         clock.age_journal(self.api, journal, seconds)
+        clock.age_restores(self.api, seconds)
         if self._snapshotter:
             self._snapshotter.age(seconds)
         for cloud in self._clouds or ():

@@ -112,6 +112,8 @@ class Snapshotter:
         self._sizes = {}
         # By volume handle: the error with which the driver refuses a snapshot.
         self.errors = {}
+        # vSphere's driver refuses a PVC that is larger than its snapshot.
+        self.restores_only_at_its_size = False
         # While false, new snapshots have their content fixed and are not ready, as during an upload.
         self.completes = True
         # Called whenever the storage has fixed the content of a snapshot, or of a whole group.
@@ -185,8 +187,11 @@ class Snapshotter:
             raise ValueError(f"snapshot {name} is not bound to a content of this driver")
         if content["spec"].get("sourceVolumeMode", claim["spec"]["volumeMode"]) != claim["spec"]["volumeMode"]:
             raise ValueError("the requested volume modifies the mode of the source volume")
-        if gibibytes(claim["spec"]["resources"]["requests"]["storage"]) * 2**30 < _status(content)["restoreSize"]:
+        size = gibibytes(claim["spec"]["resources"]["requests"]["storage"]) * 2**30
+        if size < _status(content)["restoreSize"]:
             raise ValueError("the requested volume size is less than the size of the source snapshot")
+        if self.restores_only_at_its_size and size != _status(content)["restoreSize"]:
+            raise ValueError("rpc error: code = InvalidArgument desc = snapshot size mismatch")
         stored = self._folder / _status(content)["snapshotHandle"]
         if not stored.exists():
             raise ValueError(f"code = NotFound desc = snapshot {stored.name} does not exist")

@@ -46,12 +46,13 @@ options:
     type: bool
     default: true
   allow_restore:
-    description: May replace a missing disk from its newest completed snapshot, losing what was written since.
+    description: May restore a missing disk, with its pod's other disks and Secrets, losing what was written since.
     type: bool
     default: false
   allow_replace:
     description:
       - A named PV whose PVC has been made again may put its disk in the place of the newer one.
+      - The Secrets that its pods use get the values of the newest checkpoint with that disk.
       - The newer disk is kept, under a PV on Retain. If pods use the PVC, this needs O(allow_downtime) too.
     type: bool
     default: false
@@ -63,7 +64,8 @@ options:
     default: false
   from_snapshot:
     description:
-      - Put each selected PVC on a new disk, made from the snapshot O(snapshot_name) or else from the newest.
+      - Put each selected PVC on a new disk, from what O(snapshot_name) names, else from the newest whole checkpoint.
+      - A pod's disks come back together, and with the Secrets that it uses.
       - This works when the PVC and the PV are gone too. The old disk is kept.
     type: bool
     default: false
@@ -74,8 +76,9 @@ options:
     type: str
   force:
     description: >-
-      Restore a PVC again from the snapshot that its present disk came from. Also recover a Released PV that its
-      provisioner has not let go of, when you know that the provisioner does not run.
+      Restore a PVC again from the snapshot that its present disk came from; restore named PVCs without the other disks
+      of their pod; or leave a Secret as it is that other disks need. Also recover a Released PV that its provisioner
+      has not let go of, when you know that the provisioner does not run.
     type: bool
     default: false
   to_zone:
@@ -125,6 +128,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+checkpoints:
+  description: Those that it has read or written, each with its C(id), C(time) and C(claims), and that in C(use).
+  returned: unless the options were refused
+  type: list
+  elements: dict
 volumes:
   description: The names of the volumes that a repair was planned for.
   returned: when a plan was made

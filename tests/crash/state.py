@@ -13,6 +13,7 @@ _DERIVED = {"events", "replicasets", "controllerrevisions", "serviceaccounts", "
 _HISTORY = {
     "pv.kubernetes.io/bound-by-controller",
     "lifeboat.k8s/rebound-at",
+    "lifeboat.k8s/restored-at",
     "lifeboat.k8s/held-claims",
     "deprecated.daemonset.template.generation",
     "pod-template-generation",

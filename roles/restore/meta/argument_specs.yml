@@ -25,12 +25,13 @@ argument_specs:
       lifeboat_allow_replace:
         type: raw
         description: A named PV whose PVC has been made again may put its disk in the place of the newer one. The
-          newer disk is kept, under a PV on Retain. If pods use the PVC, this needs C(lifeboat_allow_downtime) too.
-          A boolean. Defaults to V(false).
+          Secrets that its pods use get the values of the newest checkpoint with that disk. The newer disk is kept,
+          under a PV on Retain. If pods use the PVC, this needs C(lifeboat_allow_downtime) too. A boolean. Defaults
+          to V(false).
       lifeboat_allow_restore:
         type: raw
-        description: May replace a missing disk from its newest completed snapshot, losing what was written since.
-          A boolean. Defaults to V(false).
+        description: May restore a missing disk, with its pod's other disks and Secrets, losing what was written
+          since. A boolean. Defaults to V(false).
       lifeboat_aws:
         type: raw
         description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
@@ -81,7 +82,8 @@ argument_specs:
           takes its snapshots.
       lifeboat_force:
         type: raw
-        description: Restore a PVC again from the snapshot that its present disk came from. Also recover a Released
+        description: Restore a PVC again from the snapshot that its present disk came from; restore named PVCs without
+          the other disks of their pod; or leave a Secret as it is that other disks need. Also recover a Released
           PV that its provisioner has not let go of, when you know that the provisioner does not run. A boolean.
           Defaults to V(false).
       lifeboat_gcp:

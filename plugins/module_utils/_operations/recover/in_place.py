@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from ..._cloud.choice import is_called
 from ..._cloud.handles import cloud_of
-from ..._cloud.model import Snapshot
 from ..._engine.observation import Observation
 from ..._engine.phases import Phases
-from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput
-from ..._kube.kinds import NAMESPACE, PV
 from ..._kube.objects import Obj, Ref
 from ..._procedures.chain import TO_SNAPSHOT, claims_gone_since, note_at_risk, snapshots_taken
-from ..._procedures.checkpoints.save import save_namespaces
+from ..._procedures.checkpoints.deletion import checkpoint_deletions
 from ..._procedures.disks.retain_snapshots import namespaces_of, retain_condemned_snapshots
 from ..._procedures.disks.snapshots import SNAPSHOT_STAGE
 from ..._procedures.volumes.dead_nodes import claims_held
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.goal import DesiredState
+from ..._procedures.volumes.going_back import GoingBack, with_snapshots
 from ..._procedures.volumes.planner import RepairPlan, plan_repairs
 from ..._procedures.volumes.repair import (
     point_out_gone_volumes,
@@ -35,9 +31,9 @@ from ..._procedures.volumes.survey import Request, Survey, Target
 from ..._procedures.volumes.targets import targets_of
 from ..._procedures.volumes.verification import note_for_verification, verify
 from ..._resources.chains import chains_of
-from ..._resources.disks.disks import Disks, Unread
+from ..._resources.checkpoints.model import way_back
+from ..._resources.disks.disks import Disks
 from ..._resources.disks.unnamed import pointing_to_the_cloud
-from ..._resources.saved.model import way_back
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .gone_claims import claims_to_bring_back
@@ -46,21 +42,66 @@ from .options import RecoverOptions
 from .read_ahead import read_ahead
 
 
+@dataclass
+class _Finder:
+    """Finds the targets in the first observation, and in any later one."""
+
+    options: RecoverOptions
+    desired: DesiredState
+    request: Request
+    first: Observation
+    selection: Selection
+    selected: Selected
+    ever_selected: list[Pair]
+    is_by_node: bool
+    # The PVs and PVCs that an earlier round of this run has worked on.
+    finished: set[Ref] = field(default_factory=set)
+    _latest: GoingBack = field(default_factory=lambda: GoingBack([]))
+
+    def targets(self, seen: Observation) -> list[Target]:
+        request, desired, current = self.request, self.desired, self.selected
+        if seen is not self.first:
+            current = select(seen, self.selection, may_be_gone=request.from_snapshot)
+            current = current.with_claims_gone_since(self.ever_selected)
+            self.ever_selected.extend(current.pairs)
+            read_ahead(seen, current.pairs)
+        targets = [each for each in targets_of(seen, current, desired) if each.named or not desired.to_claim]
+        if not request.from_snapshot:
+            targets = with_earlier_disks(seen, targets, allowed=self.options.allow_replace, force=request.force)
+        self._latest = with_snapshots(seen, request, current, targets, desired, self.finished)
+        if not (self._latest.targets or self._latest.refusals or self.is_by_node):
+            with pointing_to_the_cloud(request.disks, seen, self.selection):
+                require_some(current)
+        return self._latest.targets
+
+    def tell(self, run: Run) -> list[Obj]:
+        """Report what the latest targets are restored from, and return the summaries of those checkpoints."""
+        latest = self._latest
+        run.report.notes[:0] = [*latest.done_before, *latest.notes]
+        run.results.refusals += latest.refusals
+        return [{**checkpoint.summary(), "use": "read"} for checkpoint in latest.read]
+
+
 def rebind(run: Run, options: RecoverOptions) -> Phases[Obj]:
     desired, request, seen = desired_from(options), request_from(run, options.repair), run.observe()
     request = replace(request, naming=replace(request.naming, taken=snapshots_taken(run.link)))
-    endangered, find_targets = yield from _begin(run, options, desired, request, seen)
-    pairs = [each.pair for each in find_targets(seen) if _is_of_cloud(each.pair, request.only_cloud)]
-    plan = yield from repair(run, request, find_targets, seen, endangered)
+    endangered, finder = yield from _begin(run, options, desired, request, seen)
+    pairs = [each.pair for each in finder.targets(seen) if _is_of_cloud(each.pair, request.only_cloud)]
+    plan = yield from repair(run, request, finder.targets, seen, endangered)
+    checkpoints = [*finder.tell(run), *plan.checkpoints]
     if _finished_another_change(run, plan) and (desired.changes_something or request.from_snapshot):
         # If that was this very change, there is nothing left to do.
-        yield from repair(run, replace(request, force=False), find_targets, run.observe())
+        finder.finished.update(ref for each in plan.repairs for ref in each.goal.subjects)
+        again = yield from repair(run, replace(request, force=False), finder.targets, run.observe())
+        checkpoints += [*finder.tell(run), *again.checkpoints]
     name_missing(run, seen, options, request, plan)
     states = {each.goal.volume_ref.name: each.disk.state for each in plan.repairs if each.disk.state}
     chains = chains_of(plan.troubled, plan.findings, disks=states)
     note_for_verification(run.link, pairs, [each.goal for each in plan.repairs], plan.troubled)
     verified = (yield from verify(run)) if options.verify else {}
-    return {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains, **verified}
+    result = {"volumes": [each.goal.volume_ref.name for each in plan.repairs], "chains": chains, **verified}
+    checkpoints = [*run.link.returned.get("checkpoints", ()), *checkpoints]
+    return {**result, "checkpoints": list({each["id"]: each for each in checkpoints}.values())}
 
 
 def _is_of_cloud(pair: Pair, cloud: str) -> bool:
@@ -70,9 +111,9 @@ def _is_of_cloud(pair: Pair, cloud: str) -> bool:
 def retain_for_repair(run: Run, options: RecoverOptions) -> Phases[list[Pair]]:
     """The first link of a chain: set Retain wherever `rebind` would, and return the pairs that it will work on."""
     desired, request, seen = desired_from(options), request_from(run, options.repair), run.observe()
-    endangered, find_targets = yield from _begin(run, options, desired, request, seen)
+    endangered, finder = yield from _begin(run, options, desired, request, seen)
     note_at_risk(run.link, endangered)
-    plan = plan_repairs(Survey(seen, request, where_retain_held(run, find_targets(seen))))
+    plan = plan_repairs(Survey(seen, request, where_retain_held(run, finder.targets(seen))))
     safe = {pair.volume_ref for pair in endangered}
     yield from retain(run, [pair for pair in plan.troubled if pair.volume_ref not in safe])
     run.require_approval()  # So that no hook runs for a plan that will be refused.
@@ -83,7 +124,7 @@ def retain_for_repair(run: Run, options: RecoverOptions) -> Phases[list[Pair]]:
 
 def _begin(
     run: Run, options: RecoverOptions, desired: DesiredState, request: Request, seen: Observation
-) -> Phases[tuple[list[Pair], Callable[[Observation], list[Target]]]]:
+) -> Phases[tuple[list[Pair], _Finder]]:
     """Set Retain on what is at risk. Returns those pairs, and how to find the targets in any later observation."""
     selection = Selection.from_options(options.selection, required=not request.dead_nodes)
     is_by_node = selection.everything and not (selection.selector or options.selection.all)
@@ -99,7 +140,7 @@ def _begin(
     yield from retain_condemned_snapshots(run, seen, namespaces_of(selected))
     read_ahead(seen, selected.pairs, lambda: seen.history)
     homes = {*selection.namespaces, *(pair.claim_ref.namespace for pair in endangered if pair.claim_ref)} - {""}
-    saved = yield from save_namespaces(run, seen, homes)
+    saved = yield from checkpoint_deletions(run, seen, homes)
     for name in saved:
         run.report.notes.append(
             f"Namespace {name} is being deleted. To bring it back as it is saved: `{way_back(name)}`"
@@ -112,29 +153,13 @@ def _begin(
     if not request.from_snapshot and (to_bring_back := claims_to_bring_back(seen, selected)):
         ever_selected += to_bring_back
         selected = selected.with_claims_gone_since(ever_selected)
+    if request.before.strip() and not (request.from_snapshot or request.allow_restore):
+        raise BadInput("lifeboat_before says what to restore. Give it to restore, or add lifeboat_allow_restore.")
     require_cloud_access(request, selected.pairs)
     if not (desired.changes_something or request.from_snapshot):
         point_out_gone_volumes(run, seen, selected)
     ever_selected += selected.pairs
-    snapshots = _named_set(run, request, selection)
-
-    def find_targets(observation: Observation) -> list[Target]:
-        current = selected
-        if observation is not seen:
-            current = select(observation, selection, may_be_gone=request.from_snapshot)
-            current = current.with_claims_gone_since(ever_selected)
-            ever_selected.extend(current.pairs)
-            read_ahead(observation, current.pairs)
-        targets = [each for each in targets_of(observation, current, desired) if each.named or not desired.to_claim]
-        if not request.from_snapshot:
-            targets = with_earlier_disks(observation, targets, allowed=options.allow_replace)
-        targets = _with_claims_in_snapshots(snapshots, current, targets, desired)
-        if not (targets or is_by_node):
-            with pointing_to_the_cloud(request.disks, observation, selection):
-                require_some(current)
-        return targets
-
-    return endangered, find_targets
+    return endangered, _Finder(options, desired, request, seen, selection, selected, ever_selected, is_by_node)
 
 
 def _finished_another_change(run: Run, plan: RepairPlan) -> bool:
@@ -178,37 +203,3 @@ def _require_one_named(selected: Selected) -> None:
             f"lifeboat_to_claim takes one volume, named in lifeboat_claims or lifeboat_volumes, "
             f"and the selection has {len(selected.pairs)}."
         )
-
-
-def _named_set(run: Run, request: Request, selection: Selection) -> list[Snapshot]:
-    """The snapshots that a restore of whole namespaces is asked for."""
-    name = request.naming.name
-    if not (request.from_snapshot and request.disks and name and selection.namespaces):
-        return []
-    unread: Unread = {}
-    found = [snapshot for snapshot in request.disks.own_snapshots(unread=unread) if is_called(snapshot, name)]
-    run.results.refusals += (
-        Refusal(Ref(NAMESPACE, "", namespace), f"Its PVCs that are only in that cloud's snapshots are unknown. {error}")
-        for error in unread.values()
-        for namespace in sorted(selection.namespaces)
-    )
-    return found
-
-
-def _with_claims_in_snapshots(
-    snapshots: list[Snapshot], selected: Selected, targets: list[Target], desired: DesiredState
-) -> list[Target]:
-    """A named set of snapshots brings back the selected namespaces' claims that have gone since."""
-    known = {target.pair.claim_ref for target in targets}
-    present = {target.pair.claim_ref for target in targets if target.pair.claim or target.named}
-    found, released = {}, set()
-    for snapshot in snapshots:
-        record = snapshot.record
-        if record and record.claim_name:
-            claim = parse_claim(record.claim_name, "The snapshot's record")
-            if claim not in known and selected.includes([claim], (record.volume, record.claim)):
-                found[claim] = Target(Pair(None, claim), desired, named=True)
-            elif claim not in present and record.volume:
-                released.add((claim, Ref.of(PV, record.volume)))
-    named = (replace(t, named=True) if (t.pair.claim_ref, t.pair.volume_ref) in released else t for t in targets)
-    return [*named, *found.values()]

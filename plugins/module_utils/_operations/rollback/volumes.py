@@ -46,7 +46,7 @@ def to_settle(seen: Observation, operation: Operation, consent: DesiredState) ->
 
 def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, run: Run) -> list[Target]:
     """The repair checks that the previous disk exists and is free, as it does for any disk that a PVC is given."""
-    targets = []
+    targets, back = [], set[Ref | None]()
     for entry in rebinds_of(operation):
         goal = Goal.from_entry(entry, pair_now(seen, entry))
         live, old, desired = goal.pair.volume, goal.volume, consent
@@ -62,11 +62,21 @@ def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, r
                 run.results.refusals.append(_changed_since(goal))
                 continue
             desired = replace(desired, previous=old, previous_is_same_disk=not goal.offline)
+            desired = replace(desired, checkpoint=goal.saved_in, together=goal.desired.together)
+        else:
+            back.add(goal.target_ref)
         if desired.changes_something:
             targets.append(Target(goal.pair, desired, named=True))
         elif is_terminating(goal.volume) or is_terminating(goal.claim):
             run.report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
-    return targets
+    return [_without_mates(target, back) for target in targets]
+
+
+def _without_mates(target: Target, back: set[Ref | None]) -> Target:
+    """Do not let a target wait for those of its pod's PVCs that have no other disk to go back to."""
+    claim = target.pair.claim_ref
+    together = tuple(name for name in target.desired.together if claim and replace(claim, name=name) not in back)
+    return replace(target, desired=replace(target.desired, together=together))
 
 
 def _changed_since(goal: Goal) -> Refusal:

@@ -49,7 +49,7 @@ def choose_snapshot(
     if (name or not ref) and (found := _pick(earlier, name)):
         found = _of_its_last_disk(_unambiguous(found, earlier, name), earlier, name)
         if not name:
-            _require_present_disk(disks, found, claim)
+            require_present_disk(disks, found, claim)
         return found
     if not name and state and state.disk and (origin := next(filter(state.disk.came_from, earlier), None)):
         return origin
@@ -100,7 +100,7 @@ def _was_in_use(snapshot: Snapshot) -> bool:
     return snapshot.record is not None and snapshot.record.claim is not None
 
 
-def _require_present_disk(disks: Disks, snapshot: Snapshot, claim: Ref | None) -> None:
+def require_present_disk(disks: Disks, snapshot: Snapshot, claim: Ref | None) -> None:
     """Refuse a PVC's newest snapshot if its disk says that the PVC went on with another one."""
     if claim is None or not disks.traits(snapshot.cloud).marks_disks:
         return

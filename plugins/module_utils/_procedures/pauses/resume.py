@@ -17,8 +17,9 @@ from ..._engine.undo import LeftAsItIs, Undo, UndoSteps
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import CRON_JOB, JOB, POD, PV, PVC, Kind
-from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of
 from ..._resources.managers.records import BY_REPAIR
+from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.workloads.templates import named_claims, pod_spec_path
 
 
@@ -33,6 +34,8 @@ class PauseEntry(FieldChangeEntry):
     volumes = Key[dict[str, str]]("volumes")
     # By the name of each PVC that is getting another, the new one as namespace/name.
     moves = Key[dict[str, str]]("moves", dict)
+    # By a PV's name, the entry that must have changed it. Until all have, its disks and Secrets are of two times.
+    awaits = Key[dict[str, str]]("awaits", dict)
 
     @classmethod
     def of_pod(cls, manifest: Obj, pod: Ref, *claims: Ref) -> PauseEntry:
@@ -83,11 +86,22 @@ def _description(entry: Entry) -> str:
 
 def _resume(entry: Entry, context: Context) -> Outcome:
     if is_stopped(entry, context):
+        _require_one_time(entry, context)
         outcome = _start(entry, _moves_made(entry, context), context)
     else:
         outcome = Outcome("It is not stopped, so there is nothing to resume.", changed=False)
     context.journal.close([entry])
     return outcome
+
+
+def _require_one_time(entry: Entry, context: Context) -> None:
+    for name, change in PauseEntry(entry).awaits.items():
+        if annotations_of(context.client.get(Ref(PV, "", name))).get(CHANGED_BY) != change:
+            finish = Command("rollback", operation=entry.operation, state="finished")
+            raise LifeboatError(
+                f"It stays stopped until PV {name} has its other disk, since its disks and Secrets are of two times "
+                f"now. Mend the cause, and run the same command again, or: `{finish}`"
+            )
 
 
 def is_stopped(entry: Entry, context: Context) -> bool:

@@ -188,13 +188,17 @@ def name_broken_budgets(view: View, stops: Sequence[Stop]) -> list[str]:
 
 
 def group_by_user(
-    view: View, claims: set[Ref], paused: list[Entry], policy: ManagerPolicy
+    view: View, claims: set[Ref], paused: list[Entry], policy: ManagerPolicy, joined: Sequence[set[Ref]] = ()
 ) -> list[tuple[set[Ref], list[User]]]:
-    """Group the PVCs that share a workload or pod, even a finished one, so that each group is stopped once."""
+    """Group the PVCs that share a workload or pod, even a finished one, so that each group is stopped once.
+
+    `joined` are further sets of PVCs that belong together.
+    """
     users = lifted(view, policy, users_of(view, claims, paused))
     group_of = {claim: {claim} for claim in claims}
     for shared in (
         *(user.claims for user in users),
+        *(each & claims for each in joined),
         *(claims_of_pod(pod) & claims for pod in pods_using(view, claims)),
     ):
         merged = set().union(*(group_of[claim] for claim in shared))

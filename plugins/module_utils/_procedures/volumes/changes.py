@@ -15,10 +15,10 @@ from ..._resources.topology.keys import in_tree_driver, keys_used
 from ..._resources.topology.pods import allowed_nodes
 from ..._resources.topology.rename import renamed
 from ..._resources.topology.zones import volume_zones
-from ..._resources.volumes.copies import Change
+from ..._resources.volumes.copies import CHANGED_BY, Change
 from ..._resources.workloads.templates import is_finished
 from ..._resources.workloads.users import pods_using
-from .goal import CHANGED_BY, Goal, Refused
+from .goal import Goal, Refused
 from .survey import Survey, Target
 from .swap import change_in_place, essence
 

@@ -25,13 +25,14 @@ from ..._resources.volumes.pairs import (
     volume_bound_to,
 )
 from ..._resources.volumes.sharing import is_same_disk
+from ..._resources.workloads.secrets import joined, uses_in
 from ..._text import listed
 from .goal import Goal, Refused
 from .replaced import earlier_volume, in_place_of
 from .survey import Survey, Target
 
 
-def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: bool) -> list[Target]:
+def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: bool, force: bool = False) -> list[Target]:
     """A PVC can never name another PV, so the PV that it has is given the named one's disk."""
     found: dict[Ref | None, Target] = {}
     superseded, asked = set[Ref | None](), Counter[Ref | None]()
@@ -65,7 +66,44 @@ def with_earlier_disks(seen: Observation, targets: list[Target], *, allowed: boo
     for claim in (claim for claim, count in asked.items() if count > 1):
         raise BadInput(f"lifeboat_volumes names several earlier PVs of {claim}. Name the one that it is to get back.")
     superseded.update(found)
-    return [*(each for each in targets if each.pair.volume_ref not in superseded), *found.values()]
+    whole = _with_their_pods(seen, list(found.values()), force=force)
+    return [*(each for each in targets if each.pair.volume_ref not in superseded), *whole]
+
+
+def _with_their_pods(seen: Observation, targets: list[Target], *, force: bool) -> list[Target]:
+    """Tie together the PVCs of a pod that get earlier disks, and refuse them if another is left out that has one."""
+    due = {each.pair.claim_ref for each in targets if each.desired.previous}
+    found = []
+    for target in targets:
+        claim = target.pair.claim_ref
+        if claim is None or claim not in due or (target.prior and target.prior.is_past_return):
+            found.append(target)
+            continue
+        pods = joined([{claim.name}, *(use.claims for use in uses_in(seen, claim.namespace, [claim.name]))])
+        mates = [replace(claim, name=name) for pod in pods if claim.name in pod for name in sorted(pod)]
+        together = tuple(mate.name for mate in mates if mate in due)
+        tied = replace(target, desired=replace(target.desired, together=together if len(together) > 1 else ()))
+        left_out = {mate: volume for mate in mates if mate not in due and (volume := _last_left(seen, mate))}
+        if left_out and not force:
+            named = [annotations_of(each.desired.previous).get(DISK_FROM, "") for each in targets]
+            volumes = ",".join(sorted({*named, *map(name_of, left_out.values())} - {""}))
+            detail = (
+                f"Its pod also uses {listed(left_out)}, which has an earlier disk too, and would start on disks of two "
+                "times. They come back together. If that is what you mean, add -e lifeboat_force=true."
+            )
+            command = Command("recover", volumes=volumes, allow_replace=True, allow_downtime=True)
+            tied = replace(tied, refused=Refused(detail, command))
+        found.append(tied)
+    return found
+
+
+def _last_left(seen: Observation, claim: Ref) -> Obj | None:
+    """Return the newest PV that is still reserved for a PVC which has been made again on another disk."""
+    pair = newer_pair(seen, claim)
+    if pair is None or pair.volume is None or DISK_FROM in annotations_of(pair.volume):
+        return None
+    left = [each for each in seen.list(PV) if reserved_for(each) == claim and not is_same_disk(each, pair.volume)]
+    return max(left, key=lambda each: each["metadata"]["creationTimestamp"], default=None)
 
 
 def require_sound_earlier_disk(survey: Survey, goal: Goal, notes: list[str]) -> None:

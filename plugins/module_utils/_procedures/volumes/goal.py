@@ -10,12 +10,12 @@ from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
 from ..._options import DowntimeOptions
-from ..._resources.volumes.copies import Change, RebindEntry
+from ..._resources.volumes.copies import CHANGED_BY, Change, RebindEntry
 from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 
-# Names the entry that changed a volume or created a claim, so that a later run can tell that it did.
-CHANGED_BY = "lifeboat.k8s/changed-by"
+# On a PV that was put on a snapshot: when that was.
+RESTORED_AT = "lifeboat.k8s/restored-at"
 
 CONSENTS = ("allow_downtime", "allow_managed", "pause_managers")
 
@@ -38,6 +38,9 @@ class DesiredState:
     to_node: str = ""
     # The cloud's ID of the snapshot to put the claim on.
     snapshot: str = ""
+    # The ID of the checkpoint whose Secrets go with the other disk, and the PVCs, by name, that change with this one.
+    checkpoint: str = ""
+    together: tuple[str, ...] = ()
     # For a rollback: the volume as it was.
     previous: Obj | None = None
     previous_is_same_disk: bool = False
@@ -67,6 +70,8 @@ class DesiredState:
             to_csi=data["to_csi"],
             to_node=data.get("to_node", ""),
             snapshot=data["snapshot"],
+            checkpoint=data.get("checkpoint", ""),
+            together=tuple(data.get("together", ())),
             previous=data["previous"],
             previous_is_same_disk=data["previous_is_same_disk"],
             allow_downtime=data["allow_downtime"],
@@ -82,6 +87,8 @@ class DesiredState:
             "to_csi": self.to_csi,
             **({"to_node": self.to_node} if self.to_node else {}),
             "snapshot": self.snapshot,
+            **({"checkpoint": self.checkpoint} if self.checkpoint else {}),
+            **({"together": list(self.together)} if self.together else {}),
             "previous": self.previous,
             "previous_is_same_disk": self.previous_is_same_disk,
             "allow_downtime": self.allow_downtime,
@@ -91,7 +98,8 @@ class DesiredState:
         }
 
     def without_changes(self) -> DesiredState:
-        return replace(self, to_claim="", to_zone="", to_csi=False, to_node="", snapshot="", previous=None)
+        unmoved = replace(self, to_claim="", to_zone="", to_csi=False, to_node="")
+        return replace(unmoved, snapshot="", checkpoint="", together=(), previous=None)
 
 
 @dataclass(eq=False)
@@ -117,6 +125,11 @@ class Goal:
     attempt: int = 0
     # The other PVs that named the disk while the PVC still had it. They do not stop a run that finishes this goal.
     sharers: tuple[str, ...] = ()
+    # The ID of the checkpoint that has the disk which it leaves, with that disk's Secrets.
+    saved_in: str = ""
+    # Its pod's other disks, or these Secrets, may have been changed already, so it can no longer be dropped.
+    is_begun: bool = False
+    secrets: tuple[str, ...] = ()
     # A pod runs on a disk that has been detached under it, or is about to be.
     restarts: bool = False
     entry: Entry = field(default_factory=RebindEntry.blank)
@@ -139,6 +152,9 @@ class Goal:
             token=stored.token,
             attempt=stored.attempt,
             sharers=tuple(stored.sharers),
+            saved_in=stored.saved_in,
+            is_begun=stored.is_begun,
+            secrets=tuple(stored.secrets),
             entry=entry,
         )
 
@@ -159,6 +175,9 @@ class Goal:
             token=self.token,
             attempt=self.attempt,
             sharers=self.sharers,
+            saved_in=self.saved_in,
+            is_begun=self.is_begun,
+            secrets=self.secrets,
         )
         return self.entry
 
@@ -206,7 +225,7 @@ class Goal:
     @property
     def is_past_return(self) -> bool:
         old_claim_has_gone = bool(self.desired.to_claim) and (not self.holder_must_go or is_terminating(self.holder))
-        return self.is_committed or old_claim_has_gone
+        return self.is_committed or self.is_begun or old_claim_has_gone
 
     @property
     def is_outdated(self) -> bool:

@@ -150,8 +150,10 @@ def _originals(survey: Survey, target: Target, plan: Plan) -> tuple[Obj, Obj | N
 
 def _without_copy(survey: Survey, target: Target) -> tuple[Obj, Obj | None] | None:
     pair = target.pair
-    if survey.request.from_snapshot and pair.claim_ref:
-        volume, claim = objects_from_snapshot(survey, pair.claim_ref)
+    if (survey.request.from_snapshot or target.desired.snapshot) and pair.claim_ref:
+        if target.refused:
+            raise target.refused
+        volume, claim = objects_from_snapshot(survey, pair.claim_ref, target.desired.snapshot)
         if pair.volume_ref:
             volume["metadata"]["name"] = pair.volume_ref.name  # A claim can never name another volume.
         elif survey.seen.find(Ref.of(PV, volume)):
@@ -177,6 +179,8 @@ def _plain_goal(survey: Survey, target: Target, volume: Obj, claim: Obj | None) 
     goal = Goal(pair, target.desired, volume, claim, volume_manifest(survey.seen, volume), name)
     if prior:
         goal.entry, goal.token, goal.sharers = prior.entry, prior.token, prior.sharers
+        if prior.is_begun:
+            goal.is_begun, goal.saved_in, goal.secrets = True, prior.saved_in, prior.secrets
         goal.new_claim = prior.new_claim if goal.target == prior.target else None
         # Pods that have run since may have written to the disk, so a snapshot from before is no longer final.
         ran = pair.claim_ref is not None and bool(pods_using(survey.seen, {pair.claim_ref}))
@@ -188,13 +192,15 @@ def _plain_goal(survey: Survey, target: Target, volume: Obj, claim: Obj | None) 
 def _add_changes(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWork:
     desired = goal.desired
     if desired.previous:
+        if target.refused:
+            raise target.refused
         same_disk = desired.previous_is_same_disk
         mark(goal, "previous", volume_manifest(survey.seen, desired.previous), offline=not same_disk)
         require_sound_earlier_disk(survey, goal, plan.notes)
         return DiskWork(survey.disk_of(goal.volume) if goal.volume and not same_disk else None)
     if desired.to_node:
         repin(survey, target, goal)
-    elif desired.changes_something:
+    elif replace(desired, snapshot="").changes_something:
         refuse_if_stranded(survey, goal)
     if desired.to_csi:
         convert_to_csi(survey, target, goal, plan)

@@ -12,12 +12,12 @@ from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Plan, Step
 from ..._engine.report import Refusal
-from ..._kube.objects import Obj, Ref, annotations_of, uid_of
+from ..._kube.objects import Obj, Ref, uid_of
 from ..._resources.disks.disks import Disks, DiskState
-from ..._resources.disks.findings import describe, disk_findings
+from ..._resources.disks.findings import disk_findings
 from ..._resources.topology.zones import region_of, volume_zones
 from ..._text import listed, split_list
-from ..disks.restores import NoSnapshot, choose_snapshot, restore_step, undelete_step
+from ..disks.restores import choose_snapshot, restore_step, undelete_step
 from ..disks.snapshots import Naming, Wanted, snapshot_step
 from ..pauses.stop import Stop
 from .changes import conflict_of, mark
@@ -47,7 +47,11 @@ def require_cloud(survey: Survey) -> Disks:
 
 def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWork:
     state = survey.disk_of(goal.volume) if goal.volume else None
+    if target.is_restored:
+        return DiskWork(state)
     source, is_restore = state, bool(goal.desired.snapshot or survey.request.from_snapshot)
+    if is_restore and target.refused:
+        raise target.refused
     if is_restore and goal.volume:
         source = require_cloud(survey).to_restore(goal.volume)
     if source and source.status == "other" and not target.named:
@@ -63,6 +67,10 @@ def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWor
         return DiskWork()
     if goal.desired.to_zone:
         return _to_zone(survey, goal, state)
+    return _if_missing(survey, target, goal, state, plan)
+
+
+def _if_missing(survey: Survey, target: Target, goal: Goal, state: DiskState | None, plan: Plan) -> DiskWork:
     if state is None or state.status != "missing" or state.ref is None or goal.volume is None:
         return DiskWork(state)
     disks = require_cloud(survey)
@@ -70,15 +78,17 @@ def plan_disk(survey: Survey, target: Target, goal: Goal, plan: Plan) -> DiskWor
     if finding.data["recycle_bin"]:
         return DiskWork(state, undelete_step(disks, goal.volume_ref, state.ref))
     if survey.request.allow_restore and finding.next:
+        if target.refused:
+            raise target.refused
         return _from_snapshot(survey, goal, state, plan)
     plan.findings.append(finding)
     consent = " Restoring loses what was written since, so it needs lifeboat_allow_restore." if finding.next else ""
     raise Refused(finding.detail + consent, finding.next)
 
 
-def objects_from_snapshot(survey: Survey, claim: Ref) -> tuple[Obj, Obj | None]:
+def objects_from_snapshot(survey: Survey, claim: Ref, pinned: str) -> tuple[Obj, Obj | None]:
     """The volume and claim as a snapshot records them, for when the cluster has neither."""
-    snapshot = _choose(survey, None, claim, survey.request.naming.name)
+    snapshot = _choose(survey, None, claim, pinned or survey.request.naming.name, pinned=bool(pinned))
     if snapshot.record is None or snapshot.record.volume is None:
         raise Refused(
             f"Snapshot {snapshot.id} does not describe a volume, and the cluster has none for this claim. "
@@ -109,24 +119,11 @@ def copy_steps(disks: Disks, goal: Goal, work: DiskWork, stop: Stop) -> tuple[St
 def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Plan) -> DiskWork:
     disks, request = require_cloud(survey), survey.request
     name = request.naming.name if request.from_snapshot else ""
-    origin = annotations_of(goal.pair.volume).get(RESTORED_FROM, "")
-    intact = goal.pair.volume is not None and state is not None and state.status != "missing"
     source, pinned = state if goal.pair.volume or goal.holder else None, goal.desired.snapshot
-    try:
-        snapshot = _choose(survey, source, goal.pair.claim_ref, pinned or name, pinned=bool(pinned))
-    except NoSnapshot:
-        if intact and origin and name.lower() in ("", origin.lower()) and not request.force:
-            return DiskWork(state)  # Restored from someone else's snapshot, which the new disk does not list.
-        raise
-    if intact and origin == snapshot.id and not request.force and not goal.desired.snapshot:
-        plan.notes.append(
-            f"{goal.volume_ref} was restored from {describe(snapshot)} before, so it is left alone. "
-            "To go back to that snapshot once more, set lifeboat_force."
-        )
-        return DiskWork(state)
+    snapshot = _choose(survey, source, goal.pair.claim_ref, pinned or name, pinned=bool(pinned))
     if state and state.status == "unknown":
         # In a zone outage this is the only way out, so a snapshot and a zone that are both named go ahead.
-        if not ((name or pinned) and goal.desired.to_zone):
+        if not ((name or request.before or goal.entry.record) and goal.desired.to_zone):
             raise Refused(
                 f"Its disk could not be checked, so it is not replaced. {state.reason} If its zone is down, name a "
                 "snapshot in lifeboat_snapshot_name and another zone in lifeboat_to_zone."

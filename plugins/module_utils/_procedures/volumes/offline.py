@@ -13,32 +13,34 @@ from ..._engine.recreate import rehearse
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC, Kind
-from ..._kube.objects import Obj, Ref, is_terminating, namespace_of
+from ..._kube.objects import Obj, Ref, annotations_of, format_time, is_terminating, namespace_of
 from ..._resources.volumes.pairs import can_be_released, volume_name_of
 from ..pauses.resume import note_move, resume_steps
 from ..pauses.stop import Stop
 from .attachments import detach_step, removal_step_for_missing_disk
 from .binding import Binding, bind, point, verify, wait_until_gone
 from .giving import look_before_swapping
-from .goal import Goal
+from .goal import RESTORED_AT, Goal
 from .hold import hold_step, release, release_step, releasing
 from .live import bind_step, swap_steps, verify_step, what_changes
 from .needs import Repair
 from .new_disk import copy_steps, require_cloud
 from .survey import Survey
 from .swap import SWAP_NEEDS, essence, swap
+from .together import AroundSwaps
 from .writes import stamped
 
 
-def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
+def offline_job(survey: Survey, repairs: list[Repair], stop: Stop, around: AroundSwaps) -> Job:
     goals = [repair.goal for repair in repairs]
     note_moves(stop.entries, goals)
     resume, leaving = resume_steps(stop.entries), [goal for goal in goals if is_terminating(goal.holder)]
     steps = [
+        *around.before_stopping,
         hold_step(stop.claims),
         *stop.steps(partial(_while_stopping, leaving), (*causing(*stop.claims), *releasing(stop.claims))),
         *(step for goal in goals if goal.restarts for step in _restart_steps(survey, goal)),
-        *_volume_steps(survey, repairs, stop),
+        *_volume_steps(survey, repairs, stop, around.before_swapping),
         *(step for goal in goals for step in _deletion_steps(goal)),
         release_step(stop.claims),
         *(step for goal in goals for step in _claim_steps(goal)),
@@ -52,7 +54,7 @@ def offline_job(survey: Survey, repairs: list[Repair], stop: Stop) -> Job:
         tuple(subjects),
         steps,
         [*(goal.written() for goal in goals), *stop.entries],
-        [release_step(stop.claims), *salvage, *resume],
+        [release_step(stop.claims), *around.on_failure, *salvage, *resume],
     )
 
 
@@ -91,7 +93,7 @@ def _while_stopping(goals: list[Goal], context: Context) -> None:
             goals.remove(goal)
 
 
-def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Step]:
+def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop, before_swapping: list[Step]) -> list[Step]:
     detach, snapshots, disks, swaps, checks = [], [], [], [], []
     for repair in repairs:
         goal, ref = repair.goal, repair.goal.volume_ref
@@ -109,7 +111,7 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop) -> list[Ste
         swaps.append(
             Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS, lets_go=removing(ref))
         )
-    return [*detach, *snapshots, *disks, *look_before_swapping(survey, repairs), *swaps, *checks]
+    return [*detach, *snapshots, *disks, *look_before_swapping(survey, repairs), *before_swapping, *swaps, *checks]
 
 
 def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
@@ -118,6 +120,8 @@ def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
     if old and goal.volume and essence(old) != essence(goal.volume):
         raise LifeboatError("It changed while the repair was being prepared. Run the same command again.")
     goal.ready = True
+    if goal.desired.snapshot:
+        annotations_of(goal.new_volume)[RESTORED_AT] = format_time(context.client.now())
     context.journal.save([goal.written()])
     holder = context.client.get_same(Ref.of(PVC, goal.holder)) if goal.holder else None
     manifest = stamped(goal.new_volume, context.client.now())
@@ -159,7 +163,7 @@ def _salvage(goal: Goal, context: Context) -> Outcome:
         outcome = bind(goal.volume_ref, goal.target_ref, goal.new_claim, context)
         verify(goal.volume_ref, goal.target_ref, context)
         return replace(outcome, detail=f"Its claim had gone, and is back as {goal.target}")
-    if _is_untouched(goal, volume, holder):
+    if _is_untouched(goal, volume, holder) and not goal.is_begun:
         context.journal.close([goal.entry], "cancelled")
         return Outcome("It is as it was, and the change is dropped", changed=False)
     state = "" if can_be_released(volume) else "Its data is safe. "

@@ -7,13 +7,13 @@ from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
 from ..._resources.saved.model import way_back
 from ..._resources.volumes.classes import class_mismatch
-from ..._resources.volumes.copies import Copy
+from ..._resources.volumes.copies import CHANGED_BY, Copy
 from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._text import listed
 from .binding import taken_name
 from .choice import choose_volume
-from .goal import CHANGED_BY, Goal, Refused
+from .goal import Goal, Refused
 from .survey import Survey, Target
 
 

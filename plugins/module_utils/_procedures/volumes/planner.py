@@ -14,7 +14,7 @@ from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden, KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Ref, is_terminating
+from ..._kube.objects import Obj, Ref, is_terminating
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.managers.records import BY_REPAIR
@@ -43,6 +43,7 @@ from .offline import note_moves, offline_job, rehearsal_job
 from .put_back import put_back_step
 from .replaced import keeper_jobs, require_unused_keeper
 from .survey import Survey, Target
+from .together import Together
 
 
 @dataclass
@@ -50,6 +51,8 @@ class RepairPlan(Plan):
     repairs: list[Repair] = field(default_factory=list)
     # Pairs that need work, whether it is planned or refused.
     troubled: list[Pair] = field(default_factory=list)
+    # The summaries of the checkpoints that it reads, and of those that it has written by now.
+    checkpoints: list[Obj] = field(default_factory=list)
 
 
 def plan_repairs(survey: Survey) -> RepairPlan:
@@ -76,14 +79,20 @@ def _plan(survey: Survey) -> RepairPlan:
         _decide(survey, target, plan)
     _refuse_taken_disks(survey, plan)
     snapshots = _add_snapshots(survey, plan)
+    together = Together(survey, plan, plan.checkpoints)
+    _drop(survey, plan, together.refuse_mixes([each.goal for each in plan.repairs]))
     plan.stages.append(Stage("Remove stuck attachments", _attachment_jobs(survey, plan)))
     managers = ManagerPauses(survey.seen, BY_REPAIR)
-    stopping = _groups_to_stop(survey, plan, managers)
+    stopping = _groups_to_stop(survey, plan, managers, together.groups)
     early = [Job(each.goal.subjects, [each.disk.early]) for each in plan.repairs if each.disk.early]
     if disks:
         early += _warm_up_jobs(disks, stopping, snapshots)
     plan.notes += name_broken_budgets(survey.seen, [stop for _, stop in stopping])
-    freeing = Freeing(survey, [(offline_job(survey, repairs, stop), stop) for repairs, stop in stopping])
+    offline = []
+    for repairs, stop in stopping:
+        around = together.steps([each.goal for each in repairs], stop)
+        offline.append((offline_job(survey, repairs, stop, around), stop))
+    freeing = Freeing(survey, offline)
     plan.troubled += freeing.pairs
     restored = [each.goal for each in plan.repairs if each.goal.desired.snapshot]
     stopped = {claim for _, stop in stopping for claim in stop.claims}
@@ -254,7 +263,9 @@ def _provisioner_jobs(survey: Survey, plan: RepairPlan) -> list[Job]:
     ]
 
 
-def _groups_to_stop(survey: Survey, plan: RepairPlan, managers: ManagerPauses) -> list[tuple[list[Repair], Stop]]:
+def _groups_to_stop(
+    survey: Survey, plan: RepairPlan, managers: ManagerPauses, joined: list[set[Ref]]
+) -> list[tuple[list[Repair], Stop]]:
     """A group that is refused keeps only the swaps that make its volumes stay."""
     by_claim = {repair.goal.pair.claim_ref or repair.goal.volume_ref: repair for repair in plan.repairs}
     claims = {claim for claim, repair in by_claim.items() if repair.goal.needs_stop and claim.namespace}
@@ -264,7 +275,7 @@ def _groups_to_stop(survey: Survey, plan: RepairPlan, managers: ManagerPauses) -
     repaired = {ref for repair in plan.repairs for ref in repair.goal.subjects}
     groups, dropped = [], []
     policy = manager_policy(survey, [by_claim[claim].goal for claim in claims])
-    for group, users in group_by_user(survey.seen, claims, paused, policy):
+    for group, users in group_by_user(survey.seen, claims, paused, policy, joined):
         repairs = [by_claim[claim] for claim in sorted(group, key=str)]
         stop = Stop.plan(survey.seen, group, users, paused, BY_REPAIR)
         goals = [repair.goal for repair in repairs]
@@ -275,10 +286,14 @@ def _groups_to_stop(survey: Survey, plan: RepairPlan, managers: ManagerPauses) -
         else:
             groups.append((repairs, stop))
             pause_managers(managers, chain, goals)
-    gone = set(dropped)
-    plan.repairs = [repair for repair in plan.repairs if repair.goal not in gone]
-    plan.repairs += filter(None, (swap_only(survey, goal) for goal in dropped))
+    _drop(survey, plan, set(dropped))
     return groups
+
+
+def _drop(survey: Survey, plan: RepairPlan, refused: set[Goal]) -> None:
+    """Take these goals out of the plan, but for the swaps that make their PVs stay."""
+    swaps = [swap_only(survey, repair.goal) for repair in plan.repairs if repair.goal in refused]
+    plan.repairs = [*(repair for repair in plan.repairs if repair.goal not in refused), *filter(None, swaps)]
 
 
 def _warm_up_jobs(disks: Disks, stopping: list[tuple[list[Repair], Stop]], snapshots: dict[Ref, Wanted]) -> list[Job]:

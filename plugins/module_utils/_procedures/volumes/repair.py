@@ -41,11 +41,13 @@ def request_from(run: Run, options: RepairOptions) -> Request:
         naming=Naming.from_options(options.naming, from_snapshot=options.from_snapshot),
         allow_restore=options.allow_restore,
         from_snapshot=options.from_snapshot,
+        before=options.naming.before,
         force=options.force,
         dead_nodes=node_names(options.dead_nodes),
         manager_types=ManagerPolicy.of(run, options.downtime.managers).types,
         only_cloud=options.provider,
         minor_version=int(minor[1]) if minor else None,
+        run=run,
     )
 
 

@@ -19,12 +19,12 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, name_of
 from ..._kube.view import View
 from ..._resources.managers.sources import drop_marks
-from ..._resources.volumes.copies import DISK_FROM
+from ..._resources.volumes.copies import CHANGED_BY, DISK_FROM
 from ..._resources.volumes.manifests import has_same_source, volume_manifest
 from ..._resources.volumes.pairs import NO_CLAIM, policy_of, reserve, reserved_for, reserved_uid
 from ..._resources.volumes.sharing import is_same_disk, source_of
 from .binding import Binding, create_volume
-from .goal import CHANGED_BY, Goal, Refused
+from .goal import Goal, Refused
 from .survey import Survey
 
 # On the PV that keeps the disk: the PVC that ran on it.

@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import TypeVar
 
 from ..._engine.observation import Observation
+from ..._engine.run import Run
+from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, CSI_DRIVER, CSI_NODE, NODE, PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
@@ -44,6 +46,7 @@ class Request:
     allow_restore: bool = False
     # Put the claims on new disks from the snapshot called `naming.name`, or the newest; with `force`, once more.
     from_snapshot: bool = False
+    before: str = ""
     force: bool = False
     # Nodes whose machines the user knows to be off.
     dead_nodes: frozenset[str] = frozenset()
@@ -52,6 +55,8 @@ class Request:
     minor_version: int | None = None
     # Without `disks`: the cloud that is asked only whether a disk may be given to a PVC.
     disks_to_check: Disks | None = None
+    # Through it, a repair that gives a PVC another disk reads and writes checkpoints.
+    run: Run | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ class Target:
     last_seen: Copy | None = None
     # What the user is told about it.
     note: str = ""
+    # Why it cannot have the other disk that is asked for.
+    refused: LifeboatError | None = None
+    # It is on the snapshot that is asked for already.
+    is_restored: bool = False
 
 
 class Survey:

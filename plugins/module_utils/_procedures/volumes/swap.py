@@ -24,9 +24,9 @@ from ..._kube.objects import (
     labels_of,
     phase_of,
 )
+from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.volumes.pairs import reserved_for, set_retain
 from .binding import Binding, VolumeGone, create_volume
-from .goal import CHANGED_BY
 
 SWAP_NEEDS = may("get create patch delete", PV)
 _NOT_THE_DISK = ("claimRef", "persistentVolumeReclaimPolicy")

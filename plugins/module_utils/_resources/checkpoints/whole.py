@@ -59,6 +59,7 @@ def choose_checkpoint(
     """
     now = disks.seen.now()
     allowed = wish.among(checkpoints)
+    allowed = [each for each in allowed if each.snapshots] or allowed
     ours = _of_this_cluster(disks, checkpoints, allowed, wish, application)
     if not wish.name:
         mine = _of_application(checkpoints, application)
@@ -66,11 +67,11 @@ def choose_checkpoint(
     if not wish.name and wish.before is None:
         asked = [name for group in groups for name in group]
         ours = [each for each in ours if not _has_namesakes(each, application, asked)]
-    if allowed and not ours:
+    if not ours and any(each.snapshots for each in allowed):
         raise NoCheckpoint(_ask_which(disks, allowed, now))
 
-    known = snapshots_in(disks, ours)
-    best, most_served, passed_over = None, 0, []
+    known = snapshots_in(disks, ours, {name for group in groups for name in group})
+    best, most_served, passed_over = None, 0, list[str]()
     for checkpoint in ours:
         candidate = Chosen(checkpoint, _usable(checkpoint, known, is_named=bool(wish.name)), list(passed_over))
         wanted = groups or [list(checkpoint.snapshots)]
@@ -87,15 +88,19 @@ def choose_checkpoint(
     return best
 
 
-def snapshots_in(disks: Disks, checkpoints: list[Checkpoint]) -> dict[str, Snapshot]:
-    """Return these checkpoints' snapshots that still exist, by their ID in lower case. Raises if it cannot be known."""
+def snapshots_in(disks: Disks, checkpoints: list[Checkpoint], needed: Collection[str] = ()) -> dict[str, Snapshot]:
+    """Return these checkpoints' snapshots that still exist, by their ID in lower case.
+
+    Raises if that cannot be known for one of the `needed` PVCs, or with none given for any.
+    """
     clouds, places = set(), set[DiskRef]()
     for checkpoint in checkpoints:
         for member in checkpoint.members:
             cloud = disks.clouds.cloud_of_snapshot_id(checkpoint.snapshots.get(member.claim.name, ""))
             if cloud is None:
                 continue
-            clouds.add(cloud)
+            if not needed or member.claim.name in needed:
+                clouds.add(cloud)
             refs = [*disks.located([member.volume]).values(), *(ref for _, ref in disks.cluster_disks(member.volume))]
             places.update(ref for ref in refs if ref.cloud == cloud)
     unread: Unread = {}

@@ -13,6 +13,8 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, uid_of
 from .pairs import policy_of, reserved_for
 
+# Names the entry that changed a volume or created a claim, so that a later run can tell that it did.
+CHANGED_BY = "lifeboat.k8s/changed-by"
 # On a PV that was given an earlier PV's disk: the name of that one, which is deleted.
 DISK_FROM = "lifeboat.k8s/disk-from"
 
@@ -71,6 +73,10 @@ class RebindEntry(TypedEntry):
     token = Key[str]("token")
     attempt = Key[int]("attempt")
     sharers = Key[list[str]]("sharers", list)
+    saved_in = Key[str]("saved_in", str)
+    is_begun = Key[bool]("begun", bool)
+    # Their names, never their values.
+    secrets = Key[list[str]]("secrets", list)
 
     @classmethod
     def blank(cls) -> Entry:
@@ -93,6 +99,9 @@ class RebindEntry(TypedEntry):
         token: str,
         attempt: int,
         sharers: tuple[str, ...],
+        saved_in: str = "",
+        is_begun: bool = False,
+        secrets: tuple[str, ...] = (),
     ) -> None:
         self.entry.data = {
             "wishes": desired,
@@ -108,6 +117,8 @@ class RebindEntry(TypedEntry):
             "token": token,
             "attempt": attempt,
             **({"sharers": list(sharers)} if sharers else {}),
+            **({"saved_in": saved_in} if saved_in else {}),
+            **({"begun": True, "secrets": list(secrets)} if is_begun else {}),
         }
 
     @property

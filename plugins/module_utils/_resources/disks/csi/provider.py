@@ -300,7 +300,7 @@ def _with_rights_to_restore(step: Step, namespace: str, *, copies_class: bool) -
     step = replace(step, lets_go=step.lets_go + deleting(Ref(STORAGE_CLASS, "", "")))
     if copies_class:
         step = replace(step, needs=step.needs + may("create delete", STORAGE_CLASS))
-    needs = may("create", CONTENT) + may("get create delete", PVC, namespace) + may("get list patch", PV)
+    needs = may("create", CONTENT) + may("get create patch delete", PVC, namespace) + may("get list patch", PV)
     needs += may("list", EVENT, namespace) + may("list", POD, namespace)
     needs += may("get list", STORAGE_CLASS) + may("list", NODE) + may("list", CSI_NODE)
     return replace(step, needs=step.needs + needs, lets_go=step.lets_go + deleting(Ref(PVC, namespace, "")))

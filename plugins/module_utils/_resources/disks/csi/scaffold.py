@@ -21,7 +21,7 @@ from ...._engine.plan import Outcome, Step
 from ...._errors import LifeboatError
 from ...._kube.access import may
 from ...._kube.client import Client
-from ...._kube.errors import AlreadyExists
+from ...._kube.errors import AlreadyExists, Forbidden, Invalid
 from ...._kube.kinds import EVENT, PV, PVC, STORAGE_CLASS, Kind
 from ...._kube.objects import (
     Obj,
@@ -65,6 +65,10 @@ _MANAGED_BY_NODE = "snapshot.storage.kubernetes.io/managed-by"
 _BOUND_BY_BINDER = "pv.kubernetes.io/bound-by-controller"
 
 
+class _NotProvisioned(CloudError):
+    """The driver refuses to make the disk."""
+
+
 class Scaffold:
     def __init__(self, client: Client, labels: Mapping[str, str], target: Disk, key: str) -> None:
         self._client, self._labels, self._target, self._key = client, labels, target, key
@@ -83,12 +87,48 @@ class Scaffold:
 
     def make_disk(self, source: Obj, deadline: Deadline) -> Disk:
         """`source` is the snapshot's content. Safe to repeat."""
-        volume = self._provisioned() or self._provision(source, deadline)
+        snapshot_size = dig(source, "status", "restoreSize") or 0
+        size = max(_size_of(self._volume), snapshot_size)
+        try:
+            volume = self._provisioned() or self._provision(source, size, deadline)
+        except _NotProvisioned:
+            if snapshot_size in (0, size):
+                raise
+            # Some drivers restore only at the snapshot's size, and each has its own words for that.
+            volume = self._provisioned() or self._provision(source, snapshot_size, deadline)
         volume = self._client.edit(PV, volume, lambda pv: pv["spec"].update(persistentVolumeReclaimPolicy="Retain"))
         if policy_of(volume) != "Retain":
             raise CloudError(f"Retain did not hold on the new {Ref.of(PV, volume)}: exempt it from what rewrites it.")
+        if _size_of(volume) >= size or not self._client.get(self._ref(PVC)):
+            self._take_down(deadline)
+            return self._disk(volume)
+        volume = self._enlarge(volume, size, deadline)
         self._take_down(deadline)
-        return self._disk(volume)
+        return self._disk(volume).remarking(
+            "The driver restores only at the snapshot's size, so the disk was enlarged afterwards. Most drivers grow "
+            "the file system when they mount it. If `df` shows the earlier size, have grow enlarge the PVC a little."
+        )
+
+    def _enlarge(self, volume: Obj, size: int, deadline: Deadline) -> Obj:
+        """Have the driver enlarge the new disk through the scaffold's PVC, and return its PV."""
+
+        def ask(claim: Obj) -> None:
+            if bytes_of(claim["spec"]["resources"]["requests"]["storage"]) < size:
+                claim["spec"]["resources"]["requests"]["storage"] = str(size)
+
+        while phase_of(claim := self._require(PVC)) != "Bound":
+            deadline.pause(f"{self._ref(PVC)} to be Bound")
+        failure = f"The driver made the disk at the size of snapshot {self._target.origin}, and it was not enlarged"
+        try:
+            self._client.edit(PVC, claim, ask)
+        except (Forbidden, Invalid) as error:
+            raise CloudError(f"{failure}. {error} Mend that, and run the same command again.") from error
+        while _size_of(volume := self._client.get(Ref.of(PV, volume)) or volume) < size:
+            error, since = self._latest_error(self._require(PVC), "VolumeResizeFailed")
+            if self._is_lasting(error, since):
+                raise CloudError(f"{failure}: {error}. Mend that, and run the same command again.")
+            deadline.pause(f"the driver to enlarge the disk of {self._ref(PVC)}{error and ': '}{error}")
+        return volume
 
     def _disk(self, volume: Obj) -> Disk:
         settings = {"provisioned": volume, "key": self._key}
@@ -105,11 +145,11 @@ class Scaffold:
 
         return next(iter(self._client.list(PV, keep=keep)), None)
 
-    def _provision(self, source: Obj, deadline: Deadline) -> Obj:
+    def _provision(self, source: Obj, size: int, deadline: Deadline) -> Obj:
         seen = View(self._client)
         storage_class = storage_class_for(seen, self._volume)
         class_copy = self._class_copy(storage_class)
-        claim = self._claim(seen, source, class_copy or storage_class)
+        claim = self._claim(seen, size, class_copy or storage_class)
         if member := self._member_of_live_group(source):
             claim["spec"]["dataSource"]["name"] = member
         if any(is_terminating(self._client.get(self._ref(kind))) for kind in (PVC, VOLUME_SNAPSHOT, CONTENT)):
@@ -151,11 +191,8 @@ class Scaffold:
 
     def _wait_until_bound(self, deadline: Deadline) -> Obj:
         while not (name := volume_name_of(claim := self._require(PVC))):
-            fields = f"involvedObject.uid={uid_of(claim)},reason=ProvisioningFailed"
-            events = self._client.list(EVENT, self._namespace, fields=fields)
-            latest = max(events, key=lambda event: event.get("lastTimestamp") or "", default={})
-            error = latest.get("message", "").rstrip(".")
-            self._fail_if_lasting(error, dig(latest, "metadata", "creationTimestamp"))
+            error, since = self._latest_error(claim, "ProvisioningFailed")
+            self._fail_if_lasting(error, since, _NotProvisioned)
             deadline.pause(f"the driver to make the disk of {self._ref(PVC)}{error and ': '}{error}")
         volume = self._client.get(Ref(PV, "", name))
         if volume is None or _BOUND_BY_BINDER in annotations_of(volume):
@@ -165,10 +202,19 @@ class Scaffold:
             )
         return volume
 
-    def _fail_if_lasting(self, error: str, since: str | None) -> None:
-        is_lasting = since and self._client.now() - parse_time(since) > objects.ERROR_SECONDS
-        if error and is_lasting and not NOT_FINAL.search(error):
-            raise CloudError(f"The driver made no disk from snapshot {self._target.origin}: {error}.")
+    def _latest_error(self, claim: Obj, reason: str) -> tuple[str, str | None]:
+        """Return the message of the PVC's latest event with this reason, and when that first occurred."""
+        events = self._client.list(EVENT, self._namespace, fields=f"involvedObject.uid={uid_of(claim)},reason={reason}")
+        latest = max(events, key=lambda event: event.get("lastTimestamp") or "", default={})
+        return latest.get("message", "").rstrip("."), dig(latest, "metadata", "creationTimestamp")
+
+    def _is_lasting(self, error: str, since: str | None) -> bool:
+        is_old = since and self._client.now() - parse_time(since) > objects.ERROR_SECONDS
+        return bool(error and is_old and not NOT_FINAL.search(error))
+
+    def _fail_if_lasting(self, error: str, since: str | None, failure: type[CloudError] = CloudError) -> None:
+        if self._is_lasting(error, since):
+            raise failure(f"The driver made no disk from snapshot {self._target.origin}: {error}.")
 
     def _take_down(self, deadline: Deadline) -> None:
         def wait(ref: Ref) -> None:
@@ -193,9 +239,8 @@ class Scaffold:
         metadata = {"name": self._name, "labels": dict(self._labels)}
         return {**storage_class, **identity, "metadata": metadata, "parameters": storage_class["parameters"] | filled}
 
-    def _claim(self, seen: View, source: Obj, storage_class: Obj) -> Obj:
+    def _claim(self, seen: View, size: int, storage_class: Obj) -> Obj:
         offer = self._volume["spec"]
-        size = max(bytes_of(offer["capacity"]["storage"]), dig(source, "status", "restoreSize") or 0)
         _require_no_spare(seen, storage_class, size)
         claim = self._manifest(
             PVC,
@@ -252,6 +297,10 @@ class Scaffold:
         if found is None or is_terminating(found):
             raise CloudError(f"{self._ref(kind)} was deleted meanwhile. Run the same command again.")
         return found
+
+
+def _size_of(volume: Obj) -> int:
+    return bytes_of(volume["spec"]["capacity"]["storage"])
 
 
 def _require_no_spare(seen: View, storage_class: Obj, size: int) -> None:
