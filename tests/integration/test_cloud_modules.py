@@ -105,12 +105,14 @@ def test_check_mode_shows_the_plan_and_writes_nothing(lab, space, clouds, run):
     )
     assert [(a["action"], a["status"]) for a in played.succeeded()["new"]["actions"]] == [
         ("retain", "planned"),
+        ("checkpoint", "planned"),
         ("snapshot", "planned"),
+        ("name_checkpoint", "planned"),
     ]
     assert f"Snapshot disk {staged.disk.id}" in played.stdout
     for module, options in ((SNAPSHOT, {"state": "absent"}), (RESTORE, {})):
         planned = run(module, check=True, namespaces=[space], snapshot_name="old", **options)
-        assert [action["status"] for action in planned["actions"]] == ["planned"]
+        assert {action["status"] for action in planned["actions"]} == {"planned"}
     assert (len(clouds.aws.writes), lab.writes(played)) == (writes, [])
 
 
@@ -219,8 +221,10 @@ def test_deleting_touches_only_our_matching_snapshots_of_the_selection(lab, spac
     selection = {"claims": [mine.claim.ref]}
     assert len(run(SNAPSHOT, state="list", **selection)["snapshots"]) == 3
 
-    assert done(run(SNAPSHOT, state="absent", older_than="30d", **selection)) == [old[mine.claim.ref]]
-    assert not run(SNAPSHOT, state="absent", older_than="30d", **selection)["changed"]
+    by_age = run(SNAPSHOT, state="absent", older_than="30d", **selection)
+    assert not by_age["changed"]
+    assert f"{other.claim.ref}, which is not selected" in " ".join(by_age["notes"])
+    assert done(run(SNAPSHOT, state="absent", snapshot_name=old[mine.claim.ref], **selection)) == [old[mine.claim.ref]]
     assert "not made by lifeboat" in run(SNAPSHOT, state="absent", snapshot_name="theirs", **selection)["msg"]
     assert not run(SNAPSHOT, state="absent", snapshot_name=old[other.claim.ref], **selection)["changed"]
     assert len(done(run(SNAPSHOT, state="absent", snapshot_name="NEW", **selection))) == 1
@@ -230,9 +234,10 @@ def test_deleting_touches_only_our_matching_snapshots_of_the_selection(lab, spac
 @pytest.mark.parametrize("name", ["aws", *(pytest.param(n, marks=pytest.mark.full) for n in ("gcp", "azure"))])
 def test_age_alone_spares_what_is_still_needed_and_deleting_honours_the_approval(lab, space, clouds, run, name):
     cloud, taken = clouds[name], {}
-    _, lost = (stage(lab, cloud, space, claim) for claim in ("live", "lost"))
+    live, lost = (stage(lab, cloud, space, claim) for claim in ("live", "lost"))
     for label, days in (("older", 50), ("newer", 40)):
-        for snapshot in run(SNAPSHOT, namespaces=[space])["snapshots"]:
+        for each in (live, lost):
+            [snapshot] = run(SNAPSHOT, claims=[each.claim.ref])["snapshots"]
             cloud.age_snapshot(snapshot["id"], days * 86400)
             taken[snapshot["claim"].partition("/")[2], label] = snapshot["id"]
     cloud.delete_disk(lost.disk)
@@ -245,9 +250,8 @@ def test_age_alone_spares_what_is_still_needed_and_deleting_honours_the_approval
     journal.close([restore])
 
     assert (stale["changed"], "lifeboat_expect_plan" in stale["msg"]) == (False, True)
-    assert (
-        set(done(result)) == {s["id"] for s in result["snapshots"]} == {taken["live", "newer"], taken["lost", "older"]}
-    )
+    expired = {taken["live", "newer"], taken["lost", "older"]}
+    assert set(done(result, "delete_snapshot")) == {s["id"] for s in result["snapshots"]} == expired
     assert all(words in " ".join(result["notes"]) for words in ("which is missing", journal.operation.id))
     assert done(run(SNAPSHOT, snapshot_name=taken["lost", "newer"], **expire)) == [taken["lost", "newer"]]
 

@@ -128,6 +128,19 @@ def test_golden_is_not_taken_again_of_a_new_disk(lab, space, aws):
     assert set(named["snapshots"].values()) == golden
 
 
+def test_without_waiting_a_free_name_is_given_and_one_in_use_is_not_taken(lab, space, aws):
+    cloud_claim(lab, aws, space, "data", pod=False)
+    options = {"namespaces": space, "snapshot_name": "golden", "allow_replace": True}
+    for expected in (["golden"], ["golden", ""]):
+        lab.pass_time(DAY)
+        succeeded(call("cloud_disk_snapshot", lab.kubeconfig, wait=False, **options))
+        assert names(lab, space) == expected
+
+    succeeded(call("cloud_disk_snapshot", lab.kubeconfig, **options))
+
+    assert (names(lab, space), len(left(aws))) == (["", "golden"], 2)
+
+
 def test_a_name_that_only_snapshots_bear_is_in_use_too(lab, space, aws):
     disk = cloud_claim(lab, aws, space, "data", pod=False).disk
     succeeded(protect(lab, space, snapshot_name="golden"))
@@ -251,6 +264,7 @@ def test_retention_gets_out_of_a_full_store(lab, space, aws, monkeypatch):
 
     assert "of etcd, and the limit is" in refusal(result)
     assert (policy(lab, first), len(left(aws))) == ("Retain", 3)
+    assert "of etcd, and the limit is" in refusal(protect(lab, space, check=True, **options))
 
     result = succeeded(protect(lab, space, keep_last=1, **options))
     assert left(aws) == snapshots(result)

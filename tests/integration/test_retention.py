@@ -84,15 +84,15 @@ def test_either_rule_keeps_and_an_approval_fits_the_run(lab, space, aws):
     assert left(aws) == third | ids(result)
 
 
-def test_nothing_goes_until_the_new_snapshot_is_ready(lab, space, aws):
+def test_nothing_goes_until_the_new_checkpoint_is_whole(lab, space, aws):
     failing, _ = (cloud_claim(lab, aws, space, name, pod=False) for name in ("failing", "fine"))
-    before = {snapshot["disk"]: snapshot["id"] for snapshot in protect(lab, space)["snapshots"]}
+    before = ids(protect(lab, space))
     aws.inject("create_snapshot", "fail", match=failing.disk.id)
 
     result = night(lab, space, aws, keep_last=1)
 
     assert "failed" in refusal(result)
-    assert left(aws) & set(before.values()) == {before[failing.disk.id]}
+    assert left(aws) >= before
     assert done(night(lab, space, aws, keep_last=1, wait=False), "delete_snapshot") == []
     assert ids(night(lab, space, aws, keep_last=1)) == left(aws)
 
@@ -118,7 +118,7 @@ def test_an_earlier_disk_keeps_its_last_snapshot_and_an_open_restore_its_own(lab
 
     result = succeeded(protect(lab, space, older_than="0m"))
 
-    assert done(result) == [other]
+    assert done(result, "delete_snapshot") == [other]
     assert "the unfinished operation" in " ".join(result["notes"])
     succeeded(rebind(lab, namespaces=space, from_snapshot=True, snapshot_name=needed))
     assert ids(night(lab, space, aws, older_than="0m")) | {last} == left(aws)

@@ -7,6 +7,7 @@ import re
 import pytest
 from project import prepared
 
+from in_process import done
 from lab.environment import ROOT
 from repairs import assert_healthy
 
@@ -42,7 +43,7 @@ def test_diagnose_protect_recover_and_rollback(lab, space, on_2_16, tmp_path):
     assert "Hook for 1" in run.stdout
     assert_healthy(lab, [claim], same_uid=True)
     assert lab.api.get("pv", claim.volume)["metadata"]["annotations"]["note"] == TEMPLATE
-    assert on_2_16("protect", lifeboat_namespaces=space).succeeded().changed == 0
+    assert done(on_2_16("protect", lifeboat_namespaces=space).succeeded().report, "checkpoint") == [space]
     assert run.report["operation"] in on_2_16("rollback").succeeded().stdout
 
 

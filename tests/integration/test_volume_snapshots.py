@@ -180,7 +180,9 @@ def test_a_failed_snapshot_is_withdrawn_so_that_its_name_never_gets_later_data(l
     lab.api.wait_for("pvc", "full", space, lambda claim: HOLDS_CLAIM not in claim["metadata"]["finalizers"])
     assert stored(snapshots) == [fine.content]
     snapshots.errors.clear()
-    assert done(succeeded(protect(lab, space, snapshot_name="before"))) == [full.volume]
+    again = succeeded(protect(lab, space, snapshot_name="before"))
+    assert set(done(again, "snapshot")) == {full.volume, fine.volume}
+    assert [checkpoint["name"] for checkpoint in again["checkpoints"]] == ["before"]
 
 
 def test_a_controller_that_does_not_answer_is_named(lab, space, snapshots):

@@ -88,6 +88,8 @@ class Checkpoints:
         self.points: list[Point] = []
         self._drafts: dict[str, Draft] = {}
         self._written: set[str] = set()
+        # The namespaces in which another checkpoint has the name so far.
+        self._replacing: set[str] = set()
         self._near: list[DiskRef] = []
 
     def choose(self, seen: Observation, selected: Selected, wanted: list[Wanted]) -> list[Wanted]:
@@ -132,7 +134,6 @@ class Checkpoints:
     def conclude(self) -> Plan:
         """Judge and report each checkpoint. Return the plan that gives the name to those that are whole."""
         run, stage = self._run, Stage("Name checkpoints")
-        is_last = self._options.wait or not run.link.position
         for point in self.points:
             checkpoint = point.checkpoint
             point.is_whole = self._is_stored(point) and all(map(self._has_snapshot, point.items.values()))
@@ -142,7 +143,7 @@ class Checkpoints:
             if not self._options.wait:
                 facts = {"id": checkpoint.id, "reused": point.is_reused, "whole": point.is_whole}
                 run.link.facts.setdefault(_UPLOADING, {})[checkpoint.namespace.name] = facts
-            if self._naming.name and point.is_whole and is_last:
+            if self._naming.name:
                 stage.jobs += self._naming_jobs(point)
         if not self._options.wait:
             for name in self._drafts:  # One whose name was refused is not tried again once the hook has ended.
@@ -192,6 +193,7 @@ class Checkpoints:
                 detail = f"The name is in use by its {holder.describe(new.time)}. No checkpoint was written."
                 self._run.results.refusals.append(Refusal(new.namespace, detail, FREE_THE_NAME))
                 return None
+            self._replacing.add(new.namespace.name)
             earlier = [each for each in earlier if each.time > holder.time]
         for checkpoint in earlier:
             snapshots = self._snapshots_in(checkpoint, items)
@@ -373,8 +375,16 @@ class Checkpoints:
     def _naming_jobs(self, point: Point) -> list[Job]:
         """Name the new one first, since the newest that bears a name is the one that it means."""
         checkpoint, home = point.checkpoint, self._run.journal.namespace
+        if not point.is_whole:
+            # It got the name before its uploads had ended, and must not keep the next try from it.
+            return [Job((), [naming_step(checkpoint, "", home)])] if checkpoint.name and not point.is_reused else []
         if checkpoint.members and not point.items:
             return []  # None of its disks has a snapshot, which the run has refused.
+        if checkpoint.namespace.name in self._replacing and not self._options.wait:
+            if not self._run.link.position:
+                note = f"{checkpoint.namespace}: its new checkpoint takes the name in a run that waits for the uploads."
+                self._run.report.notes.append(note)
+            return []
         steps = [] if checkpoint.name else [naming_step(checkpoint, self._naming.name, home)]
         for bearer in self._bearers(checkpoint.namespace.name):
             if bearer.id != checkpoint.id:

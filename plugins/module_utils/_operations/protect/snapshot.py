@@ -112,7 +112,10 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
         wanted = _with_a_free_name(run, disks, wanted, naming, options)
     removed = []
     drafts = [point.draft for point in checkpoints.points if point.draft]
-    if retention and drafts and not checkpoints.writer.has_room_for(drafts):
+    no_room = checkpoints.writer.why_no_room(drafts) if drafts and (retention or run.is_preview) else ""
+    if no_room and not retention:
+        run.results.refusals += (Refusal(draft.checkpoint.namespace, no_room) for draft in drafts)
+    elif no_room and retention:
         expiry = _expiry(run, disks, options, selected, checkpoints.points, wanted)
         removed += (yield from expiry.to_make_room(retention))["checkpoints"]
     plan = _plan(disks, wanted, naming, options) if disks else Plan()

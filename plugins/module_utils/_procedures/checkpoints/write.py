@@ -103,7 +103,9 @@ class Writer:
     def adds_nothing(self, draft: Draft, earlier: Checkpoint) -> bool:
         """Tell whether the earlier checkpoint has the draft's disks, Secrets and objects, as they are now."""
         new = draft.checkpoint
-        has_all = earlier.missing.keys() <= new.missing.keys() or not self.may_copy_secrets
+        # Only whole types count, which have no space in their name: the fingerprint tells of single objects.
+        lacked = {name for name in earlier.missing if " " not in name}
+        has_all = lacked <= new.missing.keys() or not self.may_copy_secrets
         return has_all and (earlier.namespace.uid, earlier.fingerprint) == (new.namespace.uid, _fingerprint(draft))
 
     @cached_property
@@ -122,13 +124,13 @@ class Writer:
         apply = partial(_complete, checkpoint)
         return Step("complete", replace(checkpoint.namespace, uid=""), "Mark it complete", apply, writes=False)
 
-    def has_room_for(self, drafts: Iterable[Draft]) -> bool:
-        """Tell whether the store would stay within its limit."""
+    def why_no_room(self, drafts: Iterable[Draft]) -> str:
+        """Return the refusal that writing these would meet at the store's limit, or nothing."""
         sizes = self._sizes_now()
         for draft in drafts:
             header, parts, copies = _holders_of(draft)
             sizes |= {name_of(holder): stored.bytes_of(holder) for holder in (header, *parts, *copies)}
-        return sum(sizes.values()) <= MOST_STORE_BYTES
+        return self._why_too_much(sizes)
 
     def _read_together(self, seen: Observation, captures: list[Capture], scope: Scope) -> None:
         read = partial(Capture.read_together, self._run.client, captures)
@@ -185,18 +187,23 @@ class Writer:
             known += self.store.holders(SECRET)
         return {name_of(holder): stored.bytes_of(holder) for holder in known}
 
+    def _why_too_much(self, sizes: dict[str, int]) -> str:
+        total = sum(sizes.values())
+        if total <= MOST_STORE_BYTES:
+            return ""
+        return (
+            f"With the new one, the checkpoints in {self.store.home} would take {total >> 20} MiB of etcd, and the "
+            f"limit is {MOST_STORE_BYTES >> 20} MiB. Run protect with a lower lifeboat_keep_last than you have "
+            "checkpoints, or discard those of namespaces that you no longer need: rollback lists them."
+        )
+
     def _require_room(self, holders: list[Obj]) -> None:
         with self._lock:
             if self._sizes is None:
                 self._sizes = self._sizes_now()
             sizes = self._sizes | {name_of(holder): stored.bytes_of(holder) for holder in holders}
-            if sum(sizes.values()) > MOST_STORE_BYTES:
-                raise LifeboatError(
-                    f"With it, the checkpoints in {self.store.home} would take {sum(sizes.values()) >> 20} MiB of "
-                    f"etcd, and the limit is {MOST_STORE_BYTES >> 20} MiB. Run protect with a lower "
-                    "lifeboat_keep_last than you have checkpoints, or discard those of namespaces that you no longer "
-                    "need: rollback lists them."
-                )
+            if why := self._why_too_much(sizes):
+                raise LifeboatError(why)
             self._sizes = sizes
 
 

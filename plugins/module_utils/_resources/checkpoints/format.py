@@ -117,7 +117,9 @@ def index_parts(checkpoint: Checkpoint) -> list[Obj]:
         "objects": checkpoint.object_parts,
     }
     members = [{"claim": member.claim.to_json(), "volume": member.volume} for member in checkpoint.members]
-    return _parts(checkpoint.namespace.name, INDEX, [(to_text(item), False) for item in (summary, *members)])
+    # The summary changes with any object, and the members seldom do, so they are not in one part.
+    items = [(to_text(summary), True), *((to_text(member), False) for member in members)]
+    return _parts(checkpoint.namespace.name, INDEX, items)
 
 
 def object_parts(namespace: str, objects: Iterable[Saved]) -> list[Obj]:
