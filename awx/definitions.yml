@@ -31,19 +31,19 @@ awx_job_templates:
     extra_vars:
       lifeboat_fail_on: error
   - name: protect
-    description: Set Retain and take snapshots. Stops nothing.
+    description: Set Retain, and write checkpoints with snapshots. Stops nothing.
     playbook: protect
     survey:
-      [namespaces, claims, volumes, snapshot_name, save_objects, workloads, selector, all, disks, snapshot,
-       snapshot_class, snapshot_reuse_minutes, snapshot_timeout, cloud, keep_last, older_than, expect_plan]
+      [namespaces, claims, volumes, snapshot_name, allow_replace, save_objects, workloads, selector, all, disks,
+       snapshot, snapshot_class, snapshot_reuse_minutes, snapshot_timeout, cloud, keep_last, older_than, expect_plan]
   - name: nightly
-    description: The scheduled snapshots. Deletes each disk's unnamed ones, but for the newest lifeboat_keep_last.
+    description: The scheduled checkpoints. Removes the unnamed ones, but for the newest lifeboat_keep_last.
     playbook: protect
     defaults:
       lifeboat_keep_last: 7
     keeps:
       [lifeboat_all, lifeboat_namespaces, lifeboat_claims, lifeboat_volumes, lifeboat_workloads, lifeboat_selector,
-       lifeboat_keep_last, lifeboat_older_than, lifeboat_snapshot_class]
+       lifeboat_keep_last, lifeboat_older_than, lifeboat_snapshot_class, lifeboat_save_objects]
     given: "{{ awx_nightly | default({}) }}"
   - name: recover
     description: Retain, snapshot, repair and verify.
@@ -263,14 +263,17 @@ awx_questions:
   save_objects:
     variable: lifeboat_save_objects
     question_name: Save objects
-    question_description: Also save the Secrets and other objects of the namespaces, in the journal's namespace.
+    question_description: >-
+      With no answer, a checkpoint has the Secrets and other objects that the account may save. yes fails on what is
+      missing, and no leaves them out.
     type: multiplechoice
     choices: ["no", "yes"]
-    default: "no"
   allow_replace:
     variable: lifeboat_allow_replace
     question_name: Allow replace
-    question_description: An old disk may take the place of the newer one that its PVC runs on, which is kept.
+    question_description: >-
+      An old disk may take the place of the newer one that its PVC runs on, or a new checkpoint a name that is in use.
+      What is replaced is kept.
     type: multiplechoice
     choices: ["no", "yes"]
     default: "no"
@@ -367,14 +370,14 @@ awx_questions:
   keep_last:
     variable: lifeboat_keep_last
     question_name: Keep last
-    question_description: Delete each disk's unnamed snapshots, but for this many.
+    question_description: Remove each namespace's unnamed checkpoints and their snapshots, but for this many.
     type: integer
     min: 1
     max: 10000
   older_than:
     variable: lifeboat_older_than
     question_name: Older than
-    question_description: Delete the unnamed snapshots, or prune the operations, older than this, such as 30d.
+    question_description: Remove the unnamed checkpoints, or prune the operations, older than this, such as 30d.
     type: text
     max: 1024
   before:
