@@ -30,5 +30,5 @@ def install(lab, namespace, replicas=1, password=None, **statefulset):
 
 
 def saved(lab, namespace, kind="configmap", journal="lifeboat-system"):
-    """What holds the namespace's saved objects."""
-    return lab.api.list(kind, journal, labelSelector=f"lifeboat.k8s/saved-from={namespace}")
+    """The ConfigMaps or Secrets that hold the checkpoints of the namespace."""
+    return lab.api.list(kind, journal, labelSelector=f"lifeboat.k8s/checkpoint-of={namespace}")

@@ -23,7 +23,7 @@ def show(lab, namespace=NAMESPACE, args=()):
     say("\n3. The rescue, begun in time: here the pods go on stopping until it has saved the namespace.")
     say(f"\n  $ ansible-playbook lifeboat.k8s.recover {' '.join(variables)}")
     run = lab.start_playbook("recover", args=[*variables, *args], lifeboat_report=None)
-    wait_until(lambda: applications.saved(lab, namespace) or run.process.poll() is not None, "the save")
+    wait_until(lambda: applications.saved(lab, namespace, "secret") or run.process.poll() is not None, "the save")
     release_pods(lab, namespace)
     say(run.wait().stdout.rstrip())
     if run.rc:

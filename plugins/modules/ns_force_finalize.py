@@ -53,6 +53,14 @@ actions:
   returned: always
   type: list
   elements: dict
+checkpoints:
+  description:
+    - The checkpoints that hold the Secrets which the deletions could take, one for each namespace whose disks stay.
+    - Each has its C(id), C(namespace), C(time), C(claims) and what is C(missing).
+      Its C(use) is V(written) or V(reused).
+  returned: when something is named, unless the run itself failed
+  type: list
+  elements: dict
 remaining:
   description: The deletions that could not be finished. Each has an entry in C(refusals).
   returned: unless the run itself failed

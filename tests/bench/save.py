@@ -1,7 +1,7 @@
 """How soon after Retain a deleted namespace of many objects is saved, in empty playbooks.
 
 The times are the API server's, from its audit log: from the Retain patch of a `recover` to the end of the last write of
-its save. The controller-manager is paused, so that every object is still there to be read.
+its checkpoint. The controller-manager is paused, so that every object is still there to be read.
 """
 
 import json
@@ -28,11 +28,11 @@ def main(count=1000, runs=3):
                 samples.append((seconds(empty_playbook, lab), *_save(lab, count)))
     empty, read, secrets, whole = map(statistics.median, zip(*samples, strict=True))
     print(f"{count} objects, a fifth of them Secrets. Medians of {runs} on Kubernetes {lab.version}.")
-    print(f"An empty playbook takes {empty:.2f} s. After Retain: all is read at {read:.2f} s,")
-    print(f"the Secrets are saved at {secrets:.2f} s, and the rest at {whole:.2f} s.")
+    print(f"An empty playbook takes {empty:.2f} s. After Retain: the Secrets are read at {secrets:.2f} s,")
+    print(f"the rest at {read:.2f} s, and the checkpoint is complete at {whole:.2f} s.")
     met = [
         at_most(MOST_EMPTY_PLAYBOOKS, whole / empty, "From Retain to saved, in empty playbooks"),
-        under(1, secrets / whole, "The Secrets' share of that time, since they come first"),
+        under(1, secrets / read, "The Secrets' share of the reading, since they come first"),
     ]
     return 0 if all(met) else 1
 
@@ -57,9 +57,10 @@ def _save(lab, count):
             list(pool.map(lambda index: lab.api.create(_object(namespace, index)), range(count)))
         lab.api.delete("namespace", namespace)
         run = lab.playbook("recover", lifeboat_namespaces=namespace, lifeboat_cloud=False)
-        held = sum(len(json.loads(each["data"]["objects"])) for each in applications.saved(lab, namespace))
+        parts = (json.loads(each["data"].get("items", "[]")) for each in applications.saved(lab, namespace))
         # The Namespace and the PVC come on top.
-        assert held + len(applications.saved(lab, namespace, "secret")) == count + 2, run.stdout
+        assert sum("ref" in item for part in parts for item in part) == count + 2, run.stdout
+        assert len(applications.saved(lab, namespace, "secret")) == len(range(0, count, 5)), run.stdout
     with lab.control_plane.audit_log.open() as log:
         log.seek(run.mark)
         events = [json.loads(line) for line in log if line.startswith('{"kind":"Event"') and "ResponseComplete" in line]
@@ -74,9 +75,11 @@ def _save(lab, count):
         ]
 
     retain = min(ends("patch", "persistentvolumes"))
-    secrets, rest = (ends("create", resource, "saved-") for resource in ("secrets", "configmaps"))
-    read = max(time for time in ends("list") if time < min(secrets))
-    return read - retain, max(secrets) - retain, max(rest) - retain
+    first_write = min(ends("create", "configmaps", "checkpoint-"))
+    read = max(time for time in ends("list") if time < first_write)
+    secrets = min(time for time in ends("list", "secrets") if time > retain)
+    complete = max(ends("patch", "configmaps", "checkpoint-") + ends("update", "configmaps", "checkpoint-"))
+    return read - retain, secrets - retain, complete - retain
 
 
 if __name__ == "__main__":

@@ -176,19 +176,19 @@ def test_the_id_follows_the_saved_objects_that_a_namespace_would_get_back(lab, s
     claims, _ = applications.install(lab, space)
 
     def save():
-        succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=[space], save_objects=True))
+        return succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=[space], save_objects=True))
 
     def bring_back(**options):
         options |= {"recreate_namespace": True, "cloud": False, "reclaim_policy": "original"}
         return run_chain("pv_rebind", lab.kubeconfig, namespaces=[space], **options)
 
     save()
+    lab.api.patch("configmap", "db", {"data": {"max_connections": "1"}}, space)
+    [later] = save()["checkpoints"]
     lab.api.delete("namespace", space)
     lab.api.wait_gone("namespace", space)
     approved = id_of(bring_back(check=True))
-    (holder,) = applications.saved(lab, space)
-    edited = holder["data"]["objects"].replace('"max_connections":"200"', '"max_connections":"1"')
-    lab.api.patch("configmap", holder["metadata"]["name"], {"data": {"objects": edited}}, "lifeboat-system")
+    lab.api.delete("configmap", f"checkpoint-{later['id']}", "lifeboat-system")
 
     assert "changed since plan" in refusal(bring_back(expect_plan=approved))
     assert lab.api.get("namespace", space) is None

@@ -9,7 +9,7 @@ from role_links import run_chain
 from secrecy import LOUD, assert_unseen
 from verdicts import assert_for_a_person
 
-from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.saved import capture
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.checkpoints import capture
 from in_process import call, done
 from lab import applications, demo_namespace, wait_until
 from lab.applications import encoded, password_of, saved
@@ -18,6 +18,7 @@ from lab.incidents._deletions import install, owned_by, resource
 from repairs import JOURNAL, assert_healthy, assert_pod_sees, open_records, policy, rebind, refusal, succeeded
 
 pytestmark = pytest.mark.core(order=7)
+PART = "lifeboat.k8s/checkpoint-part"
 
 
 def bring_back(lab, space, **options):
@@ -33,6 +34,15 @@ def delete(lab, space):
     lab.api.wait_gone("namespace", space)
 
 
+def headers(lab, space):
+    return [each for each in saved(lab, space) if "header" in each["data"]]
+
+
+def saved_kinds(lab, space):
+    parts = (each for each in saved(lab, space) if each["metadata"]["labels"].get(PART) == "objects")
+    return {item["object"]["kind"] for part in parts for item in json.loads(part["data"]["items"]) if "object" in item}
+
+
 def findings(result, code):
     return [each for each in result["findings"] if each["code"] == code]
 
@@ -43,7 +53,7 @@ def test_the_demo_brings_everything_back_with_one_command_and_shows_no_value(lab
     assert_unseen(lab, [password], run)
     writes = [(each.verb, each.resource) for each in lab.writes(run)]
     assert writes[:2] == [("patch", "persistentvolumes")] * 2
-    assert saved(lab, space) == saved(lab, space, "secret") == open_records(lab) == []
+    assert (len(headers(lab, space)), open_records(lab)) == (1, [])
 
     mark = lab.mark()
     assert not succeeded(run_chain("pv_rebind", lab.kubeconfig, namespaces=space, recreate_namespace=True))["changed"]
@@ -73,9 +83,9 @@ def test_one_command_saves_and_another_brings_back(lab, space):
         first = rebind(lab, namespaces=[space], labels={"team": "storage"})
         assert not rebind(lab, namespaces=[space])["changed"]
     assert "lifeboat_recreate_namespace=true" in refusal(first)
-    assert [each["action"] for each in first["actions"]] == ["retain", "reserve", "save_secrets", "save_objects"]
+    assert [each["action"] for each in first["actions"]] == ["retain", "reserve", "checkpoint"]
     holders = [*saved(lab, space), *saved(lab, space, "secret")]
-    assert [each["metadata"]["labels"]["team"] for each in holders] == ["storage"] * 4
+    assert {each["metadata"]["labels"]["team"] for each in holders} == {"storage"}
     assert_unseen(lab, [password, key], preview, first)
 
     result = succeeded(bring_back(lab, space, expect_plan=preview["plan_id"]))
@@ -96,7 +106,7 @@ def test_one_command_saves_and_another_brings_back(lab, space):
         assert reference["uid"] == lab.api.get(*its_owner, space)["metadata"]["uid"]
     assert lab.api.get("serviceaccount", "default", space)["imagePullSecrets"] == [{"name": "registry"}]
     lab.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(settings | {"data": {"mode": "b"}}))
-    assert saved(lab, space) == saved(lab, space, "secret") == []
+    assert (len(headers(lab, space)), len(saved(lab, space, "secret"))) == (1, 3)
     assert_unseen(lab, [password, key], result)
 
 
@@ -124,12 +134,13 @@ def test_protect_saves_ahead_and_what_was_made_since_is_kept(lab, space):
         call("k8s_recovery_journal", lab.kubeconfig)
     )
     discard = {"state": "discarded", "namespaces": [space]}
-    assert succeeded(call("k8s_recovery_journal", lab.kubeconfig, **discard))["changed"]
+    plan = call("k8s_recovery_journal", lab.kubeconfig, check=True, **discard)["plan_id"]
+    assert succeeded(call("k8s_recovery_journal", lab.kubeconfig, expect_plan=plan, **discard))["changed"]
     assert saved(lab, space) == saved(lab, space, "secret") == []
     assert not succeeded(call("k8s_recovery_journal", lab.kubeconfig, **discard))["changed"]
 
 
-@pytest.mark.parametrize(("later", "kept"), [([None], ["0"]), (["1"], ["0", "1"]), (["1", "2", "3"], ["2", "3"])])
+@pytest.mark.parametrize(("later", "kept"), [([None], "0"), (["1", "2", "3"], "0123")])
 def test_the_next_protect_keeps_the_copy_of_a_secret_that_was_deleted_or_overwritten(lab, space, later, kept):
     lab.api.create(manifest("Secret", "db", space, data={"password": encoded("0")}))
     succeeded(protect(lab, space))
@@ -138,10 +149,9 @@ def test_the_next_protect_keeps_the_copy_of_a_secret_that_was_deleted_or_overwri
             lab.api.patch("secret", "db", {"data": {"password": encoded(password)}}, space)
         else:
             lab.api.delete("secret", "db", space)
-        result = succeeded(protect(lab, space))
+        succeeded(protect(lab, space))
 
     assert sorted(each["data"]["password"] for each in saved(lab, space, "secret")) == sorted(map(encoded, kept))
-    assert "Its copy stays" in " ".join(result["notes"])
     assert not succeeded(protect(lab, space))["changed"]
 
 
@@ -162,7 +172,8 @@ def test_the_save_of_an_earlier_deletion_does_not_choose_the_disk_after_a_later_
     assert "Several PVs once belonged to it" in refusal(bring_back(lab, space))
 
     result = succeeded(bring_back(lab, space, volumes=[last]))
-    assert f"an earlier Secret {space}/db is kept as" in " ".join(result["notes"])
+    assert password_of(lab, space) is None
+    assert "By its disks it is of another namespace" in " ".join(result["notes"])
     assert lab.content(space, "data") == "a year of orders"
     assert lab.disks.read(first.pv) == first.content
 
@@ -201,7 +212,7 @@ def test_a_workload_whose_disk_is_lost_is_held_back_and_rollback_finishes_the_ru
     fresh = lab.claim(space, claim.name)
     succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=first["operation"], state="finished"))
     assert_pod_sees(lab, space, "db", [fresh.content])
-    assert saved(lab, space) == open_records(lab) == []
+    assert open_records(lab) == []
 
 
 @pytest.mark.full
@@ -234,8 +245,7 @@ def test_without_the_right_to_secrets_the_rest_is_saved_and_the_report_says_so(l
     assert "Secrets" in finding["detail"]
     assert_for_a_person(finding, "from your manifests")
     assert (policy(lab, claims[0]), saved(lab, space, "secret")) == ("Retain", [])
-    kinds = {each["manifest"]["kind"] for holder in saved(lab, space) for each in json.loads(holder["data"]["objects"])}
-    assert kinds == {"Namespace", "ConfigMap", "Service", "StatefulSet", "PersistentVolumeClaim"}
+    assert saved_kinds(lab, space) == {"Namespace", "ConfigMap", "Service", "StatefulSet", "PersistentVolumeClaim"}
 
 
 def test_what_had_gone_before_the_save_is_named(lab, space):
@@ -276,7 +286,7 @@ def test_large_objects_are_spread_over_holders_and_one_too_large_is_named(lab, s
     assert "ConfigMap huge" in refusal(result)
     [finding] = findings(result, "not_saved")
     assert list(finding["data"]["missing"]) == ["ConfigMap huge"]
-    assert len(saved(lab, space)) == 2
+    assert len([each for each in saved(lab, space) if len(each["data"].get("items", "")) > 700_000]) == 2
 
 
 def test_a_policy_that_quotes_a_rejected_secret_does_not_leak_it(lab, space):
@@ -298,7 +308,7 @@ def test_a_policy_that_quotes_a_rejected_secret_does_not_leak_it(lab, space):
     finally:
         lab.api.delete("validatingadmissionpolicybinding", space)
     assert f"does not take a Secret in {JOURNAL}" in refusal(result)
-    assert "could not be written" in saved(lab, space)[0]["data"]["missing"]
+    assert "Secrets" in json.loads(headers(lab, space)[0]["data"]["header"])["lacks"]
     assert_unseen(lab, [password], result)
     wait_until(lambda: not lab.kubectl(*probe, check=False).returncode, "the policy to end")
 

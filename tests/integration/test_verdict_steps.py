@@ -89,13 +89,14 @@ def test_a_manager_that_was_left_paused(lab, space):
 def test_an_object_that_was_made_again_since_it_was_saved(lab, space):
     lab.claim(space, "data")
     lab.api.create(manifest("Secret", "db", space, data={"password": applications.encoded("older")}))
-    succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space, save_objects=True))
+    [saved] = succeeded(call("k8s_pv_retain", lab.kubeconfig, namespaces=space, save_objects=True))["checkpoints"]
     lab.api.delete("namespace", space)
     lab.api.wait_gone("namespace", space)
     lab.api.create(manifest("Secret", "db", lab.namespace(space), data={"password": applications.encoded("newer")}))
 
     def bring_back():
-        return succeeded(rebind(lab, namespaces=space, recreate_namespace=True, cloud=False))["findings"]
+        options = {"recreate_namespace": True, "snapshot_name": saved["id"], "cloud": False}
+        return succeeded(rebind(lab, namespaces=space, **options))["findings"]
 
     follow_only(lab, "made_since", bring_back)
     assert applications.password_of(lab, space) == "newer"

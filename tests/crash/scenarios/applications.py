@@ -14,7 +14,7 @@ PASSWORD = "correct-horse"
 
 def _is_whole(scene):
     assert password_of(scene.lab, scene.name) == PASSWORD
-    assert [saved(scene.lab, scene.name, kind, scene.journal) for kind in ("configmap", "secret")] == [[], []]
+    _has_a_copy(scene)
 
 
 def _has_a_copy(scene):
@@ -24,7 +24,9 @@ def _has_a_copy(scene):
 
 def _is_saved(scene):
     _has_a_copy(scene)
-    assert any("StatefulSet" in each["data"]["objects"] for each in saved(scene.lab, scene.name, journal=scene.journal))
+    data = [each["data"] for each in saved(scene.lab, scene.name, journal=scene.journal)]
+    assert any("StatefulSet" in each.get("items", "") for each in data)
+    assert any('"complete":true' in each.get("header", "") for each in data)
 
 
 def _installed(scene):

@@ -10,6 +10,7 @@ from ..._engine.observation import Observation
 from ..._errors import LifeboatError
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Ref, annotations_of, is_terminating, namespace_of, uid_of
+from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import CLAIM_TO_REPAIR, Pair, reserved_for, reserved_uid
 from ..._resources.volumes.selection import Selected, left_in_journal
 
@@ -31,11 +32,19 @@ def _noted_on_volumes(selected: Selected) -> Iterator[Pair]:
 
 
 def _noted_in_journal(seen: Observation, selected: Selected) -> Iterator[Pair]:
-    """For a PV that was Terminating too, and went with its PVC."""
+    """For a PV that went with its PVC, or that was safe already, so that the repair wrote nothing on it."""
     try:
         copies = left_in_journal(selected, seen.history)
+        newest = {uid_of(copy.volume): copy for copy in reversed(copies_in(seen.history))}
     except LifeboatError:
         return  # Whatever needs the journal fails with the cause.
     for copy in copies:
         if copy.is_for_repair and is_terminating(copy.volume):
             yield Pair(copy.volume_ref, copy.claim_ref, copy.volume, copy.claim)
+    for pair in selected.pairs:
+        last = newest.get(uid_of(pair.volume))
+        if last is None or not last.is_for_repair or CLAIM_TO_REPAIR in annotations_of(pair.volume):
+            continue
+        is_its_own = reserved_uid(pair.volume) in ("", uid_of(last.claim))
+        if is_its_own and reserved_for(pair.volume) == last.claim_ref and (pair.is_released or pair.claim is None):
+            yield Pair(pair.volume_ref, last.claim_ref, pair.volume, last.claim)

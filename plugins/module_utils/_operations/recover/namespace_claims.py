@@ -10,17 +10,18 @@ from ..._command import Command
 from ..._engine.observation import Observation
 from ..._engine.report import Refusal
 from ..._kube.kinds import PV, PVC, STATEFUL_SET
-from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, uid_of
 from ..._procedures.volumes.choice import Recorded, choose_volume
 from ..._procedures.volumes.replaced import REPLACED
+from ..._resources.checkpoints.model import Saved
 from ..._resources.contents import created_at
 from ..._resources.disks.disks import Disks
-from ..._resources.saved.model import Saved
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.giving import Handover, obstacles
 from ..._resources.volumes.pairs import reserved_for, volume_name_of
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.templates import replica_ordinals
+from .namespace_origin import Origin
 
 
 @dataclass
@@ -30,8 +31,9 @@ class Claims:
     refusals: list[Refusal] = field(default_factory=list)
 
 
-def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved], named: Collection[Ref]) -> Claims:
+def claims_of(seen: Observation, name: str, live: Obj | None, origin: Origin, named: Collection[Ref]) -> Claims:
     """`live` is the namespace, if it has been made again. PVs that are younger than it are no part of the deletion."""
+    saved = origin.contents.objects
     manifests = {each.ref: each for each in saved if each.ref.kind == PVC}
     present = {Ref.of(PVC, claim): claim for claim in seen.list(PVC, name)} if live else {}
     copies = [copy for copy in copies_in(seen.history) if copy.claim_ref and copy.claim_ref.namespace == name]
@@ -45,10 +47,16 @@ def claims_of(seen: Observation, name: str, live: Obj | None, saved: list[Saved]
     claims, named_volumes = Claims(), {ref.name for ref in named if ref.kind == PV}
     for ref in sorted({*candidates, *manifests}, key=str):
         target, known, volumes = Ref(PVC, name, ref.name), manifests.get(ref), candidates[ref]
+        if known is None and all(name_of(volume) in origin.foreign for volume in volumes):
+            continue
         holder = None if is_terminating(present.get(ref)) else present.get(ref)
         if holder and not (known and volume_name_of(known.manifest)) and _is_settled(holder, volumes):
             continue
-        choice = choose_volume(volumes, holder, named=named_volumes, recorded=_recorded(known))
+        recorded = _recorded(known, origin)
+        if recorded is None and any(name_of(volume) in origin.foreign for volume in volumes):
+            # That an earlier namespace's PV is still reserved for this name says nothing of the later one's data.
+            recorded = Recorded(frozenset(map(name_of, volumes)))
+        choice = choose_volume(volumes, holder, named=named_volumes, recorded=recorded)
         if choice.doubt:
             way = "Run the same command, with the right one in lifeboat_volumes."
             claims.refusals.append(Refusal(target, choice.doubt, way))
@@ -109,12 +117,12 @@ def _is_settled(holder: Obj, volumes: list[Obj]) -> bool:
     return not volumes or (len(volumes) > 1 and volume_name_of(holder) in map(name_of, volumes))
 
 
-def _recorded(claim: Saved | None) -> Recorded | None:
+def _recorded(claim: Saved | None, origin: Origin) -> Recorded | None:
     """Return the PV that the PVC had when it was saved, if it had one."""
-    if claim is None or not volume_name_of(claim.manifest):
+    if claim is None or origin.checkpoint is None or not volume_name_of(claim.manifest):
         return None
     # A PV's creation time has whole seconds, and one from the second of the save may be the later of the two.
-    return Recorded(frozenset([volume_name_of(claim.manifest)]), int(parse_time(claim.saved_at)) - 0.5)
+    return Recorded(frozenset([volume_name_of(claim.manifest)]), int(origin.checkpoint.time) - 0.5)
 
 
 def _without_volume(seen: Observation, claim: Ref, volume: str) -> Refusal:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ..._engine.context import Context
+from ..._engine.entry import Entry
 from ..._engine.observation import Observation
 from ..._engine.plan import Job, Outcome, Plan, Stage, Step
 from ..._engine.report import Finding, Refusal
@@ -14,8 +15,8 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
-from ..._kube.objects import Obj, Ref, is_terminating, phase_of, uid_of
-from ..._procedures.checkpoints.save import SavedNamespace, missing_findings
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
+from ..._procedures.checkpoints.write import missing_findings
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
 from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
@@ -30,46 +31,52 @@ from ..._procedures.objects.restore import (
 )
 from ..._procedures.volumes.binding import point
 from ..._procedures.volumes.survey import Request
+from ..._resources.checkpoints.manifests import RECREATED_FROM
+from ..._resources.checkpoints.model import SECRETS, Saved
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
+from ..._resources.checkpoints.releases import of_other_installs
 from ..._resources.disks.findings import disk_findings
-from ..._resources.saved.capture import SECRETS
-from ..._resources.saved.model import Saved, discarding
-from ..._resources.saved.releases import of_other_installs
-from ..._resources.saved.store import deleting_holders
 from ..._resources.volumes.pairs import may_be_erasing, volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
-from .namespace_claims import claims_of, refuse_taken_disks
+from .namespace_claims import Claims, claims_of, refuse_taken_disks
+from .namespace_origin import Origin, from_checkpoint
 
 
 class Return:
     """One namespace, as one observation shows it. One that is Terminating counts as gone."""
 
     def __init__(
-        self, run: Run, seen: Observation, name: str, contents: SavedNamespace, named: Collection[Ref], request: Request
+        self, run: Run, seen: Observation, name: str, origin: Origin, named: Collection[Ref], request: Request
     ) -> None:
         self._request = request
-        self.ref, self._run, self._seen, self._contents = Ref(NAMESPACE, "", name), run, seen, contents
+        self.ref, self._run, self._seen, self._origin = Ref(NAMESPACE, "", name), run, seen, origin
         found = seen.get(self.ref)
         self.live = None if is_terminating(found) else found
-        # What was saved of the namespace that is there now has not been lost with it.
-        self._saved = [saved for saved in contents.all if saved.home != uid_of(self.live)]
-        self._entries = [
-            entry for entry in seen.unfinished.entries(NamespaceEntry.TYPE, "open") if self.ref in entry.subjects
-        ]
-        self.claims = claims_of(seen, name, self.live, self._saved, named)
-        refuse_taken_disks(seen, request.disks, self.claims, self.live)
-        if self.live and not self._saved:
+        self._checkpoint, self._saved = origin.checkpoint, origin.contents.all
+        self._begun = NamespaceEntry.open_for(seen.unfinished, self.ref)
+        self._entries = [each.entry for each in self._begun]
+        self._is_ours = self.live is None or origin.is_back or RECREATED_FROM in annotations_of(self.live)
+        self.claims = Claims()
+        if origin.checkpoint or not origin.is_back:
+            self.claims = claims_of(seen, name, self.live, origin, named)
+        if self.live and (origin.is_back or not self._saved):
             self.claims.to_bring_back = {
                 ref: copy for ref, copy in self.claims.to_bring_back.items() if not self.is_bound(ref)
             }
+        self.claims.to_bring_back = {
+            ref: copy
+            for ref, copy in self.claims.to_bring_back.items()
+            if not self._was_back(ref) or seen.find(ref) or copy.volume_ref in named
+        }
+        refuse_taken_disks(seen, request.disks, self.claims, self.live)
 
     @property
     def is_due(self) -> bool:
         return bool(self._saved or self._entries or self.claims.to_bring_back or self.claims.refusals)
 
     def plan_namespace(self) -> Plan:
-        if self._contents.secrets is None and self._saved and SECRETS not in self._contents.objects.missing:
+        if self._checkpoint and self._origin.contents.secrets is None and SECRETS not in self._checkpoint.missing:
             detail = "This account may not read its saved Secrets, and without them the application could make others."
             return Plan(refusals=[Refusal(self.ref, detail, "Apply rbac/save.yml, and run the same command again.")])
         if self.live:
@@ -83,7 +90,7 @@ class Return:
             if (ref := Ref(PV, "", copy.volume_ref.name))
             and not (is_terminating(copy.volume) or _may_be_lost(copy.volume))
         ]
-        steps.append(create_step(saved or Saved(self.ref, manifest, "", "deletion", "")))
+        steps.append(create_step(saved or Saved(NAMESPACE, manifest)))
         entries = self._entries or [NamespaceEntry.new(self.ref)]
         return Plan([Stage(NAMESPACES, [Job((self.ref,), steps, entries, closes_entries=False)])])
 
@@ -110,24 +117,14 @@ class Return:
 
     def plan_objects(self, without_data: set[Ref]) -> Plan:
         """What could start on an empty disk, or without its Secret, is held back."""
-        plan = Plan(refusals=list(self.claims.refusals), notes=list(self._notes()))
-        plan.findings += missing_findings(self.ref, self._contents.objects.missing if self._saved else {})
+        plan = Plan(refusals=list(self.claims.refusals))
+        if self._checkpoint:
+            plan.findings += missing_findings(self._checkpoint)
+        if refusal := self._why_no_objects(without_data):
+            plan.refusals.append(refusal)
+            return plan
         lacking = {ref.name for ref in (*without_data, *(refusal.target for refusal in self.claims.refusals))}
-        held: list[Ref] = []
-        back: list[Saved] = []
-        for saved, live in self._objects:
-            if live and not (is_restored(saved, live) or is_untouched_default(saved, live)):
-                plan.findings += [] if _is_alike(saved, live) else [self._made_since(saved)]
-            elif not self._seen.kind(saved.ref.kind.api_version, saved.ref.kind.name):
-                detail = "The cluster no longer serves its type, so it stays saved."
-                plan.refusals.append(Refusal(saved.ref, detail, "Install its CRD, and run the same command again."))
-            elif not live and lacking and _may_use(saved, lacking):
-                held.append(saved.ref)
-            else:
-                back.append(saved)
-        if held:
-            detail = f"Held back until {listed(sorted(lacking))} has its data, and still saved: {listed(held)}."
-            plan.refusals.append(Refusal(self.ref, detail, "Mend that, and run the same command again."))
+        back = self._sort_out(plan, lacking)
         claims = [
             saved for saved in self._saved if saved.ref in self.claims.to_bring_back and saved.ref not in without_data
         ]
@@ -141,14 +138,64 @@ class Return:
                 started += members
         owned = (saved for saved in (*back, *claims) if has_owners(saved))
         plan.stages.append(Stage("Owners", [Job((saved.ref, self.ref), [relink_step(saved)]) for saved in owned]))
+        entries = self._entries
+        if not entries and (back or claims or not self._origin.is_back):
+            entries = [NamespaceEntry.new(self.ref)]
+        if entries:
+            self._add_bookkeeping(plan, entries, is_last_run=not (lacking or plan.refusals))
         if back or claims:
             wait = Step("verify", self.ref, "Wait until all is ready", partial(self._verify, started), writes=False)
             plan.stages.append(Stage("Readiness", [Job((self.ref,), [wait])]))
-        if not (lacking or held) and (back or claims or self._entries or self._is_due_to_forget()):
-            detail, holders = "Remove the saved objects that are back", deleting_holders(self._run.journal.namespace)
-            step = Step("forget_saved", self.ref, detail, self._forget, lets_go=holders)
-            plan.stages.append(Stage("Tidy up", [Job((self.ref,), [step], self._entries)]))
         return plan
+
+    def _why_no_objects(self, without_data: set[Ref]) -> Refusal | None:
+        """Refuse to fill a namespace that someone else has made, unless a disk ties it to the checkpoint."""
+        if self._is_ours or self._origin.is_asked_for or not (self._checkpoint and self._checkpoint.members):
+            return None
+        if self.claims.to_bring_back.keys() - without_data:
+            return None
+        detail = (
+            f"None of the disks of {self._checkpoint} is back, so none of its objects is created: the namespace "
+            "that has this name now may be another application."
+        )
+        return Refusal(self.ref, detail, "Mend that, and run the same command again.")
+
+    def _sort_out(self, plan: Plan, lacking: set[str]) -> list[Saved]:
+        """Return the objects to create or finish, and tell in the plan why any other is not."""
+        held: list[Ref] = []
+        back: list[Saved] = []
+        for saved, live in self._objects:
+            if live is None and self._was_back(saved.ref):
+                continue  # It has been deleted since.
+            if self._origin.is_back and is_restored(saved, live):
+                continue
+            if live and not (is_restored(saved, live) or is_untouched_default(saved, live)):
+                if not _is_alike(saved, live):
+                    plan.findings.append(self._made_since(saved))
+            elif not self._seen.kind(saved.ref.kind.api_version, saved.ref.kind.name):
+                detail = "The cluster no longer serves its type."
+                plan.refusals.append(Refusal(saved.ref, detail, "Install its CRD, and run the same command again."))
+            elif not live and lacking and _may_use(saved, lacking):
+                held.append(saved.ref)
+            else:
+                back.append(saved)
+        if held:
+            detail = f"Held back until {listed(sorted(lacking))} has its data, and still saved: {listed(held)}."
+            plan.refusals.append(Refusal(self.ref, detail, "Mend that, and run the same command again."))
+        return back
+
+    def _add_bookkeeping(self, plan: Plan, entries: list[Entry], *, is_last_run: bool) -> None:
+        """Record how far the recovery has come, so that no later run brings back what is deleted from now on."""
+        created = [job.subjects[0] for job in plan.jobs()]
+        if not self._is_ours:
+            detail, needs = "Note on it that it continues the deleted one", may("get patch", NAMESPACE)
+            job = Job((self.ref,), [Step("annotate", self.ref, detail, self._annotate, needs)])
+            plan.stages.insert(0, Stage(NAMESPACES, [job]))
+        note = Step("record", self.ref, "Record what is not back", partial(self._record, entries), writes=False)
+        plan.stages.append(Stage("Record", [Job((), [note], entries, closes_entries=is_last_run)]))
+        if is_last_run:
+            end = Step("record", self.ref, "Record that all is back", lambda _: None, writes=False)
+            plan.stages.append(Stage("Record", [Job((self.ref, *created), [end], entries)]))
 
     def _job(self, saved: Saved, live: Obj | None, stage: str) -> Job:
         """Return the job that creates an object, or that finishes one which the repair or an earlier run created."""
@@ -161,8 +208,20 @@ class Return:
         # The namespace as a subject: if a Secret fails, nothing starts that could make another in its place.
         return Job((step.target, self.ref), [step])
 
-    def _is_due_to_forget(self) -> bool:
-        return bool(self._are_back() if self.live else self._saved)
+    def _was_back(self, ref: Ref) -> bool:
+        """Tell whether an earlier run, which could not finish, left this object in the namespace."""
+        for begun in self._begun:
+            if begun.owed is not None and (begun.namespace_uid, begun.checkpoint) == self._recovery:
+                return ref in self._refs and _label(ref) not in begun.owed
+        return False
+
+    @property
+    def _recovery(self) -> tuple[str, str]:
+        return uid_of(self.live), self._checkpoint.id if self._checkpoint else ""
+
+    @cached_property
+    def _refs(self) -> set[Ref]:
+        return {saved.ref for saved in self._saved if saved.kind != NAMESPACE}
 
     @cached_property
     def _objects(self) -> list[tuple[Saved, Obj | None]]:
@@ -187,25 +246,26 @@ class Return:
         detail = "Someone has made it again, and it differs from the saved one. It is kept, and so is the saved one."
         if saved.ref.kind == SECRET:
             detail += " If it is a password, the old disks know only the saved one."
-        discard = discarding(self.ref.name)
-        step = f"For the saved one, delete this and run the same command again. To erase what is saved: `{discard}`"
+        assert self._checkpoint is not None
+        step = f"For the saved one, delete this, and run `{from_checkpoint(self._checkpoint)}`"
         return Finding("made_since", "warning", saved.ref, detail, step)
 
-    def _notes(self) -> Iterator[str]:
-        own = next((saved for saved in self._saved if saved.ref.kind == NAMESPACE), None)
-        if own is None:
-            what = "Only Secrets were" if self._saved else "Nothing was"
-            yield f"{what} saved of {self.ref}. Its PVCs come back from their PVs: apply the application again."
-        elif self.live and not is_restored(own, self.live):
-            yield f"Someone has made {self.ref} again, so it keeps the labels and annotations that it has now."
-        if own and own.occasion == "deletion":
-            yield f"{self.ref} was saved while it was being deleted, at {own.saved_at}. It may have lost objects first."
-        if ahead := [saved for saved in self._saved if saved.occasion == "ahead"]:
-            yield f"{len(ahead)} objects of {self.ref} are as protect last saved them, without any later change."
-        for holder, old in (
-            self._contents.secrets.superseded if self._contents.secrets and self.claims.to_bring_back else ()
-        ):
-            yield f"If the application cannot open its data: an earlier {old.ref} is kept as {Ref.of(SECRET, holder)}."
+    def notes(self) -> list[str]:
+        """Say which checkpoint it comes back from, how old that is, and what it does not hold."""
+        checkpoint, again = self._checkpoint, "apply the application again"
+        if not self.is_due:
+            return self._origin.notes
+        if checkpoint is None:
+            nothing = f"Nothing was saved of {self.ref}. Its PVCs come back from their PVs: {again}."
+            return [nothing, *self._origin.notes]
+        said = [f"{self.ref} comes back from {checkpoint.describe(self._seen.now())}.", *checkpoint.remarks]
+        if checkpoint.reason != "deletion":
+            said.append("Later changes to its objects are lost. The disks are as they were at the deletion.")
+        if checkpoint.scope != "objects":
+            said.append(f"It holds only the {'Secrets and ' if checkpoint.scope == 'secrets' else ''}PVCs: {again}.")
+        if not self._is_ours:
+            said.append("Someone has made the namespace again, so it keeps the labels and annotations that it has now.")
+        return [" ".join(said), *self._origin.notes]
 
     def _verify(self, started: list[Saved], context: Context) -> Outcome:
         """Wait for the workloads, custom resources and PVCs. An object that failed has been reported."""
@@ -216,35 +276,29 @@ class Return:
         ReadinessWait(context, refs, to_bring_back).wait()
         return Outcome("PVCs are Bound and workloads are ready")
 
-    def _are_back(self) -> list[Saved]:
-        """The Namespace comes last, since it dates the save."""
-        lives = each(self._run, lambda saved: self._run.client.get(saved.ref), self._saved)
-        back = [
-            saved
-            for saved, live in zip(self._saved, lives, strict=True)
-            if saved.ref.kind != NAMESPACE
-            and (_is_done_with(saved, live) or (saved.ref.kind == PVC and saved.ref not in self.claims.to_bring_back))
-        ]
-        rest = [saved for saved in self._saved if saved.ref.kind == NAMESPACE]
-        return back + rest if len(back) + len(rest) == len(self._saved) else back
+    def _annotate(self, context: Context) -> None:
+        former = self._checkpoint.namespace.uid if self._checkpoint else ""
 
-    def _forget(self, context: Context) -> Outcome:
-        keys, contents = {saved.key for saved in self._are_back()}, self._contents
-        if contents.secrets:
-            contents.secrets.remove(context, [name for resource, name in keys if resource == SECRET.resource])
-        left = [saved for key, saved in contents.objects.objects.items() if key not in keys]
-        if len(left) < len(contents.objects.objects):
-            contents.objects.replace_with(context, self.ref.name, left, contents.objects.missing)
-        return Outcome(changed=bool(keys))
+        def change(namespace: Obj) -> None:
+            namespace["metadata"].setdefault("annotations", {})[RECREATED_FROM] = former
+
+        assert self.live is not None
+        context.client.edit(NAMESPACE, self.live, change)
+
+    def _record(self, entries: list[Entry], context: Context) -> None:
+        """Save in the entries which objects this run has not brought back. It runs whatever has failed before it."""
+        there = {saved.ref for saved, live in self._objects if live}
+        due = [ref for ref in self._refs - there if not self._was_back(ref)]
+        lives = each(self._run, context.client.get, due)
+        owed = [_label(ref) for ref, live in zip(due, lives, strict=True) if live is None]
+        for entry in map(NamespaceEntry, entries):
+            entry.namespace_uid, entry.checkpoint = self._recovery
+            entry.owed = sorted(owed)
+        context.journal.save(entries)
 
 
-def _is_done_with(saved: Saved, live: Obj | None) -> bool:
-    """A webhook may have rewritten a Secret as it was created, and then only the copy has its values."""
-    if live is None or is_terminating(live):
-        return False
-    if saved.ref.kind == SECRET:
-        return _is_alike(saved, live)
-    return saved.ref.kind == PVC or is_restored(saved, live) or _is_alike(saved, live)
+def _label(ref: Ref) -> str:
+    return f"{ref.kind.resource}/{ref.name}"
 
 
 def _is_alike(saved: Saved, live: Obj) -> bool:

@@ -14,8 +14,8 @@ from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Ref, is_terminating, name_of
-from ..._procedures.checkpoints.save import SavedNamespace
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._procedures.checkpoints.write import Draft
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.put_back import put_back_step
 from ..._procedures.volumes.repair import repair, request_from
@@ -23,11 +23,14 @@ from ..._procedures.volumes.survey import Target
 from ..._procedures.volumes.targets import targets_of
 from ..._procedures.volumes.verification import note_for_verification
 from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import Pair, original_policy
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
 from .in_place import desired_from
+from .namespace_origin import OriginFinder
 from .namespace_planner import Return
 from .options import RecoverOptions
 
@@ -41,20 +44,30 @@ class Namespaces:
         options: RecoverOptions,
         seen: Observation,
         pairs: list[Pair],
-        saved: Mapping[str, SavedNamespace],
+        going: Mapping[str, Draft],
     ) -> None:
+        naming = options.repair.naming
+        wish, store = Wish.typed(naming.snapshot_name, naming.before, seen.now()), CheckpointStore(run.context)
+        # They say which checkpoint to read, so the snapshots that a repair takes do not get that name.
+        options = replace(options, repair=replace(options.repair, naming=replace(naming, snapshot_name="", before="")))
         self._run, self._options, self._selection = run, options, Selection.from_options(options.selection)
-        self._just_read, self._request = saved, request_from(run, options.repair)
+        self._request = request_from(run, options.repair)
+        # Chosen once, since the rounds change the very things that the choice goes by.
+        self._origins = {
+            name: OriginFinder(seen, store, name, going.get(name)).find(wish, self._selection.volumes)
+            for name in self._selection.namespaces
+        }
         returns = self._returns(seen, sorted(self._selection.namespaces))
         for each in (each for each in returns if not (each.is_due or each.live)):
             near = did_you_mean(each.ref.name, map(name_of, seen.list(NAMESPACE)))
-            raise BadInput(f"There is no namespace {each.ref.name}, and no PV or saved object of one.{near}")
+            raise BadInput(f"There is no namespace {each.ref.name}, and no PV or checkpoint of one.{near}")
         homes = {pair.volume_ref: pair.claim_ref.namespace for pair in pairs if pair.claim_ref}
         known = {*homes, *(copy.volume_ref for copy in copies_in(seen.history))}
         for ref in sorted(self._selection.volumes - known, key=str):
             near = did_you_mean(ref.name, (each.name for each in homes if each))
             raise BadInput(f"There is no {ref}, in the cluster or in the journal.{near}")
         self._due = [each for each in returns if each.is_due]
+        self._notes = [note for each in returns for note in each.notes()]
         self._whole = set(homes.values()) - {each.ref.name for each in self._due}
         self._volumes = [ref.name for ref in self._selection.volumes if homes.get(ref) in self._whole]
 
@@ -68,6 +81,7 @@ class Namespaces:
     def bring_back(self) -> Phases[list[str]]:
         """Returns the names of the PVs that a repair was planned for."""
         run = self._run
+        run.report.notes += self._notes
         if not self._due:
             return []
         run.require_approval()
@@ -87,14 +101,14 @@ class Namespaces:
         note_for_verification(run.link, inside, [each.goal for each in plan.repairs], plan.troubled)
         return [each.goal.volume_ref.name for each in plan.repairs]
 
-    def _returns(self, seen: Observation, names: Iterable[str]) -> list[Return]:
-        def contents(name: str) -> SavedNamespace:
-            stored = SavedNamespace.read(self._run, name)
-            if name in self._just_read:
-                stored.add(self._just_read[name])
-            return stored
+    def checkpoints(self) -> list[Obj]:
+        """Return the checkpoints that were read, as the module's result gives them."""
+        read = [self._origins[each.ref.name].checkpoint for each in self._due]
+        return [checkpoint.summary() | {"use": "read"} for checkpoint in read if checkpoint]
 
-        return [Return(self._run, seen, name, contents(name), self._selection.volumes, self._request) for name in names]
+    def _returns(self, seen: Observation, names: Iterable[str]) -> list[Return]:
+        named = self._selection.volumes
+        return [Return(self._run, seen, name, self._origins[name], named, self._request) for name in names]
 
     def _plan_namespaces(self, names: list[str], seen: Observation) -> Plan:
         return _joined(each.plan_namespace() for each in self._returns(seen, names))

@@ -10,7 +10,7 @@ from ..._errors import BadInput
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj
 from ..._procedures.chain import TO_SNAPSHOT
-from ..._procedures.checkpoints.save import save_namespaces
+from ..._procedures.checkpoints.deletion import checkpoint_deletions
 from ..._procedures.disks.retain_snapshots import retain_condemned_snapshots
 from ..._procedures.volumes.retain import retain_at_risk
 from ..._procedures.volumes.verification import note_for_verification, verify
@@ -47,6 +47,7 @@ def recover(run: Run, options: RecoverOptions) -> Phases[Obj]:
     if rest := namespaces.the_rest():
         result = yield from rebind(run, rest)
     result["volumes"] += yield from namespaces.bring_back()
+    result["checkpoints"] = [*result.get("checkpoints", ()), *namespaces.checkpoints()]
     if options.verify:
         result |= yield from verify(run)
     return result
@@ -70,10 +71,10 @@ def _begin(run: Run, options: RecoverOptions) -> Phases[tuple[list[Pair], Namesp
     inside = [pair for pair in pairs if pair.claim_ref and pair.claim_ref.namespace in names]
     endangered = yield from retain_at_risk(run, inside)
     yield from retain_condemned_snapshots(run, seen, names)
-    saved = yield from save_namespaces(run, seen, names)
+    going = yield from checkpoint_deletions(run, seen, names)
     outside = selection.volumes.intersection(pair.volume_ref for pair in pairs) - {pair.volume_ref for pair in inside}
     if outside:
         raise BadInput(f"lifeboat_volumes has {listed(sorted(outside, key=str))}, which is of none of the namespaces.")
     from .namespaces import Namespaces  # It brings all of rebuild along, which Retain is not to wait for.
 
-    return endangered, Namespaces(run, options, seen, inside, saved)
+    return endangered, Namespaces(run, options, seen, inside, going)

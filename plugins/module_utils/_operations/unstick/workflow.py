@@ -10,6 +10,7 @@ from ..._kube.objects import Obj, Ref, is_terminating
 from ..._procedures.deletions.cluster import remove_dead_blockers
 from ..._procedures.deletions.finish import finish_deletions
 from ..._procedures.deletions.policy import Policy
+from ..._procedures.deletions.secret_keeper import CHECKPOINTS
 from ..._procedures.deletions.targets import named, select
 from ..._procedures.disks.retain_snapshots import plan_keep_snapshots
 from ..._procedures.volumes.retain import retain
@@ -30,7 +31,7 @@ def unstick(run: Run, options: UnstickOptions) -> Phases[Obj]:
     run.link.facts[HANDLED] = [str(ref) for ref in refs]
     if refs:
         remaining = yield from finish_named(run, refs, policy)
-        return {"remaining": [str(ref) for ref in remaining]}
+        return {"remaining": [str(ref) for ref in remaining], "checkpoints": run.link.facts.get(CHECKPOINTS, [])}
     if not policy.fix_cluster_blockers:
         raise BadInput(
             "Nothing is selected. Name what is stuck in lifeboat_namespaces, lifeboat_crds or lifeboat_volumes; "
@@ -85,7 +86,8 @@ def finish_crds(run: Run, options: UnstickOptions) -> Phases[Obj]:
     if not refs:
         raise BadInput("Nothing is selected. Name the stuck CRDs in lifeboat_crds, such as widgets.example.com.")
     remaining = yield from finish_named(run, refs, policy)
-    return {"remaining": [*run.link.returned.get("remaining", ()), *map(str, remaining)]}
+    names = [*run.link.returned.get("remaining", ()), *map(str, remaining)]
+    return {"remaining": names, "checkpoints": run.link.facts.get(CHECKPOINTS, [])}
 
 
 def _left(link: Link, options: UnstickOptions) -> list[Ref]:

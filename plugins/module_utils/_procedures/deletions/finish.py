@@ -30,6 +30,7 @@ from .moves import Move
 from .policy import Policy, unstick_command
 from .probes import Prober
 from .safeguard import Safeguard
+from .secret_keeper import SecretKeeper
 from .targets import why_protected
 
 _LONGEST_PAUSE = 8.0
@@ -38,12 +39,15 @@ _CONTROLLER_PAUSE = 5.5
 _CONFIRMING_PAUSE = 1.0
 
 
-def finish_deletions(run: Run, targets: Iterable[Ref], policy: Policy) -> Phases[list[Ref]]:
+def finish_deletions(
+    run: Run, targets: Iterable[Ref], policy: Policy, *, after_teardown: bool = False
+) -> Phases[list[Ref]]:
     """See these deletions through. Return the targets that are still there, each of which has a refusal.
 
     Targets that are gone, or are not being deleted, are skipped. Orphans in a namespace that is gone are deleted.
+    `after_teardown` lets a teardown's checkpoint serve, in place of a new one of what that teardown has left.
     """
-    finisher = _Finisher(run, list(dict.fromkeys(targets)), policy)
+    finisher = _Finisher(run, list(dict.fromkeys(targets)), policy, after_teardown)
     try:
         yield from finisher.finish()
     finally:
@@ -52,12 +56,13 @@ def finish_deletions(run: Run, targets: Iterable[Ref], policy: Policy) -> Phases
 
 
 class _Finisher:
-    def __init__(self, run: Run, targets: list[Ref], policy: Policy) -> None:
+    def __init__(self, run: Run, targets: list[Ref], policy: Policy, after_teardown: bool) -> None:
         self._run, self._policy, self._pending = run, policy, targets
         self._assessor = Assessor(policy)
         self._emptied = Emptied()
         self._clearing = Clearing(run, policy)
         self._safeguard = Safeguard(run, policy, lambda: self._pending, self._refuse)
+        self._keeper = SecretKeeper(run, policy, self._refuse, after_teardown)
         self._assessments: list[Assessment] = []
         self._tried: set[tuple[str, Ref, str]] = set()
         self._reported: set[tuple[str, Ref]] = set()
@@ -76,8 +81,13 @@ class _Finisher:
 
     def _rounds(self) -> Phases[None]:
         self._safeguard.forget_attempt()
+        yield Work(lambda seen: self._safeguard.protection(seen) or Plan(), needs_lease=False)
+        seen = self._safeguard.safe_in
+        assert seen is not None
+        yield from self._keeper.write(seen, list(self._pending))
         while not self._is_forcing:
-            done = yield Work(self._plan_round, preview=self._preview)
+            done = yield Work(self._plan_round, seen, preview=self._preview)
+            seen = None
             if self._run.is_preview:
                 self._refuse_held(self._assessments)
                 return

@@ -41,7 +41,7 @@ class Remover:
         while done.held_up_by:
             cause = ""
             try:
-                if stuck := (yield from finish_deletions(run, done.held_up_by, self.policy)):
+                if stuck := (yield from finish_deletions(run, done.held_up_by, self.policy, after_teardown=True)):
                     cause = f"The later stages were not begun, because of {listed(stuck)}."
             except LifeboatError as error:
                 cause = str(error)

@@ -47,6 +47,8 @@ class Safeguard:
     refuse: Callable[[Ref, list[Hold]], None]
     # The PVCs that have, or whose pods have, our finalizer.
     held: set[Ref] = field(default_factory=set, init=False)
+    # The last observation in which all was safe.
+    safe_in: Observation | None = field(default=None, init=False)
     _kept: dict[tuple[Ref, Ref | None], Pair] = field(default_factory=dict, init=False)
     # The uids of the snapshots' contents that Retain has been tried on.
     _retained: set[str] = field(default_factory=set, init=False)
@@ -55,6 +57,13 @@ class Safeguard:
 
     def protection(self, seen: Observation) -> Protect | None:
         """Plan Retain and holds. Return None once all that the targets could release is safe, or its target refused."""
+        if seen is self.safe_in:
+            return None
+        protect = self._next_protection(seen)
+        self.safe_in = None if protect else seen
+        return protect
+
+    def _next_protection(self, seen: Observation) -> Protect | None:
         earlier, self._attempt = self._attempt, None
         if earlier:
             self._note_results(earlier)

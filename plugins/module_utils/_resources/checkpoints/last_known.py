@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..._cloud.handles import RESTORED_FROM
-from ..._kube.objects import Obj, Ref, annotations_of
+from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..volumes.pairs import reserved_for
 from ..volumes.sharing import is_same_disk
 from .model import Checkpoint
@@ -34,6 +34,18 @@ def last_known(checkpoints: list[Checkpoint], volumes: Iterable[Obj]) -> list[Ch
         else:
             others.append(checkpoint)
     return [*fitting, *others]
+
+
+def knows(checkpoint: Checkpoint, volume: Obj) -> bool:
+    """Tell whether this PV holds the data of one of the checkpoint's PVCs, on the same disk or on a copy of it."""
+    for member in checkpoint.members:
+        if _has_data_of(volume, member.volume, checkpoint.snapshots.get(member.claim.name, "")):
+            return True
+        # A restore or a move leaves the PV's name as it is.
+        is_same_place = (name_of(member.volume), member.claim) == (name_of(volume), reserved_for(volume))
+        if is_same_place and RESTORED_FROM in annotations_of(volume):
+            return True
+    return False
 
 
 def _has_data_of(volume: Obj, saved: Obj, snapshot: str) -> bool:
