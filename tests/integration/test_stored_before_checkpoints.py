@@ -26,6 +26,12 @@ def saved(lab, db, kind):
     return lab.api.list(kind, JOURNAL, labelSelector=f"lifeboat.k8s/saved-from={db.namespace}")
 
 
+def forget(lab, db, *, superseded):
+    for each in saved(lab, db, "secret"):
+        if ("lifeboat.k8s/superseded" in each["metadata"]["labels"]) == superseded:
+            lab.api.delete("secret", each["metadata"]["name"], JOURNAL)
+
+
 def snapshotted(lab):
     return sorted(Data.parse(text).write for text in lab.snapshotter.stored().values())
 
@@ -96,6 +102,15 @@ def test_snapshots_are_restored_with_the_password_of_their_time(lab, name, write
     assert state(db) == ("", {write}, password)
 
 
+def test_a_password_that_changed_between_the_last_save_and_a_snapshot_stays(lab):
+    db = scene(lab, "nightly").wait_ready()
+    forget(lab, db, superseded=False)
+
+    succeeded(call("pv_rebind", lab.kubeconfig, namespaces=[db.namespace], from_snapshot=True, allow_downtime=True))
+
+    assert state(db) == ("", {"Wednesday"}, "second")
+
+
 def test_retention_removes_whole_nights_and_keeps_the_named_set_with_its_password(lab):
     db = scene(lab, "nightly").wait_ready()
 
@@ -123,9 +138,7 @@ def test_a_discard_takes_snapshots_and_a_superseded_secret_only_by_an_approved_p
 
 def test_a_discard_that_erased_only_saved_objects_still_does(lab):
     db = scene(lab, "nightly")
-    for each in saved(lab, db, "secret"):
-        if "lifeboat.k8s/superseded" in each["metadata"]["labels"]:
-            lab.api.delete("secret", each["metadata"]["name"], JOURNAL)
+    forget(lab, db, superseded=True)
 
     assert "snapshots of namespace nightly stay" in str(succeeded(discard(lab, db))["notes"])
 
