@@ -7,25 +7,24 @@ that is set for a teardown or a rebuild reaches a discard in the same play too.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..._cloud.model import Snapshot
 from ..._command import Command
 from ..._engine.entry import DamagedRecord
-from ..._engine.phases import Phases, Work
-from ..._engine.plan import Job, Plan, Stage
+from ..._engine.phases import Phases
 from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError
 from ..._kube.access import Access, may
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import CONFIG_MAP, NAMESPACE, PV, SECRET
+from ..._kube.kinds import NAMESPACE, PV, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._manifests.helm import release_recorded_in
-from ..._procedures.checkpoints.remove import drop_unused_step, remove_step, unused_holders
 from ..._procedures.disks.snapshot_deletion import Deletions
 from ..._resources.checkpoints.catalog import catalog_of
 from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.expiry import Held
 from ..._resources.checkpoints.model import Checkpoint, age_in_words, values_of
 from ..._resources.checkpoints.store import CheckpointStore, putting_back
 from ..._resources.checkpoints.whole import snapshots_in
@@ -101,23 +100,26 @@ class Discard:
         self._tell_of_empty([name for name, going in found.items() if going == []])
         going = [each for name, own in found.items() for each in self._allowed(name, own or [])]
 
-        snapshots = list({snapshot.id: snapshot for each in going for snapshot in each.snapshots}.values())
-        gone: set[str] = set()
-        if snapshots:
-            refs = {Ref(SNAPSHOT, "", snapshot.id) for snapshot in snapshots}
-            deletions = Deletions(self._disks, snapshots, lambda entry: entry.subjects[0] in refs, among=snapshots)
-            gone = {snapshot.id for snapshot in (yield from deletions.delete(run))}
-            gone &= {ref.name for ref in run.results.targets("done", "planned", "unchanged", action="delete_snapshot")}
+        # Oldest first, so that a killed run leaves no earlier state as the newest.
+        held = [Held(each.checkpoint, each.snapshots) for each in reversed(going)]
+        snapshots = [snapshot for each in going for snapshot in each.snapshots]
+        refs = {Ref(SNAPSHOT, "", snapshot.id) for snapshot in snapshots}
+        deletions = Deletions(
+            self._disks,
+            [],
+            lambda entry: entry.subjects[0] in refs,
+            among=snapshots,
+            checkpoints=held,
+            namespaces=self._namespaces,
+        )
+        plan = yield from deletions.carry_out(run)
         removed = []
-        for each in going:
-            if left := [snapshot.id for snapshot in each.snapshots if snapshot.id not in gone]:
-                detail = f"Its {each.checkpoint} stays, as these snapshots of it do: {listed(left)}."
-                self._refuse(each.checkpoint.namespace.name, detail, "Mend that, and discard it again.")
-            else:
-                removed.append(each.checkpoint)
-        yield Work(lambda _: self._plan_removal(removed))
-        failed = run.results.targets("failed")
-        return [{**each.summary(), "use": "removed"} for each in removed if each.namespace not in failed]
+        for checkpoint in (each.checkpoint for each in going):
+            if checkpoint not in plan.removed:
+                self._refuse(checkpoint.namespace.name, f"Its {checkpoint} stays, and a note says why.")
+            elif not run.results.is_blocked([checkpoint.namespace]):
+                removed.append({**checkpoint.summary(), "use": "removed"})
+        return removed
 
     def _going_of(self, namespace: str) -> list[_Going] | None:
         """Return what the selection covers, or None if it is refused."""
@@ -139,7 +141,8 @@ class Discard:
         going = []
         for checkpoint in chosen:
             own = [each for each in catalog.every_snapshot_of(checkpoint) if each.id not in shared]
-            own = [each for each in own if checkpoint.cluster == cluster]
+            if checkpoint.cluster != cluster:
+                own = []  # Its header has been copied here, and its snapshots are that cluster's.
             going.append(_Going(checkpoint, own, self._last_copies(checkpoint, kept_copies) if has_data else []))
         return going
 
@@ -236,20 +239,6 @@ class Discard:
                 self._run.report.notes.append(f"Namespace {name} has no checkpoint to discard.{near}")
             else:
                 self._refuse(name, f"It has no checkpoint.{near}")
-
-    def _plan_removal(self, checkpoints: list[Checkpoint]) -> Plan:
-        plan, home = Plan([stage := Stage("Discard")]), self._store.home
-        for name in self._namespaces:
-            ref = Ref(NAMESPACE, "", name)
-            # Oldest first, so that a killed run leaves no earlier state as the newest.
-            own = [each for each in reversed(checkpoints) if each.namespace == ref and each.source != "snapshots"]
-            steps = [remove_step(checkpoint, home) for checkpoint in own]
-            # A killed run has left copies that no header leads to.
-            if steps or unused_holders(self._run.context, name):
-                needs = (*may("list delete", CONFIG_MAP, home), *may("list delete", SECRET, home))
-                steps.append(replace(drop_unused_step(ref, home), writes=True, needs=needs))
-                stage.jobs.append(Job((ref,), steps))
-        return plan
 
     def _refuse(self, namespace: str, detail: str, way: str = "") -> None:
         self._run.results.refusals.append(Refusal(Ref(NAMESPACE, "", namespace), detail, way))
