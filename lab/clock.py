@@ -24,9 +24,9 @@ def age_journal(api, journal, seconds):
         api.patch("configmap", metadata["name"], patch, journal)
 
 
-def age_restores(api, seconds):
-    """Move back the time at which each PV was put on a snapshot."""
-    for volume in api.list("pv"):
+def age_restores(api, seconds, volumes=None):
+    """Move back the time at which each of these PVs, or of all, was put on a snapshot."""
+    for volume in api.list("pv") if volumes is None else volumes:
         if time := volume["metadata"].get("annotations", {}).get(_RESTORED_AT):
             patch = {"metadata": {"annotations": {_RESTORED_AT: _earlier(time, seconds)}}}
             api.patch("pv", volume["metadata"]["name"], patch)

@@ -130,6 +130,7 @@ class World(Scene):
         """For this sequence alone, unlike `lab.pass_time`."""
         self.clock += seconds
         clock.age_journal(self.api, self.journal, seconds)
+        clock.age_restores(self.api, seconds, self._own_volumes())
         for snapshot in self.snapshots():
             self.cloud.age_snapshot(snapshot, seconds)
         for disk in self.disks():
