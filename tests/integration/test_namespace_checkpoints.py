@@ -116,6 +116,7 @@ def test_a_live_namespace_gets_nothing_of_an_earlier_one_whose_disk_it_does_not_
 
 def test_what_was_deleted_on_purpose_stays_away_where_the_save_of_the_deletion_is_whole(lab, space):
     claim = lab.claim(space, "data")
+    lab.pod(space, "client")  # While it is there, the deletion takes nothing else, however slow this machine is.
     add(lab, space, "kept", "dropped")
     protect(lab, space)
     lab.api.delete("configmap", "dropped", space)

@@ -98,8 +98,8 @@ def test_an_object_that_was_made_again_since_it_was_saved(lab, space):
         options = {"recreate_namespace": True, "snapshot_name": saved["id"], "cloud": False}
         return succeeded(rebind(lab, namespaces=space, **options))["findings"]
 
-    follow_only(lab, "made_since", bring_back)
-    assert applications.password_of(lab, space) == "newer"
+    follow_only(lab, "made_since", bring_back, first=lambda: lab.api.delete("secret", "db", space))
+    assert applications.password_of(lab, space) == "older"
 
 
 @pytest.mark.follows("disk_without_pv")

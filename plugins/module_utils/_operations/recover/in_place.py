@@ -37,7 +37,7 @@ from ..._resources.disks.unnamed import pointing_to_the_cloud
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected, Selection, parse_claim, require_some, select
 from .gone_claims import claims_to_bring_back
-from .missing import name_missing
+from .missing import name_missing, refuse_gone_namespaces
 from .options import RecoverOptions
 from .read_ahead import read_ahead
 
@@ -130,8 +130,13 @@ def _begin(
     is_by_node = selection.everything and not (selection.selector or options.selection.all)
     if is_by_node:
         selection = Selection(claims=claims_held(seen, request.dead_nodes))
-    with pointing_to_the_cloud(request.disks, seen, selection):
-        selected = select(seen, selection, may_be_gone=request.from_snapshot)
+    try:
+        with pointing_to_the_cloud(request.disks, seen, selection):
+            selected = select(seen, selection, may_be_gone=request.from_snapshot)
+    except BadInput:
+        if not (desired.changes_something or request.from_snapshot):
+            refuse_gone_namespaces(run, seen, selection, [])
+        raise
     if desired.to_claim:
         _require_one_named(selected)
     ever_selected = claims_gone_since(run.link, seen, selected)
@@ -158,6 +163,7 @@ def _begin(
     require_cloud_access(request, selected.pairs)
     if not (desired.changes_something or request.from_snapshot):
         point_out_gone_volumes(run, seen, selected)
+        refuse_gone_namespaces(run, seen, selection, selected.pairs)
     ever_selected += selected.pairs
     return endangered, _Finder(options, desired, request, seen, selection, selected, ever_selected, is_by_node)
 

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from ..._command import Command
 from ..._engine.observation import Observation
+from ..._engine.report import Refusal
 from ..._engine.run import Run
+from ..._errors import LifeboatError
+from ..._kube.kinds import NAMESPACE
+from ..._kube.objects import Ref
 from ..._procedures.volumes.planner import RepairPlan
 from ..._procedures.volumes.survey import Request
+from ..._resources.checkpoints.model import way_back
+from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.missing import point_out_gone, refuse_missing
+from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected, Selection, select
 from ..._text import listed
 from .options import RecoverOptions
@@ -42,3 +51,14 @@ def _point_out_snapshots(run: Run, disks: Disks, selected: Selected, handled: se
         run.report.notes.append(
             f"Not restored, since they are gone: {listed(absent)}. Name one to get it from its snapshot: `{restore}`"
         )
+
+
+def refuse_gone_namespaces(run: Run, seen: Observation, selection: Selection, pairs: list[Pair]) -> None:
+    """Refuse each named namespace that has gone and can come back. No PVC can be created until it has."""
+    live = {pair.claim_ref.namespace for pair in pairs if pair.claim and pair.claim_ref}
+    had_volumes = {pair.claim_ref.namespace for pair in pairs if pair.claim_ref}
+    for name in sorted(selection.namespaces - live):
+        ref = Ref(NAMESPACE, "", name)
+        with suppress(LifeboatError):  # Only a hint. Whatever needs to read them fails with the cause.
+            if seen.get(ref) is None and (name in had_volumes or CheckpointStore(run.context).of(name)):
+                run.results.refusals.append(Refusal(ref, "It has been deleted.", way_back(name)))
