@@ -112,6 +112,19 @@ def test_a_resumed_teardown_puts_no_poorer_checkpoint_in_front(lab, space, opera
     assert (operated.why_not_ready(), password_of(lab, space, "replication")) == ("", f"replication of {space}")
 
 
+def test_an_installation_that_never_opened_the_disks_does_not_pass_for_theirs(lab, space, tmp_path):
+    db = database(lab, space, tmp_path)
+    earlier = db.password
+    succeeded(run(lab, "teardown", db))
+    db.password = "rendered-anew"
+    assert "password" in db.install(wait=False).why_not_ready()
+
+    assert uses(succeeded(run(lab, "teardown", db))) == [("teardown", "reused"), ("teardown", "written")]
+    succeeded(run(lab, "rebuild", db, keep_secrets=True))
+
+    assert (db.why_not_ready(), db.secret(), is_copied(lab, "rendered-anew")) == ("", earlier, True)
+
+
 @pytest.mark.parametrize("secret", ["generated", "rendered anew"])
 def test_the_golden_commands_give_the_golden_data_and_password_each_time(lab, space, snapshots, tmp_path, secret):
     snapshots.add_class()
@@ -245,7 +258,7 @@ def test_that_holds_after_a_deletion_by_hand_too(lab, space, snapshots, tmp_path
     refused = run(lab, "rebuild", db)
 
     assert "lifeboat_keep_secrets=true" in refusal(refused)
-    assert {each["action"] for each in refused["actions"]} <= {"retain", "copy"}
+    assert {each["action"] for each in refused["actions"]} <= {"retain", "reserve", "copy"}
     succeeded(run(lab, "rebuild", db, keep_secrets=True))
     assert (db.why_not_ready(), db.secret()) == ("", earlier)
 

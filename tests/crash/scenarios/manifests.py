@@ -3,6 +3,7 @@
 from crash.scenarios.catalogue import scenario
 from crash.scenarios.clouds import snapshot
 from crash.scene import Command
+from lab.applications import password_of
 from lab.examples import manifest, statefulset, write
 
 
@@ -34,6 +35,18 @@ def teardown_keeping_the_claim(scene):
     return Command("k8s_teardown", options)
 
 
+def _leaves_no_checkpoint(scene):
+    for kind in ("configmap", "secret"):
+        assert scene.api.list(kind, scene.journal, labelSelector=f"lifeboat.k8s/checkpoint-of={scene.name}") == []
+
+
+@scenario("teardown", check=_leaves_no_checkpoint)
+def teardown_erasing(scene):
+    _, options = installed(scene, manifest("Secret", "db", scene.name, stringData={"password": "golden"}))
+    scene.contents, scene.running = {}, []
+    return Command("k8s_teardown", options | {"keep_data": False})
+
+
 @scenario("rebuild")
 def rebuild(scene):
     _, options = _with_namespace(scene)
@@ -41,10 +54,16 @@ def rebuild(scene):
     return Command("k8s_rebuild", options)
 
 
-@scenario("rebuild", ["gcp"])
+def _has_the_golden_password(scene):
+    assert password_of(scene.lab, scene.name) == "golden"
+
+
+@scenario("rebuild", ["gcp"], check=_has_the_golden_password)
 def rebuild_from_snapshots(scene):
-    claim, options = installed(scene)
+    claim, options = installed(scene, manifest("Secret", "db", scene.name, stringData={"password": "rendered"}))
+    scene.api.patch("secret", "db", {"stringData": {"password": "golden"}}, scene.name)
     scene.succeed(snapshot(scene, snapshot_name="golden"))
+    scene.api.patch("secret", "db", {"stringData": {"password": "changed"}}, scene.name)
     scene.lab.disks.write(claim.pv, f"scribbles in {scene.name}")
     scene.succeed(Command("k8s_teardown", options))
     return Command("k8s_rebuild", options | {"snapshot_name": "golden"})

@@ -168,9 +168,12 @@ class RebuildCheckpoints:
                     Refusal(Ref(NAMESPACE, "", name), cause, "Change lifeboat_before, or leave it out.")
                 )
             return None
-        gives_disks_back = not is_running and any(map(checkpoint.has_disk_of, (*due, *kept.values())))
         return Source(
-            checkpoint, self._contents(checkpoint), False, checkpoint is awaited, gives_disks_back, is_running
+            checkpoint,
+            self._contents(checkpoint),
+            is_awaited=checkpoint is awaited,
+            gives_disks_back=not is_running and any(map(checkpoint.has_disk_of, (*due, *kept.values()))),
+            is_running=is_running,
         )
 
     def _contents(self, checkpoint: Checkpoint) -> SavedContents:

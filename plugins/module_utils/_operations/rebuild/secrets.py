@@ -51,6 +51,8 @@ class Secrets:
         self.refusals: list[Refusal] = []
         # The values that a listed Secret gets in the place of its manifest's.
         self._winners: dict[Ref, Obj] = {}
+        # The namespaces in which a checkpoint has decided something.
+        self._drawn_on: set[str] = set()
         self._to_create: list[Saved] = []
         self._to_relink: list[Saved] = []
         # The live Secrets that are in no manifest, and get the checkpoint's values.
@@ -71,8 +73,7 @@ class Secrets:
                 self.refusals.append(Refusal(source.checkpoint.namespace, detail, way))
             self._settle_unlisted(source, keep)
             is_back = source.is_restored or source.gives_disks_back or (source.is_awaited and not source.is_running)
-            changed = (*self._winners, *(each.ref for each in self._to_create), *(r.target for r in self.refusals))
-            if is_back or any(ref.namespace == name for ref in changed):
+            if is_back or name in self._drawn_on:
                 self._checkpoints.tell_of(source.checkpoint, source.contents)
 
     def winning(self, item: Member) -> Member:
@@ -104,6 +105,8 @@ class Secrets:
         if source and saved and live and not source.is_restored and not _changed(saved.live, wanted):
             saved = None
         earlier = saved.live if saved else live or {}
+        if saved:
+            self._drawn_on.add(ref.namespace)
         if saved and not live and values_of(earlier).keys() - wanted.keys() and _can_be_updated(saved, item):
             self._to_create.append(saved)  # For the keys that something else has added.
         changed = _changed(earlier, wanted)
@@ -138,6 +141,7 @@ class Secrets:
             if live and is_its and not release:
                 self._settle_live(source, saved, live, keep, is_needed=saved.ref in needed)
             elif not live and is_its:
+                self._drawn_on.add(name)
                 self._to_create.append(saved)
                 self._to_relink += [saved] if has_owners(saved) else []
             elif not live and (source.is_awaited or source.is_restored):

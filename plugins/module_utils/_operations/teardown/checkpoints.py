@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +14,7 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PVC, SECRET
-from ..._kube.objects import Obj, Ref, is_terminating, labels_of, name_of
+from ..._kube.objects import Obj, Ref, is_terminating, labels_of, managed_fields_of, name_of
 from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.write import Draft, Writer, missing_findings
 from ..._procedures.deletions.policy import Policy
@@ -40,7 +39,7 @@ class TeardownCheckpoints:
         self._writer = Writer(run)
         self._selected = list(survey.inventory.selected.values())
         self._resources = [resource for _, resource in resources_among(self._seen, survey.cascade.roots)]
-        self._operated = self._reach_of_operators()
+        self.operated = self._reach_of_operators()
         self.jobs: list[Job] = []
         self.refusals: list[Refusal] = []
         self.findings: list[Finding] = []
@@ -52,7 +51,7 @@ class TeardownCheckpoints:
         # The Secrets that count as going only because an operator could delete them.
         self._doubtful: set[Ref] = set()
         names = {live.ref.name if live.ref.kind == NAMESPACE else live.ref.namespace for live in self._selected}
-        names = (names | survey.reach.namespaces | self._operated) - {"", run.journal.namespace}
+        names = (names | survey.reach.namespaces | self.operated) - {"", run.journal.namespace}
         namespaces = filter(None, (self._namespace(name) for name in sorted(names)))
         for draft in self._writer.read(self._seen, namespaces, "teardown", "secrets"):
             draft.checkpoint.selection = self._bundle.ref.name
@@ -95,16 +94,19 @@ class TeardownCheckpoints:
             self.refusals.append(Refusal(self._bundle.ref, detail, _WITHOUT))
             return
         self.findings += _unsaved(checkpoint)
-        if earlier and self._go_on_from(earlier, draft):
+        serves = earlier is not None and self._go_on_from(earlier, draft)
+        if earlier and serves:
             self.used.append((earlier, "reused"))
             self.saved.checkpoints.setdefault(name, [earlier.id])
-            return
+            if self._has_all(earlier, draft) or self._writer.unchanged_since(draft):
+                return
         is_vital = not self._force and any(map(self._would_be_lost, going))
         step = self._writer.write_step(draft)
         needs = may("list create", SECRET, self._writer.store.home) if is_vital else ()
         self.jobs.append(Job((), [replace(step, apply=partial(_write, step.apply, checkpoint, is_vital), needs=needs)]))
         self.used.append((checkpoint, "written"))
-        self.saved.checkpoints[name] = [*self.saved.checkpoints.get(name, ()), checkpoint.id]
+        if not serves:
+            self.saved.checkpoints[name] = [*self.saved.checkpoints.get(name, ()), checkpoint.id]
 
     def _note_going(self, draft: Draft) -> list[Saved]:
         """Return the Secrets that go or may go, and note for a rebuild those that no manifest would bring back."""
@@ -116,7 +118,7 @@ class TeardownCheckpoints:
         going = []
         for saved in draft.contents.secrets or ():
             is_reached = bool(self._survey.cascade.cause(SECRET, saved.live))
-            if not (is_reached or name in self._operated):
+            if not (is_reached or name in self.operated):
                 continue
             going.append(saved)
             if saved.ref in self._bundle.items:
@@ -140,32 +142,48 @@ class TeardownCheckpoints:
         return self._keeps_disks and not is_in_manifests
 
     def _go_on_from(self, earlier: Checkpoint, draft: Draft) -> bool:
-        """Tell whether the earlier attempt's checkpoint has all of the draft. If not, add what that attempt took away.
+        """Tell whether the earlier attempt's checkpoint stays the one for the disks, and fit the draft to that.
 
-        So the newest checkpoint of a teardown is never the poorer one.
+        If it does, the draft is left with no disks. If not, it gets what that attempt took away, so that the newest
+        checkpoint of a disk is never the poorer one.
         """
-        checkpoint, secrets = draft.checkpoint, draft.contents.secrets or []
-        before = SavedContents(secrets=None)
-        with suppress(DamagedRecord):
-            before = self._writer.store.contents(earlier)
+        checkpoint, secrets, before = draft.checkpoint, draft.contents.secrets or [], self._contents(earlier)
         if earlier.source == "saved":  # It holds only the Secrets that went.
             self.saved.secrets.update(secret.ref for secret in before.secrets or ())
-        copies = {copy.name for copy in before.copies.values()}
         known = {member.claim.uid for member in earlier.members}
         new_claims = {member.claim for member in checkpoint.members if member.claim.uid not in known}
-        if not new_claims and copies.issuperset(map(copy_name, secrets)) and before.objects:
+        if not new_claims and self._has_all(earlier, draft):
+            checkpoint.members = []
             return True
-        has_its_disks = any(earlier.has_disk_of(member.volume) for member in checkpoint.members)
-        if earlier.namespace.uid != checkpoint.namespace.uid and not has_its_disks:
+        with_its_disks = {member.claim for member in checkpoint.members if earlier.has_disk_of(member.volume)}
+        if earlier.namespace.uid != checkpoint.namespace.uid and not with_its_disks:
             return False  # It is another namespace of that name.
-        if is_in_service(self._seen, new_claims.intersection(live.ref for live in self._selected)):
+        selected = {live.ref for live in self._selected}
+        new_claims &= selected
+        if is_in_service(self._seen, new_claims):
             return False  # Someone has brought the application back, and it does without whatever is missing.
+        is_on_kept_disks = bool(earlier.members) and new_claims <= with_its_disks
+        has_another = any(_is_made_anew(secret, before.secret(secret.ref.name)) for secret in secrets)
+        if is_on_kept_disks and has_another and not is_in_service(self._seen, with_its_disks & selected):
+            checkpoint.members = []  # Nothing shows that the application ever ran with that Secret.
+            return True
         present = {secret.ref for secret in secrets}
         for secret in before.secrets or ():
             if secret.ref not in present and (secret.ref in self.saved.secrets or secret.ref in self._bundle.items):
                 secrets.append(secret)
         checkpoint.members += [member for member in earlier.members if not checkpoint.member(member.claim.name)]
         return False
+
+    def _has_all(self, earlier: Checkpoint, draft: Draft) -> bool:
+        before = self._contents(earlier)
+        copies = {copy.name for copy in before.copies.values()}
+        return bool(before.objects) and copies.issuperset(map(copy_name, draft.contents.secrets or ()))
+
+    def _contents(self, checkpoint: Checkpoint) -> SavedContents:
+        try:
+            return self._writer.store.contents(checkpoint)
+        except DamagedRecord:
+            return SavedContents()  # The new one holds what is left.
 
     def _settle(self, entry: Entry, context: Context) -> None:
         """A Secret that has outlasted the teardown is not the application's, so no rebuild is to bring it back."""
@@ -177,6 +195,15 @@ class TeardownCheckpoints:
             self.saved.secrets -= staying & self._doubtful
             TeardownEntry(entry).write_saved(self.saved)
             context.journal.save([entry])
+
+
+def _is_made_anew(secret: Saved, earlier: Saved | None) -> bool:
+    """Tell whether it was created with other values than the earlier one had, and has not been changed since."""
+    if earlier is None or earlier.ref.uid == secret.ref.uid or release_recorded_in(secret.live):
+        return False
+    created = secret.live["metadata"].get("creationTimestamp", "")
+    is_unchanged = all(entry.get("time", "") <= created for entry in managed_fields_of(secret.live))
+    return is_unchanged and not values_of(earlier.live).items() <= values_of(secret.live).items()
 
 
 def _claims_in(draft: Draft) -> list[Saved]:

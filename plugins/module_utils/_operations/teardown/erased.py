@@ -26,10 +26,16 @@ from ..._resources.workloads.users import pods_using, secrets_used_by
 
 
 class Erased:
-    """`leaves_data` tells, once the PVs have gone, whether a disk or folder of the selection still holds data."""
+    """`leaves_data` tells, once the PVs have gone, whether a disk or folder of the selection still holds data.
 
-    def __init__(self, run: Run, bundle: Bundle, saved: SavedByTeardown, leaves_data: Callable[[], bool]) -> None:
+    In the `operated` namespaces, an operator may yet delete any Secret.
+    """
+
+    def __init__(
+        self, run: Run, bundle: Bundle, saved: SavedByTeardown, operated: set[str], leaves_data: Callable[[], bool]
+    ) -> None:
         self._run, self._bundle, self._saved, self._leaves_data = run, bundle, saved, leaves_data
+        self._operated = operated
         self.removed: set[str] = set()
         # The checkpoints that hold only the history of the named Helm releases.
         self.histories: list[Checkpoint] = []
@@ -75,6 +81,8 @@ class Erased:
         if not checkpoint.members:
             return False
         staying = [volume for volume in seen.list(PV) if checkpoint.has_disk_of(volume)]
+        if staying and checkpoint.namespace.name in self._operated:
+            return True
         if not all(self._is_anothers(seen, volume) for volume in staying):
             return True
         others = set(map(reserved_for, staying))

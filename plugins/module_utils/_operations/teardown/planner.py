@@ -82,7 +82,7 @@ class Teardown:
         last_steps = self._sequence.stages[-1].jobs[0].steps
         last_steps += checkpoints.settling_steps(self._entry)
         if not self._policy.keep_data:
-            self._erased = Erased(self._run, self._bundle, checkpoints.saved, self._leaves_data)
+            self._erased = Erased(self._run, self._bundle, checkpoints.saved, checkpoints.operated, self._leaves_data)
             last_steps += self._erased.steps()
         # Only the open entry may still know that a spared PVC belongs to the selection.
         is_unfinished = was_denied or not self._bundle.spared.isdisjoint(self._record.claims)
