@@ -326,4 +326,4 @@ def test_two_volumes_on_one_disk_get_one_snapshot(lab, space, clouds, run):
     staged = stage(lab, clouds.aws, space, "data")
     lab.api.create(clouds.aws.pv(staged.disk, "twin", "in-tree"))
     result = run(SNAPSHOT, volumes=["twin", staged.claim.volume], snapshot_reuse_minutes=0)
-    assert (result["succeeded"], len(done(result)), len(clouds.aws.snapshots())) == (True, 1, 1)
+    assert (result["succeeded"], len(done(result, "snapshot")), len(clouds.aws.snapshots())) == (True, 1, 1)

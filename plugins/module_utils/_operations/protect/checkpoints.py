@@ -119,6 +119,11 @@ class Checkpoints:
                 held_back.update(item for claim, item in items[name].items() if claim not in point.items)
             else:
                 held_back.update(item for item in wanted if _namespace_of(item) == name)
+        # A second PV that names one of these disks needs no snapshot of its own.
+        covered = {item.state.disk.uid for item in wanted if item.checkpoint and item.state.disk}
+        held_back.update(
+            item for item in wanted if not item.checkpoint and item.state.disk and item.state.disk.uid in covered
+        )
         return [item for item in wanted if item not in held_back]
 
     def surround(self, plan: Plan) -> None:

@@ -20,6 +20,7 @@ from ..._kube.objects import (
     owners_of,
 )
 from ..disks.csi.objects import group_of
+from ..volumes.pairs import REBOUND_AT
 from ..workloads.templates import is_finished, pod_manifest
 
 # On an object that was created from a saved one: the uid that it had.
@@ -67,7 +68,7 @@ def without_assigned(kind: Kind, obj: Obj) -> Obj:
     metadata, spec = manifest["metadata"], manifest.get("spec") or {}
     metadata.pop("finalizers", None)
     drop_exemption(manifest)
-    for name in ("deployment.kubernetes.io/revision", RECREATED_FROM):
+    for name in ("deployment.kubernetes.io/revision", RECREATED_FROM, REBOUND_AT):
         annotations_of(manifest).pop(name, None)
     if labels_of(manifest).pop(GROUP_LABEL, None) and not labels_of(manifest):
         del metadata["labels"]
