@@ -279,7 +279,7 @@ def test_csi_disks_restore_to_one_time_although_the_database_writes_all_the_whil
 
 def test_a_groups_snapshots_outlive_their_namespace_and_can_then_be_deleted(lab, space, on_csi, snapshots):
     before = on_csi.write()
-    taken = succeeded(protect(on_csi))["snapshots"]
+    result = succeeded(protect(on_csi))
     on_csi.write()
     lab.api.delete("namespace", space)
     lab.api.wait_gone("namespace", space)
@@ -287,10 +287,10 @@ def test_a_groups_snapshots_outlive_their_namespace_and_can_then_be_deleted(lab,
     on_csi.install(wait=False).why_not_ready()
 
     options = {"from_snapshot": True, "allow_downtime": True, "snapshot": False, "snapshot_timeout": 60}
-    succeeded(rebind(lab, namespaces=space, snapshot_name=taken[0]["name"], **options))
+    succeeded(rebind(lab, namespaces=space, snapshot_name=result["checkpoints"][0]["id"], **options))
 
     assert (on_csi.why_not_ready(), on_csi.writes()) == ("", {before})
-    for left, snapshot in zip((2, 0), taken, strict=True):
+    for left, snapshot in zip((2, 0), result["snapshots"], strict=True):
         succeeded(protect(on_csi, state="absent", snapshot_name=snapshot["id"]))
         assert len(snapshots.stored()) == left
     assert lab.api.list(CONTENT) == lab.api.list(GROUP_CONTENT) == []

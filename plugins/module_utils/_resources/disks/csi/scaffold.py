@@ -121,8 +121,8 @@ class Scaffold:
         failure = f"The driver made the disk at the size of snapshot {self._target.origin}, and it was not enlarged"
         try:
             self._client.edit(PVC, claim, ask)
-        except (Forbidden, Invalid) as error:
-            raise CloudError(f"{failure}. {error} Mend that, and run the same command again.") from error
+        except (Forbidden, Invalid) as refusal:
+            raise CloudError(f"{failure}. {refusal} Mend that, and run the same command again.") from refusal
         while _size_of(volume := self._client.get(Ref.of(PV, volume)) or volume) < size:
             error, since = self._latest_error(self._require(PVC), "VolumeResizeFailed")
             if self._is_lasting(error, since):
