@@ -116,9 +116,9 @@ class Groups:
             is_sibling = objects.group_handle_of(content) == objects.group_handle_of(member)
             if is_sibling and "volumeHandle" in content["spec"]["source"] and not objects.is_given_up(content):
                 return
-        if content := self._content(group_uid):
-            self._remove_content(content, "Delete")
-            wait(Ref.of(self._kinds.content, content))
+        if group_content := self._content(group_uid):
+            self._remove_content(group_content, "Delete")
+            wait(Ref.of(self._kinds.content, group_content))
 
     def members(self, group: Obj) -> list[Bound]:
         """Return the members that the controller has made so far."""
