@@ -80,9 +80,9 @@ operations:
   elements: dict
 checkpoints:
   description:
-    - The checkpoints that were listed or discarded, newest first.
+    - The checkpoints that were listed or discarded, newest first, or that an undo has read and written.
     - Each has its C(id), C(name), C(namespace), C(time), C(reason), C(scope), C(claims), whether it is C(complete) and
-      what is C(missing). Its C(use) is V(read) or V(removed).
+      what is C(missing). Its C(use) is V(read), V(written), V(reused) or V(removed).
   returned: when the journal could be read
   type: list
   elements: dict

@@ -209,3 +209,18 @@ def test_the_repair_role_suffices_for_volume_snapshots(lab, space):
 
     assert (lab.content(space, "data"), len(lab.snapshotter.stored())) == (claim.content, 1)
     assert [each for each in denied(lab, mark) if "snapshot" in each[1]] == []
+
+
+def test_a_changed_secret_goes_back_only_with_the_restore_role(lab, space):
+    lab.snapshotter.add_class()
+    db = Database(lab, space).install()
+    saver = account(lab, "lifeboat", "repair", "save", may="create secrets -n lifeboat-system")
+    succeed("cloud_disk_snapshot", saver, namespaces=[space])
+    earlier, later = db.password, db.change_password()
+    options = {"namespaces": [space], "from_snapshot": True, "allow_downtime": True}
+
+    assert "patch secrets" in call("pv_rebind", saver, **options)["msg"]
+    assert (db.passwords(), db.secret()) == ({later}, later)
+
+    succeed("pv_rebind", account(lab, "lifeboat", "restore", may=f"patch secrets -n {space}"), **options)
+    assert (db.passwords(), db.secret(), db.why_not_ready()) == ({earlier}, earlier, "")

@@ -270,7 +270,9 @@ def test_an_earlier_disk_comes_back_with_its_own_password(lab, space, disks):
         result = follow(lab, result)
 
     assert_runs_on(db, "first installation", first)
-    succeeded(roll_back(lab, succeeded(result)["operation"]))
+    undone = succeeded(roll_back(lab, succeeded(result)["operation"]))
+    assert [each["use"] for each in undone["checkpoints"]] == ["read", "written"]
+    assert undone["checkpoints"][0]["id"] == result["checkpoints"][-1]["id"]
     assert_runs_on(db, "second installation", db.password)
 
 
@@ -311,7 +313,7 @@ def test_a_driver_that_restores_only_at_the_snapshots_size_enlarges_the_disk_aft
     db = Database(lab, space, storage_class=lab.storage_class(extra={"allowVolumeExpansion": True})).install()
     db.write("Monday")
     protect(lab, space)
-    succeeded(call("pvc_grow", lab.kubeconfig, namespaces=space, size="5Gi", snapshot=False))
+    succeeded(call("pvc_grow", lab.kubeconfig, namespaces=space, size="5Gi"))
     db.write("Friday")
 
     result = succeeded(restore(lab, space))

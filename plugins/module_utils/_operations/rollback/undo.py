@@ -31,18 +31,23 @@ from .operations import find, ref_of
 from .volumes import rebinds_of, to_reverse, to_settle
 
 
-def undo_entries(run: Run, operation: Operation, consent: DesiredState, request: Request) -> Phases[None]:
+def undo_entries(run: Run, operation: Operation, consent: DesiredState, request: Request) -> Phases[list[Obj]]:
+    """Undo the entries, and return the summaries of the checkpoints that were read or written for that."""
+
     def now(seen: Observation) -> Operation:
         return find(seen.history, operation.id)
 
+    checkpoints = []
     if rebinds_of(operation):
         yield from repair(run, request, lambda seen: to_settle(seen, now(seen), consent), run.observe())
-        yield from repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, run), run.observe())
+        plan = yield from repair(run, request, lambda seen: to_reverse(seen, now(seen), consent, run), run.observe())
+        checkpoints = plan.checkpoints
     for procedure in _first_procedures(operation):
         yield from procedure(run)
     refused = run.results.refused
     mended = run.results.targets("planned")
     yield Work(lambda seen: _plan_rest(seen, now(seen), refused, mended))
+    return checkpoints
 
 
 def _first_procedures(operation: Operation) -> list[Callable[[Run], Phases[None]]]:

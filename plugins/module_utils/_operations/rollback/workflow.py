@@ -71,7 +71,7 @@ def manage(workflows: Workflows, run: Run, options: RollbackOptions) -> Phases[O
         if state == "finished":
             yield from _finish(workflows, run, operation, consent, request)
         elif state == "undone":
-            yield from _undo(run, operation, consent, request)
+            checkpoints = yield from _undo(run, operation, consent, request)
         else:
             yield Work(partial(plan_abandon, operation.id))
         # What else a rollback does is to take a protection or a deletion's bypass back, which starts no pod.
@@ -108,7 +108,9 @@ def _listing(run: Run, operation_id: str, *, show: bool) -> list[Obj]:
     return summaries
 
 
-def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> Phases[None]:
+def _undo(run: Run, operation: Operation, consent: DesiredState, request: Request) -> Phases[list[Obj]]:
+    """Undo the operation, and return the summaries of the checkpoints that were read or written for that."""
+    checkpoints = []
     has_hooks = any(plan_hooks_back(operation.id, run.observe()).jobs()) if operation.module in _OPPOSITES else False
     if has_hooks:
         yield Work(partial(plan_hooks_back, operation.id))
@@ -130,8 +132,9 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
             seen = run.observe()
             pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
             yield from bind_those_that_stay(run, seen, (pair for pair in pairs if pair.volume_ref in volumes))
-        yield from undo_entries(run, operation, consent, request)
+        checkpoints = yield from undo_entries(run, operation, consent, request)
         yield from leave_retained_safe(run, volumes)
+    return checkpoints
 
 
 def _end_growth(run: Run, operation: Operation) -> Phases[None]:

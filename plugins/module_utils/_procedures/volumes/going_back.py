@@ -9,9 +9,11 @@ from datetime import timedelta
 
 from ..._cloud import choice
 from ..._cloud.clouds import unwrap
+from ..._cloud.errors import CloudError
 from ..._cloud.handles import RESTORED_FROM, cloud_of
 from ..._cloud.model import Snapshot
 from ..._command import Command
+from ..._engine.entry import DamagedRecord
 from ..._engine.observation import Observation
 from ..._engine.report import Refusal
 from ..._errors import BadInput, LifeboatError
@@ -149,7 +151,12 @@ class _Namespace:
         known = {*self._live, *self._targets, *(m.claim.name for each in checkpoints for m in each.members)}
         today = [use.claims for use in uses_in(self._seen, self._name, known)]
         asked = self._without_unread({named_claim} if named_claim else due)
-        chosen, cause, groups = self._choose(checkpoints, wish, asked, today, takes_gone=not named_claim)
+        try:
+            chosen, cause, groups = self._choose(checkpoints, wish, asked, today, takes_gone=not named_claim)
+        except (CloudError, DamagedRecord) as error:  # Other namespaces go on.
+            self._refuse(due, error)
+            self._result.refusals += [] if due else [Refusal(Ref(NAMESPACE, "", self._name), str(error))]
+            return
         for group in groups:
             try:
                 if chosen and not chosen.lacking(group):
@@ -244,6 +251,10 @@ class _Namespace:
         groups = self._groups(asked, pods, None)
         if not (groups or (takes_gone and self._may_bring_back_all())):
             return None, "", []
+        newest = next((each for each in wish.among(checkpoints) if each.snapshots), None)
+        if newest and self._unread and not groups:
+            # No checkpoint can be shown to be whole, but the PVCs in the clouds that answer can come back.
+            groups = self._groups(self._gone_claims(newest, today), pods, newest)
         while True:
             try:
                 chosen = choose_checkpoint(self._disks, checkpoints, wish, application, groups)
