@@ -24,7 +24,7 @@ from ..._resources.cascade.dependents import dependents_of
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.reach import DeletionReach
 from ..._resources.cascade.walk import IfDeleted
-from ..._resources.saved.model import values_of
+from ..._resources.checkpoints.model import values_of
 from ..._resources.volumes.pairs import Pair, may_erase
 from .guarded import guard_refusals, held_by_guard
 from .refusals import denied_claims, refusals, refusals_of_the_cascade, stranded_hooks, system_refusals

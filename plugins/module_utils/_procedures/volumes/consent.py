@@ -8,10 +8,10 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import PVC_PROTECTION, Obj, Ref, annotations_of, dig, finalizers_of, is_terminating, name_of
 from ..._resources.cascade.rules import claims_taken_along
+from ..._resources.checkpoints.model import way_back
 from ..._resources.disks.csi.objects import RECORD, SOURCE_PROTECTION, VOLUME_SNAPSHOT, source_claim
 from ..._resources.managers.advice import objection
 from ..._resources.managers.chain import Chain
-from ..._resources.saved.model import way_back
 from ..._resources.topology.zones import volume_zones
 from ..._resources.volumes.manifests import GARBAGE_COLLECTOR_FINALIZERS
 from ..._resources.volumes.pairs import HOLD

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._command import Command
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
-from ..._resources.saved.model import way_back
+from ..._resources.checkpoints.model import way_back
 from ..._resources.volumes.classes import class_mismatch
 from ..._resources.volumes.copies import CHANGED_BY, Copy
 from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_manifest

@@ -15,10 +15,10 @@ from ..._errors import BadInput, LifeboatError
 from ..._kube.errors import Forbidden, KubeError
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating
+from ..._resources.checkpoints.model import way_back
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.managers.records import BY_REPAIR
-from ..._resources.saved.model import way_back
 from ..._resources.volumes.attachments import node_of
 from ..._resources.volumes.pairs import Pair, may_be_erasing, original_policy, policy_of
 from ..._resources.workloads.users import pods_using

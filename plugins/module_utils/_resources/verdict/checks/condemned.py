@@ -9,8 +9,8 @@ from ...._command import Command
 from ...._engine.report import Finding, Severity
 from ...._kube.kinds import Kind
 from ...._kube.objects import name_of
+from ...checkpoints.model import way_back
 from ...operators import where_operator_deletes
-from ...saved.model import way_back
 from ...volumes.pairs import is_erased_on_release, policy_of
 from ..facts import Facts
 
