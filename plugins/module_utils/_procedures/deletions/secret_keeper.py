@@ -60,12 +60,14 @@ class SecretKeeper:
     def _needs_one(self, seen: Observation, name: str) -> bool:
         try:
             namespace = seen.get(Ref(NAMESPACE, "", name))
-            checkpoints = CheckpointStore(self.run.context).of(name)
         except Forbidden:
             return False
         if namespace is None:
             return False
-        own = [each for each in checkpoints if each.namespace.uid == uid_of(namespace)]
+        own = []
+        with suppress(LifeboatError):  # If one is needed, writing it fails with the cause.
+            checkpoints = CheckpointStore(self.run.context).of(name)
+            own = [each for each in checkpoints if each.namespace.uid == uid_of(namespace)]
         if self.after_teardown and own and own[0].reason in ("teardown", "rebuild"):
             return False
         for volume in seen.list(PV):
@@ -86,7 +88,10 @@ class SecretKeeper:
             drafts = list((yield from checkpoint_deletions(run, seen, [ref.name])).values())
         else:
             writer = Writer(run)
-            drafts = writer.read(seen, [namespace], "unstick", "secrets")
+            try:
+                drafts = writer.read(seen, [namespace], "unstick", "secrets")
+            except LifeboatError as error:
+                return str(error)
             yield from write_checkpoints(run, writer, drafts)
         failures = [each.detail for each in results.actions[actions:] if each.status == "failed"]
         if not drafts:
