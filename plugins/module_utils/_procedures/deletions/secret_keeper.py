@@ -66,7 +66,9 @@ class SecretKeeper:
             return False
         own = []
         with suppress(LifeboatError):  # If one is needed, writing it fails with the cause.
-            checkpoints = CheckpointStore(self.run.context).of(name)
+            store = CheckpointStore(self.run.context)
+            # Asked first, since reading the store lists Secrets too, and a failing list is retried for long.
+            checkpoints = store.of(name) if store.holders(CONFIG_MAP, name) else []
             own = [each for each in checkpoints if each.namespace.uid == uid_of(namespace)]
         if self.after_teardown and own and own[0].reason in ("teardown", "rebuild"):
             return False
