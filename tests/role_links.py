@@ -22,7 +22,9 @@ def links_of(role, options):
 
 
 def run_chain(role, kubeconfig, *, check=False, before=None, **options):
-    """The chain's result. `before` maps a module to a function that is called ahead of it."""
+    """The chain's result. `before` is lifeboat_before, or maps a module to a function that is called ahead of it."""
+    if isinstance(before, str):
+        options, before = options | {"before": before}, None
     result = None
     for module, own in links_of(role, options):
         (before or {}).get(module, lambda: None)()
