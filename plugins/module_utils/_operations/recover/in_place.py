@@ -77,6 +77,8 @@ class _Finder:
     def tell(self, run: Run) -> list[Obj]:
         """Report what the latest targets are restored from, and return the summaries of those checkpoints."""
         latest = self._latest
+        for note in latest.done_before:
+            run.progress(note)
         run.report.notes[:0] = [*latest.done_before, *latest.notes]
         run.results.refusals += latest.refusals
         return [{**checkpoint.summary(), "use": "read"} for checkpoint in latest.read]
