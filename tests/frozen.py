@@ -95,6 +95,19 @@ def torn_down(lab, namespace):
     return db
 
 
+def checkpointed(lab, namespace):
+    """One named checkpoint, of two PVCs, a Secret and a ConfigMap."""
+    lab.snapshotter.add_class()
+    db = database(lab, lab.namespace(namespace), lab.storage_class())
+    lab.api.create(examples.manifest("Secret", "db", namespace, stringData={"password": "first"}))
+    lab.api.create(examples.manifest("ConfigMap", "settings", namespace, data={"mode": "a"}))
+    for disk in db.disks:
+        lab.claim(namespace, disk, content=f"{disk} on Monday")
+    result = call("cloud_disk_snapshot", lab.kubeconfig, namespaces=[namespace], snapshot_name="golden", retain=True)
+    assert result["succeeded"], result
+    return db
+
+
 def freeze(lab, scene):
     namespace = scene.__name__.replace("_", "-")
     with lab.scope():
