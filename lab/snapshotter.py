@@ -160,7 +160,8 @@ class Snapshotter:
         return found
 
     def put(self, handle, content):
-        """Store a snapshot, for a VolumeSnapshotContent that is written straight into etcd."""
+        """Store a snapshot of 1 GiB, for a VolumeSnapshotContent that is written straight into etcd."""
+        self._sizes[handle] = 2**30
         (self._folder / handle).write_text(content)
 
     def erase(self, *handles):

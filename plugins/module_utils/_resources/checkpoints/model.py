@@ -188,10 +188,6 @@ def way_back(namespace: str) -> Command:
     return Command("recover", namespaces=namespace, recreate_namespace=True)
 
 
-def discarding(namespace: str) -> Command:
-    return Command("rollback", state="discarded", namespaces=namespace)
-
-
 def values_of(secret: Obj) -> Obj:
     """Return a Secret's values as the server stores them. What is of the wrong shape is left for it to reject."""
     data, plain = (each if isinstance(each := secret.get(key), dict) else {} for key in ("data", "stringData"))
