@@ -11,7 +11,12 @@ from lab.database_server import Data
 from repairs import refusal, succeeded
 
 SCENES = json.loads(Path(__file__).with_name("before_checkpoints.json").read_text())
-pytestmark = pytest.mark.usefixtures("snapshots")
+
+
+@pytest.fixture
+def lab(new_lab):
+    """A scene's PVs always have the same names, and a shared lab would remember them as attached."""
+    return new_lab()
 
 
 def scene(lab, name):
@@ -91,15 +96,16 @@ def test_a_rebuild_gets_the_password_that_a_teardown_saved(lab, tmp_path, name, 
     assert state(db) == ("", {write}, "generated")
 
 
-@pytest.mark.parametrize(("name", "write", "password"), [("golden", "Monday", "first"), ("", "Wednesday", "second")])
-def test_snapshots_are_restored_with_the_password_of_their_time(lab, name, write, password):
+def test_snapshots_are_restored_with_the_password_of_their_time(lab):
     db = scene(lab, "nightly").wait_ready()
     db.change_password("third")
+    options = {"namespaces": [db.namespace], "from_snapshot": True, "allow_downtime": True}
 
-    variables = {"lifeboat_namespaces": db.namespace, "lifeboat_snapshot_name": name, "lifeboat_allow_downtime": True}
-    lab.playbook("restore", **variables).succeeded()
+    succeeded(call("pv_rebind", lab.kubeconfig, **options))
+    assert state(db) == ("", {"Wednesday"}, "second")
 
-    assert state(db) == ("", {write}, password)
+    succeeded(call("pv_rebind", lab.kubeconfig, snapshot_name="golden", **options))
+    assert state(db) == ("", {"Monday"}, "first")
 
 
 def test_a_password_that_changed_between_the_last_save_and_a_snapshot_stays(lab):
