@@ -29,7 +29,7 @@ _WITHOUT = "To overwrite it with no copy, add -e lifeboat_force=true."
 
 
 @dataclass
-class Source:
+class CheckpointToRead:
     """A checkpoint, and why a rebuild reads it."""
 
     checkpoint: Checkpoint
@@ -65,7 +65,7 @@ class RebuildCheckpoints:
         self.findings: list[Finding] = []
         self.refusals: list[Refusal] = []
 
-    def sources(self, wish: Wish, restored: Mapping[str, Checkpoint]) -> dict[str, Source]:
+    def sources(self, wish: Wish, restored: Mapping[str, Checkpoint]) -> dict[str, CheckpointToRead]:
         """Return what to read, by namespace. `restored` has the checkpoints whose snapshots are made into disks now."""
         names = {ref.namespace for ref in self._bundle.items} | self._bundle.namespaces
         names |= {name for name in self._saved.checkpoints.keys() - names if self.namespace(name)}
@@ -128,7 +128,7 @@ class RebuildCheckpoints:
         used = [(each, use) for each, use in reversed(by_id.values()) if each.is_complete or self._is_preview]
         return [each.summary() | {"use": use} for each, use in used]
 
-    def _for_snapshots(self, named: Checkpoint) -> Source:
+    def _for_snapshots(self, named: Checkpoint) -> CheckpointToRead:
         """Snapshots that were taken without Secrets get those that their disks had next, which is the best there is."""
         checkpoint, name = named, named.namespace.name
         if not named.has_secrets:
@@ -138,9 +138,9 @@ class RebuildCheckpoints:
                 self.notes.append(f"{named.describe(self._seen.now())} has no Secrets, so they are of another time.")
                 self._used.append((named, "read"))
                 checkpoint = nearest
-        return Source(checkpoint, self._contents(checkpoint), is_restored=True)
+        return CheckpointToRead(checkpoint, self._contents(checkpoint), is_restored=True)
 
-    def _for_kept_disks(self, name: str, wish: Wish) -> Source | None:
+    def _for_kept_disks(self, name: str, wish: Wish) -> CheckpointToRead | None:
         disks = self._disks_in(name)
         if not (disks or self._saved.is_awaited or self._listed_disks()):
             return None
@@ -168,7 +168,7 @@ class RebuildCheckpoints:
                     Refusal(Ref(NAMESPACE, "", name), cause, "Change lifeboat_before, or leave it out.")
                 )
             return None
-        return Source(
+        return CheckpointToRead(
             checkpoint,
             self._contents(checkpoint),
             is_awaited=checkpoint is awaited,

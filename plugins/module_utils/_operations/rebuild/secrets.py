@@ -23,7 +23,7 @@ from ..._resources.checkpoints.model import Checkpoint, Saved, values_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._resources.workloads.users import secrets_used_by
 from ..._text import listed
-from .checkpoints import RebuildCheckpoints, Source, way_to_earlier_values
+from .checkpoints import CheckpointToRead, RebuildCheckpoints, way_to_earlier_values
 
 _WAY_TO_CHOOSE = (
     "Add -e lifeboat_keep_secrets=true for the values that the disks were written with, or "
@@ -96,7 +96,7 @@ class Secrets:
     def relinking_steps(self) -> Iterator[Step]:
         return map(relink_step, self._to_relink)
 
-    def _settle_listed(self, item: Member, source: Source | None, keep: bool | None) -> None:
+    def _settle_listed(self, item: Member, source: CheckpointToRead | None, keep: bool | None) -> None:
         ref, live, wanted = item.ref, self._live.get(item.ref), values_of(item.manifest)
         saved = source.contents.secret(ref.name) if source else None
         if source and saved and live and not self._outranks(source, saved, live):
@@ -121,7 +121,7 @@ class Secrets:
         elif source and saved and ref.name in source.contents.copies and not (live and not _changed(live, wanted)):
             self.notes.append(way_to_earlier_values(ref, source.contents.copies[ref.name]))
 
-    def _settle_unlisted(self, source: Source, keep: bool | None) -> None:
+    def _settle_unlisted(self, source: CheckpointToRead, keep: bool | None) -> None:
         name, left = source.checkpoint.namespace.name, []
         unlisted = [saved for saved in source.contents.secrets or () if saved.ref not in self._bundle.items]
         if not unlisted:
@@ -152,7 +152,9 @@ class Secrets:
                 f"nothing shows that the application needs them: {listed(left)}."
             )
 
-    def _settle_live(self, source: Source, saved: Saved, live: Obj, keep: bool | None, *, is_needed: bool) -> None:
+    def _settle_live(
+        self, source: CheckpointToRead, saved: Saved, live: Obj, keep: bool | None, *, is_needed: bool
+    ) -> None:
         """Decide on a Secret that is in no manifest and is there, perhaps with other values than it had."""
         if keep is False or not self._outranks(source, saved, live):
             return
@@ -170,7 +172,7 @@ class Secrets:
         else:
             self._to_revert.append((change, source.checkpoint))
 
-    def _outranks(self, source: Source, saved: Saved, live: Obj) -> bool:
+    def _outranks(self, source: CheckpointToRead, saved: Saved, live: Obj) -> bool:
         """Tell whether the checkpoint says what the disks were written with, although the Secret is there.
 
         The same Secret with other values has been rotated. So has, perhaps, any that the application has run with.
@@ -181,10 +183,10 @@ class Secrets:
             return False
         return source.is_awaited or (source.gives_disks_back and not self._has_run_since(source))
 
-    def _has_run_since(self, source: Source) -> bool:
+    def _has_run_since(self, source: CheckpointToRead) -> bool:
         return self._saved.is_rebuilt and self._saved.has(source.checkpoint)
 
-    def _went(self, source: Source, saved: Saved) -> bool:
+    def _went(self, source: CheckpointToRead, saved: Saved) -> bool:
         """Tell whether a Secret that is in no manifest went with the application, and has not been back since."""
         checkpoint = source.checkpoint
         name = checkpoint.namespace.name
@@ -203,7 +205,7 @@ class Secrets:
         names = {(ref.kind.name, ref.name) for ref in self._bundle.items if ref.namespace == saved.ref.namespace}
         return any((owner["kind"], owner["name"]) in names for owner in owners_of(saved.live))
 
-    def _needed(self, source: Source) -> set[Ref]:
+    def _needed(self, source: CheckpointToRead) -> set[Ref]:
         """Return the Secrets that the PVs name, the manifests' workloads use, or the disks' workloads used then."""
         name = source.checkpoint.namespace.name
         claims = {claim.name for claim in self._claims if claim.namespace == name}
