@@ -48,7 +48,8 @@ def main():
     with Lab(apiserver_flags=["--audit-log-path="], go_env=FRUGAL_GO) as lab:
         os.environ.update(lab.clouds.env)
         with player(lab, sequences.values(), arguments.jobs, arguments.timeout) as play:
-            for label, outcome in zip(sequences, play(sequences.values()), strict=True):
+            for outcome in play(sequences.values()):
+                label = next(label for label, each in sequences.items() if each is outcome.sequence)
                 fates.update(fate for _, fate in outcome.steps)
                 if outcome.broken:
                     broken[outcome.broken] += 1

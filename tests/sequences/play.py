@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 
 from lab import Lab
@@ -40,7 +40,7 @@ class Outcome:
 
 @contextlib.contextmanager
 def player(lab, sequences, jobs, timeout=TIMEOUT):
-    """Prepare the lab for these sequences, and give a function that yields the outcomes of any of them, in order.
+    """Prepare the lab for these sequences, and give a function that yields the outcomes of any of them, as each ends.
 
     The clouds need `lab.clouds.env` in the environment.
     """
@@ -57,7 +57,13 @@ def player(lab, sequences, jobs, timeout=TIMEOUT):
                 for zone in lab.clouds[name].zones[:2]:
                     each.nodes.in_zone(zone)
         pool = stack.enter_context(ThreadPoolExecutor(jobs))
-        yield lambda some: pool.map(lambda sequence: _play(lab, labs[-1], sequence, timeout), some)
+        stack.callback(pool.shutdown, cancel_futures=True)  # After Ctrl-C, begin no more.
+
+        def play(some):
+            playing = [pool.submit(_play, lab, labs[-1], sequence, timeout) for sequence in some]
+            return (each.result() for each in as_completed(playing))
+
+        yield play
 
 
 def shrink(play, outcome):

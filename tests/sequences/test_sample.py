@@ -1,0 +1,57 @@
+"""A sample of the seeds that `python -m sequences` plays, and controls that show that its invariants can break."""
+
+import pytest
+
+from sequences import world
+from sequences.draw import Sequence, of_seed
+from sequences.play import player
+from sequences.steps import STEPS
+
+pytestmark = pytest.mark.core(order=23)
+
+SEEDS = range(4, 9)
+
+
+@pytest.fixture
+def play(lab, monkeypatch):
+    for name, value in lab.clouds.env.items():
+        monkeypatch.setenv(name, value)
+
+    def outcomes(sequences):
+        with player(lab, sequences, jobs=len(sequences)) as play_all:
+            return sorted(play_all(sequences), key=lambda outcome: sequences.index(outcome.sequence))
+
+    return outcomes
+
+
+def test_the_application_comes_back_whole(play):
+    failed = [outcome for outcome in play([of_seed(seed) for seed in SEEDS]) if outcome.broken]
+
+    assert not failed, "\n\n".join(map(str, failed))
+
+
+def test_faulty_playbooks_are_caught(lab, play, monkeypatch):
+    run_chain = world.run_chain
+
+    def faulty(role, kubeconfig, **options):
+        if role == "restore":  # It does nothing, and exits 0.
+            return {"succeeded": True, "actions": [], "notes": []}
+        result = run_chain(role, kubeconfig, **options)
+        if "keep_last" in options:  # Retention takes every saved Secret.
+            lab.api.request("DELETE", lab.api.path("secret", None, options["journal_namespace"]))
+        return result
+
+    monkeypatch.setattr(world, "run_chain", faulty)
+    texts = ["protect write restore", "nightly change-password"]
+
+    outcomes = play([Sequence.parse(f"csi deployment listed-secret {text}") for text in texts])
+
+    assert [outcome.broken for outcome in outcomes] == ["data", "secret"], "\n\n".join(map(str, outcomes))
+
+
+def test_the_first_seeds_differ_and_take_nearly_every_step():
+    sequences = [of_seed(seed) for seed in range(100)]
+
+    assert len(set(sequences)) > 95
+    assert len(STEPS.keys() - {name for each in sequences for name in each.steps}) <= 3
+    assert [Sequence.parse(str(each)) for each in sequences] == sequences
