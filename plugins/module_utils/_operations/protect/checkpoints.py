@@ -31,10 +31,11 @@ from ..._procedures.checkpoints.write import (
 from ..._procedures.disks.snapshots import Naming, Wanted, can_be_taken, is_due
 from ..._resources.checkpoints.catalog import catalog_of
 from ..._resources.checkpoints.choice import Wish
-from ..._resources.checkpoints.model import SECRETS, Checkpoint, Scope
+from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedClaim, Scope
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.volumes.selection import Selected
+from ..._resources.volumes.sharing import is_same_disk
 from .options import SnapshotOptions
 
 # A key of Link.facts. By namespace, the checkpoint whose snapshots a link has not waited for.
@@ -190,7 +191,7 @@ class Checkpoints:
             snapshots = self._snapshots_in(holder, items)
             is_repeat = snapshots is not None and self._is_recent(holder, snapshots.values(), new)
             is_repeat = is_repeat and all(
-                holder.has_disk_of(each.volume) for each in new.members if each.claim.name in items
+                _is_on_disk_of(holder, each) for each in new.members if each.claim.name in items
             )
             if is_repeat and (not self._options.allow_replace or self._is_unchanged(holder, draft)):
                 return self._reusing(holder, items)
@@ -395,6 +396,10 @@ class Checkpoints:
             if bearer.id != checkpoint.id:
                 steps.append(naming_step(bearer, "", home))
         return [Job((), steps)] if steps else []
+
+
+def _is_on_disk_of(checkpoint: Checkpoint, member: SavedClaim) -> bool:
+    return any(is_same_disk(each.volume, member.volume) for each in checkpoint.members)
 
 
 def _are_called(snapshots: Iterable[Snapshot], name: str) -> bool:

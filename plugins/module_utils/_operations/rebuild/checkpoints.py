@@ -100,7 +100,7 @@ class RebuildCheckpoints:
         unsaved = {}
         for claim, volume in replaced.items():
             earlier = self._saved.awaited_checkpoint(self._store, claim.namespace)
-            if earlier and earlier.has_disk_of(volume):
+            if earlier and earlier.has_data_of(volume):
                 self._used.append((earlier, "reused"))
             else:
                 unsaved[claim] = volume
@@ -172,7 +172,7 @@ class RebuildCheckpoints:
             checkpoint,
             self._contents(checkpoint),
             is_awaited=checkpoint is awaited,
-            gives_disks_back=not is_running and any(map(checkpoint.has_disk_of, (*due, *kept.values()))),
+            gives_disks_back=not is_running and any(map(checkpoint.has_data_of, (*due, *kept.values()))),
             is_running=is_running,
         )
 
@@ -230,14 +230,14 @@ def way_to_earlier_values(secret: Ref, copy: Ref) -> str:
 
 
 def _with_any(checkpoints: list[Checkpoint], volumes: list[Obj]) -> list[Checkpoint]:
-    return [each for each in checkpoints if any(map(each.has_disk_of, volumes))]
+    return [each for each in checkpoints if any(map(each.has_data_of, volumes))]
 
 
 def _newest_with(checkpoints: list[Checkpoint], volumes: list[Obj]) -> Checkpoint | None:
     """Return the newest with all of these disks, or else with any. One without Secrets serves only if none has any."""
     some = _with_any(checkpoints, volumes)
     some = [each for each in some if each.has_secrets] or some
-    whole = [each for each in some if all(map(each.has_disk_of, volumes))]
+    whole = [each for each in some if all(map(each.has_data_of, volumes))]
     return next(iter(whole or some), None)
 
 

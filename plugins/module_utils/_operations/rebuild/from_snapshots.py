@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._cloud import record
+from ..._cloud.handles import RESTORED_FROM
 from ..._cloud.model import Disk, RestoreRequest, Snapshot
 from ..._command import Command
 from ..._engine.context import Context
@@ -26,6 +27,7 @@ from ..._procedures.objects.releases import called_among
 from ..._procedures.objects.selected_volumes import SelectedPVs, place_of
 from ..._procedures.objects.teardown_record import unfinished_restores
 from ..._procedures.volumes.binding import Binding
+from ..._procedures.volumes.goal import RESTORED_AT
 from ..._procedures.volumes.keeping import wait_until_offered
 from ..._procedures.volumes.last_look import LastLook
 from ..._procedures.volumes.replaced import keep_disk
@@ -38,6 +40,7 @@ from ..._resources.checkpoints.whole import Application, Chosen, NoCheckpoint, c
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.entries import FromSnapshotEntry
 from ..._resources.disks.providers import is_scaffold
+from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.volumes.giving import Handover
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
@@ -192,6 +195,7 @@ class SnapshotPlanner:
             volume = _recorded_volume(snapshot)
             if self._seen.find(Ref.of(PV, volume)):
                 raise LifeboatError(f"Its snapshot records the volume {name_of(volume)}, whose name is now taken.")
+        _note_origin(volume, snapshot)
         entry = FromSnapshotEntry.new(
             claim,
             self._bundle.ref,
@@ -274,6 +278,14 @@ class SnapshotPlanner:
             swap(context, current, binding)
         despite_a_late_patch(lambda _: wait_until_offered(context, ref), binding, context)
         return Outcome(changed=not is_placed)
+
+
+def _note_origin(volume: Obj, snapshot: Snapshot) -> None:
+    """Tie the PV to the snapshot's checkpoint, and drop what an earlier restore has noted of its former disk."""
+    annotations = volume["metadata"].setdefault("annotations", {})
+    annotations[RESTORED_FROM] = snapshot.id
+    for key in (RESTORED_AT, CHANGED_BY):
+        annotations.pop(key, None)
 
 
 def _recorded_volume(snapshot: Snapshot) -> Obj:

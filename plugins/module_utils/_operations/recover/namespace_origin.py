@@ -13,7 +13,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name
 from ..._procedures.checkpoints.write import Draft
 from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.checkpoints.choice import Wish, lives_of
-from ..._resources.checkpoints.last_known import knows, last_known
+from ..._resources.checkpoints.last_known import last_known
 from ..._resources.checkpoints.manifests import RECREATED_FROM
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedContents
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
@@ -72,8 +72,8 @@ class OriginFinder:
         own = self._of_the_one_meant(wish, named_volumes)
         origin = Origin(is_back=is_back, is_asked_for=is_asked_for)
         for volume in self._volumes:
-            is_known = any(knows(each, volume) for each in self._checkpoints)
-            if is_known and volume not in named_volumes and not any(knows(each, volume) for each in own):
+            is_known = any(each.knows(volume) for each in self._checkpoints)
+            if is_known and volume not in named_volumes and not any(each.knows(volume) for each in own):
                 origin.foreign.add(name_of(volume))
         in_order = last_known(own, named_volumes + self._unnamed(named_volumes, origin.foreign))
         if is_asked_for:
@@ -102,7 +102,7 @@ class OriginFinder:
             return False
         if self._live is None or created_at(volume) < created_at(self._live):
             return True
-        return any(knows(each, volume) for each in self._checkpoints)
+        return any(each.knows(volume) for each in self._checkpoints)
 
     def _unnamed(self, named: list[Obj], foreign: set[str]) -> list[Obj]:
         """Return the PVs that may come back for the PVCs whose PV the user has not named."""
@@ -125,7 +125,7 @@ class OriginFinder:
             usual = self._of_the_one_meant(Wish(), named)
             return usual if wish.among(usual) else self._of_life(called[0].namespace.uid)
         for checkpoint in self._checkpoints:
-            if any(knows(checkpoint, volume) for volume in named):
+            if any(checkpoint.knows(volume) for volume in named):
                 return self._of_life(checkpoint.namespace.uid)
         if is_terminating(self._found):
             return self._of_life(uid_of(self._found))
@@ -140,8 +140,8 @@ class OriginFinder:
 
     def _has_the_disks_of(self, own: list[Checkpoint], named: list[Obj]) -> bool:
         """Tell whether the disks that are to come back are this namespace's, and not a later one's of its name."""
-        its_own = [volume for volume in self._volumes if any(knows(each, volume) for each in own)]
-        unknown = [volume for volume in self._volumes if not any(knows(each, volume) for each in self._checkpoints)]
+        its_own = [volume for volume in self._volumes if any(each.knows(volume) for each in own)]
+        unknown = [volume for volume in self._volumes if not any(each.knows(volume) for each in self._checkpoints)]
         # Only a PV that is younger than its checkpoints can be of a later namespace.
         later = [volume for volume in unknown if own and created_at(volume) >= int(own[0].time)]
         if not its_own:

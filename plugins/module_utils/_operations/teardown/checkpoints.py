@@ -155,7 +155,7 @@ class TeardownCheckpoints:
         if not new_claims and self._has_all(earlier, draft):
             checkpoint.members = []
             return True
-        with_its_disks = {member.claim for member in checkpoint.members if earlier.has_disk_of(member.volume)}
+        with_its_disks = {member.claim for member in checkpoint.members if earlier.has_data_of(member.volume)}
         if earlier.namespace.uid != checkpoint.namespace.uid and not with_its_disks:
             return False  # It is another namespace of that name.
         selected = {live.ref for live in self._selected}

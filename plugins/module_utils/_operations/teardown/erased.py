@@ -74,13 +74,13 @@ class Erased:
             return False
         if not checkpoint.members:
             return not checkpoint.whole_types  # It holds only an earlier history.
-        return all(any(each.has_disk_of(member.volume) for each in own) for member in checkpoint.members)
+        return all(any(each.has_data_of(member.volume) for each in own) for member in checkpoint.members)
 
     def _is_needed(self, seen: Observation, checkpoint: Checkpoint, every: list[Checkpoint]) -> bool:
         """Tell whether a disk stays that may need its Secrets, or a snapshot of such a disk."""
         if not checkpoint.members:
             return False
-        staying = [volume for volume in seen.list(PV) if checkpoint.has_disk_of(volume)]
+        staying = [volume for volume in seen.list(PV) if checkpoint.has_data_of(volume)]
         if staying and checkpoint.namespace.name in self._operated:
             return True
         if not all(self._is_anothers(seen, volume) for volume in staying):
@@ -89,7 +89,7 @@ class Erased:
         erased = [member.volume for member in checkpoint.members if member.claim not in others]
         for other in every:
             taken = [member.volume for member in other.members if other.snapshots.get(member.claim.name)]
-            if any(checkpoint.has_disk_of(volume) and reserved_for(volume) not in others for volume in taken):
+            if any(checkpoint.has_data_of(volume) and reserved_for(volume) not in others for volume in taken):
                 return True
         return _has_volume_snapshots(seen, erased)
 

@@ -28,6 +28,7 @@ from ..._resources.checkpoints.whole import Application, Chosen, NoCheckpoint, c
 from ..._resources.disks.disks import Disks, DiskState, Unread
 from ..._resources.disks.findings import describe
 from ..._resources.disks.providers import is_scaffold
+from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected
 from ..._resources.volumes.sharing import is_same_disk
@@ -288,10 +289,8 @@ class _Namespace:
     def _has_own_data(self) -> bool:
         """Tell whether any PVC here is on a disk that did not come from another cluster."""
         theirs = [each for each in self._every if each.cluster != self._disks.cluster]
-        snapshots = {snapshot for each in theirs for snapshot in each.snapshots.values()}
         for volume in filter(None, (pair.volume for pair in self._live.values())):
-            is_copy = annotations_of(volume).get(RESTORED_FROM) in snapshots
-            if not (is_copy or any(each.has_disk_of(volume) for each in theirs)):
+            if not any(each.has_data_of(volume) for each in theirs):
                 return True
         return False
 
@@ -509,8 +508,9 @@ class _Namespace:
             state = self._states.get(name)
             if state is None or state.volume is None or state.status == "missing":
                 return False
-            if annotations_of(state.volume).get(RESTORED_FROM) != snapshot.id:
-                return False
+            marks = annotations_of(state.volume)
+            if marks.get(RESTORED_FROM) != snapshot.id or CHANGED_BY not in marks:
+                return False  # A PV that a rebuild has made has only the first of these.
             times.append(_restored_at(state.volume))
         age, claims = self._seen.now() - max(times), [self._ref(name) for name in sorted(snapshots)]
         is_finished = any(claim in self._finished for claim in claims)

@@ -27,6 +27,7 @@ from ..pauses.pause import open_pauses
 from ..pauses.pause_managers import ManagerPauses
 from ..pauses.resume import resume_jobs
 from ..pauses.stop import Stop, group_by_user, name_broken_budgets
+from .afterwards import checkpoint_new_disks
 from .attachments import removal_step
 from .consent import objections
 from .dead_nodes import contradicted, unsafe_to_free
@@ -111,6 +112,7 @@ def _plan(survey: Survey) -> RepairPlan:
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
+        checkpoint_new_disks(survey.request.run, (each.goal for each in plan.repairs), plan.checkpoints),
         Stage("Remove scaffolds", _after_restore_jobs(survey.request.disks, restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),

@@ -241,7 +241,7 @@ class Together:
                 found.append((source, group))
             while rest:
                 source = self._last_with_disks(store, namespace, rest)
-                held = [goal for goal in rest if source is None or source.has_disk_of(goal.new_volume)]
+                held = [goal for goal in rest if source is None or source.has_data_of(goal.new_volume)]
                 found.append((source, held))
                 rest = [goal for goal in rest if goal not in held]
         return found
@@ -263,7 +263,7 @@ class Together:
         wanted = _secrets_of(names, uses_in(self._seen, namespace, names), goals).keys()
         best, most = None, (0, -1)
         for checkpoint in store.of(namespace):
-            disks = sum(checkpoint.has_disk_of(goal.new_volume) for goal in goals)
+            disks = sum(checkpoint.has_data_of(goal.new_volume) for goal in goals)
             if not disks:
                 continue
             secrets = len(wanted & store.contents(checkpoint).copies.keys()) if checkpoint.has_secrets else 0

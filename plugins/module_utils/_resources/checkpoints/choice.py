@@ -94,7 +94,7 @@ def of_this_application(checkpoints: list[Checkpoint], namespace: Obj, volumes: 
     """
     lives = lives_of(namespace, checkpoints)
     for checkpoint in checkpoints:
-        if checkpoint.namespace.uid in lives or any(map(checkpoint.has_disk_of, volumes)):
+        if checkpoint.namespace.uid in lives or any(map(checkpoint.has_data_of, volumes)):
             lives.update([checkpoint.namespace.uid, *checkpoint.continues])
     lives.discard("")
     created = dig(namespace, "metadata", "creationTimestamp")
@@ -104,13 +104,8 @@ def of_this_application(checkpoints: list[Checkpoint], namespace: Obj, volumes: 
             is_own = checkpoint.namespace.uid in lives
         else:  # Only snapshots tell of it. Those that were taken since this namespace was created are of its PVCs.
             is_own = bool(created and checkpoint.time >= parse_time(created)) or any(
-                map(checkpoint.has_disk_of, volumes)
+                map(checkpoint.has_data_of, volumes)
             )
         if is_own:
             own.append(checkpoint)
     return own
-
-
-def with_disk_of(checkpoints: Iterable[Checkpoint], volume: Obj) -> list[Checkpoint]:
-    """Return those in which a PVC was on this PV's disk. The newest has the Secrets that the disk last ran with."""
-    return [checkpoint for checkpoint in checkpoints if checkpoint.has_disk_of(volume)]

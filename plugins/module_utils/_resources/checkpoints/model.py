@@ -8,14 +8,19 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from ..._cloud.handles import RESTORED_FROM
 from ..._command import Command
 from ..._kube.kinds import PVC, SECRET, Kind
-from ..._kube.objects import Obj, Ref, format_time, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, format_time, name_of
+from ..volumes.pairs import reserved_for
 from ..volumes.sharing import is_same_disk
 from .manifests import without_assigned
 
-# protect: asked for. deletion: found Terminating. The others name the operation that it was written before.
-Reason: TypeAlias = Literal["protect", "deletion", "teardown", "unstick", "rebuild", "restore", "recover", "rollback"]
+# protect: asked for. deletion: found Terminating. restored, moved: its PVCs had just got new disks.
+# The others name the operation that it was written before.
+Reason: TypeAlias = Literal[
+    "protect", "deletion", "teardown", "unstick", "rebuild", "restore", "recover", "rollback", "restored", "moved"
+]
 # What was read beside the PVCs and their PVs: every object, only the Secrets, or nothing.
 Scope: TypeAlias = Literal["objects", "secrets", "disks"]
 # header: its own record. snapshots: only their records tell of it. saved: the saved objects from before checkpoints.
@@ -53,6 +58,11 @@ class SavedClaim:
 
     claim: Ref
     volume: Obj = field(repr=False)
+
+    def was_restored_as(self, volume: Obj) -> bool:
+        """Tell whether this is its PV on a restored disk. A restore leaves a PV's name and PVC as they are."""
+        is_same_place = (name_of(self.volume), self.claim) == (name_of(volume), reserved_for(volume))
+        return is_same_place and RESTORED_FROM in annotations_of(volume)
 
 
 @dataclass(frozen=True)
@@ -140,9 +150,22 @@ class Checkpoint:
     def member(self, claim_name: str) -> SavedClaim | None:
         return next((member for member in self.members if member.claim.name == claim_name), None)
 
-    def has_disk_of(self, volume: Obj) -> bool:
-        """Tell whether one of its PVCs was on this PV's disk. A PV's name is no proof, as it stays on a new disk."""
-        return any(is_same_disk(member.volume, volume) for member in self.members)
+    def has_data_of(self, volume: Obj) -> bool:
+        """Tell whether this PV holds the data of one of its PVCs."""
+        return any(self.is_data_of(member, volume) for member in self.members)
+
+    def is_data_of(self, member: SavedClaim, volume: Obj) -> bool:
+        """Tell whether the PV is on the member's disk, or on one that was made from the member's snapshot.
+
+        A PV's name is no proof, as it stays on a new disk.
+        """
+        origin = annotations_of(volume).get(RESTORED_FROM, "").lower()
+        is_copy = bool(origin) and origin == self.snapshots.get(member.claim.name, "").lower()
+        return is_copy or is_same_disk(member.volume, volume)
+
+    def knows(self, volume: Obj) -> bool:
+        """Tell whether this PV is of its application, although perhaps with the data of another time."""
+        return self.has_data_of(volume) or any(member.was_restored_as(volume) for member in self.members)
 
     @property
     def has_secrets(self) -> bool:
@@ -170,7 +193,12 @@ class Checkpoint:
         return Ref(PVC, self.namespace.name, name)
 
 
-_ORIGINS = {"protect": "written by protect", "deletion": "written while its namespace was being deleted"}
+_ORIGINS = {
+    "protect": "written by protect",
+    "deletion": "written while its namespace was being deleted",
+    "restored": "written after a restore",
+    "moved": "written after a move",
+}
 
 
 def id_at(time: float, hex_digits: str) -> str:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..._cloud.handles import RESTORED_FROM
 from ..._cloud.model import DiskRef, Snapshot
 from ..._errors import LifeboatError
-from ..._kube.objects import Obj, annotations_of, name_of
+from ..._kube.objects import Obj
 from ..._text import listed
 from ..disks.disks import Disks, Unread
 from ..volumes.pairs import reserved_uid
-from ..volumes.sharing import is_same_disk
 from .choice import Wish, lives_of, of_this_application
 from .model import Checkpoint
 
@@ -131,7 +129,7 @@ def _of_this_cluster(
         return []
     theirs = [each for each in checkpoints if each.cluster == allowed[0].cluster]
     for volume in application.volumes.values():
-        if not any(_is_source_of(each, volume) for each in theirs):
+        if not any(each.has_data_of(volume) for each in theirs):
             return []  # The application here has data of its own.
     return allowed
 
@@ -140,7 +138,7 @@ def _of_application(checkpoints: list[Checkpoint], application: Application) -> 
     """Leave out those of other namespaces of this name. One that is gone or bare stands for the last that had data."""
     volumes = list(application.volumes.values())
     mine = of_this_application(checkpoints, application.namespace, volumes) if application.namespace else []
-    sources = [each for each in checkpoints if any(_is_source_of(each, volume) for volume in volumes)]
+    sources = [each for each in checkpoints if any(each.has_data_of(volume) for volume in volumes)]
     if not volumes and not any(each.snapshots for each in mine):
         sources = [each for each in checkpoints if each.snapshots][:1]
     lives: set[str] = set()
@@ -149,22 +147,14 @@ def _of_application(checkpoints: list[Checkpoint], application: Application) -> 
     return [each for each in checkpoints if each in mine or each.namespace.uid in lives]
 
 
-def _is_source_of(checkpoint: Checkpoint, volume: Obj) -> bool:
-    """Tell whether the PV is on one of the checkpoint's disks, or on one that was made from its snapshot."""
-    origin = annotations_of(volume).get(RESTORED_FROM)
-    return checkpoint.has_disk_of(volume) or bool(origin and origin in checkpoint.snapshots.values())
-
-
 def _has_namesakes(checkpoint: Checkpoint, application: Application, claims: Iterable[str]) -> bool:
     """Tell whether it has only earlier PVCs of these names, on other disks. Their data may be unrelated to today's."""
     pairs = [(checkpoint.member(name), application.volumes.get(name)) for name in claims]
     compared = [(member, volume) for member, volume in pairs if member and volume]
     for member, volume in compared:
-        if member.claim.uid:
-            is_same_claim = member.claim.uid == reserved_uid(volume)
-        else:
-            is_same_claim = name_of(member.volume) == name_of(volume) and RESTORED_FROM in annotations_of(volume)
-        if is_same_claim or is_same_disk(member.volume, volume) or _is_source_of(checkpoint, volume):
+        uid = member.claim.uid
+        is_same_claim = uid == reserved_uid(volume) if uid else member.was_restored_as(volume)
+        if is_same_claim or checkpoint.has_data_of(volume):
             return False
     return bool(compared)
 
