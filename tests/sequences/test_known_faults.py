@@ -10,6 +10,9 @@ SEQUENCES = {
     "csi deployment generated-secret protect restore uninstall rebuild": [],
     "ebs deployment listed-secret protect restore reinstall recover-earlier-disks": [],
     "ebs deployment generated-secret protect move uninstall rebuild": [],
+    "csi deployment listed-secret protect-golden reuse-name restore-golden": ["restore-golden"],
+    "ebs deployment listed-secret protect-golden erase-namespace rebuild-golden nightly erase-namespace "
+    "rebuild-golden write restore-golden": [],
 }
 
 

@@ -121,7 +121,9 @@ class SnapshotPlanner:
         if name in self._bundle.namespaces:
             claims = [*claims, *(claim for checkpoint in called for claim in checkpoint.snapshots)]
         volumes = {claim.name: pair.volume for claim, pair in pairs.items() if claim.namespace == name and pair.volume}
-        application = Application(self._seen.get(Ref(NAMESPACE, "", name)), volumes)
+        # A teardown of these manifests shows that a namespace was theirs, whatever disks they have had since.
+        lives = {each.namespace.uid for each in checkpoints if each.selection == self._bundle.ref.name}
+        application = Application(self._seen.get(Ref(NAMESPACE, "", name)), volumes, lives)
         return choose_checkpoint(self._disks, checkpoints, wish, application, [[claim] for claim in set(claims)])
 
     def _checkpoints_of(self, namespace: str) -> list[Checkpoint]:

@@ -12,7 +12,7 @@ from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, phase_of, uid_of
 from ..._procedures.checkpoints.write import Draft
 from ..._procedures.volumes.replaced import REPLACED
-from ..._resources.checkpoints.choice import Wish, lives_of
+from ..._resources.checkpoints.choice import Wish, ask_which, lives_of
 from ..._resources.checkpoints.last_known import last_known
 from ..._resources.checkpoints.manifests import RECREATED_FROM
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedContents
@@ -59,7 +59,7 @@ class OriginFinder:
         self._volumes = [volume for volume in seen.list(PV) if self._was_left_behind(volume)]
 
     def find(self, wish: Wish, named: Collection[Ref]) -> Origin:
-        """`named` are the PVs that the user has named. They, or a checkpoint's name, say which namespace is meant."""
+        """`named` are the PVs that the user has named. They, or a checkpoint's ID, say which namespace is meant."""
         is_asked_for = bool(wish.name) or wish.before is not None
         is_back = self._is_back()
         if is_back and not is_asked_for:
@@ -121,9 +121,13 @@ class OriginFinder:
     def _of_the_one_meant(self, wish: Wish, named: list[Obj]) -> list[Checkpoint]:
         """Return the checkpoints of the namespace that is to come back, and of those that it was brought back from."""
         if wish.name and (called := wish.among(self._checkpoints)):
-            # A name that two namespaces have used means the one that would come back without it.
+            # A name means the namespace that would come back without it. Only an ID asks for another.
             usual = self._of_the_one_meant(Wish(), named)
-            return usual if wish.among(usual) else self._of_life(called[0].namespace.uid)
+            if wish.among(usual):
+                return usual
+            if not wish.is_id_of(called[0]):
+                raise BadInput(f"{self._ref}: {ask_which(called, called[0].cluster, self._seen.now())}")
+            return self._of_life(called[0].namespace.uid)
         for checkpoint in self._checkpoints:
             if any(checkpoint.knows(volume) for volume in named):
                 return self._of_life(checkpoint.namespace.uid)

@@ -37,14 +37,16 @@ class Wish:
             return cls(name.strip(), datetime.strptime(f"{match[1]}Z", "%Y%m%d-%H%M%S%z").timestamp(), before)
         return cls(name.strip(), _time_meant(before, now))
 
+    def is_id_of(self, checkpoint: Checkpoint) -> bool:
+        """Tell whether it gives this checkpoint's ID. Only that asks for another namespace's or cluster's."""
+        return self.name.lower() == checkpoint.id
+
     def among(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
         """Return those that it allows, in the same order."""
         limit = next((each.time for each in checkpoints if each.id == self.before_id), self.before)
         allowed = []
         for checkpoint in checkpoints:
-            is_called = (
-                not self.name or self.name.lower() == checkpoint.id or tags.same_name(checkpoint.name, self.name)
-            )
+            is_called = not self.name or self.is_id_of(checkpoint) or tags.same_name(checkpoint.name, self.name)
             if is_called and (limit is None or checkpoint.time < limit):
                 allowed.append(checkpoint)
         return allowed
@@ -60,6 +62,18 @@ class Wish:
         if not self.among(checkpoints):
             return f"It has no such checkpoint from before lifeboat_before. {there}"
         return f"None of its checkpoints is whole. {there}"
+
+
+def ask_which(checkpoints: list[Checkpoint], cluster: str, now: float) -> str:
+    """Say that only a name ties these checkpoints to the application, and how to ask for one all the same."""
+    choices = []
+    for each in checkpoints:
+        whose = "an earlier installation" if each.cluster == cluster else f"cluster {each.cluster}"
+        choices.append(f"{each.describe(now)}, of {whose}")
+    return (
+        "Only its name is in a checkpoint, and that may hold unrelated data. If you mean one of these, set "
+        f"lifeboat_snapshot_name to its ID: {listed(choices)}."
+    )
 
 
 def _time_meant(text: str, now: float) -> float:

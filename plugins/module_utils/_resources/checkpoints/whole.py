@@ -11,7 +11,7 @@ from ..._kube.objects import Obj
 from ..._text import listed
 from ..disks.disks import Disks, Unread
 from ..volumes.pairs import reserved_uid
-from .choice import Wish, lives_of, of_this_application
+from .choice import Wish, ask_which, lives_of, of_this_application
 from .model import Checkpoint
 
 
@@ -27,6 +27,8 @@ class Application:
     namespace: Obj | None
     # By a PVC's name, the PV that it is bound to: for every PVC of the namespace that has one.
     volumes: Mapping[str, Obj] = field(default_factory=dict)
+    # The uids of the earlier namespaces that the caller knows to have been this application.
+    lives: Collection[str] = ()
 
 
 @dataclass
@@ -59,14 +61,14 @@ def choose_checkpoint(
     allowed = wish.among(checkpoints)
     allowed = [each for each in allowed if each.snapshots] or allowed
     ours = _of_this_cluster(disks, checkpoints, allowed, wish, application)
-    if not wish.name:
-        mine = _of_application(checkpoints, application)
-        ours = [each for each in ours if each in mine]
+    clusters = {each.cluster for each in ours}
+    mine = _of_application([each for each in checkpoints if each.cluster in clusters], application)
+    ours = [each for each in ours if each in mine or wish.is_id_of(each)]
     if not wish.name and wish.before is None:
         asked = [name for group in groups for name in group]
         ours = [each for each in ours if not _has_namesakes(each, application, asked)]
     if not ours and any(each.snapshots for each in allowed):
-        raise NoCheckpoint(_ask_which(disks, allowed, now))
+        raise NoCheckpoint(ask_which(allowed, disks.cluster, now))
 
     known = snapshots_in(disks, ours, {name for group in groups for name in group})
     best, most_served, passed_over = None, 0, list[str]()
@@ -122,7 +124,7 @@ def _of_this_cluster(
     disks: Disks, checkpoints: list[Checkpoint], allowed: list[Checkpoint], wish: Wish, application: Application
 ) -> list[Checkpoint]:
     """Leave out other clusters' checkpoints, unless an ID asks for one or this cluster takes a lost one's place."""
-    own = [each for each in allowed if each.cluster == disks.cluster or each.id == wish.name.lower()]
+    own = [each for each in allowed if each.cluster == disks.cluster or wish.is_id_of(each)]
     if own or any(each.cluster == disks.cluster and each.snapshots for each in checkpoints):
         return own
     if len({each.cluster for each in allowed}) != 1:
@@ -138,12 +140,15 @@ def _of_application(checkpoints: list[Checkpoint], application: Application) -> 
     """Leave out those of other namespaces of this name. One that is gone or bare stands for the last that had data."""
     volumes = list(application.volumes.values())
     mine = of_this_application(checkpoints, application.namespace, volumes) if application.namespace else []
-    sources = [each for each in checkpoints if any(each.has_data_of(volume) for volume in volumes)]
-    if not volumes and not any(each.snapshots for each in mine):
-        sources = [each for each in checkpoints if each.snapshots][:1]
-    lives: set[str] = set()
-    for source in sources:
-        lives |= {source.namespace.uid} | lives_of({"metadata": {"uid": source.namespace.uid}}, checkpoints)
+    known = set(application.lives)
+    with_data = [each for each in checkpoints if each.snapshots]
+    if with_data and not volumes and not any(each.snapshots for each in mine):
+        known.add(with_data[0].namespace.uid)
+        volumes = [member.volume for member in with_data[0].members]
+    known.update(each.namespace.uid for each in checkpoints if any(map(each.has_data_of, volumes)))
+    lives = set(known)
+    for uid in known:
+        lives |= lives_of({"metadata": {"uid": uid}}, checkpoints)
     return [each for each in checkpoints if each in mine or each.namespace.uid in lives]
 
 
@@ -157,14 +162,3 @@ def _has_namesakes(checkpoint: Checkpoint, application: Application, claims: Ite
         if is_same_claim or checkpoint.has_data_of(volume):
             return False
     return bool(compared)
-
-
-def _ask_which(disks: Disks, checkpoints: list[Checkpoint], now: float) -> str:
-    choices = []
-    for each in checkpoints:
-        whose = "an earlier installation" if each.cluster == disks.cluster else f"cluster {each.cluster}"
-        choices.append(f"{each.describe(now)}, of {whose}")
-    return (
-        "Only its name is in a checkpoint, and that may hold unrelated data. If you mean one of these, set "
-        f"lifeboat_snapshot_name to its ID: {listed(choices)}."
-    )
