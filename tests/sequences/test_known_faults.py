@@ -13,6 +13,7 @@ SEQUENCES = {
     "csi deployment listed-secret protect-golden reuse-name restore-golden": ["restore-golden"],
     "ebs deployment listed-secret protect-golden erase-namespace rebuild-golden nightly erase-namespace "
     "rebuild-golden write restore-golden": [],
+    "csi deployment listed-secret protect-golden reinstall erase rebuild-golden": [],
 }
 
 

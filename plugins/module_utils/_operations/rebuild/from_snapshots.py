@@ -42,7 +42,7 @@ from ..._resources.disks.entries import FromSnapshotEntry
 from ..._resources.disks.providers import is_scaffold
 from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.volumes.giving import Handover
-from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.volumes.manifests import free_volume_name, volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, ordinal_of
 from ..._text import listed
@@ -195,8 +195,10 @@ class SnapshotPlanner:
             volume = volume_manifest(self._seen, pair.volume)
         else:
             volume = _recorded_volume(snapshot)
-            if self._seen.find(Ref.of(PV, volume)):
-                raise LifeboatError(f"Its snapshot records the volume {name_of(volume)}, whose name is now taken.")
+            recorded = name_of(volume)
+            volume["metadata"]["name"] = free_volume_name(self._seen, recorded)
+            if name_of(volume) != recorded:
+                self._restores.notes.append(f"{claim} gets PV {name_of(volume)}. PV {recorded} stays as it is.")
         _note_origin(volume, snapshot)
         entry = FromSnapshotEntry.new(
             claim,

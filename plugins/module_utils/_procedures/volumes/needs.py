@@ -9,12 +9,12 @@ from ..._command import Command
 from ..._engine.plan import Plan
 from ..._engine.report import Finding
 from ..._kube.kinds import PV
-from ..._kube.objects import Obj, Ref, is_terminating, phase_of
+from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._resources.topology.local import has_lost_its_node, pins_of
 from ..._resources.verdict.checks.binding import leftover, superseded
 from ..._resources.verdict.checks.detached import detached
 from ..._resources.volumes.copies import RebindEntry
-from ..._resources.volumes.manifests import volume_manifest
+from ..._resources.volumes.manifests import free_volume_name, volume_manifest
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_phase
 from ..._resources.workloads.ephemeral import is_ephemeral
 from ..._resources.workloads.users import pods_using
@@ -156,8 +156,8 @@ def _without_copy(survey: Survey, target: Target) -> tuple[Obj, Obj | None] | No
         volume, claim = objects_from_snapshot(survey, pair.claim_ref, target.desired.snapshot)
         if pair.volume_ref:
             volume["metadata"]["name"] = pair.volume_ref.name  # A claim can never name another volume.
-        elif survey.seen.find(Ref.of(PV, volume)):
-            raise Refused(f"Its volume's name, {Ref.of(PV, volume).name}, is now that of another claim's volume.")
+        else:
+            volume["metadata"]["name"] = free_volume_name(survey.seen, name_of(volume))
         return volume, pair.claim or claim
     if pair.claim_ref and pair.volume_ref and phase_of(pair.claim) == "Lost":
         raise Refused(

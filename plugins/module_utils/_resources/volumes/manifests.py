@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import POD
+from ..._kube.kinds import POD, PV
 from ..._kube.objects import (
     LAST_APPLIED,
     Obj,
@@ -41,6 +41,15 @@ def volume_manifest(view: View, volume: Obj) -> Obj:
     manifest["metadata"]["finalizers"] = [name for name in finalizers_of(volume) if name not in dropped]
     manifest["metadata"]["ownerReferences"] = _living_owners(view, volume)
     return manifest
+
+
+def free_volume_name(view: View, name: str) -> str:
+    """Return this name for a new PV or, while another PV has it, one that is derived from it."""
+    free, number = name, 1
+    while view.find(Ref(PV, "", free)):
+        number += 1
+        free = f"{name[:240].rstrip('.')}-{number}"
+    return free
 
 
 def claim_manifest(view: View, claim: Obj, volume_name: str, target: Ref) -> Obj:
