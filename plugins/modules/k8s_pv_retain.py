@@ -34,6 +34,12 @@ options:
       - Only a namespace that is being deleted then gets its checkpoint here, unless O(save_objects=false).
     type: bool
     default: false
+  before_hook:
+    description:
+      - With O(before_checkpoint), a task that may stop the application comes before the snapshots.
+      - The objects are then read here. The checkpoint gets them, with the Secrets and PVCs of the snapshots' time.
+    type: bool
+    default: false
   before_repair:
     description:
       - The options that M(lifeboat.k8s.pv_rebind) will get later in the chain, but for the selection; V({}) for none.
@@ -159,6 +165,7 @@ OPTIONS: Spec = {
     **RECLAIM_POLICY,
     "save_objects": {"type": "bool"},
     "before_checkpoint": {"type": "bool", "default": False},
+    "before_hook": {"type": "bool", "default": False},
     "before_repair": {"type": "dict"},
     "before_unstick": {"type": "dict"},
 }

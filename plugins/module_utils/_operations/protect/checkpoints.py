@@ -36,6 +36,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.volumes.selection import Selected
 from ..._resources.volumes.sharing import is_same_disk
+from .before_hook import only_keeps_objects, take_kept_objects
 from .options import SnapshotOptions
 
 # A key of Link.facts. By namespace, the checkpoint whose snapshots a link has not waited for.
@@ -106,6 +107,7 @@ class Checkpoints:
         names = namespaces_in(self._run, selected)
         unread = [name for name in names if name not in uploading or self._is_foreseen(name, uploading[name])]
         for draft in self.writer.read(seen, self._live(unread, seen), "protect", self._scope):
+            take_kept_objects(self._run, self.writer.store, draft)
             self._drafts[draft.checkpoint.namespace.name] = draft
         held_back: set[Wanted] = set()
         for name in names:
@@ -187,6 +189,7 @@ class Checkpoints:
         new.is_quiesced = self._options.quiesced
         new.snapshots = dict.fromkeys(items, "")
         earlier = [each for each in self.writer.store.every(new.namespace.name) if each.cluster == new.cluster]
+        earlier = [each for each in earlier if not only_keeps_objects(self._run, each)]
         if holder := self._holder(new):
             snapshots = self._snapshots_in(holder, items)
             is_repeat = snapshots is not None and self._is_recent(holder, snapshots.values(), new)

@@ -15,6 +15,7 @@ class RetainOptions:
     reclaim_policy: str = "Retain"
     save_objects: bool | None = None
     before_checkpoint: bool = False
+    before_hook: bool = False
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from ..._resources.volumes.pairs import Pair, original_policy
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._resources.volumes.sharing import erasers_of
 from ..._text import listed
+from .before_hook import keep_objects
 from .checkpoints import namespaces_in, refuse_unsaved
 from .options import RetainOptions
 
@@ -62,6 +63,8 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
             for draft in saved:
                 refuse_unsaved(run, draft.checkpoint, draft)
         yield from bind_those_that_stay(run, seen, selected.pairs)
+        if options.before_checkpoint and options.before_hook and options.save_objects is not False:
+            yield from keep_objects(run, run.observe(), namespaces_in(run, selected))
         refuse_gone(run, selected)
         with_objects = {draft.checkpoint.namespace.name for draft in saved}
         if options.save_objects:

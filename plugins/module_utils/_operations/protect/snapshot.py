@@ -35,6 +35,7 @@ from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
+from .before_hook import drop_kept_objects
 from .checkpoints import FREE_THE_NAME, Checkpoints, Point
 from .marks import plan_marks
 from .options import SnapshotOptions
@@ -133,6 +134,7 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     yield Protect(checkpoints.conclude())
     if disks and (options.wait or not run.link.position):  # In a chain, the application may still be quiesced.
         yield Protect(plan_marks(disks, wanted))
+    yield from drop_kept_objects(run, has_waited=options.wait)
     if retention and options.wait:
         expiry = _expiry(run, disks, options, selected, checkpoints.points, ready_ones(run, wanted))
         removed += (yield from expiry.after_snapshots(checkpoints.points, wanted, naming, retention))["checkpoints"]
