@@ -17,7 +17,8 @@ from ..._procedures.disks.snapshots import SNAPSHOT_STAGE
 from ..._procedures.volumes.dead_nodes import claims_held
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.goal import DesiredState
-from ..._procedures.volumes.going_back import GoingBack, with_snapshots
+from ..._procedures.volumes.going_back.decide import with_snapshots
+from ..._procedures.volumes.going_back.pvcs import GoingBack
 from ..._procedures.volumes.planner import RepairPlan, plan_repairs
 from ..._procedures.volumes.repair import (
     point_out_gone_volumes,
