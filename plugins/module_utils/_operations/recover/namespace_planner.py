@@ -94,6 +94,20 @@ class Return:
         entries = self._entries or [NamespaceEntry.new(self.ref)]
         return Plan([Stage(NAMESPACES, [Job((self.ref,), steps, entries, closes_entries=False)])])
 
+    @property
+    def has_lost_a_disk(self) -> bool:
+        disks, volumes = self._request.disks, [copy.volume for copy in self.claims.to_bring_back.values()]
+        return disks is not None and any(state.status == "missing" for state in disks.states(volumes).values())
+
+    def plan_secrets(self) -> Plan:
+        """Create the Secrets ahead of a restore, which treats them as live ones: it saves them, and takes some back."""
+        if self._why_no_objects(set()) or not self.has_lost_a_disk:
+            return Plan()
+        absent = [saved for saved, live in self._objects if saved.kind == SECRET and live is None]
+        return Plan(
+            [Stage(SUPPORT, [self._job(each, None, SUPPORT) for each in absent if not self._was_back(each.ref)])]
+        )
+
     def foresee(self) -> Plan:
         """All three rounds. Until the namespace is back, the repair cannot plan the PVCs."""
         if (first := self.plan_namespace()).refusals:

@@ -11,15 +11,18 @@ from ..._engine.context import Context
 from ..._engine.observation import Observation
 from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.checkpoints.write import Draft
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
+from ..._procedures.volumes.going_back.decide import with_snapshots
+from ..._procedures.volumes.going_back.pvcs import GoingBack
 from ..._procedures.volumes.put_back import put_back_step
 from ..._procedures.volumes.repair import repair, request_from
-from ..._procedures.volumes.survey import Target
+from ..._procedures.volumes.survey import Request, Returning, Target
 from ..._procedures.volumes.targets import targets_of
 from ..._procedures.volumes.verification import note_for_verification
 from ..._resources.cascade.risk import pairs_at_stake
@@ -30,7 +33,7 @@ from ..._resources.volumes.pairs import Pair, original_policy
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
 from .in_place import desired_from
-from .namespace_origin import OriginFinder
+from .namespace_origin import Origin, OriginFinder
 from .namespace_planner import Return
 from .options import RecoverOptions
 
@@ -67,6 +70,10 @@ class Namespaces:
             near = did_you_mean(ref.name, (each.name for each in homes if each))
             raise BadInput(f"There is no {ref}, in the cluster or in the journal.{near}")
         self._due = [each for each in returns if each.is_due]
+        returning = {each.ref.name: _returning(self._origins[each.ref.name], wish) for each in self._due}
+        self._request = replace(self._request, before=naming.before, returning=returning)
+        # What the latest targets are restored from, and the checkpoints that the repair has read and written.
+        self._going_back, self._repair_checkpoints = GoingBack([]), list[Obj]()
         self._notes = [note for each in returns for note in each.notes()]
         self._whole = set(homes.values()) - {each.ref.name for each in self._due}
         self._volumes = [ref.name for ref in self._selection.volumes if homes.get(ref) in self._whole]
@@ -90,21 +97,33 @@ class Namespaces:
         names = [each.ref.name for each in self._due if not run.results.is_blocked([each.ref])]
         done = yield Work(partial(self._plan_namespaces, names), preview=partial(self._preview_namespaces, names))
         refused = {refusal.target for refusal in done.plan.refusals}
+        if run.is_preview:
+            self._foresee_restores(names)
         seen = run.observe()
         there = (each.ref for each in self._returns(seen, names) if each.live)
         names = [ref.name for ref in there if ref not in refused and not run.results.is_blocked([ref])]
         if not names:
             return []
-        plan = yield from repair(run, request_from(run, self._options.repair), partial(self._targets, names), seen)
+        if self._request.allow_restore:
+            yield Work(partial(self._plan_secrets, names))
+            names, seen = (
+                [name for name in names if not run.results.is_blocked([Ref(NAMESPACE, "", name)])],
+                run.observe(),
+            )
+        request = replace(self._request, disks=request_from(run, self._options.repair).disks)
+        plan = yield from repair(run, request, partial(self._targets, request, names), seen)
+        self._tell_of_restores()
+        self._repair_checkpoints += plan.checkpoints
         yield Work(partial(self._plan_objects, names), preview=partial(self._preview_objects, names))
         inside = [pair for pair in _pairs(run.observe()) if pair.claim and pair.subjects[0].namespace in names]
         note_for_verification(run.link, inside, [each.goal for each in plan.repairs], plan.troubled)
         return [each.goal.volume_ref.name for each in plan.repairs]
 
     def checkpoints(self) -> list[Obj]:
-        """Return the checkpoints that were read, as the module's result gives them."""
+        """Return the checkpoints that were read or written, as the module's result gives them."""
         read = [self._origins[each.ref.name].checkpoint for each in self._due]
-        return [checkpoint.summary() | {"use": "read"} for checkpoint in read if checkpoint]
+        summaries = [checkpoint.summary() | {"use": "read"} for checkpoint in read if checkpoint]
+        return list({each["id"]: each for each in (*summaries, *self._repair_checkpoints)}.values())
 
     def _returns(self, seen: Observation, names: Iterable[str]) -> list[Return]:
         named = self._selection.volumes
@@ -122,7 +141,28 @@ class Namespaces:
             foreseen.stages.append(_foreseen_policies(to_bring_back))
         return foreseen
 
-    def _targets(self, names: list[str], seen: Observation) -> list[Target]:
+    def _plan_secrets(self, names: list[str], seen: Observation) -> Plan:
+        return _joined(each.plan_secrets() for each in self._returns(seen, names))
+
+    def _foresee_restores(self, names: list[str]) -> None:
+        """Say what the missing disks of the namespaces that are not back yet would be restored from, or why not."""
+        if not self._request.allow_restore:
+            return
+        seen = self._run.observe()
+        gone = [each.ref.name for each in self._returns(seen, names) if not each.live and each.has_lost_a_disk]
+        for target in self._targets(self._request, gone, seen) if gone else ():
+            if error := target.refused:
+                refusal = Refusal(target.pair.subjects[0], str(error), getattr(error, "next_step", ""))
+                self._run.results.refusals.append(refusal)
+        self._tell_of_restores()
+
+    def _tell_of_restores(self) -> None:
+        latest, self._going_back = self._going_back, GoingBack([])
+        self._run.report.notes += latest.notes
+        self._run.results.refusals += latest.refusals
+        self._repair_checkpoints += [checkpoint.summary() | {"use": "read"} for checkpoint in latest.read]
+
+    def _targets(self, request: Request, names: list[str], seen: Observation) -> list[Target]:
         to_bring_back = {
             copy.volume_ref: copy for each in self._returns(seen, names) for copy in each.claims.to_bring_back.values()
         }
@@ -130,8 +170,10 @@ class Namespaces:
         selection = Selection(frozenset(names), volumes=frozenset(to_bring_back))
         chosen = [pair for pair in pairs if pair.volume_ref in to_bring_back]
         selected = Selected(selection, frozenset(), chosen, pairs, dict(to_bring_back.items()))
-        targets = targets_of(seen, selected, desired_from(self._options))
-        return with_earlier_disks(seen, targets, allowed=self._options.allow_replace)
+        desired = desired_from(self._options)
+        targets = with_earlier_disks(seen, targets_of(seen, selected, desired), allowed=self._options.allow_replace)
+        self._going_back = with_snapshots(seen, request, selected, targets, desired)
+        return self._going_back.targets
 
     def _plan_objects(self, names: list[str], seen: Observation) -> Plan:
         plans = []
@@ -153,6 +195,11 @@ class Namespaces:
             if results.is_blocked([claim]) or claim in refused or copy.volume_ref in refused:
                 failed.add(claim)
         return failed
+
+
+def _returning(origin: Origin, wish: Wish) -> Returning:
+    named = origin.checkpoint if wish.name else None
+    return Returning(origin.contents.objects, named.id if named and named.snapshots else "")
 
 
 def _foreseen_policies(copies: Iterable[Copy]) -> Stage:

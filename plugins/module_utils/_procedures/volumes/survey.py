@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -14,6 +14,7 @@ from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import ATTACHMENT, CSI_DRIVER, CSI_NODE, NODE, PV, PVC
 from ..._kube.objects import Obj, Ref, name_of
+from ..._resources.checkpoints.model import Saved
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.managers.catalogue import BUILT_IN
 from ..._resources.managers.description import ManagerType
@@ -27,6 +28,7 @@ from ..._resources.volumes.attachments import Stuck, stuck_attachments, volume_o
 from ..._resources.volumes.copies import Copy, copies_in
 from ..._resources.volumes.pairs import Pair, pair_up
 from ..._resources.volumes.sharing import ByDisk
+from ..._resources.workloads.secrets import PodUse, uses_in, uses_of
 from ..._resources.workloads.users import pods_using
 from ..disks.snapshots import Naming
 from .goal import DesiredState, Goal
@@ -34,6 +36,15 @@ from .last_look import LastLook
 
 K = TypeVar("K")
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Returning:
+    """A deleted namespace whose objects come back after the repair."""
+
+    objects: Sequence[Saved]
+    # The ID of the checkpoint that the user has named, if that has snapshots.
+    checkpoint: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,20 @@ class Request:
     disks_to_check: Disks | None = None
     # Through it, a repair that gives a PVC another disk reads and writes checkpoints.
     run: Run | None = None
+    # By the namespace's name.
+    returning: Mapping[str, Returning] = field(default_factory=dict)
+
+    def claims_to_return(self, namespace: str) -> set[str]:
+        """Return the names of the PVCs that a deleted namespace had."""
+        returning = self.returning.get(namespace)
+        return {each.ref.name for each in returning.objects if each.kind == PVC} if returning else set()
+
+    def pod_uses(self, seen: Observation, namespace: str, claims: Collection[str]) -> list[PodUse]:
+        """Return what the pods of a namespace use today, and what those will that are yet to come back."""
+        uses = uses_in(seen, namespace, claims)
+        if returning := self.returning.get(namespace):
+            uses += uses_of(((each.kind, each.live) for each in returning.objects), claims)
+        return uses
 
 
 @dataclass(frozen=True)

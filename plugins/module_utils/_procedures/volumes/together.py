@@ -145,7 +145,8 @@ class Together:
             return result  # A move copies the data as it is.
         names = {_claim_of(goal).name for goal in goals}
         existing = {name_of(claim) for claim in self._seen.list(PVC, namespace)}
-        today = uses_in(self._seen, namespace, existing | names)
+        existing |= self._survey.request.claims_to_return(namespace)
+        today = self._survey.request.pod_uses(self._seen, namespace, existing | names)
         used = _secrets_of(names, today, goals)
         subject = listed(f"{namespace}/{name}" for name in sorted(names))
         if source and goals[0].desired.previous:

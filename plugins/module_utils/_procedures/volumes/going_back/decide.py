@@ -15,7 +15,6 @@ from ...._kube.kinds import NAMESPACE
 from ...._kube.objects import Ref
 from ...._resources.checkpoints.store import CheckpointStore
 from ...._resources.volumes.selection import Selected
-from ...._resources.workloads.secrets import uses_in
 from ...disks.restores import NoSnapshot
 from ..goal import DesiredState
 from ..survey import Request, Target
@@ -64,7 +63,7 @@ def _decide(pvcs: NamespacePVCs, history: NamespaceHistory) -> None:
     checkpoints = history.read_checkpoints(due)
     wish, named_claim = history.wish(checkpoints)
     known = {*pvcs.live, *pvcs.targets, *(m.claim.name for each in checkpoints for m in each.members)}
-    today = [use.claims for use in uses_in(pvcs.seen, pvcs.name, known)]
+    today = [use.claims for use in request.pod_uses(pvcs.seen, pvcs.name, known)]
     asked = history.without_unread({named_claim} if named_claim else due)
     try:
         chosen, cause, groups = grouping.choose(checkpoints, wish, asked, today, takes_gone=not named_claim)

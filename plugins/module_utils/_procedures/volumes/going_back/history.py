@@ -66,6 +66,9 @@ class NamespaceHistory:
     def wish(self, checkpoints: list[Checkpoint]) -> tuple[Wish, str]:
         """Return what is asked for, and the PVC if that is one of its snapshots, by ID."""
         request = self._request
+        returning = request.returning.get(self._pvcs.name)
+        if returning and returning.checkpoint:
+            return Wish(returning.checkpoint), ""
         name = request.naming.name if request.from_snapshot else ""
         wish = Wish.typed(name, request.before, self._seen.now())
         for checkpoint in checkpoints if name and not Wish(name).among(checkpoints) else ():
