@@ -60,6 +60,11 @@ class Link:
         """Whether an error has ended the chain. A refusal does not, since it concerns only one target."""
         return bool(self.report["errors"])
 
+    @property
+    def has_refusals(self) -> bool:
+        """Whether an earlier link has refused anything."""
+        return bool(self.report["refusals"])
+
     def require_cluster(self, cluster: Mapping[str, str]) -> None:
         earlier = self.report["cluster"]
         if earlier and (earlier["uid"] or earlier["server"]) != (cluster["uid"] or cluster["server"]):

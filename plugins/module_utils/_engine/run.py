@@ -110,6 +110,10 @@ class Run:
             if at_once:
                 self.report.plan_id = self.approval.plan_id
 
+    def say_first(self, notes: list[str]) -> None:
+        """Add notes to the report, ahead of those that it has."""
+        self.report.notes[:0] = notes
+
     def require_approval(self) -> None:
         """Raise now if the plan is not the approved one, before a wait or a hook that would be in vain."""
         if self.approval:

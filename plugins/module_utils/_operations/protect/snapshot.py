@@ -125,7 +125,7 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     if retention and not (
         plan.refusals
         or run.results.refusals
-        or run.link.report["refusals"]
+        or run.link.has_refusals
         or any(item.is_planned for item in wanted)
         or options.save_objects
     ):

@@ -80,7 +80,7 @@ class _Finder:
         latest = self._latest
         for note in latest.done_before:
             run.progress(note)
-        run.report.notes[:0] = [*latest.done_before, *latest.notes]
+        run.say_first([*latest.done_before, *latest.notes])
         run.results.refusals += latest.refusals
         return [{**checkpoint.summary(), "use": "read"} for checkpoint in latest.read]
 

@@ -159,8 +159,7 @@ class Discard:
         except BadInput:
             return found  # The cluster has no disk that could have a snapshot.
         for error in unread.values():
-            if (note := f"Any snapshots that no checkpoint names stay. {error}") not in self._run.report.notes:
-                self._run.report.notes.append(note)
+            self._run.report.notes.append(f"Any snapshots that no checkpoint names stay. {error}")
         return found
 
     def _has_volumes(self, namespace: str) -> bool:

@@ -28,11 +28,14 @@ _SECONDS_UNTOUCHED = 4
 _PODS_GO_FIRST = (1, 33)
 
 
-def checkpoint_deletions(run: Run, seen: Observation, names: Iterable[str]) -> Phases[dict[str, Draft]]:
+def checkpoint_deletions(
+    run: Run, seen: Observation, names: Iterable[str], *, warns: bool = True
+) -> Phases[dict[str, Draft]]:
     """Write a checkpoint of each of these namespaces that is Terminating. Call it right after Retain.
 
     Return, by namespace, the checkpoint that holds it and what that holds. It is an earlier run's if this one saw
     nothing new. It is not complete in check mode, or if it could not be written: then a step has failed.
+    `warns` is as in `write_checkpoints`.
     """
     going = []
     for name in sorted(set(names) - {run.journal.namespace}):
@@ -55,7 +58,9 @@ def checkpoint_deletions(run: Run, seen: Observation, names: Iterable[str]) -> P
         held[name] = draft
         if earlier := _complete_from_previous(seen, writer, draft, is_whole=is_whole):
             held[name], enough[name] = Draft(earlier, writer.store.contents(earlier)), earlier
-    yield from write_checkpoints(run, writer, drafts, lambda draft: enough.get(draft.checkpoint.namespace.name))
+    yield from write_checkpoints(
+        run, writer, drafts, lambda draft: enough.get(draft.checkpoint.namespace.name), warns=warns
+    )
     return held
 
 

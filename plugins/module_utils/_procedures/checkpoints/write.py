@@ -208,12 +208,18 @@ class Writer:
 
 
 def write_checkpoints(
-    run: Run, writer: Writer, drafts: list[Draft], is_enough: Callable[[Draft], Checkpoint | None] | None = None
+    run: Run,
+    writer: Writer,
+    drafts: list[Draft],
+    is_enough: Callable[[Draft], Checkpoint | None] | None = None,
+    *,
+    warns: bool = True,
 ) -> Phases[dict[str, Checkpoint]]:
     """Write each draft that adds something. Return, by namespace, the checkpoint that holds it, or in check mode would.
 
     A namespace whose checkpoint could not be written is left out, and has a failed step. `is_enough` finds an earlier
-    checkpoint that serves in a draft's place; by default that is `Writer.unchanged_since`.
+    checkpoint that serves in a draft's place; by default that is `Writer.unchanged_since`. Without `warns`, it is the
+    caller who reports what each lacks.
     """
     written, new = {}, []
     for draft in drafts:
@@ -226,8 +232,9 @@ def write_checkpoints(
     for action in done.actions:
         if action.status == "failed":
             del written[action.target.name]
-    for checkpoint in written.values():
-        run.report.findings += missing_findings(checkpoint)
+    if warns:
+        for checkpoint in written.values():
+            run.report.findings += missing_findings(checkpoint)
     run.results.refusals += [too_large(draft) for draft in drafts if draft.too_much]
     return written
 

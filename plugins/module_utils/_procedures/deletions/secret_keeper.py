@@ -23,7 +23,7 @@ from ..._resources.checkpoints.model import SECRETS
 from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.volumes.pairs import may_erase, reserved_for
 from ..checkpoints.deletion import checkpoint_deletions
-from ..checkpoints.write import Writer, write_checkpoints
+from ..checkpoints.write import Writer, missing_findings, write_checkpoints
 from .assessment import Hold
 from .policy import Policy, unstick_command
 
@@ -83,18 +83,19 @@ class SecretKeeper:
         run, results = self.run, self.run.results
         if self._bypass_deadline:
             self._raise_for_dead_webhook()
-        actions, refusals, findings = len(results.actions), len(results.refusals), len(run.report.findings)
+        actions, refusals = len(results.actions), len(results.refusals)
         namespace = seen.get(ref)
         assert namespace is not None
         if is_terminating(namespace):
-            drafts = list((yield from checkpoint_deletions(run, seen, [ref.name])).values())
+            drafts = list((yield from checkpoint_deletions(run, seen, [ref.name], warns=False)).values())
+            held = [draft.checkpoint for draft in drafts]
         else:
             writer = Writer(run)
             try:
                 drafts = writer.read(seen, [namespace], "unstick", "secrets")
             except LifeboatError as error:
                 return str(error)
-            yield from write_checkpoints(run, writer, drafts)
+            held = list((yield from write_checkpoints(run, writer, drafts, warns=False)).values())
         failures = [each.detail for each in results.actions[actions:] if each.status == "failed"]
         if not drafts:
             failures += [each.detail for each in results.refusals[refusals:]]
@@ -102,11 +103,9 @@ class SecretKeeper:
         del results.refusals[refusals:]
         results.actions[actions:] = [each for each in results.actions[actions:] if each.status != "failed"]
         if failures or any(SECRETS in draft.checkpoint.missing for draft in drafts):
-            held_back = run.report.findings[findings:]
-            del run.report.findings[findings:]  # After a bypass, another attempt is made.
-            self._raise_for_dead_webhook()
-            run.report.findings += held_back
+            self._raise_for_dead_webhook()  # After a bypass, another attempt is made, so no warning comes before this.
         if not failures:
+            run.report.findings += (finding for checkpoint in held for finding in missing_findings(checkpoint))
             use = "written" if len(results.actions) > actions else "reused"
             run.link.facts.setdefault(CHECKPOINTS, []).extend(
                 each.checkpoint.summary() | {"use": use} for each in drafts

@@ -222,7 +222,7 @@ def _take(item: Wanted, disk: DiskToTake, pods: Mapping[DiskToTake, PodSnapshots
     # Of two PVs that name one disk, the one that is in the record has taken it.
     created = disk.is_new and disk.request.volume is item.state.volume
     item.reused = not created
-    _tell(context, taken.remarks)
+    context.report.notes += taken.remarks
     if created and taken.record and taken.record.omitted:
         left_out = ", ".join(taken.record.omitted)
         context.report.notes.append(f"{item.state.target}: the snapshot's tags have no room for: {left_out}.")
@@ -231,10 +231,6 @@ def _take(item: Wanted, disk: DiskToTake, pods: Mapping[DiskToTake, PodSnapshots
     if created and taken.record and taken.record.group:
         detail += ", at one instant with its pod's other disks"
     return Outcome(detail, created or disk.is_tidied, {"snapshot": taken.summary()})
-
-
-def _tell(context: Context, remarks: Iterable[str]) -> None:
-    context.report.notes += [remark for remark in remarks if remark not in context.report.notes]
 
 
 class _Waiter:
@@ -254,4 +250,4 @@ class _Waiter:
         if item.snapshot and isinstance(self._results[item], SnapshotFailed):
             self._disks.clouds.tidy([replace(item.snapshot, state="failed", loose=False)])
         item.snapshot = unwrap(self._results[item])
-        _tell(context, item.snapshot.remarks)
+        context.report.notes += item.snapshot.remarks

@@ -127,8 +127,7 @@ _Task = tuple[list[DiskToTake], Callable[[], None]]
 
 def _tell_why_apart(context: Context, cause: LifeboatError) -> None:
     note = f"A pod's disks got their snapshots side by side, and not at one instant. {cause}"
-    if note not in context.report.notes:
-        context.report.notes.append(note)
+    context.report.notes.append(note)
 
 
 def by_pod(seen: View, disks: Mapping[Ref, DiskToTake]) -> list[list[DiskToTake]]:
