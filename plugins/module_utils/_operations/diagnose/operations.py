@@ -11,8 +11,8 @@ from ..._engine.journal import JournalContents
 from ..._engine.report import Finding
 from ..._kube.kinds import CONFIG_MAP, OPERATION, PVC
 from ..._kube.objects import Ref
-from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._procedures.pauses.resume import PauseEntry
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.managers.records import BY_REQUEST, is_meant_to_stay
 from ..._text import listed
 

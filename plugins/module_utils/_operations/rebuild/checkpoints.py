@@ -16,7 +16,7 @@ from ..._kube.kinds import NAMESPACE, PV, SECRET
 from ..._kube.objects import Obj, Ref, dig
 from ..._procedures.checkpoints.write import Draft, Writer, missing_findings
 from ..._procedures.objects.bundle import Bundle
-from ..._procedures.objects.teardown_entry import SavedByTeardown
+from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.format import copy_name
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedClaim, SavedContents

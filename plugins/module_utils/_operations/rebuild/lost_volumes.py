@@ -14,10 +14,10 @@ from ..._kube.kinds import PV
 from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.selected_volumes import place_of
-from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._procedures.objects.teardown_record import TeardownRecord
 from ..._procedures.volumes.binding import Binding
 from ..._procedures.volumes.keeping import swap_and_offer, unfinished_keeps
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.volumes.copies import RebindEntry, RetainEntry, copies_in
 from ..._resources.volumes.manifests import volume_manifest
 from ..._resources.volumes.pairs import reserve, reserved_for, volume_name_of

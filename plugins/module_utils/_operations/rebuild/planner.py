@@ -40,12 +40,12 @@ from ..._procedures.objects.readiness import ReadinessWait
 from ..._procedures.objects.removed_hooks import HOOKS_STAGE, RemovedHookEntry, put_back_jobs
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
 from ..._procedures.objects.sequence import Sequence
-from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
 from ..._procedures.volumes.erasure import own_policy
 from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.put_back import put_back_step
 from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of

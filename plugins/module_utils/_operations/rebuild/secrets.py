@@ -16,7 +16,7 @@ from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.object_set import Member
 from ..._procedures.objects.releases import has_moved_on
 from ..._procedures.objects.restore import create_step, has_owners, is_restored, relink_step
-from ..._procedures.objects.teardown_entry import SavedByTeardown
+from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.model import Checkpoint, Saved, values_of

@@ -9,11 +9,11 @@ from ..._procedures.deletions.moves import ReleaseEntry
 from ..._procedures.objects.appliers import AppliersEntry
 from ..._procedures.objects.removed_hooks import RemovedHookEntry
 from ..._procedures.objects.stateful_sets import ReplacementEntry
-from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._procedures.pauses.resume import PauseEntry
 from ..._procedures.volumes.keeping import OutliveEntry
 from ..._procedures.volumes.kept import KeepEntry
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.entries import FromSnapshotEntry, SnapshotDeletionEntry
 from ..._resources.managers.records import ManagerPauseEntry
 from ..._resources.volumes.copies import RebindEntry, RetainEntry

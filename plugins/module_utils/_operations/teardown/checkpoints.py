@@ -18,11 +18,11 @@ from ..._kube.objects import Obj, Ref, is_terminating, labels_of, managed_fields
 from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.write import Draft, Writer, missing_findings
 from ..._procedures.deletions.policy import Policy
-from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._resources.cascade.operated import resources_among
 from ..._resources.cascade.operator_reach import EVERYWHERE, OperatorReach
 from ..._resources.checkpoints.format import copy_name
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Saved, SavedContents, values_of
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._resources.workloads.users import is_in_service, secrets_used_by
 from .survey import TeardownSurvey
@@ -193,7 +193,7 @@ class TeardownCheckpoints:
             staying.update(Ref.of(SECRET, each) for each in found if not is_terminating(each))
         if staying & self._doubtful:
             self.saved.secrets -= staying & self._doubtful
-            TeardownEntry(entry).write_saved(self.saved)
+            TeardownEntry(entry).write_saved(self.saved.checkpoints, self.saved.secrets)
             context.journal.save([entry])
 
 

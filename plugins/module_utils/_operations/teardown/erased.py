@@ -18,7 +18,7 @@ from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.remove import drop_unused_step, remove_step
 from ..._procedures.checkpoints.write import Draft, Writer
 from ..._procedures.objects.bundle import Bundle
-from ..._procedures.objects.teardown_entry import SavedByTeardown
+from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.checkpoints.model import Checkpoint, SavedContents, id_at
 from ..._resources.disks.csi.objects import CONTENT
 from ..._resources.volumes.pairs import reserved_for

@@ -20,13 +20,13 @@ from ..._procedures.objects.order import CRDS, DEAD_HOOKS, DRIVERS, RESOURCES, R
 from ..._procedures.objects.removed_hooks import RemovedHookEntry
 from ..._procedures.objects.selected_volumes import place_of, set_aside_from
 from ..._procedures.objects.sequence import Sequence
-from ..._procedures.objects.teardown_entry import TeardownEntry
 from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
 from ..._procedures.volumes.erasure import dispose_step, left_behind, own_policy
 from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, pair_up, reserved_uid
@@ -63,7 +63,7 @@ class Teardown:
         if checkpoints.refusals:
             return Plan(refusals=checkpoints.refusals)
         self._checkpoints = checkpoints
-        TeardownEntry(self._entry).write_saved(checkpoints.saved)
+        TeardownEntry(self._entry).write_saved(checkpoints.saved.checkpoints, checkpoints.saved.secrets)
         self._sequence.add_jobs(STAGE, checkpoints.jobs)
         if kept := self.held if self._policy.keep_data else self._survey.merely_used:
             self._sequence.add("Hold", [hold_step(kept)])

@@ -16,10 +16,10 @@ from ..._manifests.helm import Revision, release_recorded_in
 from ..._resources.checkpoints.choice import Wish, of_this_application
 from ..._resources.checkpoints.model import Checkpoint, Saved, content_of
 from ..._resources.checkpoints.store import CheckpointStore
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.entries import FromSnapshotEntry
 from ..._resources.volumes.pairs import reserved_for
 from ..._text import did_you_mean, is_namespace_name, split_list
-from .teardown_entry import TeardownEntry
 
 
 def release_names(given: Iterable[str] | None) -> list[str]:

@@ -9,9 +9,10 @@ from ..._engine.entry import Entry
 from ..._engine.observation import Observation
 from ..._kube.kinds import PVC
 from ..._kube.objects import Ref
+from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.entries import FromSnapshotEntry
 from .bundle import Bundle
-from .teardown_entry import SavedByTeardown, TeardownEntry
+from .saved_by_teardown import SavedByTeardown
 
 
 @dataclass
@@ -73,17 +74,16 @@ class TeardownRecord:
 
     def to_entry(self, bundle: Bundle) -> Entry:
         entry = self.entry or TeardownEntry.blank(bundle.ref)
-        entry.data = {
-            "keep_data": self.keep_data,
-            "namespaces": sorted(bundle.namespaces),
-            "planned_at": int(self.planned_at),
-            "owners": sorted(self.owners),
-            "claims": sorted(claim.full_name for claim in self.claims),
-            "volumes": {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()},
-            **({"places": self.places} if self.places else {}),
-        }
+        stored = TeardownEntry(entry)
+        stored.clear()
+        stored.keep_data, stored.planned_at = self.keep_data, int(self.planned_at)
+        stored.namespaces, stored.owners = sorted(bundle.namespaces), sorted(self.owners)
+        stored.claims = sorted(claim.full_name for claim in self.claims)
+        stored.volumes = {name: [ref.full_name if ref else "", place] for name, (ref, place) in self.volumes.items()}
+        if self.places:
+            stored.places = self.places
         way_back = Command("rebuild", manifests="PATH")
-        TeardownEntry(entry).reason = f"Objects that a teardown deleted come back from their manifests: {way_back}"
+        stored.reason = f"Objects that a teardown deleted come back from their manifests: {way_back}"
         return entry
 
 

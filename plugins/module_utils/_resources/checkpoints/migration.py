@@ -33,6 +33,7 @@ from ..volumes.copies import copies_in
 from ..volumes.pairs import reserved_for, volume_name_of
 from .format import decoding, to_text
 from .model import SECRETS, Checkpoint, Reason, Saved, SavedClaim, SavedContents, SecretCopy, id_at
+from .teardown_entry import TeardownEntry
 
 _SAVED_FROM = "lifeboat.k8s/saved-from"
 _HEADER = "lifeboat.k8s/saved"
@@ -206,12 +207,12 @@ class Migration:
 
     def _kept_by_teardown(self, namespace: str, selection: str, time: float) -> dict[Ref, str]:
         """Return the names of the PVs by their PVCs, for the teardown that saved Secrets at this time."""
-        entries = [] if self._journal.damaged else self._journal.entries("teardown")
-        own = [entry.data for entry in entries if entry.subjects[0].name == selection]
+        entries = [] if self._journal.damaged else self._journal.entries(TeardownEntry.TYPE)
+        own = [TeardownEntry(entry) for entry in entries if entry.subjects[0].name == selection]
         kept = {}
         if own:
-            nearest = min(own, key=lambda data: abs(data.get("planned_at", 0) - time))
-            for name, (claim, _) in nearest["volumes"].items():
+            nearest = min(own, key=lambda each: abs(each.planned_at - time))
+            for name, (claim, _) in nearest.volumes.items():
                 if claim.startswith(f"{namespace}/"):
                     kept[Ref(PVC, namespace, claim.partition("/")[2])] = name
             return kept
