@@ -98,8 +98,8 @@ awx_job_templates:
     description: Put back what an operation changed.
     playbook: rollback
     survey:
-      [operation, rollback_state, allow_downtime, pause_managers, namespaces, older_than, cloud, snapshot_timeout,
-       allow_managed, expect_plan]
+      [operation, rollback_state, allow_downtime, pause_managers, namespaces, snapshot_name, older_than, cloud,
+       snapshot_timeout, allow_managed, expect_plan]
   # The workflow's own templates take their variables from its survey.
   - name: workflow diagnose
     description: A step of the workflow.
@@ -206,8 +206,8 @@ awx_questions:
     default: "yes"
   snapshot_name:
     variable: lifeboat_snapshot_name
-    question_name: Snapshot name
-    question_description: A name to give, or to restore from.
+    question_name: Checkpoint
+    question_description: The name to give a new checkpoint, or the name or ID of the one to use.
     type: text
     max: 1024
   to_zone:

@@ -267,7 +267,7 @@ def test_wrong_credentials_are_refused(cloud):
 
 
 def test_a_mistyped_fault_is_an_error(cloud):
-    for operation, fault in (("create_snapshots", "deny"), ("get_disk", "slow"), ("get_disk", "fail")):
+    for operation, fault in (("create_snapshoot", "deny"), ("get_disk", "slow"), ("get_disk", "fail")):
         with pytest.raises(ValueError, match=fault):
             cloud.inject(operation, fault)
 

@@ -287,7 +287,7 @@ def test_a_claim_stays_while_another_owner_does(lab, space, tmp_path):
     owners = [{"apiVersion": "v1", "kind": "ConfigMap"} | {k: m["metadata"][k] for k in ("name", "uid")} for m in made]
     claim = lab.claim(space, "data", claim_extra={"metadata": {"ownerReferences": owners}})
     path = write(tmp_path / "app.yaml", manifest("ConfigMap", "ours", space))
-    assert done(run(lab, "k8s_teardown", path, keep_data=False)) == ["ours"]
+    assert done(run(lab, "k8s_teardown", path, keep_data=False), "delete") == ["ours"]
     assert lab.content(space, "data") == claim.content
 
 
