@@ -112,7 +112,7 @@ def _plan(survey: Survey) -> RepairPlan:
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
-        checkpoint_new_disks(survey.request.run, (each.goal for each in plan.repairs), plan.checkpoints),
+        *checkpoint_new_disks(survey.request.run, (each.goal for each in plan.repairs), plan.checkpoints),
         Stage("Remove scaffolds", _after_restore_jobs(survey.request.disks, restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),
