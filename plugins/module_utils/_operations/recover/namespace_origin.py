@@ -6,19 +6,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..._command import Command
+from ..._engine.entry import DamagedRecord
 from ..._engine.observation import Observation
 from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, phase_of, uid_of
+from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.write import Draft
 from ..._procedures.volumes.replaced import REPLACED
 from ..._resources.checkpoints.choice import Wish, ask_which, lives_of
 from ..._resources.checkpoints.last_known import last_known
 from ..._resources.checkpoints.manifests import RECREATED_FROM
-from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedContents
+from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedContents, values_of
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
 from ..._resources.checkpoints.store import CheckpointStore, putting_back
 from ..._resources.contents import created_at
+from ..._resources.disks.disks import Disks
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import reserved_for, reserved_uid
 from ..._text import listed
@@ -30,6 +33,8 @@ class Origin:
 
     checkpoint: Checkpoint | None = None
     contents: SavedContents = field(default_factory=SavedContents)
+    # The checkpoint of the kept disks, if the Secrets in `contents` are that one's.
+    secrets_from: Checkpoint | None = None
     # The names of the PVs that were of other namespaces of this name.
     foreign: set[str] = field(default_factory=set)
     # True if it was brought back already, so that what it lacks now has been deleted since.
@@ -58,7 +63,7 @@ class OriginFinder:
             self._checkpoints = [going.checkpoint, *others]
         self._volumes = [volume for volume in seen.list(PV) if self._was_left_behind(volume)]
 
-    def find(self, wish: Wish, named: Collection[Ref]) -> Origin:
+    def find(self, wish: Wish, named: Collection[Ref], disks: Disks | None) -> Origin:
         """`named` are the PVs that the user has named. They, or a checkpoint's ID, say which namespace is meant."""
         is_asked_for = bool(wish.name) or wish.before is not None
         is_back = self._is_back()
@@ -75,7 +80,8 @@ class OriginFinder:
             is_known = any(each.knows(volume) for each in self._checkpoints)
             if is_known and volume not in named_volumes and not any(each.knows(volume) for each in own):
                 origin.foreign.add(name_of(volume))
-        in_order = last_known(own, named_volumes + self._unnamed(named_volumes, origin.foreign))
+        volumes = named_volumes + self._unnamed(named_volumes, origin.foreign)
+        in_order = last_known(own, volumes)
         if is_asked_for:
             allowed = wish.among(in_order if wish.name else own) if own else []
             if not allowed:
@@ -85,7 +91,8 @@ class OriginFinder:
             origin.checkpoint = self._with_last_secrets(in_order, origin)
         if origin.checkpoint:
             origin.contents = self._contents(origin.checkpoint)
-            origin.notes += self._later_secrets(origin.checkpoint, in_order)
+            if is_asked_for:
+                self._take_secrets_of_disks(origin, in_order, _with_their_disks(volumes, disks))
         elif self._checkpoints:
             other = _fullest(self._checkpoints)
             origin.notes.append(
@@ -194,15 +201,60 @@ class OriginFinder:
         secrets = self._contents(later).secrets or ()
         return [each.ref.name for each in secrets if each.key in values and values[each.key] != each.live.get("data")]
 
-    def _later_secrets(self, chosen: Checkpoint, in_order: list[Checkpoint]) -> list[str]:
-        """Return a warning for each Secret that the disks, which do not go back in time, know with other values."""
-        last, notes = next(filter(_has_secrets, in_order), chosen), []
-        for name in self._changed_secrets(chosen, last):
-            saved, copy = self._contents(last).secret(name), self._contents(last).copies.get(name)
-            if saved and not (self._live and self._seen.get(saved.ref)):
-                way = f" For those: `{putting_back(saved.ref, copy)}`" if copy else ""
-                notes.append(f"The disks last ran with other values of {saved.ref}, which are in {last}.{way}")
-        return notes
+    def _take_secrets_of_disks(self, origin: Origin, in_order: list[Checkpoint], kept: list[Obj]) -> None:
+        """Give the origin the Secrets that these PVs' disks last ran with, since those do not go back in time."""
+        for checkpoint in in_order:
+            if not (_has_secrets(checkpoint) and any(map(checkpoint.has_data_of, kept))):
+                continue
+            if checkpoint is origin.checkpoint:
+                return
+            try:
+                self._take_secrets(origin, checkpoint)
+            except DamagedRecord:
+                origin.notes.append(f"The disks were last in {checkpoint}, whose Secrets can no longer be read.")
+            else:
+                return
+
+    def _take_secrets(self, origin: Origin, last: Checkpoint) -> None:
+        """Take all that differ. Nothing shows which of them an operator, or a client of the database, needs."""
+        asked, later = origin.contents, self._contents(last).secrets
+        if asked.secrets is None or later is None:
+            origin.contents = SavedContents(asked.objects, None)
+            return
+        secrets, taken, ways_back = {each.ref.name: each for each in asked.secrets}, [], []
+        for secret in later:
+            name, earlier = secret.ref.name, secrets.get(secret.ref.name)
+            if release_recorded_in(secret.manifest):
+                continue  # A revision of Helm's describes the objects, so it is of their time.
+            if earlier is None and origin.is_back:
+                continue  # It has come back before, and has been deleted since.
+            if earlier and values_of(earlier.live) == values_of(secret.live):
+                continue
+            secrets[name] = secret
+            if self._live and self._seen.get(secret.ref):
+                continue  # One that exists is never overwritten.
+            taken.append(name)
+            if copy := asked.copies.get(name):
+                ways_back.append(
+                    f"To give {secret.ref} its values in {origin.checkpoint}: `{putting_back(secret.ref, copy)}`"
+                )
+        origin.contents = SavedContents(asked.objects, list(secrets.values()))
+        if taken:
+            origin.secrets_from = last
+            said = (
+                f"The disks that were kept do not go back in time, so these Secrets come from the checkpoint of those "
+                f"disks: {listed(taken, 10)}. That is {last.describe(self._seen.now())}. To take the data back too, "
+                "run restore afterwards."
+            )
+            origin.notes += [said, *ways_back]
+
+
+def _with_their_disks(volumes: list[Obj], disks: Disks | None) -> list[Obj]:
+    """Leave out the PVs whose disk is known to be missing."""
+    if disks is None:
+        return volumes
+    states = disks.states(volumes)
+    return [volume for volume in volumes if states[name_of(volume)].status != "missing"]
 
 
 def _has_secrets(checkpoint: Checkpoint) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection
+from copy import deepcopy
 from functools import cached_property, partial
 
 from ..._engine.context import Context
@@ -15,7 +15,7 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, format_time, is_terminating, name_of, phase_of, uid_of
 from ..._procedures.checkpoints.write import missing_findings
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
@@ -35,8 +35,7 @@ from ..._resources.checkpoints.manifests import RECREATED_FROM
 from ..._resources.checkpoints.model import SECRETS, Saved
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
 from ..._resources.checkpoints.releases import of_other_installs
-from ..._resources.disks.findings import disk_findings
-from ..._resources.volumes.pairs import may_be_erasing, volume_name_of
+from ..._resources.volumes.pairs import may_be_erasing, reserve, set_retain, volume_name_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
 from .namespace_claims import Claims, claims_of, refuse_taken_disks
@@ -81,53 +80,54 @@ class Return:
             return Plan(refusals=[Refusal(self.ref, detail, "Apply rbac/save.yml, and run the same command again.")])
         if self.live:
             return Plan()
-        manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.ref.name}}
-        saved = next((saved for saved in self._saved if saved.ref.kind == NAMESPACE), None)
         # First, so that whatever applies the application again finds these disks, and gets no empty ones.
-        steps = [
-            Step("reserve", ref, f"Reserve it for {claim}", partial(_reserve, ref, claim), may("get patch", PV))
-            for claim, copy in self.claims.to_bring_back.items()
-            if (ref := Ref(PV, "", copy.volume_ref.name))
-            and not (is_terminating(copy.volume) or _may_be_lost(copy.volume))
-        ]
-        steps.append(create_step(saved or Saved(NAMESPACE, manifest)))
+        steps = []
+        for claim, volume in self._to_reserve().items():
+            ref = Ref(PV, "", name_of(volume))
+            apply = partial(_reserve, ref, claim)
+            steps.append(Step("reserve", ref, f"Reserve it for {claim}", apply, may("get patch", PV)))
+        steps.append(create_step(self._saved_namespace()))
         entries = self._entries or [NamespaceEntry.new(self.ref)]
         return Plan([Stage(NAMESPACES, [Job((self.ref,), steps, entries, closes_entries=False)])])
 
     @property
-    def has_lost_a_disk(self) -> bool:
+    def _has_lost_a_disk(self) -> bool:
         disks, volumes = self._request.disks, [copy.volume for copy in self.claims.to_bring_back.values()]
         return disks is not None and any(state.status == "missing" for state in disks.states(volumes).values())
 
     def plan_secrets(self) -> Plan:
         """Create the Secrets ahead of a restore, which treats them as live ones: it saves them, and takes some back."""
-        if self._why_no_objects(set()) or not self.has_lost_a_disk:
+        if self._why_no_objects(set()) or not self._has_lost_a_disk:
             return Plan()
         absent = [saved for saved, live in self._objects if saved.kind == SECRET and live is None]
         return Plan(
             [Stage(SUPPORT, [self._job(each, None, SUPPORT) for each in absent if not self._was_back(each.ref)])]
         )
 
-    def foresee(self) -> Plan:
-        """All three rounds. Until the namespace is back, the repair cannot plan the PVCs."""
-        if (first := self.plan_namespace()).refusals:
-            return first
-        steps = (
-            Step("create_claim", ref, f"Create it on volume {copy.volume_ref.name}", lambda _: None)
-            for ref, copy in self.claims.to_bring_back.items()
-            if not self.is_bound(ref)
-        )
-        claims, last = Stage(CLAIMS, [Job((self.ref,), [step]) for step in steps]), self.plan_objects(set())
-        refusals = [*last.refusals, *self._missing_disks()]
-        return replace(last, stages=[*first.stages, claims, *last.stages], refusals=refusals)
+    def as_written(self, created: Collection[Ref]) -> dict[Ref, Obj]:
+        """Return the objects as the rounds before the repair leave them. Those rounds make the `created` Secrets."""
+        written = {saved.ref: saved.manifest for saved in self._saved if saved.kind == SECRET and saved.ref in created}
+        if self.live:
+            return written
+        saved = self._saved_namespace()
+        namespace = written[self.ref] = deepcopy(saved.manifest)
+        # It is younger than each PV, and creation times have whole seconds.
+        namespace["metadata"]["creationTimestamp"] = format_time(self._seen.now() + 1)
+        namespace["metadata"].setdefault("annotations", {})[RECREATED_FROM] = saved.ref.uid
+        for claim, volume in self._to_reserve().items():
+            reserved = written[Ref.of(PV, volume)] = {**deepcopy(volume), "status": {"phase": "Available"}}
+            set_retain(reserved)
+            reserve(reserved, claim)
+        return written
 
-    def _missing_disks(self) -> Iterator[Refusal]:
-        """What the repair will refuse."""
-        disks, volumes = self._request.disks, [copy.volume for copy in self.claims.to_bring_back.values()]
-        for found in disk_findings(disks, volumes) if disks else ():
-            may_come_back = found.data.get("recycle_bin") or (self._request.allow_restore and found.next)
-            if found.code == "disk_missing" and not may_come_back:
-                yield Refusal(found.target, found.detail, found.next)
+    def _saved_namespace(self) -> Saved:
+        bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.ref.name}}
+        return next((saved for saved in self._saved if saved.ref.kind == NAMESPACE), Saved(NAMESPACE, bare))
+
+    def _to_reserve(self) -> dict[Ref, Obj]:
+        """Return, by PVC, the PVs that are reserved before the namespace is created."""
+        volumes = {claim: copy.volume for claim, copy in self.claims.to_bring_back.items()}
+        return {claim: pv for claim, pv in volumes.items() if not (is_terminating(pv) or _may_be_lost(pv))}
 
     def plan_objects(self, without_data: set[Ref]) -> Plan:
         """What could start on an empty disk, or without its Secret, is held back."""

@@ -11,7 +11,6 @@ from ..._engine.context import Context
 from ..._engine.observation import Observation
 from ..._engine.phases import Phases, Work
 from ..._engine.plan import Job, Plan, Stage, Step
-from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput, LifeboatError, TimedOut
 from ..._kube.kinds import NAMESPACE, PV, PVC
@@ -20,7 +19,6 @@ from ..._procedures.checkpoints.write import Draft
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.going_back.decide import with_snapshots
 from ..._procedures.volumes.going_back.pvcs import GoingBack
-from ..._procedures.volumes.put_back import put_back_step
 from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.survey import Request, Returning, Target
 from ..._procedures.volumes.targets import targets_of
@@ -28,10 +26,11 @@ from ..._procedures.volumes.verification import note_for_verification
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.store import CheckpointStore
-from ..._resources.volumes.copies import Copy, copies_in
-from ..._resources.volumes.pairs import Pair, original_policy
+from ..._resources.volumes.copies import copies_in
+from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
+from .foreseen import Foreseen
 from .in_place import desired_from
 from .namespace_origin import Origin, OriginFinder
 from .namespace_planner import Return
@@ -55,9 +54,10 @@ class Namespaces:
         options = replace(options, repair=replace(options.repair, naming=replace(naming, snapshot_name="", before="")))
         self._run, self._options, self._selection = run, options, Selection.from_options(options.selection)
         self._request = request_from(run, options.repair)
+        named = self._selection.volumes
         # Chosen once, since the rounds change the very things that the choice goes by.
         self._origins = {
-            name: OriginFinder(seen, store, name, going.get(name)).find(wish, self._selection.volumes)
+            name: OriginFinder(seen, store, name, going.get(name)).find(wish, named, self._request.disks)
             for name in self._selection.namespaces
         }
         returns = self._returns(seen, sorted(self._selection.namespaces))
@@ -95,12 +95,10 @@ class Namespaces:
         waits = Stage("Wait", [_waiting_job(each.ref) for each in self._due if each.live is None])
         yield Work(lambda _: Plan([waits]), needs_lease=False)
         names = [each.ref.name for each in self._due if not run.results.is_blocked([each.ref])]
-        done = yield Work(partial(self._plan_namespaces, names), preview=partial(self._preview_namespaces, names))
+        done = yield Work(partial(self._plan_namespaces, names))
         refused = {refusal.target for refusal in done.plan.refusals}
-        if run.is_preview:
-            self._foresee_restores(names)
         seen = run.observe()
-        there = (each.ref for each in self._returns(seen, names) if each.live)
+        there = (each.ref for each in self._returns(seen, names) if each.live or run.is_preview)
         names = [ref.name for ref in there if ref not in refused and not run.results.is_blocked([ref])]
         if not names:
             return []
@@ -110,18 +108,26 @@ class Namespaces:
                 [name for name in names if not run.results.is_blocked([Ref(NAMESPACE, "", name)])],
                 run.observe(),
             )
+        foreseen: list[str] = []
+        if run.is_preview:
+            foreseen, seen = self._foresee(seen, names)
         request = replace(self._request, disks=request_from(run, self._options.repair).disks)
         plan = yield from repair(run, request, partial(self._targets, request, names), seen)
         self._tell_of_restores()
         self._repair_checkpoints += plan.checkpoints
         yield Work(partial(self._plan_objects, names), preview=partial(self._preview_objects, names))
-        inside = [pair for pair in _pairs(run.observe()) if pair.claim and pair.subjects[0].namespace in names]
-        note_for_verification(run.link, inside, [each.goal for each in plan.repairs], plan.troubled)
+        # A namespace that is only foreseen has nothing to verify.
+        live = set(names).difference(foreseen)
+        inside = [pair for pair in _pairs(run.observe()) if pair.claim and pair.subjects[0].namespace in live]
+        goals = [each.goal for each in plan.repairs if each.goal.target.partition("/")[0] not in foreseen]
+        troubled = [pair for pair in plan.troubled if pair.subjects[0].namespace not in foreseen]
+        note_for_verification(run.link, inside, goals, troubled)
         return [each.goal.volume_ref.name for each in plan.repairs]
 
     def checkpoints(self) -> list[Obj]:
         """Return the checkpoints that were read or written, as the module's result gives them."""
-        read = [self._origins[each.ref.name].checkpoint for each in self._due]
+        origins = [self._origins[each.ref.name] for each in self._due]
+        read = [checkpoint for origin in origins for checkpoint in (origin.checkpoint, origin.secrets_from)]
         summaries = [checkpoint.summary() | {"use": "read"} for checkpoint in read if checkpoint]
         return list({each["id"]: each for each in (*summaries, *self._repair_checkpoints)}.values())
 
@@ -132,29 +138,19 @@ class Namespaces:
     def _plan_namespaces(self, names: list[str], seen: Observation) -> Plan:
         return _joined(each.plan_namespace() for each in self._returns(seen, names))
 
-    def _preview_namespaces(self, names: list[str], seen: Observation) -> Plan:
-        """Foresee the PVCs and objects too, which can be planned in earnest only once their namespace is there."""
-        returns = self._returns(seen, names)
-        foreseen = _joined(each.plan_namespace() if each.live else each.foresee() for each in returns)
-        if self._options.reclaim_policy == "original":
-            to_bring_back = (copy for each in returns if not each.live for copy in each.claims.to_bring_back.values())
-            foreseen.stages.append(_foreseen_policies(to_bring_back))
-        return foreseen
-
     def _plan_secrets(self, names: list[str], seen: Observation) -> Plan:
         return _joined(each.plan_secrets() for each in self._returns(seen, names))
 
-    def _foresee_restores(self, names: list[str]) -> None:
-        """Say what the missing disks of the namespaces that are not back yet would be restored from, or why not."""
-        if not self._request.allow_restore:
-            return
-        seen = self._run.observe()
-        gone = [each.ref.name for each in self._returns(seen, names) if not each.live and each.has_lost_a_disk]
-        for target in self._targets(self._request, gone, seen) if gone else ():
-            if error := target.refused:
-                refusal = Refusal(target.pair.subjects[0], str(error), getattr(error, "next_step", ""))
-                self._run.results.refusals.append(refusal)
-        self._tell_of_restores()
+    def _foresee(self, seen: Observation, names: list[str]) -> tuple[list[str], Observation]:
+        """Return the namespaces that check mode has not created, and the cluster as it would be if it had."""
+        returns, written = self._returns(seen, names), dict[Ref, Obj]()
+        for each in returns:
+            written |= each.as_written(self._shown_as_created())
+        absent = [each.ref.name for each in returns if not each.live]
+        return absent, Foreseen(self._run.context, absent, written)
+
+    def _shown_as_created(self) -> set[Ref]:
+        return self._run.results.targets("planned", action="restore_object")
 
     def _tell_of_restores(self) -> None:
         latest, self._going_back = self._going_back, GoingBack([])
@@ -184,9 +180,15 @@ class Namespaces:
         return _joined(plans)
 
     def _preview_objects(self, names: list[str], seen: Observation) -> Plan:
-        """Plan the objects as if each PVC whose repair has not failed were Bound by now."""
+        """Plan the objects as if each PVC whose repair has not failed were Bound by now, and its Secrets there."""
         due = [each for each in self._returns(seen, names) if each.is_due]
-        return _joined(each.plan_objects(self._failed_claims(each)) for each in due)
+        plan, created = _joined(each.plan_objects(self._failed_claims(each)) for each in due), self._shown_as_created()
+        for stage in plan.stages:
+            for job in stage.jobs:
+                job.steps = [
+                    step for step in job.steps if step.action != "restore_object" or step.target not in created
+                ]
+        return plan
 
     def _failed_claims(self, namespace: Return) -> set[Ref]:
         results, failed = self._run.results, set()
@@ -200,15 +202,6 @@ class Namespaces:
 def _returning(origin: Origin, wish: Wish) -> Returning:
     named = origin.checkpoint if wish.name else None
     return Returning(origin.contents.objects, named.id if named and named.snapshots else "")
-
-
-def _foreseen_policies(copies: Iterable[Copy]) -> Stage:
-    """Foresee the last stage of the repair, which cannot be planned until the namespace is back."""
-    stage = Stage("Put policies back")
-    for copy in copies:
-        if (policy := original_policy(copy.volume)) != "Retain":
-            stage.jobs.append(Job((copy.volume_ref,), [put_back_step(copy.volume_ref, policy)]))
-    return stage
 
 
 def _pairs(seen: Observation) -> list[Pair]:
