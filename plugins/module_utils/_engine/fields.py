@@ -53,7 +53,7 @@ class FieldChange:
             for item in self.fields:
                 if read(current, item.path) not in (item.before, item.after):
                     raise LifeboatError(f"Its {item.path[-1]} changed meanwhile. Run the same command again.")
-                _write(current, item.path, item.after)
+                write(current, item.path, item.after)
 
         # Fields that are set together guard each other, so a webhook must not let one through without the rest.
         dry_runs = (True, False) if len(self.fields) > 1 else (False,)
@@ -75,7 +75,7 @@ class FieldChange:
         def change(current: Obj) -> None:
             for item in self.fields:
                 if read(current, item.path) == item.after:
-                    _write(current, item.path, item.before)
+                    write(current, item.path, item.before)
 
         result = context.client.edit(self.target.kind, obj, change)
         if any(read(result, item.path) != item.before for item in self.fields):
@@ -116,7 +116,7 @@ def read(obj: Obj, path: Path) -> Any:
     return value
 
 
-def _write(obj: Obj, path: Path, value: Any) -> None:
+def write(obj: Obj, path: Path, value: Any) -> None:
     parent, key = read(obj, path[:-1]), str(path[-1])
     if value is None:
         if parent:
@@ -124,4 +124,4 @@ def _write(obj: Obj, path: Path, value: Any) -> None:
     elif parent is not None:
         parent[key] = value
     elif isinstance(path[-2], str):
-        _write(obj, path[:-1], {key: value})
+        write(obj, path[:-1], {key: value})

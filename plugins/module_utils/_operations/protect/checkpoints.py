@@ -18,6 +18,7 @@ from ..._kube.access import Access, may
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import CONFIG_MAP, NAMESPACE
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, namespace_of
+from ..._procedures.checkpoints.deletion import drafts_of_deletions
 from ..._procedures.checkpoints.write import (
     NO_RIGHT,
     STAGE,
@@ -36,7 +37,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.volumes.selection import Selected
 from ..._resources.volumes.sharing import is_same_disk
-from .before_hook import only_keeps_objects, take_kept_objects
+from .before_hook import take_kept_objects
 from .options import SnapshotOptions
 
 # A key of Link.facts. By namespace, the checkpoint whose snapshots a link has not waited for.
@@ -106,7 +107,7 @@ class Checkpoints:
         uploading = self._run.link.facts.pop(_UPLOADING, {})
         names = namespaces_in(self._run, selected)
         unread = [name for name in names if name not in uploading or self._is_foreseen(name, uploading[name])]
-        for draft in self.writer.read(seen, self._live(unread, seen), "protect", self._scope):
+        for draft in self._read(seen, unread, items):
             take_kept_objects(self._run, self.writer.store, draft)
             self._drafts[draft.checkpoint.namespace.name] = draft
         held_back: set[Wanted] = set()
@@ -162,18 +163,30 @@ class Checkpoints:
         stored = filter(self._is_stored, self.points)
         return [{**each.checkpoint.summary(), "use": "reused" if each.is_reused else "written"} for each in stored]
 
-    def _live(self, names: list[str], seen: Observation) -> list[Obj]:
-        """Return the namespaces that get a checkpoint here. One that is being deleted has lost its Secrets by now."""
+    def _read(self, seen: Observation, names: list[str], items: dict[str, dict[str, Wanted]]) -> list[Draft]:
+        """Return the drafts. A namespace that is being deleted has its checkpoint, and gets another for snapshots."""
+        live, going = [], []
+        for namespace in self._existing(names, seen):
+            if not is_terminating(namespace):
+                live.append(namespace)
+            elif any(self._disks and can_be_taken(self._disks, item) for item in items[name_of(namespace)].values()):
+                going.append(namespace)
+        if self._scope == "disks":
+            return self.writer.read(seen, [*live, *going], "protect", "disks")
+        deleted = drafts_of_deletions(self._run, seen, self.writer, going)
+        return [*deleted, *self.writer.read(seen, live, "protect", "objects")]
+
+    def _existing(self, names: list[str], seen: Observation) -> list[Obj]:
+        """Return those of these namespaces that exist, unless this account can write no checkpoint."""
         home = self._run.journal.namespace
         try:
             if names and not all(map(Access(self._run.client).allows, may("list create", CONFIG_MAP, home))):
                 self._go_without(names, f"this account may not write ConfigMaps in {home}")
                 return []
-            found = self.writer.namespaces(seen, names)
+            return self.writer.namespaces(seen, names)
         except Forbidden:
             self._go_without(names, "this account may not read the namespace")
             return []
-        return [namespace for namespace in found if not is_terminating(namespace)]
 
     def _go_without(self, names: list[str], cause: str) -> None:
         for name in names:
@@ -189,7 +202,7 @@ class Checkpoints:
         new.is_quiesced = self._options.quiesced
         new.snapshots = dict.fromkeys(items, "")
         earlier = [each for each in self.writer.store.every(new.namespace.name) if each.cluster == new.cluster]
-        earlier = [each for each in earlier if not only_keeps_objects(self._run, each)]
+        earlier = [each for each in earlier if each.reason != "hook"]
         if holder := self._holder(new):
             snapshots = self._snapshots_in(holder, items)
             is_repeat = snapshots is not None and self._is_recent(holder, snapshots.values(), new)
@@ -250,7 +263,7 @@ class Checkpoints:
         """Tell whether a run of this command was killed just now, before any of its snapshots showed."""
         new = draft.checkpoint
         is_alike = (earlier.reason, earlier.namespace.uid, earlier.snapshots) == (
-            "protect",
+            new.reason,
             new.namespace.uid,
             new.snapshots,
         )
@@ -266,7 +279,7 @@ class Checkpoints:
 
     def _is_unchanged(self, earlier: Checkpoint, draft: Draft) -> bool:
         is_as_still = earlier.is_quiesced or not draft.checkpoint.is_quiesced
-        return earlier.reason == "protect" and is_as_still and self.writer.adds_nothing(draft, earlier)
+        return earlier.reason == draft.checkpoint.reason and is_as_still and self.writer.adds_nothing(draft, earlier)
 
     def _snapshots_in(self, checkpoint: Checkpoint, items: dict[str, Wanted]) -> dict[str, Snapshot] | None:
         """Return its snapshot of each disk that could have one now, or None if it lacks any of them."""

@@ -78,6 +78,8 @@ class Expiry:
                 snapshots = catalog.every_snapshot_of(checkpoint)
                 # The snapshots of a PV that has no PVC are no state of the application.
                 is_of_claims = checkpoint.source != "snapshots" or any(s.record and s.record.claim for s in snapshots)
+                if checkpoint.reason == "hook":
+                    continue  # It stays for as long as what that hook has stopped is stopped: see before_hook.py.
                 if checkpoint.cluster == self._disks.cluster and is_of_claims and checkpoint.id not in removed:
                     self._held[name].append(Held.of(checkpoint, snapshots))
 

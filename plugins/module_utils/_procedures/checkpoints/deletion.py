@@ -16,11 +16,11 @@ from ..._kube.kinds import NAMESPACE, POD, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, condition_holds, condition_of, dig, format_time, is_terminating, parse_time
 from ..._resources.checkpoints.capture import GONE
 from ..._resources.checkpoints.last_known import last_known
-from ..._resources.checkpoints.model import Checkpoint, Saved, SavedClaim, SavedContents, content_of
+from ..._resources.checkpoints.model import SECRETS, Checkpoint, Saved, SavedClaim, SavedContents, content_of
 from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.volumes.pairs import reserved_for, volume_name_of
 from ..._text import listed
-from .write import Draft, Writer, write_checkpoints
+from .write import NO_RIGHT, Draft, Writer, write_checkpoints
 
 # The controller waits 5 s before it begins. The server's clock is known only to a second.
 _SECONDS_UNTOUCHED = 4
@@ -62,6 +62,21 @@ def checkpoint_deletions(
         run, writer, drafts, lambda draft: enough.get(draft.checkpoint.namespace.name), warns=warns
     )
     return held
+
+
+def drafts_of_deletions(run: Run, seen: Observation, writer: Writer, namespaces: list[Obj]) -> list[Draft]:
+    """Return a new draft of each of these Terminating namespaces, with all that has been saved of it so far."""
+    drafts = writer.read(seen, namespaces, "deletion", "objects")
+    are_whole = [_is_whole(run, draft) for draft in drafts]
+    for draft, is_whole in zip(drafts, are_whole, strict=True):
+        if earlier := _complete_from_previous(seen, writer, draft, is_whole=is_whole):
+            new, contents = draft.checkpoint, writer.store.contents(earlier)
+            new.members, new.whole_types = earlier.members, earlier.whole_types
+            new.missing, new.remarks = dict(earlier.missing), earlier.remarks
+            draft.contents = SavedContents(contents.objects, contents.secrets)
+            if contents.secrets is None:
+                new.missing[SECRETS] = NO_RIGHT
+    return drafts
 
 
 def _if_terminating(seen: Observation, name: str) -> Obj | None:

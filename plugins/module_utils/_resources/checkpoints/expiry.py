@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from ..disks.expiry import GOOD, Retention
 from ..volumes.pairs import reserved_for
 from ..volumes.sharing import ByDisk
 from ..workloads.users import claims_of_pod
+from .last_known import before_release
 from .model import Checkpoint, SavedClaim
 from .store import CheckpointStore
 
@@ -52,7 +53,7 @@ def expired(held: list[Held], retention: Retention, claims: Collection[str], now
     whole: list[Held] = []
     for each in held:
         newer = [other for other in whole if _stands_in_for(other.checkpoint, each.checkpoint, claims)]
-        if each.is_whole and each.checkpoint.reason == "protect" and each.checkpoint.source != "saved":
+        if each.is_whole and _is_by_protect(each.checkpoint) and each.checkpoint.source != "saved":
             whole.append(each)
         is_uploading = any(snapshot.state in ("pending", "captured") for snapshot in each.snapshots)
         # The objects that were saved before there were checkpoints have the Secrets of all older snapshots.
@@ -60,16 +61,22 @@ def expired(held: list[Held], retention: Retention, claims: Collection[str], now
             continue
         is_past_count = sum(not other.is_named for other in newer) >= retention.keep_last
         is_past_rules = is_past_count and each.age(now) > retention.seconds
-        has_failed = not each.is_whole and (each.checkpoint.reason == "protect" or not each.checkpoint.is_complete)
+        has_failed = not each.is_whole and (_is_by_protect(each.checkpoint) or not each.checkpoint.is_complete)
         if (newer and has_failed) or (is_past_rules and (newer or each.snapshots)):
             found.append(each)
     return found
+
+
+def _is_by_protect(checkpoint: Checkpoint) -> bool:
+    return checkpoint.reason == "protect" or (checkpoint.reason == "deletion" and bool(checkpoint.snapshots))
 
 
 def _stands_in_for(newer: Checkpoint, older: Checkpoint, claims: Collection[str]) -> bool:
     """Tell whether the newer one has a snapshot of each PVC that the older one has, and that still exists."""
     if newer.source == "snapshots" and older.source != "snapshots":
         return False  # It has none of the objects.
+    if newer.reason == "deletion" and older.reason != "deletion":
+        return False  # The deletion may have taken some of them.
     return all(name in newer.snapshots for name, snapshot in older.snapshots.items() if snapshot and name in claims)
 
 
@@ -83,7 +90,7 @@ class SecretsNeeded:
         self,
         held: list[Held],
         going: Collection[Held],
-        kept_snapshots: Iterable[Snapshot],
+        kept_snapshots: Collection[Snapshot],
         unwritten: Mapping[str, set[str]],
         is_selected: Callable[[Ref], bool],
     ) -> dict[Held, str]:
@@ -93,6 +100,11 @@ class SecretsNeeded:
         )
         stayers: ByDisk[Checkpoint] = ByDisk(())
         reasons = {}
+        by_checkpoint = {each.checkpoint: each for each in held}
+        for snapshot in kept_snapshots:
+            for last in before_release(snapshot, by_checkpoint)[:1]:
+                if by_checkpoint[last] in going:
+                    reasons[by_checkpoint[last]] = f"it has the Secrets that go with snapshot {snapshot.id}"
         for each in held:
             checkpoint = each.checkpoint
             if not checkpoint.is_complete or checkpoint.source != "header":

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..._cloud.model import Snapshot
 from ..._kube.objects import Obj, Ref
 from ..volumes.pairs import reserved_for
 from .model import Checkpoint
+
+# How far the storage's clock may be behind the API server's.
+_SKEW_SECONDS = 60
 
 
 def last_known(checkpoints: list[Checkpoint], volumes: Iterable[Obj]) -> list[Checkpoint]:
@@ -31,3 +35,19 @@ def last_known(checkpoints: list[Checkpoint], volumes: Iterable[Obj]) -> list[Ch
         else:
             others.append(checkpoint)
     return [*fitting, *others]
+
+
+def before_release(snapshot: Snapshot, checkpoints: Iterable[Checkpoint]) -> list[Checkpoint]:
+    """For the snapshot of a PV that had no PVC, return the earlier checkpoints with its disk and with Secrets.
+
+    No pod could write to that disk, so it goes with the Secrets of its last PVC and not with those of its own day.
+    """
+    record = snapshot.record
+    if record is None or record.volume is None or record.claim or record.checkpoint:
+        return []
+    found = []
+    for each in checkpoints:
+        is_earlier = each.cluster == record.cluster and each.time <= snapshot.created.timestamp() + _SKEW_SECONDS
+        if is_earlier and each.is_complete and each.has_secrets and each.has_data_of(record.volume):
+            found.append(each)
+    return found

@@ -17,9 +17,20 @@ from ..volumes.sharing import is_same_disk
 from .manifests import without_assigned
 
 # protect: asked for. deletion: found Terminating. restored, moved: its PVCs had just got new disks.
+# hook: never complete; it has the objects while protect's hooks run.
 # The others name the operation that it was written before.
 Reason: TypeAlias = Literal[
-    "protect", "deletion", "teardown", "unstick", "rebuild", "restore", "recover", "rollback", "restored", "moved"
+    "protect",
+    "deletion",
+    "teardown",
+    "unstick",
+    "rebuild",
+    "restore",
+    "recover",
+    "rollback",
+    "restored",
+    "moved",
+    "hook",
 ]
 # What was read beside the PVCs and their PVs: every object, only the Secrets, or nothing.
 Scope: TypeAlias = Literal["objects", "secrets", "disks"]
@@ -198,6 +209,7 @@ _ORIGINS = {
     "deletion": "written while its namespace was being deleted",
     "restored": "written after a restore",
     "moved": "written after a move",
+    "hook": "written before a hook of protect",
 }
 
 
