@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ..._cloud.model import Snapshot
 from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.entry import DamagedRecord
@@ -24,6 +25,7 @@ from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, controller_of, is_terminating, name_of, uid_of
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.checkpoints.catalog import catalog_of
+from ..._resources.checkpoints.last_known import before_release
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Reason, SavedContents, values_of
 from ..._resources.checkpoints.store import CheckpointStore, putting_back
 from ..._resources.volumes.pairs import reserved_for
@@ -53,6 +55,8 @@ class _Secrets:
 
     goals: list[Goal]
     source: Checkpoint | None = None
+    # For the snapshots of Released PVs, those PVs. `source` is then the last checkpoint with their disks.
+    released: list[Obj] = field(default_factory=list)
     changes: list[SecretChange] = field(default_factory=list)
     # By name, the values of each Secret that was compared; None for one that is absent.
     compared: dict[str, Obj | None] = field(default_factory=dict, repr=False)
@@ -143,13 +147,16 @@ class Together:
         result, namespace = _Secrets(goals, source), _claim_of(goals[0]).namespace
         if not (goals[0].desired.snapshot or goals[0].desired.previous):
             return result  # A move copies the data as it is.
+        if goals[0].desired.snapshot and (source is None or (source.source == "snapshots" and not source.has_secrets)):
+            self._find_source_of_released(store, result)
+            source = result.source
         names = {_claim_of(goal).name for goal in goals}
         existing = {name_of(claim) for claim in self._seen.list(PVC, namespace)}
         existing |= self._survey.request.claims_to_return(namespace)
         today = self._survey.request.pod_uses(self._seen, namespace, existing | names)
         used = _secrets_of(names, today, goals)
         subject = listed(f"{namespace}/{name}" for name in sorted(names))
-        if source and goals[0].desired.previous:
+        if source and (goals[0].desired.previous or result.released):
             result.notes += [f"The earlier disk of {subject} is last in {source.describe(self._seen.now())}."]
             result.notes += source.remarks
         contents = store.contents(source) if source else SavedContents()
@@ -168,7 +175,8 @@ class Together:
                 f"they are, and may not open it: {listed(sorted(used), 10)}."
             )
             return result
-        for goal in goals:
+        # After a kill, a run goes on with this checkpoint's snapshots, and a Released PV's are not among them.
+        for goal in () if result.released else goals:
             goal.desired = replace(goal.desired, checkpoint=source.id if source else "")
         for name, secret in live.items():
             self._compare_one(result, contents, Ref(SECRET, namespace, name), secret, used[name], today, existing)
@@ -194,6 +202,12 @@ class Together:
         change, note = change_for(saved, live, keys, self._seen.now())
         result.notes += filter(None, [note])
         if change is None:
+            return
+        if result.released and uid_of(live) == saved.ref.uid and not _has_had_other_disks(goals, result.released):
+            result.notes.append(
+                f"{ref} has changed since {result.source}, and no other disk has been used with it, so it stays as it "
+                f"is. To give it the earlier values: `{putting_back(ref, contents.copies[ref.name])}`"
+            )
             return
         restored = {_claim_of(goal).name for goal in goals} | self._restored_already(goals)
         others = [use for use in users if not use.claims & restored]
@@ -241,30 +255,51 @@ class Together:
             if not rest:
                 found.append((source, group))
             while rest:
-                source = self._last_with_disks(store, namespace, rest)
+                source = self._last_with_disks(store, store.of(namespace), {goal: goal.new_volume for goal in rest})
                 held = [goal for goal in rest if source is None or source.has_data_of(goal.new_volume)]
                 found.append((source, held))
                 rest = [goal for goal in rest if goal not in held]
         return found
 
     def _named(self, store: CheckpointStore, namespace: str, wanted: str, goals: list[Goal]) -> Checkpoint | None:
-        disks, known = self._survey.request.disks, store.every(namespace)
-        if disks and goals[0].desired.snapshot and all(each.id != wanted for each in known):
-            near = list(disks.located(goal.new_volume for goal in goals).values())
-            near = near or [ref for goal in goals for _, ref in disks.cluster_disks(goal.new_volume)]
-            known = catalog_of(namespace, known, disks.own_snapshots(near, {})).checkpoints
+        known = store.every(namespace)
+        if goals[0].desired.snapshot and all(each.id != wanted for each in known):
+            known = catalog_of(namespace, known, self._snapshots_near(goals)).checkpoints
         return next((each for each in known if each.id == wanted), None)
 
-    def _last_with_disks(self, store: CheckpointStore, namespace: str, goals: list[Goal]) -> Checkpoint | None:
+    def _snapshots_near(self, goals: list[Goal]) -> list[Snapshot]:
+        disks = self._survey.request.disks
+        if disks is None:
+            return []
+        near = list(disks.located(goal.new_volume for goal in goals).values())
+        near = near or [ref for goal in goals for _, ref in disks.cluster_disks(goal.new_volume)]
+        return disks.own_snapshots(near, {})
+
+    def _find_source_of_released(self, store: CheckpointStore, result: _Secrets) -> None:
+        """If all these snapshots are of Released PVs, take the Secrets from the last checkpoint with their disks."""
+        checkpoints, volumes = store.of(_claim_of(result.goals[0]).namespace), {}
+        snapshots = {each.id.lower(): each for each in self._snapshots_near(result.goals)} if checkpoints else {}
+        for goal in result.goals:
+            snapshot = snapshots.get(goal.desired.snapshot.lower())
+            if not (snapshot and snapshot.record and snapshot.record.volume):
+                return
+            checkpoints, volumes[goal] = before_release(snapshot, checkpoints), snapshot.record.volume
+        if last := self._last_with_disks(store, checkpoints, volumes):
+            result.source, result.released = last, list(volumes.values())
+
+    def _last_with_disks(
+        self, store: CheckpointStore, checkpoints: list[Checkpoint], volumes: dict[Goal, Obj]
+    ) -> Checkpoint | None:
         """Return the newest checkpoint with these earlier disks and their Secrets, or with as many as any has.
 
         That of a half-deleted application has the disks, and no longer the Secrets.
         """
-        names = {_claim_of(goal).name for goal in goals}
+        goals = list(volumes)
+        namespace, names = _claim_of(goals[0]).namespace, {_claim_of(goal).name for goal in goals}
         wanted = _secrets_of(names, uses_in(self._seen, namespace, names), goals).keys()
         best, most = None, (0, -1)
-        for checkpoint in store.of(namespace):
-            disks = sum(checkpoint.has_data_of(goal.new_volume) for goal in goals)
+        for checkpoint in checkpoints:
+            disks = sum(map(checkpoint.has_data_of, volumes.values()))
             if not disks:
                 continue
             secrets = len(wanted & store.contents(checkpoint).copies.keys()) if checkpoint.has_secrets else 0
@@ -362,6 +397,12 @@ def _leaves_its_disk(goal: Goal) -> bool:
         return False
     is_other = goal.volume is not None and not is_same_disk(goal.volume, goal.new_volume)
     return goal.change == "disk" or (goal.change == "previous" and is_other)
+
+
+def _has_had_other_disks(goals: list[Goal], released: list[Obj]) -> bool:
+    """Tell whether these PVCs have gone on with other disks than those of the Released PVs."""
+    present = [goal.pair.volume for goal in goals if goal.pair.volume and goal.pair.claim]
+    return any(not any(is_same_disk(volume, each) for each in released) for volume in present)
 
 
 def _claim_of(goal: Goal) -> Ref:
