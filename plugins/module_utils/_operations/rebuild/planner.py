@@ -41,6 +41,7 @@ from ..._procedures.objects.removed_hooks import HOOKS_STAGE, RemovedHookEntry, 
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
 from ..._procedures.objects.sequence import Sequence
 from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_restores
+from ..._procedures.volumes.called_off import bind_if_it_stays_step
 from ..._procedures.volumes.erasure import own_policy
 from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.put_back import put_back_step
@@ -152,6 +153,7 @@ class Rebuild:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
                 sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
+        sequence.add("Bind again", self._binding_steps())
         sequence.add("Owners", self._secrets.relinking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
@@ -167,6 +169,13 @@ class Rebuild:
             held=updates.held,
             checkpoints=checkpoints,
         )
+
+    def _binding_steps(self) -> Iterator[Step]:
+        """Bind the PVCs that a scale-down was about to delete, and that the manifests have a replica for."""
+        expected = set(self._bundle.expected_claims())
+        for pair, volume in self._pvs.volumes():
+            if pair.claim and pair.claim_ref in expected and is_being_scaled_away(pair, self._live):
+                yield bind_if_it_stays_step(Ref.of(PVC, pair.claim), Ref.of(PV, volume))
 
     def _brings_back(self, service: Ref) -> bool:
         """Tell whether the Service is in the manifests, or in a namespace of theirs, where an operator may make it."""

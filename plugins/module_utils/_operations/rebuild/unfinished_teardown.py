@@ -12,7 +12,7 @@ from ..._engine.plan import Plan, Step
 from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC, STATEFUL_SET
-from ..._kube.objects import Obj, Ref, dig, is_terminating, phase_of, uid_of
+from ..._kube.objects import Obj, Ref, dig, is_terminating, name_of, phase_of, uid_of
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.disks.retain_snapshots import plan_keep_snapshots
 from ..._procedures.objects.bundle import Bundle
@@ -26,7 +26,7 @@ from ..._procedures.volumes.goal import DesiredState
 from ..._procedures.volumes.hold import hold_step, leftover_holds
 from ..._procedures.volumes.keeping import catch_up, keep_jobs, unfinished_keeps
 from ..._procedures.volumes.repair import repair_pairs
-from ..._procedures.volumes.retain import operator_warnings, plan_retain
+from ..._procedures.volumes.retain import protection_of
 from ..._procedures.volumes.survey import Request
 from ..._resources.cascade.consent import erasable
 from ..._resources.cascade.operated import operated_by
@@ -97,7 +97,7 @@ class _Rounds:
         self._run.consent(erase=self.damage.being_erased(), force=self._remover.policy.force)
         if exposed := [pair for pair in self.damage.endangered() if pair.volume_ref not in self._retained]:
             self._retained.update(pair.volume_ref for pair in exposed)
-            return Protect(plan_retain(exposed), Plan(notes=operator_warnings(exposed)))
+            return protection_of(seen, exposed)
         if not self._has_kept_snapshots:
             self._has_kept_snapshots = True
             if any((snapshots := self.damage.snapshot_protection()).jobs()):
@@ -162,7 +162,7 @@ class _Damage:
         return [pair for pair in self._pvs.pairs if self._needs_repair(pair)]
 
     def plan(self, remover: Remover) -> Plan:
-        if refusals := self._pvs.refusals or self._other_classes():
+        if refusals := self._pvs.refusals or self._other_classes() or self._condemned():
             return Plan(refusals=refusals)
         whole, sequence = self._bundle.ref, Sequence(self._bundle.ref)
         sequence.add_jobs("Release holds", leftover_holds(self.seen, self._not_being_repaired()).jobs)
@@ -191,6 +191,20 @@ class _Damage:
             if pair.claim_ref and (pair.claim is None or self._is_leaving(pair)):
                 refusals.append(refuse_other_class(self.seen, self._bundle, pair.claim_ref, volume))
         return list(filter(None, refusals))
+
+    def _condemned(self) -> list[Refusal]:
+        """Refuse the manifests' PVCs that go with a deletion which the rebuild neither finishes nor calls off."""
+        if self._ending:
+            return []
+        refusals, expected = [], set(self._bundle.expected_claims())
+        for pair, volume in self.kept:
+            if pair.claim_ref in expected and pair.why_condemned and not is_being_scaled_away(pair, self._listed):
+                detail = (
+                    f"It will be deleted, and that cannot be stopped: {pair.why_condemned}. "
+                    f"Its PV {name_of(volume)} is kept for it."
+                )
+                refusals.append(Refusal(pair.subjects[0], detail, "Run the same command once it has gone."))
+        return refusals
 
     def _not_being_repaired(self) -> list[Pair]:
         return [pair for pair in self._pvs.pairs if not self._needs_repair(pair)]
@@ -237,5 +251,6 @@ class _Damage:
         if self._is_leaving(pair) or (pair.volume is None and pair.volume_ref in self._bundle.items):
             return False
         troubled = is_terminating(pair.claim) or is_terminating(pair.volume) or pair.is_released
-        is_lost = phase_of(pair.claim) == "Lost" and not is_being_scaled_away(pair, self._listed)
+        # A PVC that is about to be deleted is Lost on purpose.
+        is_lost = phase_of(pair.claim) == "Lost" and not pair.why_condemned
         return self._is_held(pair) and (troubled or is_lost)

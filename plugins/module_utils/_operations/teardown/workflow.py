@@ -17,7 +17,7 @@ from ..._procedures.volumes.hold import release_plan
 from ..._procedures.volumes.keeping import catch_up
 from ..._procedures.volumes.kept import plan_keep, reserve_released
 from ..._procedures.volumes.leave_safe import leave_safe
-from ..._procedures.volumes.retain import plan_for_condemned, plan_retain
+from ..._procedures.volumes.retain import retain
 from ..._resources.absent import unknown_among
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
@@ -107,14 +107,12 @@ def _protect(run: Run, survey: TeardownSurvey, policy: Policy, *, is_refused: bo
                 kept.append(pair)
     if is_refused:
         kept = [pair for pair in kept if pair.is_at_risk]
-    yield Protect(plan_retain(kept))
-    # Such a PVC may go before the teardown holds it, and GitOps may have put Delete back by then.
-    yield Protect(plan_for_condemned(run.observe(), [pair for pair in kept if pair.is_at_risk and not pair.is_marked]))
+    yield from retain(run, kept)
     if is_refused:
         going = [live.ref for live in survey.inventory.selected.values() if is_terminating(live.obj)]
         operated = operated_by(survey.seen, going, survey.seen.consent).values()
-        protections = [plan_retain(pair for group in operated for pair in group)]
-        cascade = IfDeleted(survey.seen, going)
+        yield from retain(run, (pair for group in operated for pair in group))
+        protections, cascade = list[Plan](), IfDeleted(survey.seen, going)
     else:
         protections, cascade = plan_keep(run, _kept_beyond(survey, policy)), survey.cascade
     yield Protect(*protections, plan_keep_snapshots(cascade, survey.seen.consent))

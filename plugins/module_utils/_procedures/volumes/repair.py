@@ -26,7 +26,7 @@ from .goal import DesiredState
 from .leave_safe import leave_safe
 from .marks import add_marking
 from .planner import RepairPlan, plan_repairs
-from .retain import plan_retain, retain
+from .retain import protection_of, retain
 from .survey import Request, Survey, Target
 from .targets import resume_or_start
 
@@ -72,7 +72,7 @@ def repair(
 
 
 def work_on_retain(planner: Callable[[Observation], R], first: Observation, retained: Iterable[Pair] = ()) -> Phases[R]:
-    """Carry out what the planner plans, once each PV that its plan finds in trouble is on Retain.
+    """Carry out what the planner plans, once each PV that its plan finds in trouble is safe.
 
     Every plan may find more of them, since deletions go on while a run waits for the lease.
     """
@@ -82,7 +82,7 @@ def work_on_retain(planner: Callable[[Observation], R], first: Observation, reta
         plan = planner(seen)
         exposed = [pair for pair in plan.troubled if pair.volume and pair.volume_ref not in safe]
         safe.update(pair.volume_ref for pair in exposed)
-        return Protect(plan_retain(exposed)) if exposed else plan
+        return protection_of(seen, exposed) if exposed else plan
 
     done: Done[R] = yield Work(plan_or_protect, first)
     return done.plan

@@ -53,7 +53,12 @@ def retain(run: Run, pairs: Iterable[Pair]) -> Phases[None]:
     """Make all of these safe, whether they are at risk or not."""
     pairs = list(pairs)
     yield Protect(plan_retain(pairs))
-    yield Protect(plan_for_condemned(run.observe(), pairs))
+    yield Protect(_plan_for_condemned(run.observe(), pairs))
+
+
+def protection_of(seen: View, pairs: Collection[Pair]) -> Protect:
+    """Return what `retain` does as one phase, for a planner that has found these pairs in `seen`."""
+    return Protect(plan_retain(pairs), _plan_for_condemned(seen, pairs))
 
 
 def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = False) -> Phases[list[Pair]]:
@@ -62,7 +67,7 @@ def retain_at_risk(run: Run, pairs: Collection[Pair], *, for_repair: bool = Fals
     yield Protect(plan_retain((pair for pair in pairs if pair.is_marked), for_repair=for_repair))
     yield Protect(plan_retain(pair for pair in pairs if not pair.is_marked and pair.is_at_risk))
     at_risk = [pair for pair in pairs if pair.is_at_risk]
-    yield Protect(plan_for_condemned(run.observe(), at_risk))
+    yield Protect(_plan_for_condemned(run.observe(), at_risk))
     return at_risk
 
 
@@ -72,7 +77,10 @@ def only_retain_keeps(volumes: str) -> str:
 
 
 def plan_retain(pairs: Iterable[Pair], *, for_repair: bool = False) -> Plan:
-    """Plan one write for each PV that needs it. Afterwards, copies of the PVs and PVCs go into the journal."""
+    """Plan one write for each PV that needs it. Afterwards, copies of the PVs and PVCs go into the journal.
+
+    It is enough only where the PVCs are to stay bound, or get a hold. Others need `retain` or `protection_of`.
+    """
     by_volume = {Ref.of(PV, pair.volume): (pair.volume, pair) for pair in pairs if pair.volume and not pair.contested}
     jobs = []
     for volume, pair in by_volume.values():
@@ -108,7 +116,7 @@ def loses_its_claim(pair: Pair) -> bool:
     return can_be_released(pair.volume) and reserved_uid(pair.volume) == uid_of(pair.claim)
 
 
-def operator_warnings(pairs: Iterable[Pair]) -> list[str]:
+def _operator_warnings(pairs: Iterable[Pair]) -> list[str]:
     """Return a note for each of these PVCs that an operator may delete, and that therefore stays bound."""
     notes = []
     for pair in pairs:
@@ -121,7 +129,7 @@ def operator_warning(resource: Ref, claim: Ref | None, volume: Obj) -> str:
     return f"{resource} is being deleted, and its operator may delete {claim}. {only_retain_keeps(name_of(volume))}"
 
 
-def plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
+def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
     """Plan the reservation of PVs whose PVC is not marked yet, and which Kubernetes itself is going to delete."""
     deletions, plan = UnderWay(seen), Plan([stage := Stage(RETAIN_STAGE)])
     condemned = []
@@ -138,7 +146,7 @@ def plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:
         if reserved_uid(volume) == uid_of(claim) and deletions.cause(PVC, claim):
             stage.jobs.append(Job(pair.subjects, [reserve_step(volume)]))
             condemned.append(Ref.of(PVC, claim).full_name)
-    plan.notes += operator_warnings(pairs)
+    plan.notes += _operator_warnings(pairs)
     if condemned:
         plan.notes.append(
             f"Kubernetes is about to delete these PVCs: {listed(condemned)}. To keep their disks they are left Lost, "
