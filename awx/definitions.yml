@@ -83,7 +83,7 @@ awx_job_templates:
     job_type: check
     survey:
       [namespaces, helm_releases, keep_data, fix_cluster_blockers, pause_managers, crds, grace_seconds, allow_managed,
-       force, expect_plan]
+       cloud, force, expect_plan]
   - name: rebuild
     description: Bring Helm releases back after a teardown, with their data, Secrets and history.
     playbook: rebuild

@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.options.approval
   - lifeboat.k8s.options.managers
   - lifeboat.k8s.deletion
+  - lifeboat.k8s.cloud
 options:
   manifests:
     description:
@@ -49,6 +50,12 @@ options:
     description: CRDs to delete, by their full names. Their namespaced resources must be in the selection.
     type: list
     elements: str
+  cloud:
+    description:
+      - Whether a cloud may be asked, with O(keep_data=false), if the erased disks have snapshots.
+      - If it is not asked or does not answer, the checkpoint with their Secrets stays.
+    type: bool
+    default: true
 seealso:
   - module: lifeboat.k8s.k8s_rebuild
 """
@@ -128,6 +135,7 @@ link:
   type: dict
 """
 
+from ..module_utils._ansible.cloud_options import CLOUD
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, MANAGERS, Spec, names
 from ..module_utils._ansible.runner import Module
@@ -137,12 +145,14 @@ from ..module_utils._operations.teardown.workflow import tear_down
 
 OPTIONS: Spec = {
     **APPROVAL,
+    **CLOUD,
     **DELETION,
     **MANAGERS,
     "manifests": names(),
     "helm_releases": names(),
     "namespaces": names(),
     "crds": names(),
+    "cloud": {"type": "bool", "default": True},
 }
 MODULE = Module("k8s_teardown", OPTIONS, Typed(TeardownOptions, tear_down))
 

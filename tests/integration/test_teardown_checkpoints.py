@@ -205,6 +205,33 @@ def test_erasing_keeps_the_secrets_of_a_disk_on_retain(lab, space, tmp_path):
     assert (len(result["data_left"]), is_copied(lab, db.password)) == (1, True)
 
 
+@pytest.mark.usefixtures("cloud_environment")
+@pytest.mark.parametrize(("name", "kind"), [("aws", "ebs"), ("gcp", "gce"), ("azure", "azure")])
+def test_erasing_keeps_the_secrets_only_of_a_cloud_disk_with_a_snapshot(lab, space, tmp_path, name, kind):
+    bare_space = lab.namespace()
+    db, bare = database(lab, space, tmp_path, kind=kind), database(lab, bare_space, tmp_path, kind=kind, name="bare")
+    volume = lab.api.get("pv", lab.api.get("pvc", "data-db-0", space)["spec"]["volumeName"])
+    lab.clouds[name].create_snapshot(volume["spec"]["csi"]["volumeHandle"], "of-another-tool")
+
+    results = [succeeded(run(lab, "teardown", each, keep_data=False)) for each in (db, bare)]
+
+    assert (is_copied(lab, db.password), stored(lab, bare_space)) == (True, [])
+    assert [uses(each) for each in results] == [[("teardown", "written")], []]
+
+
+@pytest.mark.usefixtures("cloud_environment")
+@pytest.mark.parametrize("cloud", ["denies", "is off"])
+def test_erasing_keeps_the_secrets_where_the_cloud_does_not_tell_of_snapshots(lab, space, tmp_path, cloud):
+    db = database(lab, space, tmp_path, kind="ebs")
+    if cloud == "denies":
+        lab.clouds["aws"].inject("list_snapshots", "deny", times=None)
+
+    result = succeeded(run(lab, "teardown", db, keep_data=False, cloud=cloud != "is off"))
+
+    assert is_copied(lab, db.password)
+    assert "may have snapshots that need them" in " ".join(result["notes"])
+
+
 def test_erasing_a_release_keeps_only_its_last_history(lab, space):
     helm(lab, 4, space, "install", "db", CHART, "--set", f"storageClass={lab.storage_class()}")
     lab.wait_running(space, "db", 1)

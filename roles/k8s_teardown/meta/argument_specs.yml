@@ -9,6 +9,19 @@ argument_specs:
         type: raw
         description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
           Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_cloud:
+        type: raw
+        description: Whether a cloud may be asked, with C(lifeboat_keep_data=false), if the erased disks have snapshots.
+          If it is not asked or does not answer, the checkpoint with their Secrets stays. A boolean. Defaults to
+          V(true).
       lifeboat_concurrency:
         type: raw
         description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
@@ -42,6 +55,10 @@ argument_specs:
         description: May finish a deletion with content left or unchecked. What is orphaned is listed. May also
           remove finalizers that guard against data loss, but never from a PVC that a running pod uses. A boolean.
           Defaults to V(false).
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
       lifeboat_grace_seconds:
         type: raw
         description: How long an object may be Terminating before its finalizers count as abandoned, counted from
@@ -91,6 +108,10 @@ argument_specs:
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
       lifeboat_timeout:
         type: raw
         description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole

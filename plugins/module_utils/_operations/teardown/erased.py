@@ -6,14 +6,17 @@ import secrets
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..._cloud.clouds import unwrap
+from ..._cloud.handles import cloud_of
 from ..._engine.context import Context
 from ..._engine.letting_go import deleting
 from ..._engine.observation import Observation
 from ..._engine.plan import Outcome, Step
 from ..._engine.run import Run
+from ..._errors import LifeboatError
 from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import CONFIG_MAP, NAMESPACE, POD, PV, SECRET
-from ..._kube.objects import Obj, Ref, dig
+from ..._kube.objects import Obj, Ref, dig, name_of
 from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.remove import drop_unused_step, remove_step
 from ..._procedures.checkpoints.write import Draft, Writer
@@ -21,6 +24,7 @@ from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.checkpoints.model import Checkpoint, SavedContents, id_at
 from ..._resources.disks.csi.objects import CONTENT
+from ..._resources.disks.disks import Disks
 from ..._resources.volumes.pairs import reserved_for
 from ..._resources.workloads.users import pods_using, secrets_used_by
 
@@ -32,10 +36,16 @@ class Erased:
     """
 
     def __init__(
-        self, run: Run, bundle: Bundle, saved: SavedByTeardown, operated: set[str], leaves_data: Callable[[], bool]
+        self,
+        run: Run,
+        disks: Disks,
+        bundle: Bundle,
+        saved: SavedByTeardown,
+        operated: set[str],
+        leaves_data: Callable[[], bool],
     ) -> None:
         self._run, self._bundle, self._saved, self._leaves_data = run, bundle, saved, leaves_data
-        self._operated = operated
+        self._disks, self._operated = disks, operated
         self.removed: set[str] = set()
         # The checkpoints that hold only the history of the named Helm releases.
         self.histories: list[Checkpoint] = []
@@ -91,7 +101,31 @@ class Erased:
             taken = [member.volume for member in other.members if other.snapshots.get(member.claim.name)]
             if any(checkpoint.has_data_of(volume) and reserved_for(volume) not in others for volume in taken):
                 return True
-        return _has_volume_snapshots(seen, erased)
+        return _has_volume_snapshots(seen, erased) or self._may_have_cloud_snapshots(checkpoint, erased)
+
+    def _may_have_cloud_snapshots(self, checkpoint: Checkpoint, volumes: list[Obj]) -> bool:
+        """Ask the clouds, since a repair's snapshots, older ones and other tools' are in no checkpoint."""
+        try:
+            return self._has_cloud_snapshots(volumes)
+        except LifeboatError as error:
+            self._run.report.notes.append(
+                f"The Secrets in {checkpoint} of {checkpoint.namespace} stay, since its erased disks may have "
+                f"snapshots that need them. {error}"
+            )
+            return True
+
+    def _has_cloud_snapshots(self, volumes: list[Obj]) -> bool:
+        """Raises LifeboatError if that cannot be known."""
+        refs = []
+        for volume in volumes:
+            if cloud := cloud_of(volume):
+                if not self._disks.may_ask(cloud):
+                    raise LifeboatError(f"No cloud was asked about PV {name_of(volume)}, as lifeboat_cloud is false.")
+                refs.append(self._disks.locate(volume))
+        for snapshots in self._disks.snapshots(refs).values():
+            if any(snapshot.state != "failed" for snapshot in unwrap(snapshots)):
+                return True
+        return False
 
     def _is_anothers(self, seen: Observation, volume: Obj) -> bool:
         """Tell whether pods outside the selection use this PV, and none of the Secrets that have gone."""

@@ -27,6 +27,7 @@ from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.checkpoints.teardown_entry import TeardownEntry
+from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, pair_up, reserved_uid
@@ -41,8 +42,8 @@ from .survey import TeardownSurvey
 
 
 class Teardown:
-    def __init__(self, run: Run, survey: TeardownSurvey, policy: Policy, managers: ManagerPolicy) -> None:
-        self._managers = TeardownManagers(survey, managers)
+    def __init__(self, run: Run, survey: TeardownSurvey, policy: Policy, managers: ManagerPolicy, disks: Disks) -> None:
+        self._managers, self._disks = TeardownManagers(survey, managers), disks
         self._run, self._survey, self._policy, self.held = run, survey, policy, survey.to_hold(policy)
         self.remover = Remover(policy, self.held)
         if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
@@ -82,7 +83,9 @@ class Teardown:
         last_steps = self._sequence.stages[-1].jobs[0].steps
         last_steps += checkpoints.settling_steps(self._entry)
         if not self._policy.keep_data:
-            self._erased = Erased(self._run, self._bundle, checkpoints.saved, checkpoints.operated, self._leaves_data)
+            self._erased = Erased(
+                self._run, self._disks, self._bundle, checkpoints.saved, checkpoints.operated, self._leaves_data
+            )
             last_steps += self._erased.steps()
         # Only the open entry may still know that a spared PVC belongs to the selection.
         is_unfinished = was_denied or not self._bundle.spared.isdisjoint(self._record.claims)

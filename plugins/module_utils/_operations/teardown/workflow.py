@@ -21,6 +21,7 @@ from ..._procedures.volumes.retain import retain
 from ..._resources.absent import unknown_among
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.walk import IfDeleted
+from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.pairs import Pair, may_erase, policy_of
 from .narrowing import Narrowing
@@ -31,7 +32,7 @@ from .survey import TeardownSurvey
 
 def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
     policy, bundle = Policy.from_options(options.deletion), Bundle.from_options(run, options.bundle)
-    managers = ManagerPolicy.of(run, options.managers)
+    managers, disks = ManagerPolicy.of(run, options.managers), Disks(run, options.clouds)
     if not bundle.items and not bundle.crds:
         raise BadInput(
             "Say what to tear down: set lifeboat_manifests, lifeboat_helm_releases, "
@@ -54,7 +55,7 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
             yield from _protect(run, survey, policy, is_refused=False)
             if run.results.has_problems:
                 break
-            teardown = yield from _tear_down(run, survey, policy, managers, was_denied=narrowing.was_denied)
+            teardown = yield from _tear_down(run, survey, policy, managers, disks, was_denied=narrowing.was_denied)
             left = teardown.data_left()
             for summary in teardown.checkpoints():
                 checkpoints.setdefault(summary["id"], summary)
@@ -70,7 +71,7 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
 
 
 def _tear_down(
-    run: Run, first: TeardownSurvey, policy: Policy, managers: ManagerPolicy, *, was_denied: bool
+    run: Run, first: TeardownSurvey, policy: Policy, managers: ManagerPolicy, disks: Disks, *, was_denied: bool
 ) -> Phases[Teardown]:
     bundle = first.inventory.bundle
     planned: list[Teardown] = []
@@ -82,7 +83,7 @@ def _tear_down(
             if caught.entries or caught.refusals:
                 return Protect(caught) if caught.entries else caught
             survey = TeardownSurvey.take(run, bundle, seen, first.pvs.bound_claims() if policy.keep_data else ())
-        planned.append(Teardown(run, survey, policy, managers))
+        planned.append(Teardown(run, survey, policy, managers, disks))
         return planned[-1].plan(was_denied=was_denied)
 
     done = yield Work(planner, first.seen)
