@@ -14,7 +14,7 @@ from lab.database import Database
 from lab.examples import manifest, write
 from lab.helm import CHART, helm
 from lab.waiting import wait_until
-from repairs import rebind, refusal, succeeded
+from repairs import rebind, refusal, sends, succeeded
 
 
 def run(lab, module, db, kubeconfig=None, **options):
@@ -378,6 +378,51 @@ def test_disks_that_two_restores_set_aside_are_in_nobodys_way(lab, space, snapsh
 
     assert set_aside() == kept
     assert sum("set aside" in each["detail"] for each in erased["data_left"]) == 2
+
+
+def stop_a_rebuild_from_golden(lab, space, folder, at):
+    """Return a database whose rebuild has failed at this write, and the handle of the disk that it had."""
+    db = database(lab, space, folder)
+    db.write("golden")
+    protect(lab, space, snapshot_name="golden")
+    db.write("newer")
+    volume = lab.api.get("pv", lab.api.get("pvc", "data-db-0", space)["spec"]["volumeName"])
+    succeeded(run(lab, "teardown", db))
+    with lab.proxy() as proxy:
+        proxy.answer(lambda each: each.is_write and at(each, volume["metadata"]["name"]), 403, times=100)
+        assert not run(lab, "rebuild", db, proxy.kubeconfig, snapshot_name="golden")["succeeded"]
+    return db, volume["spec"]["csi"]["volumeHandle"]
+
+
+@pytest.mark.parametrize("then", ["kubectl apply and rebuild", "teardown"])
+def test_the_earlier_disk_gets_its_pv_whatever_follows_an_interrupted_rebuild(lab, space, snapshots, tmp_path, then):
+    def creates_the_keeper(request, _name):
+        return sends("POST", "/persistentvolumes")(request) and "-replaced-" in str(request.json())
+
+    snapshots.add_class()
+    db, handle = stop_a_rebuild_from_golden(lab, space, tmp_path, creates_the_keeper)
+
+    if then == "teardown":
+        succeeded(run(lab, "teardown", db))
+    else:
+        db.install()
+    succeeded(run(lab, "rebuild", db))
+
+    kept = [each for each in lab.api.list("pv") if each["spec"].get("csi", {}).get("volumeHandle") == handle]
+    assert [each["spec"]["claimRef"]["name"] for each in kept] == ["data-db-0-replaced"]
+    assert (db.why_not_ready(), db.writes()) == ("", {"golden"})
+
+
+def test_a_pvc_that_took_its_earlier_disk_meanwhile_does_not_pass_for_restored(lab, space, snapshots, tmp_path):
+    snapshots.add_class()
+    db, _ = stop_a_rebuild_from_golden(lab, space, tmp_path, lambda each, name: sends("DELETE", f"/{name}")(each))
+    db.install()
+
+    assert "Run teardown" in refusal(run(lab, "rebuild", db, snapshot_name="golden"))
+
+    succeeded(run(lab, "teardown", db))
+    succeeded(run(lab, "rebuild", db, snapshot_name="golden"))
+    assert (db.why_not_ready(), db.writes()) == ("", {"golden"})
 
 
 def test_no_value_shows_in_a_loud_run(lab, space, snapshots, tmp_path):

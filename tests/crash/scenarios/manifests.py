@@ -67,3 +67,23 @@ def rebuild_from_snapshots(scene):
     scene.lab.disks.write(claim.pv, f"scribbles in {scene.name}")
     scene.succeed(Command("k8s_teardown", options))
     return Command("k8s_rebuild", options | {"snapshot_name": "golden"})
+
+
+def keeps_the_earlier_disk(scene):
+    volumes = [each for each in scene.api.list("pv") if each["spec"].get("claimRef", {}).get("namespace") == scene.name]
+    earlier = [each for each in volumes if scene.lab.disks.read(each) == f"scribbles in {scene.name}"]
+    assert [each["spec"]["claimRef"]["name"] for each in earlier] == ["data-db-0-replaced"]
+
+
+@scenario("rebuild", check=keeps_the_earlier_disk)
+def rebuild_from_a_volume_snapshot(scene):
+    classes = {"cloud": False, "snapshot_class": scene.lab.snapshotter.add_class(name=scene.name)}
+    storage_class = scene.lab.storage_class(extra={"metadata": {"name": scene.name}})
+    claim = scene.claim("data-db-0", storage_class=storage_class)
+    path = write(scene.lab.folder / f"{scene.name}.yaml", statefulset(scene.name, storage_class, 1))
+    options = {"manifests": [str(path)]}
+    scene.succeed(Command("k8s_rebuild", options))
+    scene.succeed(snapshot(scene, snapshot_name="golden", **classes))
+    scene.lab.disks.write(claim.pv, f"scribbles in {scene.name}")
+    scene.succeed(Command("k8s_teardown", options))
+    return Command("k8s_rebuild", options | classes | {"snapshot_name": "golden"})

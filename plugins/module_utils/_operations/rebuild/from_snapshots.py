@@ -30,6 +30,7 @@ from ..._procedures.volumes.binding import Binding
 from ..._procedures.volumes.goal import RESTORED_AT
 from ..._procedures.volumes.keeping import wait_until_offered
 from ..._procedures.volumes.last_look import LastLook
+from ..._procedures.volumes.left_disk import left_disk_jobs
 from ..._procedures.volumes.replaced import keep_disk
 from ..._procedures.volumes.swap import SWAP_NEEDS, despite_a_late_patch, swap
 from ..._resources.checkpoints.catalog import catalog_of
@@ -44,6 +45,7 @@ from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.volumes.giving import Handover
 from ..._resources.volumes.manifests import free_volume_name, volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
+from ..._resources.volumes.sharing import is_same_disk
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, ordinal_of
 from ..._text import listed
 
@@ -228,6 +230,12 @@ class SnapshotPlanner:
             if checkpoint.id == begun.checkpoint:
                 self._restores.checkpoints[claim.namespace] = checkpoint
         if volume_name_of(pair.claim):
+            if pair.volume and not _is_restored(pair.volume, begun):
+                raise LifeboatError(
+                    f"It was bound to another disk before a rebuild could start it from {begun.snapshot_name!r}. "
+                    "Run teardown, and then rebuild with that name again."
+                )
+            self._restores.jobs += left_disk_jobs(self._seen, self._disks, entry, self._restores.notes)
             self._restores.entries.append(entry)
             return
         found = self._disks.clouds.find(begun.snapshot_id, self._disks.locate(begun.volume))
@@ -282,6 +290,11 @@ class SnapshotPlanner:
             swap(context, current, binding)
         despite_a_late_patch(lambda _: wait_until_offered(context, ref), binding, context)
         return Outcome(changed=not is_placed)
+
+
+def _is_restored(volume: Obj, begun: FromSnapshotEntry) -> bool:
+    """Tell whether this is the entry's PV, and no longer on the disk that it had."""
+    return name_of(volume) == name_of(begun.volume) and not is_same_disk(volume, begun.volume)
 
 
 def _note_origin(volume: Obj, snapshot: Snapshot) -> None:

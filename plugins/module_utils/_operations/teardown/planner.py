@@ -24,6 +24,7 @@ from ..._procedures.objects.teardown_record import TeardownRecord, unfinished_re
 from ..._procedures.volumes.erasure import dispose_step, left_behind, own_policy
 from ..._procedures.volumes.hold import hold_step
 from ..._procedures.volumes.keeping import keep_jobs, unfinished_keeps
+from ..._procedures.volumes.left_disk import left_disk_jobs
 from ..._resources.addresses import may_have_address
 from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.checkpoints.teardown_entry import TeardownEntry
@@ -73,7 +74,9 @@ class Teardown:
                 self._add_volumes()
             else:
                 self._add_deletions(title, lives)
-        ended = unfinished_restores(self._survey.seen, self._bundle)
+        ended, set_aside = unfinished_restores(self._survey.seen, self._bundle), list[str]()
+        for entry in ended:
+            self._sequence.add_jobs(VOLUMES, left_disk_jobs(self._survey.seen, self._disks, entry, set_aside))
         if not self._policy.keep_data:
             ended += unfinished_keeps(self._survey.seen, self._bundle)
         if not (self._sequence.stages or self._inventory.selected or self._inventory.record.entry or ended):
@@ -94,7 +97,7 @@ class Teardown:
         pauses, left_paused = self._managers.plan()
         applied = [(live.ref, live.obj) for live in self._inventory.selected.values() if live.listed]
         self._sequence.stages[0].jobs[0].entries += appliers_entries(self._bundle.ref, applied)
-        notes = [*self._notes(), *left_paused]
+        notes = [*self._notes(), *set_aside, *left_paused]
         return Plan([pauses, *self._sequence.stages], findings=checkpoints.findings, notes=notes)
 
     def checkpoints(self) -> list[Obj]:
