@@ -326,6 +326,72 @@ def test_the_next_application_in_a_namespace_of_that_name_gets_none_of_its_secre
     assert (other.why_not_ready(), password_of(lab, space)) == ("", None)
 
 
+def delete_namespace(lab, name):
+    lab.api.delete("namespace", name)
+    lab.api.wait_gone("namespace", name, timeout=90)
+
+
+@pytest.mark.parametrize("front", ["its own", "protected in another run", "retired"])
+def test_a_namespace_without_disks_gets_only_its_own_golden_secrets(lab, space, snapshots, tmp_path, front):
+    snapshots.add_class()
+    db, name = database(lab, space, tmp_path), lab.namespace()
+    write(db.folder / "front.yml", manifest("Namespace", name))
+    token = add_secret(lab, name, "token")
+    if front == "its own":
+        succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=[space, name], snapshot_name="golden"))
+        delete_namespace(lab, name)
+    else:
+        beside = lab.claim(lab.namespace(), "data").namespace
+        succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=[beside, name], snapshot_name="golden"))
+        if front == "retired":
+            delete_namespace(lab, name)
+            lab.namespace(name)
+        protect(lab, space, snapshot_name="golden")
+    succeeded(run(lab, "teardown", db, keep_data=False))
+
+    result = succeeded(run(lab, "rebuild", db, snapshot_name="golden"))
+
+    assert (db.why_not_ready(), password_of(lab, name, "token")) == ("", None if front == "retired" else token)
+    assert ("only the name ties it" in " ".join(result["notes"])) == (front == "retired")
+
+
+@pytest.mark.parametrize("later", ["has other PVCs", "has had other disks"])
+def test_golden_of_a_retired_namespace_goes_to_a_later_one_only_by_its_id(lab, space, snapshots, tmp_path, later):
+    snapshots.add_class()
+    retired = Database(lab, space).install()
+    golden = retired.write("golden")
+    [checkpoint] = protect(lab, space, snapshot_name="golden")["checkpoints"]
+    delete_namespace(lab, space)
+    name = "other" if later == "has other PVCs" else "db"
+    db = Database(lab, lab.namespace(space), name=name, storage_class=retired.storage_class)
+    db.write_manifests(tmp_path)
+    with_namespace(db)
+    if later == "has had other disks":
+        succeeded(run(lab, "teardown", db.install(), keep_data=False))
+
+    assert checkpoint["id"] in refusal(run(lab, "rebuild", db, snapshot_name="golden"))
+
+    assert (lab.api.list("pvc", space), retired.secret()) == ([], None)
+    if later == "has had other disks":
+        succeeded(run(lab, "rebuild", db, snapshot_name=checkpoint["id"]))
+        assert (db.why_not_ready(), db.writes()) == ("", {golden})
+
+
+def test_golden_comes_back_each_time_also_after_a_namespace_was_deleted_by_hand(lab, space, snapshots, tmp_path):
+    snapshots.add_class()
+    db = with_namespace(database(lab, space, tmp_path, secret_in_manifests=False))
+    golden = db.write("golden")
+    protect(lab, space, snapshot_name="golden")
+    delete_namespace(lab, space)
+    succeeded(run(lab, "rebuild", db, snapshot_name="golden"))
+    db.write("demo")
+    succeeded(run(lab, "teardown", db, keep_data=False))
+
+    succeeded(run(lab, "rebuild", db, snapshot_name="golden"))
+
+    assert (db.why_not_ready(), db.writes()) == ("", {golden})
+
+
 def test_a_pod_does_not_start_on_a_snapshot_and_an_empty_disk(lab, space, snapshots, tmp_path):
     snapshots.add_class()
     db = database(lab, space, tmp_path)

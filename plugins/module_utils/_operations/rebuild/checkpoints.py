@@ -22,8 +22,9 @@ from ..._resources.checkpoints.format import copy_name
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedClaim, SavedContents
 from ..._resources.checkpoints.store import putting_back
 from ..._resources.volumes.pairs import volume_name_of
-from ..._resources.workloads.templates import WORKLOAD_KINDS, named_claims
+from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._resources.workloads.users import is_in_service
+from .identity import Identity
 
 _WITHOUT = "To overwrite it with no copy, add -e lifeboat_force=true."
 
@@ -72,8 +73,8 @@ class RebuildCheckpoints:
         sources = {}
         for name in sorted(names - {""}):
             named = restored.get(name)
-            if restored and not named and not self._disks_in(name):
-                named = next(iter(wish.among(self._store.of(name))), None) if wish.name else None
+            if restored and wish.name and not named and not self._disks_in(name):
+                named = self._named_without_disks(name, wish, restored.values())
             source = self._for_snapshots(named) if named else self._for_kept_disks(name, replace(wish, name=""))
             if source:
                 sources[name] = source
@@ -128,6 +129,18 @@ class RebuildCheckpoints:
         used = [(each, use) for each, use in reversed(by_id.values()) if each.is_complete or self._is_preview]
         return [each.summary() | {"use": use} for each, use in used]
 
+    def _named_without_disks(self, name: str, wish: Wish, restored: Collection[Checkpoint]) -> Checkpoint | None:
+        """Return the checkpoint of that name for a namespace that has only Secrets to get back."""
+        checkpoints = self._store.of(name)
+        if own := wish.among(Identity(self._seen, self._bundle).without_disks(name, checkpoints, restored)):
+            return own[0]
+        for other in wish.among(checkpoints)[:1]:
+            self.notes.append(
+                f"{other.namespace} gets nothing from {other.describe(self._seen.now())}. That is of an earlier "
+                "namespace, and only the name ties it to these manifests."
+            )
+        return None
+
     def _for_snapshots(self, named: Checkpoint) -> CheckpointToRead:
         """Snapshots that were taken without Secrets get those that their disks had next, which is the best there is."""
         checkpoint, name = named, named.namespace.name
@@ -181,7 +194,7 @@ class RebuildCheckpoints:
 
     def _disks_in(self, name: str) -> dict[Ref, Obj]:
         nearby = ((claim, volume) for claim, volume in self._volume_by_claim.items() if claim.namespace == name)
-        return {claim: volume for claim, volume in nearby if self._may_use(claim)}
+        return {claim: volume for claim, volume in nearby if self._bundle.may_use(claim)}
 
     def _listed_disks(self) -> list[Obj]:
         """Return the manifests' PVs that are to be created. A teardown may have deleted one and left its data."""
@@ -198,14 +211,7 @@ class RebuildCheckpoints:
         """Tell whether only the namespace's name ties a teardown's checkpoint to these manifests."""
         if checkpoint.selection == self._bundle.ref.name or not checkpoint.members:
             return False
-        return not any(self._may_use(member.claim) for member in checkpoint.members)
-
-    def _may_use(self, claim: Ref) -> bool:
-        """Tell whether the manifests have or name this PVC, or have a resource whose operator may make it."""
-        if self._bundle.claim_spec(claim) is not None or any(ref.kind.is_custom for ref in self._bundle.items):
-            return True
-        workloads = self._bundle.of_kind(*WORKLOAD_KINDS)
-        return any(claim.name in named_claims(item.ref.kind, item.manifest) for item in workloads)
+        return not any(self._bundle.may_use(member.claim) for member in checkpoint.members)
 
     def _without_copy(self, secrets: list[Ref], *, force: bool) -> None:
         for ref in secrets:

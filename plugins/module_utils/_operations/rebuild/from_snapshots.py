@@ -48,6 +48,7 @@ from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retai
 from ..._resources.volumes.sharing import is_same_disk
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, ordinal_of
 from ..._text import listed
+from .identity import Identity
 
 
 @dataclass
@@ -123,9 +124,8 @@ class SnapshotPlanner:
         if name in self._bundle.namespaces:
             claims = [*claims, *(claim for checkpoint in called for claim in checkpoint.snapshots)]
         volumes = {claim.name: pair.volume for claim, pair in pairs.items() if claim.namespace == name and pair.volume}
-        # A teardown of these manifests shows that a namespace was theirs, whatever disks they have had since.
-        lives = {each.namespace.uid for each in checkpoints if each.selection == self._bundle.ref.name}
-        application = Application(self._seen.get(Ref(NAMESPACE, "", name)), volumes, lives)
+        identity, namespace = Identity(self._seen, self._bundle), self._seen.get(Ref(NAMESPACE, "", name))
+        application = Application(namespace, volumes, identity.lives(name, checkpoints), identity.could_be)
         return choose_checkpoint(self._disks, checkpoints, wish, application, [[claim] for claim in set(claims)])
 
     def _checkpoints_of(self, namespace: str) -> list[Checkpoint]:

@@ -48,14 +48,18 @@ class TeardownCheckpoints:
         # A teardown that no rebuild has followed is one with this one, which sees only what that has left.
         earlier = survey.inventory.record.saved
         self.saved = earlier.continued()
+        if earlier.entry and earlier.entry.subjects[0] != self._bundle.ref:
+            self.saved.lives = {}  # Only the namespace's name ties that teardown to this one.
         # The Secrets that count as going only because an operator could delete them.
         self._doubtful: set[Ref] = set()
         names = {live.ref.name if live.ref.kind == NAMESPACE else live.ref.namespace for live in self._selected}
         names = (names | survey.reach.namespaces | self.operated) - {"", run.journal.namespace}
         namespaces = filter(None, (self._namespace(name) for name in sorted(names)))
         for draft in self._writer.read(self._seen, namespaces, "teardown", "secrets"):
-            draft.checkpoint.selection = self._bundle.ref.name
-            self._plan(draft, earlier.awaited_checkpoint(self._writer.store, draft.checkpoint.namespace.name))
+            namespace, draft.checkpoint.selection = draft.checkpoint.namespace, self._bundle.ref.name
+            known = self.saved.lives.get(namespace.name, ())
+            self.saved.lives[namespace.name] = sorted({*known, namespace.uid, *draft.checkpoint.continues})
+            self._plan(draft, earlier.awaited_checkpoint(self._writer.store, namespace.name))
 
     def settling_steps(self, entry: Entry) -> list[Step]:
         """Return the step that notes, at the end, which Secrets the operators have left."""

@@ -66,6 +66,7 @@ class Teardown:
             return Plan(refusals=checkpoints.refusals)
         self._checkpoints = checkpoints
         TeardownEntry(self._entry).write_saved(checkpoints.saved.checkpoints, checkpoints.saved.secrets)
+        TeardownEntry(self._entry).lives = checkpoints.saved.lives
         self._sequence.add_jobs(STAGE, checkpoints.jobs)
         if kept := self.held if self._policy.keep_data else self._survey.merely_used:
             self._sequence.add("Hold", [hold_step(kept)])

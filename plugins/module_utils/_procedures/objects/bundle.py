@@ -19,7 +19,7 @@ from ..._manifests.sources import load, locate
 from ..._options import BundleOptions
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.model import Checkpoint
-from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, ordinal_of
+from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by, named_claims, ordinal_of
 from ..._text import is_namespace_name, split_list
 from .object_set import Member, ObjectSet, api_version_served_by
 from .releases import Releases, release_names
@@ -114,6 +114,12 @@ class Bundle(ObjectSet):
         claim = claim or {"metadata": {"name": ref.name}}
         nearby = (item.manifest for item in self._stateful_sets if item.ref.namespace == ref.namespace)
         return any(is_made_by(claim, each) for each in nearby)
+
+    def may_use(self, claim: Ref) -> bool:
+        """Tell whether the manifests have or name this PVC, or have a resource whose operator may make it."""
+        if self.claim_spec(claim) is not None or any(ref.kind.is_custom for ref in self.items):
+            return True
+        return any(claim.name in named_claims(item.ref.kind, item.manifest) for item in self.of_kind(*WORKLOAD_KINDS))
 
     def expected_claims(self) -> list[Ref]:
         """The listed claims, and those that the StatefulSets' replicas will make."""

@@ -22,11 +22,14 @@ class SavedByTeardown:
     checkpoints: dict[str, list[str]] = field(default_factory=dict)
     # The Secrets that went with it and were in no manifest. Until it has finished: those that may go.
     secrets: set[Ref] = field(default_factory=set)
+    # As `TeardownEntry.lives`. They outlast the checkpoints, which an erasing teardown removes.
+    lives: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, entry: Entry) -> SavedByTeardown:
         stored = TeardownEntry(entry)
-        return cls(entry, stored.checkpoints, {Ref(SECRET, *name.split("/", 1)) for name in stored.secrets})
+        secrets = {Ref(SECRET, *name.split("/", 1)) for name in stored.secrets}
+        return cls(entry, stored.checkpoints, secrets, stored.lives)
 
     @property
     def is_rebuilt(self) -> bool:
@@ -50,4 +53,4 @@ class SavedByTeardown:
         """Return what the next teardown starts from, which sees only what this one has left."""
         if not self.is_awaited:
             return SavedByTeardown()
-        return SavedByTeardown(None, dict(self.checkpoints), set(self.secrets))
+        return SavedByTeardown(None, dict(self.checkpoints), set(self.secrets), dict(self.lives))

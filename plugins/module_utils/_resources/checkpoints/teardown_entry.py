@@ -25,6 +25,8 @@ class TeardownEntry(IrreversibleEntry):
     checkpoints = Key[dict[str, list[str]]]("checkpoints", dict)
     # Each as namespace/name.
     secrets = Key[list[str]]("secrets", list)
+    # By the name of each namespace that it reached: its uid, and those of the earlier ones that it came back from.
+    lives = Key[dict[str, list[str]]]("lives", dict)
     # True once a rebuild has taken up the PVs and the Secrets that were kept.
     is_rebuilt = Key[bool]("rebuilt", bool)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..._cloud.model import DiskRef, Snapshot
@@ -29,6 +29,8 @@ class Application:
     volumes: Mapping[str, Obj] = field(default_factory=dict)
     # The uids of the earlier namespaces that the caller knows to have been this application.
     lives: Collection[str] = ()
+    # With no disks to tell by: whether it may be the application that a checkpoint is of.
+    could_be: Callable[[Checkpoint], bool] = field(default=lambda checkpoint: True)
 
 
 @dataclass
@@ -142,7 +144,8 @@ def _of_application(checkpoints: list[Checkpoint], application: Application) -> 
     mine = of_this_application(checkpoints, application.namespace, volumes) if application.namespace else []
     known = set(application.lives)
     with_data = [each for each in checkpoints if each.snapshots]
-    if with_data and not volumes and not any(each.snapshots for each in mine):
+    is_bare = not volumes and not any(each.snapshots for each in mine)
+    if with_data and is_bare and (with_data[0].namespace.uid in known or application.could_be(with_data[0])):
         known.add(with_data[0].namespace.uid)
         volumes = [member.volume for member in with_data[0].members]
     known.update(each.namespace.uid for each in checkpoints if any(map(each.has_data_of, volumes)))
