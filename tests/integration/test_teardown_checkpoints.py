@@ -476,6 +476,7 @@ def test_the_earlier_disk_gets_its_pv_whatever_follows_an_interrupted_rebuild(la
 
     kept = [each for each in lab.api.list("pv") if each["spec"].get("csi", {}).get("volumeHandle") == handle]
     assert [each["spec"]["claimRef"]["name"] for each in kept] == ["data-db-0-replaced"]
+    assert sum(each["spec"].get("claimRef", {}).get("namespace") == space for each in lab.api.list("pv")) == 2
     assert (db.why_not_ready(), db.writes()) == ("", {"golden"})
 
 
