@@ -95,6 +95,19 @@ def torn_down(lab, namespace):
     return db
 
 
+def reinstalled(lab, namespace):
+    """Three installations in one namespace, each with its own disks and password, and each saved once."""
+    for password, write in (("first", "Monday"), ("second", "Tuesday"), ("third", "Wednesday")):
+        if password == "first":
+            db = _installed(lab, namespace, password, write)
+        else:
+            db.uninstall()
+            db.password = password
+            db.install().write(write)
+        _protect(lab, namespace, lifeboat_snapshot=False)
+    return db
+
+
 def checkpointed(lab, namespace):
     """One named checkpoint, of two PVCs, a Secret and a ConfigMap."""
     lab.snapshotter.add_class()

@@ -11,6 +11,7 @@ from lab.database_server import Data
 from repairs import refusal, succeeded
 
 SCENES = json.loads(Path(__file__).with_name("before_checkpoints.json").read_text())
+SCENES |= json.loads(Path(__file__).with_name("before_checkpoints_reinstalled.json").read_text())
 
 
 @pytest.fixture
@@ -115,6 +116,32 @@ def test_a_password_that_changed_between_the_last_save_and_a_snapshot_stays(lab)
     succeeded(call("pv_rebind", lab.kubeconfig, namespaces=[db.namespace], from_snapshot=True, allow_downtime=True))
 
     assert state(db) == ("", {"Wednesday"}, "second")
+
+
+def volumes_with(lab, write):
+    volumes = lab.api.list("pv")
+    return [each["metadata"]["name"] for each in volumes if Data.parse(lab.disks.read(each)).write == write]
+
+
+def test_each_earlier_installation_comes_back_with_its_superseded_password(lab):
+    db = scene(lab, "reinstalled").wait_ready()
+
+    for write, password in (("Monday", "first"), ("Tuesday", "second")):
+        options = {"volumes": volumes_with(lab, write), "allow_replace": True, "allow_downtime": True}
+        succeeded(call("pv_rebind", lab.kubeconfig, **options))
+        assert state(db) == ("", {write}, password)
+
+
+def test_an_earlier_installation_is_discarded_by_itself(lab):
+    db = scene(lab, "reinstalled")
+    last, second, first = listing(lab)["checkpoints"]
+    assert "last copy of Secret db" in refusal(discard(lab, db, snapshot_name=second["id"]))
+
+    discard_as_approved(lab, db, snapshot_name=second["id"])
+
+    assert (listing(lab)["checkpoints"], len(saved(lab, db, "secret"))) == ([last, first], 2)
+    discard_as_approved(lab, db)
+    assert saved(lab, db, "secret") == saved(lab, db, "configmap") == []
 
 
 def test_retention_removes_whole_nights_and_keeps_the_named_set_with_its_password(lab):

@@ -52,7 +52,7 @@ def list_checkpoints(run: Run) -> list[Obj]:
         run.report.notes.append(
             f"Checkpoints of namespace {name}: {listed((_brief(each, now) for each in ordered), 8)}."
         )
-        for copy in (copy for each in own for copy in each.secret_copies if copy.is_superseded):
+        for copy in dict.fromkeys(copy for each in own for copy in each.secret_copies if copy.is_superseded):
             secret = Ref(SECRET, name, copy.name)
             way = putting_back(secret, copy.holder)
             run.report.notes.append(f"An earlier {secret} is kept as {copy.holder}. To put its values back: `{way}`")

@@ -1,6 +1,7 @@
 """Read the saved objects from before checkpoints, where they are, as one checkpoint for each life of a namespace.
 
 They are ConfigMaps with the last saved state of each object, and a Secret for each saved version of a Secret.
+An earlier installation whose disks and superseded Secrets are left is one more checkpoint.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from ..._cloud import tags
@@ -33,6 +34,7 @@ from ..volumes.copies import copies_in
 from ..volumes.pairs import reserved_for, volume_name_of
 from .format import decoding, to_text
 from .model import SECRETS, Checkpoint, Reason, Saved, SavedClaim, SavedContents, SecretCopy, id_at
+from .superseded import Installation, earlier_installations
 from .teardown_entry import TeardownEntry
 
 _SAVED_FROM = "lifeboat.k8s/saved-from"
@@ -87,7 +89,7 @@ class Migration:
             checkpoint = self._checkpoint(items, missing.get(name, {}), later)
             if secrets is None and SECRETS not in checkpoint.missing:
                 self._contents[checkpoint.id].secrets = None
-            found.append(checkpoint)
+            found += [checkpoint, *self._earlier_ones(checkpoint)]
         return found
 
     def contents(self, checkpoint: Checkpoint) -> SavedContents:
@@ -119,10 +121,15 @@ class Migration:
     def remove(self, checkpoint: Checkpoint) -> bool:
         """Delete what is saved of this life of the namespace, and tell whether there was any."""
         labels, uid = f"{_SAVED_FROM}={checkpoint.namespace.name}", checkpoint.namespace.uid
-        for copy in checkpoint.secret_copies:
+        is_life = checkpoint.id == _id_of_life(checkpoint.time, checkpoint.namespace.name, uid)
+        # All else that an earlier installation's checkpoint has is in that of its life, too.
+        copies = [each for each in checkpoint.secret_copies if is_life or each.is_superseded]
+        for copy in copies:
             if holder := self._client.get(copy.holder):
                 self._client.delete(SECRET, holder)
-        changed = bool(checkpoint.secret_copies)
+        changed = bool(copies)
+        if not is_life:
+            return changed
         for holder in self._client.list(CONFIG_MAP, self._home, labels=labels):
             objects = json.loads(holder["data"]["objects"])
             others = [each for each in objects if each["home"] != uid]
@@ -146,7 +153,7 @@ class Migration:
         secrets = [item for item in current if item.saved.kind == SECRET]
         torn_down = [item for item in current if item.selection]
         checkpoint = Checkpoint(
-            id=id_at(last.time, tags.digest(last.namespace, last.namespace_uid)),
+            id=_id_of_life(last.time, last.namespace, last.namespace_uid),
             time=last.time,
             cluster=self._context.cluster["uid"],
             namespace=Ref(NAMESPACE, "", last.namespace, last.namespace_uid),
@@ -179,6 +186,47 @@ class Migration:
         checkpoint.members = self._members(checkpoint, objects, torn_down, later)
         copies = {item.saved.ref.name: Ref.of(SECRET, item.holder) for item in secrets}
         self._contents[checkpoint.id] = SavedContents(objects, [item.saved for item in secrets], copies)
+        return checkpoint
+
+    def _earlier_ones(self, life: Checkpoint) -> list[Checkpoint]:
+        """Return a checkpoint for each earlier installation in this life of the namespace."""
+        name, left = life.namespace.name, []
+        for volume in self._volumes.values() if any(copy.is_superseded for copy in life.secret_copies) else ():
+            claim = reserved_for(volume)
+            if claim and claim.namespace == name and phase_of(volume) != "Bound" and not life.has_data_of(volume):
+                left.append(SavedClaim(claim, volume))
+        if not left:
+            return []
+        volumes, claims = list(self._volumes.values()), list[Obj]()
+        with suppress(Forbidden):
+            claims = self._client.list(PVC, name)
+        for copy in [] if self._journal.damaged else copies_in(self._journal):
+            if dig(copy.volume, "metadata", "creationTimestamp"):
+                volumes.append(copy.volume)
+        return [
+            self._earlier_one(life, each) for each in earlier_installations(left, life.secret_copies, volumes, claims)
+        ]
+
+    def _earlier_one(self, life: Checkpoint, installation: Installation) -> Checkpoint:
+        holders = sorted(copy.holder.name for copy in installation.copies)
+        checkpoint = replace(
+            life,
+            id=id_at(installation.time, tags.digest(*holders)),
+            time=installation.time,
+            reason="protect",
+            scope="secrets",
+            selection="",
+            is_complete=True,
+            members=installation.members,
+            missing={},
+            remarks=["Its Secrets are those that were last saved before its PVCs were made again."],
+            whole_types=[],
+            secret_copies=installation.copies,
+        )
+        namespace = [saved for saved in self._contents[life.id].objects if saved.kind == NAMESPACE]
+        secrets = [self._secrets[copy.holder] for copy in installation.copies]
+        copies = {copy.name: copy.holder for copy in installation.copies}
+        self._contents[checkpoint.id] = SavedContents(namespace, secrets, copies)
         return checkpoint
 
     def _members(
@@ -239,6 +287,10 @@ def secrets_at(time: float, saves: list[Checkpoint]) -> list[SecretCopy]:
     """Return, of each Secret in these saves, the last version that existed at this time."""
     versions = sorted((copy for each in saves for copy in each.secret_copies), key=lambda copy: copy.since)
     return list({copy.name: copy for copy in versions if copy.since <= time}.values())
+
+
+def _id_of_life(time: float, namespace: str, uid: str) -> str:
+    return id_at(time, tags.digest(namespace, uid))
 
 
 def _keep_only(objects: list[Obj], holder: Obj) -> None:
