@@ -117,3 +117,26 @@ def test_a_repair_reserves_the_pv_of_a_pvc_that_is_condemned_while_it_waits_for_
         rebind(lab, proxy.kubeconfig, namespaces=space, timeout=10)
 
     assert_out_of_reach(lab, claim)
+
+
+@pytest.mark.parametrize(
+    ("status", "has_rights", "policy"), [(500, False, "Retain"), (403, True, "Retain"), (403, False, "Delete")]
+)
+def test_a_type_that_cannot_be_listed_may_have_a_resource_that_is_being_deleted(lab, space, status, has_rights, policy):
+    claim = lab.claim(space, "data")
+    with LabelOperator(lab, space) as operator, lab.proxy() as proxy:
+        group = f"{space}.operator.example"
+        if has_rights:
+            own = {"apiGroups": [group], "resources": ["databases"], "verbs": ["update"]}
+            lab.service_account(
+                space, [own, {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["delete"]}]
+            )
+        proxy.answer(lambda each: group in each.path and "/databases" in each.path, status, times=1000)
+
+        diagnosis = call("k8s_recovery_info", proxy.kubeconfig, namespaces=space)
+        result = succeeded(rebind(lab, proxy.kubeconfig, namespaces=space))
+
+    assert lab.api.get("pv", claim.volume)["spec"]["persistentVolumeReclaimPolicy"] == policy
+    warned = [each["severity"] for each in diagnosis["findings"] if each["code"] == "pvc_condemned"]
+    is_told = f"{operator.crd.name}, which cannot be listed" in " ".join(result["notes"])
+    assert (warned, is_told) == ((["warning"], True) if policy == "Retain" else ([], False))

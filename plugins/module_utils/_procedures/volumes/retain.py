@@ -24,6 +24,7 @@ from ..._kube.errors import Forbidden, NotFound
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of, name_of, phase_of, uid_of
 from ..._kube.view import View
+from ..._resources.cascade.operator_reach import threat_in_words
 from ..._resources.cascade.walk import UnderWay
 from ..._resources.managers.argo_cd import is_applied_by_argo_cd
 from ..._resources.managers.flux import is_applied_by_flux
@@ -126,7 +127,7 @@ def _operator_warnings(pairs: Iterable[Pair]) -> list[str]:
 
 
 def operator_warning(resource: Ref, claim: Ref | None, volume: Obj) -> str:
-    return f"{resource} is being deleted, and its operator may delete {claim}. {only_retain_keeps(name_of(volume))}"
+    return f"{threat_in_words(resource)}, and its operator may delete {claim}. {only_retain_keeps(name_of(volume))}"
 
 
 def _plan_for_condemned(seen: View, pairs: Collection[Pair]) -> Plan:

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from ..._kube.errors import Forbidden, ServerError
+from ..._kube.errors import Forbidden, NotFound, ServerError
 from ..._kube.kinds import Kind
 from ..._kube.objects import Ref, is_terminating
 from ..._kube.view import View
-from ..contents import Item, deleted_at, scan
+from ..contents import Contents, Item, deleted_at, scan
 from ..operators import where_operator_deletes
 
 # Stands for every namespace.
@@ -30,7 +30,7 @@ class OperatorReach:
     def __init__(self, seen: View) -> None:
         self._seen = seen
         self._rights: dict[Kind, set[str] | None] = {}
-        self._terminating: dict[str, list[Item]] = {}
+        self._terminating: dict[str, Contents] = {}
 
     def reach_of(self, resource: Item) -> set[str]:
         """Return its own namespace. For a cluster-wide resource, return all that its operator has the rights to."""
@@ -59,33 +59,78 @@ class OperatorReach:
         return named if allowed is None or EVERYWHERE in allowed else named & allowed
 
     def threat_to(self, claim: Ref) -> Ref | None:
-        """Return a Terminating custom resource whose operator could delete this PVC."""
-        if nearby := self._terminating_in(claim.namespace):
-            return nearby[0].ref
+        """Return a Terminating custom resource whose operator could delete this PVC.
+
+        A reference without a name stands for a type that could not be listed, and may have such a resource.
+        """
+        nearby = self._terminating_in(claim.namespace)
+        for item in nearby.items:
+            if item.ref.namespace == claim.namespace:
+                return item.ref
         for resource, reach in self._cluster_wide:
             if EVERYWHERE in reach or claim.namespace in reach:
                 return resource
+        if kind := self._unlisted_with_reach(nearby, claim.namespace, namespaced=True):
+            return Ref(kind, claim.namespace, "")
+        if kind := self._unlisted_with_reach(self._outside_namespaces, claim.namespace, namespaced=False):
+            return Ref(kind, "", "")
         return None
+
+    def _unlisted_with_reach(self, found: Contents, namespace: str, *, namespaced: bool) -> Kind | None:
+        """Return a type whose list has failed, and whose operator could delete PVCs in this namespace."""
+        kinds = self._custom_kinds(namespaced) if found.unlisted else []
+        return next((kind for kind in kinds if self._counts_in(found, kind, namespace)), None)
+
+    def _counts_in(self, found: Contents, kind: Kind, namespace: str) -> bool:
+        error = found.unlisted.get(kind.resource)
+        if error is None or isinstance(error, NotFound):
+            return False
+        allowed = self._allowed(kind)
+        if allowed is None:
+            # Few accounts may list every type, and no PV could ever leave Retain if each denied type counted.
+            return not isinstance(error, Forbidden)
+        return EVERYWHERE in allowed or namespace in allowed
 
     def _allowed(self, kind: Kind) -> set[str] | None:
         if kind not in self._rights:
             self._rights[kind] = where_operator_deletes(self._seen, kind)
         return self._rights[kind]
 
-    def _terminating_in(self, namespace: str) -> list[Item]:
+    def _terminating_in(self, namespace: str) -> Contents:
         is_cheap = namespace in self._terminating or len(self._terminating) < _NAMESPACED_SCANS
         where = namespace if is_cheap else EVERYWHERE
         if where not in self._terminating:
             self._terminating[where] = self._scan(where, namespaced=True)
-        return [item for item in self._terminating[where] if item.ref.namespace == namespace]
+        found = self._terminating[where]
+        if where == namespace or not found.unlisted:
+            return found
+        # A list of the whole cluster fails for one bad object anywhere, or for an account with rights in namespaces.
+        failed = [kind for kind in self._custom_kinds(True) if self._counts_in(found, kind, namespace)]
+        again = scan(self._seen.client, failed, [namespace], wanted=is_terminating)
+        self._terminating[namespace] = Contents([*found.items, *again.items], again.unlisted)
+        return self._terminating[namespace]
 
     @cached_property
     def _cluster_wide(self) -> list[tuple[Ref, set[str]]]:
-        return [(item.ref, self.reach_of(item)) for item in self._scan(EVERYWHERE, namespaced=False)]
+        return [(item.ref, self.reach_of(item)) for item in self._outside_namespaces.items]
 
-    def _scan(self, namespace: str, *, namespaced: bool) -> list[Item]:
-        kinds = [kind for kind in self._seen.discovery.holding_content(namespaced) if kind.is_custom]
-        return scan(self._seen.client, kinds, [namespace] if namespace else (), wanted=is_terminating).items
+    @cached_property
+    def _outside_namespaces(self) -> Contents:
+        return self._scan(EVERYWHERE, namespaced=False)
+
+    def _scan(self, namespace: str, *, namespaced: bool) -> Contents:
+        kinds = self._custom_kinds(namespaced)
+        return scan(self._seen.client, kinds, [namespace] if namespace else (), wanted=is_terminating)
+
+    def _custom_kinds(self, namespaced: bool) -> list[Kind]:
+        return [kind for kind in self._seen.discovery.holding_content(namespaced) if kind.is_custom]
+
+
+def threat_in_words(threat: Ref) -> str:
+    """Say what is known of a resource that `threat_to` has returned."""
+    if threat.name:
+        return f"{threat} is being deleted"
+    return f"One of the {threat.kind.resource}, which cannot be listed, may be being deleted"
 
 
 def _namespaces_in(value: object, key: str = "") -> Iterator[str]:

@@ -30,6 +30,7 @@ from ..workloads.ephemeral import is_ephemeral
 from ..workloads.users import claims_of_pod
 from .collateral import collateral
 from .operated import operated_by
+from .operator_reach import threat_in_words
 from .reach import DeletionReach
 from .risk import foresight, suspicion
 from .snapshots import snapshot_hazards
@@ -179,7 +180,7 @@ def _policy(seen: View, let_go: LetGo, consent: Consent) -> Iterator[Hazard]:
         cause = f"its PVC will be deleted, since {pair.why_condemned}"
     else:
         threat = suspicion(seen)(pair.claim or {})
-        cause = f"{threat} is being deleted, and its operator may delete the PVC" if threat else ""
+        cause = f"{threat_in_words(threat)}, and its operator may delete the PVC" if threat else ""
     if cause:
         detail = f"It stays on Retain: {cause}, so {original_policy(volume)} could destroy its disk."
         yield Hazard(let_go.ref, detail, Command("recover", volumes=let_go.ref.name, reclaim_policy="original"))

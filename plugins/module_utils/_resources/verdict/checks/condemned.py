@@ -9,6 +9,7 @@ from ...._command import Command
 from ...._engine.report import Finding, Severity
 from ...._kube.kinds import Kind
 from ...._kube.objects import name_of
+from ...cascade.operator_reach import threat_in_words
 from ...checkpoints.model import way_back
 from ...operators import where_operator_deletes
 from ...volumes.pairs import is_erased_on_release, policy_of
@@ -24,8 +25,8 @@ def condemned_findings(facts: Facts) -> Iterator[Finding]:
         threat = None if pair.why_condemned else pair.threat
         # Otherwise any stuck cluster-wide resource would put a warning on every PVC of the cluster.
         if threat and (threat.namespace or has_operator(threat.kind)):
-            detail = f"{threat} is being deleted. If its operator deletes this PVC, the PV's policy destroys the disk."
-            severity: Severity = "critical" if threat.namespace else "warning"
+            detail = f"{threat_in_words(threat)}. If its operator deletes this PVC, the PV's policy destroys the disk."
+            severity: Severity = "critical" if threat.namespace and threat.name else "warning"
             yield Finding("pvc_condemned", severity, ref, detail, Command("protect", claims=ref.full_name))
         if not (pair.volume and pair.why_condemned):
             continue
