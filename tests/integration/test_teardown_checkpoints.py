@@ -326,6 +326,18 @@ def test_the_next_application_in_a_namespace_of_that_name_gets_none_of_its_secre
     assert (other.why_not_ready(), password_of(lab, space)) == ("", None)
 
 
+@pytest.mark.parametrize("secret", ["db", "retired"])
+def test_a_namespace_that_had_no_disks_leaves_its_secrets_only_to_manifests_that_name_one(lab, space, tmp_path, secret):
+    password = add_secret(lab, space, secret)
+    succeeded(call("k8s_teardown", lab.kubeconfig, namespaces=[space]))
+    db = Database(lab, space, secret_in_manifests=secret != "db")
+    db.write_manifests(tmp_path)
+
+    succeeded(run(lab, "rebuild", with_namespace(db)))
+
+    assert (db.why_not_ready(), password_of(lab, space, secret)) == ("", password if secret == "db" else None)
+
+
 def delete_namespace(lab, name):
     lab.api.delete("namespace", name)
     lab.api.wait_gone("namespace", name, timeout=90)

@@ -13,7 +13,7 @@ from ..._engine.report import Finding, Refusal
 from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.kinds import NAMESPACE, PV, SECRET
-from ..._kube.objects import Obj, Ref, dig
+from ..._kube.objects import Obj, Ref, dig, uid_of
 from ..._procedures.checkpoints.write import Draft, Writer, missing_findings
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.saved_by_teardown import SavedByTeardown
@@ -134,12 +134,15 @@ class RebuildCheckpoints:
         checkpoints = self._store.of(name)
         if own := wish.among(Identity(self._seen, self._bundle).without_disks(name, checkpoints, restored)):
             return own[0]
-        for other in wish.among(checkpoints)[:1]:
-            self.notes.append(
-                f"{other.namespace} gets nothing from {other.describe(self._seen.now())}. That is of an earlier "
-                "namespace, and only the name ties it to these manifests."
-            )
+        if others := wish.among(checkpoints):
+            self._pass_over(others[0])
         return None
+
+    def _pass_over(self, other: Checkpoint) -> None:
+        self.notes.append(
+            f"{other.namespace} gets nothing from {other.describe(self._seen.now())}, since only the name ties it to "
+            "these manifests."
+        )
 
     def _for_snapshots(self, named: Checkpoint) -> CheckpointToRead:
         """Snapshots that were taken without Secrets get those that their disks had next, which is the best there is."""
@@ -167,7 +170,10 @@ class RebuildCheckpoints:
             return None
         allowed = wish.among(self._store.of(name))
         awaited = self._saved.awaited_checkpoint(self._store, name)
-        if awaited not in allowed or (awaited and self._is_anothers(awaited)):
+        if awaited not in allowed:
+            awaited = None
+        if awaited and self._is_anothers(awaited):
+            self._pass_over(awaited)
             awaited = None
         if awaited:
             # What a rebuild has saved since may be the very values that do not open the disks.
@@ -209,9 +215,17 @@ class RebuildCheckpoints:
 
     def _is_anothers(self, checkpoint: Checkpoint) -> bool:
         """Tell whether only the namespace's name ties a teardown's checkpoint to these manifests."""
-        if checkpoint.selection == self._bundle.ref.name or not checkpoint.members:
+        if checkpoint.selection == self._bundle.ref.name:
             return False
-        return not any(self._bundle.may_use(member.claim) for member in checkpoint.members)
+        if checkpoint.members:
+            return not any(self._bundle.may_use(member.claim) for member in checkpoint.members)
+        if uid_of(self.namespace(checkpoint.namespace.name)) == checkpoint.namespace.uid:
+            return False
+        beside = (self._saved.awaited_checkpoint(self._store, name) for name in self._saved.checkpoints)
+        if any(each and each.members and not self._is_anothers(each) for each in beside):
+            return False
+        contents = self._contents(checkpoint)
+        return not Identity(self._seen, self._bundle).may_need(contents.copies)
 
     def _without_copy(self, secrets: list[Ref], *, force: bool) -> None:
         for ref in secrets:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 
 from ..._engine.observation import Observation
@@ -48,6 +49,14 @@ class Identity:
         for uid in self.lives(name, checkpoints):
             lives |= lives_of({"metadata": {"uid": uid}}, checkpoints)
         return [each for each in checkpoints if each in own or each.operation in runs or each.namespace.uid in lives]
+
+    def may_need(self, secrets: Iterable[str]) -> bool:
+        """Tell whether the manifests name one of these Secrets, or have a resource whose operator may use it."""
+        if any(ref.kind.is_custom for ref in self._bundle.items):
+            return True
+        # Each kind has its own fields for a Secret's name.
+        text = json.dumps([item.manifest for item in self._bundle.items.values()], default=str)
+        return any(f'"{name}"' in text for name in secrets)
 
     def _teardowns(self) -> list[TeardownEntry]:
         teardowns = TeardownEntry.in_journal(self._seen.history)
