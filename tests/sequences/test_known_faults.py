@@ -14,6 +14,8 @@ SEQUENCES = {
     "ebs deployment listed-secret protect-golden erase-namespace rebuild-golden nightly erase-namespace "
     "rebuild-golden write restore-golden": [],
     "csi deployment listed-secret protect-golden reinstall erase rebuild-golden": [],
+    "csi deployment generated-secret protect reinstall add-disk recover-earlier-disks": ["recover-earlier-disks"],
+    "csi statefulset listed-secret protect write restore add-disk write rollback": ["rollback"],
 }
 
 

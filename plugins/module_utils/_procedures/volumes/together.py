@@ -22,13 +22,14 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
-from ..._kube.objects import Obj, Ref, controller_of, is_terminating, name_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, controller_of, is_terminating, name_of, parse_time, uid_of
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.checkpoints.catalog import catalog_of
 from ..._resources.checkpoints.last_known import before_release
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Reason, SavedContents, values_of
 from ..._resources.checkpoints.store import CheckpointStore, putting_back
-from ..._resources.volumes.pairs import reserved_for
+from ..._resources.volumes.copies import DISK_FROM
+from ..._resources.volumes.pairs import reserved_for, volume_bound_to
 from ..._resources.volumes.sharing import is_same_disk
 from ..._resources.workloads.secrets import PodUse, uses_in, uses_of
 from ..._text import listed
@@ -38,6 +39,9 @@ from ..pauses.resume import PauseEntry
 from ..pauses.stop import Stop
 from .goal import Goal
 from .survey import Survey
+
+# An object's creation time, and the server's time as a run knows it, are each right to within a second.
+_CLOCK_ERROR_SECONDS = 2
 
 
 @dataclass
@@ -84,7 +88,10 @@ class Together:
         while due and self._store:
             found = _without_their_mates(due, [goal for goal in goals if goal not in refused])
             if not found:
-                self._secrets = [self._compare(self._store, *each) for each in self._by_source(self._store, due)]
+                sources = self._by_source(self._store, due)
+                found = self._beside_later_disks(sources, due)
+            if not found:
+                self._secrets = [self._compare(self._store, *each) for each in sources]
                 found = {goal: refusal for each in self._secrets for goal, refusal in each.refusals.items()}
             if not found:
                 break
@@ -140,6 +147,53 @@ class Together:
                 call_off, going = partial(_call_off, goals, changes, stop), deleting(*(each.ref for each in changes))
                 around.on_failure = [Step("salvage", first, "Call it off", call_off, writes=False, lets_go=going)]
         return around
+
+    # The pod's other disks.
+
+    def _beside_later_disks(
+        self, sources: list[tuple[Checkpoint | None, list[Goal]]], due: list[Goal]
+    ) -> dict[Goal, Refusal]:
+        """Refuse each earlier disk whose pod has got another PVC since, which stays as it is."""
+        refused: dict[Goal, Refusal] = {}
+        if self._survey.request.force:
+            return refused
+        leaving = {_claim_of(goal) for goal in due}
+        for source, goals in sources:
+            for goal in goals:
+                if goal.desired.snapshot or not goal.desired.previous or goal.is_begun:
+                    continue
+                if later := [mate for mate in self._later_mates(goal, source) if mate not in leaving]:
+                    detail = (
+                        f"It stays on its disk. Its pod also uses {listed(later)}, which is newer than the earlier "
+                        "disk, and would start on disks of two times."
+                    )
+                    way = "take that PVC out of the workload, and run the same command again"
+                    if self._reason(goals) != "rollback":
+                        way += "; or, if the mix is what you mean, add -e lifeboat_force=true"
+                    refused[goal] = Refusal(_claim_of(goal), detail, way)
+        return refused
+
+    def _later_mates(self, goal: Goal, source: Checkpoint | None) -> list[Ref]:
+        """Return the other PVCs of a goal's pod that were not there in the time of its earlier disk."""
+        claim = _claim_of(goal)
+        if source:
+            since = source.time - _CLOCK_ERROR_SECONDS
+        elif goal.pair.claim and self._reason([goal]) != "rollback":
+            since = _created(goal.pair.claim)  # It has taken the place of the earlier disk's PVC.
+        else:
+            return []
+        names = set[str]()
+        for use in self._survey.request.pod_uses(self._seen, claim.namespace, [claim.name]):
+            if claim.name in use.claims:
+                names |= use.claims
+        later = []
+        for name in sorted(names - {claim.name, *goal.desired.together}):
+            ref = Ref(PVC, claim.namespace, name)
+            mate = self._seen.find(ref)
+            volume = volume_bound_to(self._seen, mate) if mate and _created(mate) >= since else None
+            if volume and not (source.has_data_of(volume) if source else DISK_FROM in annotations_of(volume)):
+                later.append(ref)
+        return later
 
     # The Secrets.
 
@@ -403,6 +457,10 @@ def _has_had_other_disks(goals: list[Goal], released: list[Obj]) -> bool:
     """Tell whether these PVCs have gone on with other disks than those of the Released PVs."""
     present = [goal.pair.volume for goal in goals if goal.pair.volume and goal.pair.claim]
     return any(not any(is_same_disk(volume, each) for each in released) for volume in present)
+
+
+def _created(obj: Obj) -> float:
+    return parse_time(obj["metadata"]["creationTimestamp"])
 
 
 def _claim_of(goal: Goal) -> Ref:
