@@ -85,6 +85,18 @@ def test_the_password_goes_back_with_the_disks_and_forward_again_and_is_never_sh
     assert_unseen(lab, [monday, db.password], check, run, undone)
 
 
+def test_rollback_takes_the_password_forward_whoever_has_put_it_back(lab, space):
+    db, monday = monday_and_friday(lab, space)
+    restored = succeeded(restore(lab, space, verify=False))
+    lab.api.patch("secret", "db", {"data": {"password": encoded(monday)}}, space)
+    assert_runs_on(db, "Monday", monday)
+
+    undone = roll_back(lab, restored["operation"])
+
+    assert_runs_on(db, "Friday", db.password)
+    succeeded(undone)
+
+
 @pytest.mark.parametrize("fate", ["immutable", "deleted"])
 def test_a_secret_that_cannot_be_patched_is_created_again(lab, space, fate):
     db, monday = monday_and_friday(lab, space)
@@ -235,21 +247,23 @@ def test_a_failure_on_one_disk_starts_no_pod_on_a_mix(lab, space, failing, then)
 
 
 def test_the_same_restore_changes_nothing_at_first_and_is_refused_later(lab, space):
-    db, monday = monday_and_friday(lab, space)
+    db = Database(lab, space, "gce").install()
+    db.write("Monday")
+    protect(lab, space)
+    lab.pass_time(NIGHT)
+    db.write("damage")
     succeeded(restore(lab, space))
-    db.password = monday
     db.write("new damage")
 
     again = succeeded(restore(lab, space))
-    assert not again["changed"]
-    assert "was restored from" in again["notes"][0]
-
     lab.pass_time(HOUR)
     later = restore(lab, space)
+
+    assert (again["changed"], db.writes()) == (False, {"new damage"})
     assert "60 minutes ago" in refusal(later)
-    assert db.writes() == {"new damage"}
+    assert "was restored from" in again["notes"][0]
     succeeded(follow(lab, later))
-    assert_runs_on(db, "Monday", monday)
+    assert_runs_on(db, "Monday", db.password)
 
 
 @pytest.mark.parametrize("disks", [("data",), TWO], ids=["one disk", "two disks"])
@@ -274,6 +288,18 @@ def test_an_earlier_disk_comes_back_with_its_own_password(lab, space, disks):
     assert [each["use"] for each in undone["checkpoints"]] == ["read", "written"]
     assert undone["checkpoints"][0]["id"] == result["checkpoints"][-1]["id"]
     assert_runs_on(db, "second installation", db.password)
+
+
+def test_an_earlier_disk_that_no_checkpoint_has_does_not_come_back_beside_a_later_one(lab, space):
+    db = Database(lab, space, "gce").install()
+    db.add_disk("wal")
+    lab.volume(
+        old := f"{space}-old", "gce", policy="Retain", reserved_for=(space, "data-db-0"), storage_class=db.storage_class
+    )
+    asked = {"volumes": old, "allow_replace": True, "allow_downtime": True, "check": True}
+
+    assert "wal-db-0, which is newer than the earlier disk" in refusal(rebind(lab, **asked))
+    succeeded(rebind(lab, force=True, **asked))
 
 
 def test_it_says_so_if_the_secrets_of_an_earlier_disk_are_unknown(lab, space):
