@@ -1,6 +1,6 @@
-"""The Hypothesis strategy. It follows a model of the application, so that each step that it draws can be taken."""
+"""The Hypothesis strategy, and how what it has drawn picks each step from the state that the lab is then in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -8,19 +8,28 @@ from hypothesis import strategies as st
 from sequences.applications import APPLICATIONS, SECRETS, STORAGE
 from sequences.steps import STEPS, State
 
-_BITS = 10
+_BITS = 12
 _MOST_STEPS = 14
+# From 0 to below 1. Hypothesis favours small numbers and those in the source, so this is made of fair bits.
+_ROLL = st.tuples(*[st.booleans()] * _BITS).map(lambda bits: sum(bit << at for at, bit in enumerate(bits)) / 2**_BITS)
 
 
 @dataclass(frozen=True)
 class Sequence:
+    """One that is drawn has `rolls`, and one that is spelt out has `steps`."""
+
     storage: str
     application: str
     secret: str
+    # No other sequence plays in its cluster meanwhile.
+    is_alone: bool = False
     steps: tuple = ()
+    rolls: tuple = ()
+    # After so many playbooks, a drawn one ends with the next that brings something back.
+    playbooks: int = 0
 
     def __str__(self):
-        return " ".join([self.storage, self.application, self.secret, *self.steps])
+        return " ".join([self.storage, self.application, self.secret, *self.expected_steps()])
 
     @classmethod
     def parse(cls, text):
@@ -30,23 +39,44 @@ class Sequence:
         for word, choices in zip([*words, *["nothing"] * 4], known, strict=False):
             if word not in choices:
                 raise ValueError(f"Expected one of {', '.join(choices)}; got {word}.")
-        return cls(*words[:3], tuple(words[3:]))
+        return cls(*words[:3]).spelt_out(words[3:])
+
+    def spelt_out(self, steps):
+        return replace(self, steps=tuple(steps), is_alone="protect-all" in steps, rolls=(), playbooks=0)
 
     def first_state(self):
         application = APPLICATIONS[self.application]
         return State(
-            in_cloud=bool(STORAGE[self.storage][0]),
+            cloud=STORAGE[self.storage][0],
+            is_alone=self.is_alone,
             can_scale=application.workload == "StatefulSet",
             has_wal="wal" in application.disks,
             lists_secret=self.secret == "listed-secret",
         )
 
+    def choose(self, present_state):
+        """Yield each step once the one before it has been taken. A roll picks among those that are then possible."""
+        for name in self.steps:
+            yield STEPS[name]
+        playbooks = self.playbooks
+        for roll in self.rolls:
+            step = STEPS[_pick({name: each.weight_in(present_state()) for name, each in STEPS.items()}, roll)]
+            yield step
+            playbooks -= step.is_playbook
+            if playbooks <= 0 and step.brings_back:
+                return
 
-@st.composite
-def weighted(draw, weights):
-    """A key of `weights`. Hypothesis favours small integers and those in the source, so this draws fair bits."""
-    bits = draw(st.tuples(*[st.booleans()] * _BITS))
-    left = sum(bit << place for place, bit in enumerate(bits)) / 2**_BITS * sum(weights.values())
+    def expected_steps(self):
+        """The names of the steps that it takes if every playbook succeeds."""
+        states, names = [self.first_state()], []
+        for step in self.choose(lambda: states[-1]):
+            names.append(step.name)
+            states.append(step.after(states[-1]))
+        return names
+
+
+def _pick(weights, roll):
+    left = roll * sum(weights.values())
     for choice, weight in weights.items():
         left -= weight
         if left < 0:
@@ -54,22 +84,19 @@ def weighted(draw, weights):
     raise ValueError("No choice has any weight.")
 
 
-@st.composite
-def sequences(draw):
-    """A sequence has three to five playbooks, and ends with one that brings something back if it is not too long."""
-    storage = draw(weighted({name: weight for name, (_, weight) in STORAGE.items()}))
-    application = draw(weighted({name: each.weight for name, each in APPLICATIONS.items()}))
-    secret = draw(weighted(dict.fromkeys(SECRETS, 1)))
-    playbooks = draw(weighted({3: 3, 4: 2, 5: 1}))
-    state, names = Sequence(storage, application, secret).first_state(), []
-    while len(names) < _MOST_STEPS:
-        names.append(draw(weighted({name: step.weight_in(state) for name, step in STEPS.items()})))
-        step = STEPS[names[-1]]
-        state = step.after(state)
-        playbooks -= step.is_playbook
-        if playbooks <= 0 and step.brings_back:
-            break
-    return Sequence(storage, application, secret, tuple(names))
+def _weighted(weights):
+    return _ROLL.map(lambda roll: _pick(weights, roll))
+
+
+SEQUENCES = st.builds(
+    Sequence,
+    storage=_weighted({name: weight for name, (_, weight) in STORAGE.items()}),
+    application=_weighted({name: each.weight for name, each in APPLICATIONS.items()}),
+    secret=_weighted(dict.fromkeys(SECRETS, 1)),
+    is_alone=_weighted({False: 11, True: 1}),
+    rolls=st.tuples(*[_ROLL] * _MOST_STEPS),
+    playbooks=_weighted({3: 3, 4: 2, 5: 1}),
+)
 
 
 def of_seed(number):
@@ -78,7 +105,7 @@ def of_seed(number):
 
     @seed(number)
     @settings(max_examples=2, phases=[Phase.generate], database=None, deadline=None, suppress_health_check=HealthCheck)
-    @given(sequences())
+    @given(SEQUENCES)
     def collect(sequence):
         drawn.append(sequence)
 

@@ -6,7 +6,9 @@ import json
 import re
 import zlib
 
+from guarding import is_held
 from lab.database_server import Data
+from lab.reconciler import is_terminating
 
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{16,}={0,2}")
 
@@ -28,6 +30,9 @@ def ready_on(world, result, choices):
     if cause := world.db.why_not_ready(world.timeout):
         raise Violation("ready", f"it exited 0, and the application is not Ready: {cause}")
     found = world.data()
+    for claim in world.api.list("pvc", world.name):
+        if claim["metadata"]["name"] in found and is_terminating(claim):
+            raise Violation("ready", f"it exited 0, and PVC {claim['metadata']['name']} is Terminating")
     if not any(all(_is_same(found[claim], data) for claim, data in each.items() if claim in found) for each in choices):
         wanted = " or ".join(dict.fromkeys(map(_describe, choices)))
         raise Violation("data", f"it exited 0 on {_describe(found)}, and not on {wanted}")
@@ -44,6 +49,21 @@ def disks_are_kept(world, before):
     for claim, data in before.items():
         if not any(_is_same(data, each) for each in kept):
             raise Violation("disks", f"no disk holds {data.write!r} of {claim} any more")
+
+
+def have_snapshots(world, wanted):
+    """Each of these disks' data is in a snapshot."""
+    taken = world.snapshot_data().values()
+    for data in wanted:
+        if not any(_is_same(data, each) for each in taken):
+            raise Violation("data", f"it exited 0, and no snapshot holds {data.write!r} of {data.disk}")
+
+
+def guard_holds(world):
+    """The guard refuses to delete the namespace and the PVCs in use, also after a playbook has made them anew."""
+    for kind, name in [("namespace", world.name), *(("pvc", claim) for claim in world.data())]:
+        if not is_held(world.lab, kind, name, world.name):
+            raise Violation("guard", f"it exited 0, and {kind} {name} can be deleted")
 
 
 def secrets_are_kept(world, *, by_playbook):
@@ -70,7 +90,7 @@ def secrets_are_kept(world, *, by_playbook):
 
 
 def nothing_is_foreign(world):
-    """The namespace has no disk, password or object of an earlier one of its name, or of the second cluster."""
+    """The namespace has no disk, password or object of an earlier one of its name, or of anyone else."""
     for claim, data in world.data_of_every_pvc().items():
         if (owner := world.owners[data.database]) != world.life:
             raise Violation("foreign", f"PVC {claim} holds data of {owner}")

@@ -1,9 +1,9 @@
-"""Play sequences side by side on one control plane, and make a failing one shorter."""
+"""Play sequences side by side, and make a failing one shorter."""
 
 import contextlib
 import traceback
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lab import Lab
 from lab.control_plane import FRUGAL_GO
@@ -21,12 +21,14 @@ class Outcome:
     sequence: Sequence
     # Each step that was reached, with what came of it: done, refused, skipped or FAILED.
     steps: list = field(default_factory=list)
+    # The steps among them whose last playbook exited 0.
+    exited_0: list = field(default_factory=list)
     # The invariant that did not hold, or "error" if the sequence could not be judged.
     broken: str = ""
     detail: str = ""
 
     def taken(self):
-        return replace(self.sequence, steps=tuple(name for name, fate in self.steps if fate != "skipped"))
+        return self.sequence.spelt_out([name for name, fate in self.steps if fate != "skipped"])
 
     def __str__(self):
         sequence = self.sequence
@@ -46,24 +48,46 @@ def player(lab, sequences, jobs, timeout=TIMEOUT):
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(lab.scope())
-        lab.snapshotter.add_class()
-        labs = [lab]
-        if any("second-cluster" in each.steps for each in sequences):
-            labs.append(stack.enter_context(Lab(apiserver_flags=["--audit-log-path="], go_env=FRUGAL_GO)))
-            labs[1].share_clouds(lab.clouds)
-        for name in {STORAGE[each.storage][0] for each in sequences} - {""}:
-            lab.clouds[name].rate_limits = False  # They would be waited out in real time.
-            for each in labs:
-                for zone in lab.clouds[name].zones[:2]:
+        clouds = [lab.clouds[name] for name in {STORAGE[each.storage][0] for each in sequences} - {""}]
+        for cloud in clouds:
+            cloud.rate_limits = False  # They would be waited out in real time.
+
+        def with_nodes(each):
+            for cloud in clouds:
+                for zone in cloud.zones[:2]:
                     each.nodes.in_zone(zone)
-        pool = stack.enter_context(ThreadPoolExecutor(jobs))
-        stack.callback(pool.shutdown, cancel_futures=True)  # After Ctrl-C, begin no more.
+            return each
+
+        def another_lab():
+            other = stack.enter_context(frugal_lab())
+            other.share_clouds(lab.clouds)
+            return with_nodes(other)
+
+        def stage(each, width):
+            each.snapshotter.add_class()
+            pool = stack.enter_context(ThreadPoolExecutor(width))
+            stack.callback(pool.shutdown, cancel_futures=True)  # After Ctrl-C, begin no more.
+            return lambda sequence: pool.submit(_play, each, second_lab, sequence, timeout)
+
+        second_lab = another_lab() if any(map(_may_add_a_cluster, sequences)) else None
+        if jobs > 1 and any(each.is_alone for each in sequences):
+            alone, shared = stage(another_lab(), 1), stage(with_nodes(lab), jobs - 1)
+        else:
+            alone = shared = stage(with_nodes(lab), jobs)
 
         def play(some):
-            playing = [pool.submit(_play, lab, labs[-1], sequence, timeout) for sequence in some]
+            playing = [alone(each) if each.is_alone else shared(each) for each in some]
             return (each.result() for each in as_completed(playing))
 
         yield play
+
+
+def frugal_lab():
+    return Lab(apiserver_flags=["--audit-log-path="], go_env=FRUGAL_GO)
+
+
+def _may_add_a_cluster(sequence):
+    return "second-cluster" in sequence.steps or (sequence.rolls and sequence.first_state().cloud)
 
 
 def shrink(play, outcome):
@@ -73,7 +97,7 @@ def shrink(play, outcome):
     """
     while True:
         taken = outcome.taken()
-        shorter = [replace(taken, steps=taken.steps[:at] + taken.steps[at + 1 :]) for at in range(len(taken.steps) - 1)]
+        shorter = [taken.spelt_out(taken.steps[:at] + taken.steps[at + 1 :]) for at in range(len(taken.steps) - 1)]
         alike = [each for each in play(list(dict.fromkeys(shorter))) if each.broken == outcome.broken]
         if not alike:
             return outcome
@@ -86,9 +110,12 @@ def _play(lab, second_lab, sequence, timeout):
     try:
         with world:
             world.begin()
-            for name in sequence.steps:
-                outcome.steps.append((name, "FAILED"))
-                outcome.steps[-1] = name, _take(world, STEPS[name])
+            for step in sequence.choose(lambda: world.state):
+                world.results.clear()
+                outcome.steps.append((step.name, "FAILED"))
+                outcome.steps[-1] = step.name, _take(world, step)
+                if world.results and world.results[-1]["succeeded"]:
+                    outcome.exited_0.append(step.name)
     except Violation as violation:
         outcome.broken, outcome.detail = violation.invariant, f"{violation}.{_said(world)}"
     except Exception:  # noqa: BLE001 - a sequence that cannot be judged has not passed
@@ -97,11 +124,10 @@ def _play(lab, second_lab, sequence, timeout):
 
 
 def _take(world, step):
-    """A step is skipped if an earlier playbook was refused and it no longer applies, or if it returns None."""
+    """Take a step, and return its fate. It is skipped if it returns None, or is spelt out and does not apply."""
     if not step.weight_in(world.state):
         return "skipped"
     world.step = step.name
-    world.results.clear()
     succeeded = step.act(world)
     if not step.is_playbook:
         world.check_after_user()

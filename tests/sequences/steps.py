@@ -4,27 +4,32 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from lab.clock import DAY, HOUR, NIGHT
+from sequences import invariants
 from sequences.world import GOLDEN
 
 STEPS = {}
 # After these alone, nothing excuses a playbook that refuses to go back.
 _HARMLESS = {"write", "change-password", "upgrade", "night", "ninety-days", "diagnose", "delete-note", "second-cluster"}
+_HARMLESS |= {"guard", "lift-guard", "teardown-under-guard"}
 
 
 @dataclass(frozen=True)
 class State:
-    """What decides which steps can be taken. The draw assumes that each playbook succeeds, and the play knows."""
+    """What decides which steps can be taken. It follows what each playbook has really done."""
 
-    in_cloud: bool
+    cloud: str
+    is_alone: bool
     can_scale: bool
     has_wal: bool
     lists_secret: bool
-    # running, doomed, uninstalled, gone, torn-down or erased
+    # running, doomed, uninstalled, stuck, gone, torn-down or erased
     phase: str = "running"
     last: str = ""
     protected: bool = False
     # The PVs are on Retain, and the user has changed nothing but the data since the collection last saved.
     saved: bool = False
+    # It was `saved` when the password was last changed.
+    was_saved: bool = False
     # The data differs from what the last playbook saw.
     written: bool = True
     named: bool = False
@@ -38,6 +43,7 @@ class State:
     scaled_up: bool = False
     grown: bool = False
     moved: bool = False
+    guarded: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,12 @@ def write(world):
     world.db.write()
 
 
-@user(lambda s: (7 if s.protected else 0.5) * (s.last != "change-password"), saved=False, written=True)
+@user(
+    lambda s: (7 if s.protected else 0.5) * (s.last != "change-password"),
+    was_saved=lambda s: s.saved,
+    saved=False,
+    written=True,
+)
 def change_password(world):
     """The password is changed, on the disks and in the Secret."""
     world.db.change_password()
@@ -103,7 +114,7 @@ def scale_up(world):
     world.db.scale(2)
 
 
-@user(lambda s: 1.5 * s.scaled_up, scaled_up=False, saved=False)
+@user(lambda s: 5 * s.scaled_up, scaled_up=False, saved=False)
 def scale_down(world):
     """The StatefulSet is scaled to one, and keeps the other's PVCs."""
     world.db.scale(1)
@@ -137,6 +148,7 @@ def ninety_days(world):
 def reinstall(world):
     """The application is deleted with its PVCs, and installed again with a new password."""
     world.note_what_is_left()
+    world.insist_on_deleting("pvc")
     world.db.uninstall()
     world.install_anew()
 
@@ -145,12 +157,14 @@ def reinstall(world):
 def uninstall(world):
     """The application is deleted by mistake, with its Secret and its PVCs."""
     world.note_what_is_left()
+    world.insist_on_deleting("pvc")
     world.db.uninstall()
 
 
-@user(1, phase="doomed", undoable=False)
+@user(1.5, phase="doomed", undoable=False)
 def delete_pvcs(world):
     """The PVCs are deleted under the running pods."""
+    world.insist_on_deleting("pvc")
     world.db.delete_claims()
 
 
@@ -161,8 +175,22 @@ def delete_namespace(world):
     world.delete_namespace()
 
 
+def _chance_to_hang(state):
+    """The deletion takes the workload, so its last checkpoint must have that as it is, or there must be none."""
+    if state.last == "change-password" and state.was_saved:
+        return 6
+    return 1 if state.saved else 0.5 * (not state.protected)
+
+
+@user(_chance_to_hang, phase="stuck", undoable=False, has_earlier_disks=False)
+def delete_held_namespace(world):
+    """The namespace is deleted, and hangs on finalizers that a removed operator left on the Secret and the PVCs."""
+    world.note_what_is_left()
+    world.delete_held_namespace()
+
+
 @user(
-    lambda s: 1.5 * (s.protected and not s.has_namesake),
+    lambda s: 1.5 * (s.protected and not s.has_namesake and not s.guarded),
     has_namesake=True,
     has_note=True,
     **dict.fromkeys(("protected", "saved", "named", "has_older_night", "undoable", "has_earlier_disks"), False),
@@ -172,7 +200,7 @@ def reuse_name(world):
     world.retire()
 
 
-@user(lambda s: 1.5 * (s.in_cloud and not s.has_namesake), has_namesake=True)
+@user(lambda s: 1.5 * bool(s.cloud and not s.has_namesake), has_namesake=True)
 def second_cluster(world):
     """A second cluster on the same account has a namespace of this name, and protects it as "golden"."""
     world.add_second_cluster()
@@ -207,6 +235,16 @@ def protect_by_default(world):
     return world.protect()
 
 
+@playbook(lambda s: _need_of_protection(s) * 15 * s.is_alone, **_PROTECTS, has_older_night=lambda s: s.protected)
+def protect_all(world):
+    """A night passes, and protect runs with lifeboat_all. Another namespace has an application too."""
+    world.pass_time(NIGHT)
+    world.add_neighbour()
+    world.protect(save_objects=True, all=True, namespaces=None)
+    invariants.have_snapshots(world, [*world.data().values(), *world.neighbour.read().values()])
+    return True
+
+
 @playbook(lambda s: _need_of_protection(s) * 1.5, **_PROTECTS, has_older_night=lambda s: s.protected)
 def nightly(world):
     """A night passes, and protect runs with lifeboat_keep_last=3."""
@@ -221,7 +259,7 @@ def nightly_keeping_one(world):
     return world.protect(save_objects=True, keep_last=1)
 
 
-@playbook(lambda s: 5 * (s.in_cloud and s.has_wal and s.protected and s.written))
+@playbook(lambda s: 10 * bool(s.cloud and s.has_wal and s.protected and s.written))
 def nightly_without_wal(world):
     """A night passes, and protect runs, but the cloud denies the snapshot of wal."""
     world.pass_time(NIGHT)
@@ -261,7 +299,8 @@ def replace_golden(world):
 # Going back.
 
 _GOES_BACK = {"brings_back": True, "undoable": True, "has_earlier_disks": False}
-_PROTECTING = ("protect", "protect-by-default", "nightly", "nightly-keeping-one", "protect-golden", "replace-golden")
+_PROTECTING = ("protect", "protect-by-default", "protect-all", "protect-golden", "replace-golden")
+_PROTECTING += ("nightly", "nightly-keeping-one")
 
 
 def _wish_to_go_back(state):
@@ -294,7 +333,7 @@ def restore_golden(world):
     return _restore(world, moments, must_succeed=is_plain, namespaces=[world.name], snapshot_name=GOLDEN)
 
 
-@playbook(lambda s: 4 * s.has_older_night, **_GOES_BACK)
+@playbook(lambda s: 10 * s.has_older_night, **_GOES_BACK)
 def restore_older(world):
     """restore, with lifeboat_before=12h."""
     if not world.accepts("restore", "before"):
@@ -303,7 +342,7 @@ def restore_older(world):
     return _restore(world, moments, must_succeed=False, namespaces=[world.name], before="12h")
 
 
-@playbook(lambda s: 7 * s.undoable, brings_back=True, undoable=False)
+@playbook(lambda s: 9 * s.undoable, brings_back=True, undoable=False)
 def rollback(world):
     """rollback of the last operation that replaced disks."""
     if not world.undo:
@@ -322,7 +361,7 @@ def recover_earlier_disks(world):
     return world.replace_disks("pv_rebind", holds=[world.left.data], must_succeed=is_plain, **options)
 
 
-@playbook(lambda s: 8 * (s.has_earlier_disks and s.in_cloud), **_GOES_BACK)
+@playbook(lambda s: 8 * bool(s.has_earlier_disks and s.cloud and not s.guarded), **_GOES_BACK)
 def adopt(world):
     """The earlier installation's PVs are deleted, and adopt runs with lifeboat_allow_replace."""
     for volume in world.left.volumes:
@@ -333,10 +372,66 @@ def adopt(world):
     return world.replace_disks("pv_adopt", holds=[world.left.data], must_succeed=False, **options)
 
 
-@playbook(1, ("doomed",), phase="running", brings_back=True)
+# Undoing deletions.
+
+_RECOVERS = {"phase": "running", "brings_back": True}
+
+
+def _recover(world, role):
+    """Recover the PVCs or, if it has gone, the namespace."""
+    options = {"namespaces": [world.name], "allow_downtime": True}
+    if world.state.phase == "doomed":
+        world.run(role, holds=[world.data()], **options)
+    elif world.state.saved:
+        world.run(role, holds=[world.left.data], recreate_namespace=True, **options)
+        is_back = world.api.get("configmap", world.note, world.name)
+        world.require(not (is_back and world.lacks_note), "deleted", "an object that was deleted on purpose is back")
+    else:  # No checkpoint has the workload.
+        result = world.run(role, holds=None, recreate_namespace=True, **options)
+        world.apply_all_but_the_secret()
+        invariants.ready_on(world, result, [world.left.data])
+    return True
+
+
+@playbook(1, ("doomed",), **_RECOVERS)
 def recover(world):
     """recover."""
-    return world.run("pv_rebind", holds=[world.data()], namespaces=[world.name], allow_downtime=True)["succeeded"]
+    return _recover(world, "pv_rebind")
+
+
+@playbook(lambda s: 0.7 * (s.cloud == "aws"), ("doomed", "gone"), **_RECOVERS)
+def recover_eks(world):
+    """recover_eks, with lifeboat_recreate_namespace if the namespace has gone."""
+    return _recover(world, "recover_eks")
+
+
+@playbook(lambda s: 1.5 * (s.cloud == "gcp"), ("doomed", "gone"), **_RECOVERS)
+def recover_gke(world):
+    """recover_gke, with lifeboat_recreate_namespace if the namespace has gone."""
+    return _recover(world, "recover_gke")
+
+
+@playbook(lambda s: 1.5 * (s.cloud == "azure"), ("doomed", "gone"), **_RECOVERS)
+def recover_aks(world):
+    """recover_aks, with lifeboat_recreate_namespace if the namespace has gone."""
+    return _recover(world, "recover_aks")
+
+
+@playbook(1.5, ("doomed",), **_RECOVERS)
+def undelete_etcd(world):
+    """undelete_etcd."""
+    pods = world.lab.pod_uids(world.name)
+    world.run("pv_etcd_undelete", holds=[world.data()], namespaces=[world.name], etcd_endpoint=world.lab.etcd.endpoint)
+    world.require(world.lab.pod_uids(world.name) == pods, "ready", "it stopped a pod")
+    return True
+
+
+@playbook(1, ("stuck",), phase="gone", saved=lambda s: s.protected)
+def unstick(world):
+    """unstick."""
+    world.run("unstick", holds=None, namespaces=[world.name], grace_seconds=0)
+    world.require(not world.api.get("namespace", world.name), "deleted", "it exited 0, and the namespace is there")
+    return True
 
 
 @playbook(lambda s: 3 if s.has_namesake else 1.5, phase="gone", saved=True, undoable=False, has_earlier_disks=False)
@@ -349,14 +444,10 @@ def recover_in_time(world):
     return True
 
 
-@playbook(1, ("gone",), phase="running", brings_back=True)
+@playbook(1, ("gone",), **_RECOVERS)
 def recover_namespace(world):
     """recover, with lifeboat_recreate_namespace."""
-    options = {"namespaces": [world.name], "recreate_namespace": True, "allow_downtime": True}
-    succeeded = world.run("pv_rebind", holds=[world.left.data], **options)["succeeded"]
-    is_back = world.api.get("configmap", world.note, world.name)
-    world.require(not (is_back and world.lacks_note), "deleted", "an object that was deleted on purpose is back")
-    return succeeded
+    return _recover(world, "pv_rebind")
 
 
 # Tearing down and rebuilding.
@@ -382,25 +473,25 @@ def _rebuild(world, holds, *, must_succeed, **options):
     return result["succeeded"]
 
 
-@playbook(2, phase="torn-down", **_TEARS_DOWN)
+@playbook(lambda s: 2 * (not s.guarded), phase="torn-down", **_TEARS_DOWN)
 def teardown(world):
     """teardown of the manifests."""
     return _teardown(world)
 
 
-@playbook(1, phase="torn-down", **_TEARS_DOWN)
+@playbook(lambda s: not s.guarded, phase="torn-down", **_TEARS_DOWN)
 def teardown_namespace(world):
     """teardown of the manifests and their namespace."""
     return _teardown(world, namespaces=[world.name])
 
 
-@playbook(lambda s: 2 if s.named else 0.2, phase="erased", saved=False, **_TEARS_DOWN)
+@playbook(lambda s: (2 if s.named else 0.2) * (not s.guarded), phase="erased", saved=False, **_TEARS_DOWN)
 def erase(world):
     """teardown of the manifests, with lifeboat_keep_data=false."""
     return _teardown(world, keep_data=False)
 
 
-@playbook(lambda s: 1.5 * s.named, phase="erased", saved=False, **_TEARS_DOWN)
+@playbook(lambda s: 1.5 * (s.named and not s.guarded), phase="erased", saved=False, **_TEARS_DOWN)
 def erase_namespace(world):
     """teardown of the manifests and their namespace, with lifeboat_keep_data=false."""
     return _teardown(world, namespaces=[world.name], keep_data=False)
@@ -429,6 +520,30 @@ def rebuild_golden(world):
     return _rebuild(world, [world.golden.data], must_succeed=is_plain, snapshot_name=GOLDEN)
 
 
+# The guard.
+
+
+@playbook(lambda s: 1.5 * (not s.guarded), guarded=True, written=lambda s: s.written)
+def guard(world):
+    """guard. From here on, a deletion is refused first, and the user then annotates the object to let it pass."""
+    return world.guard("present")
+
+
+@playbook(lambda s: 3 * s.guarded, guarded=False, written=lambda s: s.written)
+def lift_guard(world):
+    """guard, with lifeboat_state=absent."""
+    return world.guard("absent")
+
+
+@playbook(lambda s: 4 * (s.guarded and s.last != "teardown-under-guard"))
+def teardown_under_guard(world):
+    """teardown of the manifests and their guarded namespace, with lifeboat_keep_data=false."""
+    selection = {"manifests": [str(world.db.folder)], "namespaces": [world.name]}
+    result = world.run("k8s_teardown", holds=[world.data()], must_succeed=False, keep_data=False, **selection)
+    world.require(not (result["succeeded"] or result["changed"]), "guard", "it was not refused before any write")
+    return False
+
+
 # The others.
 
 
@@ -441,7 +556,7 @@ def grow(world):
     return True
 
 
-@playbook(lambda s: 0.8 * (s.in_cloud and not s.moved), moved=True, undoable=True)
+@playbook(lambda s: 0.8 * bool(s.cloud and not s.moved), moved=True, undoable=True)
 def move(world):
     """move to another zone."""
     options = {"namespaces": [world.name], "to_zone": world.cloud.zones[1]}

@@ -1,7 +1,11 @@
 """A sample of the seeds that `python -m sequences` plays, and controls that show that its invariants can break."""
 
+import re
+from dataclasses import replace
+
 import pytest
 
+from lab.environment import ROOT
 from sequences import world
 from sequences.draw import Sequence, of_seed
 from sequences.play import player
@@ -9,7 +13,7 @@ from sequences.steps import STEPS
 
 pytestmark = pytest.mark.core(order=23)
 
-SEEDS = range(4, 9)
+SEEDS = (4, 6, 8, 15, 26)
 
 
 @pytest.fixture
@@ -52,6 +56,24 @@ def test_faulty_playbooks_are_caught(lab, play, monkeypatch):
 def test_the_first_seeds_differ_and_take_nearly_every_step():
     sequences = [of_seed(seed) for seed in range(100)]
 
-    assert len(set(sequences)) > 95
-    assert len(STEPS.keys() - {name for each in sequences for name in each.steps}) <= 3
-    assert [Sequence.parse(str(each)) for each in sequences] == sequences
+    assert len(set(map(str, sequences))) > 95
+    assert len(STEPS.keys() - {name for each in sequences for name in each.expected_steps()}) <= 3
+    assert [str(Sequence.parse(str(each))) for each in sequences] == list(map(str, sequences))
+
+
+def test_each_step_is_chosen_from_the_state_that_the_last_one_has_left():
+    sequence = of_seed(0)
+    states = [sequence.first_state()]
+    steps = sequence.choose(lambda: states[-1])
+    next(steps)
+
+    states.append(replace(states[0], phase="stuck"))
+
+    assert next(steps).name == "unstick"
+
+
+def test_every_playbook_has_a_step():
+    wordings = " ".join(step.act.__doc__ for step in STEPS.values() if step.is_playbook)
+    playbooks = {path.stem for path in (ROOT / "playbooks").glob("[!_]*.yml")}
+
+    assert playbooks - set(re.findall(r"\w+", wordings)) == set()

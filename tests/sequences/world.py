@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from role_links import links_of, run_chain
 
 from crash.scene import Scene
-from lab import ApiError, clock, drivers
+from guarding import allow, is_held
+from lab import ApiError, clock, drivers, wait_until
 from lab.adversaries import delete_namespace, release_pods, slow_pods
 from lab.applications import encoded
 from lab.database_server import Data
 from lab.examples import manifest
+from lab.incidents._deletions import FINALIZER, wait_terminating
 from sequences import invariants
 from sequences.applications import APPLICATIONS, STORAGE
 
@@ -33,6 +35,8 @@ class Moment:
 
 class World(Scene):
     SECOND_CLUSTER = "the second cluster"
+    # A cluster has one guard, and the sequences do not share the journal whose Leases would make them take turns.
+    _guard_lock = threading.Lock()
 
     def __init__(self, lab, second_lab, sequence, timeout):
         super().__init__(lab, None, STORAGE[sequence.storage][0])
@@ -48,9 +52,13 @@ class World(Scene):
         self.seen_snapshots, self.foreign_snapshots = set(), set()
         # What the last deletion or teardown left behind, and what that teardown selected.
         self.left, self.selection = None, {}
+        self.neighbour, self.is_guarded = None, False
         self._others = contextlib.ExitStack()
 
     def __exit__(self, *error):
+        if self.is_guarded:
+            with self._guard_lock:
+                run_chain("guard", self.lab.kubeconfig, namespaces=[self.name], state="absent", **self._settings())
         self._others.close()
         self._take_stock()
         contents = self._contents()
@@ -85,7 +93,33 @@ class World(Scene):
         self.db.password = secrets.token_hex(12)
         self.db.write_manifests()
 
+    def apply_all_but_the_secret(self):
+        for each in self.db.manifests():
+            if each["kind"] != "Secret":
+                self.api.apply(each, manager="kubectl")
+
+    def insist_on_deleting(self, kind):
+        """Have the guard, if it is on, refuse the namespace or its PVCs, and then annotate them as it says."""
+        if not self.is_guarded:
+            return
+        names = [self.name] if kind == "namespace" else self.claim_names()
+        for name in names:
+            self.require(is_held(self.lab, kind, name, self.name), "guard", f"{kind} {name} can be deleted")
+            allow(self.lab, kind, name, self.name)
+            wait_until(lambda name=name: not is_held(self.lab, kind, name, self.name), f"{name} to be let past")
+
+    def delete_held_namespace(self):
+        held = [("secret", self.db.name), *(("pvc", name) for name in self.claim_names())]
+        for kind, name in held:
+            self.api.patch(kind, name, {"metadata": {"finalizers": [FINALIZER]}}, self.name, style="strategic")
+        self.insist_on_deleting("namespace")
+        self.api.delete("namespace", self.name)
+        for kind, name in held:
+            wait_terminating(self.lab, kind, name, self.name)
+        self.lacks_note = False
+
     def delete_namespace(self):
+        self.insist_on_deleting("namespace")
         self.api.delete("namespace", self.name)
         self.api.wait_gone("namespace", self.name)
         self.lacks_note = False
@@ -93,6 +127,7 @@ class World(Scene):
     @contextlib.contextmanager
     def namespace_terminating(self):
         slow_pods(self.lab, self.name)
+        self.insist_on_deleting("namespace")
         delete_namespace(self.lab, self.name)
         yield
         release_pods(self.lab, self.name)
@@ -108,6 +143,15 @@ class World(Scene):
         self.lab.namespace(self.name)
         self.begin()
 
+    def add_neighbour(self):
+        """Install an application in another namespace of this cluster, unless that has been done."""
+        if self.neighbour:
+            return
+        name = self.lab.namespace(f"{self.name}-neighbour")
+        self.neighbour = self._application(self.lab, name, name).install()
+        self.neighbour.write("the neighbour's")
+        self._note_as_foreign(self.neighbour, self, "the neighbour")
+
     def add_second_cluster(self):
         """It has a disk more, or a replica more, so that one of its PVCs has no namesake here."""
         lab = self._second_lab
@@ -118,9 +162,7 @@ class World(Scene):
         else:
             db.disks = [*self.db.disks, "logs"]
         db.install().write("the second cluster's")
-        for claim, data in db.read().items():
-            scene.adopt(lab.bound(self.name, claim).volume, "PV")
-            self.owners[self.adopt(data.database, "DATABASE")] = self.owners[data.password] = self.SECOND_CLUSTER
+        self._note_as_foreign(db, scene, self.SECOND_CLUSTER)
         before = self.snapshot_data().keys()
         result = run_chain("protect", lab.kubeconfig, namespaces=[self.name], snapshot_name=GOLDEN, **self._settings())
         self.require(result["succeeded"], "refused", f"protect failed in the second cluster: {result.get('msg')}")
@@ -192,6 +234,8 @@ class World(Scene):
         if options.get("keep_data", True):
             invariants.disks_are_kept(self, before.data)
         invariants.secrets_are_kept(self, by_playbook=True)
+        if self.is_guarded and holds is not None and result["succeeded"]:
+            invariants.guard_holds(self)
         self.require(result["succeeded"] or not must_succeed, "refused", "it failed at a job that it can do safely")
         if not result["succeeded"] and self.state.phase == "running" and holds is not None:
             cause = self.db.why_not_ready(self.timeout)
@@ -199,9 +243,16 @@ class World(Scene):
         return result
 
     def protect(self, *, is_point=True, **options):
-        succeeded = self.run("protect", holds=[self.data()], namespaces=[self.name], **options)["succeeded"]
+        succeeded = self.run("protect", holds=[self.data()], **{"namespaces": [self.name]} | options)["succeeded"]
         self.moments[-1].is_point = succeeded and is_point
         return succeeded
+
+    def guard(self, state):
+        self.is_guarded = state == "present"
+        with self._guard_lock:
+            self.run("guard", holds=[self.data()], namespaces=[self.name], state=state)
+        self.require(is_held(self.lab, "namespace", self.name) == self.is_guarded, "guard", f"it is not {state}")
+        return True
 
     def replace_disks(self, role, **options):
         """Run a playbook that `rollback` can undo."""
@@ -247,9 +298,11 @@ class World(Scene):
         """What the PVCs of the replicas hold."""
         return {claim: data for claim, data in self.db.read().items() if data}
 
+    def claim_names(self):
+        return [claim["metadata"]["name"] for claim in self.api.list("pvc", self.name)]
+
     def data_of_every_pvc(self):
-        names = [claim["metadata"]["name"] for claim in self.api.list("pvc", self.name)]
-        return _parsed({name: self.lab.content(self.name, name) for name in names})
+        return _parsed({name: self.lab.content(self.name, name) for name in self.claim_names()})
 
     def disk_data(self):
         """What each disk that the namespace has had still holds, by handle."""
@@ -267,8 +320,9 @@ class World(Scene):
 
     def _moment(self):
         data = self.data()
-        volumes = [pv for pv in self._own_volumes() if pv["status"]["phase"] == "Bound"]
-        volumes = [pv for pv in volumes if pv["spec"]["claimRef"]["name"] in data]
+        # Not by the PV's phase: the guard keeps a replica's PV Bound after its PVC has gone.
+        claims = [each for each in self.api.list("pvc", self.name) if each["metadata"]["name"] in data]
+        volumes = [self.api.get("pv", claim["spec"]["volumeName"]) for claim in claims]
         handles = frozenset(drivers.attachable(pv)[1].lower() for pv in volumes)
         return Moment(self.clock, data, handles, tuple(pv["metadata"]["name"] for pv in volumes))
 
@@ -281,6 +335,11 @@ class World(Scene):
             self.owners.setdefault(self.adopt(data.database, "DATABASE"), self.life)
             self.owners.setdefault(data.password, self.life)
 
+    def _note_as_foreign(self, db, scene, owner):
+        for claim, data in db.read().items():
+            scene.adopt(db.lab.bound(db.namespace, claim).volume, "PV")
+            self.owners[self.adopt(data.database, "DATABASE")] = self.owners[data.password] = owner
+
     def _read(self, pv):
         with contextlib.suppress(FileNotFoundError):  # The provisioner is erasing it.
             return self.lab.disks.read(pv)
@@ -289,20 +348,20 @@ class World(Scene):
         return [pv for pv in self.api.list("pv") if pv["spec"].get("claimRef", {}).get("namespace") == self.name]
 
     def _contents(self):
-        """The handle of each VolumeSnapshotContent of this namespace, by name."""
+        """The handle of each VolumeSnapshotContent of this namespace and its neighbour, by name."""
         found = {}
         for content in () if self.cloud else self.api.list("volumesnapshotcontent"):
-            if content["spec"]["volumeSnapshotRef"]["namespace"] == self.name:
+            if content["spec"]["volumeSnapshotRef"]["namespace"] in (self.name, f"{self.name}-neighbour"):
                 name = self.adopt(content["metadata"]["name"], "CONTENT")
                 found[name] = content.get("status", {}).get("snapshotHandle")
         return found
 
-    def _application(self, lab, name):
+    def _application(self, lab, name, namespace=None):
         application = APPLICATIONS[self._sequence.application]
         expanding = {"metadata": {"name": name}, "allowVolumeExpansion": True}
         return application.build(
             lab,
-            self.name,
+            namespace or self.name,
             workload=application.workload,
             disks=application.disks,
             secret_in_manifests=self.state.lists_secret,
