@@ -132,8 +132,12 @@ class Expiry:
         now, reach = self._disks.seen.now(), {snapshot.id for snapshot in found}
         seconds = retention.seconds if retention else float("-inf")
         stored = [each for held in self._held.values() for each in held if each.checkpoint.source == "header"]
-        # A snapshot's record keeps a name that its checkpoint has lost.
-        renamed = {s.id for each in stored if not Wish(name).among([each.checkpoint]) for s in each.snapshots}
+        # A snapshot's record keeps a name that its checkpoint has lost. One that failed has never had its name.
+        renamed: set[str] = set()
+        for each in stored:
+            could_have_it = each.checkpoint.is_complete and all(each.checkpoint.snapshots.values())
+            if could_have_it and not Wish(name).among([each.checkpoint]):
+                renamed.update(snapshot.id for snapshot in each.snapshots)
         called = {}
         for snapshot in found:
             if choice.is_called(replace(snapshot, name="") if snapshot.id in renamed else snapshot, name):
