@@ -96,16 +96,18 @@ class Groups:
         return group if RECORDS in annotations_of(group) else None
 
     def secure(self, group: Obj) -> None:
-        """Make the group outlive its namespace, and take the label off its PVCs. Each member needs `keep` as well."""
+        """Make the group and its members outlive their namespace, and take the label off its PVCs once it is whole."""
         if content := self._content(uid_of(group)):
             keep(self._client, self._kinds.content, content, self._labels, {})
-        self._unlabel(group)
+        members = [member.kept(self._client, self._labels) for member in self.members(group)]
+        # While a member is still to come, the label is how `prepare` finds the group, and waits for it.
+        if _are_all(members, content):
+            self._unlabel(group)
 
     def dissolve(self, group: Obj, wait: Callable[[Ref], object]) -> None:
         """Delete the VolumeGroupSnapshot, which takes its members' VolumeSnapshots along. All contents stay."""
         self.secure(group)
-        for member in self.members(group):
-            member.kept(self._client, self._labels)
+        self._unlabel(group)
         if not is_terminating(group):
             self._client.delete(self._kinds.snapshot, group)
         wait(Ref.of(self._kinds.snapshot, group))
@@ -149,7 +151,7 @@ class Groups:
             if content:
                 keep(self._client, self._kinds.content, content, self._labels, {})
             members = self.members(group) if dig(content, "status", "volumeGroupSnapshotHandle") else []
-            if members and len(members) >= len(dig(content, "spec", "source", "volumeHandles")):
+            if _are_all(members, content):
                 self._unlabel(group)
                 return [member.kept(self._client, self._labels) for member in members]
             if cause := self._failure(live, content):
@@ -206,6 +208,10 @@ class Groups:
         for claim in self._client.list(PVC, namespace_of(group), labels=f"{GROUP_LABEL}={name_of(group)}"):
             with suppress(NotFound):
                 self._client.edit(PVC, claim, unlabel)
+
+
+def _are_all(members: list[Bound], group_content: Obj | None) -> bool:
+    return bool(members) and len(members) >= len(dig(group_content, "spec", "source", "volumeHandles") or ())
 
 
 def _set_label(value: str, claim: Obj) -> None:
