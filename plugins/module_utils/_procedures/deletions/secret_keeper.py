@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from ..._engine.observation import Observation
 from ..._engine.phases import Phases
@@ -46,9 +47,7 @@ class SecretKeeper:
 
     def write(self, seen: Observation, targets: list[Ref]) -> Phases[None]:
         """Write a checkpoint of each namespace in which these deletions can take a Secret, if data of it stays."""
-        for name, causes in sorted(_by_namespace(seen, targets).items()):
-            if name in self._written or name == self.run.journal.namespace or not self._needs_one(seen, name):
-                continue
+        for name, causes in sorted(self._by_namespace(seen, targets).items()):
             ref, home = Ref(NAMESPACE, "", name), self.run.journal.namespace
             rights = (*may("list", SECRET, name), *may("list create", SECRET, home))
             if not all(map(Access(self.run.client).allows, rights)):
@@ -56,6 +55,20 @@ class SecretKeeper:
             elif failure := (yield from self._write_one(seen, ref)):
                 self._report(ref, causes, failure)
             self._written.add(name)
+
+    def _by_namespace(self, seen: Observation, targets: list[Ref]) -> dict[str, list[Ref]]:
+        """Return the targets by each namespace that they have objects in, and that is still to get a checkpoint."""
+        found = defaultdict(list)
+        needs_one = cache(partial(self._needs_one, seen))
+        for target in targets:
+            try:
+                for name in _namespaces_of(seen, target) - self._written - {self.run.journal.namespace}:
+                    if needs_one(name):
+                        found[name].append(target)
+            except KubeError as error:
+                cause = f"It is left as it is, since the Secrets that it would take are unknown. {error}"
+                self.refuse(target, [Hold(cause.rstrip("."), unstick_command(target))])
+        return found
 
     def _needs_one(self, seen: Observation, name: str) -> bool:
         try:
@@ -137,18 +150,13 @@ class SecretKeeper:
             self.refuse(target, [Hold(cause, unstick_command(target))])
 
 
-def _by_namespace(seen: Observation, targets: list[Ref]) -> dict[str, list[Ref]]:
-    """Return the targets by each namespace that they have objects in. A pod, a PVC or a PV takes no Secret along."""
-    found = defaultdict(list)
-    for target in targets:
-        if target.kind in (POD, PVC, PV) or not is_terminating(seen.get(target)):
-            continue
-        names = {target.name if target.kind == NAMESPACE else target.namespace}
-        if target.kind != NAMESPACE:
-            names.update(resource.ref.namespace for _, resource in resources_among(seen, [target]))
-        for name in names - {""}:
-            found[name].append(target)
-    return found
+def _namespaces_of(seen: Observation, target: Ref) -> set[str]:
+    """Return the namespaces that this target has objects in. A pod, a PVC or a PV takes no Secret along."""
+    if target.kind in (POD, PVC, PV) or not is_terminating(seen.get(target)):
+        return set()
+    if target.kind == NAMESPACE:
+        return {target.name}
+    return {target.namespace, *(resource.ref.namespace for _, resource in resources_among(seen, [target]))} - {""}
 
 
 def _has_volume_snapshots(seen: Observation, namespace: str) -> bool:
