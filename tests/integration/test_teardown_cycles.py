@@ -56,6 +56,7 @@ def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_
             assert sorted(operator.cleaned[2 * cycle :]) == ["large", "small"]
             assert {action["action"] for action in result["actions"]} <= {
                 "retain",
+                "checkpoint",
                 "delete",
                 "reserve",
                 "erase",

@@ -50,8 +50,9 @@ class Disks:
         self.takes_snapshots = options.snapshot is not False
         self._asks_clouds = options.cloud
         self.home = HomeCluster(self.seen, run.cluster, self._present)
-        self.classes = SnapshotClasses(self.seen if run.cluster else None, options.snapshot_class.strip())
-        self._is_cloud_off = bool(self.classes.named) and not options.cloud
+        self.class_name = options.snapshot_class.strip()
+        self.classes = SnapshotClasses(self.seen if run.cluster else None, self.class_name)
+        self._is_cloud_off = bool(self.class_name) and not options.cloud
         # A PV that no cloud is asked about goes to the first of these that can serve it.
         in_cluster: list[ClusterProvider] = [
             CsiProvider(run.client, self.classes, run.journal.home.labels, run.settings.timeout),

@@ -135,7 +135,7 @@ class NamespacePVCs:
             "claims": ",".join(self.ref(name).full_name for name in sorted(names)),
             "snapshot_name": checkpoint.id if checkpoint else request.naming.name if request.from_snapshot else "",
             "before": "" if checkpoint else request.before,
-            "snapshot_class": self.disks.classes.named,
+            "snapshot_class": self.disks.class_name,
             "to_zone": desired.to_zone,
             "allow_downtime": True,
             "allow_managed": desired.allow_managed,
