@@ -98,6 +98,7 @@ def _take_all(run: Run, store: CheckpointStore, kept: Checkpoint, draft: Draft) 
         return
     if not before or kept.namespace.uid != new.namespace.uid:
         return
+    new.idle = [name for name in new.idle if name in kept.idle or not kept.member(name)]
     types = {NAMESPACE.resource, *set(kept.whole_types).intersection(new.whole_types)} - {PVC.resource, SECRET.resource}
     draft.contents.objects = [
         *(each for each in before if each.kind.resource in types),

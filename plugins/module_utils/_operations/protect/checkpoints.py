@@ -32,6 +32,7 @@ from ..._procedures.checkpoints.write import (
 from ..._procedures.disks.snapshots import Naming, Wanted, can_be_taken, is_due
 from ..._resources.checkpoints.catalog import catalog_of
 from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.format import copy_name
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, SavedClaim, Scope
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.pairs import reserved_for
@@ -60,8 +61,8 @@ class Point:
     is_reused: bool = False
     # Whether the store has it, or in check mode would, and each snapshot that was due has been taken.
     is_whole: bool = False
-    # The uids of the Secrets that this run has read for it.
-    secrets: set[str] = field(default_factory=set)
+    # The uids of the Secrets that this run has read for it, by the names of their copies.
+    secrets: dict[str, str] = field(default_factory=dict)
 
 
 def namespaces_in(run: Run, selected: Selected) -> list[str]:
@@ -387,7 +388,7 @@ class Checkpoints:
         if self._run.is_preview and draft.contents.secrets and not self.writer.may_copy_secrets:
             checkpoint.missing.setdefault(SECRETS, NO_RIGHT)
         if checkpoint.has_secrets:
-            point.secrets = {secret.ref.uid for secret in draft.contents.secrets or ()}
+            point.secrets = {copy_name(secret): secret.ref.uid for secret in draft.contents.secrets or ()}
         self._run.report.findings += missing_findings(checkpoint)
         if self._options.save_objects:
             refuse_unsaved(self._run, checkpoint, draft)

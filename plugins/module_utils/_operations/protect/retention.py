@@ -51,8 +51,8 @@ class Expiry:
         self._held: dict[str, list[Held]] = {}
         # The checkpoints whose snapshots could not be looked for.
         self._unknown: set[str] = set()
-        # By ID, the uids of the Secrets of each checkpoint that check mode only foresees.
-        self._unwritten: dict[str, set[str]] = {}
+        # By ID, `Point.secrets` of each checkpoint that check mode only foresees.
+        self._unwritten: dict[str, dict[str, str]] = {}
 
     def look(self, namespaces: Collection[str], near: Iterable[DiskRef], known: Iterable[Snapshot]) -> None:
         """Read these namespaces' checkpoints, and our snapshots wherever those have any. `known` are the freshest."""

@@ -37,6 +37,7 @@ from ..._resources.volumes.selection import Selected, Selection, require_some, s
 from ..._text import did_you_mean, listed
 from .before_hook import drop_kept_objects
 from .checkpoints import FREE_THE_NAME, Checkpoints, Point
+from .half_done import without_half_done
 from .marks import plan_marks
 from .options import SnapshotOptions
 from .retention import Expiry, ready_ones
@@ -108,7 +109,7 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
         wanted = [Wanted((state.target,), state) for state in disks.named(named)]
     checkpoints = Checkpoints(run, options, naming, disks)
     if selected:
-        wanted = checkpoints.choose(seen, selected, wanted)
+        wanted = without_half_done(run, seen, checkpoints.choose(seen, selected, wanted))
     if disks and naming.name:
         wanted = _with_a_free_name(run, disks, wanted, naming, options)
     removed = []

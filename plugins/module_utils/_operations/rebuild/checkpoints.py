@@ -96,6 +96,12 @@ class RebuildCheckpoints:
         ref = Ref(NAMESPACE, "", name)
         return self._live.get(ref) if name in self._bundle.namespaces else self._seen.get(ref)
 
+    def left_by_teardown(self, secret: Ref) -> Obj | None:
+        """Return a Secret as the teardown that is to be followed has found it."""
+        awaited = self._saved.awaited_checkpoint(self._store, secret.namespace)
+        saved = self._contents(awaited).secret(secret.name) if awaited else None
+        return saved.live if saved else None
+
     def writing_jobs(self, overwritten: Collection[Ref], replaced: Mapping[Ref, Obj], *, force: bool) -> list[Job]:
         """Return the jobs that save the live Secrets that are to lose values, and the PVs that get another disk."""
         unsaved = {}

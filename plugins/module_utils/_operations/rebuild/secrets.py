@@ -8,8 +8,8 @@ from dataclasses import replace
 from ..._engine.observation import Observation
 from ..._engine.plan import Job, Step
 from ..._engine.report import Finding, Refusal
-from ..._kube.kinds import SECRET
-from ..._kube.objects import Obj, Ref, is_terminating, owners_of, uid_of
+from ..._kube.kinds import PVC, SECRET
+from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, uid_of
 from ..._manifests.helm import release_owning, release_recorded_in
 from ..._procedures.checkpoints.secrets import SecretChange, change_for, rehearsal_steps, secret_step
 from ..._procedures.objects.bundle import Bundle
@@ -20,6 +20,7 @@ from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.model import Checkpoint, Saved, values_of
+from ..._resources.workloads.secrets import uses_in
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._resources.workloads.users import secrets_used_by
 from ..._text import listed
@@ -72,6 +73,8 @@ class Secrets:
                 way = "Apply rbac/deletion.yml. To go on without them, add -e lifeboat_keep_secrets=false."
                 self.refusals.append(Refusal(source.checkpoint.namespace, detail, way))
             self._settle_unlisted(source, keep)
+            if source.is_restored and keep:
+                self._refuse_shared(source)
             is_back = source.is_restored or source.gives_disks_back or (source.is_awaited and not source.is_running)
             if is_back or name in self._drawn_on:
                 self._checkpoints.tell_of(source.checkpoint, source.contents)
@@ -171,6 +174,31 @@ class Secrets:
             self.findings.append(Finding("made_since", "warning", saved.ref, detail, step))
         else:
             self._to_revert.append((change, source.checkpoint))
+
+    def _refuse_shared(self, source: CheckpointToRead) -> None:
+        """Refuse to take a Secret back that also opens the disks of a workload outside the manifests."""
+        name = source.checkpoint.namespace.name
+        going_back = {*self._bundle.items, *self.reverted, *(saved.ref for saved in self._to_create)}
+        secrets = [saved for saved in source.contents.secrets or () if saved.ref in going_back]
+        if not (secrets and self._checkpoints.namespace(name)):
+            return
+        others = {name_of(claim) for claim in self._seen.list(PVC, name) if Ref.of(PVC, claim) not in self._claims}
+        uses = uses_in(self._seen, name, others) if others else []
+        for saved in secrets:
+            staying = {claim for use in uses if saved.ref.name in use.secrets for claim in use.claims & others}
+            if not staying:
+                continue
+            present = self._seen.get(saved.ref) or self._checkpoints.left_by_teardown(saved.ref)
+            if present and change_for(saved, present, values_of(present), self._seen.now())[0]:
+                detail = (
+                    f"It has changed since {source.checkpoint}, and also goes with {listed(sorted(staying))}, whose "
+                    "data stays as it is. One Secret cannot serve both times."
+                )
+                way = (
+                    "Restore those PVCs from that checkpoint first; or add -e lifeboat_keep_secrets=false, which "
+                    "takes no Secret back."
+                )
+                self.refusals.append(Refusal(saved.ref, detail, way))
 
     def _outranks(self, source: CheckpointToRead, saved: Saved, live: Obj) -> bool:
         """Tell whether the checkpoint says what the disks were written with, although the Secret is there.

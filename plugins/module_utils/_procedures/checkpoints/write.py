@@ -27,7 +27,7 @@ from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import Access, may
 from ..._kube.errors import AlreadyExists, Forbidden, KubeError, Unreachable
-from ..._kube.kinds import CONFIG_MAP, NAMESPACE, PV, PVC, SECRET, Kind
+from ..._kube.kinds import CONFIG_MAP, NAMESPACE, POD, PV, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.checkpoints import format as stored
 from ..._resources.checkpoints.capture import Capture, other_kinds
@@ -154,6 +154,8 @@ class Writer:
             missing=capture.missing,
             whole_types=sorted(capture.complete),
         )
+        if POD.resource in capture.complete:
+            checkpoint.idle = sorted({member.claim.name for member in checkpoint.members} - capture.in_service)
         volumes = [member.volume for member in checkpoint.members]
         earlier = of_this_application(self.store.of(capture.ref.name), capture.objects[0].live, volumes)
         checkpoint.continues = sorted({each.namespace.uid for each in earlier} - {capture.ref.uid})

@@ -265,23 +265,29 @@ class Together:
             return
         restored = {_claim_of(goal).name for goal in goals} | self._restored_already(goals)
         others = [use for use in users if not use.claims & restored]
-        staying = {name for use in others if use.is_listed for name in use.claims & existing}
+        # A replica that was scaled away does not hold back those that run on. One of a stopped workload does.
+        running = {use.user for use in users if use.claims & restored and (use.is_listed or self._is_paused(use))}
+        due = [use for use in others if use.is_listed or use.user not in running]
+        staying = {name for use in due for name in use.claims & existing}
         staying |= self._claims_of_volumes_naming(ref) - restored
         is_begun = any(goal.is_begun for goal in goals)
         is_decided = any(ref.name in goal.secrets for goal in goals)
         if live and staying and not is_decided:
             shared = f"{ref} has changed since {result.source}, and also goes with {listed(sorted(staying))}"
-            if is_begun or self._survey.request.force or self._reason(goals) == "rollback":
-                by_hand = putting_back(ref, contents.copies[ref.name])
+            by_hand = putting_back(ref, contents.copies[ref.name])
+            if is_begun or self._survey.request.force:
                 result.notes.append(f"{shared}, so it stays as it is. To give it the earlier values: `{by_hand}`")
                 return
-            detail = (
-                f"{shared}, whose data stays as it is. One Secret cannot serve both times. Take them all back; or add "
-                "-e lifeboat_force=true, which leaves the Secret as it is."
-            )
+            detail = f"{shared}, whose data stays as it is. One Secret cannot serve both times."
+            way: Command | str
+            if self._reason(goals) == "rollback":
+                way = f"scale those replicas away, or give it the earlier values: `{by_hand}`. Then run this again"
+            else:
+                detail += " Take them all back; or add -e lifeboat_force=true, which leaves the Secret as it is."
+                way = self._with_all(result, staying, today)
             for goal in goals:
                 if _claim_of(goal).name in claims:
-                    result.refusals[goal] = Refusal(_claim_of(goal), detail, self._with_all(result, staying, today))
+                    result.refusals[goal] = Refusal(_claim_of(goal), detail, way)
             return
         result.changes.append(change)
         result.compared[ref.name], result.claims_of[ref.name] = live and values_of(live), claims
@@ -294,6 +300,13 @@ class Together:
         if readers := dict.fromkeys(use.user for use in others if use.is_listed):
             note += f" It is also used by {listed(readers)}, which is not stopped: restart that."
         result.notes.append(note)
+
+    def _is_paused(self, use: PodUse) -> bool:
+        """Tell whether an unfinished operation has stopped this pod."""
+        claims = {Ref(PVC, use.user.namespace, name) for name in use.claims}
+        return any(
+            claims.intersection(each.subjects) for each in self._seen.unfinished.entries(PauseEntry.TYPE, "open")
+        )
 
     def _by_source(self, store: CheckpointStore, goals: list[Goal]) -> list[tuple[Checkpoint | None, list[Goal]]]:
         """Sort the goals by the checkpoint that has their Secrets."""

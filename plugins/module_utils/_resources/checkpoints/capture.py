@@ -12,7 +12,18 @@ from ..._kube.client import Client
 from ..._kube.discovery import Discovery
 from ..._kube.errors import Forbidden, NotFound, ServerError
 from ..._kube.kinds import NAMESPACE, POD, PVC, SECRET, Kind
-from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, labels_of, name_of, namespace_of
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    condition_holds,
+    controller_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+)
+from ..workloads.templates import named_claims
 from .format import MOST_BYTES_OF_ONE, to_text
 from .manifests import DERIVED_TYPES, is_derived, why_not_again
 from .model import SECRETS, Saved
@@ -40,6 +51,8 @@ class Capture:
         # The types that were read whole, so that what is not among them does not exist.
         self.complete: set[str] = set()
         self.too_much = ""
+        # The names of the PVCs on which a pod is Ready.
+        self.in_service: set[str] = set()
         self._present: set[str] = set()
         self._needed: set[str] = set()
         self._count = self._size = 0
@@ -116,6 +129,8 @@ class Capture:
         name = f"{kind.name} {name_of(obj)}"
         self._present.add(name)
         self._needed.update(_needs_of(kind, obj))
+        if kind == POD and condition_holds(obj, "Ready") and not is_terminating(obj):
+            self.in_service.update(named_claims(POD, obj))
         if is_derived(kind, obj):
             return
         if cause := why_not_again(kind, obj):

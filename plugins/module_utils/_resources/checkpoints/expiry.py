@@ -11,7 +11,7 @@ from ..._cloud.model import Snapshot
 from ..._engine.entry import DamagedRecord
 from ..._engine.observation import Observation
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import POD, PV, SECRET
+from ..._kube.kinds import POD, PV
 from ..._kube.objects import Obj, Ref, condition_holds, is_terminating, name_of, phase_of
 from ..disks.disks import Disks
 from ..disks.expiry import GOOD, Retention
@@ -91,14 +91,15 @@ class SecretsNeeded:
         held: list[Held],
         going: Collection[Held],
         kept_snapshots: Collection[Snapshot],
-        unwritten: Mapping[str, set[str]],
+        unwritten: Mapping[str, Mapping[str, str]],
         is_selected: Callable[[Ref], bool],
     ) -> dict[Held, str]:
-        """Return why each of them stays. `unwritten` has the Secrets' uids of those that check mode only foresees."""
+        """Return why each of them stays. `unwritten` has the Secrets of those that check mode only foresees."""
         snapshotted = ByDisk(
             (each.record.volume, each) for each in kept_snapshots if each.record and each.record.volume
         )
         stayers: ByDisk[Checkpoint] = ByDisk(())
+        proven: ByDisk[Checkpoint] = ByDisk(())
         reasons = {}
         by_checkpoint = {each.checkpoint: each for each in held}
         for snapshot in kept_snapshots:
@@ -111,11 +112,14 @@ class SecretsNeeded:
                 continue
             for member in checkpoint.members if each in going else []:
                 newer = stayers.on_disk_of(member.volume)
-                if not self._is_last_for(member, checkpoint, newer, unwritten, is_selected):
+                ran_last = member.claim.name not in checkpoint.idle and not proven.on_disk_of(member.volume)
+                if not self._is_last_for(member, checkpoint, newer, unwritten, is_selected, ran_last=ran_last):
                     continue
                 if snapshotted.on_disk_of(member.volume) or self._may_exist(member.volume):
                     reasons[each] = f"it is the last with the Secrets of the disk that PV {name_of(member.volume)} had"
                     break
+            for member in filter(checkpoint.is_proven_for, checkpoint.members):
+                proven.add(member.volume, checkpoint)
             if each not in going or each in reasons:
                 for member in checkpoint.members:
                     stayers.add(member.volume, checkpoint)
@@ -126,29 +130,37 @@ class SecretsNeeded:
         member: SavedClaim,
         checkpoint: Checkpoint,
         newer: list[Checkpoint],
-        unwritten: Mapping[str, set[str]],
+        unwritten: Mapping[str, Mapping[str, str]],
         is_selected: Callable[[Ref], bool],
+        *,
+        ran_last: bool,
     ) -> bool:
+        """Tell whether the disk may need Secrets that the `newer` ones lack.
+
+        With `ran_last`, no later checkpoint shows a pod that was Ready on the disk.
+        """
         user = self._user_of(member.volume)
         if not newer and not (user and is_selected(user)):
             return True
         is_saved_since = not newer or any(each.has_secrets for each in newer)
         if user and is_saved_since and self._is_running(user):
             return False  # The Secrets that it has now are proven to open it.
-        # A PVC outlives its chart's Secret, and the next installation makes up another password.
-        lost = self._secrets_in(checkpoint)
+        own, kept = self._secrets_in(checkpoint), dict[str, str]()
         for each in newer:
-            lost -= unwritten[each.id] if each.id in unwritten else self._secrets_in(each)
-        return bool(lost)
+            kept |= unwritten[each.id] if each.id in unwritten else self._secrets_in(each)
+        if ran_last:  # An edit of a Secret does not reach a disk that no pod runs on.
+            return not own.keys() <= kept.keys()
+        # A PVC outlives its chart's Secret, and the next installation makes up another password.
+        return not set(own.values()) <= set(kept.values())
 
-    def _secrets_in(self, checkpoint: Checkpoint) -> set[str]:
-        """Return the uids of the Secrets that it has copies of."""
+    def _secrets_in(self, checkpoint: Checkpoint) -> dict[str, str]:
+        """Return the uids of its Secrets, by the names of their copies."""
         try:
             items = self._store.items(checkpoint) if checkpoint.has_secrets else []
         except DamagedRecord:
-            return set()
-        refs = (Ref.from_json(item["ref"]) for item in items)
-        return {ref.uid for ref in refs if ref.kind == SECRET and not ref.name.startswith(_HELM_REVISION)}
+            return {}
+        refs = {item["copy"]: Ref.from_json(item["ref"]) for item in items if "copy" in item}
+        return {copy: ref.uid for copy, ref in refs.items() if not ref.name.startswith(_HELM_REVISION)}
 
     def _user_of(self, volume: Obj) -> Ref | None:
         """Return the PVC that is on this PV's disk now."""

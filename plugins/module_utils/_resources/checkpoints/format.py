@@ -60,6 +60,7 @@ def header_of(checkpoint: Checkpoint, lacks: dict[str, str]) -> Obj:
         "snapshots": checkpoint.snapshots,
         "at_one_instant": checkpoint.at_one_instant,
         "quiesced": checkpoint.is_quiesced,
+        "idle": checkpoint.idle,
         "lacks": lacks,
     }
     annotations = {TIME: format_time(checkpoint.time, "milliseconds")}
@@ -92,6 +93,7 @@ def checkpoint_in(header: Obj, parts: dict[str, Obj]) -> Checkpoint:
             snapshots=dict(record["snapshots"]),
             at_one_instant=list(record["at_one_instant"]),
             is_quiesced=bool(record["quiesced"]),
+            idle=list(record.get("idle", ())),
             index_parts=list(record["index"]),
         )
         if not all(name in parts for name in checkpoint.index_parts):

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from ..._cloud.handles import RESTORED_FROM
 from ..._command import Command
-from ..._kube.kinds import PVC, SECRET, Kind
+from ..._kube.kinds import POD, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, annotations_of, format_time, name_of
 from ..volumes.pairs import reserved_for
 from ..volumes.sharing import is_same_disk
@@ -132,6 +132,9 @@ class Checkpoint:
     at_one_instant: list[list[str]] = field(default_factory=list)
     # Whether a hook ran before the snapshots, to quiesce the application.
     is_quiesced: bool = False
+    # The PVCs, by name, on which no pod was Ready, so that nothing shows that its Secrets open them. It is known only
+    # if pods are among `whole_types`.
+    idle: list[str] = field(default_factory=list)
     # Why each object, or type of objects, is not in it although its scope covers it.
     missing: dict[str, str] = field(default_factory=dict)
     # What else whoever reads it must know, in sentences.
@@ -177,6 +180,10 @@ class Checkpoint:
     def knows(self, volume: Obj) -> bool:
         """Tell whether this PV is of its application, although perhaps with the data of another time."""
         return self.has_data_of(volume) or any(member.was_restored_as(volume) for member in self.members)
+
+    def is_proven_for(self, member: SavedClaim) -> bool:
+        """Tell whether it has the Secrets of a time when a pod was Ready on this member's disk."""
+        return self.has_secrets and POD.resource in self.whole_types and member.claim.name not in self.idle
 
     @property
     def has_secrets(self) -> bool:
