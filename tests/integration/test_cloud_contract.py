@@ -22,6 +22,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._cloud.model import (
     SnapshotRequest,
 )
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.gate import Gate
+from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.report import Report
 from ansible_collections.lifeboat.k8s.plugins.module_utils._errors import BadInput, LifeboatError, TimedOut
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import Forbidden
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import PV
@@ -421,7 +422,7 @@ def test_the_mid_job_step_takes_one_fresh_snapshot_and_waits(clouds, cloud):
     recent = take(clouds, cloud, disk)
     state = DiskState(Ref(PV, "", "pv"), "present", ref_of(cloud, disk), clouds.disk(ref_of(cloud, disk)))
     disks = SimpleNamespace(clouds=clouds, cluster="uid", traits=lambda _: ProviderTraits())
-    context = SimpleNamespace(progress=None, gate=Gate(client=None, rules=None))
+    context = SimpleNamespace(progress=None, gate=Gate(client=None, rules=None), report=Report())
     first, resumed = Wanted((), state), Wanted((), state)
     outcomes = [snapshot_step(disks, item, Naming(token="t"), "ready").apply(context) for item in (first, resumed)]
     assert [outcome.changed for outcome in outcomes] == [True, False]
