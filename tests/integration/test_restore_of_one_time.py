@@ -81,7 +81,9 @@ def test_the_password_goes_back_with_the_disks_and_forward_again_and_is_never_sh
     back = {"lifeboat_operation": run.report["operation"], "lifeboat_allow_downtime": True}
     undone = lab.playbook("rollback", args=LOUD, **back).succeeded()
     assert_runs_on(db, "Friday", db.password)
-    assert done(run.report, "checkpoint") == done(undone.report, "checkpoint") == [space]
+    # One before the disks are replaced, and one with the new disks.
+    assert done(run.report, "checkpoint") == [space, space]
+    assert space in done(undone.report, "checkpoint")
     assert_unseen(lab, [monday, db.password], check, run, undone)
 
 

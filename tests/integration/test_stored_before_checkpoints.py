@@ -72,7 +72,8 @@ def test_a_deleted_namespace_comes_back_as_its_last_life_with_nothing_rewritten(
 
 def test_one_life_is_discarded_out_of_the_holders_that_it_shares_with_another(lab):
     db = scene(lab, "deleted")
-    last, first = listing(lab)["checkpoints"]
+    # The PVs that the first life has left behind are listed by themselves, with its Secret.
+    last, first, _ = listing(lab)["checkpoints"]
     assert "last copy of Secret db" in refusal(discard(lab, db, snapshot_name=first["id"]))
 
     discard_as_approved(lab, db, snapshot_name=first["id"])

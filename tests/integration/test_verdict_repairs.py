@@ -353,7 +353,8 @@ class TestAnEphemeralPvc:
         }
         lab.deployment(space, "db", claim, extra=with_volumes(claim, scratch))
         for module, options in (("k8s_pv_retain", {}), ("cloud_disk_snapshot", {"snapshot_name": "golden"})):
-            assert set(done(succeeded(call(module, lab.kubeconfig, namespaces=space, **options)))) == {claim.volume}
+            result = succeeded(call(module, lab.kubeconfig, namespaces=space, **options))
+            assert set(done(result)) - {space} == {claim.volume}
         lab.disks.write(claim.pv, "later")
 
         result = succeeded(

@@ -13,7 +13,8 @@ from sequences.invariants import Violation
 from sequences.steps import STEPS
 from sequences.world import World
 
-TIMEOUT = 60
+# The attach-detach controller can take a minute to forget a pod whose PVC went with it.
+TIMEOUT = 120
 
 
 @dataclass
