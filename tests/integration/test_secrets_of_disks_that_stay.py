@@ -125,6 +125,26 @@ def test_a_rebuild_from_golden_does_not_take_back_a_shared_secret(lab, space, tm
     assert (db.writes(), db.why_not_ready(), reports.why_no_restart()) == ({golden}, "", "")
 
 
+def test_nor_that_of_a_disk_in_use_that_came_from_golden(lab, space, tmp_path):
+    db = Database(lab, space, "gce", folder=tmp_path / "both").install()
+    other = Database(lab, space, "gce", name="other", folder=db.folder).install()
+    golden = db.write("golden")
+    succeeded(protect(lab, space, snapshot_name="golden"))
+    succeeded(run(lab, "teardown", db))
+    succeeded(run(lab, "rebuild", db, snapshot_name="golden"))
+    db.write("Friday")
+    db.change_password()
+    other.uninstall()
+
+    result = run(lab, "rebuild", db, snapshot_name="golden")
+
+    assert "also goes with data-db-0" in refusal(result)
+    assert (db.writes(), db.why_no_restart()) == ({"Friday"}, "")
+    succeeded(restore(lab, claims=f"{space}/data-db-0", snapshot_name="golden"))
+    succeeded(run(lab, "rebuild", db, snapshot_name="golden"))
+    assert (db.writes(), db.why_no_restart(), other.why_not_ready()) == ({golden}, "", "")
+
+
 def test_a_restore_does_not_take_back_the_secret_of_a_stopped_statefulset(lab, space):
     db = Database(lab, space, "gce").install()
     reports = Reports(db).install()

@@ -61,6 +61,8 @@ class Restores:
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
     # The kept PVs that are to get another disk, by their PVCs.
     replaced: dict[Ref, Obj] = field(default_factory=dict)
+    # The PVCs that an earlier run has started from these snapshots. They keep what was written since.
+    in_use: set[Ref] = field(default_factory=set)
     refusals: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -188,6 +190,7 @@ class SnapshotPlanner:
         if not (state and state.disk and state.disk.came_from(snapshot)):
             restore = Command("restore", claims=claim.full_name, snapshot_name=self._name)
             raise LifeboatError(f"It is in use on another disk. Run teardown first, or replace its disk: {restore}")
+        self._restores.in_use.add(claim)
         self._restores.notes.append(
             "Claims that are in use keep what was written since. To reset them, tear down first."
         )

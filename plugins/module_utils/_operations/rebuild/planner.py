@@ -105,7 +105,7 @@ class Rebuild:
         saved = self._record.saved
         self._checkpoints = RebuildCheckpoints(run, writer, seen, bundle, saved, self._live, self._volume_by_claim)
         self._secrets = Secrets(seen, bundle, saved, self._checkpoints, self._live, self._volume_by_claim)
-        self._secrets.settle(wish, self._restores.checkpoints, keep_secrets)
+        self._secrets.settle(wish, self._restores.checkpoints, keep_secrets, self._restores.in_use)
 
     def _subjects(self, updates: Updates) -> list[Ref]:
         """The PVCs and PVs that the verdict is to judge. What the manifests scale away is meant to go."""

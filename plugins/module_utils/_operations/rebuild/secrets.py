@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ..._engine.observation import Observation
@@ -59,8 +59,13 @@ class Secrets:
         # The live Secrets that are in no manifest, and get the checkpoint's values.
         self._to_revert: list[tuple[SecretChange, Checkpoint]] = []
 
-    def settle(self, wish: Wish, restored: Mapping[str, Checkpoint], keep: bool | None) -> None:
-        """Decide on every Secret. To name a checkpoint is to ask for its values."""
+    def settle(
+        self, wish: Wish, restored: Mapping[str, Checkpoint], keep: bool | None, in_use: Collection[Ref] = ()
+    ) -> None:
+        """Decide on every Secret. To name a checkpoint is to ask for its values.
+
+        `in_use` are the manifests' PVCs that stay on their present data while others go back.
+        """
         sources = self._checkpoints.sources(wish, restored)
         if keep is None and (wish.name or restored):
             keep = True
@@ -74,7 +79,7 @@ class Secrets:
                 self.refusals.append(Refusal(source.checkpoint.namespace, detail, way))
             self._settle_unlisted(source, keep)
             if source.is_restored and keep:
-                self._refuse_shared(source)
+                self._refuse_shared(source, in_use)
             is_back = source.is_restored or source.gives_disks_back or (source.is_awaited and not source.is_running)
             if is_back or name in self._drawn_on:
                 self._checkpoints.tell_of(source.checkpoint, source.contents)
@@ -175,14 +180,15 @@ class Secrets:
         else:
             self._to_revert.append((change, source.checkpoint))
 
-    def _refuse_shared(self, source: CheckpointToRead) -> None:
-        """Refuse to take a Secret back that also opens the disks of a workload outside the manifests."""
+    def _refuse_shared(self, source: CheckpointToRead, in_use: Collection[Ref]) -> None:
+        """Refuse to take a Secret back that opens a disk which stays: one outside the manifests, or one in use."""
         name = source.checkpoint.namespace.name
         going_back = {*self._bundle.items, *self.reverted, *(saved.ref for saved in self._to_create)}
         secrets = [saved for saved in source.contents.secrets or () if saved.ref in going_back]
         if not (secrets and self._checkpoints.namespace(name)):
             return
         others = {name_of(claim) for claim in self._seen.list(PVC, name) if Ref.of(PVC, claim) not in self._claims}
+        others |= {claim.name for claim in in_use if claim.namespace == name}
         uses = uses_in(self._seen, name, others) if others else []
         for saved in secrets:
             staying = {claim for use in uses if saved.ref.name in use.secrets for claim in use.claims & others}
