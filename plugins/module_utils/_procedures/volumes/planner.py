@@ -41,6 +41,7 @@ from .managers import managed_objects, manager_policy, pause_managers
 from .namespaces import namespace_stage
 from .needs import Repair, repair_for, swap_only
 from .offline import note_moves, offline_job, rehearsal_job
+from .precaution import checkpoint_snapshots
 from .put_back import put_back_step
 from .replaced import keeper_jobs, require_unused_keeper
 from .survey import Survey, Target
@@ -112,6 +113,7 @@ def _plan(survey: Survey) -> RepairPlan:
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
+        *checkpoint_snapshots(survey, snapshots, (each.goal for each in plan.repairs), plan.checkpoints),
         *checkpoint_new_disks(survey.request.run, (each.goal for each in plan.repairs), plan.checkpoints),
         Stage("Remove scaffolds", _after_restore_jobs(survey.request.disks, restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),

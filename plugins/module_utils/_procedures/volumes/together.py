@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -26,7 +27,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, controller_of, is_termina
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.checkpoints.catalog import catalog_of
 from ..._resources.checkpoints.last_known import before_release
-from ..._resources.checkpoints.model import SECRETS, Checkpoint, Reason, SavedContents, values_of
+from ..._resources.checkpoints.model import SECRETS, Checkpoint, Reason, Saved, SavedContents, values_of
 from ..._resources.checkpoints.store import CheckpointStore, putting_back
 from ..._resources.volumes.copies import DISK_FROM
 from ..._resources.volumes.pairs import reserved_for, volume_bound_to
@@ -214,7 +215,8 @@ class Together:
             result.notes += [f"The earlier disk of {subject} is last in {source.describe(self._seen.now())}."]
             result.notes += source.remarks
         contents = store.contents(source) if source else SavedContents()
-        then = uses_of(((each.kind, each.live) for each in contents.objects), names)
+        objects = contents.objects if used or not source else _objects_near(store, source)
+        then = uses_of(((each.kind, each.live) for each in objects), names)
         for name, claims in _secrets_of(names, then, goals).items():
             used.setdefault(name, set()).update(claims)
         if not used:
@@ -506,6 +508,15 @@ def _secrets_of(claims: set[str], uses: list[PodUse], goals: list[Goal]) -> dict
             if secret.namespace == _claim_of(goal).namespace:
                 used[secret.name].add(_claim_of(goal).name)
     return dict(used)
+
+
+def _objects_near(store: CheckpointStore, source: Checkpoint) -> list[Saved]:
+    """Return the objects that tell which Secrets its pods used. If it has only Secrets, they are an earlier one's."""
+    for each in store.of(source.namespace.name) if source.scope == "secrets" else ():
+        if each.scope == "objects" and each.namespace.uid == source.namespace.uid and each.time <= source.time:
+            with suppress(DamagedRecord):
+                return store.contents(each).objects
+    return store.contents(source).objects
 
 
 def _why_unknown(source: Checkpoint | None, contents: SavedContents, *, may_read: bool) -> str:
