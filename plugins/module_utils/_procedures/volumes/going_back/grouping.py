@@ -11,7 +11,7 @@ from ...._resources.checkpoints.whole import Application, Chosen, NoCheckpoint, 
 from ...._resources.workloads.ephemeral import is_ephemeral
 from ...._resources.workloads.secrets import joined, uses_of
 from .history import NamespaceHistory
-from .pvcs import NamespacePVCs, is_begun
+from .pvcs import NamespacePVCs, is_begun, is_passed_over
 
 
 class PodGrouping:
@@ -38,7 +38,7 @@ class PodGrouping:
             try:
                 chosen = choose_checkpoint(self._disks, checkpoints, wish, application, groups)
             except NoCheckpoint as error:
-                if checkpoints and not self._pvcs.all_targets:
+                if checkpoints and all(map(is_passed_over, self._pvcs.all_targets)):
                     self._pvcs.result.refusals.append(Refusal(Ref(NAMESPACE, "", self._pvcs.name), str(error)))
                 return None, str(error), groups
             # Its own pods, and the PVCs that only it knows, may show that another checkpoint is needed.

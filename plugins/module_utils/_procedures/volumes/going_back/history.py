@@ -74,7 +74,8 @@ class NamespaceHistory:
         for checkpoint in checkpoints if name and not Wish(name).among(checkpoints) else ():
             for claim, snapshot_id in checkpoint.snapshots.items():
                 snapshot = self._pvcs.snapshots.get(snapshot_id.lower())
-                if claim in self._pvcs.targets and snapshot and choice.is_called(replace(snapshot, name=""), name):
+                is_meant = claim in self._pvcs.targets or (not self._pvcs.live and self._pvcs.may_bring_back_all())
+                if is_meant and snapshot and choice.is_called(replace(snapshot, name=""), name):
                     return replace(wish, name=checkpoint.id), claim
         # The command that was killed goes on with its checkpoint, although "newest" or "2d" may mean another by now.
         arguments = {operation.id: operation.arguments for operation in self._seen.unfinished.operations}

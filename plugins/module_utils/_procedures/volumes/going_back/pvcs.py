@@ -123,7 +123,7 @@ class NamespacePVCs:
     def refuse(self, names: Iterable[str], error: LifeboatError) -> None:
         for name in names:
             target = self.targets.get(name)
-            if target is None:
+            if target is None or is_passed_over(target):
                 self.result.refusals.append(Refusal(self.ref(name), str(error), getattr(error, "next_step", "")))
             else:
                 self.decided[name] = replace(target, refused=error)
@@ -151,6 +151,11 @@ class NamespacePVCs:
         """Return all its targets, each as it has been decided."""
         replaced = {id(self.targets[name]) for name in self.decided if name in self.targets}
         return [*(each for each in self.all_targets if id(each) not in replaced), *self.decided.values()]
+
+
+def is_passed_over(target: Target) -> bool:
+    """Tell whether it is a Released PV that nobody has named. The planner gives no refusal for such a target."""
+    return not (target.pair.claim or target.named or target.prior)
 
 
 def is_begun(target: Target) -> bool:
