@@ -114,6 +114,11 @@ class Record:
         return self.named or not re.fullmatch(r"lifeboat-\d{8}-\d{6}", self.name)
 
     @property
+    def is_of_a_move(self) -> bool:
+        """Whether a move took it with the pods stopped. Only that token has several parts."""
+        return ":" in self.token
+
+    @property
     def claim_name(self) -> str:
         """`namespace/name`, or nothing for a disk that had no claim."""
         meta = (self.claim or {}).get("metadata") or claim_ref_of(self.volume)

@@ -41,13 +41,16 @@ def before_release(snapshot: Snapshot, checkpoints: Iterable[Checkpoint]) -> lis
     """For the snapshot of a PV that had no PVC, return the earlier checkpoints with its disk and with Secrets.
 
     No pod could write to that disk, so it goes with the Secrets of its last PVC and not with those of its own day.
+    The final snapshot of a move is of a disk at rest too. It goes only with the checkpoint that the move has written.
     """
     record = snapshot.record
-    if record is None or record.volume is None or record.claim or record.checkpoint:
+    if record is None or record.volume is None or record.checkpoint or (record.claim and not record.is_of_a_move):
         return []
     found = []
     for each in checkpoints:
         is_earlier = each.cluster == record.cluster and each.time <= snapshot.created.timestamp() + _SKEW_SECONDS
-        if is_earlier and each.is_complete and each.has_secrets and each.has_data_of(record.volume):
+        if is_earlier and each.is_complete and each.has_data_of(record.volume):
             found.append(each)
-    return found
+    if record.claim:
+        found = [each for each in found if each.reason == "recover"][:1]
+    return [each for each in found if each.has_secrets]
