@@ -15,9 +15,9 @@ from lab.clouds.builder import add_nodes, cloud_claim
 from lab.environment import ROOT
 from lab.incidents import managed_database
 from lab.managers import OPERATORS, ArgoCd, Flux, Keda
+from lab.managers._operator import StatefulSetOperator
 from lab.managers._stand_in import manifest_of
 from lab.managers.gitops import APPLICATION, SELF_HEAL
-from lab.managers.operators import StatefulSetOperator
 from repairs import (
     assert_healthy,
     assert_pod_sees,
