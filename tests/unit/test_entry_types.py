@@ -42,6 +42,7 @@ STORED = [
     ("bypass", "open", {"fields": FIELDS}, UndoFirst),
     ("bypass", "done", {"fields": FIELDS}, LeftAsItIs),
     ("delete_snapshot", "done", REASON, CannotUndo),
+    ("former", "done", {"time": 0, "assigned": {}, "ended": {}, "volumes": []}, LeftAsItIs),
     ("keep", "open", {}, UndoFirst),
     ("keep", "done", {}, LeftAsItIs),
     ("manager_pause", "open", {"fields": FIELDS}, UndoneTogether),

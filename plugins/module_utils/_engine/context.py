@@ -31,6 +31,8 @@ class Context:
     progress: Callable[[str], None]
     concurrency: int
     watch: Watch = field(default_factory=Watch)
+    # The step's job can be put off, so the step raises `NotYet` where it would wait for another object.
+    may_put_off: bool = False
 
     def wait(
         self,

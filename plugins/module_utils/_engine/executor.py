@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
 
-from .._errors import LifeboatError
+from .._errors import LifeboatError, TimedOut
 from .._kube.kinds import PV, PVC
 from .._kube.objects import Ref
+from .._text import listed
 from .context import Context
 from .entry import Entry
 from .notices import Notices
 from .plan import Job, Outcome, Plan, Stage, Step
+from .recreate import NotYet
 from .report import Action, Status
 from .results import Results
 
@@ -24,9 +29,22 @@ _URGENT_FACTOR = 4
 class _JobResult:
     status: Status
     actions: list[Action] = field(default_factory=list)
-    # If a step was held up: by what, and the job from that step on.
+    # If a step was held up, by what. If it was put off, the server's objection.
     held_up_by: tuple[Ref, ...] = ()
+    objection: str = ""
+    # In either case, the job from that step on.
     rest: Job | None = None
+
+
+@dataclass(frozen=True)
+class _PutOff:
+    stage: Stage
+    job: Job
+    # It is empty for a job that only waits for another which was put off.
+    objection: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.job.steps[0].target} ({self.objection or 'it needs an object that was put off'})"
 
 
 @dataclass
@@ -40,6 +58,8 @@ class Execution:
     fresh: set[Entry]
     statuses: dict[Entry, set[Status]] = field(default_factory=lambda: defaultdict(set))
     held_up_by: list[Ref] = field(default_factory=list)
+    # In the order of their stages.
+    put_off: list[_PutOff] = field(default_factory=list)
 
     @property
     def declared(self) -> set[Ref]:
@@ -70,17 +90,55 @@ class Executor:
         execution.held_up_by = []
         while execution.stages:
             stage = execution.stages.pop(0)
-            if not self._check_mode:
-                self._notices.before(job for job in stage.jobs if not self._results.is_blocked(job.subjects))
-            results = self._run_stage(stage)
-            self._notices.after(action for result in results for action in result.actions)
-            for job, result in zip(stage.jobs, results, strict=True):
-                self._note(execution, job, result)
+            if stage.takes_up:
+                self._take_up(execution)
+            else:
+                self._take_stage(execution, stage)
             if execution.held_up_by:
-                execution.stages.insert(0, replace(stage, jobs=[result.rest for result in results if result.rest]))
                 return
+        if execution.put_off:
+            raise RuntimeError("A job was put off, and no later stage of its plan takes it up.")
         if not self._check_mode:
             self._close_entries(execution)
+
+    def _take_stage(self, execution: Execution, whole: Stage) -> None:
+        absent = {step.target for each in execution.put_off for step in each.job.steps if step.writes}
+        stage = replace(whole, jobs=[])
+        for job in whole.jobs:
+            if absent and not (absent.isdisjoint(job.after) and absent.isdisjoint(step.target for step in job.steps)):
+                execution.put_off.append(_PutOff(whole, job))
+            else:
+                stage.jobs.append(job)
+        if not self._check_mode:
+            self._notices.before(job for job in stage.jobs if not self._results.is_blocked(job.subjects))
+        results = self._run_stage(stage)
+        self._notices.after(action for result in results for action in result.actions)
+        for job, result in zip(stage.jobs, results, strict=True):
+            if result.objection and result.rest:
+                self._results.actions += _with_claim(result.actions, job)
+                execution.put_off.append(_PutOff(whole, result.rest, result.objection))
+            else:
+                self._note(execution, job, result)
+        if held := [result.rest for result in results if result.held_up_by and result.rest]:
+            execution.stages.insert(0, replace(stage, jobs=held))
+
+    def _take_up(self, execution: Execution) -> None:
+        """Repeat the jobs that were put off, in their order. When the time is up, fail those that are left."""
+
+        def repeat() -> bool:
+            waiting, execution.put_off = execution.put_off, []
+            for _, group in groupby(waiting, key=lambda each: id(each.stage)):
+                together = list(group)
+                self._take_stage(execution, replace(together[0].stage, jobs=[each.job for each in together]))
+            return not execution.put_off
+
+        with suppress(TimedOut):
+            self._context.wait(lambda: f"the server to take {listed(execution.put_off, 3)}", repeat)
+        for position, each in enumerate(execution.put_off):
+            first, *rest = each.job.steps
+            steps = [replace(first, apply=partial(_give_up, each)), *rest]
+            execution.put_off[position] = replace(each, job=replace(each.job, steps=steps))
+        repeat()
 
     def _note(self, execution: Execution, job: Job, result: _JobResult) -> None:
         self._results.actions += _with_claim(result.actions, job)
@@ -123,21 +181,25 @@ class Executor:
             return _JobResult("planned", _unrun(stage, job.steps, "planned"))
         result = _JobResult("done")
         for position, step in enumerate(job.steps):
-            if not self._run_step(stage, step, result):
+            if not self._run_step(stage, step, result, may_put_off=job.can_be_put_off):
                 result.actions += _unrun(stage, job.steps[position + 1 :], "skipped")
                 for cleanup in job.on_failure:
                     self._run_step(stage, cleanup, result)
                 break
-            if result.held_up_by:
+            if result.held_up_by or result.objection:
                 result.rest = replace(job, steps=job.steps[position:])
                 break
         return result
 
-    def _run_step(self, stage: Stage, step: Step, result: _JobResult) -> bool:
+    def _run_step(self, stage: Stage, step: Step, result: _JobResult, *, may_put_off: bool = False) -> bool:
+        context = replace(self._context, may_put_off=True) if may_put_off else self._context
         try:
             with self._context.gate.step(step.lets_go):
-                outcome = step.apply(self._context) or Outcome()
+                outcome = step.apply(context) or Outcome()
         except LifeboatError as error:
+            if may_put_off and isinstance(error, NotYet):
+                result.objection = str(error)
+                return True
             result.status = "failed"
             result.actions.append(Action(stage.title, step.action, step.target, str(error), "failed"))
             return False
@@ -148,6 +210,13 @@ class Executor:
             detail = outcome.detail or step.detail
             result.actions.append(Action(stage.title, step.action, step.target, detail, status, outcome.data))
         return True
+
+
+def _give_up(put_off: _PutOff, context: Context) -> None:
+    raise TimedOut(
+        f"Gave up after {context.timeout:.0f} s (lifeboat_timeout) of waiting for the server to take {put_off}. "
+        "The same command goes on from here."
+    )
 
 
 def _with_claim(actions: list[Action], job: Job) -> list[Action]:

@@ -66,6 +66,10 @@ class Job:
     on_failure: list[Step] = field(default_factory=list)
     # False for a change that is meant to be put back by a later run.
     closes_entries: bool = True
+    # If the server cannot take its object yet, the rest of it is put off until a stage `takes_up`.
+    can_be_put_off: bool = False
+    # It is put off too while a job that writes one of these is, or one that writes a target of its own.
+    after: frozenset[Ref] = frozenset()
 
 
 @dataclass
@@ -80,6 +84,8 @@ class Stage:
     is_urgent: bool = False
     # Its jobs wait for changes to their subjects, which they read from `Context.watch`.
     is_watched: bool = False
+    # It has no jobs of its own, and repeats those that were put off until all have ended or the time is up.
+    takes_up: bool = False
 
 
 @dataclass

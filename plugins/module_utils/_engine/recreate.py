@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import copy
 import re
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from .._errors import LifeboatError
 from .._kube.errors import AlreadyExists, Forbidden, KubeError, ServerError
 from .._kube.guard_pass import drop_exemption
-from .._kube.kinds import Kind
+from .._kube.kinds import SECRET, Kind
 from .._kube.objects import Obj, Ref
 from .context import Context
 
 T = TypeVar("T")
 
 _COMING_UP = ("failed calling webhook", "error looking up service account", "conversion webhook", "status unknown for")
+_DENIED_FOR_A_LACK = re.compile(r"admission webhook .* denied the request.*(not found|does not exist)", re.DOTALL)
+# Time for a controller to make a namespace's ServiceAccount or count a quota, and for a stage's other jobs.
+_SECONDS_IN_PLACE = 2
+
+
+class NotYet(LifeboatError):
+    """The object cannot be created before another is there or works. Its job is put off."""
 
 
 def rehearse(context: Context, kind: Kind, manifest: Obj, *, replaces: bool = True) -> None:
@@ -55,17 +63,21 @@ def until_accepted(
 ) -> T:
     """Repeat a create or an apply until it returns something, while the server's objection is one that may pass.
 
-    Any other error is raised at once. A time-out names the last objection.
+    Any other error is raised at once. A time-out names the last objection. A job that can be put off does not wait.
     """
-    objection = ""
+    objection, started = "", time.monotonic()
 
     def attempt() -> T | None:
         nonlocal objection
         try:
             return write()
         except KubeError as error:
+            if context.may_put_off and _waits_for_a_webhook(ref, error):
+                raise NotYet(str(error)) from None
             if not (is_coming_up(error) or _is_over_quota(error) or isinstance(error, also_retried)):
                 raise
+            if context.may_put_off and time.monotonic() - started > min(_SECONDS_IN_PLACE, context.timeout / 2):
+                raise NotYet(str(error)) from None
             objection = f" ({error})"
             return None
 
@@ -75,6 +87,13 @@ def until_accepted(
 def is_coming_up(error: KubeError) -> bool:
     """Tell whether the server only lacks a ServiceAccount, a quota's status or a webhook's backend so far."""
     return isinstance(error, Forbidden | ServerError) and any(phrase in str(error) for phrase in _COMING_UP)
+
+
+def _waits_for_a_webhook(ref: Ref, error: KubeError) -> bool:
+    """Tell whether a webhook does not answer, or misses another object. Its words on a Secret are never passed on."""
+    if ref.kind != SECRET and _DENIED_FOR_A_LACK.search(str(error)):
+        return True
+    return is_coming_up(error) and "webhook" in str(error)
 
 
 def _is_over_quota(error: KubeError) -> bool:

@@ -45,6 +45,7 @@ PVC = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 REPLICATION_CONTROLLER = Kind("v1", "ReplicationController", "replicationcontrollers", True)
 SECRET = Kind("v1", "Secret", "secrets", True)
 SERVICE = Kind("v1", "Service", "services", True)
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", True)
 
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", True)
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._errors import BadInput
 from .._kube.objects import LAST_APPLIED, Obj, as_manifest, controller_of, dig, uid_of
+from .._kube.tokens import without_token
 from .._text import did_you_mean, is_namespace_name
 from .decoding import Measured, measured
 from .limits import Tally
@@ -135,7 +136,7 @@ def _has(value: Any, path: list[str], shape: type) -> bool:
 
 
 def _fresh(value: Obj) -> Obj:
-    manifest = as_manifest(value)
+    manifest = as_manifest(without_token(value))
     metadata = manifest["metadata"]
     # An owner's uid does not outlive a teardown, and a stale one has the object deleted at once.
     metadata.pop("ownerReferences", None)

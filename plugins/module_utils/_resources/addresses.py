@@ -11,10 +11,14 @@ LOAD_BALANCER_FINALIZER = r"load-?balancer|elbv2\.k8s\.aws|(ingress|service|gate
 _KINDS = ("Service", "Ingress", "Gateway", "Route")
 
 
+def has_address(kind: Kind) -> bool:
+    return kind.name in _KINDS
+
+
 def may_have_address(kind: Kind, obj: Obj) -> bool:
     """Tell by its metadata alone whether a controller may have to remove a load balancer for this object."""
     finalizers = finalizers_of(obj)
-    if kind.name in _KINDS:
+    if has_address(kind):
         return bool(finalizers)
     return any(re.search(LOAD_BALANCER_FINALIZER, name) for name in finalizers)
 

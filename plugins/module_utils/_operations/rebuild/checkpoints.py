@@ -62,6 +62,8 @@ class RebuildCheckpoints:
         self._volume_by_claim, self._writer = volume_by_claim, writer
         self._store, self._is_preview = self._writer.store, run.is_preview
         self._used = [(checkpoint, "read") for checkpoint in bundle.checkpoints]
+        # What `sources` has chosen.
+        self.chosen: dict[str, CheckpointToRead] = {}
         self.notes: list[str] = []
         self.findings: list[Finding] = []
         self.refusals: list[Refusal] = []
@@ -78,6 +80,7 @@ class RebuildCheckpoints:
             source = self._for_snapshots(named) if named else self._for_kept_disks(name, replace(wish, name=""))
             if source:
                 sources[name] = source
+        self.chosen = sources
         return sources
 
     def tell_of(self, checkpoint: Checkpoint, contents: SavedContents | None = None) -> None:

@@ -20,8 +20,10 @@ from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, phase_of
 from ..._procedures.checkpoints.write import STAGE, Writer
 from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.answers import wait_for_answers
 from ..._procedures.objects.appliers import as_its_tool_applies, recorded_appliers
 from ..._procedures.objects.apply import apply_step, rejection, would_change
+from ..._procedures.objects.asking import ADDRESSES, report_changes, withdrawal_steps
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import custom_types, each, read_listed
 from ..._procedures.objects.object_set import Member
@@ -36,6 +38,7 @@ from ..._procedures.objects.order import (
     in_stages,
     operators_in,
 )
+from ..._procedures.objects.put_off import allow_putting_off
 from ..._procedures.objects.readiness import ReadinessWait
 from ..._procedures.objects.removed_hooks import HOOKS_STAGE, RemovedHookEntry, put_back_jobs
 from ..._procedures.objects.selected_volumes import place_of, select_pvs
@@ -52,6 +55,7 @@ from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.workloads.templates import ordinal_of
 from .checkpoints import RebuildCheckpoints
+from .former import FormerObjects
 from .from_snapshots import SnapshotPlanner
 from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
@@ -106,6 +110,7 @@ class Rebuild:
         self._checkpoints = RebuildCheckpoints(run, writer, seen, bundle, saved, self._live, self._volume_by_claim)
         self._secrets = Secrets(seen, bundle, saved, self._checkpoints, self._live, self._volume_by_claim)
         self._secrets.settle(wish, self._restores.checkpoints, keep_secrets, self._restores.in_use)
+        self._former = FormerObjects(seen, bundle, saved, self._checkpoints.chosen, self._live, self._volume_by_claim)
 
     def _subjects(self, updates: Updates) -> list[Ref]:
         """The PVCs and PVs that the verdict is to judge. What the manifests scale away is meant to go."""
@@ -118,7 +123,8 @@ class Rebuild:
 
     def plan(self) -> RebuildPlan:
         appliers = recorded_appliers(self._seen.history)
-        winners = map(self._secrets.winning, self._bundle.items.values())
+        wanted = [item for item in self._bundle.items.values() if item.ref not in self._former.left_out]
+        winners = map(self._secrets.winning, wanted)
         items = [as_its_tool_applies(item, self._live.get(item.ref), appliers) for item in winners]
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
         updates = Updates(self._seen, due, self._live, self._pvs.pairs)
@@ -153,6 +159,8 @@ class Rebuild:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
                 sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
+        allow_putting_off(sequence.stages, self._bundle)
+        sequence.add(ADDRESSES, self._withdrawal_steps())
         sequence.add("Bind again", self._binding_steps())
         sequence.add("Owners", self._secrets.relinking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
@@ -163,12 +171,17 @@ class Rebuild:
         notes = [*checkpoints.notes, *self._restores.notes, *self._lost.notes, *self._secrets.notes]
         return RebuildPlan(
             sequence.stages,
-            findings=[*checkpoints.findings, *self._secrets.findings],
+            findings=[*checkpoints.findings, *self._secrets.findings, *self._former.findings()],
+            entries=self._former.entries() if due else [],
             notes=[*notes, *self._notes(), *updates.notes()],
             subjects=self._subjects(updates),
             held=updates.held,
             checkpoints=checkpoints,
         )
+
+    def _withdrawal_steps(self) -> Iterator[Step]:
+        for ref in self._bundle.items:
+            yield from withdrawal_steps(ref, self._former.asks(ref), self._live.get(ref), self._grace)
 
     def _binding_steps(self) -> Iterator[Step]:
         """Bind the PVCs that a scale-down was about to delete, and that the manifests have a replica for."""
@@ -211,7 +224,9 @@ class Rebuild:
         return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
 
     def _apply_step(self, updates: Updates, item: Member) -> Step:
-        step = apply_step(item, item.ref in self._live, self._former_claim(item))
+        step = apply_step(item, item.ref in self._live, self._former_claim(item), self._former.asks(item.ref))
+        if item.ref in self._former.suspended:
+            step = replace(step, detail="Create it suspended, since it had ended")
         # As it was written: what is added for its field manager depends on the live object, which a repair replaces.
         written = self._secrets.winning(self._bundle.items[item.ref]).manifest
         return replace(step, lets_go=updates.lets_go(item.ref), content=written)
@@ -283,13 +298,18 @@ class Rebuild:
 
     def _verify(self, context: Context) -> Outcome:
         watched = [item.ref for item in self._bundle.items.values() if not item.unserved]
+        watched = [ref for ref in watched if ref not in self._former.left_out]
         expected = dict.fromkeys(self._bundle.expected_claims())
         volume_by_claim = {
             claim: Ref.of(PV, volume)
             for claim, volume in self._volume_by_claim.items()
             if claim in expected or not self._is_bound_replica(claim, volume)
         }
-        ReadinessWait(context, [*expected, *watched], volume_by_claim).wait()
+        try:
+            ReadinessWait(context, [*expected, *watched], volume_by_claim).wait()
+            wait_for_answers(context, self._bundle)
+        finally:  # A new address may be the very reason why something is not ready.
+            report_changes(context, self._bundle, self._former.to_compare(), self._grace)
         self._require_own_disks(context)
         if (entry := self._record.saved.entry) and not self._record.saved.is_rebuilt:
             TeardownEntry(entry).is_rebuilt = True

@@ -14,14 +14,20 @@ from ..._engine.report import Finding, Refusal
 from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
+from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET, SERVICE
 from ..._kube.objects import Obj, Ref, annotations_of, format_time, is_terminating, name_of, phase_of, uid_of
+from ..._kube.tokens import account_of
 from ..._procedures.checkpoints.write import missing_findings
+from ..._procedures.objects.answers import hooks_served_by, wait_for_answers
+from ..._procedures.objects.asking import ADDRESSES, new_token_finding, report_changes, withdrawal_steps
+from ..._procedures.objects.former import not_started_findings
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
 from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
+from ..._procedures.objects.put_off import allow_putting_off
 from ..._procedures.objects.readiness import ReadinessWait
 from ..._procedures.objects.restore import (
+    asks_of,
     create_step,
     has_owners,
     is_restored,
@@ -31,15 +37,20 @@ from ..._procedures.objects.restore import (
 )
 from ..._procedures.volumes.binding import point
 from ..._procedures.volumes.survey import Request
+from ..._resources.assigned import assigned_to
 from ..._resources.checkpoints.manifests import RECREATED_FROM
 from ..._resources.checkpoints.model import SECRETS, Saved
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
 from ..._resources.checkpoints.releases import of_other_installs
 from ..._resources.volumes.pairs import may_be_erasing, reserve, set_retain, volume_name_of
+from ..._resources.workloads.ended import why_not_to_start
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
 from .namespace_claims import Claims, claims_of, refuse_taken_disks
 from .namespace_origin import Origin, from_checkpoint
+
+# How long a load balancer has to give its address.
+_ADDRESS_SECONDS = 30
 
 
 class Return:
@@ -52,7 +63,10 @@ class Return:
         self.ref, self._run, self._seen, self._origin = Ref(NAMESPACE, "", name), run, seen, origin
         found = seen.get(self.ref)
         self.live = None if is_terminating(found) else found
-        self._checkpoint, self._saved = origin.checkpoint, origin.contents.all
+        causes = {saved.ref: why_not_to_start(saved.kind, saved.live) for saved in origin.contents.objects}
+        self._not_started = {ref: cause for ref, cause in causes.items() if cause}
+        self._checkpoint = origin.checkpoint
+        self._saved = [saved for saved in origin.contents.all if saved.ref not in self._not_started]
         self._begun = NamespaceEntry.open_for(seen.unfinished, self.ref)
         self._entries = [each.entry for each in self._begun]
         self._is_ours = self.live is None or origin.is_back or RECREATED_FROM in annotations_of(self.live)
@@ -100,6 +114,7 @@ class Return:
         if self._why_no_objects(set()) or not self._has_lost_a_disk:
             return Plan()
         absent = [saved for saved, live in self._objects if saved.kind == SECRET and live is None]
+        absent = [saved for saved in absent if not account_of(saved.live)]  # A token follows its ServiceAccount.
         return Plan(
             [Stage(SUPPORT, [self._job(each, None, SUPPORT) for each in absent if not self._was_back(each.ref)])]
         )
@@ -142,7 +157,7 @@ class Return:
         claims = [
             saved for saved in self._saved if saved.ref in self.claims.to_bring_back and saved.ref not in without_data
         ]
-        by_stage = in_stages([*back, *claims], ObjectSet.from_save(self._saved))
+        by_stage = in_stages([*back, *claims], self._set)
         lives = {saved.ref: live for saved, live in self._objects}
         started: list[Saved] = []
         for title, members in by_stage.items():
@@ -150,6 +165,12 @@ class Return:
                 plan.stages.append(Stage(title, [self._job(saved, lives.get(saved.ref), title) for saved in members]))
             if title not in (SUPPORT, CLAIMS):
                 started += members
+        allow_putting_off(plan.stages, self._set)
+        plan.stages.append(Stage(ADDRESSES, self._withdrawal_jobs(back, lives)))
+        plan.findings += not_started_findings(self._not_started)
+        for saved in back:
+            if account_of(saved.live):
+                plan.findings.append(new_token_finding(saved.ref, self._set))
         owned = (saved for saved in (*back, *claims) if has_owners(saved))
         plan.stages.append(Stage("Owners", [Job((saved.ref, self.ref), [relink_step(saved)]) for saved in owned]))
         entries = self._entries
@@ -158,9 +179,23 @@ class Return:
         if entries:
             self._add_bookkeeping(plan, entries, is_last_run=not (lacking or plan.refusals))
         if back or claims:
-            wait = Step("verify", self.ref, "Wait until all is ready", partial(self._verify, started), writes=False)
+            verify = partial(self._verify, started, back)
+            wait = Step("verify", self.ref, "Wait until all is ready", verify, writes=False)
             plan.stages.append(Stage("Readiness", [Job((self.ref,), [wait])]))
         return plan
+
+    @cached_property
+    def _set(self) -> ObjectSet:
+        """The saved objects, and the webhooks and APIServices that have outlasted them and wait for their Services."""
+        services = {saved.ref for saved in self._saved if saved.kind == SERVICE}
+        return ObjectSet.from_save([*self._saved, *hooks_served_by(self._seen, services)])
+
+    def _withdrawal_jobs(self, back: list[Saved], lives: dict[Ref, Obj | None]) -> list[Job]:
+        jobs = []
+        for saved in back:
+            if steps := withdrawal_steps(saved.ref, asks_of(saved), lives.get(saved.ref), _ADDRESS_SECONDS):
+                jobs.append(Job((saved.ref,), steps))
+        return jobs
 
     def _why_no_objects(self, without_data: set[Ref]) -> Refusal | None:
         """Refuse to fill a namespace that someone else has made, unless a disk ties it to the checkpoint."""
@@ -281,13 +316,19 @@ class Return:
             said.append("Someone has made the namespace again, so it keeps the labels and annotations that it has now.")
         return [" ".join(said), *self._origin.notes]
 
-    def _verify(self, started: list[Saved], context: Context) -> Outcome:
+    def _verify(self, started: list[Saved], back: list[Saved], context: Context) -> Outcome:
         """Wait for the workloads, custom resources and PVCs. An object that failed has been reported."""
         refs = [saved.ref for saved in started if not self._run.results.is_blocked([saved.ref])]
         to_bring_back = {
             claim: copy.volume_ref for claim, copy in self.claims.to_bring_back.items() if self.is_bound(claim)
         }
-        ReadinessWait(context, refs, to_bring_back).wait()
+        try:
+            ReadinessWait(context, refs, to_bring_back).wait()
+            if not self._run.results.has_problems:  # Or else a webhook's backend may have been held back.
+                wait_for_answers(context, self._set)
+        finally:
+            assigned = {saved.ref: assigned_to(saved.kind, saved.live) for saved in back}
+            report_changes(context, self._set, assigned, _ADDRESS_SECONDS)
         return Outcome("PVCs are Bound and workloads are ready")
 
     def _annotate(self, context: Context) -> None:

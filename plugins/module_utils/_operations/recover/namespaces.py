@@ -209,12 +209,16 @@ def _pairs(seen: Observation) -> list[Pair]:
 
 
 def _joined(plans: Iterable[Plan]) -> Plan:
-    whole = Plan()
+    """Join the namespaces' plans. What one has put off may need another's objects, so all are created first."""
+    whole, later = Plan(), list[Stage]()
     for plan in plans:
-        whole.stages += plan.stages
+        cut = next((index for index, stage in enumerate(plan.stages) if stage.takes_up), len(plan.stages))
+        whole.stages += plan.stages[:cut]
+        later += plan.stages[cut:]
         whole.refusals += plan.refusals
         whole.findings += plan.findings
         whole.notes += plan.notes
+    whole.stages += later
     return whole
 
 

@@ -7,6 +7,7 @@ from ..._engine.typed_entry import IrreversibleEntry, TypedEntry
 from ..._procedures.deletions.bypass import BypassEntry, RemovedBlockerEntry
 from ..._procedures.deletions.moves import ReleaseEntry
 from ..._procedures.objects.appliers import AppliersEntry
+from ..._procedures.objects.former import FormerEntry
 from ..._procedures.objects.removed_hooks import RemovedHookEntry
 from ..._procedures.objects.stateful_sets import ReplacementEntry
 from ..._procedures.pauses.resume import PauseEntry
@@ -24,6 +25,7 @@ ENTRY_TYPES: tuple[type[TypedEntry], ...] = (
     BypassEntry,
     KeepEntry,
     AppliersEntry,
+    FormerEntry,
     FromSnapshotEntry,
     ManagerPauseEntry,
     NamespaceEntry,

@@ -15,6 +15,7 @@ from ..._procedures.checkpoints.write import STAGE
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.appliers import appliers_entries
+from ..._procedures.objects.former import Former, FormerEntry
 from ..._procedures.objects.inventory import Live
 from ..._procedures.objects.order import CRDS, DEAD_HOOKS, DRIVERS, RESOURCES, REST, VOLUMES, in_stages, operators_in
 from ..._procedures.objects.removed_hooks import RemovedHookEntry
@@ -98,6 +99,9 @@ class Teardown:
         pauses, left_paused = self._managers.plan()
         applied = [(live.ref, live.obj) for live in self._inventory.selected.values() if live.listed]
         self._sequence.stages[0].jobs[0].entries += appliers_entries(self._bundle.ref, applied)
+        going = ((live.ref, live.obj) for live in self._inventory.selected.values())
+        former = Former.of(self._survey.seen.now(), going)
+        self._sequence.stages[0].jobs[0].entries += FormerEntry.for_all(self._bundle.ref, former, self._record.volumes)
         notes = [*self._notes(), *set_aside, *left_paused]
         return Plan([pauses, *self._sequence.stages], findings=checkpoints.findings, notes=notes)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -28,9 +29,12 @@ from ..._kube.objects import (
     uid_of,
 )
 from ..._kube.view import View
+from ..._resources.assigned import Ask, without_blank_cas
 from ..._resources.volumes.pairs import policy_of
 from ..._resources.volumes.sharing import source_of
+from ..._resources.workloads.ended import stands_for_ended
 from ..volumes.binding import Binding, create_volume
+from .asking import create_asking
 from .field_managers import give_back_fields, is_ours
 from .object_set import Member
 from .selected_volumes import place_of
@@ -60,6 +64,9 @@ def manifest_to_apply(item: Member, live: Obj | None) -> Obj:
     """Return the manifest, with whatever keeps the data of the live object safe."""
     kind = item.ref.kind
     manifest = _volume_to_apply(item.manifest, live) if kind == PV and live else item.manifest
+    manifest = without_blank_cas(kind, manifest)
+    if stands_for_ended(kind, live) and dig(manifest, "spec", "suspend") is False:
+        manifest = {**manifest, "spec": {**manifest["spec"], "suspend": True}}
     if kind.resource == SNAPSHOT_CONTENTS:
         manifest = _content_to_apply(manifest, live)
     if kind in (PV, PVC) and live and (protection := _applied_protection(live, item.manager)):
@@ -114,21 +121,22 @@ def rejection(item: Member, error: KubeError) -> str:
     return f"{item.origin}: {error}"
 
 
-def apply_step(item: Member, exists: bool, claim: Ref | None = None) -> Step:
+def apply_step(item: Member, exists: bool, claim: Ref | None = None, asks: Sequence[Ask] = ()) -> Step:
+    """Return the step that applies the item. If that creates it, it gets `asks` too."""
     verbs = "" if item.unserved else "get patch" if exists else "get create patch"
     needs = may(verbs, item.ref.kind, item.ref.namespace)
     detail = "Update" if exists else f"Create it, reserved for claim {claim.full_name}" if claim else "Create"
-    return Step("apply", item.ref, detail, partial(_apply, item, claim), needs)
+    return Step("apply", item.ref, detail, partial(_apply, item, claim, asks), needs)
 
 
-def _apply(item: Member, claim: Ref | None, context: Context) -> Outcome:
+def _apply(item: Member, claim: Ref | None, asks: Sequence[Ask], context: Context) -> Outcome:
     try:
-        return until_accepted(context, item.ref, partial(_apply_once, context, item, claim), _RETRIED)
+        return until_accepted(context, item.ref, partial(_apply_once, context, item, claim, asks), _RETRIED)
     except KubeError as error:
         raise LifeboatError(rejection(item, error)) from error
 
 
-def _apply_once(context: Context, item: Member, claim: Ref | None) -> Outcome:
+def _apply_once(context: Context, item: Member, claim: Ref | None, asks: Sequence[Ask]) -> Outcome:
     client = context.client
     kind = _served_kind(client, item) if item.unserved else item.ref.kind
     live = client.get(replace(item.ref, kind=kind))
@@ -138,7 +146,11 @@ def _apply_once(context: Context, item: Member, claim: Ref | None) -> Outcome:
         if kind == PV and live is None:
             result = create_volume(context, Binding(item.manifest, claim, keeps_policy=True), manager=item.manager)
         else:
-            result = client.apply(kind, manifest_to_apply(item, live), manager=item.manager)
+            current = live
+            if live is None and asks:
+                # Not by the apply, whose manager would own these values and drop them with the user's next one.
+                current = create_asking(context, kind, manifest_to_apply(item, None), asks)
+            result = client.apply(kind, manifest_to_apply(item, current), manager=item.manager)
     except NotFound as error:
         if str(error).startswith("namespaces "):
             raise LifeboatError(f"{error}. Add it to the manifests, or to lifeboat_namespaces.") from error
@@ -152,7 +164,7 @@ def _apply_once(context: Context, item: Member, claim: Ref | None) -> Outcome:
 def _has_fields_of_ours(kind: Kind, manifest: Obj, live: Obj) -> bool:
     """Tell whether a field that we own, from a repair or an apply, could make the user's apply conflict."""
     for entry in filter(is_ours, managed_fields_of(live)):
-        fields = dig(entry, "fieldsV1", "f:spec")
+        fields = dig(entry, "fieldsV1", "f:spec") or dig(entry, "fieldsV1", "f:webhooks")
         is_harmless = kind == PV and policy_of(manifest) == policy_of(live)
         if entry["operation"] == "Apply" or (fields and not is_harmless):
             return True

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from ..._kube.kinds import CRD, NAMESPACE, PV, PVC, SERVICE
 from ..._kube.objects import Obj, Ref, dig, labels_of
+from ..._kube.tokens import account_of
 from ..._resources.operators import accounts_with_access
 from ..._resources.webhooks import HOOK_KINDS, backends_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, pod_spec_path
@@ -15,6 +16,7 @@ from .object_set import ObjectSet
 NAMESPACES = "Namespaces"
 CRDS = "CRDs"
 SUPPORT = "Accounts, configuration and Services"
+TOKENS = "ServiceAccount tokens"
 VOLUMES = "Volumes"
 CLAIMS = "Claims"
 FOREIGN_RESOURCES = "Resources of installed operators"
@@ -31,6 +33,8 @@ ORDER = {
     NAMESPACES: NAMESPACES,
     CRDS: CRDS,
     SUPPORT: REST,
+    # Kubernetes deletes a token Secret whose ServiceAccount is not there.
+    TOKENS: REST,
     VOLUMES: VOLUMES,
     CLAIMS: CLAIMS,
     # Their operators run already, and the set's pods may need what those make, such as a certificate.
@@ -89,6 +93,8 @@ def _creation_stage(ref: Ref, whole: ObjectSet, operators: set[Ref], installed_c
         return RESOURCES
     if kind.resource in installed_crds:
         return FOREIGN_RESOURCES
+    if ref in whole.items and account_of(whole.items[ref].manifest):
+        return TOKENS
     return _STAGE_BY_KIND.get(kind, SUPPORT)
 
 
@@ -98,6 +104,16 @@ def operators_in(objects: ObjectSet) -> set[Ref]:
     if groups := {name.partition(".")[2] for name in objects.crds}:
         rbac = [item.manifest for item in objects.items.values() if item.ref.kind.group == "rbac.authorization.k8s.io"]
         accounts = accounts_with_access(rbac, groups | {"*"})
+    found = backends_in(objects)
+    for item in objects.of_kind(*WORKLOAD_KINDS):
+        account = dig(item.manifest, *pod_spec_path(item.ref.kind), "serviceAccountName") or "default"
+        if (item.ref.namespace, account) in accounts:
+            found.add(item.ref)
+    return found
+
+
+def backends_in(objects: ObjectSet) -> set[Ref]:
+    """Return the workloads that answer the set's webhooks and APIServices."""
     backends: set[Ref] = set()
     for hook in objects.of_kind(*HOOK_KINDS):
         backends |= backends_of(hook.ref.kind, hook.manifest)
@@ -105,8 +121,6 @@ def operators_in(objects: ObjectSet) -> set[Ref]:
     found = set()
     for item in objects.of_kind(*WORKLOAD_KINDS):
         pod = dig(item.manifest, *pod_spec_path(item.ref.kind)[:-1])
-        if (item.ref.namespace, dig(pod, "spec", "serviceAccountName") or "default") in accounts:
-            found.add(item.ref)
         for service in services:
             if service.ref.namespace == item.ref.namespace and _selects(service.manifest, pod):
                 found.add(item.ref)

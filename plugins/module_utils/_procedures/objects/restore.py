@@ -3,21 +3,38 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Callable
 from functools import partial
 
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
-from ..._engine.recreate import create_or_find
+from ..._engine.recreate import NotYet, until_accepted
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import KubeError
 from ..._kube.kinds import JOB, POD, SECRET
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, managed_fields_of, owners_of, uid_of
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    dig,
+    finalizers_of,
+    is_terminating,
+    managed_fields_of,
+    owners_of,
+    uid_of,
+)
+from ..._kube.tokens import account_of
 from ..._kube.view import View
+from ..._resources.assigned import Ask, asks_for, assigned_to
 from ..._resources.checkpoints.manifests import RECREATED_FROM
 from ..._resources.checkpoints.model import Saved, content_of
+from .asking import create_asking
 from .field_managers import give_back_fields
+
+# Kubernetes and this collection add these by themselves, and only for as long as they need them.
+_PASSING_FINALIZERS = ("foregroundDeletion", "orphan", "kubernetes.io", "lifeboat.k8s")
 
 
 def is_restored(saved: Saved, live: Obj | None) -> bool:
@@ -38,6 +55,11 @@ def create_step(saved: Saved) -> Step:
     return Step("restore_object", target, detail, partial(create, saved), needs, content=content)
 
 
+def asks_of(saved: Saved) -> list[Ask]:
+    """Return what the cluster had assigned to it, which its manifest leaves out."""
+    return asks_for(saved.kind, saved.manifest, assigned_to(saved.kind, saved.live))
+
+
 def relink_step(saved: Saved) -> Step:
     ref = Ref(saved.ref.kind, saved.ref.namespace, saved.ref.name)
     needs = may("get patch", ref.kind, ref.namespace)
@@ -56,13 +78,17 @@ def create(saved: Saved, context: Context) -> Outcome:
     manifest["metadata"].setdefault("annotations", {})[RECREATED_FROM] = saved.ref.uid
     if kind == JOB:
         manifest["spec"]["suspend"] = True
+    if finalizers := _authors_finalizers(saved.live):
+        manifest["metadata"]["finalizers"] = finalizers
+    if (owner := account_of(manifest)) and context.client.get(owner) is None:
+        raise NotYet(f"{owner} does not exist, so Kubernetes would delete its token")
 
     def fill_in(account: Obj) -> None:
         if is_untouched_default(saved, account):
             account |= {**manifest, "metadata": account["metadata"] | manifest["metadata"]}
 
     try:
-        live = create_or_find(context, kind, manifest)
+        live = create_asking(context, kind, manifest, asks_of(saved))
     except KubeError as error:
         raise _rejected(saved, error) from None
     live = context.client.edit(kind, live, fill_in)
@@ -70,6 +96,23 @@ def create(saved: Saved, context: Context) -> Outcome:
         return Outcome("Someone has made one of that name meanwhile, which is kept.", changed=False)
     restore_field_managers(saved, live, context)
     return Outcome()
+
+
+def _authors_finalizers(obj: Obj) -> list[str]:
+    """Return the finalizers that are settings of whoever wrote the object. A controller adds its own again."""
+    entries = [entry for entry in managed_fields_of(obj) if not entry.get("subresource")]
+    author: Obj = max(entries, key=lambda entry: len(json.dumps(_content_fields(entry))), default={})
+    owned: set[str] = set()
+    for entry in entries:
+        if (entry is author and _content_fields(entry)) or str(entry.get("manager")).startswith(("kubectl", "helm")):
+            owned.update(dig(entry, "fieldsV1", "f:metadata", "f:finalizers") or ())
+    lasting = (name for name in finalizers_of(obj) if not name.partition("/")[0].endswith(_PASSING_FINALIZERS))
+    return [name for name in lasting if f'v:"{name}"' in owned]
+
+
+def _content_fields(entry: Obj) -> Obj:
+    fields = entry.get("fieldsV1") or {}
+    return {key: value for key, value in fields.items() if key not in ("f:metadata", "f:status")}
 
 
 def restore_field_managers(saved: Saved, live: Obj, context: Context) -> None:
@@ -98,7 +141,7 @@ def _relink(saved: Saved, context: Context) -> Outcome:
 
 def _edit(saved: Saved, live: Obj, change: Callable[[Obj], None], context: Context) -> Obj:
     try:
-        return context.client.edit(saved.ref.kind, live, change)
+        return until_accepted(context, saved.ref, partial(context.client.edit, saved.ref.kind, live, change))
     except KubeError as error:
         raise _rejected(saved, error) from None
 

@@ -12,7 +12,6 @@ from ..._kube.objects import (
     Obj,
     annotations_of,
     as_manifest,
-    condition_holds,
     controller_of,
     labels_of,
     managed_fields_of,
@@ -21,7 +20,7 @@ from ..._kube.objects import (
 )
 from ..disks.csi.objects import group_of
 from ..volumes.pairs import REBOUND_AT
-from ..workloads.templates import is_finished, pod_manifest
+from ..workloads.templates import pod_manifest
 
 # On an object that was created from a saved one: the uid that it had.
 RECREATED_FROM = "lifeboat.k8s/recreated-from"
@@ -32,7 +31,7 @@ _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
 def is_derived(kind: Kind, obj: Obj) -> bool:
-    """Whether it is made again by itself, or has done its work. No controller can make the same Secret again."""
+    """Whether it is made again by itself. No controller can make the same Secret again."""
     if kind in (SECRET, PVC):
         return False
     if kind.name in _SNAPSHOTS:
@@ -46,9 +45,8 @@ def is_derived(kind: Kind, obj: Obj) -> bool:
         entry["manager"] == "kube-controller-manager" for entry in managed_fields_of(obj)
     ):
         return True
-    has_ended = condition_holds(obj, "Complete") or condition_holds(obj, "Failed") if kind == JOB else False
     is_of_a_pod = any(owner["kind"] == POD.name for owner in owners_of(obj))
-    return bool(controller_of(obj)) or is_of_a_pod or has_ended or (kind == POD and is_finished(obj))
+    return bool(controller_of(obj)) or is_of_a_pod
 
 
 def why_not_again(kind: Kind, obj: Obj) -> str:
