@@ -77,6 +77,7 @@ def test_retention_keeps_the_password_as_long_as_the_snapshot(lab, space):
     db, tuesday = on_tuesday(lab, space)
     [written] = succeeded(rebind(lab, namespaces=space))["checkpoints"]
     go_on_to_friday(lab, db)
+    db.restart().wait_ready()
 
     def what_is_kept():
         listed = succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space, state="list"))["snapshots"]

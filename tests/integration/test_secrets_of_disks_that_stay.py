@@ -1,5 +1,7 @@
 """A disk that is left as it is keeps its password, whatever retention, a restore or a rebuild does beside it."""
 
+import time
+
 import pytest
 
 from in_process import call
@@ -70,6 +72,7 @@ def test_retention_keeps_the_password_of_a_replica_that_was_scaled_away(lab, spa
     second = db.change_password()
     night(lab, space)
     db.change_password()
+    db.restart().wait_ready()
 
     night(lab, space)
 
@@ -85,6 +88,18 @@ def test_retention_keeps_the_password_that_an_upgrade_has_overwritten(lab, space
     night(lab, space)
 
     assert is_copied(lab, db.password)
+
+
+def test_and_that_of_a_pod_which_has_not_read_the_new_one_yet(lab, space):
+    db = Database(lab, space, "gce").install()
+    night(lab, space)
+    time.sleep(1.5)  # A pod's start and a Secret's write are known to the second.
+    lab.api.patch("secret", "db", {"data": {"password": encoded("rendered anew")}}, space)
+
+    night(lab, space)
+    night(lab, space)
+
+    assert (db.why_not_ready(), is_copied(lab, db.password)) == ("", True)
 
 
 def test_protect_takes_no_checkpoint_of_a_half_done_restore(lab, space):

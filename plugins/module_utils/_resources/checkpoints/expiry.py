@@ -11,12 +11,13 @@ from ..._cloud.model import Snapshot
 from ..._engine.entry import DamagedRecord
 from ..._engine.observation import Observation
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import POD, PV
-from ..._kube.objects import Obj, Ref, condition_holds, is_terminating, name_of, phase_of
+from ..._kube.kinds import POD, PV, SECRET
+from ..._kube.objects import Obj, Ref, condition_holds, is_terminating, name_of, namespace_of, phase_of
 from ..disks.disks import Disks
 from ..disks.expiry import GOOD, Retention
 from ..volumes.pairs import reserved_for
 from ..volumes.sharing import ByDisk
+from ..workloads.secrets import proves_its_secrets
 from ..workloads.users import claims_of_pod
 from .last_known import before_release
 from .model import Checkpoint, SavedClaim
@@ -143,8 +144,10 @@ class SecretsNeeded:
         if not newer and not (user and is_selected(user)):
             return True
         is_saved_since = not newer or any(each.has_secrets for each in newer)
-        if user and is_saved_since and self._is_running(user):
-            return False  # The Secrets that it has now are proven to open it.
+        ready = self._ready_pods(user) if user and is_saved_since else []
+        # A pod that has yet to read a changed Secret keeps only the last checkpoint that is proven.
+        if ready and (not ran_last or any(map(self._proves_its_secrets, ready))):
+            return False
         own, kept = self._secrets_in(checkpoint), dict[str, str]()
         for each in newer:
             kept |= unwritten[each.id] if each.id in unwritten else self._secrets_in(each)
@@ -167,15 +170,18 @@ class SecretsNeeded:
         live = self._volumes.on_disk_of(volume) if self._volumes else []
         return next((reserved_for(each) for each in live if phase_of(each) == "Bound"), None)
 
-    def _is_running(self, claim: Ref) -> bool:
+    def _ready_pods(self, claim: Ref) -> list[Obj]:
         try:
-            pods = self._seen.list(POD, claim.namespace)
+            pods = [pod for pod in self._seen.list(POD, claim.namespace) if claim in claims_of_pod(pod)]
         except Forbidden:
-            return False
-        for pod in pods:
-            if claim in claims_of_pod(pod) and condition_holds(pod, "Ready") and not is_terminating(pod):
-                return True
-        return False
+            return []
+        return [pod for pod in pods if condition_holds(pod, "Ready") and not is_terminating(pod)]
+
+    def _proves_its_secrets(self, pod: Obj) -> bool:
+        try:
+            return proves_its_secrets(pod, lambda name: self._seen.get(Ref(SECRET, namespace_of(pod), name)))
+        except Forbidden:
+            return True  # Then no checkpoint has them either.
 
     def _may_exist(self, volume: Obj) -> bool:
         if self._disks is None or self._volumes is None or self._volumes.on_disk_of(volume):

@@ -25,13 +25,13 @@ from ..._kube.objects import (
     annotations_of,
     dig,
     labels_of,
-    managed_fields_of,
     name_of,
     parse_time,
     phase_of,
 )
 from ..volumes.copies import copies_in
 from ..volumes.pairs import reserved_for, volume_name_of
+from ..workloads.secrets import last_written
 from .format import decoding, to_text
 from .model import SECRETS, Checkpoint, Reason, Saved, SavedClaim, SavedContents, SecretCopy, id_at
 from .superseded import Installation, earlier_installations
@@ -108,7 +108,7 @@ class Migration:
             secrets, copies = [], {}
             for copy in checkpoint.secret_copies:
                 # Saves were optional, so the Secret may have changed between the last one and the snapshots.
-                changed = _last_written(live.get(copy.name))
+                changed = last_written(live.get(copy.name))
                 if changed is not None and copy.saved_at < changed <= checkpoint.time:
                     continue
                 if secret := self._secret(copy.holder):
@@ -166,7 +166,7 @@ class Migration:
         )
         for item in items:
             if item.saved.kind == SECRET:
-                since = min(item.time, _last_written(item.saved.live) or item.time)
+                since = min(item.time, last_written(item.saved.live) or item.time)
                 holder = Ref.of(SECRET, item.holder)
                 is_superseded = not any(item is each for each in secrets)
                 checkpoint.secret_copies.append(
@@ -316,15 +316,6 @@ def _remarks(checkpoint: Checkpoint) -> list[str]:
                 f"If the application cannot open its data: an earlier Secret {copy.name} is kept as {copy.holder}."
             )
     return remarks
-
-
-def _last_written(secret: Obj | None) -> float | None:
-    """Return a time by which the Secret had these values, if its field managers tell. They are cut to the second."""
-    entries = managed_fields_of(secret)
-    of_values = [each for each in entries if {"f:data", "f:stringData"} & (each.get("fieldsV1") or {}).keys()]
-    if not of_values or not all(each.get("time") for each in of_values):
-        return None
-    return max(parse_time(each["time"]) for each in of_values) + 1
 
 
 def _item(holder: Obj, data: Obj) -> _Item:

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ..._kube.kinds import JOB, POD, STATEFUL_SET, Kind
-from ..._kube.objects import Obj, Ref, condition_holds, controller_of, dig, name_of
+from ..._kube.objects import (
+    Obj,
+    Ref,
+    condition_holds,
+    controller_of,
+    dig,
+    is_terminating,
+    managed_fields_of,
+    name_of,
+    parse_time,
+)
 from ..._kube.view import View
 from .templates import WORKLOAD_KINDS, is_finished, kind_of_owner, ordinal_of, pod_spec_path, replica_ordinals
 
@@ -71,6 +81,28 @@ def secrets_in(spec: Obj) -> dict[str, set[str]]:
             keys = secrets.setdefault(name, set())
             keys.update(item["key"] for item in (reference, *(reference.get("items") or ())) if "key" in item)
     return secrets
+
+
+def last_written(secret: Obj | None) -> float | None:
+    """Return a time by which the Secret had these values, if its field managers tell. They are cut to the second."""
+    entries = managed_fields_of(secret)
+    of_values = [each for each in entries if {"f:data", "f:stringData"} & (each.get("fieldsV1") or {}).keys()]
+    if not of_values or not all(each.get("time") for each in of_values):
+        return None
+    return max(parse_time(each["time"]) for each in of_values) + 1
+
+
+def proves_its_secrets(pod: Obj, secret_named: Callable[[str], Obj | None]) -> bool:
+    """Tell whether the pod is Ready, and has started since its Secrets got their values.
+
+    It read them as it started, so it stays Ready when a password is overwritten with one that opens nothing.
+    """
+    if not condition_holds(pod, "Ready") or is_terminating(pod):
+        return False
+    starts = (dig(each, "state", "running", "startedAt") for each in dig(pod, "status", "containerStatuses") or ())
+    started = min(map(parse_time, filter(None, starts)), default=None)
+    written = (last_written(secret_named(name)) for name in secrets_in({**pod["spec"], "imagePullSecrets": ()}))
+    return started is None or all(time is None or time <= started + 1 for time in written)
 
 
 def joined(groups: Iterable[Collection[str]]) -> list[frozenset[str]]:
