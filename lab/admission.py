@@ -1,13 +1,15 @@
-"""Admission webhooks on loopback, which allow every request to a PV and may delay or rewrite it. Pod Security."""
+"""Admission webhooks on loopback, which allow every request and may delay or rewrite it. Pod Security."""
 
 import base64
 import contextlib
 import json
+import secrets
 import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from lab.adversaries._controller import Controller
 from lab.api import ApiError
 from lab.waiting import wait_until
 from lab.workloads import pod_template
@@ -30,32 +32,18 @@ def volume_webhook(lab, kind, operations, review, witness, labels=None, more_rul
     """`review(request)` returns a JSON patch or None. It sees the PVs with `labels`, of which `witness` is one."""
     loaded = threading.Event()
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            request = body.pop("request")
-            loaded.set()
-            response = {"uid": request["uid"], "allowed": True}
-            if patch := review(request):
-                response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
-            reply = json.dumps(body | {"response": response}).encode()
-            self.send_response_only(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", len(reply))
-            self.end_headers()
-            self.wfile.write(reply)
+    def answer(request):
+        loaded.set()
+        if patch := review(request):
+            return {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+        return {}
 
     def is_loaded():
         probe = {"metadata": {"labels": {"probe": "true"}}}
         lab.api.request("PATCH", lab.api.path("pv", witness), probe, "application/merge-patch+json", dryRun="All")
         return loaded.is_set()
 
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*lab.control_plane.serving)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, contextlib.ExitStack() as stack:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True, name="lab-webhook").start()
-        stack.callback(server.shutdown)
+    with _serving(("127.0.0.1", 0), lab.control_plane.serving, answer) as server, contextlib.ExitStack() as stack:
         name = f"{kind.lower()}-{uuid.uuid4().hex[:8]}"
         hook = _hook(name, f"https://127.0.0.1:{server.server_port}", lab.ca_cert, operations, labels)
         hook["rules"] += more_rules
@@ -64,6 +52,66 @@ def volume_webhook(lab, kind, operations, review, witness, labels=None, more_rul
         stack.callback(lab.api.delete, header["kind"], name)
         wait_until(is_loaded, name)
         yield
+
+
+class ServedWebhook(Controller):
+    """Answers at the cluster IP of the Service `admission`, for as long as a pod with the label app=admission runs.
+
+    `calls` names each object that it has admitted.
+    """
+
+    def __init__(self, lab, namespace):
+        super().__init__()
+        self._lab, self._namespace, self.calls = lab, namespace, []
+        self._address, self._server = None, contextlib.ExitStack()
+        self._keys = lab.control_plane.authority.issue("admission", services=[f"admission.{namespace}.svc"])
+        self.ca_bundle = base64.b64encode(lab.ca_cert.read_bytes()).decode()
+        self.port = 30000 + secrets.randbelow(2000)
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self._server.close()
+
+    def reconcile(self):
+        service = self._lab.api.get("service", "admission", self._namespace)
+        is_up = any(pod["status"]["phase"] == "Running" for pod in self._lab.pods(self._namespace, "admission"))
+        address = (service["spec"]["clusterIP"], self.port) if service and is_up else None
+        if address != self._address:
+            self._server.close()
+            self._address = address
+            if address:
+                self._server.enter_context(_serving(address, self._keys, self._admit))
+
+    def _admit(self, request):
+        self.calls.append(request["name"])
+        return {}
+
+
+@contextlib.contextmanager
+def _serving(address, keys, answer):
+    """Allow each AdmissionRequest, with what `answer` returns for it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            request = body.pop("request")
+            response = {"uid": request["uid"], "allowed": True} | answer(request)
+            reply = json.dumps(body | {"response": response}).encode()
+            self.send_response_only(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", len(reply))
+            self.end_headers()
+            self.wfile.write(reply)
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*keys)
+    with ThreadingHTTPServer(address, Handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True, name="lab-webhook").start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def restrict_pods(lab, namespace, restricted=True):

@@ -59,6 +59,10 @@ class Database:
         examples.write(self.folder / f"{self.name}.yml", *self.manifests())
         return self.folder
 
+    def selection(self):
+        """The options by which a teardown or a rebuild names it."""
+        return {"manifests": [str(self.folder)]}
+
     def claims(self, replica=0):
         """The names of one pod's PVCs, by disk."""
         suffix = f"-{replica}" if self.workload == "StatefulSet" else ""
@@ -70,11 +74,16 @@ class Database:
         """Apply the manifests. A Secret that is not among them is created with `password`, unless it exists."""
         if not self.secret_in_manifests:
             self.lab.api.ensure(self._secret())
+        self.apply(with_secret=True)
+        return self.wait_ready() if wait else self
+
+    def apply(self, *, with_secret=False):
+        """By default it leaves the Secret alone, which a restore may have changed."""
         for manifest in self.manifests():
-            self.lab.api.apply(manifest, manager="kubectl")
+            if with_secret or manifest["kind"] != "Secret":
+                self.lab.api.apply(manifest, manager="kubectl")
         if self.folder:
             self.write_manifests()
-        return self.wait_ready() if wait else self
 
     def uninstall(self):
         """Delete the workload, the settings, the Secret and the PVCs. The disks go as their PVs' policy says."""
@@ -227,12 +236,7 @@ class Database:
                 self.lab.disks.write(pv, replace(Data.parse(self.lab.disks.read(pv)), **changes).text())
 
     def _apply_changes(self):
-        """Leave the Secret alone, which a restore may have changed."""
-        for manifest in self.manifests():
-            if manifest["kind"] != "Secret":
-                self.lab.api.apply(manifest, manager="kubectl")
-        if self.folder:
-            self.write_manifests()
+        self.apply()
         self.wait_ready()
 
     def _delete_workload(self):

@@ -32,12 +32,13 @@ class Authority:
         )
         self.cert = self._save("ca", draft, self._key).cert
 
-    def issue(self, name, groups=()):
-        """A certificate that serves loopback and identifies the client `name`."""
+    def issue(self, name, groups=(), services=()):
+        """A certificate that serves loopback and the DNS names in `services`, and identifies the client `name`."""
         key = ec.generate_private_key(ec.SECP256R1())
         subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
         subject.append(x509.NameAttribute(NameOID.COMMON_NAME, name))
         hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        hosts += map(x509.DNSName, services)
         uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         draft = (
             self._draft(x509.Name(subject), key)

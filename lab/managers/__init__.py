@@ -1,4 +1,4 @@
-"""Stand-ins for GitOps tools, autoscalers and operators, which fight back as their documentation says.
+"""Stand-ins for GitOps tools, autoscalers and operators, which fight back as their source says.
 
 Each acts in one namespace until its `with` block ends or the namespace has gone. See docs/managers.md.
 """

@@ -1,8 +1,6 @@
 """What the stand-ins for operators share. `deploy` returns a resource whose pods run, with their claims."""
 
 from lab.managers._stand_in import StandIn, Type, owned_by
-from lab.storage import claim_spec, merged
-from lab.workloads import pod_template
 
 SLOW = 0.6
 
@@ -43,22 +41,9 @@ class StatefulSetOperator(StandIn):
 
 class PodOperator(StandIn):
     def claims(self, name, replicas, marks):
-        self._class = self.lab.storage_class()
+        storage_class = self.lab.storage_class()
         names = [f"{name}-{index}" for index in range(replicas)]
-        return [self.lab.dynamic_claim(self.namespace, each, self._class, extra=marks) for each in names]
-
-    def pod(self, app, claim, marks):
-        head = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": claim, "namespace": self.namespace}}
-        return merged(merged(head, pod_template(app, claim)), marks)
-
-    def ensure(self, manifest):
-        if not self.live(manifest):
-            self.enforce(manifest)
-
-    def ensure_claim(self, name, marks):
-        """A PVC that is missing is made again, empty."""
-        head = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": claim_spec(self._class)}
-        self.ensure(merged(head | {"metadata": {"name": name, "namespace": self.namespace}}, marks))
+        return [self.lab.dynamic_claim(self.namespace, each, storage_class, extra=marks) for each in names]
 
     def started(self, resource, claims):
         """Until now it has left the resource alone."""

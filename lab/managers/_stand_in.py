@@ -33,6 +33,16 @@ class Type:
         wait_until(lambda: not error_of(lambda: lab.api.list(self.name)), f"{self.name} to be served")
 
 
+def wait_collected(lab, namespace, type_):
+    """Wait until the garbage collector watches this type, and so all earlier ones. It takes up to 30 s."""
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "collected"}}
+    owner = lab.api.create(head, namespace)
+    dependent = {"apiVersion": type_.api_version, "kind": type_.kind, "metadata": {"name": "collected"}, "spec": {}}
+    lab.api.create(merged(dependent, owned_by(owner)), namespace)
+    lab.api.delete("configmap", "collected", namespace)
+    lab.api.wait_gone(type_.name, "collected", namespace)
+
+
 class StandIn(Controller):
     """`fights` names each object that it has put back."""
 
@@ -41,8 +51,9 @@ class StandIn(Controller):
     # How long it takes to notice a change of its own resource. Only one that gives proof of a pause is slow.
     lag = 0
 
-    def __init__(self, lab, namespace):
+    def __init__(self, lab, namespace, *, outlives_namespace=False):
         super().__init__()
+        self._outlives_namespace = outlives_namespace
         self.lab, self.api, self.namespace, self.fights = lab, lab.api, namespace, []
         self._seen = {}
         for each in self.types:
@@ -51,7 +62,7 @@ class StandIn(Controller):
     def reconcile(self):
         if self.api.get("namespace", self.namespace):
             self.act()
-        else:
+        elif not self._outlives_namespace:
             self._stopped.set()
 
     def act(self):

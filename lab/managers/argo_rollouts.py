@@ -8,7 +8,7 @@ from lab.workloads import pod_template
 
 
 class ArgoRollouts(PodOperator):
-    """A paused canary sets no replica counts. A paused blue-green goes on."""
+    """A canary that is paused, or halted by an analysis, sets no replica counts. A paused blue-green goes on."""
 
     types = (Type("argoproj.io/v1alpha1", "Rollout", "rollouts"),)
 
@@ -23,9 +23,6 @@ class ArgoRollouts(PodOperator):
     def act(self):
         for rollout in self.deployed():
             replica_set, spec = self.api.get("replicaset", rollout["metadata"]["name"], self.namespace), rollout["spec"]
-            if (
-                replica_set
-                and not is_terminating(replica_set)
-                and not (spec.get("paused") and "canary" in spec["strategy"])
-            ):
+            is_halted = spec.get("paused") or "Inconclusive" in str(rollout.get("status", {}).get("pauseConditions"))
+            if replica_set and not is_terminating(replica_set) and not (is_halted and "canary" in spec["strategy"]):
                 self.enforce(manifest_of(replica_set) | {"spec": {"replicas": spec["replicas"]}})

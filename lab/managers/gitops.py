@@ -70,8 +70,12 @@ class ArgoCd(_GitOps):
         self._heal(APPLICATION, lambda application: _automates(application, "selfHeal"))
         for name, strays in list(self._strays.items()):
             for live in filter(None, map(self.live, strays)):
-                is_kept = is_terminating(live) or "Prune=false" in (mark(live, "annotations", _SYNC_OPTIONS) or "")
-                if not is_kept and _automates(self.api.get(APPLICATION.name, name, self.namespace), "prune"):
+                application = self.api.get(APPLICATION.name, name, self.namespace)
+                options = mark(live, "annotations", _SYNC_OPTIONS) or application["spec"]["syncPolicy"].get(
+                    "syncOptions"
+                )
+                is_kept = is_terminating(live) or "Prune=false" in (options or "")
+                if not is_kept and _automates(application, "prune"):
                     self.api.delete(kind_of(live), live["metadata"]["name"], self.namespace)
                     self.fights.append(live["metadata"]["name"])
 
@@ -100,10 +104,13 @@ class Flux(_GitOps):
 
     def act(self):
         self._heal(KUSTOMIZATION, lambda each: not each["spec"].get("suspend"))
-        self._heal(
-            HELM_RELEASE,
-            lambda each: not each["spec"].get("suspend") and each["spec"]["driftDetection"]["mode"] == "enabled",
-        )
+        self._heal(HELM_RELEASE, self._installs)
+
+    def _installs(self, release):
+        """A release whose records have gone counts as absent, whatever its drift detection."""
+        spec = release["spec"]
+        is_absent = "releaseName" in spec and not self.api.list("secret", self.namespace, labelSelector="owner=helm")
+        return not spec.get("suspend") and (is_absent or spec["driftDetection"]["mode"] == "enabled")
 
     def _manage(self, type_, name, objects, spec):
         made, group = self.create(type_, name, {"interval": "1m", **spec}), type_.api_version.partition("/")[0]
