@@ -33,6 +33,10 @@ rules:
   - apiGroups: [apps.openshift.io, kubevirt.io]
     resources: [deploymentconfigs, virtualmachines]
     verbs: [patch]
+  # To label RabbitMQ's pods, which would otherwise not stop.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
   # To keep a PVC's owner where OwnerReferencesPermissionEnforcement is on, as on OpenShift.
   - apiGroups: [elasticsearch.k8s.elastic.co, postgres-operator.crunchydata.com, postgresql.cnpg.io, rabbitmq.com]
     resources:

@@ -171,7 +171,8 @@ options:
     default: false
   operators:
     description:
-      - How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
-      - Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+      - What is to be known of operators that are not built in, by kind and API group, such as C(Database.example.com).
+      - C(pause) is a merge patch, which may come with C(proof), C(label) and C(stops_pods).
+      - C(identity), C(before_deletion) and C(pvc_annotations) say what its data needs.
     type: dict
 """

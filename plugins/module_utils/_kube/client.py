@@ -139,7 +139,9 @@ class Client:
         with suppress(NotFound):
             self._despite_conflicts(NAMESPACE, namespace, write)
 
-    def edit(self, kind: Kind, obj: Obj, change: Callable[[Obj], object], *, dry_run: bool = False) -> Obj:
+    def edit(
+        self, kind: Kind, obj: Obj, change: Callable[[Obj], object], *, dry_run: bool = False, subresource: str = ""
+    ) -> Obj:
         """Patch what `change` does to a copy of the object, and return the result.
 
         On a conflict the object is read again and `change` runs again, so it is also the place to check that the
@@ -154,7 +156,7 @@ class Client:
                 return current
             self._judge_change(kind, current, wanted, dry_run)
             patch["metadata"] = {**patch.get("metadata", {}), **_preconditions(current)}
-            path = kind.path(namespace_of(current), name_of(current))
+            path = kind.path(namespace_of(current), name_of(current), subresource)
             return self._write("PATCH", path, patch, dry_run, "merge-patch+json")
 
         return self._despite_conflicts(kind, obj, write)

@@ -50,6 +50,10 @@ class Document:
     # Only an export has these: the object's uid, and that of the controller that made it.
     uid: str = ""
     maker: str = ""
+    # The Helm release that it is of, as namespace/name of its records.
+    release: str = ""
+    # Helm creates it and then leaves it alone, as with a hook's object or a CRD of crds/.
+    is_made_once: bool = False
 
 
 def documents_in(content: bytes, source: str) -> list[Document]:

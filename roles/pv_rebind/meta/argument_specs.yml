@@ -107,8 +107,9 @@ argument_specs:
         description: Select the PVCs of these namespaces, with their PVs.
       lifeboat_operators:
         type: raw
-        description: How to pause operators that are not built in, by kind and API group, such as C(Database.example.com).
-          Each has C(pause), a merge patch, and may have C(proof), C(label) and C(stops_pods).
+        description: What is to be known of operators that are not built in, by kind and API group, such as C(Database.example.com).
+          C(pause) is a merge patch, which may come with C(proof), C(label) and C(stops_pods). C(identity), C(before_deletion)
+          and C(pvc_annotations) say what its data needs.
       lifeboat_pause_managers:
         type: raw
         description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A

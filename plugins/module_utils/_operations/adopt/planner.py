@@ -23,6 +23,7 @@ from ..._resources.disks.home import ADOPTED
 from ..._resources.disks.inventory import Found, VolumesByDisk
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.giving import Handover, obstacles
+from ..._resources.volumes.operator_claims import made_without_copy, mark_for_its_operator
 from ..._resources.volumes.pairs import Pair, reserved_for
 from .choice import Adoption, Chooser
 from .manifests import Manifests
@@ -66,7 +67,15 @@ class Planner:
         repairs = plan_repairs(Survey(seen, request, targets)) if targets else RepairPlan()
         replaced = {repair.goal.target_ref for repair in repairs.repairs if repair.goal.change}
         chosen = [(each, volume) for each, volume in chosen if not each.newer or each.target in replaced]
-        jobs = [adoption_job(each, volume, manifests.claim(each, volume)) for each, volume in chosen if not each.newer]
+        jobs = []
+        for each, volume in chosen:
+            if each.newer:
+                continue
+            claim = manifests.claim(each, volume)
+            mark_for_its_operator(seen, request.manager_types, claim)
+            if not (each.claim or (each.found.record and each.found.record.claim)):
+                plan.notes.append(made_without_copy(claim))
+            jobs.append(adoption_job(each, volume, claim))
         plan.stages = [
             namespace_stage(seen, [each.target for each, _ in chosen]),
             self._last_look(seen, chosen),

@@ -65,7 +65,7 @@ def _stops(seen: Observation, selection: Selection, policy: ManagerPolicy) -> It
     claims = {pair.claim_ref for pair in select(seen, selection).pairs if pair.claim and pair.claim_ref}
     paused = open_pauses(seen.unfinished, BY_REQUEST)
     for group, users in group_by_user(seen, claims, paused, policy):
-        stop = Stop.plan(seen, group, users, paused, BY_REQUEST)
+        stop = Stop.plan(seen, group, users, paused, BY_REQUEST, policy)
         if stop.disturbed or stop.pods:
             yield stop
 

@@ -78,7 +78,7 @@ class RebuildCheckpoints:
             if restored and wish.name and not named and not self._disks_in(name):
                 named = self._named_without_disks(name, wish, restored.values())
             source = self._for_snapshots(named) if named else self._for_kept_disks(name, replace(wish, name=""))
-            if source:
+            if source := source or self._with_history(name):
                 sources[name] = source
         self.chosen = sources
         return sources
@@ -88,7 +88,8 @@ class RebuildCheckpoints:
         self._used.append((checkpoint, "read"))
         self.notes += [f"{checkpoint.namespace} comes back from {checkpoint.describe(self._seen.now())}."]
         self.notes += checkpoint.remarks
-        cause = checkpoint.missing.get(SECRETS, "" if checkpoint.has_secrets else "it holds only disks")
+        has_secrets = checkpoint.has_secrets or (contents and contents.secrets)
+        cause = checkpoint.missing.get(SECRETS, "" if has_secrets else "it holds only disks")
         if contents and contents.secrets is None:
             cause = f"this account may not read their copies in {self._store.home} (see rbac/deletion.yml)"
         if cause:
@@ -164,6 +165,13 @@ class RebuildCheckpoints:
                 self._used.append((named, "read"))
                 checkpoint = nearest
         return CheckpointToRead(checkpoint, self._contents(checkpoint), is_restored=True)
+
+    def _with_history(self, name: str) -> CheckpointToRead | None:
+        """Return what an erasing teardown has left of a Helm release: its history, and what its hooks had made."""
+        for checkpoint in self._bundle.checkpoints:
+            if checkpoint.namespace.name == name and checkpoint.reason == "teardown" and not checkpoint.members:
+                return CheckpointToRead(checkpoint, self._store.contents(checkpoint))
+        return None
 
     def _for_kept_disks(self, name: str, wish: Wish) -> CheckpointToRead | None:
         disks = self._disks_in(name)

@@ -104,4 +104,5 @@ class FormerObjects:
 
 
 def _former_in(source: CheckpointToRead) -> Former:
-    return Former.of(source.checkpoint.time, ((saved.ref, saved.live) for saved in source.contents.objects))
+    objects = source.contents.objects if source.checkpoint.scope == "objects" else []
+    return Former.of(source.checkpoint.time, ((saved.ref, saved.live) for saved in objects))

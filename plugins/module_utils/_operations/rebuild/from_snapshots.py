@@ -46,9 +46,11 @@ from ..._resources.volumes.giving import Handover
 from ..._resources.volumes.manifests import free_volume_name, volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
 from ..._resources.volumes.sharing import is_same_disk
+from ..._resources.volumes.sizes import Size, request_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, ordinal_of
 from ..._text import listed
 from .identity import Identity
+from .operator_claims import OperatorClaims
 
 
 @dataclass
@@ -57,6 +59,8 @@ class Restores:
     entries: list[Entry] = field(default_factory=list)
     # The volume that each claim is to get.
     volumes: dict[Ref, Obj] = field(default_factory=dict)
+    # Each of those PVCs as its snapshot records it.
+    claims: dict[Ref, Obj | None] = field(default_factory=dict)
     # By namespace, the checkpoint that its disks are made from.
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
     # The kept PVs that are to get another disk, by their PVCs.
@@ -68,7 +72,16 @@ class Restores:
 
 
 class SnapshotPlanner:
-    def __init__(self, seen: Observation, bundle: Bundle, disks: Disks, store: CheckpointStore, wish: Wish) -> None:
+    def __init__(
+        self,
+        seen: Observation,
+        bundle: Bundle,
+        disks: Disks,
+        store: CheckpointStore,
+        wish: Wish,
+        operator_claims: OperatorClaims,
+    ) -> None:
+        self._operator_claims = operator_claims
         self._seen, self._bundle, self._disks, self._store = seen, bundle, disks, store
         self._wish, self._name = wish, wish.name
         self._restores = Restores()
@@ -107,24 +120,29 @@ class SnapshotPlanner:
     def _candidates(self, pairs: dict[Ref, Pair]) -> list[Ref]:
         """Choose each namespace's checkpoint. It may also hold PVCs that an operator will make in those of the set."""
         claims = list(dict.fromkeys([*self._bundle.expected_claims(), *pairs]))
-        for name in sorted({claim.namespace for claim in claims} | self._bundle.namespaces):
+        homes = {ref.namespace for ref in self._bundle.items if ref.kind.is_custom} - {""}
+        for name in sorted({claim.namespace for claim in claims} | self._bundle.namespaces | homes):
             own = [claim.name for claim in claims if claim.namespace == name]
             try:
                 self._chosen[name] = chosen = self._choose(name, own, pairs)
             except NoCheckpoint as error:
                 self._why_none[name] = str(error)
                 continue
-            if name in self._bundle.namespaces:
-                claims += map(chosen.checkpoint.claim_ref, chosen.checkpoint.snapshots)
+            claims += map(chosen.checkpoint.claim_ref, self._unlisted_in(chosen.checkpoint))
         return claims
+
+    def _unlisted_in(self, checkpoint: Checkpoint) -> list[str]:
+        """Return the names of its PVCs with snapshots that come back although no manifest may name them."""
+        if checkpoint.namespace.name in self._bundle.namespaces:
+            return list(checkpoint.snapshots)
+        return [name for name in self._operator_claims.claims_in(checkpoint) if name in checkpoint.snapshots]
 
     def _choose(self, name: str, claims: list[str], pairs: dict[Ref, Pair]) -> Chosen:
         checkpoints, wish = self._checkpoints_of(name), self._wish
         called = called_among(checkpoints, wish)
         if called and not wish.among(checkpoints):
             wish = Wish(called[0].id)
-        if name in self._bundle.namespaces:
-            claims = [*claims, *(claim for checkpoint in called for claim in checkpoint.snapshots)]
+        claims = [*claims, *(claim for checkpoint in called for claim in self._unlisted_in(checkpoint))]
         volumes = {claim.name: pair.volume for claim, pair in pairs.items() if claim.namespace == name and pair.volume}
         identity, namespace = Identity(self._seen, self._bundle), self._seen.get(Ref(NAMESPACE, "", name))
         application = Application(namespace, volumes, identity.lives(name, checkpoints), identity.could_be)
@@ -200,7 +218,10 @@ class SnapshotPlanner:
             volume = volume_manifest(self._seen, pair.volume)
         else:
             volume = _recorded_volume(snapshot)
-            recorded = name_of(volume)
+            recorded, capacity = name_of(volume), volume["spec"]["capacity"]
+            asked = request_of({"spec": self._bundle.claim_spec(claim) or {}})
+            if asked > Size.of(capacity["storage"]):  # It has grown since the snapshot.
+                capacity["storage"] = str(asked)
             volume["metadata"]["name"] = free_volume_name(self._seen, recorded)
             if name_of(volume) != recorded:
                 self._restores.notes.append(f"{claim} gets PV {name_of(volume)}. PV {recorded} stays as it is.")
@@ -269,6 +290,8 @@ class SnapshotPlanner:
         self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *keep, *tidy], [entry]))
         self._restores.entries.append(entry)
         self._restores.volumes[claim] = volume
+        recorded = snapshot.record
+        self._restores.claims[claim] = record.manifests(recorded)[1] if recorded and recorded.volume else None
 
     def _keep_earlier_disk(self, claim: Ref, volume: Obj, snapshot: Snapshot) -> list[Step]:
         """Tell where the PVC's earlier disk stays. One that only the cluster knows gets a PV, as in a restore."""

@@ -25,9 +25,12 @@ from ..._procedures.objects.appliers import as_its_tool_applies, recorded_applie
 from ..._procedures.objects.apply import apply_step, rejection, would_change
 from ..._procedures.objects.asking import ADDRESSES, report_changes, withdrawal_steps
 from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.interim import ending_steps
 from ..._procedures.objects.inventory import custom_types, each, read_listed
 from ..._procedures.objects.object_set import Member
+from ..._procedures.objects.operator_claims import OPERATOR_CLAIMS, Taking
 from ..._procedures.objects.order import (
+    CLAIMS,
     CRDS,
     HOOKS,
     OPERATORS,
@@ -51,6 +54,7 @@ from ..._procedures.volumes.put_back import put_back_step
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.disks import Disks
+from ..._resources.managers.description import ManagerType
 from ..._resources.volumes.manifests import binding_mismatch
 from ..._resources.volumes.pairs import policy_of, reserved_for, volume_name_of
 from ..._resources.workloads.templates import ordinal_of
@@ -60,6 +64,8 @@ from .from_snapshots import SnapshotPlanner
 from .giving import Handovers
 from .lost_volumes import plan_lost_volumes
 from .mismatches import for_kept_volume, for_live_templates, refuse_other_class
+from .operator_claims import OperatorClaims
+from .operator_identity import OperatorIdentities
 from .secrets import Secrets
 from .updates import Updates, is_being_scaled_away
 
@@ -86,14 +92,16 @@ class Rebuild:
         *,
         keep_secrets: bool | None,
         ask_cloud: bool,
+        types: tuple[ManagerType, ...],
     ) -> None:
         self._run, self._bundle, self._grace, self._seen = run, bundle, policy.grace_seconds, seen
-        self._force = policy.force
+        self._force, self._types = policy.force, types
         self._record = TeardownRecord.of(seen, bundle)
-        self._pvs = select_pvs(seen, bundle, self._record, self._record.claims)
-        writer = Writer(run)
-        self._restores = SnapshotPlanner(seen, bundle, disks, writer.store, wish).plan(self._pvs)
         self._live = _surviving(read_listed(run, bundle), run.results.targets("planned", action="delete"))
+        writer = Writer(run)
+        self._claims = OperatorClaims(seen, writer.store, bundle, self._record, self._live, types)
+        self._pvs = select_pvs(seen, bundle, self._record, self._record.claims.union(self._claims.kept))
+        self._restores = SnapshotPlanner(seen, bundle, disks, writer.store, wish, self._claims).plan(self._pvs)
         # An earlier round's writes make these differ from their manifests, which check mode has to foresee.
         self._touched = run.results.targets("planned")
         self._custom = custom_types(run.client, bundle)
@@ -105,7 +113,9 @@ class Rebuild:
         self._volume_by_claim |= self._lost.volumes
         cloud = disks if ask_cloud else None
         self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._volume_by_claim, self._restores.volumes)
-        self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals]
+        self._claims.plan(self._volume_by_claim, self._restores.claims, self._restores.checkpoints, force=policy.force)
+        self._identities = OperatorIdentities(seen, writer.store, bundle, self._live, self._volume_by_claim, types)
+        self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals, *self._claims.refusals]
         saved = self._record.saved
         self._checkpoints = RebuildCheckpoints(run, writer, seen, bundle, saved, self._live, self._volume_by_claim)
         self._secrets = Secrets(seen, bundle, saved, self._checkpoints, self._live, self._volume_by_claim)
@@ -124,6 +134,7 @@ class Rebuild:
     def plan(self) -> RebuildPlan:
         appliers = recorded_appliers(self._seen.history)
         wanted = [item for item in self._bundle.items.values() if item.ref not in self._former.left_out]
+        wanted = [item for item in wanted if not (item.is_made_once and item.ref in self._live)]
         winners = map(self._secrets.winning, wanted)
         items = [as_its_tool_applies(item, self._live.get(item.ref), appliers) for item in winners]
         due = [item for item, is_due in zip(items, each(self._run, self._is_due, items), strict=True) if is_due]
@@ -136,7 +147,8 @@ class Rebuild:
         if not self._refusals:
             saving = checkpoints.writing_jobs(overwritten, self._restores.replaced, force=self._force)
         self._refusals += checkpoints.refusals
-        if due or self._lost.jobs:
+        operator_claims = list(self._claims.creating_steps())
+        if due or self._lost.jobs or operator_claims:
             self._refusals += self._handovers.refusals()
         if self._refusals:
             retaining = [Stage("Retain", updates.retain_jobs())] if update_refusals else []
@@ -155,25 +167,38 @@ class Rebuild:
                 sequence.add_jobs("Disks from snapshots", self._restores.jobs)
                 sequence.add("Check the disks once more", self._handovers.last_look() if due else [])
             sequence.add(title, (self._apply_step(updates, item) for item in members))
+            if title == CLAIMS:
+                sequence.add(title, operator_claims)
             if title == CRDS and due:
                 sequence.add(title, self._wait_for([item.ref for item in self._bundle.of_kind(CRD)], None))
             if title == HOOKS and (by_stage[WORKLOADS] or by_stage[RESOURCES]):
                 sequence.add(OPERATORS, self._wait_for(list(self._operators), self._grace))
         allow_putting_off(sequence.stages, self._bundle)
+        for title, steps in ending_steps(self._identities.interims, self._types).items():
+            sequence.add(title, steps)
         sequence.add(ADDRESSES, self._withdrawal_steps())
         sequence.add("Bind again", self._binding_steps())
         sequence.add("Owners", self._secrets.relinking_steps())
+        taking = Taking(self._claims.to_take, self._grace, force=self._force)
+        sequence.add(OPERATOR_CLAIMS, taking.waiting_steps(self._bundle.ref))
+        sequence.add(OPERATOR_CLAIMS, taking.linking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)
         sequence.conclude("Readiness", step, [*filter(None, [self._record.entry]), *self._restores.entries])
         sequence.add_jobs(
             HOOKS_STAGE, put_back_jobs(self._seen.history.entries(RemovedHookEntry.TYPE), self._brings_back)
         )
-        notes = [*checkpoints.notes, *self._restores.notes, *self._lost.notes, *self._secrets.notes]
+        notes = [
+            *checkpoints.notes,
+            *self._restores.notes,
+            *self._lost.notes,
+            *self._secrets.notes,
+            *self._claims.notes,
+        ]
         return RebuildPlan(
             sequence.stages,
             findings=[*checkpoints.findings, *self._secrets.findings, *self._former.findings()],
             entries=self._former.entries() if due else [],
-            notes=[*notes, *self._notes(), *updates.notes()],
+            notes=[*notes, *self._claims.notes, *self._notes(), *updates.notes()],
             subjects=self._subjects(updates),
             held=updates.held,
             checkpoints=checkpoints,
@@ -224,7 +249,10 @@ class Rebuild:
         return "Correct it. For a field that cannot change, run teardown first, which keeps the data."
 
     def _apply_step(self, updates: Updates, item: Member) -> Step:
-        step = apply_step(item, item.ref in self._live, self._former_claim(item), self._former.asks(item.ref))
+        asks = [*self._former.asks(item.ref), *self._identities.asks.get(item.ref, ())]
+        step = apply_step(item, item.ref in self._live, self._former_claim(item), asks)
+        if self._identities.asks.get(item.ref):
+            step = replace(step, detail="Create it, to be left alone until it has its identity")
         if item.ref in self._former.suspended:
             step = replace(step, detail="Create it suspended, since it had ended")
         # As it was written: what is added for its field manager depends on the live object, which a repair replaces.

@@ -10,8 +10,10 @@ from ..._engine.plan import Job, Step
 from ..._engine.report import Finding, Refusal
 from ..._kube.kinds import PVC, SECRET
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, owners_of, uid_of
-from ..._manifests.helm import release_owning, release_recorded_in
+from ..._kube.tokens import account_of
+from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.secrets import SecretChange, change_for, rehearsal_steps, secret_step
+from ..._procedures.objects.asking import new_token_finding
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.object_set import Member
 from ..._procedures.objects.releases import has_moved_on
@@ -121,7 +123,7 @@ class Secrets:
         if not changed:
             return
         # A release's manifest is no newer than its Secret, which may have been filled in or rotated since.
-        if keep or release_owning(item.manifest) in self._bundle.releases:
+        if keep or item.release:
             self._winners[ref] = changed
             self.notes.append(f"{ref} keeps its earlier {listed(sorted(changed))}, not its manifest's.")
         elif keep is None and self._guards_data(ref):
@@ -151,6 +153,7 @@ class Secrets:
             elif not live and is_its:
                 self._drawn_on.add(name)
                 self._to_create.append(saved)
+                self.findings += [new_token_finding(saved.ref, self._bundle)] if account_of(saved.live) else []
                 self._to_relink += [saved] if has_owners(saved) else []
             elif not live and (source.is_awaited or source.is_restored):
                 left.append(saved.ref.name)
@@ -225,7 +228,7 @@ class Secrets:
         checkpoint = source.checkpoint
         name = checkpoint.namespace.name
         if source.is_restored:
-            is_its = name in self._bundle.namespaces or release_owning(saved.live) in self._bundle.releases
+            is_its = name in self._bundle.namespaces or bool(self._bundle.release_of(saved.live))
             return is_its or saved.ref in self._saved.secrets or self._has_its_owner(saved)
         if source.is_awaited:
             return saved.ref in self._saved.secrets or checkpoint.source == "saved" or self._has_its_owner(saved)

@@ -40,7 +40,7 @@ def rebuild(run: Run, options: RebuildOptions) -> Phases[Obj]:
     if wish.name and not Disks.are_wanted(options.clouds):
         raise BadInput("lifeboat_snapshot_name needs the cloud, and lifeboat_cloud is false.")
     policy = Policy.from_options(replace(options.deletion, keep_data=True))
-    bundle, disks = Bundle.from_options(run, options.bundle, wish), Disks(run, options.clouds)
+    bundle, disks = Bundle.from_options(run, options.bundle, wish, force=policy.force), Disks(run, options.clouds)
     desired = DesiredState.consented(options.downtime)
     ask_cloud = Disks.are_wanted(options.clouds)
     request = Request(
@@ -55,7 +55,8 @@ def rebuild(run: Run, options: RebuildOptions) -> Phases[Obj]:
     if run.results.has_problems:
         yield from leave_safe(run, at_risk)
         return {"checkpoints": []}
-    planner = partial(Rebuild, run, bundle, disks, wish, policy, keep_secrets=options.keep_secrets, ask_cloud=ask_cloud)
+    planner = partial(Rebuild, run, bundle, disks, wish, policy, keep_secrets=options.keep_secrets)
+    planner = partial(planner, ask_cloud=ask_cloud, types=request.manager_types)
     done = yield Work(lambda current: planner(current).plan(), seen)
     yield CleanUp(plan_wait_for_held(done.plan.held, policy.grace_seconds))
     # Only now, since applying the manifests may have called a deletion off.

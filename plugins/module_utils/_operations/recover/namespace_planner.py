@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from functools import cached_property, partial
 
@@ -23,6 +23,7 @@ from ..._procedures.objects.asking import ADDRESSES, new_token_finding, report_c
 from ..._procedures.objects.former import not_started_findings
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
+from ..._procedures.objects.operator_claims import OPERATOR_CLAIMS, Taking
 from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
 from ..._procedures.objects.put_off import allow_putting_off
 from ..._procedures.objects.readiness import ReadinessWait
@@ -43,14 +44,14 @@ from ..._resources.checkpoints.model import SECRETS, Saved
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
 from ..._resources.checkpoints.releases import of_other_installs
 from ..._resources.volumes.pairs import may_be_erasing, reserve, set_retain, volume_name_of
-from ..._resources.workloads.ended import why_not_to_start
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
 from .namespace_claims import Claims, claims_of, refuse_taken_disks
+from .namespace_operators import Operated, to_create_again
 from .namespace_origin import Origin, from_checkpoint
 
-# How long a load balancer has to give its address.
-_ADDRESS_SECONDS = 30
+# How long a load balancer has to give its address, and an operator to adopt a PVC that has no pod.
+_GRACE_SECONDS = 30
 
 
 class Return:
@@ -63,10 +64,9 @@ class Return:
         self.ref, self._run, self._seen, self._origin = Ref(NAMESPACE, "", name), run, seen, origin
         found = seen.get(self.ref)
         self.live = None if is_terminating(found) else found
-        causes = {saved.ref: why_not_to_start(saved.kind, saved.live) for saved in origin.contents.objects}
-        self._not_started = {ref: cause for ref, cause in causes.items() if cause}
         self._checkpoint = origin.checkpoint
-        self._saved = [saved for saved in origin.contents.all if saved.ref not in self._not_started]
+        self._saved, self._not_started = to_create_again(origin, request.manager_types)
+        self._operated = Operated(self._saved, request.manager_types)
         self._begun = NamespaceEntry.open_for(seen.unfinished, self.ref)
         self._entries = [each.entry for each in self._begun]
         self._is_ours = self.live is None or origin.is_back or RECREATED_FROM in annotations_of(self.live)
@@ -82,6 +82,7 @@ class Return:
             for ref, copy in self.claims.to_bring_back.items()
             if not self._was_back(ref) or seen.find(ref) or copy.volume_ref in named
         }
+        self._operated.mark(self.claims, origin)
         refuse_taken_disks(seen, request.disks, self.claims, self.live)
 
     @property
@@ -166,13 +167,11 @@ class Return:
             if title not in (SUPPORT, CLAIMS):
                 started += members
         allow_putting_off(plan.stages, self._set)
-        plan.stages.append(Stage(ADDRESSES, self._withdrawal_jobs(back, lives)))
+        plan.stages += self._stages_after_creation(back, claims, lives)
         plan.findings += not_started_findings(self._not_started)
         for saved in back:
             if account_of(saved.live):
                 plan.findings.append(new_token_finding(saved.ref, self._set))
-        owned = (saved for saved in (*back, *claims) if has_owners(saved))
-        plan.stages.append(Stage("Owners", [Job((saved.ref, self.ref), [relink_step(saved)]) for saved in owned]))
         entries = self._entries
         if not entries and (back or claims or not self._origin.is_back):
             entries = [NamespaceEntry.new(self.ref)]
@@ -184,6 +183,23 @@ class Return:
             plan.stages.append(Stage("Readiness", [Job((self.ref,), [wait])]))
         return plan
 
+    def _stages_after_creation(
+        self, back: list[Saved], claims: list[Saved], lives: dict[Ref, Obj | None]
+    ) -> list[Stage]:
+        def stage(title: str, steps: Iterable[Step]) -> Stage:
+            return Stage(title, [Job((step.target, self.ref), [step]) for step in steps])
+
+        stages = [stage(title, steps) for title, steps in self._operated.ending_steps(back, lives).items()]
+        stages.append(Stage(ADDRESSES, self._withdrawal_jobs(back, lives)))
+        to_take = self._operated.to_take(claims)
+        owned = (saved for saved in (*back, *claims) if has_owners(saved) and saved.ref not in to_take)
+        stages.append(stage("Owners", map(relink_step, owned)))
+        there = {*(saved.ref for saved in back), *(ref for ref, live in lives.items() if live)}
+        to_take = {claim: resource for claim, resource in to_take.items() if resource in there}
+        taking = Taking(to_take, _GRACE_SECONDS, force=self._request.force)
+        stages.append(stage(OPERATOR_CLAIMS, taking.waiting_steps(self.ref)))
+        return [*stages, stage(OPERATOR_CLAIMS, taking.linking_steps())]
+
     @cached_property
     def _set(self) -> ObjectSet:
         """The saved objects, and the webhooks and APIServices that have outlasted them and wait for their Services."""
@@ -193,7 +209,7 @@ class Return:
     def _withdrawal_jobs(self, back: list[Saved], lives: dict[Ref, Obj | None]) -> list[Job]:
         jobs = []
         for saved in back:
-            if steps := withdrawal_steps(saved.ref, asks_of(saved), lives.get(saved.ref), _ADDRESS_SECONDS):
+            if steps := withdrawal_steps(saved.ref, asks_of(saved), lives.get(saved.ref), _GRACE_SECONDS):
                 jobs.append(Job((saved.ref,), steps))
         return jobs
 
@@ -202,6 +218,10 @@ class Return:
         if self._is_ours or self._origin.is_asked_for or not (self._checkpoint and self._checkpoint.members):
             return None
         if self.claims.to_bring_back.keys() - without_data:
+            return None
+        # With lifeboat_allow_replace, a disk comes back under the PV of the newer PVC.
+        names = (volume_name_of(claim) for claim in self._seen.list(PVC, self.ref.name))
+        if any(map(self._checkpoint.has_data_of, filter(None, (self._seen.find(Ref(PV, "", name)) for name in names)))):
             return None
         detail = (
             f"None of the disks of {self._checkpoint} is back, so none of its objects is created: the namespace "
@@ -251,7 +271,7 @@ class Return:
         if saved.ref in self.claims.to_bring_back or is_restored(saved, live):
             step = _finishing_step(saved, live)
         else:
-            step = create_step(saved)
+            step = create_step(saved, self._operated.asks(saved))
         if stage in (SUPPORT, CLAIMS) and saved.ref.kind != SECRET:
             return Job((step.target,), [step])
         # The namespace as a subject: if a Secret fails, nothing starts that could make another in its place.
@@ -328,7 +348,7 @@ class Return:
                 wait_for_answers(context, self._set)
         finally:
             assigned = {saved.ref: assigned_to(saved.kind, saved.live) for saved in back}
-            report_changes(context, self._set, assigned, _ADDRESS_SECONDS)
+            report_changes(context, self._set, assigned, _GRACE_SECONDS)
         return Outcome("PVCs are Bound and workloads are ready")
 
     def _annotate(self, context: Context) -> None:

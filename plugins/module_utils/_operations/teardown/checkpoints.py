@@ -13,16 +13,18 @@ from ..._engine.report import Finding, Refusal
 from ..._engine.run import Run
 from ..._errors import LifeboatError
 from ..._kube.access import may
-from ..._kube.kinds import NAMESPACE, PVC, SECRET
-from ..._kube.objects import Obj, Ref, is_terminating, labels_of, managed_fields_of, name_of
+from ..._kube.kinds import NAMESPACE, POD, PVC, SECRET
+from ..._kube.objects import Obj, Ref, controller_of, is_terminating, labels_of, managed_fields_of, name_of
 from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.write import Draft, Writer, missing_findings
 from ..._procedures.deletions.policy import Policy
+from ..._procedures.objects.inventory import Live
 from ..._resources.cascade.operated import resources_among
 from ..._resources.cascade.operator_reach import EVERYWHERE, OperatorReach
-from ..._resources.checkpoints.format import copy_name
+from ..._resources.checkpoints.format import MOST_BYTES_OF_ONE, copy_name, to_text
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Saved, SavedContents, values_of
 from ..._resources.checkpoints.teardown_entry import TeardownEntry
+from ..._resources.volumes.operator_claims import claims_kept_open_by
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._resources.workloads.users import is_in_service, secrets_used_by
 from .survey import TeardownSurvey
@@ -89,7 +91,8 @@ class TeardownCheckpoints:
         going = self._note_going(draft)
         has_disks = any(self._survey.cascade.cause(PVC, each.live) for each in _claims_in(draft))
         has_history = any(release_recorded_in(each.live) in self._bundle.releases for each in going)
-        if not (going or has_disks or SECRETS in checkpoint.missing):
+        statuses = self._add_what_operators_need(draft, earlier)
+        if not (going or has_disks or statuses or SECRETS in checkpoint.missing):
             return
         if not (self._keeps_disks or has_history or checkpoint.members):
             return
@@ -111,6 +114,23 @@ class TeardownCheckpoints:
         self.used.append((checkpoint, "written"))
         if not serves:
             self.saved.checkpoints[name] = [*self.saved.checkpoints.get(name, ()), checkpoint.id]
+
+    def _add_what_operators_need(self, draft: Draft, earlier: Checkpoint | None) -> bool:
+        """Add which PVCs have a pod, and the status of each custom resource, and tell whether there is any of those.
+
+        A status may hold the identity without which the disks cannot be opened.
+        """
+        checkpoint, name = draft.checkpoint, draft.checkpoint.namespace.name
+        used = set(earlier.used if earlier else ())
+        statuses: list[Saved] = []
+        for live in self._selected if checkpoint.members else ():
+            if live.ref.kind == POD and live.ref.namespace == name:
+                used |= claims_kept_open_by(live.obj)
+            elif live.ref.namespace in (name, "") and live.ref.kind.is_custom and not controller_of(live.obj):
+                statuses += filter(None, [_only_status(live)])
+        checkpoint.used = sorted(used.intersection(member.claim.name for member in checkpoint.members))
+        draft.contents.objects = [*draft.contents.objects, *statuses]
+        return bool(statuses)
 
     def _note_going(self, draft: Draft) -> list[Saved]:
         """Return the Secrets that go or may go, and note for a rebuild those that no manifest would bring back."""
@@ -208,6 +228,16 @@ def _is_made_anew(secret: Saved, earlier: Saved | None) -> bool:
     created = secret.live["metadata"].get("creationTimestamp", "")
     is_unchanged = all(entry.get("time", "") <= created for entry in managed_fields_of(secret.live))
     return is_unchanged and not values_of(earlier.live).items() <= values_of(secret.live).items()
+
+
+def _only_status(live: Live) -> Saved | None:
+    """Return a resource without its spec, which may have a password, and which its manifest has too."""
+    status = live.obj.get("status")
+    if not status or len(to_text(status)) > MOST_BYTES_OF_ONE:
+        return None
+    metadata = {key: live.obj["metadata"][key] for key in ("name", "namespace", "uid") if key in live.obj["metadata"]}
+    head = {"apiVersion": live.ref.kind.api_version, "kind": live.ref.kind.name}
+    return Saved(live.ref.kind, head | {"metadata": metadata, "status": status})
 
 
 def _claims_in(draft: Draft) -> list[Saved]:

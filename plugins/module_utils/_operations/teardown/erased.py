@@ -21,11 +21,13 @@ from ..._manifests.helm import release_recorded_in
 from ..._procedures.checkpoints.remove import drop_unused_step, remove_step
 from ..._procedures.checkpoints.write import Draft, Writer
 from ..._procedures.objects.bundle import Bundle
+from ..._procedures.objects.object_set import Member
 from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.checkpoints.model import Checkpoint, SavedContents, id_at
 from ..._resources.disks.csi.objects import CONTENT
 from ..._resources.disks.disks import Disks
 from ..._resources.volumes.pairs import reserved_for
+from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._resources.workloads.users import pods_using, secrets_used_by
 
 
@@ -144,12 +146,20 @@ class Erased:
         contents = writer.store.contents(whole)
         records = [each for each in contents.secrets or () if release_recorded_in(each.live) in self._bundle.releases]
         if records:
+            # A hook's Job may have made these, and no rebuild runs it again.
+            used = {name for item in self._bundle.of_kind(*WORKLOAD_KINDS) for name in _secrets_of(item)}
+            unlisted = [each for each in contents.secrets or () if each.ref not in self._bundle.items]
+            records += [each for each in unlisted if each.ref in used and each.ref in self._saved.secrets]
             time = whole.time + 0.01
             history = replace(whole, id=id_at(time, secrets.token_hex(3)), time=time, is_complete=False)
             history.members, history.whole_types, history.missing = [], [], {}
             namespace = [each for each in contents.objects if each.kind == NAMESPACE]
             writer.write_step(Draft(history, SavedContents(namespace, records))).apply(context)
             self.histories.append(history)
+
+
+def _secrets_of(workload: Member) -> list[Ref]:
+    return [Ref(SECRET, workload.ref.namespace, name) for name in secrets_used_by(workload.ref.kind, workload.manifest)]
 
 
 def _has_volume_snapshots(seen: Observation, volumes: list[Obj]) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..._engine.plan import Stage
 from ..._engine.report import Refusal
-from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Ref, is_terminating
+from ..._kube.kinds import NAMESPACE, PV, PVC, SECRET
+from ..._kube.objects import Ref, is_terminating, labels_of
 from ..._procedures.pauses.pause_managers import ManagerPauses
 from ..._resources.managers.advice import objection
 from ..._resources.managers.catalogue import ManagerPolicy
@@ -23,7 +23,9 @@ class TeardownManagers:
         self._roots = [(live.ref, live.obj) for live in tops if not is_terminating(live.obj)]
         volumes = [(Ref.of(PV, volume), volume) for pair, volume in survey.pvs.volumes() if pair.claim]
         self._pauses = ManagerPauses(survey.seen, BY_TEARDOWN)
-        self._chain = self._pauses.chain_above([*self._roots, *volumes], policy, going=selected.keys())
+        records = [labels_of(live.obj) for live in selected.values() if live.ref.kind == SECRET]
+        forgotten = {labels.get("name", "") for labels in records if labels.get("owner") == "helm"}
+        self._chain = self._pauses.chain_above([*self._roots, *volumes], policy, selected.keys(), forgotten)
 
     def refusals(self) -> list[Refusal]:
         found = objection(self._chain)

@@ -12,7 +12,8 @@ from ..._resources.cascade.operated import left_to_operators
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._text import listed
 from .managers import TeardownManagers
-from .refusals import system_refusals
+from .refusals import kept_by_helm, system_refusals
+from .rehearsal import rejected_manifests
 from .spared import Needs
 from .survey import TeardownSurvey
 
@@ -30,6 +31,9 @@ class Narrowing:
         self._whole = bundle
         self._bundle = bundle.without({each.target for each in self._refusals if each.target.kind == NAMESPACE})
         self._needs: Needs | None = None
+        # What Helm would spare.
+        self._kept: set[Ref] = set()
+        self._is_rehearsed = policy.force
 
     @property
     def was_denied(self) -> bool:
@@ -50,6 +54,13 @@ class Narrowing:
                 run.tie_approval_to([*agreed, *left_to_operators(survey.seen, survey.cascade.roots)])
         return survey
 
+    def leave_out_kept(self, survey: TeardownSurvey) -> bool:
+        """Take out what `helm uninstall` would spare, and tell whether there was any."""
+        kept = set() if self._policy.force else kept_by_helm(survey.inventory)
+        self._kept |= kept
+        self._bundle = self._bundle.without(kept)
+        return bool(kept)
+
     def leave_out_refused(self, survey: TeardownSurvey) -> bool:
         """Take the objects that the survey refuses out of the selection, and tell whether it has become smaller."""
         newer = list(survey.newer_than_consent(self._policy))
@@ -59,8 +70,10 @@ class Narrowing:
         return self._narrow(survey)
 
     def is_stopped(self, survey: TeardownSurvey) -> bool:
-        """Tell whether a refusal that cannot be left out, or a manager, stands in the way of the whole teardown."""
+        """Tell whether a lasting refusal, a manager or a rejected manifest stands in the way of the whole teardown."""
         stoppers = self._stoppers or TeardownManagers(survey, self._managers).refusals()
+        if not (stoppers or self._is_rehearsed):
+            stoppers, self._is_rehearsed = rejected_manifests(self._run, survey.inventory), True
         self._refusals += stoppers
         return bool(stoppers)
 
@@ -80,7 +93,10 @@ class Narrowing:
     def tell(self) -> None:
         """Add the refusals to the run's results, and a note on what stays with the refused objects."""
         self._run.results.refusals += self._refusals
-        if staying := self._bundle.spared.intersection(self._whole.items) - self._refused():
+        if self._kept:
+            names = listed(sorted(map(str, self._kept)), 20)
+            self._run.report.notes.append(f"These stay, as they have helm.sh/resource-policy: keep: {names}.")
+        if staying := self._bundle.spared.intersection(self._whole.items) - self._refused() - self._kept:
             names = listed(sorted(map(str, staying)))
             note = f"These stay with what was refused, which needs them or would go with them: {names}."
             self._run.report.notes.append(note)

@@ -16,6 +16,7 @@ from ..._procedures.deletions.policy import Policy
 from ..._procedures.deletions.removal import Remover
 from ..._procedures.objects.appliers import appliers_entries
 from ..._procedures.objects.former import Former, FormerEntry
+from ..._procedures.objects.interim import sparing_step
 from ..._procedures.objects.inventory import Live
 from ..._procedures.objects.order import CRDS, DEAD_HOOKS, DRIVERS, RESOURCES, REST, VOLUMES, in_stages, operators_in
 from ..._procedures.objects.removed_hooks import RemovedHookEntry
@@ -31,6 +32,7 @@ from ..._resources.cascade.operated import kept_from_operators
 from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.disks import Disks
 from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.description import matches, type_among
 from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair, is_erased_on_release, may_erase, pair_up, reserved_uid
 from ..._resources.webhooks import HOOK_KINDS, backends_of, is_dead
@@ -45,7 +47,7 @@ from .survey import TeardownSurvey
 
 class Teardown:
     def __init__(self, run: Run, survey: TeardownSurvey, policy: Policy, managers: ManagerPolicy, disks: Disks) -> None:
-        self._managers, self._disks = TeardownManagers(survey, managers), disks
+        self._managers, self._disks, self._types = TeardownManagers(survey, managers), disks, managers.types
         self._run, self._survey, self._policy, self.held = run, survey, policy, survey.to_hold(policy)
         self.remover = Remover(policy, self.held)
         if policy.force and survey.needs_force(policy, run.settings.journal_namespace):
@@ -71,6 +73,7 @@ class Teardown:
         self._sequence.add_jobs(STAGE, checkpoints.jobs)
         if kept := self.held if self._policy.keep_data else self._survey.merely_used:
             self._sequence.add("Hold", [hold_step(kept)])
+        self._sequence.add("Keep the data inside disks", self._sparing_steps())
         for title, lives in self._in_stages().items():
             if title == VOLUMES:
                 self._add_volumes()
@@ -127,7 +130,7 @@ class Teardown:
 
     def _leaves_data(self) -> bool:
         """Tell whether an erasing teardown leaves a disk. One that was set aside has the checkpoint of its own time."""
-        if self._policy.keep_data:
+        if self._policy.keep_data or any(ref.kind in (PV, PVC) for ref in self._bundle.spared):
             return True
         return any(place for _, place in self._record.volumes.values()) or any(self._released_earlier())
 
@@ -198,6 +201,22 @@ class Teardown:
             and ref not in self._bundle.items
             and not (ref and ref.name in self._inventory.record.volumes)
         )
+
+    def _sparing_steps(self) -> Iterator[Step]:
+        """Mark the resources whose operator would erase a topic, a queue or a database inside a kept disk."""
+        seen, selected = self._survey.seen, self._inventory.selected
+        groups = {name.partition(".")[2] for name in self._inventory.custom_types}
+        homes = {live.ref.namespace for live in selected.values()} - {""} if self._policy.keep_data else set()
+        for group, name in dict.fromkeys((each.group, each.kind) for each in self._types if each.group in groups):
+            known = type_among(self._types, group, name)
+            kind = seen.kind_in(group, name) if known and known.before_deletion and homes else None
+            if not (kind and known and known.before_deletion):
+                continue
+            for home in sorted(homes) if kind.namespaced else [""]:
+                for obj in seen.list(kind, home):
+                    is_going = uid_of(obj) in selected or self._survey.cascade.cause(kind, obj)
+                    if is_going and not matches(obj, known.before_deletion):
+                        yield sparing_step(Ref.of(kind, obj), obj, known.before_deletion)
 
     def _in_stages(self) -> dict[str, list[Live]]:
         """Sort what is to go into stages. Some objects must go earlier or later than their kind says."""

@@ -12,10 +12,13 @@ from ..._kube.errors import Forbidden, Invalid, ServerError
 from ..._kube.kinds import CRD, NAMESPACE, POD, PV, PVC
 from ..._kube.objects import Ref, is_terminating, name_of, owners_of
 from ..._kube.view import View
+from ..._manifests.helm import is_hook, is_kept_by_helm
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.inventory import Inventory, Live
 from ..._resources.cascade.walk import IfDeleted
+from ..._resources.managers.catalogue import BUILT_IN
+from ..._resources.managers.description import made_for
 from ..._resources.system import is_system
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import reserved_for
@@ -43,9 +46,13 @@ def foreign_workloads(inventory: Inventory, keep_data: bool) -> Iterator[Refusal
     to_delete = {
         live.ref.name for live in inventory.objects.values() if live.ref.kind == NAMESPACE and not _going(live)
     }
+    made = {(kind, ref.namespace, name) for ref in inventory.bundle.items for kind, name in made_for(BUILT_IN, ref)}
     for uid, live in inventory.selected.items():
+        if (live.ref.kind.name, live.ref.namespace, live.ref.name) in made:
+            continue
         matters = live.ref.kind in WORKLOAD_KINDS or (live.ref.kind == PVC and not keep_data)
-        if not matters or uid in inventory.declared or _going(live):
+        is_a_hooks = bool(inventory.bundle.releases) and is_hook(live.obj) and live.ref.kind != PVC
+        if not matters or uid in inventory.declared or _going(live) or is_a_hooks:
             continue
         # What a workload made is told of through that workload, or is on its way out if that is gone.
         if live.ref.namespace in to_delete and not any(map(kind_of_owner, owners_of(live.obj))):
@@ -57,6 +64,22 @@ def foreign_workloads(inventory: Inventory, keep_data: bool) -> Iterator[Refusal
             f"It holds what is not in the manifests: {listed(foreign[namespace])}.",
             "Take the Namespace out of the manifests, or have them deleted with it: lifeboat_force=true",
         )
+
+
+def kept_by_helm(inventory: Inventory) -> set[Ref]:
+    """Return the objects that `helm uninstall` would spare, but for those that cannot stay without their namespace."""
+    return {ref for ref in _marked_to_keep(inventory) if ref.namespace not in inventory.bundle.namespaces}
+
+
+def _marked_to_keep(inventory: Inventory) -> Iterator[Ref]:
+    bundle = inventory.bundle
+    for live in inventory.objects.values() if bundle.releases else ():
+        item = bundle.items.get(live.ref)
+        is_selected = live.listed or (live.ref.kind == PVC and live.ref.uid in inventory.selected)
+        is_marked = is_kept_by_helm(live.obj) or is_kept_by_helm(item.manifest if item else None)
+        is_asked_for = live.ref.kind == NAMESPACE and live.ref.name in bundle.named_namespaces
+        if is_selected and is_marked and not (is_asked_for or is_terminating(live.obj)):
+            yield live.ref
 
 
 def resources_outside(inventory: Inventory) -> Iterator[Refusal]:
@@ -73,13 +96,14 @@ def resources_outside(inventory: Inventory) -> Iterator[Refusal]:
         )
 
 
-def claims_in_use(inventory: Inventory) -> Iterator[Refusal]:
+def claims_in_use(inventory: Inventory, cascade: IfDeleted) -> Iterator[Refusal]:
     claims = {live.ref for live in inventory.selected.values() if live.ref.kind == PVC}
     for uid, live in inventory.objects.items():
         if live.ref.kind != POD or uid in inventory.selected or is_terminating(live.obj) or not is_scheduled(live.obj):
             continue
         for claim in sorted(named_claims(POD, live.obj)):
-            if (ref := Ref(PVC, live.ref.namespace, claim)) in claims:
+            # It may go by way of an owner that was not read, as a Kafka's pods go with their StrimziPodSet.
+            if (ref := Ref(PVC, live.ref.namespace, claim)) in claims and not cascade.cause(POD, live.obj):
                 detail = f"Pod {live.ref.name}, which is outside the selection, holds it, so its deletion would hang."
                 yield Refusal(ref, detail, "Delete that pod's workload, or add it to lifeboat_manifests.")
 
@@ -104,12 +128,19 @@ def repairs_under_way(seen: Observation, claims: set[Ref]) -> Iterator[Refusal]:
             yield Refusal(claim, "A repair of it is unfinished.", Command("recover", claims=claim.full_name))
 
 
-def refusals(seen: Observation, inventory: Inventory, stranded: list[Live], policy: Policy) -> Iterator[Refusal]:
+def refusals(
+    seen: Observation, inventory: Inventory, cascade: IfDeleted, stranded: list[Live], policy: Policy
+) -> Iterator[Refusal]:
     yield from repairs_under_way(seen, {live.ref for live in inventory.selected.values() if live.ref.kind == PVC})
     if not policy.force:
         yield from foreign_workloads(inventory, policy.keep_data)
+    if not (policy.force or policy.keep_data):
+        for ref in _marked_to_keep(inventory):
+            if ref.kind == PVC and ref.namespace in inventory.bundle.namespaces:
+                detail = "It has helm.sh/resource-policy: keep, and would be erased with its namespace."
+                yield Refusal(ref, detail, "Leave the namespace out, or erase it too: lifeboat_force=true")
     yield from resources_outside(inventory)
-    yield from claims_in_use(inventory)
+    yield from claims_in_use(inventory, cascade)
     for live in () if policy.fix_cluster_blockers else stranded:
         yield Refusal(
             live.ref,

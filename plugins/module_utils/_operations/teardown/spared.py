@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from ..._kube.kinds import CONFIG_MAP, CRD, NAMESPACE, PV, PVC, SECRET
 from ..._kube.objects import Obj, Ref, dig, labels_of, owners_of
-from ..._manifests.helm import release_owning, release_recorded_in
+from ..._manifests.helm import release_recorded_in
 from ..._procedures.objects.order import operators_in
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.volumes.pairs import reserved_for
@@ -70,7 +70,7 @@ class Needs:
         if is_custom or ref.kind in WORKLOAD_KINDS:
             yield from (*self._support.get(ref.namespace, ()), *self._support.get("", ()))
         # Helm is not to forget a release that still has objects.
-        yield from self._histories.get(release_owning(obj), ())
+        yield from self._histories.get(self._inventory.bundle.release_of(obj), ())
         if is_custom:
             yield Ref(CRD, "", ref.kind.resource)
         if ref.kind == CRD and ref.name in self._inventory.bundle.crds:

@@ -153,7 +153,7 @@ class TeardownSurvey:
         return self.seen.hazards(let_go, unforced=unforced)
 
     def refusals(self, policy: Policy) -> list[Refusal]:
-        found = [*refusals(self.seen, self.inventory, self.stranded, policy), *self.pvs.refusals]
+        found = [*refusals(self.seen, self.inventory, self.cascade, self.stranded, policy), *self.pvs.refusals]
         found += refusals_of_the_cascade(self.seen, self.cascade, self.taken_along, self.journal_namespace)
         found += guard_refusals(self.guarded, keep_data=policy.keep_data)
         found += (hazard.refusal() for hazard in self.hazards(unforced=not policy.force))

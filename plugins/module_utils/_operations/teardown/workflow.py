@@ -31,7 +31,8 @@ from .survey import TeardownSurvey
 
 
 def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
-    policy, bundle = Policy.from_options(options.deletion), Bundle.from_options(run, options.bundle)
+    policy = Policy.from_options(options.deletion)
+    bundle = Bundle.from_options(run, options.bundle, force=policy.force, deleting=True)
     managers, disks = ManagerPolicy.of(run, options.managers), Disks(run, options.clouds)
     if not bundle.items and not bundle.crds:
         raise BadInput(
@@ -46,6 +47,8 @@ def tear_down(run: Run, options: TeardownOptions) -> Phases[Obj]:
     try:
         while narrowing.has_objects:
             survey = narrowing.survey()
+            if narrowing.leave_out_kept(survey):
+                continue
             if narrowing.leave_out_refused(survey):
                 yield from _protect(run, survey, policy, is_refused=True)
                 continue

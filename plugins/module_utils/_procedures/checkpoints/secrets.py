@@ -20,10 +20,11 @@ from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.kinds import SECRET
 from ..._kube.objects import LAST_APPLIED, Obj, Ref, annotations_of, as_manifest, is_terminating, uid_of
+from ..._kube.tokens import TOKEN_TYPE
 from ..._resources.checkpoints.model import Checkpoint, Saved, values_of
 
 # Kubernetes and Helm keep these, and an earlier value would only mislead them.
-_NEVER = ("kubernetes.io/service-account-token", "helm.sh/release.v1")
+_NEVER = (TOKEN_TYPE, "helm.sh/release.v1")
 # These open no data, and an earlier one may have expired or been revoked.
 _RENEWED = {
     "kubernetes.io/tls": "a TLS certificate",

@@ -155,7 +155,8 @@ class Writer:
             whole_types=sorted(capture.complete),
         )
         if POD.resource in capture.complete:
-            checkpoint.idle = sorted({member.claim.name for member in checkpoint.members} - capture.in_service)
+            claims = {member.claim.name for member in checkpoint.members}
+            checkpoint.idle, checkpoint.used = sorted(claims - capture.in_service), sorted(claims & capture.in_use)
         volumes = [member.volume for member in checkpoint.members]
         earlier = of_this_application(self.store.of(capture.ref.name), capture.objects[0].live, volumes)
         checkpoint.continues = sorted({each.namespace.uid for each in earlier} - {capture.ref.uid})

@@ -95,7 +95,7 @@ def as_its_tool_applies(item: Member, live: Obj | None, recorded: Mapping[str, A
     """Return the item as the user's own tool would apply it. Under a name of ours, its next apply would conflict."""
     known = Applier.of(live) if live else recorded.get(key_of(item.ref))
     applier = known or Applier.guessed(item.ref, item.manifest)
-    if release := release_owning(item.manifest):
+    if (release := release_owning(item.manifest)) or item.release:
         applier = Applier("helm", helm_release=release)
     manifest = marked_for(applier.helm_release, item.manifest) if applier.helm_release else item.manifest
     if item.ref.kind == PV:

@@ -30,6 +30,7 @@ from ..._kube.objects import (
 )
 from ..._kube.view import View
 from ..._resources.assigned import Ask, without_blank_cas
+from ..._resources.managers.interim import Interim
 from ..._resources.volumes.pairs import policy_of
 from ..._resources.volumes.sharing import source_of
 from ..._resources.workloads.ended import stands_for_ended
@@ -65,6 +66,8 @@ def manifest_to_apply(item: Member, live: Obj | None) -> Obj:
     kind = item.ref.kind
     manifest = _volume_to_apply(item.manifest, live) if kind == PV and live else item.manifest
     manifest = without_blank_cas(kind, manifest)
+    if interim := Interim.on(live):
+        manifest = interim.kept_in(manifest)
     if stands_for_ended(kind, live) and dig(manifest, "spec", "suspend") is False:
         manifest = {**manifest, "spec": {**manifest["spec"], "suspend": True}}
     if kind.resource == SNAPSHOT_CONTENTS:

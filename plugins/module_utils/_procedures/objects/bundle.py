@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..._engine.run import Run
@@ -14,6 +14,7 @@ from ..._kube.kinds import API_SERVICE, CRD, NAMESPACE, PVC, STATEFUL_SET, Kind
 from ..._kube.objects import Obj, Ref, dig, name_of, namespace_of
 from ..._kube.view import View
 from ..._manifests.documents import Document
+from ..._manifests.helm import release_owning
 from ..._manifests.limits import MOST_OBJECTS
 from ..._manifests.sources import load, locate
 from ..._options import BundleOptions
@@ -35,13 +36,18 @@ class Bundle(ObjectSet):
     named_namespaces: tuple[str, ...] = ()
     # Helm releases, as namespace/name.
     releases: tuple[str, ...] = ()
+    # Each of those by the namespace/name in the marks of its objects.
+    release_targets: dict[str, str] = field(default_factory=dict)
     # The checkpoints that their histories were read from.
     checkpoints: tuple[Checkpoint, ...] = ()
     # What a teardown leaves because of a refusal, listed or not.
     spared: frozenset[Ref] = frozenset()
 
     @classmethod
-    def from_options(cls, run: Run, options: BundleOptions, wish: Wish | None = None) -> Bundle:
+    def from_options(
+        cls, run: Run, options: BundleOptions, wish: Wish | None = None, *, force: bool, deleting: bool = False
+    ) -> Bundle:
+        """Read the selection. For `deleting`, it has what Helm would uninstall, and else what it has installed."""
         namespaces, crds = split_list(options.namespaces), split_list(options.crds)
         for name in namespaces:
             if not is_namespace_name(name):
@@ -51,17 +57,32 @@ class Bundle(ObjectSet):
         run.journal.operation.arguments["manifests"] = [str(path) for path in paths]
         documents, seen = load(paths), run.observe()
         releases = release_names(options.helm_releases)
-        helm = Releases(run, seen, wish or Wish())
+        helm = Releases(run, seen, wish or Wish(), force=force)
         for release in releases:
             documents += helm.documents(release)
         homes = namespaces or [run.client.transport.connection.namespace or "default"]
         bundle = cls(named_crds=tuple(crds), named_namespaces=tuple(namespaces), releases=tuple(releases))
-        bundle.checkpoints = tuple(helm.checkpoints)
-        bundle._add(_items(_authored(documents), seen, homes))
+        bundle.checkpoints, bundle.release_targets = tuple(helm.checkpoints), helm.targets
+        items = list(_items(_authored(documents), seen, homes))
+        bundle._add(item for item in items if not item.is_made_once)
         for ref in (Ref(NAMESPACE, "", name) for name in namespaces):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
             bundle.items.setdefault(ref, Member(ref, manifest, "lifeboat_namespaces"))
+        for item in bundle._left_by(helm.later, seen) if deleting else items:
+            bundle.items.setdefault(item.ref, item)
         return bundle
+
+    def release_of(self, obj: Obj | None) -> str:
+        """Return the one of its Helm releases whose marks the object has, or nothing."""
+        return self.release_targets.get(release_owning(obj), "")
+
+    def _left_by(self, failed: Sequence[Document], seen: View) -> Iterator[Member]:
+        """Yield the objects that a failed upgrade has created. One that was another's may be why it has failed."""
+        for document in failed:
+            kind = seen.kind(document.manifest["apiVersion"], document.manifest["kind"])
+            item = _placed(document, kind, ()) if kind else None
+            if item and item.ref not in self.items and self.release_of(seen.get(item.ref)):
+                yield replace(item, is_made_once=True)
 
     def without(self, spared: set[Ref]) -> Bundle:
         """A part of the selection, which the journal and the lease know by the name of the whole."""
@@ -83,8 +104,11 @@ class Bundle(ObjectSet):
     @cached_property
     def ref(self) -> Ref:
         """Taken from the objects that matter, so that it stays the same when a generated ConfigMap is renamed."""
-        main = self.of_kind(NAMESPACE, PVC, *WORKLOAD_KINDS) or self.items.values()
-        lines = sorted([*(str(item.ref) for item in main), *self.crds])
+        # A teardown and a rebuild have different ones of the others, and must know each other.
+        common = [item for item in self.items.values() if not item.is_made_once]
+        main = [item for item in common if item.ref.kind in (NAMESPACE, PVC, *WORKLOAD_KINDS)] or common
+        crds = {*self.named_crds, *(item.ref.name for item in common if item.ref.kind == CRD)}
+        lines = sorted([*(str(item.ref) for item in main), *crds])
         return Ref(MANIFESTS, "", hashlib.sha256("\n".join(lines).encode()).hexdigest()[:10])
 
     @cached_property
@@ -132,7 +156,7 @@ class Bundle(ObjectSet):
                 claims += [Ref(PVC, item.ref.namespace, name) for name in names]
         return list(dict.fromkeys(claims))
 
-    def _add(self, items: Iterator[Member]) -> None:
+    def _add(self, items: Iterable[Member]) -> None:
         known: dict[tuple[str, str], Member] = {}
         for item in items:
             first = known.setdefault((item.ref.kind.resource, item.ref.full_name), item)
@@ -200,4 +224,5 @@ def _placed(document: Document, kind: Kind, homes: Sequence[str]) -> Member:
             )
         metadata["namespace"] = namespace_of(document.manifest) or homes[0]
     manifest = {**document.manifest, "metadata": metadata}
-    return Member(Ref.of(kind, manifest), manifest, document.origin)
+    marks: Obj = {"release": document.release, "is_made_once": document.is_made_once}
+    return Member(Ref.of(kind, manifest), manifest, document.origin, **marks)

@@ -12,7 +12,7 @@ from ..._engine.journal import SHARD_BYTES
 from ..._engine.report import Finding
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import LeftAsItIs, Undo
-from ..._kube.kinds import NAMESPACE, Kind
+from ..._kube.kinds import NAMESPACE
 from ..._kube.objects import Obj, Ref, controller_of
 from ..._resources.assigned import assigned_to
 from ..._resources.workloads.ended import has_ended, programs_of, stands_for_ended
@@ -74,10 +74,6 @@ class FormerEntry(TypedEntry):
 
     def undo(self) -> Undo:
         return LeftAsItIs("It is a note for rebuild, and stands for no change.")
-
-
-def is_worth_noting(kind: Kind, obj: Obj) -> bool:
-    return bool(assigned_to(kind, obj)) or has_ended(kind, obj)
 
 
 def not_started_findings(causes: Mapping[Ref, str]) -> Iterator[Finding]:

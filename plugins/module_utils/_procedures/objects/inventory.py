@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 
 from ..._command import Command
@@ -20,7 +20,6 @@ from ..._kube.objects import Obj, Ref, name_of, owners_of, uid_of
 from ..._resources.addresses import has_address
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_made_by
 from .bundle import Bundle, kinds_defined_by
-from .former import is_worth_noting
 from .teardown_record import TeardownRecord
 
 T = TypeVar("T")
@@ -150,16 +149,11 @@ def _add_other_owners(run: Run, inventory: Inventory) -> None:
                 inventory.objects[ref.uid] = Live(ref, found)
 
 
-def _whole_if_noted(kind: Kind, obj: Obj) -> Obj:
-    """Keep only the metadata, unless a rebuild will need to know what the cluster wrote into the object."""
-    return obj if is_worth_noting(kind, obj) else {key: obj[key] for key in ("apiVersion", "kind", "metadata")}
-
-
 def _list(client: Client, kind: Kind, namespace: str) -> list[Obj]:
     try:
-        if has_address(kind) or kind.is_custom:
-            return client.list(kind, namespace, keep=partial(_whole_if_noted, kind))
-        return client.list(kind, namespace, metadata_only=kind not in _READ_WHOLE)
+        # A rebuild needs to know what the cluster wrote into these.
+        is_whole = kind in _READ_WHOLE or has_address(kind) or kind.is_custom
+        return client.list(kind, namespace, metadata_only=not is_whole)
     except NotFound:
         return []  # Its CRD has just gone.
     except ServerError as error:

@@ -22,6 +22,9 @@ class Member:
     unserved: bool = False
     # The field manager in whose name it is applied.
     manager: str = FIELD_MANAGER
+    # As in `Document`.
+    release: str = ""
+    is_made_once: bool = False
 
 
 @dataclass

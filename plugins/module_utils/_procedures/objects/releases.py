@@ -1,8 +1,9 @@
-"""The manifests of Helm releases: those of the last revision, and the records that are its history."""
+"""The manifests of Helm releases: those of the last deployed revision, and the records that are its history."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from ..._command import Command
@@ -10,7 +11,7 @@ from ..._engine.observation import Observation
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV, SECRET
-from ..._kube.objects import Obj, Ref, as_manifest, name_of
+from ..._kube.objects import Obj, Ref, as_manifest, name_of, namespace_of
 from ..._manifests.documents import Document
 from ..._manifests.helm import Revision, release_recorded_in
 from ..._resources.checkpoints.choice import Wish, of_this_application
@@ -35,21 +36,47 @@ def release_names(given: Iterable[str] | None) -> list[str]:
 class Releases:
     """Reads releases from the cluster. What a teardown has deleted of one, or `wish` names, is in a checkpoint."""
 
-    def __init__(self, run: Run, seen: Observation, wish: Wish) -> None:
+    def __init__(self, run: Run, seen: Observation, wish: Wish, *, force: bool) -> None:
+        self._force = force
         self._run, self._seen, self._wish, self._store = run, seen, wish, CheckpointStore(run.context)
         # Those that a history was read from.
         self.checkpoints: list[Checkpoint] = []
+        # By the namespace/name in its objects' marks, each release as its records name it.
+        self.targets: dict[str, str] = {}
+        # The objects of the revisions after the deployed ones, some of which a failed upgrade has created.
+        self.later: list[Document] = []
 
     def documents(self, release: str) -> Iterator[Document]:
         records = self._records(release)
-        last = max(map(Revision.of, records), key=lambda revision: revision.number)
+        revisions = sorted(map(Revision.of, records), key=lambda revision: -revision.number)
+        last = revisions[0]
         if last.status == "uninstalled":
             raise BadInput(f"The Helm release {release} was uninstalled. `helm rollback` brings it back.")
+        if last.status.startswith("pending") and not self._force and self._is_live(release, last):
+            raise BadInput(
+                f"Revision {last.number} of Helm release {release} is {last.status}, so Helm may be at work on it. "
+                "Wait for that, or end it with `helm rollback`. If nothing is running, add -e lifeboat_force=true."
+            )
+        # A failed rollback leaves no revision deployed, and the one that last was is then superseded.
+        by_status = [each for status in ("deployed", "superseded") for each in revisions if each.status == status]
+        used = by_status[0] if by_status else last
         if last.status != "deployed":
-            note = f"Revision {last.number} of Helm release {release} is {last.status}, and is used."
-            self._run.report.notes.append(note)
-        yield from last.documents(release)
+            which = "and is used" if used is last else f"so revision {used.number} is used, as the last deployed one"
+            self._run.report.notes.append(
+                f"Revision {last.number} of Helm release {release} is {last.status}, {which}."
+            )
+        self.targets[used.target] = release
+        for revision in revisions[: revisions.index(used)]:
+            with suppress(BadInput):  # Its manifest may be why it has failed.
+                self.later += revision.documents(release)
+        yield from used.documents(release)
+        yield from used.crd_documents(release)
+        yield from _left_by_hooks(release, revisions[revisions.index(used) :])
         yield from (Document(record, f"the history of Helm release {release}") for record in records)
+
+    def _is_live(self, release: str, revision: Revision) -> bool:
+        namespace, _, name = release.partition("/")
+        return self._seen.find(Ref(SECRET, namespace, f"sh.helm.release.v1.{name}.v{revision.number}")) is not None
 
     def _records(self, release: str) -> list[Obj]:
         namespace = release.partition("/")[0]
@@ -63,7 +90,7 @@ class Releases:
             raise BadInput(
                 f"There is no Helm release {release}, in the cluster or in a checkpoint.{near} Only releases that Helm "
                 "keeps in Secrets, as it does by default, can be read; for others, pass `helm get manifest` as a "
-                "manifest."
+                "manifest. For Flux's, give the namespace of the HelmRelease."
             )
         if checkpoint and len(records) > len(live):
             self.checkpoints.append(checkpoint)
@@ -113,6 +140,23 @@ class Releases:
     def _history(self, checkpoint: Checkpoint, release: str) -> list[Saved]:
         secrets = self._store.contents(checkpoint).secrets or ()
         return [saved for saved in secrets if release_recorded_in(saved.live) == release]
+
+
+def _left_by_hooks(release: str, revisions: list[Revision]) -> list[Document]:
+    """Return each object that the first revision's hooks name, as the newest revision that ran its hook had it.
+
+    Every upgrade renders an install hook anew, with other random values, and does not run it.
+    """
+    found = {key_of_document(each): each for each in revisions[0].hook_documents(release, only_run=False)}
+    for revision in reversed(revisions):
+        for each in revision.hook_documents(release, only_run=True):
+            if key_of_document(each) in found:
+                found[key_of_document(each)] = each
+    return list(found.values())
+
+
+def key_of_document(document: Document) -> tuple[str, str, str]:
+    return document.manifest["kind"], namespace_of(document.manifest), name_of(document.manifest)
 
 
 def has_moved_on(release: str, saved: Iterable[Saved], live: Iterable[Obj]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from ..._engine.context import Context
@@ -47,12 +47,13 @@ def is_untouched_default(saved: Saved, live: Obj) -> bool:
     return is_default and not (annotations_of(live) or {"imagePullSecrets", "automountServiceAccountToken"} & set(live))
 
 
-def create_step(saved: Saved) -> Step:
+def create_step(saved: Saved, asks: Sequence[Ask] = ()) -> Step:
+    """Return the step that creates it, with what the cluster had assigned to it and with `asks`."""
     ref = saved.ref
     detail = "Create it as it was saved" + (", but suspended: it would start over" if ref.kind == JOB else "")
     needs = may("get create patch", ref.kind, ref.namespace)
     target, content = Ref(ref.kind, ref.namespace, ref.name), content_of(saved.manifest)
-    return Step("restore_object", target, detail, partial(create, saved), needs, content=content)
+    return Step("restore_object", target, detail, partial(create, saved, asks=asks), needs, content=content)
 
 
 def asks_of(saved: Saved) -> list[Ask]:
@@ -70,7 +71,7 @@ def has_owners(saved: Saved) -> bool:
     return any(owner["kind"] != POD.name for owner in owners_of(saved.manifest))
 
 
-def create(saved: Saved, context: Context) -> Outcome:
+def create(saved: Saved, context: Context, asks: Sequence[Ask] = ()) -> Outcome:
     """Create the object without its owners. Their uids are of the past, so the garbage collector would delete it."""
     manifest, kind = copy.deepcopy(saved.manifest), saved.ref.kind
     for key in ("ownerReferences", "managedFields"):
@@ -88,7 +89,7 @@ def create(saved: Saved, context: Context) -> Outcome:
             account |= {**manifest, "metadata": account["metadata"] | manifest["metadata"]}
 
     try:
-        live = create_asking(context, kind, manifest, asks_of(saved))
+        live = create_asking(context, kind, manifest, [*asks_of(saved), *asks])
     except KubeError as error:
         raise _rejected(saved, error) from None
     live = context.client.edit(kind, live, fill_in)
@@ -121,14 +122,20 @@ def restore_field_managers(saved: Saved, live: Obj, context: Context) -> None:
         _edit(saved, live, partial(give_back_fields, former=former), context)
 
 
-def _relink(saved: Saved, context: Context) -> Outcome:
+def owners_now(context: Context, namespace: str, former: Iterable[Obj]) -> tuple[list[Obj], list[str]]:
+    """Return the ownerReferences to the objects that now have these owners' names, and the owners that are not back."""
     view, owners, lost = View(context.client), [], []
-    for owner in (each for each in owners_of(saved.manifest) if each["kind"] != POD.name):
-        _, found = view.owner(saved.ref.namespace, owner)
+    for owner in (each for each in former if each["kind"] != POD.name):
+        _, found = view.owner(namespace, owner)
         if found and not is_terminating(found):
             owners.append({**owner, "uid": uid_of(found)})
         else:
             lost.append(f"{owner['kind']} {owner['name']}")
+    return owners, lost
+
+
+def _relink(saved: Saved, context: Context) -> Outcome:
+    owners, lost = owners_now(context, saved.ref.namespace, owners_of(saved.manifest))
 
     def change(obj: Obj) -> None:
         if owners and not owners_of(obj):

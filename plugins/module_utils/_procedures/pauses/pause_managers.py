@@ -43,9 +43,13 @@ class ManagerPauses:
         return {entry.subjects[0].uid: entry for entry in paused_managers(self._seen.unfinished)}
 
     def chain_above(
-        self, roots: Iterable[tuple[Ref, Obj]], policy: ManagerPolicy, going: Collection[str] | None = None
+        self,
+        roots: Iterable[tuple[Ref, Obj]],
+        policy: ManagerPolicy,
+        going: Collection[str] | None = None,
+        forgotten: Collection[str] = (),
     ) -> Chain:
-        return Climber(self._seen, policy, self._open.keys(), going).chain_above(roots)
+        return Climber(self._seen, policy, self._open.keys(), going, forgotten).chain_above(roots)
 
     def add(self, chain: Chain, subjects: tuple[Ref, ...]) -> list[Entry]:
         """Plan the pauses that the work on `subjects` needs. If one fails, that work is skipped."""
@@ -144,7 +148,8 @@ def _proof_step(link: ManagerLink, change: FieldChange | None) -> Step:
 
     def wait(context: Context) -> None:
         try:
-            context.wait(f"{link} to show that it has stopped acting", partial(has_settled, context))
+            what = f"{link} to show that it has stopped acting"
+            context.wait(what, partial(has_settled, context), context.timeout * link.type.patience)
         except TimedOut as error:
             raise TimedOut(
                 f"{error} Nothing below it was stopped. If its controller is down, or its sync hangs, "

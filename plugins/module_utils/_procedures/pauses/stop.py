@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -11,13 +11,14 @@ from ..._engine.context import Context
 from ..._engine.entry import Entry
 from ..._engine.fields import read
 from ..._engine.letting_go import LetGo, causing, deleting
-from ..._engine.plan import Step
+from ..._engine.plan import Outcome, Step
 from ..._engine.recreate import rehearse
 from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, name_of, uid_of
 from ..._kube.view import View
 from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.managers.description import type_of_owner
 from ..._resources.managers.records import BY_REPAIR
 from ..._resources.volumes.pairs import Pair, pair_up, policy_of
 from ..._resources.workloads.budgets import broken_budgets
@@ -34,6 +35,8 @@ from .resume import PauseEntry
 
 # A StatefulSet does not scale down while another of its pods is unhealthy. After this long, we delete the pod.
 _STALL_SECONDS = 5
+# A stop hook reads its pod's labels once, from a file that the kubelet first has to write anew.
+_LABEL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,13 @@ class Stop:
     warnings: dict[Ref, str] = field(default_factory=dict)
     # PVCs that their StatefulSet would delete if whenScaled were put back while its pods stop.
     exposed: list[Pair] = field(default_factory=list)
+    # The labels without which each of these pods would not stop.
+    pod_labels: dict[Ref, Mapping[str, str]] = field(default_factory=dict)
 
     @classmethod
-    def plan(cls, view: View, claims: set[Ref], users: list[User], open_entries: list[Entry], by: str) -> Stop:
+    def plan(
+        cls, view: View, claims: set[Ref], users: list[User], open_entries: list[Entry], by: str, policy: ManagerPolicy
+    ) -> Stop:
         pauses = [pause_of(view, user, earlier_entry(open_entries, user.ref), by) for user in users]
         scaled = (pause for pause in pauses if read(pause.user.obj, WHEN_SCALED) == "Delete")
         used = {claim for pause in scaled for pod in pause.stopped_pods for claim in claims_of_pod(pod)}
@@ -60,7 +67,15 @@ class Stop:
         pairs = pair_up(view.list(PV), others) if others else []
         exposed = [pair for pair in pairs if pair.is_bound and policy_of(pair.volume or {}) != "Retain"]
         exposed = [pair for pair in exposed if not is_ephemeral(pair.claim)]
-        return cls(frozenset(claims), pauses, pods_using(view, claims), exposed=exposed)
+        stop = cls(frozenset(claims), pauses, pods_using(view, claims), exposed=exposed)
+        for pause in pauses:
+            known = type_of_owner(policy.types, controller_of(pause.user.obj))
+            running = [pod for pod in pause.stopped_pods if not is_terminating(pod)]
+            if known and running and (effect := known.effect_of_stop(running)):
+                stop.warnings[pause.user.ref] = effect
+            if known and known.pod_labels:
+                stop.pod_labels.update((Ref.of(POD, pod), known.pod_labels) for pod in running)
+        return stop
 
     @property
     def namespace(self) -> str:
@@ -114,6 +129,10 @@ class Stop:
         """
         pods = may("list delete", POD, self.namespace) + may("get", PV) + may("get", PVC, self.namespace)
         stops = []
+        for pod_ref, labels in self.pod_labels.items():
+            detail = f"Label it {listed(f'{key}={value}' for key, value in labels.items())}, so that it can stop"
+            label = partial(_label_pod, pod_ref, labels)
+            stops.append(Step("label_pod", pod_ref, detail, label, may("get patch", POD, self.namespace)))
         for pause in self.pauses:
             ref = pause.user.ref
             detail = ". ".join(filter(None, (pause.description, self.warnings.get(ref))))
@@ -183,7 +202,7 @@ def name_broken_budgets(view: View, stops: Sequence[Stop]) -> list[str]:
     broken = broken_budgets(view, (pod for _, pause in due for pod in pause.stopped_pods))
     for stop, pause in due:
         if said := dict.fromkeys(text for pod in pause.stopped_pods for text in broken.get(uid_of(pod), ())):
-            stop.warnings[pause.user.ref] = " ".join(said)
+            stop.warnings[pause.user.ref] = " ".join([*filter(None, [stop.warnings.get(pause.user.ref)]), *said])
     return [f"Stopping {user}: {said}" for stop in stops for user, said in stop.warnings.items()]
 
 
@@ -209,6 +228,15 @@ def group_by_user(
     for user in users:
         groups[id(group_of[next(iter(user.claims))])][1].append(user)
     return list(groups.values())
+
+
+def _label_pod(ref: Ref, labels: Mapping[str, str], context: Context) -> Outcome:
+    pod = context.client.get_same(ref)
+    if pod is None:
+        return Outcome(changed=False)
+    labelled = context.client.edit(POD, pod, lambda each: each["metadata"].setdefault("labels", {}).update(labels))
+    time.sleep(_LABEL_SECONDS)
+    return Outcome(changed=labelled is not pod)
 
 
 def _delete_pod(pod: Obj, context: Context) -> None:

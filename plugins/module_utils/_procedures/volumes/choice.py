@@ -51,8 +51,10 @@ def choose_volume(
 def _by_record(volumes: list[Obj], claim: Obj | None, recorded: Recorded) -> Choice:
     """Rule out the Released PVs that the PVC had left by the time of the record. It says nothing of later ones."""
     possible = []
+    # One that is older than the recorded PV has not come after it, whatever the record's time says.
+    made = max((created_at(volume) for volume in volumes if name_of(volume) in recorded.volumes), default=0)
     for volume in volumes:
-        is_later = recorded.at is not None and created_at(volume) > recorded.at
+        is_later = recorded.at is not None and created_at(volume) > recorded.at and created_at(volume) >= made
         # Kubernetes may give a reserved PV to the next PVC of that name, whatever the record says.
         if name_of(volume) in recorded.volumes or is_later or _is_reserved(volume, claim):
             possible.append(volume)

@@ -9,6 +9,7 @@ from ..._resources.checkpoints.model import way_back
 from ..._resources.volumes.classes import class_mismatch
 from ..._resources.volumes.copies import CHANGED_BY, Copy
 from ..._resources.volumes.manifests import binding_mismatch, claim_for, claim_manifest
+from ..._resources.volumes.operator_claims import mark_for_its_operator
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
 from ..._text import listed
 from .binding import taken_name
@@ -54,6 +55,7 @@ def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:
         goal.new_claim = (
             claim_manifest(survey.seen, source, name, wanted) if source else claim_for(goal.new_volume, wanted)
         )
+        mark_for_its_operator(survey.seen, survey.request.manager_types, goal.new_claim)
         goal.new_claim["metadata"].setdefault("annotations", {})[CHANGED_BY] = goal.entry.id
 
 

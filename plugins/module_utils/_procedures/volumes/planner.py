@@ -20,6 +20,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import disk_findings
 from ..._resources.managers.records import BY_REPAIR
 from ..._resources.volumes.attachments import node_of
+from ..._resources.volumes.operator_claims import made_without_copy
 from ..._resources.volumes.pairs import Pair, may_be_erasing, original_policy, policy_of
 from ..._resources.workloads.users import pods_using
 from ..disks.snapshots import Wanted, plan_snapshots
@@ -37,7 +38,7 @@ from .giving import look_before_binding, look_before_stopping, refused_handovers
 from .goal import Goal
 from .hold import leftover_holds
 from .live import live_stages, require_safe_swap
-from .managers import managed_objects, manager_policy, pause_managers
+from .managers import managed_objects, manager_policy, pause_managers, restored_in_part
 from .namespaces import namespace_stage
 from .needs import Repair, repair_for, swap_only
 from .offline import note_moves, offline_job, rehearsal_job
@@ -81,6 +82,9 @@ def _plan(survey: Survey) -> RepairPlan:
         _decide(survey, target, plan)
     _refuse_taken_disks(survey, plan)
     snapshots = _add_snapshots(survey, plan)
+    in_part = restored_in_part(survey, [each.goal for each in plan.repairs])
+    plan.refusals += in_part.values()
+    _drop(survey, plan, set(in_part))
     together = Together(survey, plan, plan.checkpoints)
     _drop(survey, plan, together.refuse_mixes([each.goal for each in plan.repairs]))
     plan.stages.append(Stage("Remove stuck attachments", _attachment_jobs(survey, plan)))
@@ -146,6 +150,8 @@ def _decide(survey: Survey, target: Target, plan: RepairPlan) -> None:
         require_safe_swap(survey, repair.goal)
         require_unused_keeper(survey, repair.goal)
         plan.repairs.append(repair)
+        if repair.goal.new_claim and not (repair.goal.holder or repair.goal.claim):
+            plan.notes.append(made_without_copy(repair.goal.new_claim))
     except (KubeError, DamagedRecord):
         raise  # What could not be read may matter to every target.
     except LifeboatError as error:
@@ -281,7 +287,7 @@ def _groups_to_stop(
     policy = manager_policy(survey, [by_claim[claim].goal for claim in claims])
     for group, users in group_by_user(survey.seen, claims, paused, policy, joined):
         repairs = [by_claim[claim] for claim in sorted(group, key=str)]
-        stop = Stop.plan(survey.seen, group, users, paused, BY_REPAIR)
+        stop = Stop.plan(survey.seen, group, users, paused, BY_REPAIR, policy)
         goals = [repair.goal for repair in repairs]
         chain = managers.chain_above(managed_objects(survey.seen, goals, stop, policy), policy)
         if refusals := objections(survey, goals, stop, repaired, chain):

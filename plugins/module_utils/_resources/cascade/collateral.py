@@ -103,11 +103,19 @@ def _drivers(going: Collection[LetGo], staying: Callable[[], list[Obj]]) -> Iter
             yield Hazard(driver, detail, f"Move that data first, or if they are not: {_FORCE}")
 
 
+def _flux_deletes(kind: str, obj: Obj | None) -> bool:
+    """Tell whether Flux deletes what this resource has deployed. With only its metadata, that is assumed."""
+    if kind not in ("Kustomization", "HelmRelease") or dig(obj, "spec", "suspend"):
+        return False
+    policy = dig(obj, "spec", "deletionPolicy") or "MirrorPrune"
+    return policy != "Orphan" and not (policy == "MirrorPrune" and dig(obj, "spec", "prune") is False)
+
+
 def _pruners(going: Collection[LetGo], consent: Consent) -> Iterator[Hazard]:
     for each in going:
         finalizers = finalizers_of(each.obj)
         is_argo = any(name.startswith("resources-finalizer.argocd.argoproj.io") for name in finalizers)
-        is_flux = each.ref.kind.name in ("Kustomization", "HelmRelease") and "finalizers.fluxcd.io" in finalizers
+        is_flux = "finalizers.fluxcd.io" in finalizers and _flux_deletes(each.ref.kind.name, each.obj)
         if (is_argo or is_flux) and not is_terminating(each.obj) and each.ref.uid not in consent.uids:
             yield Hazard(
                 each.ref,

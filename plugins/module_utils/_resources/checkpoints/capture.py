@@ -15,7 +15,6 @@ from ..._kube.kinds import NAMESPACE, POD, PVC, SECRET, Kind
 from ..._kube.objects import (
     Obj,
     Ref,
-    condition_holds,
     controller_of,
     dig,
     is_terminating,
@@ -23,6 +22,9 @@ from ..._kube.objects import (
     name_of,
     namespace_of,
 )
+from ..._kube.tokens import without_token
+from ..volumes.operator_claims import claims_kept_open_by
+from ..workloads.secrets import proves_its_secrets
 from ..workloads.templates import named_claims
 from .format import MOST_BYTES_OF_ONE, to_text
 from .manifests import DERIVED_TYPES, is_derived, why_not_again
@@ -51,8 +53,11 @@ class Capture:
         # The types that were read whole, so that what is not among them does not exist.
         self.complete: set[str] = set()
         self.too_much = ""
-        # The names of the PVCs on which a pod is Ready.
+        # The names of the PVCs on which a pod is Ready with the Secrets as they are.
         self.in_service: set[str] = set()
+        # Those that have any pod which is meant to last.
+        self.in_use: set[str] = set()
+        self._secret_by_name: dict[str, Obj] = {}
         self._present: set[str] = set()
         self._needed: set[str] = set()
         self._count = self._size = 0
@@ -129,11 +134,16 @@ class Capture:
         name = f"{kind.name} {name_of(obj)}"
         self._present.add(name)
         self._needed.update(_needs_of(kind, obj))
-        if kind == POD and condition_holds(obj, "Ready") and not is_terminating(obj):
+        if kind == SECRET:  # They are read before the pods.
+            self._secret_by_name[name_of(obj)] = {"metadata": obj["metadata"]}
+        if kind == POD and proves_its_secrets(obj, self._secret_by_name.get):
             self.in_service.update(named_claims(POD, obj))
+        if kind == POD:
+            self.in_use.update(claims_kept_open_by(obj))
         if is_derived(kind, obj):
             return
-        if cause := why_not_again(kind, obj):
+        obj = without_token(obj)
+        if cause := why_not_again(kind):
             self.missing[name] = cause
             self.left_out.add(name)
             return

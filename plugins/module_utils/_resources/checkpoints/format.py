@@ -61,6 +61,7 @@ def header_of(checkpoint: Checkpoint, lacks: dict[str, str]) -> Obj:
         "at_one_instant": checkpoint.at_one_instant,
         "quiesced": checkpoint.is_quiesced,
         "idle": checkpoint.idle,
+        "used": checkpoint.used,
         "lacks": lacks,
     }
     annotations = {TIME: format_time(checkpoint.time, "milliseconds")}
@@ -94,6 +95,7 @@ def checkpoint_in(header: Obj, parts: dict[str, Obj]) -> Checkpoint:
             at_one_instant=list(record["at_one_instant"]),
             is_quiesced=bool(record["quiesced"]),
             idle=list(record.get("idle", ())),
+            used=list(record.get("used", ())),
             index_parts=list(record["index"]),
         )
         if not all(name in parts for name in checkpoint.index_parts):

@@ -49,10 +49,8 @@ def is_derived(kind: Kind, obj: Obj) -> bool:
     return bool(controller_of(obj)) or is_of_a_pod
 
 
-def why_not_again(kind: Kind, obj: Obj) -> str:
+def why_not_again(kind: Kind) -> str:
     """For what would mean something else if it were created a second time."""
-    if kind == SECRET and obj.get("type") == "kubernetes.io/service-account-token":
-        return "its token ends with its ServiceAccount"
     if kind.name in _SNAPSHOTS:
         return "a new one would be of the disk as it is then"
     if kind.is_custom and "Restore" in kind.name:

@@ -135,6 +135,8 @@ class Checkpoint:
     # The PVCs, by name, on which no pod was Ready, so that nothing shows that its Secrets open them. It is known only
     # if pods are among `whole_types`.
     idle: list[str] = field(default_factory=list)
+    # The PVCs, by name, that are known to have had a pod, so that one is awaited when they come back.
+    used: list[str] = field(default_factory=list)
     # Why each object, or type of objects, is not in it although its scope covers it.
     missing: dict[str, str] = field(default_factory=dict)
     # What else whoever reads it must know, in sentences.

@@ -57,16 +57,20 @@ class CheckpointStore:
         if checkpoint.id not in self._contents and checkpoint.source != "header":
             self._contents[checkpoint.id] = self._migration.contents(checkpoint)
         if checkpoint.id not in self._contents:
-            contents = SavedContents()
+            contents = SavedContents(self.objects(checkpoint))
             for item in self.items(checkpoint):
-                ref = Ref.from_json(item["ref"])
-                if "copy" not in item:
-                    contents.objects.append(Saved(ref.kind, item["object"]))
-                elif SECRETS not in checkpoint.missing:
-                    contents.copies[ref.name] = Ref(SECRET, self.home, item["copy"])
+                if "copy" in item and SECRETS not in checkpoint.missing:
+                    contents.copies[Ref.from_json(item["ref"]).name] = Ref(SECRET, self.home, item["copy"])
             contents.secrets = self._secrets(checkpoint, contents.copies.values())
             self._contents[checkpoint.id] = contents
         return self._contents[checkpoint.id]
+
+    def objects(self, checkpoint: Checkpoint) -> list[Saved]:
+        """Read its objects without its Secrets."""
+        if checkpoint.source != "header" or checkpoint.id in self._contents:
+            return self.contents(checkpoint).objects
+        items = (item for item in self.items(checkpoint) if "copy" not in item)
+        return [Saved(Ref.from_json(item["ref"]).kind, item["object"]) for item in items]
 
     def items(self, checkpoint: Checkpoint) -> list[Obj]:
         """Return what its parts hold: for each object its `ref`, and the `object` or the name of its `copy`."""

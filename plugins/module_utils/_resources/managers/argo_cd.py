@@ -102,7 +102,10 @@ def _prunes(application: Obj, ref: Ref, obj: Obj) -> str:
     stray = {"kind": PVC.name, "namespace": ref.namespace, "name": ref.name, "requiresPruning": True}
     prunes = {"spec": {"syncPolicy": {"automated": {"prune": True}}}, "status": {"resources": [stray]}}
     options = split_list(annotations_of(obj).get(_SYNC_OPTIONS))
-    if ref.kind != PVC or not matches(application, prunes) or {"Prune=false", "Prune=confirm"} & set(options):
+    # The object's own option comes before the Application's.
+    in_force = [each for each in options if each.startswith("Prune=")]
+    in_force = in_force or dig(application, "spec", "syncPolicy", "syncOptions") or []
+    if ref.kind != PVC or not matches(application, prunes) or {"Prune=false", "Prune=confirm"} & set(in_force):
         return ""
     keep = f"{_SYNC_OPTIONS}={','.join([*options, 'Prune=false'])}"
     command = shlex.join(["kubectl", "-n", ref.namespace, "annotate", "--overwrite", "pvc", ref.name, keep])

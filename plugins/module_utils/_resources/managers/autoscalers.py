@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..._kube.errors import Forbidden
 from ..._kube.kinds import HPA, Kind
-from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of, name_of, namespace_of
+from ..._kube.objects import Obj, Ref, annotations_of, condition_holds, dig, labels_of, name_of, namespace_of
 from ..._kube.view import View
 from .description import ManagerType, OutOfReach, annotated, with_condition
 
@@ -61,8 +61,20 @@ def _own_autoscaler(scaled_object: Obj) -> Ref:
     return Ref(HPA, namespace_of(scaled_object), name)
 
 
+def _hold_still(autoscaler: Obj) -> Obj:
+    """One that has itself scaled to 0 would start a pod for a higher minimum, so it is forbidden to scale up."""
+    if not condition_holds(autoscaler, "ScaledToZero"):
+        return {"spec": {"minReplicas": 1}}
+    if dig(autoscaler, "spec", "behavior"):
+        return {"spec": {"behavior": {"scaleUp": {"selectPolicy": "Disabled"}}}}
+    # With all that the server would add by default, so that the pause reads back as it was written.
+    policies = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
+    up = {"selectPolicy": "Disabled", "stabilizationWindowSeconds": 0, "policies": policies}
+    return {"spec": {"behavior": {"scaleUp": up, "scaleDown": {"selectPolicy": "Max", "policies": policies}}}}
+
+
 HORIZONTAL_POD_AUTOSCALER = ManagerType(
-    "Kubernetes", HPA.group, HPA.name, {"spec": {"minReplicas": 1}}, "scales", find=_autoscalers_from_zero
+    "Kubernetes", HPA.group, HPA.name, _hold_still, "scales", find=_autoscalers_from_zero
 )
 SCALED_OBJECT = ManagerType(
     "KEDA",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..._engine.fields import Field
 from ..._kube.errors import Forbidden
-from ..._kube.kinds import PV, PVC
+from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, dig, owners_of, uid_of
 from ..._kube.view import View
 from ..workloads.templates import kind_of_owner
@@ -55,13 +55,22 @@ class Chain:
 
 
 class Climber:
-    """`ours` are the uids of managers that the journal holds paused, and `going` those of objects to be deleted."""
+    """`ours` are the uids of managers that the journal holds paused, and `going` those of objects to be deleted.
+
+    `forgotten` are the names of the Helm releases whose records are to be deleted.
+    """
 
     def __init__(
-        self, view: View, policy: ManagerPolicy, ours: Collection[str] = (), going: Collection[str] | None = None
+        self,
+        view: View,
+        policy: ManagerPolicy,
+        ours: Collection[str] = (),
+        going: Collection[str] | None = None,
+        forgotten: Collection[str] = (),
     ) -> None:
         self._view, self._policy, self._ours, self._going = view, policy, ours, going
-        self._types = {(each.group, each.kind.lower()): each for each in policy.types}
+        self._types = {(each.group, each.kind.lower()): each for each in policy.types if each.role != "data"}
+        self._forgotten = forgotten
 
     def type_of(self, group: str, kind: str) -> ManagerType | None:
         return self._types.get((group, kind.lower()))
@@ -116,9 +125,11 @@ class Climber:
                     yield from self._links(known, *found, ref, obj)
             except Forbidden:
                 yield OutOfReach(f"the operator of {owner['kind']} {owner['name']}, which this account may not read")
+        is_deleted = uid_of(obj) in self._going if self._going is not None else ref.kind in (PV, PVC, POD)
         for each in self._types.values():
-            if each.find and not (each.role == "scales" and self._going is not None):
-                yield from self._marked(each, each.find(self._view, ref, obj), ref, obj)
+            find = (each.find_for_deleted if is_deleted else None) or each.find
+            if find and not (each.role == "scales" and self._going is not None):
+                yield from self._marked(each, find(self._view, ref, obj), ref, obj)
         if bundle := annotations_of(obj).get("objectset.rio.cattle.io/id"):
             yield OutOfReach(f"Rancher Fleet or another Rancher controller, as {bundle}, which has no pause here")
 
@@ -148,7 +159,9 @@ class Climber:
             yield from above or [OutOfReach(f"{ref}, which has no pause, and no manager that has one")]
         elif known.role != "stops" or known.idles(obj, managed):
             effect_of_resume = known.effect_of_resume(obj, below, managed) if self._going is None else ""
-            state = known.idles(obj, managed), known.is_dormant(obj, managed)
+            # A release without records counts as absent, and is installed again.
+            is_forgotten = annotations_of(managed).get("meta.helm.sh/release-name") in self._forgotten
+            state = known.idles(obj, managed), known.is_dormant(obj, managed) and not is_forgotten
             yield ManagerLink(ref, obj, known, below, *state, [effect_of_resume] if effect_of_resume else [])
         elif self._going is not None or below.kind not in (PV, PVC):
             yield OutOfReach(f"{ref} ({known.product}), which goes on reconciling even when paused")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
-from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, labels_of, managed_fields_of
 from ..._kube.view import View
 from .description import ManagerType, OutOfReach, with_condition
 
@@ -42,13 +42,31 @@ def _labelled(group: str, kind_name: str, view: View, _ref: Ref, obj: Obj) -> It
         yield OutOfReach(f"Flux's {kind_name} {namespace}/{name}, which is in another cluster or gone")
 
 
+def _kustomization_of_deleted(view: View, ref: Ref, obj: Obj) -> Iterable[Ref | OutOfReach]:
+    """An exemption that was put on the live object goes with it. Only one from the source outlasts a deletion."""
+    applied = [each.get("fieldsV1") for each in managed_fields_of(obj) if each.get("manager") == "kustomize-controller"]
+    metadata = dict(obj["metadata"])
+    for part in ("labels", "annotations"):
+        metadata[part] = dict(metadata.get(part) or {})
+        for key in (f"{_KUSTOMIZE}/reconcile", f"{_KUSTOMIZE}/ssa"):
+            if all(dig(fields, "f:metadata", f"f:{part}", f"f:{key}") is None for fields in applied):
+                metadata[part].pop(key, None)
+    return _labelled(_KUSTOMIZE, "Kustomization", view, ref, {"metadata": metadata})
+
+
 def _corrects_no_drift(release: Obj, managed: Obj) -> bool:
     is_exempt = _says(managed, f"{_HELM}/driftDetection", "disabled")
     return is_exempt or dig(release, "spec", "driftDetection", "mode") != "enabled"
 
 
 KUSTOMIZATION = ManagerType(
-    "Flux", _KUSTOMIZE, "Kustomization", _SUSPEND, find=partial(_labelled, _KUSTOMIZE, "Kustomization"), busy=_BUSY
+    "Flux",
+    _KUSTOMIZE,
+    "Kustomization",
+    _SUSPEND,
+    find=partial(_labelled, _KUSTOMIZE, "Kustomization"),
+    find_for_deleted=_kustomization_of_deleted,
+    busy=_BUSY,
 )
 HELM_RELEASE = ManagerType(
     "Flux",
@@ -58,4 +76,6 @@ HELM_RELEASE = ManagerType(
     find=partial(_labelled, _HELM, "HelmRelease"),
     is_dormant=_corrects_no_drift,
     busy=_BUSY,
+    # It still says Progressing when its chart, its values or a dependency has stopped it.
+    given_up=with_condition("Ready", "False"),
 )

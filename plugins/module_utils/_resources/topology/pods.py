@@ -52,4 +52,10 @@ def _tolerates(toleration: Obj, taint: Obj) -> bool:
         return False
     if toleration.get("key") not in (None, "", taint["key"]):
         return False
-    return toleration.get("operator") == "Exists" or bool(toleration.get("value", "") == taint.get("value", ""))
+    operator, own, value = toleration.get("operator"), toleration.get("value", ""), taint.get("value", "")
+    if operator in ("Lt", "Gt"):
+        try:
+            return int(value) < int(own) if operator == "Lt" else int(value) > int(own)
+        except ValueError:
+            return False
+    return operator == "Exists" or bool(own == value)

@@ -25,7 +25,7 @@ GARBAGE_COLLECTOR_FINALIZERS = ("foregroundDeletion", "orphan")
 # These wait for a disk to be deleted. Their controllers add them again if the policy goes back to Delete.
 _DELETER_FINALIZERS = ("kubernetes.io/pv-controller", "external-provisioner.volume.kubernetes.io/finalizer")
 # A claim that is created with bind-completed is Lost at once.
-_BINDING_ANNOTATIONS = (
+BINDING_ANNOTATIONS = (
     "pv.kubernetes.io/bind-completed",
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",
@@ -57,7 +57,7 @@ def claim_manifest(view: View, claim: Obj, volume_name: str, target: Ref) -> Obj
     manifest = as_manifest(claim)
     metadata, spec = manifest["metadata"], manifest["spec"]
     metadata.pop("finalizers", None)
-    for name in _BINDING_ANNOTATIONS:
+    for name in BINDING_ANNOTATIONS:
         metadata.get("annotations", {}).pop(name, None)
     if (metadata["namespace"], metadata["name"]) == (target.namespace, target.name):
         metadata["ownerReferences"] = _living_owners(view, claim)
