@@ -1,5 +1,6 @@
 """A corner of a lab that one trial has to itself, so that many can run side by side."""
 
+import contextlib
 import re
 import threading
 import uuid
@@ -41,6 +42,8 @@ class Scene:
         # What must be true at the end, whatever any run did: contents by claim, and by running pod.
         self.contents, self.running = {}, []
         self.uids = set()
+        # The stand-ins that act for as long as the scene lasts.
+        self.running_beside = contextlib.ExitStack()
 
     def __enter__(self):
         self._first_revision = self.lab.etcd.revision()
@@ -51,6 +54,7 @@ class Scene:
         return self
 
     def __exit__(self, *_error):
+        self.running_beside.close()
         attachments = [f"volumeattachments/{each['metadata']['name']}" for each in self.attachments()]
         # A controller may create one more object before it learns that the owner is gone.
         for _ in range(10):

@@ -10,7 +10,7 @@ from crash.scene import Command
 from crash.state import require_data
 from crash.tap import KILL_AFTER
 
-OPERATOR_PAUSED = "PATCH /namespaces/SCENE/postgresclusters/db paused #1"
+OPERATOR_PAUSED = "PATCH /namespaces/SCENE/prometheuses/db paused #1"
 
 
 @pytest.mark.parametrize(

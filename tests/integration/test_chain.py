@@ -267,9 +267,9 @@ def test_unstick_retains_first_and_finishes_a_crd_once(lab, space, with_namespac
     run = lab.playbook("unstick", lifeboat_crds=crd.name, **variables).succeeded()
 
     changed = [each["action"].rpartition(".")[2] for each in run.results if each["result"]["changed"]]
-    assert changed == (["k8s_pv_retain", "ns_force_finalize"] if with_namespace else ["crd_force_delete"])
+    assert changed == ["k8s_pv_retain", "ns_force_finalize" if with_namespace else "crd_force_delete"]
     assert (run["lifeboat_result"]["remaining"], lab.api.get("crd", crd.name)) == ([], None)
-    assert policy(lab, claim) == ("Retain" if with_namespace else "Delete")
+    assert policy(lab, claim) == "Retain"  # The resource's operator could take it.
     assert "[WARNING]" not in run.stdout
 
 

@@ -9,7 +9,6 @@ from lab import examples
 from lab.adversaries import LabelOperator, delete_namespace, delete_owner, release_pods, slow_pods
 from lab.examples import deployment, manifest, statefulset, write
 from lab.incidents._deletions import install, resource
-from lab.storage import claim_spec
 from repairs import assert_disks_outlive, delete_claims, is_critical, policy, rebind, refusal, succeeded
 
 
@@ -158,7 +157,6 @@ def test_a_pvc_that_its_operator_deletes_after_the_teardown_gets_its_disk_back(l
         lab.api.wait_for("pv", claim.volume, until="Released")
 
     succeeded(apply(lab, "k8s_rebuild", tmp_path, database))
-    lab.api.create(manifest("PersistentVolumeClaim", claim.name, space, spec=claim_spec(storage_class)))
 
     assert lab.bound(space, claim.name).content == claim.content
     assert not succeeded(apply(lab, "k8s_rebuild", tmp_path, database))["changed"]

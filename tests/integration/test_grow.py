@@ -290,7 +290,7 @@ def test_gitops_that_would_delete_what_it_cannot_shrink_is_left_to_the_user(lab,
 
 
 def test_an_operators_resource_must_have_the_size_first(lab, space):
-    with OPERATORS["crunchy"](lab, space) as operator:
+    with OPERATORS["prometheus"](lab, space) as operator:
         resource, claims = operator.deploy(replicas=1, storage_class=expanding(lab))
         operator.patch(resource, {"spec": {"storage": {"size": "1Gi"}, "resources": {"memory": "2Gi"}}})
         assert "asks for 1Gi" in refusal(grow(lab, "2Gi", namespaces=space, pause_managers=True))

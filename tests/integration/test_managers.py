@@ -10,7 +10,7 @@ from managed import CONSENT, doomed, restored, snapshot, writes_to
 
 from in_process import call, done
 from lab import wait_until
-from lab.adversaries import GitOps
+from lab.adversaries import GitOps, release_pods
 from lab.clouds.builder import add_nodes, cloud_claim
 from lab.environment import ROOT
 from lab.incidents import managed_database
@@ -96,8 +96,9 @@ def test_each_stand_in_undoes_a_plain_stop(lab, space, start, name):
     _, claims = operator.deploy()
     operator.fights.clear()
     for kind in ("statefulset", "replicaset", "replicationcontroller"):
-        if lab.api.get(kind, "db", space):
-            lab.api.patch(kind, "db", {"spec": {"replicas": 0}}, space)
+        for workload in lab.api.list(kind, space):
+            lab.api.patch(kind, workload["metadata"]["name"], {"spec": {"replicas": 0}}, space)
+    release_pods(lab, space)
     for pod in lab.pod_uids(space):
         lab.api.delete("pod", pod, space)
     wait_until(lambda: operator.fights, "it to fight back")
@@ -110,7 +111,8 @@ def test_a_chain_of_three_is_repaired_by_one_command_and_no_other_application_is
     other = argo_cd.application("other", [lab.deployment(space, "other")])
     # It has the name that a Helm label gives, but does not have the StatefulSet.
     namesake = argo_cd.application("db", [lab.deployment(space, "namesake")], label=INSTANCE)
-    lab.api.patch("sts", "db", {"metadata": {"labels": {INSTANCE: "db"}}}, space)
+    for instance in lab.api.list("sts", space):
+        lab.api.patch("sts", instance["metadata"]["name"], {"metadata": {"labels": {INSTANCE: "db"}}}, space)
     delete_claims(lab, claims[-1:])
 
     with restored(lab, managers):
@@ -453,15 +455,15 @@ def test_the_shipped_roles_suffice_and_an_unreadable_manager_is_refused(lab, spa
 def test_managers_stay_paused_while_a_pvc_is_half_repaired(lab, space, start):
     operator = start(OPERATORS["cloudnative-pg"])
     cluster, claims = operator.deploy(replicas=1)
-    lab.api.patch("pod", "db-0", {"metadata": {"annotations": {"lab.example/hold": "forever"}}}, space)
+    lab.api.patch("pod", "db-1", {"metadata": {"annotations": {"lab.example/hold": "forever"}}}, space)
     delete_claims(lab, claims)
 
     with restored(lab, [cluster]):
         result = rebind(lab, namespaces=space, timeout=2, **CONSENT)
         assert "waiting for pods to stop" in refusal(result)
         assert any("stays paused" in note for note in result["notes"])
-        lab.release_pod(space, "db-0")
-        lab.api.wait_gone("pvc", "db-0", space)
+        lab.release_pod(space, "db-1")
+        lab.api.wait_gone("pvc", "db-1", space)
         found = call("k8s_recovery_info", lab.kubeconfig, namespaces=space, cloud=False)["findings"]
         assert [(f["name"], f["severity"]) for f in found if f["code"] == "manager_paused"] == [("db", "error")]
         succeeded(call("k8s_recovery_journal", lab.kubeconfig, operation=result["operation"], state="finished"))

@@ -35,7 +35,7 @@ def test_gke_volumes_are_snapshotted_and_rescued_and_restore_brings_the_content_
         gcp.write(disk, "damaged")
 
     variables = {"lifeboat_snapshot_name": "before", "lifeboat_allow_downtime": True}
-    run = check_run_and_repeat(lab, "restore", [other], lifeboat_namespaces=space, **variables)
+    run = check_run_and_repeat(lab, "restore", [other], lifeboat_claims=[claim.ref for claim in claims], **variables)
 
     assert_healthy(lab, claims, same_uid=True)
     for claim in claims:

@@ -121,7 +121,7 @@ def test_a_crd_in_use_elsewhere_is_refused_and_an_absent_operator_is_not_waited_
     lab.api.delete(crd, "late", space)
     lab.api.create(late | {"metadata": {"name": "abandoned", "namespace": name, "finalizers": [FINALIZER]}})
 
-    run(lab, "k8s_teardown", namespaces=[name, "never-was"], crds=[crd], grace_seconds=1)
+    run(lab, "k8s_teardown", namespaces=[name], crds=[crd], grace_seconds=1)
 
     assert [key for key in examples.stored(lab) if name in key and "clusterrole" not in key] == []
     assert not run(lab, "k8s_teardown", namespaces=[name], crds=[crd])["changed"]
@@ -139,7 +139,8 @@ def test_dead_webhooks_go_first_and_those_of_others_only_with_consent(lab, space
     path = write(
         tmp_path / "app.yaml", deployment(space, "web"), service, webhook(space, space, ["deployments"], "apps")
     )
-    run(lab, "k8s_rebuild", path)
+    dead = call("k8s_rebuild", lab.kubeconfig, manifests=[str(path)], timeout=8)
+    assert "waiting for an answer from ValidatingWebhookConfiguration" in dead["msg"]
     lab.api.create(webhook(f"{space}-theirs", space, ["services"]))
     assert "lifeboat_fix_cluster_blockers=true" in refusal(lab, path, check=True)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lab.database import Database
+from lab.installed_databases import HelmDatabase, OperatedDatabase
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ APPLICATIONS = {
     "statefulset-with-wal": Application("StatefulSet", ("data", "wal"), 2),
     "deployment": Application("Deployment", ("data",), 2),
     "deployment-with-wal": Application("Deployment", ("data", "wal"), 1),
+    "operated-database": Application("Deployment", ("data",), 1, OperatedDatabase),
+    "helm-release": Application("Deployment", ("data",), 1, HelmDatabase),
 }
 # The cloud of each kind of storage, and its weight.
 STORAGE = {"csi": ("", 3), "ebs": ("aws", 3), "gce": ("gcp", 1), "azure": ("azure", 1)}

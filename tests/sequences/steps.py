@@ -388,7 +388,7 @@ def _recover(world, role):
         world.require(not (is_back and world.lacks_note), "deleted", "an object that was deleted on purpose is back")
     else:  # No checkpoint has the workload.
         result = world.run(role, holds=None, recreate_namespace=True, **options)
-        world.apply_all_but_the_secret()
+        world.db.apply()
         invariants.ready_on(world, result, [world.left.data])
     return True
 
@@ -457,7 +457,7 @@ _TEARS_DOWN = {"undoable": False, "has_earlier_disks": False}
 
 def _teardown(world, **options):
     world.note_what_is_left()
-    world.selection = {"manifests": [str(world.db.folder)], "namespaces": options.pop("namespaces", None)}
+    world.selection = world.db.selection() | {"namespaces": options.pop("namespaces", None)}
     return world.run("k8s_teardown", holds=None, **world.selection, **options)["succeeded"]
 
 
@@ -506,7 +506,7 @@ def erase_namespace(world):
 def rebuild(world):
     """rebuild, and again with lifeboat_keep_secrets if it refuses another password."""
     if world.state.phase == "uninstalled":
-        world.selection = {"manifests": [str(world.db.folder)]}
+        world.selection = world.db.selection()
     holds = [{} if world.state.phase == "erased" else world.left.data]
     return _rebuild(world, holds, must_succeed=world.state.phase == "torn-down")
 
@@ -538,7 +538,7 @@ def lift_guard(world):
 @playbook(lambda s: 4 * (s.guarded and s.last != "teardown-under-guard"))
 def teardown_under_guard(world):
     """teardown of the manifests and their guarded namespace, with lifeboat_keep_data=false."""
-    selection = {"manifests": [str(world.db.folder)], "namespaces": [world.name]}
+    selection = world.db.selection() | {"namespaces": [world.name]}
     result = world.run("k8s_teardown", holds=[world.data()], must_succeed=False, keep_data=False, **selection)
     world.require(not (result["succeeded"] or result["changed"]), "guard", "it was not refused before any write")
     return False

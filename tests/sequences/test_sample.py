@@ -34,6 +34,16 @@ def test_the_application_comes_back_whole(play):
     assert not failed, "\n\n".join(map(str, failed))
 
 
+def test_and_so_do_an_operators_and_helms(play):
+    steps = "protect-golden write change-password teardown-namespace rebuild write restore-golden"
+    more = "protect delete-namespace recover-namespace"
+    texts = [f"csi operated-database listed-secret {steps} {more}", f"csi helm-release listed-secret {steps} {more}"]
+
+    outcomes = play(list(map(Sequence.parse, texts)))
+
+    assert [{fate for _, fate in each.steps} for each in outcomes] == [{"done"}] * 2, "\n\n".join(map(str, outcomes))
+
+
 def test_faulty_playbooks_are_caught(lab, play, monkeypatch):
     run_chain = world.run_chain
 

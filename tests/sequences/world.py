@@ -15,6 +15,8 @@ from lab.applications import encoded
 from lab.database_server import Data
 from lab.examples import manifest
 from lab.incidents._deletions import FINALIZER, wait_terminating
+from lab.installed_databases import OperatedDatabase
+from lab.managers.ledger import DESCRIPTION, Ledger
 from sequences import invariants
 from sequences.applications import APPLICATIONS, STORAGE
 
@@ -53,13 +55,14 @@ class World(Scene):
         # What the last deletion or teardown left behind, and what that teardown selected.
         self.left, self.selection = None, {}
         self.neighbour, self.is_guarded = None, False
-        self._others = contextlib.ExitStack()
+        # Where an operator has been started: each is a cluster and a namespace.
+        self._operated = set()
 
     def __exit__(self, *error):
         if self.is_guarded:
             with self._guard_lock:
                 run_chain("guard", self.lab.kubeconfig, namespaces=[self.name], state="absent", **self._settings())
-        self._others.close()
+        self.running_beside.close()
         self._take_stock()
         contents = self._contents()
         super().__exit__(*error)
@@ -92,11 +95,6 @@ class World(Scene):
     def render_anew(self):
         self.db.password = secrets.token_hex(12)
         self.db.write_manifests()
-
-    def apply_all_but_the_secret(self):
-        for each in self.db.manifests():
-            if each["kind"] != "Secret":
-                self.api.apply(each, manager="kubectl")
 
     def insist_on_deleting(self, kind):
         """Have the guard, if it is on, refuse the namespace or its PVCs, and then annotate them as it says."""
@@ -155,7 +153,7 @@ class World(Scene):
     def add_second_cluster(self):
         """It has a disk more, or a replica more, so that one of its PVCs has no namesake here."""
         lab = self._second_lab
-        scene = self._others.enter_context(Scene(lab, None, name=self.name))
+        scene = self.running_beside.enter_context(Scene(lab, None, name=self.name))
         db = self._application(lab, f"{self.name}-second")
         if db.workload == "StatefulSet":
             db.replicas = self.db.replicas + 1
@@ -358,6 +356,9 @@ class World(Scene):
 
     def _application(self, lab, name, namespace=None):
         application = APPLICATIONS[self._sequence.application]
+        if application.build is OperatedDatabase and (lab, namespace) not in self._operated:
+            self._operated.add((lab, namespace))
+            self.running_beside.enter_context(Ledger(lab, namespace or self.name, outlives_namespace=True))
         expanding = {"metadata": {"name": name}, "allowVolumeExpansion": True}
         return application.build(
             lab,
@@ -370,7 +371,8 @@ class World(Scene):
         )
 
     def _settings(self):
-        return {"journal_namespace": self.journal, "timeout": self.timeout, "concurrency": 4}
+        settings = {"journal_namespace": self.journal, "timeout": self.timeout, "concurrency": 4}
+        return settings | ({"operators": DESCRIPTION, "pause_managers": True} if self._operated else {})
 
 
 def _parsed(texts):

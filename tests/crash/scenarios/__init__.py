@@ -11,6 +11,7 @@ from crash.scenarios import (  # noqa: F401 - they register themselves
     managers,
     manifests,
     nodes,
+    operators,
     rollback,
     secrets,
     volume_snapshots,

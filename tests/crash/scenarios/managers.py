@@ -35,7 +35,7 @@ def _chain(scene, operator):
 
 @scenario("recover", check=as_before)
 def managed_by_a_chain_of_three(scene):
-    delete_claims(scene.lab, _chain(scene, "crunchy"))
+    delete_claims(scene.lab, _chain(scene, "prometheus"))
     return rebind(scene, allow_downtime=True, pause_managers=True)
 
 

@@ -10,6 +10,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.k
     in_tree_driver,
 )
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.nodes import Nodes
+from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.pods import open_nodes
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.rename import renamed
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.scheduler import fitting_nodes
 from ansible_collections.lifeboat.k8s.plugins.module_utils._resources.topology.zones import region_of, volume_zones
@@ -242,3 +243,13 @@ def test_azure_keeps_the_spelling_of_its_handle(zone, key):
 def test_untranslatable(pv, words):
     with pytest.raises(Untranslatable, match=words):
         to_csi(pv, AKS)
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "is_open"), [("Gt", "900", True), ("Lt", "900", False), ("Gt", "x", False)]
+)
+def test_a_toleration_may_compare_numbers(operator, value, is_open):
+    taint = {"key": "sla", "value": "1000", "effect": "NoSchedule"}
+    nodes = Nodes([{"metadata": {"name": "a"}, "spec": {"taints": [taint]}}])
+
+    assert bool(open_nodes({"tolerations": [{"key": "sla", "operator": operator, "value": value}]}, nodes)) is is_open
