@@ -18,7 +18,10 @@ from ..._resources.volumes.pairs import volume_name_of
 
 
 class OperatorIdentities:
-    """`live` has the manifests' objects that exist, and `volume_by_claim` the PV that each PVC gets."""
+    """`live` has the manifests' objects that exist, and `volume_by_claim` the PV that each PVC gets.
+
+    `restored` has, by namespace, the checkpoint whose snapshots are made into disks now.
+    """
 
     def __init__(
         self,
@@ -27,9 +30,16 @@ class OperatorIdentities:
         bundle: Bundle,
         live: Mapping[Ref, Obj],
         volume_by_claim: Mapping[Ref, Obj],
+        restored: Mapping[str, Checkpoint],
         types: Sequence[ManagerType],
     ) -> None:
-        self._seen, self._store, self._volume_by_claim = seen, store, volume_by_claim
+        self._seen, self._store, self._volume_by_claim = seen, store, dict(volume_by_claim)
+        self._restored = {checkpoint.id for checkpoint in restored.values()}
+        # The PV of a PVC that is to be restored still names the disk that it leaves.
+        for checkpoint in restored.values():
+            for member in checkpoint.members:
+                if member.claim in volume_by_claim and member.claim.name in checkpoint.snapshots:
+                    self._volume_by_claim[member.claim] = member.volume
         # What each new resource is created with, and the interim changes that this run ends.
         self.asks: dict[Ref, list[Ask]] = {}
         self.interims: dict[Ref, Interim] = {}
@@ -42,8 +52,9 @@ class OperatorIdentities:
                 self.interims[ref] = interim
 
     def _identity(self, known: ManagerType, ref: Ref, manifest: Obj) -> Obj:
-        """Return it from the newest checkpoint that has it with the resource's disks. Empty disks need none."""
-        for checkpoint in self._store.of(ref.namespace) if ref.namespace else self._store.every():
+        """Return it from the restored checkpoint, or else the newest with the resource's disks."""
+        checkpoints = self._store.of(ref.namespace) if ref.namespace else self._store.every()
+        for checkpoint in sorted(checkpoints, key=lambda each: each.id not in self._restored):
             current = self._current_claims(checkpoint) if checkpoint.is_complete else set()
             objects = self._store.objects(checkpoint) if current else []
             own = {each.ref for each in objects if each.kind == PVC and belongs_to(each.live, ref, manifest)}

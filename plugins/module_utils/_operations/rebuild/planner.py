@@ -114,7 +114,9 @@ class Rebuild:
         cloud = disks if ask_cloud else None
         self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._volume_by_claim, self._restores.volumes)
         self._claims.plan(self._volume_by_claim, self._restores.claims, self._restores.checkpoints, force=policy.force)
-        self._identities = OperatorIdentities(seen, writer.store, bundle, self._live, self._volume_by_claim, types)
+        self._identities = OperatorIdentities(
+            seen, writer.store, bundle, self._live, self._volume_by_claim, self._restores.checkpoints, types
+        )
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals, *self._claims.refusals]
         saved = self._record.saved
         self._checkpoints = RebuildCheckpoints(run, writer, seen, bundle, saved, self._live, self._volume_by_claim)
