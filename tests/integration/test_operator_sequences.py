@@ -5,7 +5,7 @@ import pytest
 from in_process import call
 from lab.examples import write
 from lab.managers import OPERATORS
-from lab.managers._stand_in import kind_of, wait_collected
+from lab.managers._stand_in import kind_of, manifest_of, wait_collected
 from lab.managers.ledger import LEDGER, Ledger
 from repairs import assert_pod_sees, rebind, succeeded
 
@@ -78,5 +78,52 @@ def test_golden_disks_get_the_identity_of_their_time_and_not_that_of_the_disks_t
     succeeded(db.run("teardown"))
 
     succeeded(db.run("rebuild", snapshot_name="golden"))
+
+    db.assert_as_before()
+
+
+def test_a_resource_that_was_rebuilt_and_then_deleted_by_hand_gets_its_secret_back(install):
+    db = install("made-up")
+    db.protect()
+    succeeded(db.run("teardown"))
+    succeeded(db.run("rebuild"))
+    db.delete_by_hand()
+
+    succeeded(db.run("rebuild"))
+
+    db.assert_as_before()
+
+
+def test_so_does_one_whose_operator_sets_no_owner(install):
+    db = install("zalando")
+    db.protect()
+    db.delete_by_hand()
+
+    succeeded(db.run("rebuild"))
+
+    db.assert_as_before()
+
+
+def test_and_one_beside_which_the_rest_of_the_manifests_still_runs(lab, space, install):
+    db = install("made-up")
+    web = manifest_of(lab.deployment(space, "web"))
+    write(db.path, *db.manifests, web)
+    lab.wait_running(space, "web", 1)
+    db.protect()
+    db.delete_by_hand()
+
+    succeeded(db.run("rebuild"))
+
+    db.assert_as_before()
+
+
+def test_and_one_whose_pvc_is_there_already_and_has_been_protected_since(install):
+    db = install("zalando")
+    db.protect()
+    db.delete_by_hand()
+    db.recover_claim()
+    db.protect()
+
+    succeeded(db.run("rebuild"))
 
     db.assert_as_before()

@@ -46,7 +46,10 @@ class CheckpointToRead:
 
 
 class RebuildCheckpoints:
-    """`volume_by_claim` gives the PV that each PVC has or gets, and `live` the manifests' objects that exist."""
+    """`volume_by_claim` gives the PV that each PVC has or gets, and `live` the manifests' objects that exist.
+
+    `without_resource` are the PVCs of the operators' resources that are to be created.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,9 @@ class RebuildCheckpoints:
         saved: SavedByTeardown,
         live: Mapping[Ref, Obj],
         volume_by_claim: Mapping[Ref, Obj],
+        without_resource: Collection[Ref] = (),
     ) -> None:
+        self._without_resource = without_resource
         self._seen, self._bundle, self._saved, self._live = seen, bundle, saved, live
         self._volume_by_claim, self._writer = volume_by_claim, writer
         self._store, self._is_preview = self._writer.store, run.is_preview
@@ -180,6 +185,8 @@ class RebuildCheckpoints:
         kept = {claim: volume for claim, volume in disks.items() if not volume_name_of(self._seen.find(claim))}
         expected = set(self._bundle.expected_claims())
         due = [*(volume for claim, volume in kept.items() if claim in expected), *self._listed_disks()]
+        operated = {claim: volume for claim, volume in disks.items() if claim in self._without_resource}
+        due += operated.values()
         is_unfinished = self._saved.entry is not None and self._saved.entry.state == "open"
         is_running = not (due or is_unfinished) and self._is_running(name, disks.keys() - kept.keys())
         lacks_a_secret = any(item.ref not in self._live for item in self._bundle.of_kind(SECRET))
@@ -195,6 +202,9 @@ class RebuildCheckpoints:
         if awaited:
             # What a rebuild has saved since may be the very values that do not open the disks.
             allowed = [each for each in allowed if each.reason != "rebuild" and each.time >= awaited.time]
+        elif operated:
+            # One from after the resource's deletion has its disks too, but not the Secrets that went with it.
+            allowed = [each for each in allowed if _is_proven_for_any(each, operated)] or allowed
         checkpoint = awaited if is_unfinished and awaited else _newest_with(allowed, due or list(disks.values()))
         checkpoint = checkpoint or awaited
         if checkpoint is None:
@@ -268,6 +278,15 @@ def way_to_earlier_values(secret: Ref, copy: Ref) -> str:
 
 def _with_any(checkpoints: list[Checkpoint], volumes: list[Obj]) -> list[Checkpoint]:
     return [each for each in checkpoints if any(map(each.has_data_of, volumes))]
+
+
+def _is_proven_for_any(checkpoint: Checkpoint, volume_by_claim: Mapping[Ref, Obj]) -> bool:
+    """Tell whether it has the Secrets of a time when a pod was Ready on one of these disks."""
+    for member in checkpoint.members:
+        volume = volume_by_claim.get(member.claim)
+        if volume and checkpoint.is_data_of(member, volume) and checkpoint.is_proven_for(member):
+            return True
+    return False
 
 
 def _newest_with(checkpoints: list[Checkpoint], volumes: list[Obj]) -> Checkpoint | None:

@@ -28,6 +28,7 @@ from ..._resources.volumes.operator_claims import Awaited, as_its_operator_adopt
 from ..._resources.volumes.pairs import may_be_erasing, reserved_for, volume_name_of
 from ..._resources.volumes.sizes import Size, request_of
 from ..._resources.workloads.ephemeral import is_ephemeral
+from ..._resources.workloads.users import is_in_service
 
 _START_EMPTY = "To start empty instead, add -e lifeboat_force=true."
 
@@ -77,6 +78,23 @@ class OperatorClaims:
                     found.setdefault(ref, saved)
             settled.update(saved.resource for saved in claims.values())
         return found
+
+    @cached_property
+    def staying(self) -> set[Ref]:
+        """Return the bound PVCs that are in no manifest, and whose resource has gone without a teardown."""
+        if self._record.saved.is_awaited or not self._absent:
+            return set()
+        found = set()
+        for claim in self._seen.list(PVC):
+            saved = self._described(claim) if volume_name_of(claim) and not is_terminating(claim) else None
+            if saved and saved.resource in self._absent:
+                found.add(replace(Ref.of(PVC, claim), uid=""))
+        return found - {ref for ref in found if is_in_service(self._seen, {ref})}
+
+    @property
+    def without_resource(self) -> set[Ref]:
+        """Return the PVCs, kept or staying, whose resource is to be created."""
+        return self.staying | {ref for ref, saved in self.kept.items() if saved.resource in self._absent}
 
     def claims_in(self, checkpoint: Checkpoint) -> list[str]:
         """Return the names of the PVCs that the manifests' resources had at that time."""

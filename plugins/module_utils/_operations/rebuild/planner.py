@@ -100,7 +100,8 @@ class Rebuild:
         self._live = _surviving(read_listed(run, bundle), run.results.targets("planned", action="delete"))
         writer = Writer(run)
         self._claims = OperatorClaims(seen, writer.store, bundle, self._record, self._live, types)
-        self._pvs = select_pvs(seen, bundle, self._record, self._record.claims.union(self._claims.kept))
+        unlisted = self._record.claims.union(self._claims.kept, self._claims.staying)
+        self._pvs = select_pvs(seen, bundle, self._record, unlisted)
         self._restores = SnapshotPlanner(seen, bundle, disks, writer.store, wish, self._claims).plan(self._pvs)
         # An earlier round's writes make these differ from their manifests, which check mode has to foresee.
         self._touched = run.results.targets("planned")
@@ -119,7 +120,9 @@ class Rebuild:
         )
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals, *self._claims.refusals]
         saved = self._record.saved
-        self._checkpoints = RebuildCheckpoints(run, writer, seen, bundle, saved, self._live, self._volume_by_claim)
+        self._checkpoints = RebuildCheckpoints(
+            run, writer, seen, bundle, saved, self._live, self._volume_by_claim, self._claims.without_resource
+        )
         self._secrets = Secrets(seen, bundle, saved, self._checkpoints, self._live, self._volume_by_claim)
         self._secrets.settle(wish, self._restores.checkpoints, keep_secrets, self._restores.in_use)
         self._former = FormerObjects(seen, bundle, saved, self._checkpoints.chosen, self._live, self._volume_by_claim)

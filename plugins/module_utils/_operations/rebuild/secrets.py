@@ -22,6 +22,7 @@ from ..._procedures.objects.saved_by_teardown import SavedByTeardown
 from ..._resources.cascade.collateral import secrets_named_by
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.model import Checkpoint, Saved, values_of
+from ..._resources.volumes.operator_claims import belongs_to
 from ..._resources.workloads.secrets import uses_in
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._resources.workloads.users import secrets_used_by
@@ -227,6 +228,8 @@ class Secrets:
         """Tell whether a Secret that is in no manifest went with the application, and has not been back since."""
         checkpoint = source.checkpoint
         name = checkpoint.namespace.name
+        if (source.is_restored or source.gives_disks_back) and self._is_of_absent_resource(saved):
+            return True
         if source.is_restored:
             is_its = name in self._bundle.namespaces or bool(self._bundle.release_of(saved.live))
             return is_its or saved.ref in self._saved.secrets or self._has_its_owner(saved)
@@ -237,6 +240,13 @@ class Secrets:
         if saved.ref in self._saved.secrets and not self._saved.is_rebuilt:
             return True
         return self._has_its_owner(saved) or uid_of(self._checkpoints.namespace(name)) != checkpoint.namespace.uid
+
+    def _is_of_absent_resource(self, saved: Saved) -> bool:
+        """Tell whether it belongs to a custom resource that is to be created, whose operator would make another."""
+        if release_recorded_in(saved.live):
+            return False
+        absent = (item for ref, item in self._bundle.items.items() if ref.kind.is_custom and ref not in self._live)
+        return any(belongs_to(saved.live, item.ref, item.manifest) for item in absent)
 
     def _has_its_owner(self, saved: Saved) -> bool:
         names = {(ref.kind.name, ref.name) for ref in self._bundle.items if ref.namespace == saved.ref.namespace}
