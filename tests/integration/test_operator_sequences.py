@@ -7,7 +7,7 @@ from lab.examples import write
 from lab.managers import OPERATORS
 from lab.managers._stand_in import kind_of, manifest_of, wait_collected
 from lab.managers.ledger import LEDGER, Ledger
-from repairs import assert_pod_sees, rebind, succeeded
+from repairs import assert_pod_sees, rebind, refusal, succeeded
 
 MAKERS = {name: OPERATORS[name] for name in ("crunchy", "strimzi", "zalando")} | {"made-up": Ledger}
 
@@ -127,3 +127,15 @@ def test_and_one_whose_pvc_is_there_already_and_has_been_protected_since(install
     succeeded(db.run("rebuild"))
 
     db.assert_as_before()
+
+
+def test_a_resource_does_not_start_empty_beside_a_released_pv_that_is_named_after_it(install):
+    db = install("zalando")
+    db.retain()
+    db.delete_by_hand()
+
+    assert "Only its PV is left" in refusal(db.run("rebuild"))
+
+    db.recover_claim()
+    succeeded(db.run("rebuild"))
+    assert_pod_sees(db.lab, db.space, "db", [db.claim.content])

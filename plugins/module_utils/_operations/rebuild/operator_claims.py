@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.observation import Observation
 from ..._engine.plan import Outcome, Step
@@ -16,6 +17,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, labels_of, name_of, owners_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.restore import create, create_step
+from ..._procedures.objects.selected_volumes import set_aside_from
 from ..._procedures.objects.teardown_record import TeardownRecord, entries_of_last_teardown
 from ..._procedures.volumes.binding import point
 from ..._procedures.volumes.kept import KeepEntry
@@ -24,7 +26,7 @@ from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.disks.providers import is_scaffold
 from ..._resources.managers.description import ManagerType, type_among
 from ..._resources.volumes.copies import copies_in
-from ..._resources.volumes.operator_claims import Awaited, as_its_operator_adopts, is_owned_by, resource_of
+from ..._resources.volumes.operator_claims import Awaited, as_its_operator_adopts, belongs_to, is_owned_by, resource_of
 from ..._resources.volumes.pairs import may_be_erasing, reserved_for, volume_name_of
 from ..._resources.volumes.sizes import Size, request_of
 from ..._resources.workloads.ephemeral import is_ephemeral
@@ -128,6 +130,7 @@ class OperatorClaims:
             self._look_at_live(claim, force=force)
         for ref in () if force else sorted(self._loose - due.keys() - self._known, key=str):
             self._refuse_unmarked(ref, None)
+            self._refuse_namesake(ref, due)
 
     def creating_steps(self) -> Iterator[Step]:
         for ref, (saved, volume) in sorted(self._to_create.items(), key=lambda each: str(each[0])):
@@ -181,6 +184,24 @@ class OperatorClaims:
             way = f"{first} has the latest data, mark it: `{' && '.join(commands)}`."
             detail = f"{lack}, so {resource} would start empty, and may initialise this disk."
             self.refusals.append(Refusal(ref, detail, f"{way} {_START_EMPTY}"))
+
+    def _refuse_namesake(self, ref: Ref, due: Mapping[Ref, SavedPVC]) -> None:
+        """Refuse a PV whose PVC was named after a resource that would get no disk at all.
+
+        After a teardown, or beside other disks of that resource, it is one that the resource had dropped.
+        """
+        is_torn_down = self._record.saved.entry is not None and not self._record.saved.is_rebuilt
+        if is_torn_down or is_scaffold(ref) or any(each.target == ref for each in self.refusals):
+            return
+        volumes = [each for each in self._seen.index(PV, "", _reservations)[ref] if not set_aside_from(each)]
+        claims = [*(saved.claim for saved in due.values()), *self._seen.list(PVC)]
+        for resource in sorted(self._absent, key=str) if volumes else ():
+            is_namesake = resource.namespace == ref.namespace and f"-{resource.name}-" in f"-{ref.name}-"
+            if is_namesake and not any(belongs_to(each, resource, self._resources[resource]) for each in claims):
+                detail = f"Only its PV is left, with no copy. It is named after {resource}, which would start empty."
+                way = f"Bring it back first: `{Command('recover', volumes=name_of(volumes[0]))}`."
+                self.refusals.append(Refusal(ref, detail, f"{way} {_START_EMPTY}"))
+                return
 
     def _without_volume(self, ref: Ref, saved: SavedPVC, *, force: bool) -> None:
         had = f"PV {volume_name_of(saved.claim)}, which was kept for it, is gone or is another PVC's"
