@@ -139,3 +139,19 @@ def test_a_resource_does_not_start_empty_beside_a_released_pv_that_is_named_afte
     db.recover_claim()
     succeeded(db.run("rebuild"))
     assert_pod_sees(db.lab, db.space, "db", [db.claim.content])
+
+
+def test_a_data_source_is_not_restored_over_a_disk_of_which_no_status_was_saved(lab, install):
+    db = install("crunchy", dataSource={"pgbackrest": {}})
+    db.retain()
+    db.delete_by_hand()
+    db.recover_claim()
+    for command in refusal(db.run("rebuild")).split("`")[1].split(" && "):
+        lab.kubectl(*command.split()[1:])
+
+    assert "spec.dataSource" in refusal(db.run("rebuild"))
+
+    del db.manifests[0]["spec"]["dataSource"]
+    write(db.path, *db.manifests)
+    succeeded(db.run("rebuild"))
+    assert_pod_sees(lab, db.space, "db", [db.claim.content])

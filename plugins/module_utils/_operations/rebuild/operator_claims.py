@@ -98,6 +98,14 @@ class OperatorClaims:
         """Return the PVCs, kept or staying, whose resource is to be created."""
         return self.staying | {ref for ref, saved in self.kept.items() if saved.resource in self._absent}
 
+    def resources_with_disks(self) -> set[Ref]:
+        """Return the resources to be created that have a bound PVC, or get one by `plan`."""
+        found = self._absent.intersection(self.to_take.values())
+        for claim in self._seen.list(PVC) if self._absent else ():
+            if volume_name_of(claim) and not is_terminating(claim):
+                found.update(ref for ref in self._absent if belongs_to(claim, ref, self._resources[ref]))
+        return found
+
     def claims_in(self, checkpoint: Checkpoint) -> list[str]:
         """Return the names of the PVCs that the manifests' resources had at that time."""
         return [ref.name for ref, saved in self._read(checkpoint).items() if saved.resource]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ..._engine.observation import Observation
+from ..._engine.report import Refusal
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, annotations_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig
 from ..._procedures.objects.bundle import Bundle
 from ..._resources.assigned import Ask, asking
 from ..._resources.checkpoints.model import Checkpoint
@@ -20,7 +21,8 @@ from ..._resources.volumes.pairs import volume_name_of
 class OperatorIdentities:
     """`live` has the manifests' objects that exist, and `volume_by_claim` the PV that each PVC gets.
 
-    `restored` has, by namespace, the checkpoint whose snapshots are made into disks now.
+    `restored` has, by namespace, the checkpoint whose snapshots are made into disks now. `with_disks` are the
+    resources that get PVCs from before.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class OperatorIdentities:
         live: Mapping[Ref, Obj],
         volume_by_claim: Mapping[Ref, Obj],
         restored: Mapping[str, Checkpoint],
+        with_disks: Collection[Ref],
         types: Sequence[ManagerType],
     ) -> None:
         self._seen, self._store, self._volume_by_claim = seen, store, dict(volume_by_claim)
@@ -43,10 +46,14 @@ class OperatorIdentities:
         # What each new resource is created with, and the interim changes that this run ends.
         self.asks: dict[Ref, list[Ask]] = {}
         self.interims: dict[Ref, Interim] = {}
+        self.refusals: list[Refusal] = []
         for ref, item in bundle.items.items():
             known = type_among(types, ref.kind.group, ref.kind.name) if ref.kind.is_custom else None
             if known and known.identity and ref not in live:
-                self.asks[ref] = asks_for_identity(known, item.manifest, self._identity(known, ref, item.manifest))
+                identity = self._identity(known, ref, item.manifest)
+                self.asks[ref] = asks_for_identity(known, item.manifest, identity)
+                if not identity and ref in with_disks:
+                    self.refusals += _refuse_overwriting(known, ref, item.manifest)
             obj = live.get(ref) or (asking(item.manifest, self.asks[ref]) if ref in self.asks else None)
             if INTERIM in annotations_of(obj) and (interim := Interim.on(obj)):
                 self.interims[ref] = interim
@@ -75,3 +82,10 @@ class OperatorIdentities:
             if volume and checkpoint.is_data_of(member, volume):
                 current.add(member.claim)
         return current
+
+
+def _refuse_overwriting(known: ManagerType, ref: Ref, manifest: Obj) -> Iterator[Refusal]:
+    for path in known.overwrites:
+        if dig(manifest, "spec", *path.split(".")):
+            detail = f"No checkpoint has its status, so {known.product} would restore spec.{path} over its disks."
+            yield Refusal(ref, detail, f"Take spec.{path} out of its manifest, and run the same command.")

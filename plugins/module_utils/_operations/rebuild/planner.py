@@ -115,10 +115,12 @@ class Rebuild:
         cloud = disks if ask_cloud else None
         self._handovers = Handovers(seen, cloud, bundle, self._pvs.pairs, self._volume_by_claim, self._restores.volumes)
         self._claims.plan(self._volume_by_claim, self._restores.claims, self._restores.checkpoints, force=policy.force)
+        restored, with_disks = self._restores.checkpoints, self._claims.resources_with_disks()
         self._identities = OperatorIdentities(
-            seen, writer.store, bundle, self._live, self._volume_by_claim, self._restores.checkpoints, types
+            seen, writer.store, bundle, self._live, self._volume_by_claim, restored, with_disks, types
         )
         self._refusals = [*self._pvs.refusals, *self._restores.refusals, *self._lost.refusals, *self._claims.refusals]
+        self._refusals += self._identities.refusals
         saved = self._record.saved
         self._checkpoints = RebuildCheckpoints(
             run, writer, seen, bundle, saved, self._live, self._volume_by_claim, self._claims.without_resource

@@ -65,6 +65,8 @@ class ManagerType:
 
     # The parts of its status that its disks need, as dotted paths. After `conditions` comes a condition's type.
     identity: tuple[str, ...] = ()
+    # The dotted paths of its spec by which it writes over its disks, unless its identity says that it has done so.
+    overwrites: tuple[str, ...] = ()
     # The patch after which deleting it leaves the data inside a disk alone.
     before_deletion: Obj | None = None
     # The annotations without which a new one would fill or refuse this PVC, given its own name.

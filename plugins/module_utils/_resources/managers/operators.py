@@ -174,6 +174,7 @@ CRUNCHY = ManagerType(
         "conditions.PostgresDataInitialized",
         "databaseInitSQL",
     ),
+    overwrites=("dataSource",),
     pvc_marks=_crunchy_marks,
 )
 
