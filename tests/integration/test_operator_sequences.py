@@ -155,3 +155,14 @@ def test_a_data_source_is_not_restored_over_a_disk_of_which_no_status_was_saved(
     write(db.path, *db.manifests)
     succeeded(db.run("rebuild"))
     assert_pod_sees(lab, db.space, "db", [db.claim.content])
+
+
+def test_a_pvc_that_is_recovered_from_its_released_pv_has_the_labels_that_were_protected(install):
+    db = install("made-up")
+    db.protect()
+    db.delete_by_hand()
+    db.recover_claim()
+
+    succeeded(db.run("rebuild"))
+
+    db.assert_as_before()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..._command import Command
 from ..._kube.kinds import NAMESPACE, PVC
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, phase_of, uid_of
@@ -20,14 +22,25 @@ from .survey import Survey, Target
 
 def copy_of(survey: Survey, pair: Pair) -> Copy | None:
     """The journal's newest copy. For a live claim it must be of that very claim, since names get used again."""
-    for copy in survey.copies[pair.volume_ref] if pair.volume_ref else ():
+    copies = survey.copies[pair.volume_ref] if pair.volume_ref else []
+    for copy in copies:
         if copy.claim_ref != pair.claim_ref:
             continue
+        if pair.claim is None and copy.claim is None:
+            return _with_earlier_claim(copy, copies)
         made_by = annotations_of(copy.claim).get(CHANGED_BY)
         same = uid_of(copy.claim) == uid_of(pair.claim) or (made_by and not uid_of(copy.claim))
         if pair.claim is None or (same and made_by == annotations_of(pair.claim).get(CHANGED_BY)):
             return copy
     return None
+
+
+def _with_earlier_claim(copy: Copy, copies: list[Copy]) -> Copy:
+    """Add the PVC to a copy that was taken after that had gone, from the newest one of the same PV that has it."""
+    for each in copies:
+        if each.claim and each.claim_ref == copy.claim_ref and uid_of(each.volume) == uid_of(copy.volume):
+            return replace(copy, claim=each.claim)
+    return copy
 
 
 def needs_binding(pair: Pair) -> bool:
