@@ -3,13 +3,11 @@
 import base64
 import contextlib
 import json
-import secrets
 import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from lab.adversaries._controller import Controller
 from lab.api import ApiError
 from lab.waiting import wait_until
 from lab.workloads import pod_template
@@ -43,7 +41,7 @@ def volume_webhook(lab, kind, operations, review, witness, labels=None, more_rul
         lab.api.request("PATCH", lab.api.path("pv", witness), probe, "application/merge-patch+json", dryRun="All")
         return loaded.is_set()
 
-    with _serving(("127.0.0.1", 0), lab.control_plane.serving, answer) as server, contextlib.ExitStack() as stack:
+    with serving(("127.0.0.1", 0), lab.control_plane.serving, answer) as server, contextlib.ExitStack() as stack:
         name = f"{kind.lower()}-{uuid.uuid4().hex[:8]}"
         hook = _hook(name, f"https://127.0.0.1:{server.server_port}", lab.ca_cert, operations, labels)
         hook["rules"] += more_rules
@@ -54,41 +52,8 @@ def volume_webhook(lab, kind, operations, review, witness, labels=None, more_rul
         yield
 
 
-class ServedWebhook(Controller):
-    """Answers at the cluster IP of the Service `admission`, for as long as a pod with the label app=admission runs.
-
-    `calls` names each object that it has admitted.
-    """
-
-    def __init__(self, lab, namespace):
-        super().__init__()
-        self._lab, self._namespace, self.calls = lab, namespace, []
-        self._address, self._server = None, contextlib.ExitStack()
-        self._keys = lab.control_plane.authority.issue("admission", services=[f"admission.{namespace}.svc"])
-        self.ca_bundle = base64.b64encode(lab.ca_cert.read_bytes()).decode()
-        self.port = 30000 + secrets.randbelow(2000)
-
-    def __exit__(self, *error):
-        super().__exit__(*error)
-        self._server.close()
-
-    def reconcile(self):
-        service = self._lab.api.get("service", "admission", self._namespace)
-        is_up = any(pod["status"]["phase"] == "Running" for pod in self._lab.pods(self._namespace, "admission"))
-        address = (service["spec"]["clusterIP"], self.port) if service and is_up else None
-        if address != self._address:
-            self._server.close()
-            self._address = address
-            if address:
-                self._server.enter_context(_serving(address, self._keys, self._admit))
-
-    def _admit(self, request):
-        self.calls.append(request["name"])
-        return {}
-
-
 @contextlib.contextmanager
-def _serving(address, keys, answer):
+def serving(address, keys, answer):
     """Allow each AdmissionRequest, with what `answer` returns for it."""
 
     class Handler(BaseHTTPRequestHandler):

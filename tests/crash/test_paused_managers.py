@@ -38,4 +38,6 @@ def test_diagnose_names_them_until_they_are_resumed(lab, stage, way):
 
         as_before(scene)
         assert paused() == []
+        if way == "hand":  # The deleted PVC shows as Lost until it is repaired.
+            scene.succeed(command)
         require_data(scene)

@@ -8,7 +8,6 @@ import pytest
 
 from in_process import call
 from lab import wait_until
-from lab.admission import ServedWebhook
 from lab.adversaries import delete_namespace
 from lab.api import ApiError
 from lab.environment import ROOT
@@ -16,6 +15,7 @@ from lab.errors import LabError
 from lab.examples import manifest
 from lab.helm import helm
 from lab.managers import Flux
+from lab.served_webhook import ServedWebhook
 from repairs import assert_pod_sees, rebind, refusal, succeeded
 
 CHART = ROOT / "lab/chart"

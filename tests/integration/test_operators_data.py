@@ -181,6 +181,16 @@ def test_a_resource_that_does_not_take_its_pvc_fails_every_run(lab, install):
     assert "lifeboat_force lets that be" in str(succeeded(db.run("rebuild", force=True))["notes"])
 
 
+def test_nor_one_that_has_stayed_through_the_teardown(lab, space, install):
+    db = install("made-up")
+    lab.api.patch("pvc", db.claims[0].name, {"metadata": {"ownerReferences": None}}, space)
+    succeeded(db.run("teardown"))
+    db.manifests[0]["spec"]["disks"] = ["other"]
+    write(db.path, *db.manifests)
+
+    assert "has not taken" in refusal(db.run("rebuild", timeout=4))
+
+
 def test_a_machine_that_is_off_comes_back_with_no_wait_for_a_pod(lab, space, install):
     db = install("kubevirt")
     db.manifests[0]["spec"]["runStrategy"] = "Halted"

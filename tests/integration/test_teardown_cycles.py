@@ -55,6 +55,7 @@ def test_the_examples_go_down_and_up_leaving_nothing(lab, space, tmp_path, keep_
 
             assert sorted(operator.cleaned[2 * cycle :]) == ["large", "small"]
             assert {action["action"] for action in result["actions"]} <= {
+                "remove_checkpoint",
                 "retain",
                 "checkpoint",
                 "delete",
@@ -102,7 +103,7 @@ def test_the_playbooks_with_relative_paths_and_their_plans(lab, space, tmp_path)
 
     plan = lab.playbook("teardown", check=True, diff=True, lifeboat_manifests=relative).succeeded()
     assert lab.writes(plan) == []
-    assert stages(plan.report) == ["Retain", "Workloads", "Claims", "Volumes", "Other objects"]
+    assert stages(plan.report) == ["Retain", "Checkpoint", "Workloads", "Claims", "Volumes", "Other objects"]
     for text in (
         "Workloads:",
         f"StatefulSet {space}/db",

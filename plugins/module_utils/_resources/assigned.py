@@ -31,7 +31,7 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Change:
+class Reassignment:
     what: str
     old: list[str]
     new: list[str]
@@ -78,7 +78,7 @@ def asking(manifest: Obj, asks: Iterable[Ask]) -> Obj:
     return wanted
 
 
-def changes(kind: Kind, assigned: Obj, live: Obj) -> list[Change]:
+def changes(kind: Kind, assigned: Obj, live: Obj) -> list[Reassignment]:
     """Return the addresses and ports that the earlier object had, and that the live one does not have."""
     now = assigned_to(kind, live)
     pairs = [("address", assigned.get("addresses", []), now.get("addresses", []))]
@@ -95,7 +95,7 @@ def changes(kind: Kind, assigned: Obj, live: Obj) -> list[Change]:
         old, new = [str(each) for each in before if each], [str(each) for each in after if each]
         # A port or cluster IP that is not replaced was given up by the manifest. An address may be yet to come.
         if set(old) - set(new) and (new or what == "address"):
-            found.append(Change(what, old, new))
+            found.append(Reassignment(what, old, new))
     return found
 
 

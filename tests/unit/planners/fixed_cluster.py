@@ -16,7 +16,7 @@ from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.report import
 from ansible_collections.lifeboat.k8s.plugins.module_utils._engine.run import Run, Settings
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube import kinds
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.client import Client
-from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import NotFound
+from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.errors import AlreadyExists, NotFound
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.kinds import Kind
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.objects import Ref, format_time, labels_of
 from ansible_collections.lifeboat.k8s.plugins.module_utils._kube.selectors import Selector
@@ -53,6 +53,9 @@ class FixedTransport:
         query = query or {}
         if method == "GET" and "fieldSelector" not in query:
             return copy.deepcopy(self._read(path, Selector.parse(query.get("labelSelector", ""))))
+        if method == "POST" and "dryRun" in query:
+            self.request("GET", f"{path}/{body['metadata']['name']}")
+            raise AlreadyExists("It exists.", 409)
         # What an apply would change only a server can say. One that repeats the object's values changes nothing.
         if method == "PATCH" and "dryRun" in query and _is_part_of(body, live := self.request("GET", path)):
             return live

@@ -14,7 +14,7 @@ from ..._engine.plan import Outcome, Step
 from ..._engine.report import Refusal
 from ..._kube.access import may
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating, labels_of, name_of, owners_of
+from ..._kube.objects import Obj, Ref, is_terminating, labels_of, name_of, owners_of, uid_of
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.restore import create, create_step
 from ..._procedures.objects.selected_volumes import set_aside_from
@@ -62,6 +62,8 @@ class OperatorClaims:
         self._to_create: dict[Ref, tuple[SavedPVC, Obj]] = {}
         # The resource of each PVC that is to be taken.
         self.to_take: dict[Ref, Ref] = {}
+        # The same for those that had a pod, and have stayed through the teardown.
+        self.stayed: dict[Ref, Ref] = {}
         self.refusals: list[Refusal] = []
         self.notes: list[str] = []
 
@@ -136,6 +138,7 @@ class OperatorClaims:
                 self._without_volume(ref, saved, force=force)
         for claim in self._seen.list(PVC):
             self._look_at_live(claim, force=force)
+        self._find_stayed()
         for ref in () if force else sorted(self._loose - due.keys() - self._known, key=str):
             self._refuse_unmarked(ref, None)
             self._refuse_namesake(ref, due)
@@ -157,6 +160,16 @@ class OperatorClaims:
                 apply=partial(_create, ref, waiting),
                 needs=step.needs + may("get patch", PV),
             )
+
+    def _find_stayed(self) -> None:
+        for name in sorted({ref.namespace for ref in self._resources} - {""}):
+            awaited = self._record.saved.awaited_checkpoint(self._store, name)
+            for member in awaited.members if awaited else ():
+                live, ref = self._seen.find(member.claim), replace(member.claim, uid="")
+                is_same = uid_of(live) == member.claim.uid and not is_terminating(live)
+                resource = resource_of(live, self._resources) if live and is_same else None
+                if awaited and resource and ref.name in awaited.used:
+                    self.stayed[ref] = resource
 
     def _look_at_live(self, claim: Obj, *, force: bool) -> None:
         ref = replace(Ref.of(PVC, claim), uid="")

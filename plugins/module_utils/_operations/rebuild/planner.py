@@ -186,7 +186,7 @@ class Rebuild:
         sequence.add(ADDRESSES, self._withdrawal_steps())
         sequence.add("Bind again", self._binding_steps())
         sequence.add("Owners", self._secrets.relinking_steps())
-        taking = Taking(self._claims.to_take, self._grace, force=self._force)
+        taking = Taking(self._claims.to_take, self._grace, force=self._force, stayed=self._claims.stayed)
         sequence.add(OPERATOR_CLAIMS, taking.waiting_steps(self._bundle.ref))
         sequence.add(OPERATOR_CLAIMS, taking.linking_steps())
         step = Step("verify", self._bundle.ref, "Wait until all is ready", self._verify, writes=False)

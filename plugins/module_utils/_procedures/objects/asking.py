@@ -20,7 +20,7 @@ from ..._kube.kinds import CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, SECRET,
 from ..._kube.objects import Obj, Ref, annotations_of, namespace_of
 from ..._kube.view import View
 from ..._resources.addresses import addresses_of
-from ..._resources.assigned import ASKS_FOR_ADDRESS, Ask, Change, asking, changes
+from ..._resources.assigned import ASKS_FOR_ADDRESS, Ask, Reassignment, asking, changes
 from ..._resources.checkpoints.model import values_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS
 from ..._resources.workloads.users import secrets_used_by
@@ -78,7 +78,7 @@ def _withdraw(ref: Ref, patience: float, context: Context) -> Outcome:
 
 def report_changes(context: Context, objects: ObjectSet, assigned: Mapping[Ref, Obj], patience: float) -> None:
     """Add a finding for each of these objects that has not got an address or port back."""
-    changed: dict[Ref, list[Change]] = {}
+    changed: dict[Ref, list[Reassignment]] = {}
     unsettled = [ref for ref, earlier in assigned.items() if earlier.keys() - {"cas"}]
 
     def look() -> bool:
@@ -110,7 +110,7 @@ def new_token_finding(secret: Ref, objects: ObjectSet) -> Finding:
     return Finding("reassigned", "warning", secret, detail, step, {"changes": [], "named_by": users})
 
 
-def _reassigned(ref: Ref, lost: list[Change], texts: Mapping[Ref, str]) -> Finding:
+def _reassigned(ref: Ref, lost: list[Reassignment], texts: Mapping[Ref, str]) -> Finding:
     gone = [value for change in lost for value in change.old if value not in change.new]
     pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, gone))})(?![\w-]|\.\w)")
     named_by = sorted(str(other) for other, text in texts.items() if other != ref and pattern.search(text))

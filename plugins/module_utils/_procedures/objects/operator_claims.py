@@ -24,11 +24,16 @@ OPERATOR_CLAIMS = "PVCs of operators"
 class Taking:
     """`resources` gives each PVC's resource. With `force`, none has to be taken.
 
+    `stayed` gives the same for PVCs that were never deleted, and only have to get a pod again.
+
     The owners come last. CloudNativePG, for one, adopts only PVCs that have none, and initialises any other.
     """
 
-    def __init__(self, resources: Mapping[Ref, Ref], grace: float, *, force: bool) -> None:
-        self._resources, self._grace, self._force = resources, grace, force
+    def __init__(
+        self, resources: Mapping[Ref, Ref], grace: float, *, force: bool, stayed: Mapping[Ref, Ref] | None = None
+    ) -> None:
+        self._created, self._stayed = resources, stayed or {}
+        self._resources, self._grace, self._force = {**resources, **self._stayed}, grace, force
         # The resources that are known to have looked for their PVCs.
         self._active: set[Ref] = set()
         # At the last look: all PVCs of their namespaces, those with a Ready pod, and those that still lack one.
@@ -42,7 +47,7 @@ class Taking:
 
     def linking_steps(self) -> list[Step]:
         steps = []
-        for claim, resource in self._resources.items():
+        for claim, resource in self._created.items():
             needs = may("get patch", PVC, claim.namespace)
             steps.append(Step("relink", claim, f"Leave it to {resource}", partial(self._link, claim), needs))
         return steps
@@ -82,7 +87,7 @@ class Taking:
                 self._active.add(resource)
             elif awaited and not awaited.owners and dig(context.client.get(resource), "status"):
                 self._active.add(resource)  # Its operator adopts nothing, so this is the only sign.
-            if ref not in self._in_service and (claim is None or (awaited and awaited.was_used)):
+            if ref not in self._in_service and (claim is None or ref in self._stayed or (awaited and awaited.was_used)):
                 self._untaken.append(ref)
 
     def _passed_over(self, context: Context) -> list[Ref]:
