@@ -45,7 +45,7 @@ class CloudNativePg(DataOperator):
             self._run_job(cluster)
         elif latest and not own:
             self.report(cluster, {"phase": "Cluster is unrecoverable"} | condition("Ready", False))
-        elif len(own) < cluster["spec"]["instances"]:
+        elif not latest or len(own) < cluster["spec"]["instances"]:
             self._add_instance(cluster, latest + 1)
         else:
             self._run_pods(cluster, own)

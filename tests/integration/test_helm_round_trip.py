@@ -49,6 +49,12 @@ class Shop:
         options = {"helm_releases": [f"{self.space}/shop"], "timeout": 40} | options
         return call(f"k8s_{module}", self.lab.kubeconfig, **options)
 
+    def lose_and_recover_namespace(self):
+        succeeded(call("cloud_disk_snapshot", self.lab.kubeconfig, namespaces=self.space, retain=True))
+        delete_namespace(self.lab, self.space)
+        self.lab.api.wait_gone("namespace", self.space)
+        return rebind(self.lab, namespaces=self.space, recreate_namespace=True, cloud=False, timeout=40)
+
     def ingress(self, name):
         spec = {"defaultBackend": {"service": {"name": "db", "port": {"number": 5432}}}}
         return manifest("Ingress", name, self.space, "networking.k8s.io/v1", spec=spec)
@@ -104,30 +110,33 @@ def test_every_object_is_as_it_was_after_each_way_down_and_up(lab, space, stack,
     assert lab.api.get("job", "seed", space) is None
     assert not succeeded(shop.run("rebuild", namespaces=[space]))["changed"]
 
-    # The webhook outlasts the namespace, and has to admit this before its own backend is there.
-    lab.api.create(shop.ingress("shop"))
-    before = shop.objects()
-    succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space, retain=True))
-    delete_namespace(lab, space)
-    lab.api.wait_gone("namespace", space)
-    succeeded(rebind(lab, namespaces=space, recreate_namespace=True, cloud=False, timeout=40))
+    succeeded(shop.lose_and_recover_namespace())
 
     shop.assert_as(before)
     shop.helm("upgrade", "shop", CHART, "--reuse-values")
     assert shop.admits()
 
 
+def test_an_ingress_waits_for_the_webhook_of_its_own_namespace_and_holds_nothing_up(lab, shop):
+    lab.api.create(shop.ingress("shop"))
+    before = shop.objects()
+
+    succeeded(shop.lose_and_recover_namespace())
+
+    shop.assert_as(before)
+
+
 def test_what_is_marked_keep_is_spared_and_named(lab, space, shop):
     before = shop.objects()
-    with_namespace = shop.run("teardown", keep_data=False, namespaces=[space], check=True)
-    assert "would be erased with its namespace" in refusal(with_namespace)
 
     result = succeeded(shop.run("teardown", keep_data=False))
 
-    assert f"resource-policy: keep: PersistentVolumeClaim {space}/data" in str(result["notes"])
     assert (lab.content(space, "data"), lab.api.get("deployment", "db", space)) == (shop.claim.content, None)
+    assert f"resource-policy: keep: PersistentVolumeClaim {space}/data" in str(result["notes"])
     succeeded(shop.run("rebuild"))
     shop.assert_as(before)
+    with_namespace = shop.run("teardown", keep_data=False, namespaces=[space], check=True)
+    assert "would be erased with its namespace" in refusal(with_namespace)
     succeeded(shop.run("teardown", keep_data=False, force=True))
     lab.wait_disk_gone(shop.claim.pv)
 

@@ -1,5 +1,7 @@
 """An operator's resource comes back on its own data, with its identity. The stand-ins do real harm otherwise."""
 
+import threading
+
 import pytest
 from managed import CONSENT
 
@@ -46,7 +48,8 @@ class Installed:
             metadata = claim["metadata"]
             owners = [(each["kind"], each["name"]) for each in metadata.get("ownerReferences", ())]
             claims[metadata["name"]] = metadata.get("labels"), owners
-        return secrets, claims
+        status = self.resource().get("status", {})
+        return secrets, claims, [status.get(key) for key in ("clusterId", "PostgresClusterStatus")]
 
     def run(self, module, kubeconfig=None, **options):
         return call(f"k8s_{module}", kubeconfig or self.lab.kubeconfig, **self.options | options)
@@ -354,6 +357,22 @@ def test_only_all_instances_of_a_cluster_are_restored(lab, space, install):
     assert "promotes that" in str(rebind(lab, namespaces=space, from_snapshot=True, check=True, **CONSENT)["actions"])
     succeeded(rebind(lab, namespaces=space, from_snapshot=True, **CONSENT))
     assert_pod_sees(lab, space, "db", [claim.content for claim in db.claims])
+
+
+@pytest.mark.full
+def test_strimzi_gets_time_to_end_a_long_reconciliation(lab, space, install):
+    db = install("strimzi", replicas=1)
+    db.operator.lag = 25
+    lab.api.delete("pvc", db.claims[0].name, space)
+    result = []
+    repair = threading.Thread(target=lambda: result.append(rebind(lab, namespaces=space, timeout=20, **CONSENT)))
+
+    repair.start()
+    lab.api.wait_for(strimzi.KAFKA.name, "db", space, lambda each: "ReconciliationPaused" in str(each["status"]))
+    db.operator.lag = 0
+    repair.join()
+
+    succeeded(result[0])
 
 
 def test_brokers_stop_although_they_lose_their_quorum(lab, space, install):

@@ -168,9 +168,12 @@ class Writer:
         self._require_room([header, *parts, *copies])
         context.journal.home.ensure()
         _create(context, CONFIG_MAP, header)
-        self._add(context, CONFIG_MAP, name, parts)
+        with ThreadPoolExecutor(min(2, context.concurrency)) as pool:
+            adding_parts = pool.submit(self._add, context, CONFIG_MAP, name, parts)
+            adding_copies = pool.submit(self._add, context, SECRET, name, copies)
+        adding_parts.result()
         try:
-            self._add(context, SECRET, name, copies)
+            adding_copies.result()
         except LifeboatError as error:
             checkpoint.missing[SECRETS] = NO_RIGHT if isinstance(error, Forbidden) else str(error).rstrip(".")
         if completes:
