@@ -132,10 +132,9 @@ def condition_holds(obj: Obj | None, condition: str) -> bool:
 
 def as_manifest(obj: Obj) -> Obj:
     """A copy without what the server fills in, ready to be created."""
-    manifest = copy.deepcopy({key: value for key, value in obj.items() if key != "status"})
-    for key in _SERVER_METADATA:
-        manifest["metadata"].pop(key, None)
-    return manifest
+    manifest = {key: value for key, value in obj.items() if key != "status"}
+    manifest["metadata"] = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_METADATA}
+    return copy.deepcopy(manifest)
 
 
 def merge_patch(before: Obj, after: Obj) -> Obj:

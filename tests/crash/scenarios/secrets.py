@@ -7,7 +7,7 @@ from crash.state import require_data
 from lab.applications import encoded, password_of
 from lab.examples import manifest
 
-_MAIN = {"name": "main", "image": "app", "envFrom": [{"secretRef": {"name": "db"}}]}
+_MAIN = {"name": "main", "envFrom": [{"secretRef": {"name": "db"}}]}
 
 
 def _has_password(password):
@@ -37,7 +37,9 @@ def _secret(scene, password):
 def restore_with_secret(scene):
     claims = [scene.claim("data"), scene.claim("wal", used=False)]
     scene.api.create(_secret(scene, "monday's"))
-    scene.lab.deployment(scene.name, "db", claims, extra={"spec": {"template": {"spec": {"containers": [_MAIN]}}}})
+    # An image of its own gives it a template hash that no other scene has.
+    pod = {"containers": [_MAIN | {"image": scene.name}]}
+    scene.lab.deployment(scene.name, "db", claims, extra={"spec": {"template": {"spec": pod}}})
     scene.adopt(scene.lab.pods(scene.name)[0]["metadata"]["labels"]["pod-template-hash"], "HASH")
     scene.succeed(snapshot(scene))
     scene.api.delete("secret", "db", scene.name)
