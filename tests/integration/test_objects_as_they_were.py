@@ -132,8 +132,11 @@ def test_a_backup_is_not_taken_again_and_the_authors_finalizer_is_back(lab, spac
     settings["metadata"]["finalizers"] = ["percona.com/delete-pods-in-order"]
     way.apply(manifest("Backup", "monday", space, f"{crd.group}/v1", spec={"cluster": "db"}), settings)
     applications.install(lab, space)
+    generated = manifest("Secret", "generated", space, stringData={"key": "an operator's"})
+    lab.api.create(merged(generated, {"metadata": {"finalizers": ["operator.example/clean-up"]}}))
     succeeded(call("cloud_disk_snapshot", lab.kubeconfig, namespaces=space, retain=True))
     lab.api.patch("configmap", "settings", {"metadata": {"finalizers": None}}, space)
+    lab.api.patch("secret", "generated", {"metadata": {"finalizers": None}}, space)
     delete_namespace(lab, space)
     lab.api.wait_gone("namespace", space)
 
@@ -142,6 +145,7 @@ def test_a_backup_is_not_taken_again_and_the_authors_finalizer_is_back(lab, spac
     assert lab.api.get(crd.name, "monday", space) is None
     assert "Backup monday" in str(found(result, "not_started"))
     assert lab.api.get("configmap", "settings", space)["metadata"]["finalizers"] == settings["metadata"]["finalizers"]
+    assert "finalizers" not in lab.api.get("secret", "generated", space)["metadata"]
 
 
 def test_a_token_secret_gets_a_new_token(lab, space, way):

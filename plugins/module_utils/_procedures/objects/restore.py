@@ -13,7 +13,7 @@ from ..._engine.recreate import NotYet, until_accepted
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import KubeError
-from ..._kube.kinds import JOB, POD, SECRET
+from ..._kube.kinds import JOB, POD, SECRET, Kind
 from ..._kube.objects import (
     Obj,
     Ref,
@@ -35,6 +35,7 @@ from .field_managers import give_back_fields
 
 # Kubernetes and this collection add these by themselves, and only for as long as they need them.
 _PASSING_FINALIZERS = ("foregroundDeletion", "orphan", "kubernetes.io", "lifeboat.k8s")
+_DEPLOYERS = ("kubectl", "helm", "argocd", "kustomize-controller")
 
 
 def is_restored(saved: Saved, live: Obj | None) -> bool:
@@ -79,7 +80,7 @@ def create(saved: Saved, context: Context, asks: Sequence[Ask] = ()) -> Outcome:
     manifest["metadata"].setdefault("annotations", {})[RECREATED_FROM] = saved.ref.uid
     if kind == JOB:
         manifest["spec"]["suspend"] = True
-    if finalizers := _authors_finalizers(saved.live):
+    if finalizers := _authors_finalizers(kind, saved.live):
         manifest["metadata"]["finalizers"] = finalizers
     if (owner := account_of(manifest)) and context.client.get(owner) is None:
         raise NotYet(f"{owner} does not exist, so Kubernetes would delete its token")
@@ -99,13 +100,17 @@ def create(saved: Saved, context: Context, asks: Sequence[Ask] = ()) -> Outcome:
     return Outcome()
 
 
-def _authors_finalizers(obj: Obj) -> list[str]:
-    """Return the finalizers that are settings of whoever wrote the object. A controller adds its own again."""
+def _authors_finalizers(kind: Kind, obj: Obj) -> list[str]:
+    """Return the finalizers that are settings of the user's. A controller adds its own again, or has been removed.
+
+    Whoever wrote a custom resource's spec counts as the user. A Secret's author may well be an operator.
+    """
     entries = [entry for entry in managed_fields_of(obj) if not entry.get("subresource")]
     author: Obj = max(entries, key=lambda entry: len(json.dumps(_content_fields(entry))), default={})
     owned: set[str] = set()
     for entry in entries:
-        if (entry is author and _content_fields(entry)) or str(entry.get("manager")).startswith(("kubectl", "helm")):
+        is_author = kind.is_custom and entry is author and _content_fields(entry)
+        if is_author or str(entry.get("manager")).startswith(_DEPLOYERS):
             owned.update(dig(entry, "fieldsV1", "f:metadata", "f:finalizers") or ())
     lasting = (name for name in finalizers_of(obj) if not name.partition("/")[0].endswith(_PASSING_FINALIZERS))
     return [name for name in lasting if f'v:"{name}"' in owned]
