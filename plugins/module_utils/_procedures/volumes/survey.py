@@ -59,6 +59,8 @@ class Request:
     from_snapshot: bool = False
     before: str = ""
     force: bool = False
+    # False if the user has asked that the data which a restore replaces be erased.
+    keeps_replaced_data: bool = True
     # Nodes whose machines the user knows to be off.
     dead_nodes: frozenset[str] = frozenset()
     manager_types: tuple[ManagerType, ...] = BUILT_IN
