@@ -10,6 +10,7 @@ action_groups:
     - k8s_rebuild
     - k8s_recovery_info
     - k8s_recovery_journal
+    - k8s_reset
     - k8s_teardown
     - k8s_workload_pause
     - ns_force_finalize
@@ -34,6 +35,8 @@ plugin_routing:
     k8s_recovery_info:
       action_plugin: lifeboat.k8s.operation
     k8s_recovery_journal:
+      action_plugin: lifeboat.k8s.operation
+    k8s_reset:
       action_plugin: lifeboat.k8s.operation
     k8s_teardown:
       action_plugin: lifeboat.k8s.operation

@@ -155,6 +155,8 @@ from ..module_utils._operations.rebuild.options import RebuildOptions
 from ..module_utils._operations.rebuild.workflow import rebuild
 from ..module_utils._operations.recover.options import RecoverOptions
 from ..module_utils._operations.recover.workflow import recover
+from ..module_utils._operations.reset.options import ResetOptions
+from ..module_utils._operations.reset.workflow import reset
 from ..module_utils._operations.rollback.options import RollbackOptions
 from ..module_utils._operations.rollback.workflow import manage
 from ..module_utils._operations.teardown.options import TeardownOptions
@@ -181,6 +183,7 @@ WORKFLOWS: dict[str, Typed[Run, Any, Any]] = {
     "cloud_disk_snapshot": Typed(SnapshotOptions, lambda run, options: finish_deletions(run, options.clouds)),
     "crd_force_delete": Typed(UnstickOptions, finish_crds),
     "k8s_rebuild": Typed(RebuildOptions, rebuild),
+    "k8s_reset": Typed(ResetOptions, reset),
     "k8s_teardown": Typed(TeardownOptions, tear_down),
     "ns_force_finalize": Typed(UnstickOptions, unstick),
     "pv_etcd_undelete": Typed(UndeleteOptions, undelete),

@@ -28,7 +28,7 @@ class Gate:
         self.consent = Consent()
         self._rules, self._reads = rules, FreshReads(client)
         self._is_planning = False
-        self._thread = threading.local()
+        self._thread, self._lock = threading.local(), threading.Lock()
 
     def hazards(self, seen: View, let_go: Collection[LetGo], consent: Consent) -> list[Hazard]:
         if not let_go:
@@ -53,6 +53,11 @@ class Gate:
             yield
         finally:
             self._thread.declared = ()
+
+    def allow_erasing(self, uid: str) -> None:
+        """Extend the consent to an object that a step has shown to be covered by it, or to be saved."""
+        with self._lock:
+            self.consent = replace(self.consent, uids=self.consent.uids | {uid})
 
     def before_write(self) -> None:
         if self._is_planning:

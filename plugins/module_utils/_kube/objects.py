@@ -147,6 +147,16 @@ def merge_patch(before: Obj, after: Obj) -> Obj:
     return patch
 
 
+def apply_merge_patch(obj: Obj, patch: Obj) -> None:
+    for key, value in patch.items():
+        if value is None:
+            obj.pop(key, None)
+        elif isinstance(value, dict) and isinstance(obj.get(key), dict):
+            apply_merge_patch(obj[key], value)
+        else:
+            obj[key] = copy.deepcopy(value)
+
+
 def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 

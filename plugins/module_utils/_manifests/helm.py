@@ -77,6 +77,13 @@ class Revision:
         return [replace(each, manifest=_at_home(each.manifest, home), release=release) for each in found]
 
 
+def last_deployed(revisions: list[Revision]) -> Revision:
+    """Return the one whose objects the cluster should have, out of a release's revisions, newest first."""
+    # A failed rollback leaves no revision deployed, and the one that last was is then superseded.
+    by_status = [each for status in ("deployed", "superseded") for each in revisions if each.status == status]
+    return by_status[0] if by_status else revisions[0]
+
+
 def release_recorded_in(secret: Obj) -> str:
     """As namespace/name. Empty for any other Secret."""
     return f"{namespace_of(secret)}/{labels_of(secret).get('name')}" if secret.get("type") == RECORD_TYPE else ""

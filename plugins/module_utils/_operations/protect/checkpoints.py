@@ -39,6 +39,7 @@ from ..._resources.volumes.pairs import reserved_for
 from ..._resources.volumes.selection import Selected
 from ..._resources.volumes.sharing import is_same_disk
 from .before_hook import take_kept_objects
+from .half_done import is_half_reset
 from .options import SnapshotOptions
 
 # A key of Link.facts. By namespace, the checkpoint whose snapshots a link has not waited for.
@@ -113,7 +114,9 @@ class Checkpoints:
             self._drafts[draft.checkpoint.namespace.name] = draft
         held_back: set[Wanted] = set()
         for name in names:
-            if name in uploading:
+            if is_half_reset(self._run, seen, name):
+                point = None
+            elif name in uploading:
                 point = self._continued(name, uploading[name], items[name])
             elif name in self._drafts:
                 point = self._point(self._drafts[name], items[name])

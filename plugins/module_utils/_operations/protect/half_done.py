@@ -1,4 +1,4 @@
-"""Keep the PVCs that an unfinished restore has left between two times out of a checkpoint's snapshots."""
+"""Keep the PVCs that an unfinished restore or reset has left between two times out of a checkpoint."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from ..._command import Command
 from ..._engine.observation import Observation
 from ..._engine.report import Refusal
 from ..._engine.run import Run
-from ..._kube.kinds import PV, PVC
+from ..._kube.kinds import NAMESPACE, PV, PVC
 from ..._kube.objects import Ref, annotations_of
 from ..._procedures.disks.snapshots import Wanted
+from ..._resources.checkpoints.reset_entry import half_done_resets
 from ..._resources.volumes.copies import CHANGED_BY, RebindEntry
 
 
@@ -37,3 +38,13 @@ def without_half_done(run: Run, seen: Observation, wanted: list[Wanted]) -> list
         finish = Command("rollback", operation=operation, state="finished")
         run.results.refusals.append(Refusal(item.state.target, detail, finish))
     return rest
+
+
+def is_half_reset(run: Run, seen: Observation, namespace: str) -> bool:
+    """Tell whether a reset has left the namespace at two times, and refuse it if so."""
+    reset = half_done_resets(seen.unfinished).get(Ref(NAMESPACE, "", namespace))
+    if reset:
+        detail = f"It gets no checkpoint, since the reset in operation {reset.entry.operation} is half done."
+        finish = Command("rollback", operation=reset.entry.operation, state="finished")
+        run.results.refusals.append(Refusal(reset.namespace, detail, finish))
+    return reset is not None

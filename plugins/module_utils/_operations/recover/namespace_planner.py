@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property, partial
 
 from ..._engine.context import Context
@@ -23,6 +24,7 @@ from ..._procedures.objects.asking import ADDRESSES, new_token_finding, report_c
 from ..._procedures.objects.former import not_started_findings
 from ..._procedures.objects.inventory import each
 from ..._procedures.objects.object_set import ObjectSet
+from ..._procedures.objects.operated import Operated, to_create_again
 from ..._procedures.objects.operator_claims import OPERATOR_CLAIMS, Taking
 from ..._procedures.objects.order import CLAIMS, NAMESPACES, SUPPORT, in_stages
 from ..._procedures.objects.put_off import allow_putting_off
@@ -47,7 +49,6 @@ from ..._resources.volumes.pairs import may_be_erasing, reserve, set_retain, vol
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among
 from ..._text import listed
 from .namespace_claims import Claims, claims_of, refuse_taken_disks
-from .namespace_operators import Operated, to_create_again
 from .namespace_origin import Origin, from_checkpoint
 
 # How long a load balancer has to give its address, and an operator to adopt a PVC that has no pod.
@@ -65,7 +66,7 @@ class Return:
         found = seen.get(self.ref)
         self.live = None if is_terminating(found) else found
         self._checkpoint = origin.checkpoint
-        self._saved, self._not_started = to_create_again(origin, request.manager_types)
+        self._saved, self._not_started = to_create_again(origin.checkpoint, origin.contents.all, request.manager_types)
         self._operated = Operated(self._saved, request.manager_types)
         self._begun = NamespaceEntry.open_for(seen.unfinished, self.ref)
         self._entries = [each.entry for each in self._begun]
@@ -82,7 +83,11 @@ class Return:
             for ref, copy in self.claims.to_bring_back.items()
             if not self._was_back(ref) or seen.find(ref) or copy.volume_ref in named
         }
-        self._operated.mark(self.claims, origin)
+        for ref, copy in self.claims.to_bring_back.items():
+            if copy.claim:
+                self.claims.to_bring_back[ref] = replace(
+                    copy, claim=self._operated.marked(copy.claim, origin.checkpoint)
+                )
         refuse_taken_disks(seen, request.disks, self.claims, self.live)
 
     @property

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from ..._command import Command
-from ..._engine.context import Context
 from ..._engine.observation import Observation
 from ..._engine.phases import Phases, Work
-from ..._engine.plan import Job, Plan, Stage, Step
+from ..._engine.plan import Plan, Stage
 from ..._engine.run import Run
-from ..._errors import BadInput, LifeboatError, TimedOut
+from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating, name_of
+from ..._kube.objects import Obj, Ref, name_of
 from ..._procedures.checkpoints.write import Draft
+from ..._procedures.foreseen import Foreseen
 from ..._procedures.volumes.earlier_disk import with_earlier_disks
 from ..._procedures.volumes.going_back.decide import with_snapshots
 from ..._procedures.volumes.going_back.pvcs import GoingBack
+from ..._procedures.volumes.namespaces import waiting_job
 from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.survey import Request, Returning, Target
 from ..._procedures.volumes.targets import targets_of
@@ -30,7 +30,6 @@ from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import Pair
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean
-from .foreseen import Foreseen
 from .in_place import desired_from
 from .namespace_origin import Origin, OriginFinder
 from .namespace_planner import Return
@@ -92,7 +91,7 @@ class Namespaces:
         if not self._due:
             return []
         run.require_approval()
-        waits = Stage("Wait", [_waiting_job(each.ref) for each in self._due if each.live is None])
+        waits = Stage("Wait", [waiting_job(each.ref) for each in self._due if each.live is None])
         yield Work(lambda _: Plan([waits]), needs_lease=False)
         names = [each.ref.name for each in self._due if not run.results.is_blocked([each.ref])]
         done = yield Work(partial(self._plan_namespaces, names))
@@ -220,14 +219,3 @@ def _joined(plans: Iterable[Plan]) -> Plan:
         whole.notes += plan.notes
     whole.stages += later
     return whole
-
-
-def _waiting_job(ref: Ref) -> Job:
-    def wait(context: Context) -> None:
-        try:
-            context.wait(f"{ref} to go", lambda: not is_terminating(context.client.get(ref)), pace=0.5)
-        except TimedOut as error:
-            unstick = Command("unstick", namespaces=ref.name)
-            raise LifeboatError(f"{error} What was saved stays saved. If it hangs, first run `{unstick}`") from error
-
-    return Job((ref,), [Step("wait", ref, "Wait for it to go", wait, writes=False)])

@@ -14,6 +14,7 @@ from ..._procedures.pauses.resume import PauseEntry
 from ..._procedures.volumes.keeping import OutliveEntry
 from ..._procedures.volumes.kept import KeepEntry
 from ..._resources.checkpoints.namespace_entry import NamespaceEntry
+from ..._resources.checkpoints.reset_entry import ResetEntry
 from ..._resources.checkpoints.teardown_entry import TeardownEntry
 from ..._resources.disks.entries import FromSnapshotEntry, SnapshotDeletionEntry
 from ..._resources.managers.records import ManagerPauseEntry
@@ -36,6 +37,7 @@ ENTRY_TYPES: tuple[type[TypedEntry], ...] = (
     RemovedBlockerEntry,
     RemovedHookEntry,
     ReplacementEntry,
+    ResetEntry,
     RetainEntry,
     SnapshotDeletionEntry,
     TeardownEntry,

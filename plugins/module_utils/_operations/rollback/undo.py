@@ -44,10 +44,15 @@ def undo_entries(run: Run, operation: Operation, consent: DesiredState, request:
         checkpoints = plan.checkpoints
     for procedure in _first_procedures(operation):
         yield from procedure(run)
+    yield from undo_the_rest(run, operation.id)
+    return checkpoints
+
+
+def undo_the_rest(run: Run, operation_id: str) -> Phases[None]:
+    """Undo what is left once the PVs and PVCs are as they were, and record the operation as undone."""
     refused = run.results.refused
     mended = run.results.targets("planned")
-    yield Work(lambda seen: _plan_rest(seen, now(seen), refused, mended))
-    return checkpoints
+    yield Work(lambda seen: _plan_rest(seen, find(seen.history, operation_id), refused, mended))
 
 
 def _first_procedures(operation: Operation) -> list[Callable[[Run], Phases[None]]]:

@@ -32,6 +32,7 @@ from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.survey import Request, Target
 from ..._procedures.volumes.targets import as_first_asked
 from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.checkpoints.reset_entry import ResetEntry
 from ..._resources.disks.targets import age_in_seconds
 from ..._resources.managers.records import AWAITS, RENAMED, ManagerPauseEntry, is_meant_to_stay
 from ..._resources.volumes.copies import RebindEntry, RetainEntry
@@ -39,6 +40,7 @@ from ..._text import split_list
 from .checkpoints import Discard, list_checkpoints
 from .operations import find, line, plan_abandon, plan_prune, ref_of, summary
 from .options import RollbackOptions
+from .resets import undo_resets
 from .undo import plan_hooks_back, undo_entries
 
 # By module name, what finishes an operation by running its workflow again with its stored arguments.
@@ -119,6 +121,8 @@ def _undo(run: Run, operation: Operation, consent: DesiredState, request: Reques
         run.report.notes.append("Only its managers are resumed. What they do not put back comes back by rebuild.")
     elif has_hooks or RemovedHookEntry.among(operation.entries, "undone"):
         run.report.notes.append("Only others' webhooks and APIServices are put back. The rest comes back by rebuild.")
+    elif ResetEntry.among(operation.entries):
+        checkpoints = yield from undo_resets(run, operation, consent, request)
     elif operation.module == "pvc_grow":
         yield from _end_growth(run, operation)
     elif opposite := _OPPOSITES.get(operation.module):

@@ -141,8 +141,8 @@ def _put(change: SecretChange, context: Context) -> None:
 
 def _delete(context: Context, secret: Obj, check: Callable[[Obj], None]) -> None:
     # The gate keeps a Secret that a PV names. `check` proves that these values are those that a checkpoint holds.
-    gate, ref = context.gate, Ref.of(SECRET, secret)
-    gate.consent = replace(gate.consent, uids=gate.consent.uids | {ref.uid})
+    ref = Ref.of(SECRET, secret)
+    context.gate.allow_erasing(ref.uid)
     context.client.delete(SECRET, secret, check=check)
     context.wait(f"{ref} to go", lambda: context.client.get_same(ref) is None)
 

@@ -33,6 +33,7 @@ from ..._resources.checkpoints import format as stored
 from ..._resources.checkpoints.capture import Capture, other_kinds
 from ..._resources.checkpoints.choice import of_this_application
 from ..._resources.checkpoints.model import SECRETS, Checkpoint, Reason, SavedClaim, SavedContents, Scope, content_of
+from ..._resources.checkpoints.reset_entry import half_done_resets
 from ..._resources.checkpoints.store import FEW_NAMESPACES, CheckpointStore
 from ..._resources.volumes.pairs import reserved_for, volume_name_of
 from ..._resources.volumes.sharing import source_of
@@ -160,6 +161,10 @@ class Writer:
         volumes = [member.volume for member in checkpoint.members]
         earlier = of_this_application(self.store.of(capture.ref.name), capture.objects[0].live, volumes)
         checkpoint.continues = sorted({each.namespace.uid for each in earlier} - {capture.ref.uid})
+        reset = half_done_resets(seen.unfinished).get(capture.ref)
+        if reset and self._run.journal.operation.id not in reset.operations:
+            checkpoint.members = []
+            checkpoint.remarks.append("It was written while a reset was half done, so its Secrets go with no disk.")
         return Draft(checkpoint, SavedContents(capture.objects, capture.secrets), capture.left_out, capture.too_much)
 
     def _write(self, draft: Draft, completes: bool, context: Context) -> Outcome:

@@ -13,7 +13,7 @@ from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV, SECRET
 from ..._kube.objects import Obj, Ref, as_manifest, name_of, namespace_of
 from ..._manifests.documents import Document
-from ..._manifests.helm import Revision, release_recorded_in
+from ..._manifests.helm import Revision, last_deployed, release_recorded_in
 from ..._resources.checkpoints.choice import Wish, of_this_application
 from ..._resources.checkpoints.model import Checkpoint, Saved, content_of
 from ..._resources.checkpoints.store import CheckpointStore
@@ -57,9 +57,7 @@ class Releases:
                 f"Revision {last.number} of Helm release {release} is {last.status}, so Helm may be at work on it. "
                 "Wait for that, or end it with `helm rollback`. If nothing is running, add -e lifeboat_force=true."
             )
-        # A failed rollback leaves no revision deployed, and the one that last was is then superseded.
-        by_status = [each for status in ("deployed", "superseded") for each in revisions if each.status == status]
-        used = by_status[0] if by_status else last
+        used = last_deployed(revisions)
         if last.status != "deployed":
             which = "and is used" if used is last else f"so revision {used.number} is used, as the last deployed one"
             self._run.report.notes.append(

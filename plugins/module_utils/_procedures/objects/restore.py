@@ -124,7 +124,7 @@ def _content_fields(entry: Obj) -> Obj:
 def restore_field_managers(saved: Saved, live: Obj, context: Context) -> None:
     """Give the fields to the managers that were saved. Whoever creates an object owns them all."""
     if former := managed_fields_of(saved.manifest):
-        _edit(saved, live, partial(give_back_fields, former=former), context)
+        edit_saved(saved, live, partial(give_back_fields, former=former), context)
 
 
 def owners_now(context: Context, namespace: str, former: Iterable[Obj]) -> tuple[list[Obj], list[str]]:
@@ -147,11 +147,12 @@ def _relink(saved: Saved, context: Context) -> Outcome:
             obj["metadata"]["ownerReferences"] = owners
 
     live = context.client.get(saved.ref)
-    changed = live is not None and _edit(saved, live, change, context) is not live
+    changed = live is not None and edit_saved(saved, live, change, context) is not live
     return Outcome(f"It stays without its owner {', '.join(lost)}, which is not back." if lost else "", changed)
 
 
-def _edit(saved: Saved, live: Obj, change: Callable[[Obj], None], context: Context) -> Obj:
+def edit_saved(saved: Saved, live: Obj, change: Callable[[Obj], None], context: Context) -> Obj:
+    """Edit the live object that has a saved one's name."""
     try:
         return until_accepted(context, saved.ref, partial(context.client.edit, saved.ref.kind, live, change))
     except KubeError as error:

@@ -28,7 +28,7 @@ class PauseEntry(FieldChangeEntry):
 
     TYPE = "pause"
     pod = Key[Obj | None]("object", lambda: None)
-    # BY_REPAIR or BY_REQUEST.
+    # BY_REPAIR, BY_REQUEST or BY_RESET.
     by = Key[str]("by")
     # By the name of each PVC, the name of its PV.
     volumes = Key[dict[str, str]]("volumes")

@@ -13,6 +13,7 @@ from ..._engine.writers import writer_of
 from ..._kube.access import may
 from ..._kube.kinds import POD, PV, PVC
 from ..._kube.objects import Ref, dig, is_terminating, phase_of
+from ..._resources.checkpoints.reset_entry import half_done_resets
 from ..._resources.managers.records import (
     AWAITS,
     BY_REPAIR,
@@ -92,6 +93,8 @@ def _meant_to_stay(entry: Entry, despite: Collection[str], context: Context) -> 
 
 def _not_yet(entry: Entry, context: Context) -> str:
     journal, claims = context.journal.read(only_open=True), set(entry.subjects[1:])
+    if between := listed(ref for ref in half_done_resets(journal) if ref in claims):
+        return f"the reset of {between} is half done"
     for pause in journal.entries(PauseEntry.TYPE, "open"):
         if claims.intersection(pause.subjects) and is_stopped(pause, context):
             return f"{pause.subjects[0]} is still stopped"

@@ -1,4 +1,4 @@
-"""A bare namespace for PVCs that come back after theirs has gone."""
+"""Wait for a namespace to go, and create a bare one for PVCs that come back after that."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
+from ..._command import Command
 from ..._engine.context import Context
 from ..._engine.plan import Job, Stage, Step
 from ..._engine.recreate import create_or_find
+from ..._errors import LifeboatError, TimedOut
 from ..._kube.access import may
 from ..._kube.kinds import NAMESPACE
-from ..._kube.objects import Ref
+from ..._kube.objects import Ref, is_terminating
 from ..._kube.view import View
+
+NAMESPACE_STAGE = "Create namespaces"
 
 
 def namespace_stage(seen: View, claims: Iterable[Ref]) -> Stage:
@@ -27,8 +31,21 @@ def namespace_stage(seen: View, claims: Iterable[Ref]) -> Stage:
         for ref, its in by_namespace.items()
         if not seen.get(ref)
     ]
-    return Stage("Create namespaces", jobs)
+    return Stage(NAMESPACE_STAGE, jobs)
 
 
 def _create(ref: Ref, context: Context) -> None:
     create_or_find(context, NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}})
+
+
+def waiting_job(ref: Ref) -> Job:
+    """Return the job that waits until a Terminating namespace has gone."""
+
+    def wait(context: Context) -> None:
+        try:
+            context.wait(f"{ref} to go", lambda: not is_terminating(context.client.get(ref)), pace=0.5)
+        except TimedOut as error:
+            unstick = Command("unstick", namespaces=ref.name)
+            raise LifeboatError(f"{error} What was saved stays saved. If it hangs, first run `{unstick}`") from error
+
+    return Job((ref,), [Step("wait", ref, "Wait for it to go", wait, writes=False)])

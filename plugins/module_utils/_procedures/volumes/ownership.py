@@ -63,7 +63,7 @@ def settle_claim(survey: Survey, target: Target, goal: Goal) -> None:
         _check_namespace(survey, wanted, may_be_absent=bool(goal.desired.snapshot))
         _check_choice(survey, target)
     if present is None or is_terminating(present):
-        source = goal.holder or goal.claim
+        source = goal.holder or target.new_claim or goal.claim
         name = goal.volume_ref.name
         goal.new_claim = (
             claim_manifest(survey.seen, source, name, wanted) if source else claim_for(goal.new_volume, wanted)

@@ -56,6 +56,8 @@ class RepairPlan(Plan):
     troubled: list[Pair] = field(default_factory=list)
     # The summaries of the checkpoints that it reads, and of those that it has written by now.
     checkpoints: list[Obj] = field(default_factory=list)
+    # The first of its stages that needs the pods stopped.
+    offline_stage: Stage | None = None
 
 
 def plan_repairs(survey: Survey) -> RepairPlan:
@@ -102,6 +104,8 @@ def _plan(survey: Survey) -> RepairPlan:
     plan.troubled += freeing.pairs
     restored = [each.goal for each in plan.repairs if each.goal.desired.snapshot]
     stopped = {claim for _, stop in stopping for claim in stop.claims}
+    plan.offline_stage = Stage("Repair with the pods stopped", freeing.offline)
+    run = None if survey.request.only_disks else survey.request.run
     plan.stages += [
         namespace_stage(survey.seen, filter(None, (goal.target_ref for goal in restored if not goal.pair.claim))),
         Stage("Wait for provisioners", _provisioner_jobs(survey, plan)),
@@ -112,13 +116,13 @@ def _plan(survey: Survey) -> RepairPlan:
         look_before_stopping(survey, plan.repairs),
         managers.stage,
         *freeing.before,
-        Stage("Repair with the pods stopped", freeing.offline),
+        plan.offline_stage,
         freeing.after,
         Stage(
             "Keep the other disk", [job for each in plan.repairs for job in keeper_jobs(survey, each.goal, plan.notes)]
         ),
         *checkpoint_snapshots(survey, snapshots, (each.goal for each in plan.repairs), plan.checkpoints),
-        *checkpoint_new_disks(survey.request.run, (each.goal for each in plan.repairs), plan.checkpoints),
+        *checkpoint_new_disks(run, (each.goal for each in plan.repairs), plan.checkpoints),
         Stage("Remove scaffolds", _after_restore_jobs(survey.request.disks, restored)),
         leftover_holds(survey.seen, (each.pair for each in survey.targets if each.pair.claim_ref not in stopped)),
         Stage("Resume", _resume_jobs(survey, plan, [*freeing.offline, *freeing.jobs])),
@@ -281,6 +285,8 @@ def _groups_to_stop(
     claims = {claim for claim, repair in by_claim.items() if repair.goal.needs_stop and claim.namespace}
     if not claims:
         return []
+    if survey.request.only_disks:
+        return [([by_claim[claim]], Stop(frozenset([claim]), [], [])) for claim in sorted(claims, key=str)]
     paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
     repaired = {ref for repair in plan.repairs for ref in repair.goal.subjects}
     groups, dropped = [], []
@@ -343,6 +349,9 @@ def _after_restore_jobs(disks: Disks | None, restored: list[Goal]) -> list[Job]:
 
 
 def _chosen(survey: Survey) -> set[Ref]:
+    """Return the PVs and PVCs whose pods and managers are this plan's to resume."""
+    if survey.request.only_disks:
+        return set()
     return {ref for target in survey.targets for ref in (target.prior or target.pair).subjects}
 
 

@@ -61,7 +61,7 @@ def keeper_jobs(survey: Survey, goal: Goal, notes: list[str]) -> list[Job]:
 
 def keep_disk(seen: View, leaving: Obj, target: Ref) -> tuple[Step, str]:
     """Return the step that gives the disk of `leaving` a PV of its own, and the note that tells the user of it."""
-    manifest = _keeper_manifest(seen, leaving, target)
+    manifest = keeper_manifest(seen, leaving, target)
     disk = dig(leaving, "spec", "csi", "volumeHandle") or f"of {Ref.of(PV, leaving)}"
     note = (
         f"The disk that {target} ran on, {disk}, is kept with all that was written to it: as PV {name_of(manifest)}, "
@@ -83,12 +83,12 @@ def volumes_to_retire(survey: Survey, goal: Goal) -> tuple[Obj, ...]:
 
 def keeper_to_create(survey: Survey, volume: Obj, target: Ref) -> Obj:
     """The shortest manifest of a PV that keeps this disk, for a user who has seen that the disk is there."""
-    manifest = _keeper_manifest(survey.seen, volume, target)
+    manifest = keeper_manifest(survey.seen, volume, target)
     metadata = {"name": name_of(manifest), "annotations": {REPLACED: target.full_name}}
     return {**manifest, "metadata": metadata}
 
 
-def _keeper_manifest(seen: View, volume: Obj, target: Ref) -> Obj:
+def keeper_manifest(seen: View, volume: Obj, target: Ref) -> Obj:
     manifest = volume_manifest(seen, volume)
     drop_marks(manifest)
     kept = {key: value for key, value in annotations_of(manifest).items() if not key.startswith("lifeboat.k8s/")}

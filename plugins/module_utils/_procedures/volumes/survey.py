@@ -70,6 +70,8 @@ class Request:
     disks_to_check: Disks | None = None
     # Through it, a repair that gives a PVC another disk reads and writes checkpoints.
     run: Run | None = None
+    # The caller stops and starts the pods, and sees to the Secrets and the checkpoints.
+    only_disks: bool = False
     # By the namespace's name.
     returning: Mapping[str, Returning] = field(default_factory=dict)
 
@@ -102,6 +104,8 @@ class Target:
     refused: LifeboatError | None = None
     # It is on the snapshot that is asked for already.
     is_restored: bool = False
+    # What its PVC is made from if it has to be created, in place of the last copy.
+    new_claim: Obj | None = None
 
 
 class Survey:

@@ -76,7 +76,7 @@ class Together:
 
     def __init__(self, survey: Survey, plan: Plan, checkpoints: list[Obj]) -> None:
         self._survey, self._seen, self._plan, self._checkpoints = survey, survey.seen, plan, checkpoints
-        self._run = survey.request.run
+        self._run = None if survey.request.only_disks else survey.request.run
         self._store = CheckpointStore(self._run.context) if self._run else None
         self._secrets: list[_Secrets] = []
         self._written: dict[str, tuple[Checkpoint, SavedContents]] = {}

@@ -28,6 +28,7 @@ Reason: TypeAlias = Literal[
     "restore",
     "recover",
     "rollback",
+    "reset",
     "restored",
     "moved",
     "hook",

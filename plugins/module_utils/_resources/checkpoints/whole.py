@@ -64,7 +64,7 @@ def choose_checkpoint(
     allowed = [each for each in allowed if each.snapshots] or allowed
     ours = _of_this_cluster(disks, checkpoints, allowed, wish, application)
     clusters = {each.cluster for each in ours}
-    mine = _of_application([each for each in checkpoints if each.cluster in clusters], application)
+    mine = of_application([each for each in checkpoints if each.cluster in clusters], application)
     ours = [each for each in ours if each in mine or wish.is_id_of(each)]
     if not wish.name and wish.before is None:
         asked = [name for group in groups for name in group]
@@ -75,7 +75,7 @@ def choose_checkpoint(
     known = snapshots_in(disks, ours, {name for group in groups for name in group})
     best, most_served, passed_over = None, 0, list[str]()
     for checkpoint in ours:
-        candidate = Chosen(checkpoint, _usable(checkpoint, known, is_named=bool(wish.name)), list(passed_over))
+        candidate = Chosen(checkpoint, usable_snapshots(checkpoint, known, is_named=bool(wish.name)), list(passed_over))
         wanted = groups or [list(checkpoint.snapshots)]
         served = [group for group in wanted if group and not candidate.lacking(group)]
         if len(served) > most_served:
@@ -112,7 +112,7 @@ def snapshots_in(disks: Disks, checkpoints: list[Checkpoint], needed: Collection
     return {snapshot.id.lower(): snapshot for snapshot in found}
 
 
-def _usable(checkpoint: Checkpoint, known: dict[str, Snapshot], *, is_named: bool) -> dict[str, Snapshot]:
+def usable_snapshots(checkpoint: Checkpoint, known: dict[str, Snapshot], *, is_named: bool) -> dict[str, Snapshot]:
     """Return its snapshots by PVC. One that is still being uploaded is waited for only if the user has named it."""
     usable = {}
     for claim, snapshot_id in checkpoint.snapshots.items():
@@ -138,7 +138,7 @@ def _of_this_cluster(
     return allowed
 
 
-def _of_application(checkpoints: list[Checkpoint], application: Application) -> list[Checkpoint]:
+def of_application(checkpoints: list[Checkpoint], application: Application) -> list[Checkpoint]:
     """Leave out those of other namespaces of this name. One that is gone or bare stands for the last that had data."""
     volumes = list(application.volumes.values())
     mine = of_this_application(checkpoints, application.namespace, volumes) if application.namespace else []

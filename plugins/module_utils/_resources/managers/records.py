@@ -15,7 +15,7 @@ from ..._kube.objects import Ref
 BY_TEARDOWN = "teardown"
 # The two reasons for which a manager stays paused whoever else has finished with it. A user can overrule each.
 AWAITS, RENAMED = "awaits", "renamed"
-BY_REPAIR, BY_REQUEST = "repair", "request"
+BY_REPAIR, BY_REQUEST, BY_RESET = "repair", "request", "reset"
 
 
 class ManagerPauseEntry(FieldChangeEntry):

@@ -83,6 +83,18 @@ def secrets_in(spec: Obj) -> dict[str, set[str]]:
     return secrets
 
 
+def config_maps_in(spec: Obj) -> set[str]:
+    """Return the names of the ConfigMaps in a pod's volumes and environment."""
+    references = []
+    for volume in spec.get("volumes") or ():
+        references.append(volume.get("configMap"))
+        references += [source.get("configMap") for source in dig(volume, "projected", "sources") or ()]
+    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+        references += [source.get("configMapRef") for source in container.get("envFrom") or ()]
+        references += [dig(variable, "valueFrom", "configMapKeyRef") for variable in container.get("env") or ()]
+    return {reference["name"] for reference in filter(None, references) if reference.get("name")}
+
+
 def last_written(secret: Obj | None) -> float | None:
     """Return a time by which the Secret had these values, if its field managers tell. They are cut to the second."""
     entries = managed_fields_of(secret)

@@ -1,4 +1,4 @@
-"""What the operators of a deleted namespace's resources need in order to take up their data again."""
+"""What the operators of a checkpoint's resources need in order to take up their data again."""
 
 from __future__ import annotations
 
@@ -6,22 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..._engine.plan import Step
-from ..._kube.objects import Obj, Ref
-from ..._procedures.objects.interim import ending_steps
+from ..._kube.objects import Obj, Ref, name_of
 from ..._resources.assigned import Ask, asking
-from ..._resources.checkpoints.model import Saved
+from ..._resources.checkpoints.model import Checkpoint, Saved
 from ..._resources.managers.description import ManagerType, made_for, type_among
 from ..._resources.managers.interim import Interim, asks_for_identity, identity_of
 from ..._resources.volumes.operator_claims import as_its_operator_adopts, former_owners, resource_of
 from ..._resources.workloads.ended import why_not_to_start
-from .namespace_claims import Claims
-from .namespace_origin import Origin
+from .interim import ending_steps
 
 
-def to_create_again(origin: Origin, types: Sequence[ManagerType]) -> tuple[list[Saved], dict[Ref, str]]:
+def to_create_again(
+    checkpoint: Checkpoint | None, objects: list[Saved], types: Sequence[ManagerType]
+) -> tuple[list[Saved], dict[Ref, str]]:
     """Return the saved objects that come back, and the work that must not start again, each with the cause."""
-    objects = origin.contents.all
-    if origin.checkpoint and origin.checkpoint.scope != "objects":
+    if checkpoint and checkpoint.scope != "objects":
         # Of a custom resource, such a checkpoint has only the status.
         objects = [each for each in objects if not each.kind.is_custom]
     made_by_operators = {made for saved in objects for made in made_for(types, saved.ref)}
@@ -41,14 +40,13 @@ class Operated:
         self._types = types
         self._resources = {each.ref: each.live for each in saved if each.kind.is_custom}
 
-    def mark(self, claims: Claims, origin: Origin) -> None:
-        """Give the PVCs that are to be created what their operators need in order to adopt them."""
-        used = origin.checkpoint.used if origin.checkpoint else []
-        for ref, copy in claims.to_bring_back.items():
-            resource = resource_of(copy.claim, self._resources) if copy.claim else None
-            if copy.claim and (resource or former_owners(copy.claim)):
-                claim = as_its_operator_adopts(copy.claim, self._types, was_used=ref.name in used if resource else None)
-                claims.to_bring_back[ref] = replace(copy, claim=claim)
+    def marked(self, claim: Obj, checkpoint: Checkpoint | None) -> Obj:
+        """Return a PVC that is to be created, with what its operator needs in order to adopt it."""
+        resource = resource_of(claim, self._resources)
+        if not (resource or former_owners(claim)):
+            return claim
+        was_used = checkpoint is not None and name_of(claim) in checkpoint.used
+        return as_its_operator_adopts(claim, self._types, was_used=was_used if resource else None)
 
     def to_take(self, claims: Iterable[Saved]) -> dict[Ref, Ref]:
         """Return the resource of each of these PVCs that has one."""

@@ -1,0 +1,114 @@
+"""The workflow of k8s_reset."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+from ..._cloud import tags
+from ..._command import Command
+from ..._engine.entry import DamagedRecord
+from ..._engine.observation import Observation
+from ..._engine.phases import Phases
+from ..._engine.report import Refusal
+from ..._engine.run import Run
+from ..._errors import BadInput
+from ..._kube.kinds import NAMESPACE, PV, PVC
+from ..._kube.objects import Obj, Ref, name_of
+from ..._options import DowntimeOptions, RepairOptions
+from ..._procedures.checkpoints.deletion import checkpoint_deletions
+from ..._procedures.deletions.policy import Policy
+from ..._procedures.disks.retain_snapshots import retain_condemned_snapshots
+from ..._procedures.disks.snapshots import Naming
+from ..._procedures.resets.destination import Destination, Means
+from ..._procedures.resets.going_back import make_identical
+from ..._procedures.volumes.goal import DesiredState, Refused
+from ..._procedures.volumes.going_back.decide import with_snapshots
+from ..._procedures.volumes.going_back.pvcs import GoingBack
+from ..._procedures.volumes.repair import request_from
+from ..._procedures.volumes.retain import retain_at_risk
+from ..._procedures.volumes.survey import Request
+from ..._procedures.volumes.targets import targets_of
+from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.checkpoints.choice import Wish
+from ..._resources.checkpoints.model import Checkpoint
+from ..._resources.checkpoints.store import CheckpointStore
+from ..._resources.disks.disks import Disks
+from ..._resources.guard.policy import guarded
+from ..._resources.managers.catalogue import ManagerPolicy
+from ..._resources.system import is_system
+from ..._resources.volumes.selection import Selected, Selection
+from ..._text import did_you_mean, is_namespace_name, split_list
+from .choice import choose
+from .options import ResetOptions
+
+_AGREED = DesiredState(allow_downtime=True, allow_managed=True)
+
+
+def reset(run: Run, options: ResetOptions) -> Phases[Obj]:
+    names = list(dict.fromkeys(split_list(options.namespaces)))
+    if not names:
+        raise BadInput("Say what to reset: set lifeboat_namespaces.")
+    for name in names:
+        if not is_namespace_name(name):
+            raise BadInput(f"lifeboat_namespaces has {name!r}, which cannot be the name of a namespace.")
+    seen = run.observe()
+    seen.read_ahead(lambda: seen.list(PV), lambda: seen.list(PVC), lambda: guarded(seen))
+    pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
+    yield from retain_at_risk(run, [pair for pair in pairs if pair.claim_ref and pair.claim_ref.namespace in names])
+    yield from retain_condemned_snapshots(run, seen, names)
+    yield from checkpoint_deletions(run, seen, names)
+    if not Disks.are_wanted(options.clouds):
+        raise BadInput("This needs snapshots, and lifeboat_cloud is false. For VolumeSnapshots, name their class.")
+    repair = RepairOptions(options.clouds, DowntimeOptions(options.managers, True), from_snapshot=True, force=True)
+    means = Means(
+        Policy.from_options(options.deletion), ManagerPolicy.of(run, options.managers), request_from(run, repair)
+    )
+    wish, store = (
+        Wish.typed(tags.clean_name(options.snapshot_name), options.before, seen.now()),
+        CheckpointStore(run.context),
+    )
+    destinations = []
+    for ref in (Ref(NAMESPACE, "", name) for name in names):
+        try:
+            destinations.append(_destination(run, seen, store, ref, wish, means.repair))
+        except (Refused, DamagedRecord) as error:
+            run.results.refusals.append(Refusal(ref, str(error), getattr(error, "next_step", "")))
+    return (yield from make_identical(run, seen, destinations, means))
+
+
+def _destination(
+    run: Run, seen: Observation, store: CheckpointStore, ref: Ref, wish: Wish, request: Request
+) -> Destination:
+    if is_system(ref.name, run.journal.namespace):
+        raise Refused("It is a system namespace, and is never reset. Give the application a namespace of its own.")
+    if ref in guarded(seen):
+        raise Refused("It is guarded, so it is not reset.", Command("guard", namespaces=ref.name, state="absent"))
+    if not (seen.get(ref) or store.of(ref.name)):
+        near = did_you_mean(ref.name, map(name_of, seen.list(NAMESPACE)))
+        raise Refused(f"There is no such namespace, and no checkpoint of one.{near}")
+    assert request.disks is not None
+    checkpoint = choose(seen, store, request.disks, ref, wish, run.report.notes)
+    contents = store.contents(checkpoint)
+    if contents.secrets is None:
+        raise Refused("This account may not read its saved Secrets.", "Apply rbac/save.yml, and run again.")
+    request = replace(request, naming=Naming(checkpoint.id))
+    return Destination(checkpoint, contents, partial(_from_snapshots, request, checkpoint))
+
+
+def _from_snapshots(request: Request, checkpoint: Checkpoint, seen: Observation, back: Collection[Ref]) -> GoingBack:
+    """Give each PVC of the checkpoint its snapshot. One that has gone gets the PV that it had, if that is left."""
+    if not checkpoint.snapshots:
+        return GoingBack([])
+    volumes = {member.claim: Ref.of(PV, member.volume) for member in checkpoint.members}
+    pairs = []
+    for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
+        if pair.claim_ref is None or pair.claim_ref.name not in checkpoint.snapshots or pair.claim_ref not in volumes:
+            continue
+        if pair.claim or (pair.volume_ref == volumes[pair.claim_ref] and not seen.find(pair.claim_ref)):
+            pairs.append(pair)
+    selected = Selected(Selection(frozenset([checkpoint.namespace.name])), frozenset(), pairs, pairs)
+    found = with_snapshots(seen, request, selected, targets_of(seen, selected, _AGREED), _AGREED, back)
+    targets = [each for each in found.targets if each.desired.snapshot or each.is_restored or each.refused]
+    return GoingBack(targets, refusals=found.refusals)

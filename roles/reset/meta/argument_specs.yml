@@ -1,0 +1,116 @@
+---
+# Written by `make specs` from the modules' documentation.
+argument_specs:
+  main:
+    short_description: Make namespaces identical to a checkpoint, in place
+    description: Make namespaces identical to a checkpoint, in place.
+    options:
+      lifeboat_allow_managed:
+        type: raw
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
+      lifeboat_aws:
+        type: raw
+        description: How to reach EBS. The keys are those of C(amazon.aws). Without credentials, boto3's default
+          chain is used.
+      lifeboat_azure:
+        type: raw
+        description: How to reach Azure. The keys are those of C(azure.azcollection). Without credentials, C(~/.azure/credentials)
+          and then the SDK's default chain are used.
+      lifeboat_before:
+        type: str
+        description: Use the newest checkpoint before this time, such as V(2026-03-01T14:30Z), or this long ago,
+          such as V(2d).
+      lifeboat_cloud:
+        type: raw
+        description: With V(false) no cloud is called, and only VolumeSnapshots of C(lifeboat_snapshot_class) are
+          used. A boolean. Defaults to V(true).
+      lifeboat_concurrency:
+        type: raw
+        description: How many targets to work on at once, from 1 to 128. No more PVs than this are ever absent.
+          Retain, which races with a deletion, is set on up to four times as many at once. A whole number. Defaults
+          to V(16).
+      lifeboat_connection:
+        type: raw
+        description: A dictionary of more connection options, such as C(host) and C(api_key).
+      lifeboat_context:
+        type: str
+        description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_expect_cluster:
+        type: str
+        description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)
+          is this.
+      lifeboat_expect_plan:
+        type: str
+        description: The C(plan_id) that a run in check mode returned. The run is refused if its targets or steps
+          now differ. What only adds safety does not wait for it, so Retain is set all the same, and C(protect)
+          takes its snapshots.
+      lifeboat_fix_cluster_blockers:
+        type: raw
+        description: May bypass a dead admission or conversion webhook until the run ends. May remove an APIService
+          whose Service no longer exists, after saving it in the journal. A boolean. Defaults to V(false).
+      lifeboat_force:
+        type: raw
+        description: May finish a deletion with content left or unchecked. What is orphaned is listed. May also
+          remove finalizers that guard against data loss, but never from a PVC that a running pod uses. A boolean.
+          Defaults to V(false).
+      lifeboat_gcp:
+        type: raw
+        description: How to reach Compute Engine. The keys are those of C(google.cloud). Without credentials, Application
+          Default Credentials are used.
+      lifeboat_grace_seconds:
+        type: raw
+        description: How long an object may be Terminating before its finalizers count as abandoned, counted from
+          its deletion. An object that a controller has written to within this time is left to that controller.
+          A whole number. Defaults to V(30).
+      lifeboat_journal_namespace:
+        type: str
+        description: The namespace that holds the journal and the leases. Every run on a cluster must use the same
+          one. Defaults to V(lifeboat-system).
+      lifeboat_keep_data:
+        type: raw
+        description: With V(false), the disks that are replaced are erased, and there is no way back. A boolean.
+          Defaults to V(true).
+      lifeboat_kubeconfig:
+        type: raw
+        description: A kubeconfig file, several separated by colons, or a kubeconfig's content as a dictionary.
+          Defaults to E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG), C(~/.kube/config), then the pod's own service account.
+      lifeboat_labels:
+        type: raw
+        description: Labels for the collection's own objects, such as the journal, where a policy demands them.
+      lifeboat_namespaces:
+        type: list
+        elements: str
+        description: The namespaces to reset. One that has been deleted is created again.
+      lifeboat_operators:
+        type: raw
+        description: What is to be known of operators that are not built in, by kind and API group, such as C(Database.example.com).
+          C(pause) is a merge patch, which may come with C(proof), C(label) and C(stops_pods). C(identity), C(before_deletion)
+          and C(pvc_annotations) say what its data needs.
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
+      lifeboat_report:
+        type: str
+        description: Also write the report to this C(.json), C(.md) or C(.html) file.
+      lifeboat_snapshot_class:
+        type: str
+        description: The VolumeSnapshotClass for its driver's PVs. Unless set, that is the driver's default, else
+          its only one. Naming a cloud driver's class sends that cloud's disks through VolumeSnapshots too, with
+          no cloud credentials.
+      lifeboat_snapshot_name:
+        type: str
+        description: The name or ID of the checkpoint. Without it, the newest whole one that a protect has written.
+      lifeboat_snapshot_timeout:
+        type: raw
+        description: How many seconds to wait for snapshots to complete, or for a disk to be made from one. A whole
+          number. Defaults to V(3600).
+      lifeboat_tags:
+        type: raw
+        description: Up to 30 tags for every snapshot and disk that the run makes. On Google Cloud they become labels,
+          in lower case and with C(_) for what a label may not hold.
+      lifeboat_timeout:
+        type: raw
+        description: How many seconds to wait for any one thing, such as pods stopping or a PVC binding. A whole
+          number. Defaults to V(300).
