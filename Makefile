@@ -3,14 +3,14 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 RUN := PYTHONPATH=.:tests:collections $(BIN)/python
-BENCHMARKS ?= recover far save checkpoints snapshots volume_snapshots unstick cycle diagnose adopt manifests
+BENCHMARKS ?= recover far save checkpoints snapshots volume_snapshots unstick cycle reset diagnose adopt manifests
 PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 export PATH := $(BIN):$(PATH)
 # Many container images set this, and each ansible-playbook would then compile Ansible again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup lint prepare test test-extended test-full test-node test-cloud bench demo demo-namespace lab-up lab-down lab-stage specs
+.PHONY: setup lint prepare test test-extended test-full test-node test-cloud bench demo demo-namespace demo-reset lab-up lab-down lab-stage specs
 
 setup: $(READY)
 
@@ -64,6 +64,9 @@ demo: $(READY)
 
 demo-namespace: $(READY)
 	$(RUN) -m lab demo-namespace
+
+demo-reset: $(READY)
+	$(RUN) -m lab demo-reset
 
 lab-up: $(READY)
 	$(RUN) -m lab up

@@ -90,6 +90,12 @@ awx_job_templates:
     survey:
       [helm_releases, namespaces, allow_downtime, pause_managers, fix_cluster_blockers, keep_secrets, snapshot_name,
        before, snapshot_class, snapshot_timeout, cloud, reclaim_policy, grace_seconds, allow_managed, force, expect_plan]
+  - name: reset
+    description: Make namespaces identical to a checkpoint. It stops their pods without asking.
+    playbook: reset
+    survey:
+      [namespaces, snapshot_name, keep_data, pause_managers, before, snapshot_class, snapshot_timeout, cloud,
+       grace_seconds, fix_cluster_blockers, allow_managed, force, expect_plan]
   - name: guard
     description: Have the API server refuse to delete what holds data, or lift that.
     playbook: guard

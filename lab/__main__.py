@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from lab import binaries, demo, demo_namespace, environment
+from lab import binaries, demo, demo_namespace, demo_reset, environment
 from lab.errors import LabError
 from lab.practice import Practice
 
@@ -26,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m lab", description="A Kubernetes cluster to break and rescue.")
     parser.add_argument("--state", type=Path, default=environment.ROOT / ".lab", help="where `up` keeps its state")
     parser.add_argument(
-        "command", choices=["install", "up", "down", "stage", "disks", "demo", "demo-namespace", "serve"]
+        "command", choices=["install", "up", "down", "stage", "disks", "demo", "demo-namespace", "demo-reset", "serve"]
     )
     parser.add_argument("incident", nargs="?", default="")
     options = parser.parse_args()
@@ -35,6 +35,7 @@ def main():
         "install": install,
         "demo": run_demo,
         "demo-namespace": lambda: run_demo(demo_namespace.show),
+        "demo-reset": lambda: run_demo(demo_reset.show),
         "up": practice.up,
         "down": practice.down,
         "stage": lambda: practice.stage(options.incident),

@@ -61,7 +61,7 @@ def disturb(lab, forks, scenario, baseline, write, fault):
             assert not (first and first.get("crashed")), first["msg"]
             scenario.check_after_fault(scene)
             second = scene.succeed(command)
-            if first and first["succeeded"]:
+            if first and first["succeeded"] and scenario.operation != "reset":  # Its disks go back in every run.
                 assert not second["changed"], f"The first run claimed success, yet the second did {second['actions']}"
             require_state(scene, baseline.state)
             scenario.check(scene)

@@ -1,8 +1,8 @@
-"""`make demo`."""
+"""`make demo` and `make demo-reset`."""
 
 import pytest
 
-from lab import LabError, demo
+from lab import LabError, demo, demo_reset
 
 pytestmark = pytest.mark.core(order=19)
 
@@ -21,3 +21,11 @@ def test_the_demo_fails_when_nothing_is_repaired(lab, monkeypatch, capsys):
     with lab.scope(), pytest.raises(LabError, match="not rescued"):
         demo.show(lab)
     assert capsys.readouterr().out.count(" NO") == 3
+
+
+def test_the_demo_of_reset_ends_on_the_golden_state(lab, capsys):
+    with lab.scope():
+        demo_reset.show(lab)
+    before, _, after = capsys.readouterr().out.partition("5. Afterwards.")
+    assert "the audience's orders" in before
+    assert (after.count("the audience's orders"), after.count(" yes")) == (0, 5)

@@ -54,10 +54,10 @@ class Gate:
         finally:
             self._thread.declared = ()
 
-    def allow_erasing(self, uid: str) -> None:
-        """Extend the consent to an object that a step has shown to be covered by it, or to be saved."""
+    def allow_erasing(self, *uids: str) -> None:
+        """Extend the consent to objects that a step has shown to be covered by it, or to be saved."""
         with self._lock:
-            self.consent = replace(self.consent, uids=self.consent.uids | {uid})
+            self.consent = replace(self.consent, uids=self.consent.uids.union(uids))
 
     def before_write(self) -> None:
         if self._is_planning:

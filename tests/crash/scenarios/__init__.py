@@ -12,6 +12,7 @@ from crash.scenarios import (  # noqa: F401 - they register themselves
     manifests,
     nodes,
     operators,
+    resets,
     rollback,
     secrets,
     volume_snapshots,

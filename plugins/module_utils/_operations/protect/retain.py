@@ -52,7 +52,9 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
         yield from retain(run, selected.pairs)
         snapshots = yield from retain_condemned_snapshots(run, seen, namespaces_of(selected))
         saved = yield from _save_those_going(run, seen, selected, options)
-    if not (snapshots or saved or (options.save_objects and selection.namespaces)):
+    # The link that writes the checkpoint knows whether a namespace with no PVC is to get one.
+    wants_objects = options.save_objects or options.before_checkpoint
+    if not (snapshots or saved or (wants_objects and selection.namespaces)):
         require_some(selected)
     if options.reclaim_policy == "Retain":
         yield from leave_safe(

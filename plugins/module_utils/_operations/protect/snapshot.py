@@ -152,7 +152,8 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
 def _select(run: Run, seen: Observation, options: SnapshotOptions) -> Selected:
     """Resolve the selection. It may lack a PVC only where a namespace's objects are the point."""
     selected = select(seen, Selection.from_options(options.selection))
-    if not ((options.save_objects and selected.selection.namespaces) or run.link.returned.get("checkpoints")):
+    wants_objects = options.save_objects or (options.naming.snapshot_name.strip() and options.save_objects is None)
+    if not ((wants_objects and selected.selection.namespaces) or run.link.returned.get("checkpoints")):
         require_some(selected)
     return selected
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ..._engine.observation import Observation
-from ..._kube.objects import Ref
+from ..._kube.kinds import PVC
+from ..._kube.objects import Ref, annotations_of
 from ..._kube.view import View
 from ..._resources.checkpoints.difference import Difference
 from ..._resources.checkpoints.model import Checkpoint, Saved, SavedContents
 from ..._resources.managers.catalogue import ManagerPolicy
-from ..._resources.managers.description import made_for
+from ..._resources.managers.description import made_for, type_of_owner
+from ..._resources.volumes.operator_claims import former_owners
 from ..._resources.workloads.ended import why_not_to_start
 from ..deletions.policy import Policy
 from ..volumes.going_back.pvcs import GoingBack
@@ -54,7 +56,20 @@ class Destination:
             found = seen.get(Ref(kind, obj.ref.namespace, obj.ref.name)) if kind != obj.kind else None
             return Saved(kind, found) if found else obj
 
-        now = map(in_saved_version, filter(counts, [*live, *present]))
-        difference = Difference.between(self.checkpoint, filter(counts, [*saved, *wanted]), now)
+        then = [_unadopted(each, means) for each in (*saved, *wanted) if counts(each)]
+        now = [_unadopted(in_saved_version(each), means) for each in (*live, *present) if counts(each)]
+        difference = Difference.between(self.checkpoint, then, now)
         difference.deleted = [each for each in difference.deleted if not why_not_to_start(each.kind, each.live)]
         return difference
+
+
+def _unadopted(obj: Saved, means: Means) -> Saved:
+    """Return a PVC without the annotations that it gets so that its operator adopts it, and anything else as it is."""
+    marks: set[str] = set()
+    for owner in former_owners(obj.live) if obj.kind == PVC else ():
+        if known := type_of_owner(means.managers.types, owner):
+            marks.update(known.pvc_annotations(owner["name"], obj.live))
+    if not marks:
+        return obj
+    annotations = {key: value for key, value in annotations_of(obj.live).items() if key not in marks}
+    return Saved(PVC, {**obj.live, "metadata": obj.live["metadata"] | {"annotations": annotations}})

@@ -149,7 +149,7 @@ def _erase(volume: Obj, grace: int, context: Context) -> Outcome:
     outcome = Outcome()
     for each in on_disk:
         holder = edit_on_retain(context, each, _name_its_deleter)
-        context.gate.allow_erasing(uid_of(holder))
+        context.gate.allow_erasing(uid_of(holder), reserved_uid(holder))
         step = dispose_step(holder, "Delete", grace, _tell, [uid_of(holder)])
         outcome = step.apply(context) or outcome
     return outcome

@@ -100,7 +100,12 @@ class NamespaceReset:
             self.entry.progress = progress
             context.journal.save([self.entry.entry])
 
-        return Job((), [self._step("record", "Record how far it has come", record)])
+        # The entry of a job that is skipped is cancelled, which that of an unfinished reset must never be.
+        entries = [] if self.earlier else [self.entry.entry]
+        return Job((), [self._step("record", "Record how far it has come", record)], entries, closes_entries=False)
+
+    def closing_step(self) -> Step:
+        return self._step("record", "Record that it is done", lambda context: context.journal.close([self.entry.entry]))
 
     def comparing_job(self) -> Job:
         return Job((), [self._step("verify", "Compare it with the checkpoint", self._compare)])

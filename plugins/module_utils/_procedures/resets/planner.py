@@ -57,6 +57,7 @@ class ResetPlanner:
         for reset in self._objects:
             reset.stopping.pause_managers()
             reset.note_leaving(self._goals[reset])
+            plan.entries += [reset.entry.entry] if reset.earlier else []
             plan.closes |= {each.entry: "done" for each in reset.earlier}
         self._consent()
         self._add_stages(repair)
@@ -206,12 +207,12 @@ class ResetPlanner:
     def _last_stages(self, reset: NamespaceReset) -> Stages:
         """Erase only once the application runs on the checkpoint's data. The entry stays open until then."""
         policy, entry, home = self._means.deletion, reset.entry, self._run.journal.namespace
-        erasing, last = [], [Step("record", reset.ref, "Record that it is done", lambda _: None, writes=False)]
+        erasing, last = [], [reset.closing_step()]
         if not policy.keep_data:
             for item in entry.leaving:
                 if item["is_erasable"]:
                     erasing.append(Job((), [erasing_step(item["volume"], policy.grace_seconds)]))
             # A disk that stays needs the Secrets of its time.
             if all(item["is_erasable"] for item in entry.leaving):
-                last.append(forgetting_step(entry, home))
-        return [("Erase what was replaced", erasing), ("Record", [Job((), last, [entry.entry])])]
+                last.insert(0, forgetting_step(entry, home))
+        return [("Erase what was replaced", erasing), ("Record", [Job((), last)])]
