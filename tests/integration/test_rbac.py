@@ -4,6 +4,7 @@ import os
 from unittest import mock
 
 import pytest
+from resetting import Demo, golden
 
 from in_process import call, done
 from lab import Lab, applications, examples, wait_until
@@ -224,3 +225,19 @@ def test_a_changed_secret_goes_back_only_with_the_restore_role(lab, space):
 
     succeed("pv_rebind", account(lab, "lifeboat", "restore", may=f"patch secrets -n {space}"), **options)
     assert (db.passwords(), db.secret(), db.why_not_ready()) == ({earlier}, earlier, "")
+
+
+def test_the_reset_role_suffices_in_the_namespaces_where_it_is_bound(lab, space):
+    lab.snapshotter.add_class()
+    demo, other = Demo(lab, space), lab.namespace()
+    golden(lab, other)
+    lab.api.create(examples.manifest("ConfigMap", "added", other))
+    lab.kubectl("apply", "-n", space, "-f", ROOT / "rbac/reset.yml")
+    presenter = account(lab, "lifeboat", "repair", "save", may=f"delete services -n {space}")
+    for change in (demo.db.write, demo.db.change_password, demo.add_workload, demo.label, demo.delete_web):
+        change()
+
+    succeed("k8s_reset", presenter, namespaces=space, keep_data=False)
+
+    demo.assert_golden()
+    assert "Permission is missing to: delete configmaps" in call("k8s_reset", presenter, namespaces=other)["msg"]

@@ -38,6 +38,7 @@ ON_DELETE = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
 ON_RETAIN = {"spec": {"persistentVolumeReclaimPolicy": "Retain"}}
 # The type and the keys are written out, since journals in clusters hold them.
 STORED = [
+    ("reset", "open", {"progress": "changing", "saved_in": "20270101-000000-abcdef"}, UndoneTogether),
     ("appliers", "done", {"groups": []}, LeftAsItIs),
     ("bypass", "open", {"fields": FIELDS}, UndoFirst),
     ("bypass", "done", {"fields": FIELDS}, LeftAsItIs),

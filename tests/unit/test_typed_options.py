@@ -30,6 +30,7 @@ LACKS = {
     "cloud_disk_snapshot": {"before"},
     "crd_force_delete": {"namespaces", "volumes"},
     "k8s_rebuild": {"crds", "keep_data", "snapshot"},
+    "k8s_reset": {"snapshot"},
     "k8s_teardown": {"snapshot", "snapshot_class", "snapshot_timeout"},
     "k8s_recovery_info": {"snapshot", "snapshot_class", "snapshot_timeout"},
     "k8s_recovery_journal": {"snapshot", "snapshot_class"},

@@ -47,10 +47,10 @@ class Results:
         self._failures_set_aside += [each for each in self.actions if each.status == "failed"]
         self._refusals_set_aside += self.refusals
         self.refusals = []
-        self.leave_failures_to_next_link()
+        self.drop_failures()
 
-    def leave_failures_to_next_link(self) -> None:
-        """Drop the steps that failed or were skipped, since the next link of the chain takes them with more means."""
+    def drop_failures(self) -> None:
+        """Drop the steps that failed or were skipped, since what follows has no need of them, or has more means."""
         self.actions = [each for each in self.actions if each.status not in ("failed", "skipped")]
         self.blocked.clear()
 

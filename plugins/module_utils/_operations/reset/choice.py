@@ -18,9 +18,9 @@ from ..._text import listed
 
 
 def choose(
-    seen: Observation, store: CheckpointStore, disks: Disks, namespace: Ref, wish: Wish, notes: list[str]
-) -> Checkpoint:
-    """Return the newest whole checkpoint that the wish allows, and note those that were passed over. Raises Refused."""
+    seen: Observation, store: CheckpointStore, disks: Disks, namespace: Ref, wish: Wish
+) -> tuple[Checkpoint, list[str]]:
+    """Return the newest whole checkpoint that the wish allows, and why newer ones were passed over. Raises Refused."""
     every = store.of(namespace.name)
     # Without a name, the checkpoint that the last reset has written would be the newest.
     allowed = [each for each in wish.among(every) if wish.name or each.reason == "protect"]
@@ -33,8 +33,7 @@ def choose(
         if lack := _lack_of(checkpoint, store, disks, wish):
             passed_over.append(f"There is no {lack} in {checkpoint}.")
         elif checkpoint.name or checkpoint.snapshots or not passed_over:  # Or it may be from before the application.
-            notes += passed_over[:3]
-            return checkpoint
+            return checkpoint, passed_over[:3]
     take = Command("protect", namespaces=namespace.name, snapshot_name="golden", allow_downtime=True)
     detail = " ".join([*passed_over[:3], wish.why_none(every, seen.now())])
     raise Refused(detail, f"Put it into the state to go back to, and run `{take}`")

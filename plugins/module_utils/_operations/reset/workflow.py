@@ -15,14 +15,14 @@ from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._errors import BadInput
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, name_of
+from ..._kube.objects import Obj, Ref, is_terminating, name_of
 from ..._options import DowntimeOptions, RepairOptions
 from ..._procedures.checkpoints.deletion import checkpoint_deletions
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.disks.retain_snapshots import retain_condemned_snapshots
 from ..._procedures.disks.snapshots import Naming
-from ..._procedures.resets.destination import Destination, Means
 from ..._procedures.resets.going_back import make_identical
+from ..._procedures.resets.point import Means, ResetPoint
 from ..._procedures.volumes.goal import DesiredState, Refused
 from ..._procedures.volumes.going_back.decide import with_snapshots
 from ..._procedures.volumes.going_back.pvcs import GoingBack
@@ -38,6 +38,7 @@ from ..._resources.disks.disks import Disks
 from ..._resources.guard.policy import guarded
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.system import is_system
+from ..._resources.volumes.pairs import may_be_erasing
 from ..._resources.volumes.selection import Selected, Selection
 from ..._text import did_you_mean, is_namespace_name, split_list
 from .choice import choose
@@ -57,6 +58,10 @@ def reset(run: Run, options: ResetOptions) -> Phases[Obj]:
     seen.read_ahead(lambda: seen.list(PV), lambda: seen.list(PVC), lambda: guarded(seen))
     pairs = pairs_at_stake(seen, seen.list(PV), seen.list(PVC))
     yield from retain_at_risk(run, [pair for pair in pairs if pair.claim_ref and pair.claim_ref.namespace in names])
+    too_late = run.results.targets("failed")
+    if too_late and not any(map(run.client.get, too_late)):
+        # Whoever deleted their PVCs has erased them, and all that the checkpoint needs is its snapshots.
+        run.results.drop_failures()
     yield from retain_condemned_snapshots(run, seen, names)
     yield from checkpoint_deletions(run, seen, names)
     if not Disks.are_wanted(options.clouds):
@@ -69,18 +74,16 @@ def reset(run: Run, options: ResetOptions) -> Phases[Obj]:
         Wish.typed(tags.clean_name(options.snapshot_name), options.before, seen.now()),
         CheckpointStore(run.context),
     )
-    destinations = []
+    points = []
     for ref in (Ref(NAMESPACE, "", name) for name in names):
         try:
-            destinations.append(_destination(run, seen, store, ref, wish, means.repair))
+            points.append(_point(run, seen, store, ref, wish, means.repair))
         except (Refused, DamagedRecord) as error:
             run.results.refusals.append(Refusal(ref, str(error), getattr(error, "next_step", "")))
-    return (yield from make_identical(run, seen, destinations, means))
+    return (yield from make_identical(run, seen, points, means))
 
 
-def _destination(
-    run: Run, seen: Observation, store: CheckpointStore, ref: Ref, wish: Wish, request: Request
-) -> Destination:
+def _point(run: Run, seen: Observation, store: CheckpointStore, ref: Ref, wish: Wish, request: Request) -> ResetPoint:
     if is_system(ref.name, run.journal.namespace):
         raise Refused("It is a system namespace, and is never reset. Give the application a namespace of its own.")
     if ref in guarded(seen):
@@ -89,12 +92,13 @@ def _destination(
         near = did_you_mean(ref.name, map(name_of, seen.list(NAMESPACE)))
         raise Refused(f"There is no such namespace, and no checkpoint of one.{near}")
     assert request.disks is not None
-    checkpoint = choose(seen, store, request.disks, ref, wish, run.report.notes)
+    checkpoint, passed_over = choose(seen, store, request.disks, ref, wish)
+    run.report.notes += passed_over
     contents = store.contents(checkpoint)
     if contents.secrets is None:
         raise Refused("This account may not read its saved Secrets.", "Apply rbac/save.yml, and run again.")
     request = replace(request, naming=Naming(checkpoint.id))
-    return Destination(checkpoint, contents, partial(_from_snapshots, request, checkpoint))
+    return ResetPoint(checkpoint, contents, partial(_from_snapshots, request, checkpoint))
 
 
 def _from_snapshots(request: Request, checkpoint: Checkpoint, seen: Observation, back: Collection[Ref]) -> GoingBack:
@@ -106,7 +110,9 @@ def _from_snapshots(request: Request, checkpoint: Checkpoint, seen: Observation,
     for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
         if pair.claim_ref is None or pair.claim_ref.name not in checkpoint.snapshots or pair.claim_ref not in volumes:
             continue
-        if pair.claim or (pair.volume_ref == volumes[pair.claim_ref] and not seen.find(pair.claim_ref)):
+        is_left = pair.volume_ref == volumes[pair.claim_ref] and not seen.find(pair.claim_ref)
+        # A provisioner that is at work on it would go on to delete any PV of that name.
+        if pair.claim or (is_left and pair.volume and not (is_terminating(pair.volume) or may_be_erasing(pair.volume))):
             pairs.append(pair)
     selected = Selected(Selection(frozenset([checkpoint.namespace.name])), frozenset(), pairs, pairs)
     found = with_snapshots(seen, request, selected, targets_of(seen, selected, _AGREED), _AGREED, back)

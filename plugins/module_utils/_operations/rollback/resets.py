@@ -15,8 +15,8 @@ from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref
 from ..._procedures.deletions.policy import Policy
-from ..._procedures.resets.destination import Destination, Means
 from ..._procedures.resets.going_back import make_identical
+from ..._procedures.resets.point import Means, ResetPoint
 from ..._procedures.volumes.goal import DesiredState, Refused
 from ..._procedures.volumes.going_back.pvcs import GoingBack
 from ..._procedures.volumes.repair import repair
@@ -38,7 +38,7 @@ def undo_resets(run: Run, operation: Operation, consent: DesiredState, request: 
     """Return the summaries of the checkpoints that were read or written."""
     seen, store = run.observe(), CheckpointStore(run.context)
     request = replace(request, only_disks=True)
-    destinations, ids = [], {operation.id}
+    points, ids = [], {operation.id}
     for reset in _latest_entries(seen, operation):
         ids.update(reset.operations)
         if reset.progress == "preparing" or reset.entry.state == "undone":
@@ -49,15 +49,15 @@ def undo_resets(run: Run, operation: Operation, consent: DesiredState, request: 
             run.results.refusals.append(Refusal(reset.namespace, str(refused), refused.next_step))
             continue
         find_disks = partial(_kept_disks, run, reset.operations, checkpoint, consent)
-        destinations.append(Destination(checkpoint, store.contents(checkpoint), find_disks, keeps_volumes=True))
+        points.append(ResetPoint(checkpoint, store.contents(checkpoint), find_disks, keeps_volumes=True))
     if run.results.refusals:
         run.results.refusals.append(Refusal(ref_of(operation), "Nothing of it is undone, because of the above."))
         return []
     result: Obj = {"checkpoints": []}
-    if destinations:
+    if points:
         yield from repair(run, request, lambda now: to_settle(now, _as_one(now, ids), consent), seen)
         managers = ManagerPolicy(consent.pause_managers, consent.allow_managed, request.manager_types)
-        result = yield from make_identical(run, run.observe(), destinations, Means(Policy(), managers, request))
+        result = yield from make_identical(run, run.observe(), points, Means(Policy(), managers, request))
     for each in sorted(ids) if not run.results.has_problems else ():
         yield from undo_the_rest(run, each)
     return list(result["checkpoints"])

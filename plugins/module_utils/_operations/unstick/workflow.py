@@ -71,7 +71,7 @@ def retain_for_unstick(run: Run, options: UnstickOptions) -> Phases[list[Pair]]:
     operated = operated_by(seen, going, seen.consent).values()
     yield from retain(run, [pair for group in operated for pair in group if pair.volume_ref not in known])
     # What fails here may be a dead webhook's doing. The next link can bypass that, so it tries again and reports.
-    run.results.leave_failures_to_next_link()
+    run.results.drop_failures()
     return pairs
 
 

@@ -19,16 +19,16 @@ from ..._resources.workloads.ended import has_ended, why_not_to_start
 from ..._resources.workloads.secrets import config_maps_in, secrets_in
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_finished, named_claims
 from ..._resources.workloads.users import claims_of_pod
-from .destination import Destination
+from .point import ResetPoint
 from .updates import can_be_updated
 
 
 class Changes:
     def __init__(
-        self, seen: Observation, destination: Destination, difference: Difference, types: Sequence[ManagerType]
+        self, seen: Observation, point: ResetPoint, difference: Difference, types: Sequence[ManagerType]
     ) -> None:
-        self._seen, self._destination, self._difference, self._types = seen, destination, difference, types
-        self._name = destination.namespace.name
+        self._seen, self._point, self._difference, self._types = seen, point, difference, types
+        self._name = point.namespace.name
         # The PVCs that are to be on the checkpoint's data, and all whose pods have to stop.
         wanted = [*difference.deleted, *(match.saved for match in difference.matches)]
         self.saved_claims = {each.ref: each for each in wanted if each.kind == PVC and volume_name_of(each.live)}
@@ -84,7 +84,7 @@ class Changes:
 
     def _has_a_fit_volume(self, match: Match) -> bool:
         then, now = volume_name_of(match.saved.live), volume_name_of(match.live.live)
-        if not (then and now) or (self._destination.keeps_volumes and then != now):
+        if not (then and now) or (self._point.keeps_volumes and then != now):
             return then == now
         volume = self._seen.find(Ref(PV, "", now))
         # A PV that is absent is the repair's to create, perhaps in the middle of a swap.

@@ -18,28 +18,28 @@ from ..deletions.removal import Remover
 from ..foreseen import Foreseen
 from ..volumes.namespaces import waiting_job
 from ..volumes.retain import protection_of
-from .destination import Destination, Means
 from .leftovers import pruning_step
 from .planner import ResetPlan, ResetPlanner
+from .point import Means, ResetPoint
 
 
-def make_identical(run: Run, seen: Observation, destinations: list[Destination], means: Means) -> Phases[Obj]:
+def make_identical(run: Run, seen: Observation, points: list[ResetPoint], means: Means) -> Phases[Obj]:
     """Return the module's result: each namespace with what differed, and the checkpoints that were used."""
     run.consent(force=means.deletion.force)
-    going = [each.namespace for each in destinations if is_terminating(seen.get(each.namespace))]
+    going = [each.namespace for each in points if is_terminating(seen.get(each.namespace))]
     if going:
         run.require_approval()
         yield Work(lambda _: Plan([Stage("Wait", list(map(waiting_job, going)))]), needs_lease=False)
-        destinations = [each for each in destinations if not run.results.is_blocked([each.namespace])]
+        points = [each for each in points if not run.results.is_blocked([each.namespace])]
     # The engine plans again once it has the lease, and reading a whole namespace is worth doing only once.
-    yield Work(lambda now: _plan_lease(now, destinations), seen)
+    yield Work(lambda now: _plan_lease(now, points), seen)
     # Whatever is to be erased is first kept like the rest, until the application runs again.
     remover, safe = Remover(replace(means.deletion, keep_data=True)), set[Ref | None]()
 
     def planner(now: Observation) -> ResetPlan | Protect:
         if going and run.is_preview:
             now = Foreseen(run.context, [ref.name for ref in going], dict.fromkeys(going))
-        plan = ResetPlanner(run, now, means, remover).plan(destinations)
+        plan = ResetPlanner(run, now, means, remover).plan(points)
         exposed = [pair for pair in _at_stake(now, plan) if pair.volume_ref not in safe]
         safe.update(pair.volume_ref for pair in exposed)
         return protection_of(now, exposed) if exposed else plan
@@ -55,9 +55,9 @@ def make_identical(run: Run, seen: Observation, destinations: list[Destination],
     return _result(run, done.plan, means)
 
 
-def _plan_lease(seen: Observation, destinations: list[Destination]) -> Plan:
+def _plan_lease(seen: Observation, points: list[ResetPoint]) -> Plan:
     jobs = []
-    for each in destinations:
+    for each in points:
         volumes = [Ref.of(PV, member.volume) for member in each.checkpoint.members]
         for volume in seen.list(PV):
             if (claim := reserved_for(volume)) and claim.namespace == each.namespace.name:
@@ -82,7 +82,7 @@ def _at_stake(seen: Observation, plan: ResetPlan) -> list[Pair]:
 def _result(run: Run, plan: ResetPlan, means: Means) -> Obj:
     namespaces, checkpoints, notes = [], [], []
     for reset in plan.resets:
-        source, found = reset.destination.checkpoint, reset.difference.in_words()
+        source, found = reset.point.checkpoint, reset.difference.in_words()
         is_identical = reset.left_over == []
         namespaces.append(
             {"name": reset.ref.name, "identical": is_identical, "found": found, "left": reset.left_over or []}

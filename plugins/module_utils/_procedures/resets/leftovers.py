@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..._claim_ref import keep_released
+from ..._claim_ref import is_kept_released, keep_released
 from ..._engine.context import Context
 from ..._engine.entry import Operation
 from ..._engine.letting_go import LetGo, deleting
@@ -23,7 +23,6 @@ from ..._resources.contents import created_at
 from ..._resources.volumes.pairs import (
     NO_CLAIM,
     original_policy,
-    reserve,
     reserved_for,
     reserved_uid,
     volume_bound_to,
@@ -36,7 +35,7 @@ from ..volumes.binding import Binding, create_volume
 from ..volumes.erasure import dispose_step
 from ..volumes.goal import Goal
 from ..volumes.replaced import REPLACED, keeper_manifest
-from ..volumes.writes import edit_on_retain
+from ..volumes.writes import edit_on_retain, reserve_volume
 
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
@@ -132,11 +131,12 @@ def _set_aside(volume: Obj, context: Context) -> Outcome:
     if live is None or claim is None or reserved_for(live) != claim or _is_in_use(live, context):
         return Outcome(changed=False)
 
-    def change(current: Obj) -> None:
-        reserve(current, replace(claim, uid=claim.uid or NO_CLAIM))
-        keep_released(current)
-
-    return Outcome(changed=edit_on_retain(context, live, change) is not live)
+    if is_kept_released(live):
+        return Outcome(changed=False)
+    gone = replace(claim, uid=claim.uid or NO_CLAIM)
+    released = reserve_volume(context, live, gone, when=lambda current: reserved_for(current) == claim)
+    edit_on_retain(context, released, keep_released)
+    return Outcome()
 
 
 def _erase(volume: Obj, grace: int, context: Context) -> Outcome:

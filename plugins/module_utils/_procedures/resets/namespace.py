@@ -29,8 +29,8 @@ from ..checkpoints.write import Draft, Writer, causes
 from ..pauses.pause_managers import ManagerPauses
 from ..volumes.goal import Goal, Refused
 from .changes import Changes
-from .destination import Destination, Means
 from .leftovers import leaving_volumes
+from .point import Means, ResetPoint
 from .stopping import Stopping
 
 # How long controllers get to settle before a difference counts.
@@ -45,19 +45,19 @@ class NamespaceReset:
         run: Run,
         seen: Observation,
         writer: Writer,
-        destination: Destination,
+        point: ResetPoint,
         draft: Draft | None,
         means: Means,
         managers: ManagerPauses,
     ) -> None:
         self._run, self._seen, self._writer, self._draft, self._means = run, seen, writer, draft, means
-        self.destination, self.ref = destination, replace(destination.namespace, uid="")
+        self.point, self.ref = point, replace(point.namespace, uid="")
         self.earlier = ResetEntry.open_for(seen.unfinished, self.ref)
         self._last = self.earlier[-1] if self.earlier else ResetEntry.new(self.ref)
         self._require_whole_reading()
         live = [self._unpaused(each) for each in draft.contents.all] if draft else []
-        self.difference = destination.compare(seen, live, means, self._secrets_before())
-        self.changes = Changes(seen, destination, self.difference, means.managers.types)
+        self.difference = point.compare(seen, live, means, self._secrets_before())
+        self.changes = Changes(seen, point, self.difference, means.managers.types)
         self._require_safe_removal()
         self.stopping = Stopping(seen, self.ref, self.changes, means.managers, managers)
         self.stale_pods = self.changes.stale_pods(self._last.stale_pods)
@@ -84,7 +84,7 @@ class NamespaceReset:
     def note_leaving(self, goals: list[Goal]) -> None:
         """Add to the entry the PVs whose data these goals, and the removal of PVCs, take out of the namespace."""
         removed = [each.live for each in self.changes.removed if each.kind == PVC]
-        checkpoints, source = self._writer.store.of(self.ref.name), self.destination.checkpoint
+        checkpoints, source = self._writer.store.of(self.ref.name), self.point.checkpoint
         items = [*leaving_volumes(self._seen, checkpoints, source, removed, goals), *self.entry.leaving]
         self.entry.leaving = list({item["volume"]["metadata"]["uid"]: item for item in items}.values())
 
@@ -154,8 +154,8 @@ class NamespaceReset:
         if self._draft is None:
             return
         missing = self._draft.checkpoint.missing
-        types = [name for name in missing if " " not in name and name not in self.destination.checkpoint.missing]
-        if self._draft.too_much or types or any(may_lack(missing, each) for each in self.destination.contents.all):
+        types = [name for name in missing if " " not in name and name not in self.point.checkpoint.missing]
+        if self._draft.too_much or types or any(may_lack(missing, each) for each in self.point.contents.all):
             raise Refused(f"It cannot be compared, or saved first. {causes(missing)}", "Mend that, and run again.")
 
     def _require_safe_removal(self) -> None:
@@ -181,15 +181,13 @@ class NamespaceReset:
             capture = Capture(context.client, namespace)
             capture.read_secrets()
             capture.read_the_rest(view.discovery, context.concurrency)
-            self.left_over = self.destination.compare(
-                view, [*capture.secrets, *capture.objects], self._means
-            ).in_words()
+            self.left_over = self.point.compare(view, [*capture.secrets, *capture.objects], self._means).in_words()
             return not self.left_over
 
         try:
             context.wait(lambda: f"{self.ref} to settle", is_identical, min(_SETTLING_SECONDS, context.timeout))
         except TimedOut:
             raise LifeboatError(
-                f"It is not identical to {self.destination.checkpoint}: {'; '.join((self.left_over or [])[:20])}. "
+                f"It is not identical to {self.point.checkpoint}: {'; '.join((self.left_over or [])[:20])}. "
                 "Something writes to it meanwhile. Pause that, and run the same command again."
             ) from None

@@ -25,9 +25,9 @@ from ..volumes.marks import add_marking
 from ..volumes.namespaces import NAMESPACE_STAGE
 from ..volumes.planner import RepairPlan, plan_repairs
 from ..volumes.survey import Survey, Target
-from .destination import Destination, Means
 from .leftovers import erasing_step, forgetting_step, setting_aside_step
 from .namespace import NamespaceReset
+from .point import Means, ResetPoint
 from .stages import ObjectStages, Stages
 
 
@@ -43,13 +43,13 @@ class ResetPlanner:
         self._objects: dict[NamespaceReset, ObjectStages] = {}
         self._goals: dict[NamespaceReset, list[Goal]] = {}
 
-    def plan(self, destinations: list[Destination]) -> ResetPlan:
+    def plan(self, points: list[ResetPoint]) -> ResetPlan:
         plan = self._plan
-        plan.resets = self._examine(destinations)
+        plan.resets = self._examine(points)
         self._objects = {each: ObjectStages(each, self._means, self._remover) for each in plan.resets if each.has_work}
         repair = self._plan_disks()
         for reset in plan.resets:
-            plan.findings += missing_findings(reset.destination.checkpoint)
+            plan.findings += missing_findings(reset.point.checkpoint)
             if not reset.has_work:
                 reset.left_over = []
         if not self._objects:
@@ -65,12 +65,12 @@ class ResetPlanner:
         plan.notes += self._managers.notes
         return plan
 
-    def _examine(self, destinations: list[Destination]) -> list[NamespaceReset]:
+    def _examine(self, points: list[ResetPoint]) -> list[NamespaceReset]:
         writer, resets = Writer(self._run), []
-        found = writer.namespaces(self._seen, [each.namespace.name for each in destinations])
+        found = writer.namespaces(self._seen, [each.namespace.name for each in points])
         drafts = writer.read(self._seen, [each for each in found if not is_terminating(each)], "reset", "objects")
         by_name = {draft.checkpoint.namespace.name: draft for draft in drafts}
-        for each in destinations:
+        for each in points:
             draft = by_name.get(each.namespace.name)
             try:
                 resets.append(NamespaceReset(self._run, self._seen, writer, each, draft, self._means, self._managers))
@@ -105,14 +105,14 @@ class ResetPlanner:
         return repair
 
     def _targets_of(self, reset: NamespaceReset, seen: Observation) -> list[Target]:
-        found = reset.destination.find_disks(seen, reset.claims_that_are_back())
+        found = reset.point.find_disks(seen, reset.claims_that_are_back())
         refusals, targets = list(found.refusals), []
         for ref, saved in reset.changes.saved_claims.items():
             own = [target for target in found.targets if target.pair.claim_ref == ref]
-            claim = self._objects[reset].operated.marked(saved.manifest, reset.destination.checkpoint)
+            claim = self._objects[reset].operated.marked(saved.manifest, reset.point.checkpoint)
             targets += [replace(target, new_claim=claim) for target in own]
             if not (own or refusals):
-                refusals.append(Refusal(ref, f"Its data in {reset.destination.checkpoint} cannot be put back on it."))
+                refusals.append(Refusal(ref, f"Its data in {reset.point.checkpoint} cannot be put back on it."))
         if refusals:
             self._refuse(reset, refusals)
         self._plan.notes += found.notes

@@ -28,8 +28,8 @@ from ..objects.operator_claims import OPERATOR_CLAIMS, Taking
 from ..objects.order import NAMESPACES, WORKLOADS, in_stages
 from ..objects.readiness import ReadinessWait, shortfall
 from ..objects.restore import asks_of, create_step, has_owners, relink_step
-from .destination import Means
 from .namespace import NamespaceReset
+from .point import Means
 from .updates import handing_over_step, has_fields_of_ours, restart_step, update_step
 
 # Each stage's title and jobs. Every namespace has the same titles in the same order, so that they go side by side.
@@ -42,8 +42,8 @@ class ObjectStages:
     def __init__(self, reset: NamespaceReset, means: Means, remover: Remover) -> None:
         self._reset, self._changes, self._means, self._remover = reset, reset.changes, means, remover
         changes, self._types = reset.changes, means.managers.types
-        self.objects = ObjectSet.from_save([*reset.destination.contents.all, *changes.created])
-        self.operated = Operated(reset.destination.contents.objects, self._types)
+        self.objects = ObjectSet.from_save([*reset.point.contents.all, *changes.created])
+        self.operated = Operated(reset.point.contents.objects, self._types)
         # The repair creates the PVCs that have data.
         self._created = [each for each in changes.created if each.ref not in changes.saved_claims]
         self._details = {match.saved.key: f"Put back {listed(match.differences)}" for match in changes.updated}
@@ -98,7 +98,7 @@ class ObjectStages:
             match = self._changes.staying.get(saved.key)
             asks = [] if match else asks_of(saved)
             addresses += withdrawal_steps(saved.ref, asks, match.live.live if match else None, _GRACE_SECONDS)
-        checkpoint, to_take = reset.destination.checkpoint, self._claims_to_take()
+        checkpoint, to_take = reset.point.checkpoint, self._claims_to_take()
         in_service = [each for ref, each in self._changes.saved_claims.items() if ref.name not in checkpoint.idle]
         stayed = {ref: its for ref, its in self.operated.to_take(in_service).items() if ref not in to_take}
         taking = Taking(to_take, _GRACE_SECONDS, force=self._means.deletion.force, stayed=stayed)
@@ -143,7 +143,7 @@ class ObjectStages:
         context.wait(lambda: f"{listed(stale)} to go", lambda: not remaining(context, stale), pace=0.25)
         touched = {each.key for each in (*self._updated, *self._created)}
         due = []
-        for saved in self._reset.destination.contents.objects:
+        for saved in self._reset.point.contents.objects:
             is_counted = saved.key in touched or (saved.key in self._changes.staying and saved.kind in WORKLOAD_KINDS)
             if is_counted and (saved.kind in WORKLOAD_KINDS or saved.kind.is_custom) and _was_ready(saved):
                 due.append(saved.ref)

@@ -13,7 +13,7 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, Invalid, KubeError, NotFound, Unauthorized, Unreachable
-from ..._kube.kinds import CRD, POD, SERVICE
+from ..._kube.kinds import CRD, NAMESPACE, POD, SERVICE
 from ..._kube.objects import Obj, Ref, apply_merge_patch, managed_fields_of, merge_patch
 from ..._kube.view import View
 from ..._resources.checkpoints.difference import Match, comparable
@@ -40,9 +40,9 @@ def can_be_updated(seen: View, match: Match) -> bool:
 def update_step(saved: Saved, detail: str, pause: Sequence[Field] = ()) -> Step:
     """Return the step that puts it back. `pause` stays in effect, since a later step ends that."""
     ref, apply = replace(saved.ref, uid=""), partial(_update, saved, pause)
-    return Step(
-        "reset_object", ref, detail, apply, may("get patch", ref.kind, ref.namespace), content=comparable(saved)
-    )
+    # The server looks for the right to a namespace in that namespace.
+    needs = may("get patch", ref.kind, ref.name if ref.kind == NAMESPACE else ref.namespace)
+    return Step("reset_object", ref, detail, apply, needs, content=comparable(saved))
 
 
 def has_fields_of_ours(match: Match) -> bool:

@@ -29,7 +29,7 @@ class Means:
 
 
 @dataclass(frozen=True)
-class Destination:
+class ResetPoint:
     checkpoint: Checkpoint
     contents: SavedContents
     # Gives the targets of the repair that puts its PVCs on their data, less the PVCs that are there already.
