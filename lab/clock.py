@@ -6,14 +6,15 @@ from datetime import datetime, timedelta
 MINUTE, HOUR = 60, 3600
 NIGHT = DAY = 24 * HOUR
 _CHECKPOINT, _TIME = "lifeboat.k8s/checkpoint", "lifeboat.k8s/time"
+_FILE_COPY = "lifeboat.k8s/file-copy"
 _RESTORED_AT = "lifeboat.k8s/restored-at"
 
 
 def age_journal(api, journal, seconds):
-    """Move back the time of each checkpoint in this namespace, and the start of each operation."""
+    """Move back the time of each checkpoint and copy of files in this namespace, and the start of each operation."""
     for record in api.list("configmap", journal):
         metadata, data = record["metadata"], record.get("data", {})
-        if _CHECKPOINT in metadata.get("labels", {}) and _TIME in metadata.get("annotations", {}):
+        if {_CHECKPOINT, _FILE_COPY} & metadata.get("labels", {}).keys() and _TIME in metadata.get("annotations", {}):
             patch = {"metadata": {"annotations": {_TIME: _earlier(metadata["annotations"][_TIME], seconds)}}}
         elif "operation" in data:
             operation = json.loads(data["operation"])

@@ -15,6 +15,7 @@ from lab.control_plane import ControlPlane
 from lab.disks import Disks
 from lab.errors import LabError
 from lab.kubelet import Kubelet
+from lab.local_path import LocalPathProvisioner
 from lab.nodes import Nodes
 from lab.playbooks import Run
 from lab.proxy import Proxy
@@ -69,6 +70,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
             self.version = self.api.request("GET", "/version")["gitVersion"]
             self._start_simulators()
             teardown.callback(self.disks.files.erase)
+            teardown.callback(self.kubelet.stop)
             teardown.callback(self._simulators.stop)
             teardown.callback(self._stop_snapshotter)
             teardown.enter_context(self.running)
@@ -88,6 +90,7 @@ class Lab(StorageBuilders, WorkloadBuilders):
         self._simulators = Reconciler(self.api)
         self.kubelet = Kubelet(self._simulators, self.disks)
         self.provisioner = Provisioner(self._simulators, self.disks)
+        LocalPathProvisioner(self._simulators, self.disks)
         self.attacher = Attacher(self._simulators, self.disks, self.kubelet)
         self.resizer = Resizer(self._simulators, self.disks, self.kubelet, self.version)
         self._simulators.start()

@@ -47,6 +47,19 @@ class FileBackend:
     def exists(self, pv: dict) -> bool:
         return self._path(pv).is_dir()
 
+    def folder_of(self, pv: dict) -> Path:
+        return self._path(pv)
+
+    def is_same(self, one: dict, other: dict) -> bool:
+        return self._path(one) == self._path(other)
+
+    def on_node(self, node: str, path: str, *, create: bool = False) -> Path:
+        """The stand-in for a folder that is no disk, and that each node has for itself."""
+        folder = self.folder / "nodes" / node / os.path.normpath(f"/{path}").lstrip("/")
+        if create:
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
     def read(self, pv: dict) -> str:
         data = self._path(pv) / "data"
         return data.read_text() if data.exists() else ""

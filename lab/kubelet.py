@@ -1,10 +1,13 @@
-"""The simulated kubelet: it mounts volumes, and starts and ends pods, without running any container."""
+"""The simulated kubelet: it mounts volumes, and starts and ends pods, without running their containers.
+
+Only a pod with Debian's image has its command run: see `containers.py`.
+"""
 
 import hashlib
 import time
 from dataclasses import dataclass, field
 
-from lab import database_server, drivers
+from lab import containers, database_server, drivers
 from lab.nodes import is_ready, now
 from lab.reconciler import annotations, is_terminating, key_of
 
@@ -14,6 +17,7 @@ EXIT = "lab.example/exit"  # the exit code with which the pod finishes as soon a
 SLOW_START = "lab.example/slow-start"  # seconds, or "forever", that a pod takes to start once its disks are there
 _CSI = "kubernetes.io/csi/"
 _RESTART_SECONDS = 0.5  # a real kubelet backs off for up to five minutes
+_PROCESS_SECONDS = 0.03
 _BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 
 
@@ -26,6 +30,7 @@ class Sandbox:
     deleted_at: float | None = None
     mounted_at: float = field(default_factory=time.monotonic)
     dead: set = field(default_factory=set)  # the claims whose disks were detached while it ran
+    containers: object = None  # if its command is run
 
 
 def claims_of(pod):
@@ -63,6 +68,10 @@ class Kubelet:
         self._awaited = {}
         # By pod's uid: why it was not started at the last look.
         self._lacks = {}
+        # The images that no registry has.
+        self.unpullable = set()
+        # A folder whose programs take the place of the image's own, to make a command slow or fail.
+        self.programs = None
         reconciler.on("pod", "kubelet", self._sync)
         reconciler.on("node", "kubelet", lambda key, _node: self._report_in_use(key[1]))
 
@@ -78,6 +87,11 @@ class Kubelet:
                         name for name in sandbox.devices if not name.endswith(drivers.last_part(disk_id))
                     }
         self._report_in_use(node)
+
+    def stop(self):
+        for sandbox in list(self.sandboxes.values()):
+            if sandbox.containers:
+                sandbox.containers.remove()
 
     def unplug(self, node, volume):
         """A detach takes the device from under any pod that still has it. The pod stays Running."""
@@ -103,6 +117,8 @@ class Kubelet:
             self._terminate(key, pod)
         elif pod["status"]["phase"] in ("Succeeded", "Failed"):
             self._unmount(key)
+        elif sandbox and sandbox.containers and key in self.sandboxes:
+            self._follow(key, pod, sandbox.containers)
         elif pod["status"]["phase"] == "Pending":
             self._start(key, pod)
         elif EXIT in annotations(pod):
@@ -131,7 +147,13 @@ class Kubelet:
             self._run_container(pod, sandbox)
 
     def _run_container(self, pod, sandbox):
-        """Only the lab's database can fail to start. Each try reads its Secret again."""
+        """Of the simulated containers, only the lab's database can fail to start. Each try reads its Secret again."""
+        if (image := pod["spec"]["containers"][0]["image"]) in self.unpullable:
+            self._try_again(pod, "Pending", "ImagePullBackOff", f'Back-off pulling image "{image}"')
+            return
+        if containers.is_run(pod):
+            self._run_commands(pod, sandbox)
+            return
         try:
             if database_server.is_database(pod):
                 database_server.start(self._api, self._disks, pod, sandbox.volumes)
@@ -143,8 +165,58 @@ class Kubelet:
         else:
             self._set_status(pod, "Running", {"running": {"startedAt": now()}})
 
+    def _run_commands(self, pod, sandbox):
+        files = self._disks.files
+        try:
+            folders = {each["name"]: self._folder(each, sandbox) for each in pod["spec"].get("volumes", [])}
+        except containers.FailedMount as error:
+            self._warn(pod, "FailedMount", str(error))
+            self._try_again(pod, "Pending", "ContainerCreating", "")
+            return
+        sandbox.containers = containers.Containers(pod, folders, files.folder / "containers", self.programs)
+        self._follow(key_of(pod), pod, sandbox.containers)
+
+    def _folder(self, volume, sandbox):
+        """The lab's own folder that stands for a pod's volume. No other is ever given to a command."""
+        files, claim = self._disks.files, volume.get("persistentVolumeClaim", {}).get("claimName")
+        disk = sandbox.volumes[claim] if claim else {"spec": volume}
+        failed = f'MountVolume.SetUp failed for volume "{volume["name"]}"'
+        if not (claim or "hostPath" in volume or "nfs" in volume):
+            return files.on_node(sandbox.node, f"/var/lib/kubelet/pods/{sandbox.uid}/{volume['name']}", create=True)
+        creates = volume.get("hostPath", {}).get("type") == "DirectoryOrCreate"
+        if files.owns(disk) or any(files.is_same(disk, pv) for pv in self._cluster.all("pv")) or "nfs" in volume:
+            if creates:
+                files.create(disk)
+            folder = files.folder_of(disk) if files.owns(disk) else None
+        else:
+            folder = files.on_node(sandbox.node, volume["hostPath"]["path"], create=creates)
+        if folder and folder.is_dir():
+            return folder
+        if "hostPath" not in volume:
+            raise containers.FailedMount(f"{failed} : mount failed: exit status 32: No such file or directory")
+        path = volume["hostPath"]["path"]
+        raise containers.FailedMount(f"{failed} : hostPath type check failed: {path} is not a directory")
+
+    def _follow(self, key, pod, running):
+        """Report the containers' states. The pod ends with the last of them, as under restartPolicy Never."""
+        states = running.states()
+        codes = [state["terminated"]["exitCode"] for state in states.values() if "terminated" in state]
+        if len(codes) == len(states):
+            self._set_status(pod, "Failed" if any(codes) else "Succeeded", {"terminated": {}}, states=states)
+            self._unmount(key)
+            return
+        if pod["status"]["phase"] == "Pending":
+            self._set_status(pod, "Running", {"running": {}}, states=states)
+        self._cluster.again_in(_PROCESS_SECONDS)
+
+    def _warn(self, pod, reason, message):
+        subject = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("namespace", "name", "uid")}}
+        event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": f"{subject['uid']}.{reason.lower()}"}}
+        event |= {"involvedObject": subject, "type": "Warning", "reason": reason, "message": message}
+        self._api.ensure(event | {"lastTimestamp": now()}, subject["namespace"])
+
     def _try_again(self, pod, phase, reason, message, last_state=None):
-        waiting = {"reason": reason, "message": message}
+        waiting = {"reason": reason, "message": message} if message else {"reason": reason}
         if _waiting(pod) != waiting:
             self._set_status(pod, phase, {"waiting": waiting}, last_state)
         self._cluster.again_in(_RESTART_SECONDS)
@@ -230,6 +302,8 @@ class Kubelet:
             )
 
     def _stop(self, key, pod, exit_code):
+        if key in self.sandboxes and self.sandboxes[key].containers:
+            self.sandboxes[key].containers.kill()
         if key in self.sandboxes and LAST_WRITE in annotations(pod):
             sandbox = self.sandboxes[key]
             alive = (pv for claim, pv in sandbox.volumes.items() if claim not in sandbox.dead)
@@ -243,6 +317,8 @@ class Kubelet:
         if awaited := self._awaited.pop(key, None):
             self._report_in_use(awaited[0])
         if sandbox := self.sandboxes.get(key):
+            if sandbox.containers:
+                sandbox.containers.remove()
             self._report_in_use(sandbox.node, without=sandbox)
             del self.sandboxes[key]
 
@@ -257,7 +333,8 @@ class Kubelet:
             self._api.patch("node", node, {"status": {"volumesInUse": devices or None}}, subresource="status")
         self._reported[node] = devices
 
-    def _set_status(self, pod, phase, state, last_state=None):
+    def _set_status(self, pod, phase, state, last_state=None, states=None):
+        """`states` gives each container, by its name, a state of its own."""
         running = "running" in state
         conditions = [
             {"type": name, "status": str(holds), "lastTransitionTime": now()}
@@ -272,6 +349,8 @@ class Kubelet:
             "conditions": conditions,
             "containerStatuses": [{"name": c["name"], "image": c["image"]} | common for c in pod["spec"]["containers"]],
         }
+        for container in status["containerStatuses"] if states else ():
+            container["state"] = states[container["name"]]
         metadata = pod["metadata"]
         patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
         self._api.patch("pod", metadata["name"], patch, metadata["namespace"], "status", style="strategic")

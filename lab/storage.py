@@ -5,7 +5,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from lab import drivers
+from lab import drivers, local_path
 from lab.errors import LabError
 from lab.nodes import DEFAULT_NODES
 from lab.sidecars import PROVISIONED_BY, PROVISIONER_FINALIZER
@@ -66,18 +66,26 @@ class StorageBuilders:
     """Part of `Lab`. Wherever `extra` appears, it is merged into the manifest."""
 
     def storage_class(self, kind="csi", *, policy="Delete", wait_for_consumer=False, zone=None, cloud=True, extra=None):
-        """Create a class that provisions volumes of a CSI or in-tree kind, and return its name."""
-        driver = _driver_of(kind)
-        zone = self._prepare_zone(driver, zone, cloud)
+        """Create a class that provisions volumes of a CSI or in-tree kind, and return its name.
+
+        That of kind `hostpath` is the local-path provisioner's, which always waits for a consumer.
+        """
         manifest = {
             "apiVersion": "storage.k8s.io/v1",
             "kind": "StorageClass",
             "metadata": {"name": f"{kind}-{uuid.uuid4().hex[:6]}"},
-            "provisioner": _provisioner_of(kind),
             "reclaimPolicy": policy,
-            "volumeBindingMode": "WaitForFirstConsumer" if wait_for_consumer else "Immediate",
-            "allowedTopologies": [{"matchLabelExpressions": [{"key": driver.zone_key, "values": [zone]}]}],
+            "volumeBindingMode": "WaitForFirstConsumer" if wait_for_consumer or kind == "hostpath" else "Immediate",
         }
+        if kind == "hostpath":
+            manifest["provisioner"] = local_path.PROVISIONER
+        else:
+            driver = _driver_of(kind)
+            zones = {"key": driver.zone_key, "values": [self._prepare_zone(driver, zone, cloud)]}
+            manifest |= {
+                "provisioner": _provisioner_of(kind),
+                "allowedTopologies": [{"matchLabelExpressions": [zones]}],
+            }
         return self.api.create(merged(manifest, extra))["metadata"]["name"]
 
     def volume(
