@@ -200,6 +200,16 @@ options:
     type: str
 """
 
+    COPY_IMAGE = r"""
+options:
+  copy_image:
+    description:
+      - The image of the pod that copies the files of a hostPath, local or NFS PV. It needs C(sh) and GNU's tar,
+        coreutils and findutils.
+      - Unless set, that is the image which made the copy, and for a new one C(debian:12-slim).
+    type: str
+"""
+
     NAMING = r"""
 options:
   snapshot_name:

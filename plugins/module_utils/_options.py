@@ -48,6 +48,7 @@ class CloudOptions:
     snapshot: bool | None = None
     snapshot_class: str = ""
     snapshot_timeout: int = 3600
+    copy_image: str = ""
 
 
 @dataclass(frozen=True)

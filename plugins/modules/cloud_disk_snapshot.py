@@ -13,6 +13,8 @@ description:
     disk come from each PV, in its in-tree or CSI form. Any other CSI PV gets a VolumeSnapshot.
   - Each selected namespace gets a checkpoint, which holds the snapshots together with the Secrets and other objects of
     their time. A recent one is reused only if none of those has changed.
+  - With O(snapshot_name), a pod copies the files of each hostPath, local or NFS PV to its node. The PVC's pods stop
+    for that, which needs O(allow_downtime).
   - A PV that can have no snapshot is noted. With O(snapshot_name), it is a failure.
   - Each snapshot records the disk's settings and its PV and PVC, so it can be restored when all three are gone.
   - A second run, or a lost reply, makes no second snapshot.
@@ -22,10 +24,13 @@ extends_documentation_fragment:
   - lifeboat.k8s.options
   - lifeboat.k8s.options.selection
   - lifeboat.k8s.options.approval
+  - lifeboat.k8s.options.downtime
+  - lifeboat.k8s.options.managers
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.naming
   - lifeboat.k8s.cloud.snapshot_class
   - lifeboat.k8s.cloud.timeout
+  - lifeboat.k8s.cloud.copy_image
 options:
   disks:
     description:
@@ -122,7 +127,7 @@ snapshots:
       description: The name that was given; the cloud's name for a snapshot that is not ours.
       type: str
     cloud:
-      description: V(aws), V(gcp) or V(azure), or V(csi) for a VolumeSnapshot.
+      description: V(aws), V(gcp), V(azure), V(csi) for a VolumeSnapshot, or V(files) for a copy of files.
       type: str
     disk:
       description: The ID of the disk that it was taken of.
@@ -210,8 +215,8 @@ link:
 """
 
 from ..module_utils._ansible.cloud_module import CloudModule
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
-from ..module_utils._ansible.options import APPROVAL, SELECTION, Spec, names
+from ..module_utils._ansible.cloud_options import CLOUD, COPY_IMAGE, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.options import APPROVAL, DOWNTIME, SELECTION, Spec, names
 from ..module_utils._ansible.typed_options import Typed
 from ..module_utils._operations.protect.options import SnapshotOptions
 from ..module_utils._operations.protect.snapshot import has_nothing_to_snapshot, manage_snapshots
@@ -231,7 +236,17 @@ OPTIONS: Spec = {
 }
 MODULE = CloudModule(
     "cloud_disk_snapshot",
-    {**SELECTION, **APPROVAL, **CLOUD, **SNAPSHOT_CLASS, **SNAPSHOT_NAMING, **SNAPSHOT_TIMEOUT, **OPTIONS},
+    {
+        **SELECTION,
+        **APPROVAL,
+        **CLOUD,
+        **SNAPSHOT_CLASS,
+        **SNAPSHOT_NAMING,
+        **SNAPSHOT_TIMEOUT,
+        **COPY_IMAGE,
+        **DOWNTIME,
+        **OPTIONS,
+    },
     Typed(SnapshotOptions, manage_snapshots),
     is_idle=Typed(SnapshotOptions, has_nothing_to_snapshot),
     previews_first=True,

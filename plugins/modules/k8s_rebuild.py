@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.snapshot_class
   - lifeboat.k8s.cloud.timeout
+  - lifeboat.k8s.cloud.copy_image
 options:
   manifests:
     description:
@@ -156,7 +157,7 @@ link:
   type: dict
 """
 
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.cloud_options import CLOUD, COPY_IMAGE, SNAPSHOT_CLASS, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, RECLAIM_POLICY, Spec, names
 from ..module_utils._ansible.runner import Module
@@ -171,6 +172,7 @@ OPTIONS: Spec = {
     **CLOUD,
     **SNAPSHOT_CLASS,
     **SNAPSHOT_TIMEOUT,
+    **COPY_IMAGE,
     **{name: option for name, option in DELETION.items() if name != "keep_data"},
     "manifests": names(),
     "helm_releases": names(),

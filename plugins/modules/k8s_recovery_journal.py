@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.options.managers
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.timeout
+  - lifeboat.k8s.cloud.copy_image
 options:
   operation:
     description: The id of an operation, as the list and each run's report give it.
@@ -141,7 +142,7 @@ link:
 
 from typing import Any
 
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.cloud_options import CLOUD, COPY_IMAGE, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.options import APPROVAL, DOWNTIME, Spec, names
 from ..module_utils._ansible.runner import Module
 from ..module_utils._ansible.typed_options import Params, Typed, build, finishers
@@ -151,6 +152,7 @@ from ..module_utils._kube.objects import Obj
 from ..module_utils._operations.grow.options import GrowOptions
 from ..module_utils._operations.grow.workflow import grow
 from ..module_utils._operations.protect.options import SnapshotOptions
+from ..module_utils._operations.protect.snapshot import finish_snapshots
 from ..module_utils._operations.rebuild.options import RebuildOptions
 from ..module_utils._operations.rebuild.workflow import rebuild
 from ..module_utils._operations.recover.options import RecoverOptions
@@ -163,13 +165,13 @@ from ..module_utils._operations.undelete.options import UndeleteOptions
 from ..module_utils._operations.undelete.workflow import undelete
 from ..module_utils._operations.unstick.options import UnstickOptions
 from ..module_utils._operations.unstick.workflow import finish_crds, unstick
-from ..module_utils._procedures.disks.snapshot_deletion import finish_deletions
 
 OPTIONS: Spec = {
     **APPROVAL,
     **DOWNTIME,
     **CLOUD,
     **SNAPSHOT_TIMEOUT,
+    **COPY_IMAGE,
     "operation": {"type": "str"},
     "state": {"type": "str", "choices": ["listed", "finished", "undone", "abandoned", "pruned", "discarded"]},
     "namespaces": names(),
@@ -178,7 +180,7 @@ OPTIONS: Spec = {
     "cloud": {"type": "bool", "default": True},
 }
 WORKFLOWS: dict[str, Typed[Run, Any, Any]] = {
-    "cloud_disk_snapshot": Typed(SnapshotOptions, lambda run, options: finish_deletions(run, options.clouds)),
+    "cloud_disk_snapshot": Typed(SnapshotOptions, finish_snapshots),
     "crd_force_delete": Typed(UnstickOptions, finish_crds),
     "k8s_rebuild": Typed(RebuildOptions, rebuild),
     "k8s_teardown": Typed(TeardownOptions, tear_down),

@@ -26,6 +26,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.snapshot_class
   - lifeboat.k8s.cloud.timeout
+  - lifeboat.k8s.cloud.copy_image
   - lifeboat.k8s.cloud.naming
 options:
   reclaim_policy:

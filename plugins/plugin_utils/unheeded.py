@@ -25,7 +25,7 @@ _SETTINGS = frozenset(
     {
         *("allow_downtime", "allow_managed", "allow_restore", "allow_replace", "pause_managers", "operators", "force"),
         *("fix_cluster_blockers", "grace_seconds", "cloud", "aws", "gcp", "azure", "tags"),
-        *("snapshot_class", "snapshot_timeout", "snapshot_reuse_minutes"),
+        *("copy_image", "snapshot_class", "snapshot_timeout", "snapshot_reuse_minutes"),
         *("etcd_endpoint", "etcd_ca_cert", "etcd_cert", "etcd_key", "etcd_prefix"),
     }
 )

@@ -26,6 +26,7 @@ OPTION_VARIABLES = frozenset(
         *("recreate_namespace", "save_objects", "helm_releases", "keep_secrets"),
         *("size", "before"),
         *("snapshot", "snapshot_name", "snapshot_timeout", "snapshot_reuse_minutes", "snapshot_class", "keep_last"),
+        "copy_image",
         *("crds", "grace_seconds", "fix_cluster_blockers", "force", "manifests", "keep_data"),
         *("etcd_endpoint", "etcd_ca_cert", "etcd_cert", "etcd_key", "etcd_prefix"),
         *("fail_on", "labels", "operation", "older_than", "state", "warn_only"),

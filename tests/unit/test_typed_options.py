@@ -26,15 +26,15 @@ LAYERS = ("_operations", "_procedures", "_resources")
 BUILT_BY_THE_MODULE = {"k8s_pv_retain": RetainOptions, "k8s_recovery_journal": RollbackOptions}
 # By module, the fields of its shared groups for which it has no option.
 LACKS = {
-    "cloud_disk_restore": {"cloud", "snapshot", "snapshot_class"},
+    "cloud_disk_restore": {"copy_image", "cloud", "snapshot", "snapshot_class"},
     "cloud_disk_snapshot": {"before"},
     "crd_force_delete": {"namespaces", "volumes"},
     "k8s_rebuild": {"crds", "keep_data", "snapshot"},
-    "k8s_teardown": {"snapshot", "snapshot_class", "snapshot_timeout"},
-    "k8s_recovery_info": {"snapshot", "snapshot_class", "snapshot_timeout"},
+    "k8s_teardown": {"copy_image", "snapshot", "snapshot_class", "snapshot_timeout"},
+    "k8s_recovery_info": {"copy_image", "snapshot", "snapshot_class", "snapshot_timeout"},
     "k8s_recovery_journal": {"snapshot", "snapshot_class"},
-    "pv_adopt": {"cloud", "selector", "snapshot_class", "snapshot_timeout", "volumes", "workloads"},
-    "pvc_grow": {"snapshot", "snapshot_class"},
+    "pv_adopt": {"copy_image", "cloud", "selector", "snapshot_class", "snapshot_timeout", "volumes", "workloads"},
+    "pvc_grow": {"copy_image", "snapshot", "snapshot_class"},
 }
 # The fields whose default is not the module's. Each says why.
 OWN_DEFAULTS = {("CloudOptions", "snapshot"), ("RecoverOptions", "verify")}

@@ -30,6 +30,8 @@ SNAPSHOT_TIMEOUT: dict[str, dict[str, Any]] = {"snapshot_timeout": {"type": "int
 
 SNAPSHOT_CLASS: dict[str, dict[str, Any]] = {"snapshot_class": {"type": "str"}}
 
+COPY_IMAGE: dict[str, dict[str, Any]] = {"copy_image": {"type": "str"}}
+
 SNAPSHOT_NAMING: dict[str, dict[str, Any]] = {
     "snapshot_name": {"type": "str"},
     "snapshot_reuse_minutes": {"type": "int", "default": 15},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._operations.recover.options import RecoverOptions
 from .._operations.recover.workflow import recover
-from .cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
+from .cloud_options import CLOUD, COPY_IMAGE, SNAPSHOT_CLASS, SNAPSHOT_NAMING, SNAPSHOT_TIMEOUT
 from .options import APPROVAL, DOWNTIME, RECLAIM_POLICY, SELECTION, Spec
 from .runner import Module
 from .typed_options import Typed
@@ -18,6 +18,7 @@ OPTIONS: Spec = {
     **SNAPSHOT_CLASS,
     **SNAPSHOT_NAMING,
     **SNAPSHOT_TIMEOUT,
+    **COPY_IMAGE,
     "cloud": {"type": "bool", "default": True},
     "provider": {"type": "str", "choices": ["aws", "gcp", "azure"]},
     "snapshot": {"type": "bool", "default": True},

@@ -58,4 +58,4 @@ def at_one_instant(snapshots: Mapping[str, Snapshot | None]) -> list[list[str]]:
 
 
 def newest_ready(snapshots: Iterable[Snapshot]) -> Snapshot | None:
-    return next((snapshot for snapshot in newest_first(snapshots) if snapshot.state == "ready"), None)
+    return next((each for each in newest_first(snapshots) if each.state == "ready" and not each.is_replaced_data), None)

@@ -117,6 +117,8 @@ def point_at(pv: Manifest, disk: Disk) -> Manifest:
     ref = disk.ref
     if ref.cloud == "csi":
         return _as_provisioned(pv, disk)
+    if ref.cloud not in CLOUD_TITLES:
+        return copy.deepcopy(pv)  # Its provider restores in place.
     if cloud_of(pv) != ref.cloud:
         raise HandleError(f"Volume {pv['metadata'].get('name')} has no driver for the {ref.cloud} disk {ref}.")
     moved = copy.deepcopy(pv)

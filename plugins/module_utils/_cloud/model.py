@@ -144,6 +144,8 @@ class Snapshot:
     instant: bool = False  # no backup while it is only captured, but it can make a disk of its own size already
     # It is not finished: it would still go with its namespace, or has its group's tags. `refresh` puts that right.
     loose: bool = False
+    # It has what a restore in place has replaced, for a rollback. It is no state that somebody has asked to keep.
+    is_replaced_data: bool = False
     held: str = ""  # why it cannot be deleted now
     remarks: tuple[str, ...] = field(default=(), compare=False)  # what could not be finished, for the user
 

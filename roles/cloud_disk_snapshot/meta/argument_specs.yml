@@ -8,6 +8,14 @@ argument_specs:
       lifeboat_all:
         type: raw
         description: Select every PVC and PV of the cluster. A boolean. Defaults to V(false).
+      lifeboat_allow_downtime:
+        type: raw
+        description: May stop and restart the pods that use a PVC, and delete finished pods that hold it. A boolean.
+          Defaults to V(false).
+      lifeboat_allow_managed:
+        type: raw
+        description: May go on although a manager is not known to be paused. Pause it yourself first. A boolean.
+          Defaults to V(false).
       lifeboat_allow_replace:
         type: raw
         description: Let a new checkpoint take a C(lifeboat_snapshot_name) that is in use. The old one stays, without
@@ -39,6 +47,11 @@ argument_specs:
       lifeboat_context:
         type: str
         description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_copy_image:
+        type: str
+        description: The image of the pod that copies the files of a hostPath, local or NFS PV. It needs C(sh) and
+          GNU's tar, coreutils and findutils. Unless set, that is the image which made the copy, and for a new one
+          C(debian:12-slim).
       lifeboat_disks:
         type: list
         elements: str
@@ -81,6 +94,15 @@ argument_specs:
         description: Once a namespace's new checkpoint is whole, remove its unnamed ones that are older than this,
           such as V(12h) or V(30d), with their snapshots. A disk keeps its last good snapshot, and its Secrets.
           Where snapshots are listed or deleted, only such older ones count.
+      lifeboat_operators:
+        type: raw
+        description: What is to be known of operators that are not built in, by kind and API group, such as C(Database.example.com).
+          C(pause) is a merge patch, which may come with C(proof), C(label) and C(stops_pods). C(identity), C(before_deletion)
+          and C(pvc_annotations) say what its data needs.
+      lifeboat_pause_managers:
+        type: raw
+        description: May pause the Argo CD, Flux, KEDA or operator objects above a workload, and resumes them. A
+          boolean. Defaults to V(false).
       lifeboat_report:
         type: str
         description: Also write the report to this C(.json), C(.md) or C(.html) file.

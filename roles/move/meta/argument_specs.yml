@@ -66,6 +66,11 @@ argument_specs:
       lifeboat_context:
         type: str
         description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_copy_image:
+        type: str
+        description: The image of the pod that copies the files of a hostPath, local or NFS PV. It needs C(sh) and
+          GNU's tar, coreutils and findutils. Unless set, that is the image which made the copy, and for a new one
+          C(debian:12-slim).
       lifeboat_dead_nodes:
         type: list
         elements: str

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._options import CloudOptions, NamingOptions, RetentionOptions, SelectionOptions
+from ..._options import CloudOptions, DowntimeOptions, NamingOptions, RetentionOptions, SelectionOptions
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class SnapshotOptions:
     clouds: CloudOptions
     naming: NamingOptions
     retention: RetentionOptions
+    downtime: DowntimeOptions
     disks: Sequence[str] = ()
     state: str = "present"
     wait: bool = True

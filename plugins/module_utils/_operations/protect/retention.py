@@ -63,6 +63,7 @@ class Expiry:
             stored = {}  # Such an account has written none, and must not take another's apart.
         places = {each.id: self._places_of(each) for found in stored.values() for each in found}
         everywhere = {*near, *(ref for refs in places.values() for ref in refs or ())}
+        everywhere.update(self._disks.places_of_replaced_data() if self._sees_snapshots and stored else ())
         unread: Unread = {}
         ours = self._disks.own_snapshots(everywhere, unread) if everywhere and stored else []
         self._unknown = {key for key, refs in places.items() if refs is None or any(r.cloud in unread for r in refs)}

@@ -20,7 +20,7 @@ from ..._kube.errors import Forbidden
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, name_of, phase_of
 from ..._procedures.chain import TO_SNAPSHOT, TO_VERIFY, snapshots_taken
-from ..._procedures.disks.snapshot_deletion import disk_refs
+from ..._procedures.disks.snapshot_deletion import disk_refs, finish_deletions
 from ..._procedures.disks.snapshots import Naming, Wanted, not_taken, plan_snapshots
 from ..._procedures.volumes.hold import binding_meanwhile_steps, can_be_bound_meanwhile, may_be_held
 from ..._procedures.volumes.retain import retain
@@ -35,6 +35,7 @@ from ..._resources.volumes.copies import copies_in
 from ..._resources.volumes.pairs import pair_up
 from ..._resources.volumes.selection import Selected, Selection, require_some, select
 from ..._text import did_you_mean, listed
+from .at_rest import AtRest, resume_left_stopped
 from .before_hook import drop_kept_objects
 from .checkpoints import FREE_THE_NAME, Checkpoints, Point
 from .half_done import without_half_done
@@ -74,6 +75,13 @@ def manage_snapshots(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     return (yield from expiry.by_name(name, every, retention, concerns))
 
 
+def finish_snapshots(run: Run, options: SnapshotOptions) -> Phases[None]:
+    """Finish a killed run: start the pods that it has stopped, and delete what it meant to. No snapshot is taken."""
+    entries = run.finishes.entries if run.finishes else []
+    yield from resume_left_stopped(run, {ref for entry in entries for ref in entry.subjects if ref.kind == PVC})
+    yield from finish_deletions(run, options.clouds)
+
+
 def _listed(run: Run, every: list[Snapshot], name: str, retention: Retention | None) -> list[Obj]:
     called = [snapshot for snapshot in every if not name or choice.is_called(snapshot, name)]
     if name and not (called or run.results.has_problems):
@@ -102,7 +110,9 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
         seen = run.observe()
     naming, retention = replace(_naming(run, options), is_the_job=True), Retention.from_options(options.retention)
     disks, wanted = _disks(run, options, naming, retention), []
+    at_rest = AtRest(run, disks, options.downtime)
     if disks and selected:
+        seen = yield from at_rest.resume_earlier(seen, selected.pairs if naming.name else [])
         wanted = _wanted(run, disks, selected, naming)
         _mark_condemned(disks, selected, wanted, is_retained=options.retain)
     elif disks:
@@ -120,9 +130,11 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
     elif no_room and retention:
         expiry = _expiry(run, disks, options, selected, checkpoints.points, wanted)
         removed += (yield from expiry.to_make_room(retention))["checkpoints"]
+    wanted = yield from at_rest.stop(wanted)
     plan = _plan(disks, wanted, naming, options) if disks else Plan()
     checkpoints.surround(plan)
     _bind_meanwhile(plan, wanted)
+    at_rest.surround(plan, wanted)
     if retention and not (
         plan.refusals
         or run.results.refusals
@@ -133,6 +145,7 @@ def _take(run: Run, options: SnapshotOptions) -> Phases[Obj]:
         plan.refusals += _nothing_to_keep(wanted)
     yield Protect(plan)
     yield Protect(checkpoints.conclude())
+    yield from at_rest.verify()
     if disks and (options.wait or not run.link.position):  # In a chain, the application may still be quiesced.
         yield Protect(plan_marks(disks, wanted))
     yield from drop_kept_objects(run, has_waited=options.wait)
@@ -197,7 +210,7 @@ def _with_a_free_name(
 def _disks(run: Run, options: SnapshotOptions, naming: Naming, retention: Retention | None) -> Disks | None:
     """Return the way to the disks, or None if snapshots are turned off."""
     if Disks.are_wanted(options.clouds) and options.clouds.snapshot:
-        return Disks(run, options.clouds)
+        return Disks(run, options.clouds, may_stop_pods=bool(naming.name))
     cause = f"lifeboat_{'cloud' if options.clouds.snapshot else 'snapshot'} is false"
     if naming.name:
         raise BadInput(f"The snapshot {naming.name!r} was not taken: {cause}. Unset that, or the name.")

@@ -10,7 +10,7 @@ from ..._engine.observation import Observation
 from ..._engine.report import Refusal
 from ..._engine.run import Run
 from ..._kube.kinds import PVC
-from ..._kube.objects import Obj, Ref, is_terminating
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
 from ..._procedures.pauses.resume import PauseEntry
 from ..._procedures.volumes.goal import DesiredState, Goal
 from ..._procedures.volumes.survey import Target
@@ -19,6 +19,7 @@ from ..._procedures.volumes.targets import as_first_asked, pair_now, resume
 from ..._resources.topology.keys import placing_labels
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import reserved_for
+from ..._resources.volumes.sharing import FILLED_BY, filling_of
 
 
 def rebinds_of(operation: Operation) -> list[Entry]:
@@ -57,7 +58,11 @@ def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, r
             elif owner != first:
                 run.results.refusals.append(_changed_since(goal))
                 continue
-        if goal.change and old and not (live and _alike(live, old)):
+        if goal.refills:
+            desired = _with_earlier_files(goal, desired, run)
+            if not desired.snapshot and not run.results.refused & set(goal.subjects):
+                back.add(goal.target_ref)
+        elif goal.change and old and not (live and _alike(live, old)):
             if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
                 run.results.refusals.append(_changed_since(goal))
                 continue
@@ -70,6 +75,22 @@ def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, r
         elif is_terminating(goal.volume) or is_terminating(goal.claim):
             run.report.notes.append("A deletion that was cancelled stays cancelled: nothing is marked deleted again.")
     return [_without_mates(target, back) for target in targets]
+
+
+def _with_earlier_files(goal: Goal, desired: DesiredState, run: Run) -> DesiredState:
+    """Add the snapshot of what a restore in place has replaced, unless the PV has those files or is refused."""
+    live = goal.pair.volume
+    mark = annotations_of(live).get(FILLED_BY)
+    if not goal.is_overwritten or (goal.volume and mark == filling_of(goal.volume) != filling_of(goal.new_volume)):
+        return desired
+    if live is None or mark not in (None, filling_of(goal.new_volume)):
+        run.results.refusals.append(_changed_since(goal))
+        return desired
+    if not goal.kept_as:
+        detail = "The files that this operation replaced were erased, as lifeboat_keep_data was false."
+        run.results.refusals.append(Refusal(goal.volume_ref, detail, "restore it from a checkpoint"))
+        return desired
+    return replace(desired, snapshot=goal.kept_as, checkpoint=goal.saved_in, together=goal.desired.together)
 
 
 def _without_mates(target: Target, back: set[Ref | None]) -> Target:

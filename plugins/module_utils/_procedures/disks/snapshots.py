@@ -140,6 +140,8 @@ def _was_within_reach(disks: Disks, item: Wanted, naming: Naming) -> bool:
     """Whether a PV that gets no snapshot could have had one, as far as is known."""
     volume, ref = item.state.volume, item.state.ref
     candidates = disks.cluster_disks(volume) if volume else []
+    # A copy costs downtime, so it is never expected where it was not asked for.
+    candidates = [(provider, disk) for provider, disk in candidates if not disks.in_place(disk.cloud)]
     if not candidates:
         return False
     is_set_up = any(provider.is_set_up_for(disk) for provider, disk in candidates)

@@ -86,7 +86,7 @@ def look_before_swapping(survey: Survey, repairs: list[Repair]) -> list[Step]:
 
 def _gets_another_disk(goal: Goal) -> bool:
     """Whether its PV is yet to be put on another disk, or on another node's."""
-    if not goal.change_is_due:
+    if not goal.change_is_due or goal.refills:
         return False
     return goal.change == "disk" or (goal.volume is not None and not is_same_disk(goal.volume, goal.new_volume))
 
@@ -114,7 +114,8 @@ def _gets_its_own_disk(goal: Goal) -> bool:
 def _own_disk(survey: Survey, repair: Repair) -> Handover:
     goal = repair.goal
     volume = goal.volume if goal.volume and _gets_another_disk(goal) else goal.new_volume
-    handover = Handover(volume, goal.target_ref, goal.pair.claim_ref, is_made=repair.disk.early is not None)
+    is_made = repair.disk.early is not None or goal.refills
+    handover = Handover(volume, goal.target_ref, goal.pair.claim_ref, is_made=is_made)
     if goal.change == "previous" and not _gets_another_disk(goal):
         handover = replace(handover, retired=volumes_to_retire(survey, goal))
     if goal.pair.volume is None and goal.volume and _is_erased_when_asked(goal.volume):

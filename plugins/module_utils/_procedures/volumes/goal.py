@@ -13,6 +13,7 @@ from ..._options import DowntimeOptions
 from ..._resources.volumes.copies import CHANGED_BY, Change, RebindEntry
 from ..._resources.volumes.manifests import has_same_source
 from ..._resources.volumes.pairs import Pair, reserved_for, volume_name_of
+from ..._resources.volumes.sharing import FILLED_BY
 
 # On a PV that was put on a snapshot: when that was.
 RESTORED_AT = "lifeboat.k8s/restored-at"
@@ -130,6 +131,9 @@ class Goal:
     # Its pod's other disks, or these Secrets, may have been changed already, so it can no longer be dropped.
     is_begun: bool = False
     secrets: tuple[str, ...] = ()
+    # In a restore in place: its files may have been changed, and the ID of the snapshot that has the earlier ones.
+    is_overwritten: bool = False
+    kept_as: str = ""
     # A pod runs on a disk that has been detached under it, or is about to be.
     restarts: bool = False
     entry: Entry = field(default_factory=RebindEntry.blank)
@@ -155,6 +159,8 @@ class Goal:
             saved_in=stored.saved_in,
             is_begun=stored.is_begun,
             secrets=tuple(stored.secrets),
+            is_overwritten=stored.is_overwritten,
+            kept_as=stored.kept_as,
             entry=entry,
         )
 
@@ -178,6 +184,8 @@ class Goal:
             saved_in=self.saved_in,
             is_begun=self.is_begun,
             secrets=self.secrets,
+            is_overwritten=self.is_overwritten,
+            kept_as=self.kept_as,
         )
         return self.entry
 
@@ -235,6 +243,11 @@ class Goal:
             return False
         same_disk = any(known and has_same_source(live, known) for known in (self.volume, self.new_volume))
         return not same_disk or reserved_for(live) not in (None, reserved_for(self.volume), *self.entry.subjects)
+
+    @property
+    def refills(self) -> bool:
+        """Its PV keeps its disk, and gets a snapshot's files in place of its own."""
+        return self.change == "disk" and FILLED_BY in annotations_of(self.new_volume)
 
     @property
     def needs_stop(self) -> bool:

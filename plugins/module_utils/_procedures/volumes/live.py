@@ -37,6 +37,8 @@ _PLACEMENT_SECONDS = (3, 5)
 
 
 def what_changes(goal: Goal) -> str:
+    if goal.refills:
+        return "with the restored files"
     is_pinned = goal.change == "affinity" and goal.desired.to_node
     return f"pinned to node {goal.desired.to_node}" if is_pinned else _WHAT_CHANGES[goal.change]
 

@@ -84,6 +84,8 @@ def swap_only(survey: Survey, goal: Goal) -> Repair | None:
     needs_swap = goal.pair.volume is None or is_terminating(volume)
     if goal.restarts and goal.pair.volume is None:
         return None  # Its absence is all that keeps the disk attached under the pod.
+    if goal.is_overwritten:
+        return None  # Its absence is all that keeps pods from files of two times.
     if volume is None or goal.holder is None or not (needs_swap or was_swap_only):
         return None
     target = Target(goal.pair, replace(goal.desired.without_changes(), restore_policy=False))
@@ -181,6 +183,7 @@ def _plain_goal(survey: Survey, target: Target, volume: Obj, claim: Obj | None) 
         goal.entry, goal.token, goal.sharers = prior.entry, prior.token, prior.sharers
         if prior.is_begun:
             goal.is_begun, goal.saved_in, goal.secrets = True, prior.saved_in, prior.secrets
+            goal.is_overwritten, goal.kept_as = prior.is_overwritten, prior.kept_as
         goal.new_claim = prior.new_claim if goal.target == prior.target else None
         # Pods that have run since may have written to the disk, so a snapshot from before is no longer final.
         ran = pair.claim_ref is not None and bool(pods_using(survey.seen, {pair.claim_ref}))

@@ -17,6 +17,7 @@ from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.findings import disk_findings
 from ..._resources.topology.zones import region_of, volume_zones
 from ..._text import listed, split_list
+from ..disks.refills import Refill
 from ..disks.restores import choose_snapshot, restore_step, undelete_step
 from ..disks.snapshots import Naming, Wanted, snapshot_step
 from ..pauses.stop import Stop
@@ -37,6 +38,8 @@ class DiskWork:
     zone: str = ""
     # What `early` restores.
     restore: RestoreRequest | None = None
+    # For a restore that makes no disk.
+    refill: Refill | None = None
 
 
 def require_cloud(survey: Survey) -> Disks:
@@ -133,6 +136,14 @@ def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Pl
             "it may hold newer data than the snapshot. When it can be reached again, rollback goes back to it."
         )
     goal.desired = replace(goal.desired, snapshot=snapshot.id)
+    keeps = request.keeps_replaced_data and not goal.is_overwritten
+    volume = goal.volume or goal.new_volume
+    if refill := Refill.plan(survey.seen, disks, snapshot, volume, goal.claim, goal.entry.id, keeps=keeps):
+        if goal.desired.to_zone:
+            raise Refused(f"Snapshot {snapshot.id} goes back into the PV's own folder. Unset lifeboat_to_zone.")
+        mark(goal, "disk", goal.new_volume, offline=True)
+        refill.mark(goal.new_volume)
+        return DiskWork(state, refill=refill)
     like = state.disk if state else None
     # The disk may have moved since the snapshot was taken, and the pods with it.
     zones = like.zones if like else volume_zones(goal.new_volume) if goal.pair.volume else ()

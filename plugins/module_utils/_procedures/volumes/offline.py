@@ -25,6 +25,7 @@ from .hold import hold_step, release, release_step, releasing
 from .live import bind_step, swap_steps, verify_step, what_changes
 from .needs import Repair
 from .new_disk import copy_steps, require_cloud
+from .refilling import Refilling
 from .survey import Survey
 from .swap import SWAP_NEEDS, essence, swap
 from .together import AroundSwaps
@@ -81,7 +82,8 @@ def rehearsal_job(repairs: list[Repair], stop: Stop) -> Job:
     goals = [repair.goal for repair in repairs]
     steps = [step(PV, goal.new_volume) for goal in goals if goal.offline_change_is_due]
     steps += [step(PVC, g.new_claim, namespace_of(g.new_claim) == stop.namespace) for g in goals if g.new_claim]
-    return Job(tuple(ref for goal in goals for ref in goal.subjects), [*steps, *stop.rehearsals()])
+    steps += [*stop.rehearsals(), *Refilling(repairs, stop).rehearsals()]
+    return Job(tuple(ref for goal in goals for ref in goal.subjects), steps)
 
 
 def _while_stopping(goals: list[Goal], context: Context) -> None:
@@ -95,7 +97,9 @@ def _while_stopping(goals: list[Goal], context: Context) -> None:
 
 def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop, before_swapping: list[Step]) -> list[Step]:
     detach, snapshots, disks, swaps, checks = [], [], [], [], []
-    for repair in repairs:
+    refilling = Refilling(repairs, stop)
+    # The PVs that are absent come back last, since until then no pod can start on any of its disks.
+    for repair in sorted(repairs, key=lambda each: each.goal.refills):
         goal, ref = repair.goal, repair.goal.volume_ref
         if not goal.offline_change_is_due:
             continue
@@ -111,12 +115,15 @@ def _volume_steps(survey: Survey, repairs: list[Repair], stop: Stop, before_swap
         swaps.append(
             Step("swap_volume", ref, detail, partial(_swap_stopped, goal, stop), SWAP_NEEDS, lets_go=removing(ref))
         )
-    return [*detach, *snapshots, *disks, *look_before_swapping(survey, repairs), *before_swapping, *swaps, *checks]
+    preparing = [*detach, *snapshots, *disks, *refilling.keeping(), *look_before_swapping(survey, repairs)]
+    return [*preparing, *before_swapping, *refilling.filling(), *swaps, *checks]
 
 
 def _swap_stopped(goal: Goal, stop: Stop, context: Context) -> None:
-    stop.require_stopped(context)
     old = context.client.get(goal.volume_ref)
+    # A pod that was started while the PV was absent has been waiting, and gets whole files.
+    if old or not goal.refills:
+        stop.require_stopped(context)
     if old and goal.volume and essence(old) != essence(goal.volume):
         raise LifeboatError("It changed while the repair was being prepared. Run the same command again.")
     goal.ready = True
@@ -166,6 +173,9 @@ def _salvage(goal: Goal, context: Context) -> Outcome:
     if _is_untouched(goal, volume, holder) and not goal.is_begun:
         context.journal.close([goal.entry], "cancelled")
         return Outcome("It is as it was, and the change is dropped", changed=False)
+    if goal.is_overwritten and volume is None:
+        detail = "It stays absent until its files are whole, so that no pod starts. The same command goes on from here"
+        return Outcome(detail, changed=False)
     state = "" if can_be_released(volume) else "Its data is safe. "
     return Outcome(f"{state}It is in the journal, and the same command goes on from here", changed=False)
 

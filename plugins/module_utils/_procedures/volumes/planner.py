@@ -217,7 +217,9 @@ def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
     goals = [
         repair.goal
         for repair in plan.repairs
-        if repair.disk.state and repair.goal.pair.volume and not repair.disk.early and not _is_under_way(repair)
+        if repair.disk.state
+        and repair.goal.pair.volume
+        and not (repair.disk.early or repair.disk.refill or _is_under_way(repair))
     ]
     states = request.disks.sources(goal.pair.volume for goal in goals if goal.pair.volume)
     wanted = {

@@ -55,6 +55,11 @@ def swap(context: Context, old: Obj | None, binding: Binding) -> None:
         _create_once_more(context, binding)
 
 
+def remove_volume(context: Context, old: Obj) -> None:
+    """Do the first half of a swap, for a PV that has to be absent for a while. The journal must have its successor."""
+    _remove(context, old)
+
+
 def despite_a_late_patch(apply: Apply, binding: Binding, context: Context) -> Outcome | None:
     """Run the step that follows a swap, and create the PV once more if a late patch to the old one has deleted it."""
     try:

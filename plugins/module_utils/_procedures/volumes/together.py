@@ -140,7 +140,7 @@ class Together:
             write = partial(self._write, self._run, namespace, goals, compared)
             target = Ref(NAMESPACE, "", stop.namespace)
             around.before_stopping.append(Step("checkpoint", target, detail, write, needs, needs_approval=False))
-        if changes or any(goal.is_begun or goal.desired.together for goal in goals):
+        if changes or any(goal.is_begun or goal.desired.together or goal.refills for goal in goals):
             first, is_resumed = goals[0].volume_ref, any(goal.is_begun for goal in goals)
             begin = partial(_begin, goals, changes, stop)
             around.before_swapping.insert(0, Step("record", first, "Record that it has begun", begin, writes=False))
@@ -551,7 +551,7 @@ def _call_off(goals: list[Goal], changes: list[SecretChange], stop: Stop, contex
         return None
     for goal in goals:
         volume = context.client.get(goal.volume_ref)
-        if uid_of(volume) != uid_of(goal.pair.volume) or is_terminating(volume):
+        if goal.is_overwritten or uid_of(volume) != uid_of(goal.pair.volume) or is_terminating(volume):
             return None
     for change in changes:
         take_back(change, context)

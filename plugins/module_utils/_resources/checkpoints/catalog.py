@@ -95,7 +95,7 @@ def _groups(snapshots: list[_Taken]) -> list[list[_Taken]]:
         elif record.is_named:
             by_name[record.cluster, tags.clean_name(record.name).casefold()].append(each)
         else:
-            unnamed[record.cluster, bool(record.token)].append(each)
+            unnamed[record.cluster, bool(record.token), each.snapshot.is_replaced_data].append(each)
     groups = list(by_id.values())
     for called in by_name.values():
         groups += [called] if _has_each_claim_once(called) else _runs(called, timedelta.max)
@@ -150,7 +150,10 @@ def _checkpoint_of(namespace: str, group: list[_Taken]) -> Checkpoint:
         snapshots={name: each.snapshot.id for name, each in sorted(by_claim.items())},
         at_one_instant=choice.at_one_instant({name: each.snapshot for name, each in by_claim.items()}),
     )
-    if not checkpoint.is_complete:
+    if first.snapshot.is_replaced_data:
+        checkpoint.reason, checkpoint.is_complete = "restore", False
+        checkpoint.missing["Snapshots"] = "it has only the files that a restore replaced"
+    elif not checkpoint.is_complete:
         checkpoint.missing["Snapshots"] = f"only {len(by_claim)} of its {first.record.members} were found"
     return checkpoint
 

@@ -13,7 +13,7 @@ from ..._command import Command
 from ..._kube.kinds import POD, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, annotations_of, format_time, name_of
 from ..volumes.pairs import reserved_for
-from ..volumes.sharing import is_same_disk
+from ..volumes.sharing import has_same_data
 from .manifests import without_assigned
 
 # protect: asked for. deletion: found Terminating. restored, moved: its PVCs had just got new disks.
@@ -171,13 +171,13 @@ class Checkpoint:
         return any(self.is_data_of(member, volume) for member in self.members)
 
     def is_data_of(self, member: SavedClaim, volume: Obj) -> bool:
-        """Tell whether the PV is on the member's disk, or on one that was made from the member's snapshot.
+        """Tell whether the PV has the member's disk with the same files, or was restored from the member's snapshot.
 
         A PV's name is no proof, as it stays on a new disk.
         """
         origin = annotations_of(volume).get(RESTORED_FROM, "").lower()
         is_copy = bool(origin) and origin == self.snapshots.get(member.claim.name, "").lower()
-        return is_copy or is_same_disk(member.volume, volume)
+        return is_copy or has_same_data(member.volume, volume)
 
     def knows(self, volume: Obj) -> bool:
         """Tell whether this PV is of its application, although perhaps with the data of another time."""

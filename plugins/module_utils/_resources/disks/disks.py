@@ -19,8 +19,9 @@ from ..._options import CloudOptions
 from ..volumes.pairs import reserved_for
 from .csi.classes import SnapshotClasses
 from .csi.provider import CsiProvider
+from .files.provider import FileCopies
 from .home import HomeCluster
-from .providers import ClusterProvider, ProviderTraits
+from .providers import ClusterProvider, InPlaceProvider, ProviderTraits
 
 # So that a report can name a disk or a snapshot that no Kubernetes object stands for.
 DISK = Kind("lifeboat.k8s/v1", "Disk", "disks", False)
@@ -42,7 +43,8 @@ class DiskState:
 
 
 class Disks:
-    def __init__(self, run: Run, options: CloudOptions) -> None:
+    def __init__(self, run: Run, options: CloudOptions, *, may_stop_pods: bool = False) -> None:
+        """With `may_stop_pods`, the disks get snapshots too that can have one only while no pod uses them."""
         timeout = options.snapshot_timeout
         if timeout < 1:
             raise BadInput(f"lifeboat_snapshot_timeout is {timeout}; it must be at least 1 second.")
@@ -56,6 +58,7 @@ class Disks:
         # A PV that no cloud is asked about goes to the first of these that can serve it.
         in_cluster: list[ClusterProvider] = [
             CsiProvider(run.client, self.classes, run.journal.home.labels, run.settings.timeout),
+            FileCopies(run.context, options.copy_image, timeout, takes_copies=may_stop_pods),
         ]
         self._in_cluster = {provider.name: provider for provider in in_cluster}
         self.clouds = Clouds(
@@ -82,6 +85,15 @@ class Disks:
     def traits(self, cloud: Cloud) -> ProviderTraits:
         """Return what the provider of this name can do, and what it adds to a plan."""
         return self._in_cluster.get(cloud) or ProviderTraits()
+
+    def in_place(self, cloud: Cloud) -> InPlaceProvider | None:
+        """Return the provider of this name, if it restores a snapshot onto the PV's own disk."""
+        provider = self._in_cluster.get(cloud)
+        return provider if isinstance(provider, InPlaceProvider) else None
+
+    def places_of_replaced_data(self) -> list[DiskRef]:
+        """Return where the snapshots may be that go with a checkpoint although it does not list them."""
+        return [anywhere(name) for name, each in self._in_cluster.items() if self.in_place(name) and each.is_installed]
 
     def cluster_disks(self, volume: Obj) -> list[tuple[ClusterProvider, DiskRef]]:
         """Return each provider in the cluster that knows this kind of PV, with its name for the PV's disk."""
@@ -161,7 +173,7 @@ class Disks:
         recorded = {snapshot.record.claim_name for snapshot in self.own_snapshots([source.ref]) if snapshot.record}
         if (claim and claim.full_name in recorded) or self.snapshots([source.ref])[source.ref]:
             return source
-        return replace(state, reason=f"It has no VolumeSnapshot. {why_none}")
+        return replace(state, reason=f"It has no {self.traits(source.ref.cloud).snapshot_noun}. {why_none}")
 
     def _as_source(self, state: DiskState) -> DiskState:
         volume = state.volume

@@ -1,15 +1,20 @@
 """What planners ask about a snapshot provider, so that none of them needs to know which one it is.
 
-A provider that works through the cluster is a `ClusterProvider`, and is listed in `Disks`.
+A provider that works through the cluster is a `ClusterProvider`, and is listed in `Disks`. One that makes no disks is
+an `InPlaceProvider`.
 """
 
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from ..._cloud.errors import CloudError
 from ..._cloud.handles import point_at
 from ..._cloud.marks import SCAFFOLD_NAME
-from ..._cloud.model import Disk, DiskRef, RestoreRequest, Snapshot
+from ..._cloud.model import Disk, DiskCheck, DiskRef, NewSnapshot, RestoreRequest, Snapshot
+from ..._cloud.patience import Deadline
 from ..._cloud.provider import Provider
 from ..._engine.plan import Step
 from ..._kube.objects import Obj, Ref
@@ -32,6 +37,8 @@ class ProviderTraits:
     snapshots_claims = False
     # A restored disk's zone and handle are known beforehand. Otherwise the cluster chooses them as it makes the disk.
     chooses_zone = True
+    # What a report calls one of its snapshots.
+    snapshot_noun = "snapshot"
 
     def why_no_snapshot(self, ref: DiskRef) -> str:
         """Say why this disk cannot get a snapshot in this cluster. Empty if it can."""
@@ -104,3 +111,63 @@ class ClusterProvider(Provider, ProviderTraits):
     def is_set_up_for(self, ref: DiskRef) -> bool:
         """Tell whether the cluster's owner means such disks to get snapshots, so that a missing one is a failure."""
         return False
+
+
+@dataclass(frozen=True)
+class FolderWork:
+    """What is to happen to one PV's files."""
+
+    # From `InPlaceProvider.place`.
+    folder: Disk
+    # The snapshot whose files take their place, if any.
+    copy: Snapshot | None = None
+    # Whether a snapshot is taken of the present ones.
+    is_copied: bool = True
+
+
+class InPlaceProvider(ClusterProvider):
+    """A provider that takes a snapshot only while no pod uses the PVC, and restores it onto the PV's own disk."""
+
+    @abstractmethod
+    def place(self, seen: View, volume: Obj, copy: Snapshot | None = None) -> Disk:
+        """Return the PV's disk, ready to be copied or to be filled from `copy`. Raises if that cannot be done.
+
+        Its settings have the `node` that does the work and, if the PV has to be tied to that node, the `affinity`.
+        """
+
+    @abstractmethod
+    def rehearse(self, work: Sequence[FolderWork]) -> None:
+        """Raise if this work would fail, as for a lack of room. It changes no file, so pods may run meanwhile."""
+
+    @abstractmethod
+    def keep(self, wanted: Sequence[NewSnapshot], work: Sequence[FolderWork]) -> list[Snapshot]:
+        """Take the snapshots of what this work replaces. Each takes the place of an earlier one with its key."""
+
+    @abstractmethod
+    def fill(self, work: Sequence[FolderWork]) -> None:
+        """Make each disk hold its snapshot's files and no others. After a failure it may hold any mixture."""
+
+    @abstractmethod
+    def working(self, step: Step) -> Step:
+        """Add to a step that calls one of the three above the rights that it needs, and what it lets go of."""
+
+    def resolve(self, ref: DiskRef) -> DiskRef:
+        return ref
+
+    def scope(self, ref: DiskRef) -> str:
+        return "cluster"
+
+    def check(self, refs: Sequence[DiskRef]) -> list[DiskCheck]:
+        return [DiskCheck(ref, "unknown", reason="Only a pod could look for it.") for ref in refs]
+
+    def disks(self, near: DiskRef) -> Iterator[Disk]:
+        raise CloudError("Folders cannot be listed.")
+
+    def target(self, snapshot: Snapshot, like: Disk, zone: str, group: str) -> Disk:
+        raise CloudError(self.why_no_disk_alone(snapshot))
+
+    def find_restored(self, target: Disk, key: str) -> Disk | None:
+        return None
+
+    def create_disk(self, snapshot: Snapshot, target: Disk, key: str, deadline: Deadline) -> Disk:
+        raise CloudError(self.why_no_disk_alone(snapshot))

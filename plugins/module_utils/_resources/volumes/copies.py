@@ -77,6 +77,8 @@ class RebindEntry(TypedEntry):
     is_begun = Key[bool]("begun", bool)
     # Their names, never their values.
     secrets = Key[list[str]]("secrets", list)
+    is_overwritten = Key[bool]("overwritten", bool)
+    kept_as = Key[str]("kept_as", str)
 
     @classmethod
     def blank(cls) -> Entry:
@@ -102,6 +104,8 @@ class RebindEntry(TypedEntry):
         saved_in: str = "",
         is_begun: bool = False,
         secrets: tuple[str, ...] = (),
+        is_overwritten: bool = False,
+        kept_as: str = "",
     ) -> None:
         self.entry.data = {
             "wishes": desired,
@@ -119,6 +123,7 @@ class RebindEntry(TypedEntry):
             **({"sharers": list(sharers)} if sharers else {}),
             **({"saved_in": saved_in} if saved_in else {}),
             **({"begun": True, "secrets": list(secrets)} if is_begun else {}),
+            **({"overwritten": True, "kept_as": kept_as} if is_overwritten else {}),
         }
 
     @property

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ..._kube.kinds import ATTACHMENT, NODE, POD
-from ..._kube.objects import Obj, Ref, condition_holds, dig, name_of
+from ..._kube.objects import Obj, Ref, condition_holds, dig, labels_of, name_of
 from ..._kube.view import View
 from ..topology.keys import HOSTNAME
 from ..workloads.templates import is_finished
 from .attachments import node_of, volume_of
 from .sharing import INLINE_SOURCES, ByDisk, is_same_disk, may_be_inline
 
+# The label of our own pods that copy files. They end before any other work on their folder begins.
+COPYING_POD = "lifeboat.k8s/copying"
 _CSI_PREFIX = "kubernetes.io/csi/"
 
 
@@ -42,7 +44,7 @@ class DiskUsers:
 
     @cached_property
     def _inline_volumes(self) -> ByDisk[Ref]:
-        pods = (pod for pod in self._seen.list(POD) if not is_finished(pod))
+        pods = (pod for pod in self._seen.list(POD) if not (is_finished(pod) or COPYING_POD in labels_of(pod)))
         return ByDisk((volume, Ref.of(POD, pod)) for pod in pods for volume in _volumes_of_pod(pod))
 
     @cached_property

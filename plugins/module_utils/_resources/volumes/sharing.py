@@ -11,9 +11,11 @@ from typing import Generic, TypeVar
 from ..._cloud.errors import HandleError, MalformedHandle
 from ..._cloud.handles import cloud_of, locate, same_disk
 from ..._cloud.model import DiskRef
-from ..._kube.objects import Obj, dig, name_of
+from ..._kube.objects import Obj, annotations_of, dig, name_of
 from .pairs import Pair, is_erased_on_release
 
+# On a PV whose files have been replaced in place. It tells the data before that from the data after it.
+FILLED_BY = "lifeboat.k8s/filled-by"
 _NOT_SOURCES = frozenset(
     {
         *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity", "persistentVolumeReclaimPolicy"),
@@ -89,6 +91,20 @@ class ByDisk(Generic[T]):
 def is_same_disk(one: Obj, other: Obj) -> bool:
     """Whether two PVs name one disk or folder, in any spelling."""
     return not set(_places(one)).isdisjoint(_places(other)) and not _are_apart(one, other)
+
+
+def filling_of(volume: Obj) -> str:
+    """Name the restore that put the PV's present files into its folder, or say that they are the first ones."""
+    return annotations_of(volume).get(FILLED_BY, "original")
+
+
+def has_same_data(earlier: Obj, volume: Obj) -> bool:
+    """Tell whether the PV is on the disk of the earlier one, and no restore has replaced its files in between.
+
+    A PV that was made anew from a manifest has no mark, and then only its disk can tell.
+    """
+    is_refilled = FILLED_BY in annotations_of(volume) and filling_of(volume) != filling_of(earlier)
+    return is_same_disk(earlier, volume) and not is_refilled
 
 
 def may_be_shared(volume: Obj, *others: Obj) -> bool:

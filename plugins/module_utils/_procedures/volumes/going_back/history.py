@@ -104,6 +104,8 @@ class NamespaceHistory:
 
     def may_use(self, snapshot: Snapshot, is_own_and_alone: bool) -> bool:
         """Tell whether a snapshot serves by itself. Of an incomplete checkpoint, none does."""
+        if snapshot.is_replaced_data:
+            return False
         for checkpoint in self._every:
             is_its = snapshot.record is not None and snapshot.record.checkpoint == checkpoint.id
             if is_its and not checkpoint.is_complete:

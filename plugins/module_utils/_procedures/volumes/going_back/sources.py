@@ -50,15 +50,17 @@ class SnapshotSources:
             return
         self._pvcs.put_on(snapshots, checkpoint)
         origin = "" if checkpoint.cluster == self._disks.cluster else f", of cluster {checkpoint.cluster}"
+        is_in_place = all(self._disks.in_place(snapshot.cloud) for snapshot in snapshots.values())
+        kept = "" if is_in_place else " A disk that they leave is kept."
         self._pvcs.result.notes += [
             f"Namespace {self._pvcs.name} is restored from {checkpoint.describe(self._seen.now())}{origin}. The "
-            "restored PVCs lose all that was written since. A disk that they leave is kept.",
+            f"restored PVCs lose all that was written since.{kept}",
             *chosen.passed_over[:3],
             *checkpoint.remarks,
             *self._newer_snapshots(snapshots),
         ]
         is_one_instant = any(snapshots.keys() <= set(each) for each in checkpoint.at_one_instant)
-        if not (is_one_instant or checkpoint.is_quiesced):
+        if not (is_one_instant or is_in_place or checkpoint.is_quiesced):
             self._note_spread(snapshots)
 
     def without_checkpoint(

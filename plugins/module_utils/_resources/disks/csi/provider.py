@@ -56,6 +56,7 @@ class CsiProvider(ClusterProvider):
     name = "csi"
     snapshot_id_form = r"snapcontent-[\w.-]+"
     snapshots_claims = True
+    snapshot_noun = "VolumeSnapshot"
 
     def __init__(self, client: Client, classes: SnapshotClasses, labels: Mapping[str, str], timeout: float) -> None:
         """`timeout` is how long the cluster's controllers get to answer."""
