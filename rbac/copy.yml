@@ -1,6 +1,6 @@
-# In addition to repair.yml, for the copies of hostPath, local and NFS PVs: in protect with a name, and in whatever
-# restores or deletes such a copy.
-# Whoever may create a pod that mounts a node's folders is root on that node, so the right is for one namespace only.
+# For the copies of hostPath, local and NFS PVs: in protect with a name, and in whatever restores or deletes a copy.
+# repair.yml lets its account create pods in any namespace. If you have taken that out, this is all that copies need.
+# Whoever may create a pod that mounts a node's folders is root on that node.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
+import tarfile
 
 from in_process import call
 from repairs import rebind, succeeded
@@ -33,9 +34,9 @@ def discard(lab, space, kubeconfig=None, **options):
     return call("k8s_recovery_journal", kubeconfig or lab.kubeconfig, expect_plan=plan, **options)
 
 
-def records(lab):
+def records(lab, journal=JOURNAL):
     """The IDs of the copies that the cluster knows of."""
-    holders = lab.api.list("configmap", JOURNAL)
+    holders = lab.api.list("configmap", journal)
     return {
         each["metadata"]["name"] for each in holders if "lifeboat.k8s/file-copy" in each["metadata"].get("labels", {})
     }
@@ -44,6 +45,15 @@ def records(lab):
 def stored(lab):
     """The folders of the copies on all nodes, by their IDs. Those of earlier tests are among them."""
     return {path.name: path for path in lab.disks.files.folder.glob(f"nodes/*{STORE}/*")}
+
+
+def content_of(copy):
+    """The disk's text in this folder of a copy; empty if it has none, or is being written or deleted."""
+    try:
+        with tarfile.open(copy / "files.tar") as archive:
+            return archive.extractfile("./data").read().decode()
+    except (OSError, KeyError, tarfile.TarError):
+        return ""
 
 
 def copying_pods(lab):

@@ -20,3 +20,6 @@ class Kubelets:
         return ", ".join(
             each["state"]["waiting"].get("reason", "") for each in containers if "waiting" in each["state"]
         )
+
+    def stop(self):
+        """Their containers end with the machines, so there is nothing to do."""

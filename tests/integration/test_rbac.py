@@ -4,6 +4,7 @@ import os
 from unittest import mock
 
 import pytest
+from file_copies import discard
 
 from in_process import call, done
 from lab import Lab, applications, examples, wait_until
@@ -224,3 +225,22 @@ def test_a_changed_secret_goes_back_only_with_the_restore_role(lab, space):
 
     succeed("pv_rebind", account(lab, "lifeboat", "restore", may=f"patch secrets -n {space}"), **options)
     assert (db.passwords(), db.secret(), db.why_not_ready()) == ({earlier}, earlier, "")
+
+
+def test_the_copy_role_suffices_to_copy_restore_and_discard_files(lab, space):
+    Database(lab, space, "hostpath").install().write("golden")
+    copier = account(lab, "lifeboat", "repair", "save", "restore", may="create secrets")
+    options = {"namespaces": [space], "snapshot_name": "golden", "allow_downtime": True}
+    role = lab.api.get("clusterrole", "lifeboat-repair")
+    next(rule for rule in role["rules"] if rule.get("resources") == ["pods"])["verbs"].remove("create")
+    lab.api.replace(role)
+    wait_until(
+        lambda: "create pods" in call("cloud_disk_snapshot", copier, check=True, **options).get("msg", ""), "RBAC"
+    )
+
+    account(lab, "lifeboat", "copy", may="create pods -n lifeboat-system")
+    mark = lab.mark()
+    succeed("cloud_disk_snapshot", copier, retain=True, **options)
+    assert done(succeed("pv_rebind", copier, from_snapshot=True, **options), "restore_files")
+    assert len(done(discard(lab, space, copier), "delete_snapshot")) == 2
+    assert {resource for _, resource in denied(lab, mark)} & {"pods", "configmaps", "nodes"} == set()

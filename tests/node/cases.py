@@ -1,17 +1,20 @@
 """The repairs under real kubelets. `make test-node` runs this file; its name keeps it from any other run."""
 
 import json
+import shlex
 import time
 
 import pytest
 
-from lab import applications, wait_until
+from lab import applications, examples, wait_until
 from lab.adversaries import delete_namespace
+from lab.drivers import affinity
 from lab.node.cluster import NodeLab
 from lab.node.disks import serial_of
 from lab.node.writer import CLAIM, POD, Writer
 from lab.nodes import is_ready
 from lab.reconciler import is_terminating
+from lab.storage import claim_spec
 from repairs import creates_a_volume, open_records
 
 
@@ -135,6 +138,51 @@ def test_teardown_and_rebuild_keep_the_data(lab, writer, tmp_path):
     lab.playbook("rebuild", lifeboat_manifests=tmp_path).succeeded()
 
     assert_nothing_lost(lab, writer, lives=2)
+
+
+def test_a_real_container_copies_files_and_puts_them_back(lab):
+    lab.wait_for_nodes()
+    namespace, machine, path = lab.namespace(), lab.machines["node-1"], "/srv/it's $(odd)"
+    machine.run("sh /lab/import_debian.sh")
+
+    def in_folder(command):
+        return machine.run(f"mkdir -p {shlex.quote(path)} && cd {shlex.quote(path)} && {command}")
+
+    def files():
+        return in_folder("find . -printf '%p %y %m %U:%G %n %T@ %l\\n' | sort; cksum file sparse; du -k sparse")
+
+    in_folder("echo golden > file && ln file hard && ln -s /nowhere soft && mkdir -m 700 empty && mkfifo pipe")
+    in_folder("truncate -s 20M sparse && echo end >> sparse && chown -hR 999:998 . && chmod 4750 file && chmod 2770 .")
+    golden = files()
+    spec = claim_spec("") | {"volumeName": namespace}
+    source = {"hostPath": {"path": path}, "nodeAffinity": affinity("kubernetes.io/hostname", machine.name)}
+    offer = {"capacity": spec["resources"]["requests"], "accessModes": spec["accessModes"], **source}
+    lab.api.create(examples.manifest("PersistentVolume", namespace, spec=offer))
+    lab.api.create(examples.manifest("PersistentVolumeClaim", "data", namespace, spec=spec))
+    main = {"name": "main", "image": "lab.example/busybox:1", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    workload = examples.deployment(namespace, "db")
+    workload["spec"]["template"]["spec"] = {
+        "hostNetwork": True,
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": 1,
+        "containers": [main],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+    }
+    lab.api.create(workload)
+    lab.wait_running(namespace, "db", 1)
+    variables = {"lifeboat_namespaces": namespace, "lifeboat_snapshot_name": "golden", "lifeboat_allow_downtime": True}
+
+    lab.playbook("protect", **variables).succeeded()
+    in_folder("echo demo > file && rm hard soft && echo added > empty/added && chown 0:0 . && cp file sparse")
+    demo = files()
+    restored = lab.playbook("restore", **variables).succeeded()
+    assert files() == golden
+    lab.playbook("rollback", lifeboat_operation=restored.report["operation"], lifeboat_allow_downtime=True).succeeded()
+    assert files() == demo != golden
+
+    lab.wait_running(namespace, "db", 1)
+    assert (open_records(lab), lab.api.list("pod", "lifeboat-system")) == ([], [])
+    lab.api.delete("namespace", namespace)
 
 
 def test_control_a_detach_under_the_pod_fails_the_check(lab, writer):

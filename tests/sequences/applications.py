@@ -25,6 +25,6 @@ APPLICATIONS = {
     "helm-release": Application("Deployment", ("data",), 1, HelmDatabase),
 }
 # The cloud of each kind of storage, and its weight.
-STORAGE = {"csi": ("", 3), "ebs": ("aws", 3), "gce": ("gcp", 1), "azure": ("azure", 1)}
+STORAGE = {"csi": ("", 3), "ebs": ("aws", 3), "gce": ("gcp", 1), "azure": ("azure", 1), "hostpath": ("", 2)}
 # The Secret is among the manifests, or an operator generates it.
 SECRETS = ("listed-secret", "generated-secret")

@@ -49,6 +49,7 @@ class Sequence:
         return State(
             cloud=STORAGE[self.storage][0],
             is_alone=self.is_alone,
+            copies_files=self.storage == "hostpath",
             can_scale=application.workload == "StatefulSet",
             has_wal="wal" in application.disks,
             lists_secret=self.secret == "listed-secret",

@@ -44,8 +44,8 @@ def ready_on(world, result, choices):
 
 
 def disks_are_kept(world, before):
-    """What was on the disks in use is still on a disk."""
-    kept = world.disk_data().values()
+    """What was on the disks in use is still on a disk or, after a restore in place, in a copy."""
+    kept = [*world.disk_data().values(), *(world.snapshot_data().values() if world.state.copies_files else ())]
     for claim, data in before.items():
         if not any(_is_same(data, each) for each in kept):
             raise Violation("disks", f"no disk holds {data.write!r} of {claim} any more")

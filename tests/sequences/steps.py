@@ -22,6 +22,8 @@ class State:
     can_scale: bool
     has_wal: bool
     lists_secret: bool
+    # The storage has no snapshots. Only a checkpoint with a name has its data, and a restore is in place.
+    copies_files: bool
     # running, doomed, uninstalled, stuck, gone, torn-down or erased
     phase: str = "running"
     last: str = ""
@@ -241,7 +243,8 @@ def protect_all(world):
     world.pass_time(NIGHT)
     world.add_neighbour()
     world.protect(save_objects=True, all=True, namespaces=None)
-    invariants.have_snapshots(world, [*world.data().values(), *world.neighbour.read().values()])
+    if not world.state.copies_files:
+        invariants.have_snapshots(world, [*world.data().values(), *world.neighbour.read().values()])
     return True
 
 
@@ -268,7 +271,7 @@ def nightly_without_wal(world):
 
 
 @playbook(
-    lambda s: 2 * s.written if s.named else _need_of_protection(s) * 2,
+    lambda s: 2 * s.written if s.named else _need_of_protection(s) * (12 if s.copies_files else 2),
     protected=True,
     named=True,
     saved=lambda s: s.saved or not s.named,
@@ -320,7 +323,8 @@ def _restore(world, moments, *, must_succeed, **options):
 @playbook(lambda s: (7 if s.protected else 2 * s.has_namesake) * _wish_to_go_back(s), **_GOES_BACK)
 def restore(world):
     """restore, with no name."""
-    is_plain = world.has_only(_HARMLESS | {"nightly-without-wal"}, since=_PROTECTING) and world.restored_at is None
+    with_data = ("protect-golden", "replace-golden") if world.state.copies_files else _PROTECTING
+    is_plain = world.has_only(_HARMLESS | {"nightly-without-wal"}, since=with_data) and world.restored_at is None
     return _restore(world, world.since_last_point(), must_succeed=is_plain, namespaces=[world.name])
 
 
@@ -547,7 +551,12 @@ def teardown_under_guard(world):
 # The others.
 
 
-@playbook(lambda s: 0.8 * (s.protected and not s.grown), grown=True, saved=False, written=lambda s: s.written)
+@playbook(
+    lambda s: 0.8 * (s.protected and not s.grown and not s.copies_files),
+    grown=True,
+    saved=False,
+    written=lambda s: s.written,
+)
 def grow(world):
     """grow to 2Gi, which is then put in the manifests."""
     world.run("grow", holds=[world.data()], namespaces=[world.name], size="2Gi")

@@ -44,6 +44,13 @@ def test_and_so_do_an_operators_and_helms(play):
     assert [{fate for _, fate in each.steps} for each in outcomes] == [{"done"}] * 2, "\n\n".join(map(str, outcomes))
 
 
+def test_and_so_do_files_that_are_copied(play):
+    steps = "protect-golden write change-password restore-golden rollback teardown-namespace rebuild-golden"
+    [outcome] = play([Sequence.parse(f"hostpath statefulset-with-wal listed-secret {steps}")])
+
+    assert {fate for _, fate in outcome.steps} == {"done"}, str(outcome)
+
+
 def test_faulty_playbooks_are_caught(lab, play, monkeypatch):
     run_chain = world.run_chain
 

@@ -5,6 +5,7 @@ import secrets
 import threading
 from dataclasses import dataclass
 
+from file_copies import content_of, records, stored
 from role_links import links_of, run_chain
 
 from crash.scene import Scene
@@ -31,6 +32,8 @@ class Moment:
     data: dict
     disks: frozenset
     volumes: tuple
+    # By the PVs' marks, the restores in place that their files are from.
+    fillings: tuple
     # A protect exited 0 here.
     is_point: bool = False
 
@@ -44,6 +47,8 @@ class World(Scene):
         super().__init__(lab, None, STORAGE[sequence.storage][0])
         self._sequence, self._second_lab, self.timeout = sequence, second_lab, timeout
         self.state, self.history, self.results = sequence.first_state(), [], []
+        if self.state.copies_files:
+            self.kind = "hostpath"
         # The seconds that have been made to pass.
         self.clock = 0
         # Which namespace or cluster each database and each password is of.
@@ -241,6 +246,9 @@ class World(Scene):
         return result
 
     def protect(self, *, is_point=True, **options):
+        if self.state.copies_files:
+            is_point = is_point and "snapshot_name" in options
+            options["allow_downtime"] = True
         succeeded = self.run("protect", holds=[self.data()], **{"namespaces": [self.name]} | options)["succeeded"]
         self.moments[-1].is_point = succeeded and is_point
         return succeeded
@@ -256,7 +264,8 @@ class World(Scene):
         """Run a playbook that `rollback` can undo."""
         before = self._moment()
         result = self.run(role, allow_downtime=True, **options)
-        if result["succeeded"] and self.disks_in_use() != before.disks:
+        after = self._moment()
+        if result["succeeded"] and (after.disks, after.fillings) != (before.disks, before.fillings):
             self.undo = result["operation"], before.data, self.step
         return result["succeeded"]
 
@@ -310,8 +319,11 @@ class World(Scene):
         """What each snapshot holds, by the ID that reports give it."""
         if self.cloud:
             return _parsed({snapshot.id: snapshot.content for snapshot in self.snapshots()})
-        stored = self.lab.snapshotter.stored()
-        return _parsed({name: stored.get(handle) for name, handle in self._contents().items()})
+        if self.state.copies_files:
+            folders = stored(self.lab)
+            return _parsed({name: content_of(folders[name]) for name in records(self.lab, self.journal)})
+        contents = self.lab.snapshotter.stored()
+        return _parsed({name: contents.get(handle) for name, handle in self._contents().items()})
 
     def disks_in_use(self):
         return self._moment().disks
@@ -321,13 +333,14 @@ class World(Scene):
         # Not by the PV's phase: the guard keeps a replica's PV Bound after its PVC has gone.
         claims = [each for each in self.api.list("pvc", self.name) if each["metadata"]["name"] in data]
         volumes = [self.api.get("pv", claim["spec"]["volumeName"]) for claim in claims]
-        handles = frozenset(drivers.attachable(pv)[1].lower() for pv in volumes)
-        return Moment(self.clock, data, handles, tuple(pv["metadata"]["name"] for pv in volumes))
+        names = tuple(pv["metadata"]["name"] for pv in volumes)
+        fillings = tuple(pv["metadata"].get("annotations", {}).get("lifeboat.k8s/filled-by") for pv in volumes)
+        return Moment(self.clock, data, frozenset(map(_handle, volumes)), names, fillings)
 
     def _take_stock(self):
         """Note new PVs, databases and passwords. Those that nobody has yet were made in this namespace."""
         for pv in self._own_volumes():
-            self._volumes[drivers.attachable(pv)[1].lower()] = pv
+            self._volumes[_handle(pv)] = pv
             self.adopt(pv["metadata"]["name"], "PV")
         for data in self.disk_data().values():
             self.owners.setdefault(self.adopt(data.database, "DATABASE"), self.life)
@@ -373,6 +386,10 @@ class World(Scene):
     def _settings(self):
         settings = {"journal_namespace": self.journal, "timeout": self.timeout, "concurrency": 4}
         return settings | ({"operators": DESCRIPTION, "pause_managers": True} if self._operated else {})
+
+
+def _handle(pv):
+    return (drivers.attachable(pv)[1] or pv["spec"]["hostPath"]["path"]).lower()
 
 
 def _parsed(texts):

@@ -51,7 +51,7 @@ def test_resources_hold_no_phases():
 
 def test_only_snapshot_providers_know_steps_among_the_resources():
     # The verdict reads snapshots through a provider, which also knows what rights and clean-up its own steps need.
-    providers = {"disks/providers", "disks/csi/provider", "disks/csi/scaffold"}
+    providers = {"disks/providers", "disks/csi/provider", "disks/csi/scaffold", "disks/files/provider"}
     assert resources_that_import(("_engine", "plan")) == providers
 
 

@@ -50,6 +50,11 @@ def test_each_way_to_name_the_provider_is_found(source):
     assert mentions(source) == [1]
 
 
+def test_only_its_registration_imports_the_provider_that_copies_files():
+    importing = re.compile(r"^from [.\w]*\bfiles(\.\w+)? import|(cloud|provider) [=!]= .files.", re.MULTILINE)
+    assert [path for path in UTILS.rglob("*.py") if importing.search(path.read_text())] == [REGISTRATION]
+
+
 def test_only_its_registration_names_the_csi_provider():
     found = {}
     for layer in ("_operations", "_procedures", "_resources"):

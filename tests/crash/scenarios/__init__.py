@@ -6,6 +6,7 @@ from crash.scenarios import (  # noqa: F401 - they register themselves
     checkpoints,
     clouds,
     deletions,
+    file_copies,
     grow,
     guard,
     managers,

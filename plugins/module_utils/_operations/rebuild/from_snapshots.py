@@ -19,8 +19,9 @@ from ..._engine.plan import Job, Outcome, Step
 from ..._engine.report import Refusal
 from ..._errors import LifeboatError
 from ..._kube.kinds import NAMESPACE, PV, PVC
-from ..._kube.objects import Obj, Ref, name_of
+from ..._kube.objects import Obj, Ref, annotations_of, name_of
 from ..._procedures.disks.marking import marking_steps
+from ..._procedures.disks.refills import Refill
 from ..._procedures.disks.restores import choose_snapshot, restore_step
 from ..._procedures.objects.bundle import Bundle
 from ..._procedures.objects.releases import called_among
@@ -45,12 +46,13 @@ from ..._resources.volumes.copies import CHANGED_BY
 from ..._resources.volumes.giving import Handover
 from ..._resources.volumes.manifests import free_volume_name, volume_manifest
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for, set_retain, volume_name_of
-from ..._resources.volumes.sharing import is_same_disk
+from ..._resources.volumes.sharing import FILLED_BY, filling_of, is_same_disk
 from ..._resources.volumes.sizes import Size, request_of
 from ..._resources.workloads.templates import WORKLOAD_KINDS, claims_among, ordinal_of
 from ..._text import listed
 from .identity import Identity
 from .operator_claims import OperatorClaims
+from .refilling import refilling_steps
 
 
 @dataclass
@@ -240,7 +242,7 @@ class SnapshotPlanner:
             self._restores.checkpoints[claim.namespace] = chosen.checkpoint
         if pair.volume:
             self._restores.replaced[claim] = pair.volume
-        self._add(claim, entry, snapshot)
+        self._add(claim, entry, snapshot, pair)
 
     def _resume(self, claim: Ref, pair: Pair, entry: Entry) -> None:
         self._matched.add(claim)
@@ -265,9 +267,28 @@ class SnapshotPlanner:
         found = self._disks.clouds.find(begun.snapshot_id, self._disks.locate(begun.volume))
         if not found:
             raise LifeboatError(f"Snapshot {begun.snapshot_id} has been deleted. Run teardown to give it up.")
-        self._add(claim, entry, found[0])
+        self._add(claim, entry, found[0], pair)
 
-    def _add(self, claim: Ref, entry: Entry, snapshot: Snapshot) -> None:
+    def _add(self, claim: Ref, entry: Entry, snapshot: Snapshot, pair: Pair) -> None:
+        begun = FromSnapshotEntry(entry)
+        volume, recorded = begun.volume, snapshot.record
+        present = pair.volume or copy.deepcopy(volume)
+        refill = Refill.plan(self._seen, self._disks, snapshot, present, None, entry.id, keeps=not begun.is_overwritten)
+        steps = self._refilling_steps(claim, entry, refill) if refill else self._new_disk_steps(claim, entry, snapshot)
+        self._restores.jobs.append(Job((claim, Ref.of(PV, volume)), steps, [entry]))
+        self._restores.entries.append(entry)
+        self._restores.volumes[claim] = volume
+        self._restores.claims[claim] = record.manifests(recorded)[1] if recorded and recorded.volume else None
+
+    def _refilling_steps(self, claim: Ref, entry: Entry, refill: Refill) -> list[Step]:
+        begun = FromSnapshotEntry(entry)
+        refill.mark(begun.volume)
+        if _is_restored(refill.volume, begun) and self._seen.find(refill.ref):
+            return []
+        look = self._last_look.steps_for([Handover(begun.volume, claim, changes_disk=True, is_made=True)])
+        return refilling_steps(refill, claim, entry, look)
+
+    def _new_disk_steps(self, claim: Ref, entry: Entry, snapshot: Snapshot) -> list[Step]:
         begun = FromSnapshotEntry(entry)
         volume = begun.volume
         made: list[Disk] = []
@@ -287,11 +308,7 @@ class SnapshotPlanner:
         tidy = self._disks.traits(snapshot.cloud).steps_after_restore(ref)
         left = [volume] if begun.replaces else []
         tidy += marking_steps(self._disks, volume, claim, self._restores.notes, left)
-        self._restores.jobs.append(Job((claim, ref), [restore, *look, place, *keep, *tidy], [entry]))
-        self._restores.entries.append(entry)
-        self._restores.volumes[claim] = volume
-        recorded = snapshot.record
-        self._restores.claims[claim] = record.manifests(recorded)[1] if recorded and recorded.volume else None
+        return [restore, *look, place, *keep, *tidy]
 
     def _keep_earlier_disk(self, claim: Ref, volume: Obj, snapshot: Snapshot) -> list[Step]:
         """Tell where the PVC's earlier disk stays. One that only the cluster knows gets a PV, as in a restore."""
@@ -319,8 +336,9 @@ class SnapshotPlanner:
 
 
 def _is_restored(volume: Obj, begun: FromSnapshotEntry) -> bool:
-    """Tell whether this is the entry's PV, and no longer on the disk that it had."""
-    return name_of(volume) == name_of(begun.volume) and not is_same_disk(volume, begun.volume)
+    """Tell whether this is the entry's PV, and no longer has the disk or the files that it had."""
+    is_refilled = begun.is_overwritten and annotations_of(volume).get(FILLED_BY) == filling_of(begun.volume)
+    return name_of(volume) == name_of(begun.volume) and (is_refilled or not is_same_disk(volume, begun.volume))
 
 
 def _note_origin(volume: Obj, snapshot: Snapshot) -> None:

@@ -12,7 +12,7 @@ from ..._cloud.model import GENERATED_NAME, NewSnapshot, Snapshot, SnapshotReque
 from ..._engine.context import Context
 from ..._engine.plan import Outcome, Step
 from ..._kube.kinds import PV
-from ..._kube.objects import Obj, Ref, annotations_of
+from ..._kube.objects import Obj, Ref
 from ..._kube.view import View
 from ..._resources.disks.disks import Disks
 from ..._resources.disks.findings import describe
@@ -57,11 +57,6 @@ class Refill:
         if affinity := self.work.folder.settings.get("affinity"):
             manifest["spec"]["nodeAffinity"] = affinity
 
-    def is_done_for(self, volume: Obj | None) -> bool:
-        marked: Obj = {"metadata": {}, "spec": {}}
-        self.mark(marked)
-        return annotations_of(marked).items() <= annotations_of(volume).items()
-
 
 def rehearsal_step(refills: Sequence[Refill]) -> Step:
     """Return the step that finds, while the pods still run, whatever would keep the files from coming back."""
@@ -71,7 +66,7 @@ def rehearsal_step(refills: Sequence[Refill]) -> Step:
 
 
 def keeping_step(
-    refills: Sequence[Refill], checkpoint: Callable[[], str], note_kept: Callable[[Refill, Snapshot], None]
+    refills: Sequence[Refill], checkpoint: Callable[[Context], str], note_kept: Callable[[Refill, Snapshot], None]
 ) -> Step:
     """Return the step that copies what is about to be replaced. The copies go with `checkpoint`, by its ID."""
     provider = refills[0].provider
@@ -85,7 +80,7 @@ def keeping_step(
                 volume=each.volume,
                 claim=each.claim,
                 cluster=context.cluster["uid"],
-                checkpoint=checkpoint(),
+                checkpoint=checkpoint(context),
             )
             stored = record.build(request, datetime.now(UTC).strftime(GENERATED_NAME))
             wanted.append(NewSnapshot(stored, tags.digest(each.token, each.work.folder.uid), {}))

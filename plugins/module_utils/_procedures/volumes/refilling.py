@@ -37,7 +37,7 @@ class Refilling:
         def note_kept(refill: Refill, copy: Snapshot) -> None:
             next(goal for goal in kept if kept[goal] is refill).kept_as = copy.id
 
-        return [keeping_step(list(kept.values()), lambda: next(iter(kept)).saved_in, note_kept)] if kept else []
+        return [keeping_step(list(kept.values()), lambda _: next(iter(kept)).saved_in, note_kept)] if kept else []
 
     def filling(self) -> list[Step]:
         if not self._refills:

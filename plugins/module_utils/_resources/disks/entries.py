@@ -26,6 +26,8 @@ class FromSnapshotEntry(IrreversibleEntry):
     volume = Key[Obj]("volume")
     # Whether that PV was in the cluster.
     replaces = Key[bool]("replaces")
+    # In a restore in place: the files in its folder may have been changed.
+    is_overwritten = Key[bool]("overwritten", bool)
 
     @classmethod
     def new(

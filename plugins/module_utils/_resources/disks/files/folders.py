@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from posixpath import normpath
 
 from ...._cloud import tags
+from ...._cloud.handles import RESTORED_FROM
 from ...._cloud.model import Disk, DiskRef, Snapshot
 from ...._errors import LifeboatError
 from ...._kube.errors import Forbidden
@@ -47,7 +48,8 @@ def folder_of(volume: Obj) -> Disk:
     ref = ref_of(volume)
     assert ref is not None
     size = parse_quantity(volume["spec"]["capacity"]["storage"])
-    return Disk(ref, tags.digest(ref.name), math.ceil(size / 2**30))
+    origin = annotations_of(volume).get(RESTORED_FROM, "")
+    return Disk(ref, tags.digest(ref.name), math.ceil(size / 2**30), origin=origin)
 
 
 def place(seen: View, volume: Obj, copy: Snapshot | None) -> Disk:

@@ -148,7 +148,7 @@ class CopyingPods:
             "containers": containers,
             "volumes": volumes,
         }
-        pod = self._home.manifest(POD, f"lifeboat-{action}-{secrets.token_hex(5)}", {COPYING_POD: action}, spec=spec)
+        pod = self._home.manifest(POD, f"lifeboat-{action}-{secrets.token_hex(8)}", {COPYING_POD: action}, spec=spec)
         pod["metadata"]["annotations"] = {_WORKS_ON: " ".join(sorted(key for task in tasks for key in task.keys))}
         return pod
 

@@ -14,7 +14,7 @@ from ...._cloud.patience import Deadline
 from ...._engine.context import Context
 from ...._engine.letting_go import deleting
 from ...._engine.plan import Step
-from ...._errors import BadInput, LifeboatError
+from ...._errors import BadInput, LifeboatError, TimedOut
 from ...._kube.access import may
 from ...._kube.errors import Forbidden
 from ...._kube.kinds import CONFIG_MAP, NODE, POD, PVC
@@ -134,13 +134,18 @@ class FileCopies(InPlaceProvider):
         if not self._records.revoke(snapshot.id):
             return False
         if node:
-            self._pods([snapshot]).run("remove", [Task(name, snapshot.id)])
+            self._remove([Task(name, snapshot.id)], [snapshot])
         else:
-            self._context.report.notes.append(
-                f"Node {name} has gone. If its machine still exists, it has {folders.STORE}/{snapshot.id}."
-            )
-        self._records.drop(snapshot.id)
+            self._records.drop(snapshot.id)
+            note = f"Node {name} has gone. If its machine still exists, it has {folders.STORE}/{snapshot.id}."
+            self._context.report.notes.append(note)
         return True
+
+    def _remove(self, tasks: Sequence[Task], near: Sequence[Snapshot | None]) -> None:
+        """Delete the files of these copies, which do not count, and then their records."""
+        self._pods(near).run("remove", [Task(task.node, task.copy_id) for task in tasks])
+        for task in tasks:
+            self._records.drop(task.copy_id)
 
     def _copy(
         self, wanted: Sequence[NewSnapshot], near: Sequence[Snapshot | None] = (), *, is_replaced_data: bool = False
@@ -150,10 +155,17 @@ class FileCopies(InPlaceProvider):
         self._require_no_pods(wanted)
         for each, task in zip(wanted, tasks, strict=True):
             self._records.begin(task.copy_id, each.record, self._image_for(near), is_replaced_data=is_replaced_data)
-        reported = self._pods(near).run("copy", tasks)
-        if not all(re.fullmatch(rf"\d+ {_CHECKSUM} {_CHECKSUM}", " ".join(words)) for words in reported):
-            raise _unreadable(reported)
-        self._require_no_pods(wanted)
+        try:
+            reported = self._pods(near).run("copy", tasks)
+            if not all(re.fullmatch(rf"\d+ {_CHECKSUM} {_CHECKSUM}", " ".join(words)) for words in reported):
+                raise _unreadable(reported)
+            self._require_no_pods(wanted)
+        except TimedOut:
+            raise  # The application is not to wait as long again. What is left goes with its checkpoint.
+        except LifeboatError:
+            with suppress(LifeboatError):
+                self._remove(tasks, near)
+            raise
         copies = []
         for task, proof in zip(tasks, reported, strict=True):
             copy = self._records.complete(task.copy_id, proof)
