@@ -19,7 +19,7 @@ from file_copies import (
 )
 
 from ansible_collections.lifeboat.k8s.plugins.module_utils._operations.recover import in_place
-from in_process import call
+from in_process import call, done
 from lab import admission, examples, wait_until
 from lab.clock import NIGHT
 from lab.database import Database
@@ -230,6 +230,20 @@ def test_no_pod_can_start_on_half_of_each_state(lab, space, db, tmp_path):
     assert state(db) == ("", {"golden"}, db.golden)
     succeeded(roll_back(lab, failed))
     assert state(db) == ("", {"demo"}, db.password)
+
+
+def test_a_restore_that_cannot_be_finished_can_be_undone(lab, space, db, tmp_path):
+    golden = records(lab)
+    with instead_of(lab, tmp_path, "tar", WHEN_EXTRACTING.format("exit 2")):
+        failed = restore(lab, space)
+    for name in golden:
+        (stored(lab)[name] / "files.tar").unlink()
+    assert "is no longer on this node" in refusal(restore(lab, space))
+
+    succeeded(roll_back(lab, failed, check=True))
+    assert len(done(succeeded(roll_back(lab, failed)), "restore_files")) == 2
+    assert (state(db), open_records(lab)) == (("", {"demo"}, db.password), [])
+    assert not succeeded(roll_back(lab, failed))["changed"]
 
 
 def test_a_pod_that_is_started_meanwhile_waits_for_whole_files(lab, space, db, tmp_path):

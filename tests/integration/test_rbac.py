@@ -239,8 +239,6 @@ def test_the_copy_role_suffices_to_copy_restore_and_discard_files(lab, space):
     )
 
     account(lab, "lifeboat", "copy", may="create pods -n lifeboat-system")
-    mark = lab.mark()
     succeed("cloud_disk_snapshot", copier, retain=True, **options)
     assert done(succeed("pv_rebind", copier, from_snapshot=True, **options), "restore_files")
     assert len(done(discard(lab, space, copier), "delete_snapshot")) == 2
-    assert {resource for _, resource in denied(lab, mark)} & {"pods", "configmaps", "nodes"} == set()

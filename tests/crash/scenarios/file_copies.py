@@ -3,9 +3,10 @@
 from file_copies import content_of, records, stored
 
 from crash.scenarios.catalogue import rebind, scenario
-from crash.scenarios.rollback import rollback
+from crash.scenarios.rollback import killed, rollback
 from crash.scene import Command
 from crash.state import require_data
+from crash.tap import KILL_BEFORE
 from lab.applications import encoded, password_of
 from lab.examples import deployment, manifest, write
 from lab.storage import claim_spec
@@ -88,6 +89,16 @@ def restore_files(scene):
 def undo_restore_files(scene):
     operation = scene.succeed(restore_files(scene))["operation"]
     require_data(scene)
+    scene.contents = {f"{scene.name}/{name}": f"demo's {name} in {scene.name}" for name in _NAMES}
+    scene.running = [scene.contents[f"{scene.name}/data"]]
+    return rollback(scene, operation, cloud=True)
+
+
+@scenario("rollback", check=_ends_with("demo", "data of", "demo's"), check_after_fault=_no_pod_can_start_on_two_times)
+def undo_killed_restore_files(scene):
+    operation = killed(
+        scene, restore_files(scene), "DELETE /namespaces/SCENE-journal/pods/lifeboat-fill-ID #1", KILL_BEFORE
+    )
     scene.contents = {f"{scene.name}/{name}": f"demo's {name} in {scene.name}" for name in _NAMES}
     scene.running = [scene.contents[f"{scene.name}/data"]]
     return rollback(scene, operation, cloud=True)

@@ -38,6 +38,7 @@ from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.managers.records import BY_REPAIR, ManagerPauseEntry, paused_managers
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import Pair
+from ..._resources.workloads.users import pods_using
 
 
 @dataclass
@@ -75,8 +76,9 @@ class AtRest:
             is_copied = self._disks and self._provider(item) and can_be_taken(self._disks, item)
             if item.claim and is_copied and item.snapshot is None:
                 due[Ref.of(PVC, item.claim)] = item
-        if not due:
+        if not (due and self._disks):
             return wanted
+        pods_using(self._disks.seen, set(due))  # Read while they run, they tell which disks one pod can copy together.
         done: Done[_Stopping] = yield Work(partial(self._plan, due))
         self._done = done.plan
         ready = [item for item in done.plan.items if not self._run.results.is_blocked(item.subjects)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 
 from ..._command import Command
@@ -29,7 +30,8 @@ def rebinds_of(operation: Operation) -> list[Entry]:
 def to_settle(seen: Observation, operation: Operation, consent: DesiredState) -> list[Target]:
     """A half-done repair is first brought to a sound state, by the shortest way: back if it can be, else forward."""
     volumes = {entry.subjects[0] for entry in rebinds_of(operation)}
-    targets = []
+    targets = _refills_to_turn_back(seen, operation, consent)
+    volumes -= {target.pair.volume_ref for target in targets}
     for entry in seen.unfinished.entries(RebindEntry.TYPE, "open"):
         if entry.subjects[0] not in volumes:
             continue
@@ -42,6 +44,26 @@ def to_settle(seen: Observation, operation: Operation, consent: DesiredState) ->
         elif goal.is_past_return or not _has_not_begun(seen, goal):
             target = as_first_asked(seen, entry, consent)
             targets.append(target if goal.is_past_return else replace(target, desired=target.desired.without_changes()))
+    return targets
+
+
+def _refills_to_turn_back(seen: Observation, operation: Operation, consent: DesiredState) -> list[Target]:
+    """Aim the restores in place that have not got through at the files from before. They may never get through.
+
+    That is sound only where none of a pod's disks has been changed in another way, or has its PV again.
+    """
+    by_namespace = defaultdict(list)
+    for entry in rebinds_of(operation):
+        goal = Goal.from_entry(entry, pair_now(seen, entry))
+        if entry.state == "open" and goal.is_begun:
+            by_namespace[goal.target.partition("/")[0]].append(goal)
+    targets = []
+    for goals in by_namespace.values():
+        if all(goal.refills and goal.kept_as and not goal.is_committed for goal in goals):
+            for goal in goals:
+                target = as_first_asked(seen, goal.entry, consent)
+                desired = replace(target.desired, snapshot=goal.kept_as, checkpoint=goal.saved_in)
+                targets.append(replace(target, desired=desired))
     return targets
 
 
@@ -81,8 +103,11 @@ def _with_earlier_files(goal: Goal, desired: DesiredState, run: Run) -> DesiredS
     """Add the snapshot of what a restore in place has replaced, unless the PV has those files or is refused."""
     live = goal.pair.volume
     mark = annotations_of(live).get(FILLED_BY)
-    if not goal.is_overwritten or (goal.volume and mark == filling_of(goal.volume) != filling_of(goal.new_volume)):
+    is_back = goal.volume and mark == filling_of(goal.volume) != filling_of(goal.new_volume)
+    if not goal.is_overwritten or is_back or goal.desired.snapshot == goal.kept_as:
         return desired
+    if live is None and goal.entry.state == "open":
+        return desired  # Settling it has failed, or in check mode has only been planned.
     if live is None or mark not in (None, filling_of(goal.new_volume)):
         run.results.refusals.append(_changed_since(goal))
         return desired

@@ -67,6 +67,8 @@ fill)
     require_intact_copy
     require_one_file_system
     find . -xdev -mindepth 1 -delete
+    # A new folder would inherit this bit, which tar does not expect. The archive has the folder's own mode.
+    chmod g-s .
     archive --extract --same-owner --same-permissions
     sync -f .
     archive --compare >&2 || fail "The restored files differ from the copy."
