@@ -89,6 +89,12 @@ def _weighted(weights):
     return _ROLL.map(lambda roll: _pick(weights, roll))
 
 
+def _on_storage_that_serves(sequence):
+    """The operator starts no pod until its PVCs are Bound, and the local-path provisioner binds none without a pod."""
+    is_stuck = (sequence.storage, sequence.application) == ("hostpath", "operated-database")
+    return replace(sequence, storage="csi") if is_stuck else sequence
+
+
 SEQUENCES = st.builds(
     Sequence,
     storage=_weighted({name: weight for name, (_, weight) in STORAGE.items()}),
@@ -97,7 +103,7 @@ SEQUENCES = st.builds(
     is_alone=_weighted({False: 11, True: 1}),
     rolls=st.tuples(*[_ROLL] * _MOST_STEPS),
     playbooks=_weighted({3: 3, 4: 2, 5: 1}),
-)
+).map(_on_storage_that_serves)
 
 
 def of_seed(number):
