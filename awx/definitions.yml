@@ -95,7 +95,7 @@ awx_job_templates:
     playbook: reset
     survey:
       [namespaces, snapshot_name, keep_data, pause_managers, before, snapshot_class, snapshot_timeout, cloud,
-       grace_seconds, fix_cluster_blockers, allow_managed, force, expect_plan]
+       copy_image, grace_seconds, fix_cluster_blockers, allow_managed, force, expect_plan]
   - name: guard
     description: Have the API server refuse to delete what holds data, or lift that.
     playbook: guard

@@ -17,8 +17,8 @@ MADE_BY_CONTROLLERS = ("Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "
 
 
 def golden(lab, space, name="golden", **options):
-    options = {"namespaces": space, "snapshot_name": name, "retain": True, "timeout": 40} | options
-    return succeeded(call("cloud_disk_snapshot", lab.kubeconfig, **options))
+    options = {"namespaces": space, "snapshot_name": name, "allow_downtime": True, "timeout": 40} | options
+    return succeeded(call("cloud_disk_snapshot", lab.kubeconfig, retain=True, **options))
 
 
 def reset(lab, space, kubeconfig=None, **options):

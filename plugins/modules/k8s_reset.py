@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - lifeboat.k8s.deletion
   - lifeboat.k8s.cloud
   - lifeboat.k8s.cloud.timeout
+  - lifeboat.k8s.cloud.copy_image
   - lifeboat.k8s.cloud.snapshot_class
 options:
   namespaces:
@@ -126,7 +127,7 @@ link:
   type: dict
 """
 
-from ..module_utils._ansible.cloud_options import CLOUD, SNAPSHOT_CLASS, SNAPSHOT_TIMEOUT
+from ..module_utils._ansible.cloud_options import CLOUD, COPY_IMAGE, SNAPSHOT_CLASS, SNAPSHOT_TIMEOUT
 from ..module_utils._ansible.deletion_options import DELETION
 from ..module_utils._ansible.options import APPROVAL, MANAGERS, Spec, names
 from ..module_utils._ansible.runner import Module
@@ -137,6 +138,7 @@ from ..module_utils._operations.reset.workflow import reset
 OPTIONS: Spec = {
     **APPROVAL,
     **CLOUD,
+    **COPY_IMAGE,
     **DELETION,
     **MANAGERS,
     **SNAPSHOT_CLASS,

@@ -4,6 +4,7 @@ import os
 from unittest import mock
 
 import pytest
+from file_copies import discard
 from resetting import Demo, golden
 
 from in_process import call, done
@@ -241,3 +242,20 @@ def test_the_reset_role_suffices_in_the_namespaces_where_it_is_bound(lab, space)
 
     demo.assert_golden()
     assert "Permission is missing to: delete configmaps" in call("k8s_reset", presenter, namespaces=other)["msg"]
+
+
+def test_the_copy_role_suffices_to_copy_restore_and_discard_files(lab, space):
+    Database(lab, space, "hostpath").install().write("golden")
+    copier = account(lab, "lifeboat", "repair", "save", "restore", may="create secrets")
+    options = {"namespaces": [space], "snapshot_name": "golden", "allow_downtime": True}
+    role = lab.api.get("clusterrole", "lifeboat-repair")
+    next(rule for rule in role["rules"] if rule.get("resources") == ["pods"])["verbs"].remove("create")
+    lab.api.replace(role)
+    wait_until(
+        lambda: "create pods" in call("cloud_disk_snapshot", copier, check=True, **options).get("msg", ""), "RBAC"
+    )
+
+    account(lab, "lifeboat", "copy", may="create pods -n lifeboat-system")
+    succeed("cloud_disk_snapshot", copier, retain=True, **options)
+    assert done(succeed("pv_rebind", copier, from_snapshot=True, **options), "restore_files")
+    assert len(done(discard(lab, space, copier), "delete_snapshot")) == 2

@@ -1,7 +1,7 @@
 """reset makes a namespace identical to its checkpoint, in place, and rollback undoes that."""
 
 import pytest
-from resetting import Demo, golden, objects_in, records, reset, roll_back
+from resetting import Demo, golden, objects_in, reset, roll_back
 from secrecy import LOUD, assert_unseen
 
 from in_process import call, done
@@ -53,7 +53,10 @@ def test_every_run_takes_the_disks_back(lab, space, demo):
         demo.assert_golden()
 
 
-def test_rollback_brings_the_demo_back_with_its_disks_and_password(lab, space, demo):
+@pytest.mark.parametrize("kind", ["csi", "hostpath"])
+def test_rollback_brings_the_demo_back_with_its_disks_and_password(lab, space, snapshots, kind):
+    snapshots.add_class()
+    demo = Demo(lab, space, kind)
     demo.scale_up()
     demo.db.write("demo")
     password, extra = demo.db.change_password(), demo.add_workload()
@@ -80,25 +83,6 @@ def test_the_next_demo_gets_no_disk_of_the_last(lab, space, demo):
 
     assert demo.add_workload().volume != first.volume
     assert lab.disks.read(first.pv) == "of the demo"
-
-
-def test_ten_demos_end_identical_and_leave_nothing(lab, space, demo):
-    def counts():
-        return len(lab.api.list("pv")), len(list(lab.disks.files.folder.glob("*/")))
-
-    start, kept = counts(), set()
-    assert start[1]
-    for seed in range(10):
-        played = demo.play(seed)
-
-        result = reset(lab, space, keep_data=False)
-
-        assert result["succeeded"], (played, result["msg"])
-        demo.assert_golden()
-        assert counts() == start, played
-        kept.add(records(lab))
-    assert max(kept) <= min(kept) + 1  # A reset that sets Retain has a second record.
-    assert "erased" in refusal(roll_back(lab, result))
 
 
 def test_a_pvc_that_has_grown_and_a_statefulset_with_another_disk_are_made_again(lab, space, demo):

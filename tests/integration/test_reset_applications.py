@@ -7,7 +7,7 @@ from resetting import Demo, golden, objects_in, reset, roll_back
 
 from in_process import call, done
 from lab import examples, wait_until
-from lab.applications import password_of
+from lab.applications import encoded, password_of
 from lab.examples import manifest
 from lab.helm import CHART, helm
 from lab.managers import OPERATORS
@@ -161,8 +161,9 @@ def test_cloud_disks_that_are_replaced_are_kept_or_erased(lab, space, cloud_envi
     assert result["checkpoints"][1]["id"] in str(call("k8s_recovery_journal", lab.kubeconfig)["checkpoints"])
 
 
-def test_a_half_done_reset_gets_no_checkpoint_starts_no_pod_and_can_be_finished_or_undone(lab, space, csi):
-    demo = Demo(lab, space, disks=("data", "wal"))
+@pytest.mark.parametrize("kind", ["csi", "hostpath"])
+def test_a_half_done_reset_gets_no_checkpoint_starts_no_pod_and_can_be_finished_or_undone(lab, space, csi, kind):
+    demo = Demo(lab, space, kind, disks=("data", "wal"))
     demo.db.write("demo")
     password = demo.db.change_password()
 
@@ -188,3 +189,25 @@ def test_a_half_done_reset_gets_no_checkpoint_starts_no_pod_and_can_be_finished_
     succeeded(roll_back(lab, result))
     assert (demo.db.why_not_ready(), demo.db.writes(), demo.db.secret()) == ("", {"demo"}, password)
     assert open_records(lab) == []
+
+
+def test_the_kustomize_database_goes_back_on_its_static_pvs(lab, space, tmp_path):
+    overlay = examples.database(lab, space, tmp_path)
+    lab.nodes.remove("node-2")  # The example is for a cluster of one node.
+    lab.kubectl("apply", "-k", overlay)
+    written = examples.fill(lab, space)
+    lab.api.create(manifest("Secret", "db", space, data={"password": encoded("golden")}))
+    lab.api.wait_for("statefulset", "db", space, lambda each: each["status"].get("readyReplicas") == 3)
+    golden(lab, space)
+    before = objects_in(lab, space)
+    examples.fill(lab, space, "demo")
+    lab.api.patch("secret", "db", {"data": {"password": encoded("demo")}}, space)
+    lab.kubectl("create", "deploy", "hello", "--image=lab.example/hello", "-n", space)
+    lab.api.delete("pvc", "data-db-2", space)
+    lab.api.delete("pod", "db-2", space)
+
+    succeeded(reset(lab, space, keep_data=False))
+
+    assert (objects_in(lab, space), examples.contents(lab, space)) == (before, written)
+    assert_pod_sees(lab, space, "db", written.values())
+    lab.kubectl("apply", "-k", overlay, "--dry-run=server")

@@ -19,8 +19,7 @@ argument_specs:
           and then the SDK's default chain are used.
       lifeboat_before:
         type: str
-        description: Use the newest checkpoint before this time, such as V(2026-03-01T14:30Z), or this long ago,
-          such as V(2d).
+        description: Use the newest checkpoint before this time, such as V(2026-03-01T14:30Z), or age, such as V(2d).
       lifeboat_cloud:
         type: raw
         description: With V(false) no cloud is called, and only VolumeSnapshots of C(lifeboat_snapshot_class) are
@@ -36,6 +35,11 @@ argument_specs:
       lifeboat_context:
         type: str
         description: The kubeconfig context. Defaults to E(K8S_AUTH_CONTEXT), then the current one.
+      lifeboat_copy_image:
+        type: str
+        description: The image of the pod that copies the files of a hostPath, local or NFS PV. It needs C(sh) and
+          GNU's tar, coreutils and findutils. Unless set, that is the image which made the copy, and for a new one
+          C(debian:12-slim).
       lifeboat_expect_cluster:
         type: str
         description: Refuse to run unless the context's name, the server's address or the uid of C(kube-system)

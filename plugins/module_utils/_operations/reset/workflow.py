@@ -117,4 +117,9 @@ def _from_snapshots(request: Request, checkpoint: Checkpoint, seen: Observation,
     selected = Selected(Selection(frozenset([checkpoint.namespace.name])), frozenset(), pairs, pairs)
     found = with_snapshots(seen, request, selected, targets_of(seen, selected, _AGREED), _AGREED, back)
     targets = [each for each in found.targets if each.desired.snapshot or each.is_restored or each.refused]
+    for target in found.targets:
+        prior, claim = target.prior, target.pair.claim_ref
+        if prior and claim and prior.is_past_return and prior.desired.snapshot != checkpoint.snapshots.get(claim.name):
+            finish = Command("rollback", operation=prior.entry.operation, state="finished")
+            found.refusals.append(Refusal(claim, "It is half way to another disk. Finish that first.", finish))
     return GoingBack(targets, refusals=found.refusals)

@@ -28,7 +28,7 @@ from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.guard.policy import guarded
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.copies import RebindEntry
-from ..._resources.volumes.sharing import is_same_disk
+from ..._resources.volumes.sharing import has_same_data
 from .operations import ref_of
 from .undo import undo_the_rest
 from .volumes import rebinds_of, to_reverse, to_settle
@@ -107,6 +107,6 @@ def _kept_disks(
     reversing = {target.pair.volume_ref for target in found.targets}
     for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
         member = volumes.get(pair.volume_ref) if pair.volume_ref else None
-        if member and pair.volume and pair.volume_ref not in reversing and is_same_disk(pair.volume, member.volume):
+        if member and pair.volume and pair.volume_ref not in reversing and has_same_data(member.volume, pair.volume):
             found.targets.append(Target(pair, consent, named=True))
     return found

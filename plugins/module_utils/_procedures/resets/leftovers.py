@@ -47,7 +47,8 @@ def leaving_volumes(
 
     A disk that is replaced may be erased. Any other goes only by its own policy, as it would without this collection.
     """
-    items = [_item(goal.pair.volume, is_erasable=True) for goal in goals if goal.pair.volume and goal.change_is_due]
+    swapped = (goal.pair.volume for goal in goals if goal.change_is_due and not goal.refills)
+    items = [_item(volume, is_erasable=True) for volume in swapped if volume]
     others = {name_of(each): each for claim in removed if (each := volume_bound_to(seen, claim))}
     others |= {name_of(each): each for each in _released_since(seen, checkpoints, source)}
     for goal in goals:

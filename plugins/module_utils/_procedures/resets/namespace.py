@@ -19,7 +19,7 @@ from ..._kube.objects import Ref, annotations_of
 from ..._kube.view import View
 from ..._resources.checkpoints.capture import Capture
 from ..._resources.checkpoints.difference import may_lack
-from ..._resources.checkpoints.model import SECRETS, Checkpoint, Saved
+from ..._resources.checkpoints.model import SECRETS, Saved
 from ..._resources.checkpoints.reset_entry import Progress, ResetEntry
 from ..._resources.managers.records import ManagerPauseEntry, paused_managers
 from ..._resources.volumes.copies import CHANGED_BY
@@ -62,7 +62,9 @@ class NamespaceReset:
         self.stopping = Stopping(seen, self.ref, self.changes, means.managers, managers)
         self.stale_pods = self.changes.stale_pods(self._last.stale_pods)
         # The checkpoint that holds the namespace as it is now. It is the draft's own if that has to be written.
-        self.saved: Checkpoint | None = (writer.unchanged_since(draft) or draft.checkpoint) if draft else None
+        self.saved = draft.checkpoint if draft else None
+        if draft and self.earlier:
+            self.saved = writer.unchanged_since(draft) or self.saved
         self.entry = self._new_entry()
         # What still differed at the end. None until that has been compared.
         self.left_over: list[str] | None = None

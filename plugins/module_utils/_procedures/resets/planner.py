@@ -86,6 +86,7 @@ class ResetPlanner:
             seen = Foreseen(self._run.context, (), gone)
         targets = {reset: self._targets_of(reset, seen) for reset in list(self._objects)}
         request = replace(self._means.repair, only_disks=True, keeps_replaced_data=self._keeps_replaced_data())
+        request = replace(request, saved_in={reset.ref.name: reset.entry.saved_in for reset in self._objects})
         while True:
             repair = plan_repairs(Survey(seen, request, [each for reset in self._objects for each in targets[reset]]))
             if not repair.refusals:

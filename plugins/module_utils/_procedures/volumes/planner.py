@@ -221,7 +221,9 @@ def _add_snapshots(survey: Survey, plan: RepairPlan) -> dict[Ref, Wanted]:
     goals = [
         repair.goal
         for repair in plan.repairs
-        if repair.disk.state and repair.goal.pair.volume and not repair.disk.early and not _is_under_way(repair)
+        if repair.disk.state
+        and repair.goal.pair.volume
+        and not (repair.disk.early or repair.disk.refill or _is_under_way(repair))
     ]
     states = request.disks.sources(goal.pair.volume for goal in goals if goal.pair.volume)
     wanted = {
@@ -286,7 +288,7 @@ def _groups_to_stop(
     if not claims:
         return []
     if survey.request.only_disks:
-        return [([by_claim[claim]], Stop(frozenset([claim]), [], [])) for claim in sorted(claims, key=str)]
+        return _groups_that_are_stopped({claim: by_claim[claim] for claim in sorted(claims, key=str)})
     paused = open_pauses(survey.seen.unfinished, BY_REPAIR)
     repaired = {ref for repair in plan.repairs for ref in repair.goal.subjects}
     groups, dropped = [], []
@@ -304,6 +306,14 @@ def _groups_to_stop(
             pause_managers(managers, chain, goals)
     _drop(survey, plan, set(dropped))
     return groups
+
+
+def _groups_that_are_stopped(repairs: dict[Ref, Repair]) -> list[tuple[list[Repair], Stop]]:
+    """Let the disks change side by side. The folders of a namespace are filled together, with all their PVs absent."""
+    groups: dict[Ref | str, list[Ref]] = {}
+    for claim, repair in repairs.items():
+        groups.setdefault(claim.namespace if repair.goal.refills else claim, []).append(claim)
+    return [([repairs[claim] for claim in claims], Stop(frozenset(claims), [], [])) for claims in groups.values()]
 
 
 def _drop(survey: Survey, plan: RepairPlan, refused: set[Goal]) -> None:

@@ -72,6 +72,8 @@ class Request:
     run: Run | None = None
     # The caller stops and starts the pods, and sees to the Secrets and the checkpoints.
     only_disks: bool = False
+    # For such a caller, by a namespace's name, the ID of the checkpoint that it writes of what is replaced.
+    saved_in: Mapping[str, str] = field(default_factory=dict)
     # By the namespace's name.
     returning: Mapping[str, Returning] = field(default_factory=dict)
 

@@ -118,6 +118,10 @@ class Together:
 
     def steps(self, all_goals: list[Goal], stop: Stop) -> AroundSwaps:
         goals, around = [goal for goal in all_goals if _leaves_its_disk(goal)], AroundSwaps()
+        if self._survey.request.only_disks and any(goal.refills for goal in goals):
+            for goal in goals:
+                goal.saved_in = goal.saved_in or self._survey.request.saved_in.get(stop.namespace, "")
+            around.before_swapping = [_beginning_step(goals, [], stop)]
         if not goals or self._run is None:
             return around
         names = {_claim_of(goal).name for goal in goals}
@@ -140,10 +144,9 @@ class Together:
             write = partial(self._write, self._run, namespace, goals, compared)
             target = Ref(NAMESPACE, "", stop.namespace)
             around.before_stopping.append(Step("checkpoint", target, detail, write, needs, needs_approval=False))
-        if changes or any(goal.is_begun or goal.desired.together for goal in goals):
+        if changes or any(goal.is_begun or goal.desired.together or goal.refills for goal in goals):
             first, is_resumed = goals[0].volume_ref, any(goal.is_begun for goal in goals)
-            begin = partial(_begin, goals, changes, stop)
-            around.before_swapping.insert(0, Step("record", first, "Record that it has begun", begin, writes=False))
+            around.before_swapping.insert(0, _beginning_step(goals, changes, stop))
             if not is_resumed:
                 call_off, going = partial(_call_off, goals, changes, stop), deleting(*(each.ref for each in changes))
                 around.on_failure = [Step("salvage", first, "Call it off", call_off, writes=False, lets_go=going)]
@@ -534,6 +537,11 @@ def _has_values(contents: SavedContents, name: str, values: Obj | None) -> bool:
     return values is None or (saved is not None and values_of(saved.live) == values)
 
 
+def _beginning_step(goals: list[Goal], changes: list[SecretChange], stop: Stop) -> Step:
+    begin = partial(_begin, goals, changes, stop)
+    return Step("record", goals[0].volume_ref, "Record that it has begun", begin, writes=False)
+
+
 def _begin(goals: list[Goal], changes: list[SecretChange], stop: Stop, context: Context) -> None:
     """From here on, any run finishes all of these goals, and none starts the pods before that."""
     stop.require_stopped(context)
@@ -551,7 +559,7 @@ def _call_off(goals: list[Goal], changes: list[SecretChange], stop: Stop, contex
         return None
     for goal in goals:
         volume = context.client.get(goal.volume_ref)
-        if uid_of(volume) != uid_of(goal.pair.volume) or is_terminating(volume):
+        if goal.is_overwritten or uid_of(volume) != uid_of(goal.pair.volume) or is_terminating(volume):
             return None
     for change in changes:
         take_back(change, context)
