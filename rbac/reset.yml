@@ -22,6 +22,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: lifeboat-reset
+  # So that a reset does not remove it as an object that was added.
+  labels:
+    app.kubernetes.io/managed-by: lifeboat.k8s
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
