@@ -19,7 +19,7 @@ TARGET = 1.5
 SPACE, WIDGETS = "shop", "widgets-bench"
 # The namespace controller acts 5 s after each change to a Terminating namespace, by name. A timer that is left from
 # one side's deletion would spare the other side that wait.
-TIMERS_RUN_OUT = 5
+CONTROLLERS_PAUSE = 5
 
 
 class ByHand:
@@ -81,7 +81,7 @@ def main(rounds=5):
         times = {name: [] for name in ways}
         for _ in range(rounds):
             for name, actions in ways.items():
-                time.sleep(TIMERS_RUN_OUT)
+                time.sleep(CONTROLLERS_PAUSE)
                 operator.reconcile()
                 times[name].append(sum(map(seconds, actions)))
                 assert examples.contents(lab, SPACE) == written, f"{name} lost or swapped data"
@@ -92,6 +92,8 @@ def main(rounds=5):
     print(f"  teardown + rebuild playbooks   {ours:6.1f} s")
     print(f"  the same steps by kubectl      {kubectl:6.1f} s")
     print(f"  two empty playbooks            {startup:6.1f} s")
+    without = (ours - CONTROLLERS_PAUSE) / (kubectl + startup - CONTROLLERS_PAUSE)
+    print(f"Without the namespace controller's pause of {CONTROLLERS_PAUSE} s on each side, the cost is {without:.2f}.")
     label = f"Cost against kubectl plus two empty playbooks (rounds: {min(ratios):.2f} to {max(ratios):.2f})"
     return 0 if at_most(TARGET, ours / (kubectl + startup), label) else 1
 

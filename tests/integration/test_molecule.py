@@ -60,3 +60,12 @@ def test_teardown_and_rebuild(lab, space, tmp_path):
 
     molecule(lab, tmp_path, "rebuild", SCENARIO_MANIFESTS=overlay)
     assert {name: lab.pod_content(space, name.removeprefix("data-")) for name in examples.CLAIMS} == written
+
+
+def test_reset(lab, space, tmp_path):
+    lab.playbook("protect", lifeboat_namespaces=space, lifeboat_snapshot_name="golden").succeeded()
+    lab.api.create(examples.manifest("ConfigMap", "added", space))
+
+    molecule(lab, tmp_path, "reset", SCENARIO_NAMESPACE=space)
+
+    assert lab.api.get("configmap", "added", space) is None
