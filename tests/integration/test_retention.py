@@ -145,7 +145,7 @@ def test_a_bad_rule_is_refused_before_any_snapshot(lab, space, aws, options, wor
 
 def test_a_named_snapshot_that_was_not_taken_is_a_failure(lab, space, aws):
     disk = cloud_claim(lab, aws, space, "disk", pod=False).disk
-    others = [lab.claim(space, kind, kind) for kind in ("csi", "nfs", "hostpath")]
+    others = [lab.claim(space, "csi"), lab.claim(space, "block", "local", extra={"spec": {"volumeMode": "Block"}})]
     assert "Not snapshotted" in " ".join(succeeded(protect(lab, space))["notes"])
 
     result = protect(lab, space, snapshot_name="before-upgrade", retain=True)
