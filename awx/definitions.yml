@@ -17,7 +17,8 @@ awx_playbook_folder: playbooks  # In the project.
 awx_recover_survey:
   [namespaces, claims, volumes, recreate_namespace, allow_replace, allow_downtime, pause_managers, allow_restore,
    dead_nodes, snapshot, workloads, selector, all, snapshot_name, snapshot_class, snapshot_reuse_minutes,
-   snapshot_timeout, cloud, to_zone, to_node, to_claim, to_csi, reclaim_policy, allow_managed, force, before]
+   snapshot_timeout, cloud, to_zone, to_node, to_claim, to_csi, reclaim_policy, allow_managed, force, before,
+   copy_image]
 awx_end_of_every_survey: [expect_cluster, timeout, concurrency]
 
 awx_job_templates:
@@ -31,11 +32,12 @@ awx_job_templates:
     extra_vars:
       lifeboat_fail_on: error
   - name: protect
-    description: Set Retain, and write checkpoints with snapshots. Stops nothing.
+    description: Set Retain, and write checkpoints with snapshots. Stops pods only with consent, to copy files.
     playbook: protect
     survey:
       [namespaces, claims, volumes, snapshot_name, allow_replace, save_objects, workloads, selector, all, disks,
-       snapshot, snapshot_class, snapshot_reuse_minutes, snapshot_timeout, cloud, keep_last, older_than, expect_plan]
+       snapshot, snapshot_class, snapshot_reuse_minutes, snapshot_timeout, cloud, keep_last, older_than,
+       allow_downtime, pause_managers, allow_managed, copy_image, expect_plan]
   - name: nightly
     description: The scheduled checkpoints. Removes the unnamed ones, but for the newest lifeboat_keep_last.
     playbook: protect
@@ -89,7 +91,8 @@ awx_job_templates:
     playbook: rebuild
     survey:
       [helm_releases, namespaces, allow_downtime, pause_managers, fix_cluster_blockers, keep_secrets, snapshot_name,
-       before, snapshot_class, snapshot_timeout, cloud, reclaim_policy, grace_seconds, allow_managed, force, expect_plan]
+       before, snapshot_class, snapshot_timeout, cloud, reclaim_policy, grace_seconds, allow_managed, force,
+       copy_image, expect_plan]
   - name: reset
     description: Make namespaces identical to a checkpoint. It stops their pods without asking.
     playbook: reset
@@ -105,7 +108,7 @@ awx_job_templates:
     playbook: rollback
     survey:
       [operation, rollback_state, allow_downtime, pause_managers, namespaces, snapshot_name, older_than, cloud,
-       snapshot_timeout, allow_managed, expect_plan]
+       snapshot_timeout, allow_managed, copy_image, expect_plan]
   # The workflow's own templates take their variables from its survey.
   - name: workflow diagnose
     description: A step of the workflow.
@@ -357,6 +360,12 @@ awx_questions:
     variable: lifeboat_snapshot_class
     question_name: Snapshot class
     question_description: The VolumeSnapshotClass, if not the driver's default.
+    type: text
+    max: 1024
+  copy_image:
+    variable: lifeboat_copy_image
+    question_name: Copy image
+    question_description: The image of the pod that copies the files of hostPath, local and NFS PVs.
     type: text
     max: 1024
   snapshot_reuse_minutes:

@@ -284,7 +284,7 @@ def protect_golden(world):
         is_repeated = earlier.clock == world.clock and earlier.disks == world.moments[-1].disks
         world.require(is_repeated, "name", 'it exited 0, though "golden" is the name of another point in time')
     elif succeeded:
-        world.golden = world.moments[-1]
+        world.note_golden()
     return succeeded
 
 
@@ -295,7 +295,7 @@ def replace_golden(world):
         return None
     world.pass_time(NIGHT)
     world.protect(save_objects=True, snapshot_name=GOLDEN, allow_replace=True)
-    world.golden = world.moments[-1]
+    world.note_golden()
     return True
 
 
@@ -335,6 +335,56 @@ def restore_golden(world):
     is_plain = is_plain and ("scale-down", True) not in world.history
     moments = [world.golden] if world.golden else []
     return _restore(world, moments, must_succeed=is_plain, namespaces=[world.name], snapshot_name=GOLDEN)
+
+
+def _reset(world, **options):
+    """Reset to "golden". The manifests then say what they did at that time, as after a checkout of that commit."""
+    if not world.golden:
+        return None
+    now = world.shape()
+    before = world.data() if world.state.phase == "running" else None
+    # The guard, and the checkpoint of a namespace that was made again by hand, are refused with good reason.
+    is_plain = not world.state.guarded and world.namespace_uid() in (world.golden.namespace, None)
+    options |= {"namespaces": [world.name], "snapshot_name": GOLDEN}
+    result = world.run("reset", holds=None, must_succeed=is_plain, **options)
+    if not result["succeeded"]:
+        if before:
+            invariants.ready_on(world, result, [before])
+        return False
+    world.take_shape(world.golden.shape)
+    invariants.pods_can_start(world, result)
+    invariants.ready_on(world, result, [world.golden.data])
+    world.require(world.data().keys() == world.golden.data.keys(), "data", "it exited 0 with other PVCs")
+    world.require(world.db.secret() in world.db.passwords(), "whole", "it exited 0 with another password")
+    world.restored_at, world.undo = world.clock, None
+    world.undo_reset = (result["operation"], before, now) if before else None
+    return True
+
+
+_RESETS = {"brings_back": True, "phase": "running", "undoable": False, "has_earlier_disks": False, "saved": False}
+_RESETTABLE = ("running", "doomed", "uninstalled", "gone", "torn-down", "erased")
+
+
+@playbook(lambda s: 5 * s.named * _wish_to_go_back(s), _RESETTABLE, **_RESETS)
+def reset(world):
+    """reset, with the name "golden"."""
+    return _reset(world)
+
+
+@playbook(lambda s: 4 * s.named * _wish_to_go_back(s), _RESETTABLE, **_RESETS)
+def reset_and_erase(world):
+    """reset, with the name "golden" and lifeboat_keep_data=false."""
+    return _reset(world, keep_data=False)
+
+
+@playbook(lambda s: 25 * (s.last == "reset"), brings_back=True, saved=False)
+def undo_reset(world):
+    """rollback of that reset."""
+    if not world.undo_reset:
+        return None
+    operation, before, shape = world.undo_reset
+    world.take_shape(shape)
+    return world.run("k8s_recovery_journal", holds=[before], operation=operation, allow_downtime=True)["succeeded"]
 
 
 @playbook(lambda s: 10 * s.has_older_night, **_GOES_BACK)

@@ -51,6 +51,15 @@ def test_and_so_do_files_that_are_copied(play):
     assert {fate for _, fate in outcome.steps} == {"done"}, str(outcome)
 
 
+def test_and_so_does_a_reset(play):
+    steps = "protect-golden write change-password add-disk reset undo-reset teardown-namespace reset-and-erase"
+    texts = [f"{storage} listed-secret {steps}" for storage in ("csi helm-release", "hostpath statefulset")]
+
+    outcomes = play(list(map(Sequence.parse, texts)))
+
+    assert [{fate for _, fate in each.steps} for each in outcomes] == [{"done"}] * 2, "\n\n".join(map(str, outcomes))
+
+
 def test_faulty_playbooks_are_caught(lab, play, monkeypatch):
     run_chain = world.run_chain
 

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from file_copies import content_of, records, stored
 from role_links import links_of, run_chain
@@ -36,6 +36,9 @@ class Moment:
     fillings: tuple
     # A protect exited 0 here.
     is_point: bool = False
+    # For the golden one: the namespace's uid, and what `World.shape` returned.
+    namespace: str = ""
+    shape: tuple = ()
 
 
 class World(Scene):
@@ -84,6 +87,7 @@ class World(Scene):
         self._lives += 1
         self.life, self.note = f"namespace no. {self._lives} of this name", f"note-{self._lives}"
         self.moments, self.golden, self.undo, self.restored_at, self.lacks_note = [], None, None, None, False
+        self.undo_reset = None
         self.history.clear()
         earlier = getattr(self, "db", None)
         self.db = self._application(self.lab, f"{self.name}-{self._lives}")
@@ -285,6 +289,25 @@ class World(Scene):
 
     def note_what_is_left(self):
         self.left = self._moment()
+
+    def note_golden(self):
+        self.golden = self.moments[-1]
+        self.golden.namespace, self.golden.shape = self.namespace_uid(), self.shape()
+
+    def namespace_uid(self):
+        return (self.api.get("namespace", self.name) or {"metadata": {}})["metadata"].get("uid")
+
+    def shape(self):
+        """What the manifests say, and what the model knows of the objects. A reset takes all of it back."""
+        manifests = {key: getattr(self.db, key) for key in ("replicas", "password", "version", "size_gib")}
+        state = {key: getattr(self.state, key) for key in ("has_wal", "has_note", "scaled_up", "can_scale", "grown")}
+        return manifests, tuple(self.db.disks), state, self.lacks_note
+
+    def take_shape(self, shape):
+        manifests, disks, state, self.lacks_note = shape
+        vars(self.db).update(manifests, disks=list(disks))
+        self.state = replace(self.state, **state)
+        self.db.write_manifests()
 
     def since_last_point(self, before=None):
         """The moments that may be the newest checkpoint: any playbook may take one, and protect may reuse one."""

@@ -44,6 +44,7 @@ def after_a_demo(scene, claim, **options):
 @scenario("reset", reads_every_type=True, check=has_only_its_own_disk, check_after_fault=is_stopped_or_of_one_time)
 def reset_and_keep_nothing(scene):
     claim, options = staged(scene)
+    scene.adopt(claim.pv["spec"]["csi"]["volumeHandle"], "GOLDEN-DISK")  # The snapshot names it when it has gone.
     after_a_demo(scene, claim, **options)
     scene.api.create(manifest("PersistentVolumeClaim", "extra", scene.name, spec=claim_spec(scene.name, 1)))
     scene.lab.fill(scene.name, "extra")
