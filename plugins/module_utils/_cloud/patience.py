@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import random
 import time
 from collections.abc import Callable
@@ -23,6 +24,13 @@ class Deadline:
         self.seconds = seconds
         self._progress = progress
         self._start = self._last_shown = time.monotonic()
+        self._first_pause, self._share = FIRST_PAUSE, 1 / 4
+
+    def for_the_cluster(self) -> Deadline:
+        """Return the same deadline with shorter pauses. An API server has no quota of calls, as a cloud has."""
+        quicker = copy.copy(self)
+        quicker._first_pause, quicker._share = 0.03, 1 / 16
+        return quicker
 
     def left(self) -> float:
         return self._start + self.seconds - time.monotonic()
@@ -39,7 +47,7 @@ class Deadline:
             self._last_shown = time.monotonic()
             self._progress(f"Waiting for {waiting_for} ({self.seconds - left:.0f} s)")
         if seconds is None:
-            seconds = min(LONGEST_PAUSE, max(FIRST_PAUSE, (self.seconds - left) / 4))
+            seconds = min(LONGEST_PAUSE, max(self._first_pause, (self.seconds - left) * self._share))
         time.sleep(min(seconds, left))
 
 

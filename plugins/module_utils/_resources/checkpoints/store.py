@@ -16,6 +16,8 @@ from .model import SECRETS, Checkpoint, Saved, SavedContents
 
 # Past this many namespaces, one list of the whole cluster is cheaper than a list for each.
 FEW_NAMESPACES = 5
+# Past this many Secrets, one list of all that a namespace has ever had is cheaper than a request for each.
+_FEW_COPIES = 32
 
 
 class CheckpointStore:
@@ -93,7 +95,7 @@ class CheckpointStore:
     def _secrets(self, checkpoint: Checkpoint, copies: Iterable[Ref]) -> list[Saved] | None:
         wanted = list(copies)
         try:
-            found = self._get_all(wanted)
+            found = self._list_copies(checkpoint, wanted) if len(wanted) > _FEW_COPIES else self._get_all(wanted)
         except Forbidden:
             return None
         secrets = []
@@ -102,6 +104,14 @@ class CheckpointStore:
                 raise _has_lost(checkpoint, ref)
             secrets.append(secret_in(copy))
         return secrets
+
+    def _list_copies(self, checkpoint: Checkpoint, refs: list[Ref]) -> list[Obj | None]:
+        names, labels = {ref.name for ref in refs}, f"{OF}={checkpoint.namespace.name}"
+        found = self._client.list(
+            SECRET, self.home, labels=labels, keep=lambda obj: obj if name_of(obj) in names else None
+        )
+        by_name = {name_of(copy): copy for copy in found}
+        return [by_name.get(ref.name) for ref in refs]
 
     def _get_all(self, refs: list[Ref]) -> list[Obj | None]:
         with ThreadPoolExecutor(self._context.concurrency) as pool:

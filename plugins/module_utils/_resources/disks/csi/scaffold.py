@@ -87,6 +87,7 @@ class Scaffold:
 
     def make_disk(self, source: Obj, deadline: Deadline) -> Disk:
         """`source` is the snapshot's content. Safe to repeat."""
+        deadline = deadline.for_the_cluster()
         snapshot_size = dig(source, "status", "restoreSize") or 0
         size = max(_size_of(self._volume), snapshot_size)
         try:
