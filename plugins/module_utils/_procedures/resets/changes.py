@@ -9,8 +9,9 @@ from ..._engine.observation import Observation
 from ..._kube.kinds import CONFIG_MAP, DAEMON_SET, JOB, POD, PV, PVC, SECRET, STATEFUL_SET
 from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, owners_of
 from ..._resources.cascade.walk import IfDeleted
-from ..._resources.checkpoints.difference import Difference, Match, comparable
+from ..._resources.checkpoints.difference import Difference, Match, comparable, how_it_has_run
 from ..._resources.checkpoints.model import Saved
+from ..._resources.disks.files.folders import ref_of
 from ..._resources.managers.description import ManagerType, type_among
 from ..._resources.managers.interim import differing, identity_of
 from ..._resources.volumes.operator_claims import belongs_to
@@ -73,7 +74,7 @@ class Changes:
 
     def _must_be_replaced(self, match: Match) -> bool:
         saved, live = match.saved, match.live
-        if is_terminating(live.live):
+        if is_terminating(live.live) or how_it_has_run(saved, live):
             return True
         if saved.kind == PVC:
             return comparable(saved)["spec"] != comparable(live)["spec"] or not self._has_a_fit_volume(match)
@@ -87,8 +88,17 @@ class Changes:
         if not (then and now) or (self._point.keeps_volumes and then != now):
             return then == now
         volume = self._seen.find(Ref(PV, "", now))
+        if volume and then != now and self._is_out_of_reach(match.saved.ref.name, volume):
+            return False
         # A PV that is absent is the repair's to create, perhaps in the middle of a swap.
         return volume is None or reserved_for(volume) == match.live.ref
+
+    def _is_out_of_reach(self, claim: str, volume: Obj) -> bool:
+        """Tell whether the PVC was made again on other nodes than its copy of files, which does not leave its own."""
+        member = self._point.checkpoint.member(claim)
+        if member is None or ref_of(member.volume) is None:
+            return False
+        return bool(dig(member.volume, "spec", "nodeAffinity") != dig(volume, "spec", "nodeAffinity"))
 
     def _replace_dependents(self) -> None:
         """Add what would go with the objects that are removed, by the garbage collector or by an operator."""

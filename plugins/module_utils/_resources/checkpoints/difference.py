@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..._engine.labels import MANAGED_BY
-from ..._kube.kinds import JOB, PVC
+from ..._kube.kinds import JOB, POD, PVC
 from ..._kube.objects import Obj, annotations_of, dig, is_terminating, labels_of
 from ..._kube.tokens import without_token
 from ..._text import listed
 from ..disks.providers import is_scaffold
+from ..workloads.ended import has_ended, why_not_to_start
 from ..workloads.ephemeral import is_ephemeral
 from .manifests import RECREATED_FROM
 from .model import Checkpoint, Saved
@@ -60,7 +61,8 @@ class Difference:
         found = cls()
         for each in filter(_is_of_the_application, live):
             if earlier := wanted.pop(each.key, None):
-                is_scaled = (each.kind.name, each.ref.name) in scaled
+                fewest = scaled.get((each.kind.name, each.ref.name))
+                is_scaled = fewest is not None and min(_replicas(earlier), _replicas(each)) >= fewest
                 found.matches.append(Match(earlier, each, _differences(earlier, each, is_scaled=is_scaled)))
             elif not may_lack(checkpoint.missing, each):
                 found.added.append(each)
@@ -93,16 +95,41 @@ def comparable(obj: Saved) -> Obj:
     return {**content, "metadata": marks}
 
 
+def how_it_has_run(saved: Saved, live: Saved) -> str:
+    """Say how a Job or a bare pod has run since, if so. No edit takes that back, since it is in the status."""
+    if saved.kind not in (JOB, POD):
+        return ""
+    if has_ended(saved.kind, saved.live):
+        return "" if has_ended(live.kind, live.live) or _is_suspended(live) else "that it runs again"
+    is_to_wait_or_last = _is_suspended(saved) if saved.kind == JOB else not why_not_to_start(POD, saved.live)
+    return "that it has ended" if is_to_wait_or_last and has_ended(live.kind, live.live) else ""
+
+
 def _is_of_the_application(obj: Saved) -> bool:
     if obj.kind == PVC:
         return not (is_ephemeral(obj.live) or is_scaffold(obj.ref))
     return not (obj.kind.namespaced and MANAGED_BY.items() <= labels_of(obj.live).items())
 
 
-def _autoscaled(objects: Iterable[Saved]) -> set[tuple[str, str]]:
-    """Return the kind and name of each workload whose number of replicas is an autoscaler's to choose."""
-    targets = (dig(each.live, "spec", "scaleTargetRef") for each in objects)
-    return {(each.get("kind", "Deployment"), each.get("name", "")) for each in targets if isinstance(each, dict)}
+def _autoscaled(objects: Iterable[Saved]) -> dict[tuple[str, str], int]:
+    """Return, by a workload's kind and name, the fewest replicas from which its autoscaler takes over."""
+    found = {}
+    for each in objects:
+        target = dig(each.live, "spec", "scaleTargetRef")
+        if isinstance(target, dict):
+            # An HPA leaves a workload at zero alone.
+            needs_one = each.kind.name == "HorizontalPodAutoscaler" and dig(each.live, "spec", "minReplicas") != 0
+            found[target.get("kind", "Deployment"), target.get("name", "")] = 1 if needs_one else 0
+    return found
+
+
+def _replicas(obj: Saved) -> int:
+    count = dig(obj.live, "spec", "replicas")
+    return count if isinstance(count, int) else 1
+
+
+def _is_suspended(obj: Saved) -> bool:
+    return obj.kind == JOB and bool(dig(obj.live, "spec", "suspend"))
 
 
 def _without_state(marks: dict[str, str]) -> dict[str, str]:
@@ -112,10 +139,12 @@ def _without_state(marks: dict[str, str]) -> dict[str, str]:
 def _differences(saved: Saved, live: Saved, *, is_scaled: bool) -> list[str]:
     if is_terminating(live.live):
         return ["that it is being deleted"]
+    if progress := how_it_has_run(saved, live):
+        return [progress]
     if _is_untouched(saved.live, live.live):
         return []
     ignored = ["spec.replicas"] if is_scaled else []
-    if live.kind == JOB and RECREATED_FROM in annotations_of(live.live):
+    if _is_suspended(live) and RECREATED_FROM in annotations_of(live.live):
         ignored.append("spec.suspend")  # A Job comes back suspended, since it would start over.
     said = []
     for path, then, now in _differing_fields("", comparable(saved), comparable(live)):
