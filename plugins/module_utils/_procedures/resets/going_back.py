@@ -12,6 +12,7 @@ from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.risk import pairs_at_stake
+from ..._resources.checkpoints.reset_entry import is_kept_by_a_reset
 from ..._resources.volumes.pairs import Pair, policy_of, reserved_for
 from ..deletions.bypass import put_back
 from ..deletions.removal import Remover
@@ -96,7 +97,9 @@ def _result(run: Run, plan: ResetPlan, means: Means) -> Obj:
             checkpoints.append(reset.saved.summary() | {"use": "written"})
             notes.append(f"What that replaces is kept, in checkpoint {reset.entry.saved_in}. rollback brings it back.")
         for volume in (item["volume"] for item in reset.entry.leaving if not item["is_erasable"]):
-            if not means.deletion.keep_data:
-                notes.append(f"{Ref.of(PV, volume)} keeps its data, since its own policy is Retain.")
+            if is_kept_by_a_reset(volume):
+                notes.append(f"What an earlier reset has kept on {Ref.of(PV, volume)} stays, for its rollback.")
+            elif not means.deletion.keep_data:
+                notes.append(f"{Ref.of(PV, volume)} keeps its data, and stays on Retain.")
     run.say_first(notes)
     return {"namespaces": namespaces, "checkpoints": checkpoints}

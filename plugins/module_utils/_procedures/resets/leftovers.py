@@ -14,10 +14,10 @@ from ..._engine.observation import Observation
 from ..._engine.plan import Outcome, Step
 from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, CONFIG_MAP, PV
-from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
+from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
 from ..._kube.view import View
 from ..._resources.checkpoints.model import Checkpoint
-from ..._resources.checkpoints.reset_entry import ResetEntry
+from ..._resources.checkpoints.reset_entry import KEPT_FOR, ResetEntry, is_kept_by_a_reset
 from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.contents import created_at
 from ..._resources.volumes.pairs import (
@@ -40,26 +40,38 @@ from ..volumes.writes import edit_on_retain, reserve_volume
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
 
-def leaving_volumes(
-    seen: Observation, checkpoints: list[Checkpoint], source: Checkpoint, removed: Iterable[Obj], goals: list[Goal]
-) -> list[Obj]:
+def leaving_volumes(seen: Observation, source: Checkpoint, removed: Iterable[Obj], goals: list[Goal]) -> list[Obj]:
     """Return what `ResetEntry.leaving` holds for these goals and `removed` PVCs.
 
-    A disk that is replaced may be erased. Any other goes only by its own policy, as it would without this collection.
+    A disk that is replaced may be erased, unless an earlier reset has kept it. Any other goes only by its own policy,
+    as it would without this collection.
     """
-    swapped = (goal.pair.volume for goal in goals if goal.change_is_due and not goal.refills)
-    items = [_item(volume, is_erasable=True) for volume in swapped if volume]
+    items = []
+    for goal in goals:
+        is_kept = is_kept_by_a_reset(goal.volume)
+        if goal.pair.volume and goal.change_is_due and (is_kept or not goal.refills):
+            items.append(_item(goal.pair.volume, is_erasable=not is_kept))
     others = {name_of(each): each for claim in removed if (each := volume_bound_to(seen, claim))}
-    others |= {name_of(each): each for each in _released_since(seen, checkpoints, source)}
+    own, older = {name_of(member.volume) for member in source.members}, {}
+    for volume in _released(seen, source.namespace):
+        if name_of(volume) in own or created_at(volume) > source.time:
+            others[name_of(volume)] = volume
+        elif _may_have_served_since(volume, source):
+            older[name_of(volume)] = volume
     for goal in goals:
         others.pop(goal.volume_ref.name, None)
+    items += [_item(each, is_erasable=False) for each in older.values()]
     return items + [_item(each, is_erasable=original_policy(each) != "Retain") for each in others.values()]
 
 
-def setting_aside_step(volume: Obj) -> Step:
-    """Return the step after which no later PVC of the same name gets this PV by chance."""
+def setting_aside_step(volume: Obj, *, for_good: bool) -> Step:
+    """Return the step after which no later PVC of the same name gets this PV by chance.
+
+    With `for_good`, no later reset erases it either.
+    """
     ref, detail = Ref.of(PV, volume), f"Keep the {place_of(volume)} on Retain, with its data"
-    return Step("set_aside", ref, detail, partial(_set_aside, volume), may("get patch", PV), needs_approval=False)
+    apply = partial(_set_aside, volume, for_good)
+    return Step("set_aside", ref, detail, apply, may("get patch", PV), needs_approval=False)
 
 
 def erasing_step(volume: Obj, grace: int) -> Step:
@@ -100,7 +112,9 @@ def pruning_step(namespaces: Collection[Ref], home: str) -> Step:
 def _is_spent(operation: Operation, namespaces: Collection[Ref]) -> bool:
     resets = ResetEntry.among(operation.entries)
     is_erasing = all(operation.id in each.erasing and each.namespace in namespaces for each in resets)
-    return bool(resets) and is_erasing and not operation.is_open
+    # Such a record tells the earlier reset's rollback where that data has gone.
+    has_moved_kept_data = any(is_kept_by_a_reset(item["volume"]) for each in resets for item in each.leaving)
+    return bool(resets) and is_erasing and not has_moved_kept_data and not operation.is_open
 
 
 def _item(volume: Obj, *, is_erasable: bool) -> Obj:
@@ -108,18 +122,22 @@ def _item(volume: Obj, *, is_erasable: bool) -> Obj:
     return {"volume": {**volume, "metadata": metadata}, "is_erasable": is_erasable}
 
 
-def _released_since(seen: Observation, checkpoints: list[Checkpoint], source: Checkpoint) -> Iterator[Obj]:
-    """Yield the PVs whose PVCs were deleted after the checkpoint, but for those that an earlier reset has kept."""
-    own = {name_of(member.volume) for member in source.members}
-    kept = {uid_of(member.volume) for each in checkpoints if each.reason == "reset" for member in each.members}
+def _released(seen: Observation, namespace: Ref) -> Iterator[Obj]:
+    """Yield the PVs whose PVCs have been deleted, but for those that an earlier reset has kept."""
     for volume in seen.list(PV):
         claim = reserved_for(volume)
-        if claim is None or claim.namespace != source.namespace.name or REPLACED in annotations_of(volume):
+        if claim is None or claim.namespace != namespace.name or REPLACED in annotations_of(volume):
             continue
-        is_since = name_of(volume) in own or created_at(volume) > source.time
         is_released = bool(reserved_uid(volume)) and volume_name_of(seen.find(claim)) != name_of(volume)
-        if is_since and is_released and uid_of(volume) not in kept and not is_terminating(volume):
+        if is_released and not is_kept_by_a_reset(volume) and not is_terminating(volume):
             yield volume
+
+
+def _may_have_served_since(volume: Obj, source: Checkpoint) -> bool:
+    """Tell whether a PV from before the checkpoint may have had a PVC after it. Only from 1.29 does a PV say."""
+    released = dig(volume, "status", "lastPhaseTransitionTime")
+    # That time is rounded down to a second.
+    return not released or parse_time(released) + 1 > source.time
 
 
 def _is_in_use(volume: Obj, context: Context) -> bool:
@@ -127,16 +145,22 @@ def _is_in_use(volume: Obj, context: Context) -> bool:
     return claim is not None and volume_name_of(context.client.get(claim)) == name_of(volume)
 
 
-def _set_aside(volume: Obj, context: Context) -> Outcome:
+def _set_aside(volume: Obj, for_good: bool, context: Context) -> Outcome:
     live, claim = context.client.get_same(Ref.of(PV, volume)), reserved_for(volume)
     if live is None or claim is None or reserved_for(live) != claim or _is_in_use(live, context):
         return Outcome(changed=False)
 
-    if is_kept_released(live):
+    def keep(current: Obj) -> None:
+        keep_released(current)
+        if for_good:
+            current["metadata"].setdefault("annotations", {})[KEPT_FOR] = reserved_uid(current)
+
+    if not is_kept_released(live):
+        gone = replace(claim, uid=claim.uid or NO_CLAIM)
+        live = reserve_volume(context, live, gone, when=lambda current: reserved_for(current) == claim)
+    elif is_kept_by_a_reset(live) or not for_good:
         return Outcome(changed=False)
-    gone = replace(claim, uid=claim.uid or NO_CLAIM)
-    released = reserve_volume(context, live, gone, when=lambda current: reserved_for(current) == claim)
-    edit_on_retain(context, released, keep_released)
+    edit_on_retain(context, live, keep)
     return Outcome()
 
 

@@ -86,8 +86,7 @@ class NamespaceReset:
     def note_leaving(self, goals: list[Goal]) -> None:
         """Add to the entry the PVs whose data these goals, and the removal of PVCs, take out of the namespace."""
         removed = [each.live for each in self.changes.removed if each.kind == PVC]
-        checkpoints, source = self._writer.store.of(self.ref.name), self.point.checkpoint
-        items = [*leaving_volumes(self._seen, checkpoints, source, removed, goals), *self.entry.leaving]
+        items = [*leaving_volumes(self._seen, self.point.checkpoint, removed, goals), *self.entry.leaving]
         self.entry.leaving = list({item["volume"]["metadata"]["uid"]: item for item in items}.values())
 
     def checkpoint_jobs(self) -> list[Job]:

@@ -199,10 +199,11 @@ class ResetPlanner:
     def _setting_aside_jobs(self, reset: NamespaceReset) -> list[Job]:
         """Return the jobs for the PVs that lose their PVC. The repair keeps the disks that it replaces."""
         in_repair, jobs = {goal.volume_ref.name for goal in self._goals[reset]}, []
-        for volume in (item["volume"] for item in reset.entry.leaving):
+        for item in reset.entry.leaving:
+            volume, for_good = item["volume"], self._means.deletion.keep_data or not item["is_erasable"]
             is_there = uid_of(self._seen.find(Ref.of(PV, volume))) == uid_of(volume)
             if is_there and name_of(volume) not in in_repair:
-                jobs.append(Job((Ref.of(PV, volume),), [setting_aside_step(volume)]))
+                jobs.append(Job((Ref.of(PV, volume),), [setting_aside_step(volume, for_good=for_good)]))
         return jobs
 
     def _last_stages(self, reset: NamespaceReset) -> Stages:

@@ -13,6 +13,7 @@ from ..._engine.context import Context
 from ..._engine.plan import Outcome, Plan, Step
 from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, uid_of
+from ..._resources.checkpoints.reset_entry import is_kept_by_a_reset
 from ..._resources.disks.disks import Disks, DiskState
 from ..._resources.disks.findings import disk_findings
 from ..._resources.topology.zones import region_of, volume_zones
@@ -136,7 +137,7 @@ def _from_snapshot(survey: Survey, goal: Goal, state: DiskState | None, plan: Pl
             "it may hold newer data than the snapshot. When it can be reached again, rollback goes back to it."
         )
     goal.desired = replace(goal.desired, snapshot=snapshot.id)
-    keeps = request.keeps_replaced_data and not goal.is_overwritten
+    keeps = (request.keeps_replaced_data or is_kept_by_a_reset(goal.volume)) and not goal.is_overwritten
     volume = goal.volume or goal.new_volume
     if refill := Refill.plan(survey.seen, disks, snapshot, volume, goal.claim, goal.entry.id, keeps=keeps):
         if goal.desired.to_zone:

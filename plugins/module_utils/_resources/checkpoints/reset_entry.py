@@ -8,10 +8,13 @@ from ..._engine.entry import Entry
 from ..._engine.journal import JournalContents
 from ..._engine.typed_entry import Key, TypedEntry
 from ..._engine.undo import Undo, UndoneTogether
-from ..._kube.objects import Obj, Ref
+from ..._kube.objects import Obj, Ref, annotations_of
+from ..volumes.pairs import reserved_uid
 
 # preparing: nothing of the application has changed. changing: it is of two times. starting: all has been written.
 Progress: TypeAlias = Literal["preparing", "changing", "starting"]
+# On a PV that a reset has kept: the uid of the PVC that it had. So the mark ends when the PV is bound again.
+KEPT_FOR = "lifeboat.k8s/kept-by-reset-for"
 
 
 class ResetEntry(TypedEntry):
@@ -47,6 +50,11 @@ class ResetEntry(TypedEntry):
 
     def undo(self) -> Undo:
         return UndoneTogether("undo_resets, which makes the namespace identical to the checkpoint in saved_in")
+
+
+def is_kept_by_a_reset(volume: Obj | None) -> bool:
+    """Tell whether the PV has data that a reset has set aside. No later one may erase or overwrite that."""
+    return volume is not None and annotations_of(volume).get(KEPT_FOR) == reserved_uid(volume)
 
 
 def half_done_resets(journal: JournalContents) -> dict[Ref, ResetEntry]:
