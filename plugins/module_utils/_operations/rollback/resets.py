@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
+from ..._cloud.handles import cloud_of
 from ..._command import Command
-from ..._engine.entry import Operation
+from ..._engine.entry import Entry, Operation
 from ..._engine.observation import Observation
 from ..._engine.phases import Phases
 from ..._engine.report import Refusal
@@ -17,18 +18,21 @@ from ..._kube.objects import Obj, Ref
 from ..._procedures.deletions.policy import Policy
 from ..._procedures.resets.going_back import make_identical
 from ..._procedures.resets.point import Means, ResetPoint
-from ..._procedures.volumes.goal import DesiredState, Refused
+from ..._procedures.volumes.goal import DesiredState, Goal, Refused
 from ..._procedures.volumes.going_back.pvcs import GoingBack
 from ..._procedures.volumes.repair import repair
+from ..._procedures.volumes.replaced import in_place_of
 from ..._procedures.volumes.survey import Request, Target
+from ..._procedures.volumes.targets import pair_now
 from ..._resources.cascade.risk import pairs_at_stake
-from ..._resources.checkpoints.model import Checkpoint
-from ..._resources.checkpoints.reset_entry import ResetEntry
+from ..._resources.checkpoints.model import Checkpoint, SavedClaim
+from ..._resources.checkpoints.reset_entry import ResetEntry, is_kept_by_a_reset
 from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.guard.policy import guarded
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.volumes.copies import RebindEntry
-from ..._resources.volumes.sharing import has_same_data
+from ..._resources.volumes.pairs import reserved_for, reserved_uid
+from ..._resources.volumes.sharing import has_same_data, is_same_disk
 from .operations import ref_of
 from .undo import undo_the_rest
 from .volumes import rebinds_of, to_reverse, to_settle
@@ -101,12 +105,40 @@ def _kept_disks(
     whole, volumes = _as_one(seen, ids), {Ref.of(PV, member.volume): member for member in checkpoint.members}
     rebinds = [each for each in RebindEntry.among(rebinds_of(whole)) if each.entry.subjects[0] in volumes]
     first = {each.entry.subjects[0]: each.entry for each in reversed(rebinds)}
+    entries = list((_moved_by_later_resets(seen, volumes) | first).values())
     before = len(run.results.refusals)
-    found = GoingBack(to_reverse(seen, replace(whole, entries=list(first.values())), consent, run))
+    # A later reset that has kept nothing cannot be undone first.
+    targets = to_reverse(seen, replace(whole, entries=entries), consent, run, past_later_ones=True)
+    found = GoingBack(list(map(_keeping_its_disk, targets)))
     found.refusals, run.results.refusals[before:] = run.results.refusals[before:], []
     reversing = {target.pair.volume_ref for target in found.targets}
     for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
         member = volumes.get(pair.volume_ref) if pair.volume_ref else None
         if member and pair.volume and pair.volume_ref not in reversing and has_same_data(member.volume, pair.volume):
             found.targets.append(Target(pair, consent, named=True))
+    for ref, member in volumes.items():
+        owner = reserved_for(seen.find(Ref(PV, "", ref.name)))
+        if owner and owner != member.claim:
+            back = Command("move", volumes=ref.name, to_claim=member.claim.full_name, allow_downtime=True)
+            found.refusals.append(Refusal(ref, f"It has been given to {owner} since.", back))
+    return found
+
+
+def _keeping_its_disk(target: Target) -> Target:
+    """Have the disk that leaves get a PV, as in a reset. Only a cloud could show it without one."""
+    live, previous = target.pair.volume, target.desired.previous
+    if live is None or previous is None or cloud_of(live) or is_same_disk(live, previous):
+        return target
+    return replace(target, desired=replace(target.desired, previous=in_place_of(live, previous)))
+
+
+def _moved_by_later_resets(seen: Observation, members: Mapping[Ref, SavedClaim]) -> dict[Ref, Entry]:
+    """Return, by PV, the repair that has taken the data which was set aside on it to another PV or into a copy."""
+    found = {}
+    for operation in seen.history.operations:
+        for entry in rebinds_of(operation):
+            if member := members.get(entry.subjects[0]):
+                volume = Goal.from_entry(entry, pair_now(seen, entry)).volume
+                if volume and is_kept_by_a_reset(volume) and reserved_uid(volume) == member.claim.uid:
+                    found[entry.subjects[0]] = entry
     return found

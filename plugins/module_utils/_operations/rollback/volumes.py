@@ -67,8 +67,13 @@ def _refills_to_turn_back(seen: Observation, operation: Operation, consent: Desi
     return targets
 
 
-def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, run: Run) -> list[Target]:
-    """The repair checks that the previous disk exists and is free, as it does for any disk that a PVC is given."""
+def to_reverse(
+    seen: Observation, operation: Operation, consent: DesiredState, run: Run, *, past_later_ones: bool = False
+) -> list[Target]:
+    """The repair checks that the previous disk exists and is free, as it does for any disk that a PVC is given.
+
+    With `past_later_ones`, a PV goes back even if other operations have changed it since. What it has then is kept.
+    """
     targets, back = [], set[Ref | None]()
     for entry in rebinds_of(operation):
         goal = Goal.from_entry(entry, pair_now(seen, entry))
@@ -81,11 +86,11 @@ def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, r
                 run.results.refusals.append(_changed_since(goal))
                 continue
         if goal.refills:
-            desired = _with_earlier_files(goal, desired, run)
+            desired = _with_earlier_files(goal, desired, run, past_later_ones=past_later_ones)
             if not desired.snapshot and not run.results.refused & set(goal.subjects):
                 back.add(goal.target_ref)
         elif goal.change and old and not (live and _alike(live, old)):
-            if live is None or not (goal.has_changed(live) or _alike(live, goal.new_volume)):
+            if not (past_later_ones or (live and (goal.has_changed(live) or _alike(live, goal.new_volume)))):
                 run.results.refusals.append(_changed_since(goal))
                 continue
             desired = replace(desired, previous=old, previous_is_same_disk=not goal.offline)
@@ -99,7 +104,7 @@ def to_reverse(seen: Observation, operation: Operation, consent: DesiredState, r
     return [_without_mates(target, back) for target in targets]
 
 
-def _with_earlier_files(goal: Goal, desired: DesiredState, run: Run) -> DesiredState:
+def _with_earlier_files(goal: Goal, desired: DesiredState, run: Run, *, past_later_ones: bool) -> DesiredState:
     """Add the snapshot of what a restore in place has replaced, unless the PV has those files or is refused."""
     live = goal.pair.volume
     mark = annotations_of(live).get(FILLED_BY)
@@ -108,7 +113,7 @@ def _with_earlier_files(goal: Goal, desired: DesiredState, run: Run) -> DesiredS
         return desired
     if live is None and goal.entry.state == "open":
         return desired  # Settling it has failed, or in check mode has only been planned.
-    if live is None or mark not in (None, filling_of(goal.new_volume)):
+    if not past_later_ones and (live is None or mark not in (None, filling_of(goal.new_volume))):
         run.results.refusals.append(_changed_since(goal))
         return desired
     if not goal.kept_as:

@@ -48,6 +48,8 @@ def swaps_live(goal: Goal) -> bool:
     if volume is None:
         if goal.restarts:
             return False  # Its absence is all that keeps the disk attached under the pod.
+        if goal.offline_change_is_due and goal.change == "previous" and goal.holder is None:
+            return False  # No PVC needs the disk that it had last, which may have been erased.
         # With no old disk to go back to, the volume waits for its new one.
         return not (goal.offline_change_is_due and goal.change == "disk" and goal.desired.snapshot)
     return is_terminating(volume) or (goal.change_is_due and not goal.offline and not goal.in_place)
