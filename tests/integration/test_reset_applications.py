@@ -7,7 +7,7 @@ from resetting import Demo, golden, objects_in, reset, roll_back
 
 from in_process import call, done
 from lab import examples, wait_until
-from lab.applications import encoded, password_of
+from lab.applications import encoded, password_of, saved
 from lab.examples import manifest
 from lab.helm import CHART, helm
 from lab.managers import OPERATORS
@@ -195,6 +195,7 @@ def test_the_kustomize_database_goes_back_on_its_static_pvs(lab, space, tmp_path
     overlay = examples.database(lab, space, tmp_path)
     lab.nodes.remove("node-2")  # The example is for a cluster of one node.
     lab.kubectl("apply", "-k", overlay)
+    lab.wait_running(space, "db", 3)
     written = examples.fill(lab, space)
     lab.api.create(manifest("Secret", "db", space, data={"password": encoded("golden")}))
     lab.api.wait_for("statefulset", "db", space, lambda each: each["status"].get("readyReplicas") == 3)
@@ -211,3 +212,25 @@ def test_the_kustomize_database_goes_back_on_its_static_pvs(lab, space, tmp_path
     assert (objects_in(lab, space), examples.contents(lab, space)) == (before, written)
     assert_pod_sees(lab, space, "db", written.values())
     lab.kubectl("apply", "-k", overlay, "--dry-run=server")
+
+
+@pytest.mark.parametrize("kind", ["csi", "gce"])
+def test_the_password_of_another_tools_snapshot_stays_when_its_disk_is_erased(
+    lab, space, snapshots, cloud_environment, kind
+):
+    snapshot_class = snapshots.add_class()
+    demo = Demo(lab, space, kind)
+    password, claim = demo.db.change_password(), lab.bound(space, "data-db-0")
+    if kind == "csi":
+        snapshots.snapshot(claim, "by-hand", snapshot_class)
+        lab.api.wait_for("volumesnapshot", "by-hand", space, lambda each: each.get("status", {}).get("readyToUse"))
+    else:
+        cloud = lab.clouds["gcp"]
+        cloud.add_snapshot(cloud.disk(cloud.locate(claim.pv)))
+
+    result = succeeded(reset(lab, space, keep_data=False))
+
+    demo.assert_golden()
+    assert not lab.disks.exists(claim.pv)
+    assert encoded(password) in str(saved(lab, space, "secret"))
+    assert "has snapshots since" in " ".join(result["notes"])

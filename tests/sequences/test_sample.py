@@ -54,10 +54,13 @@ def test_and_so_do_files_that_are_copied(play):
 def test_and_so_does_a_reset(play):
     steps = "protect-golden write change-password add-disk reset undo-reset teardown-namespace reset-and-erase"
     texts = [f"{storage} listed-secret {steps}" for storage in ("csi helm-release", "hostpath statefulset")]
+    # The golden folder ends up under another PV's name.
+    moved = "protect-golden reinstall protect write recover-earlier-disks delete-namespace reset"
+    texts.append(f"hostpath statefulset generated-secret {moved}")
 
     outcomes = play(list(map(Sequence.parse, texts)))
 
-    assert [{fate for _, fate in each.steps} for each in outcomes] == [{"done"}] * 2, "\n\n".join(map(str, outcomes))
+    assert [{fate for _, fate in each.steps} for each in outcomes] == [{"done"}] * 3, "\n\n".join(map(str, outcomes))
 
 
 def test_faulty_playbooks_are_caught(lab, play, monkeypatch):

@@ -70,11 +70,8 @@ def reset(run: Run, options: ResetOptions) -> Phases[Obj]:
     means = Means(
         Policy.from_options(options.deletion), ManagerPolicy.of(run, options.managers), request_from(run, repair)
     )
-    wish, store = (
-        Wish.typed(tags.clean_name(options.snapshot_name), options.before, seen.now()),
-        CheckpointStore(run.context),
-    )
-    points = []
+    wish = Wish.typed(tags.clean_name(options.snapshot_name), options.before, seen.now())
+    store, points = CheckpointStore(run.context), []
     for ref in (Ref(NAMESPACE, "", name) for name in names):
         try:
             points.append(_point(run, seen, store, ref, wish, means.repair))
@@ -105,12 +102,12 @@ def _from_snapshots(request: Request, checkpoint: Checkpoint, seen: Observation,
     """Give each PVC of the checkpoint its snapshot. One that has gone gets the PV that it had, if that is left."""
     if not checkpoint.snapshots:
         return GoingBack([])
-    volumes = {member.claim: Ref.of(PV, member.volume) for member in checkpoint.members}
+    members = {member.claim: member for member in checkpoint.members}
     pairs = []
     for pair in pairs_at_stake(seen, seen.list(PV), seen.list(PVC)):
-        if pair.claim_ref is None or pair.claim_ref.name not in checkpoint.snapshots or pair.claim_ref not in volumes:
+        if pair.claim_ref is None or pair.claim_ref.name not in checkpoint.snapshots or pair.claim_ref not in members:
             continue
-        is_left = pair.volume_ref == volumes[pair.claim_ref] and not seen.find(pair.claim_ref)
+        is_left = members[pair.claim_ref].is_left_as(pair) and not seen.find(pair.claim_ref)
         # A provisioner that is at work on it would go on to delete any PV of that name.
         if pair.claim or (is_left and pair.volume and not (is_terminating(pair.volume) or may_be_erasing(pair.volume))):
             pairs.append(pair)

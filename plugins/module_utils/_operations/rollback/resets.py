@@ -59,7 +59,7 @@ def undo_resets(run: Run, operation: Operation, consent: DesiredState, request: 
         return []
     result: Obj = {"checkpoints": []}
     if points:
-        yield from repair(run, request, lambda now: to_settle(now, _as_one(now, ids), consent), seen)
+        yield from repair(run, request, partial(_half_way, ids, consent), seen)
         managers = ManagerPolicy(consent.pause_managers, consent.allow_managed, request.manager_types)
         result = yield from make_identical(run, run.observe(), points, Means(Policy(), managers, request))
     for each in sorted(ids) if not run.results.has_problems else ():
@@ -90,6 +90,12 @@ def _checkpoint_before(
             "This needs downtime: its pods must stop.", "the same command with -e lifeboat_allow_downtime=true"
         )
     return checkpoint
+
+
+def _half_way(ids: Collection[str], consent: DesiredState, seen: Observation) -> list[Target]:
+    """Return the repairs to settle first. One that a killed rollback had only planned would meet running pods."""
+    targets = to_settle(seen, _as_one(seen, ids), consent)
+    return [each for each in targets if each.prior and (each.prior.is_past_return or each.prior.entry.operation in ids)]
 
 
 def _as_one(seen: Observation, ids: Collection[str]) -> Operation:

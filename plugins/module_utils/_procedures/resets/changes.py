@@ -6,7 +6,18 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from ..._engine.observation import Observation
-from ..._kube.kinds import CONFIG_MAP, DAEMON_SET, JOB, POD, PV, PVC, SECRET, STATEFUL_SET
+from ..._kube.kinds import (
+    CONFIG_MAP,
+    DAEMON_SET,
+    JOB,
+    POD,
+    PV,
+    PVC,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    SECRET,
+    STATEFUL_SET,
+)
 from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, owners_of
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.checkpoints.difference import Difference, Match, comparable, how_it_has_run
@@ -60,7 +71,7 @@ class Changes:
         slow = {
             match.live.ref.uid
             for match in self.updated
-            if match.saved.kind in (STATEFUL_SET, DAEMON_SET)
+            if match.saved.kind in (STATEFUL_SET, DAEMON_SET, REPLICA_SET, REPLICATION_CONTROLLER)
             and dig(match.saved.live, "spec", "template") != dig(match.live.live, "spec", "template")
         }
         for pod in self._seen.list(POD, self._name):

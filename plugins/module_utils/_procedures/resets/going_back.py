@@ -9,7 +9,7 @@ from ..._engine.phases import CleanUp, Done, Phases, Protect, Work
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
-from ..._kube.objects import Obj, Ref, is_terminating
+from ..._kube.objects import Obj, Ref, annotations_of, is_terminating
 from ..._resources.cascade.operated import operated_by
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.checkpoints.reset_entry import is_kept_by_a_reset
@@ -18,6 +18,7 @@ from ..deletions.bypass import put_back
 from ..deletions.removal import Remover
 from ..foreseen import Foreseen
 from ..volumes.namespaces import waiting_job
+from ..volumes.replaced import REPLACED, keeper_name
 from ..volumes.retain import protection_of
 from .leftovers import pruning_step
 from .planner import ResetPlan, ResetPlanner
@@ -61,8 +62,9 @@ def _plan_lease(seen: Observation, points: list[ResetPoint]) -> Plan:
     for each in points:
         volumes = [Ref.of(PV, member.volume) for member in each.checkpoint.members]
         for volume in seen.list(PV):
-            if (claim := reserved_for(volume)) and claim.namespace == each.namespace.name:
-                volumes.append(Ref.of(PV, volume))
+            claim = reserved_for(volume)
+            if claim and claim.namespace == each.namespace.name and REPLACED not in annotations_of(volume):
+                volumes += [Ref.of(PV, volume), Ref(PV, "", keeper_name(volume))]
         wait = Step("wait", each.namespace, "Wait for other runs", lambda _: None, writes=False)
         jobs.append(Job((each.namespace, *volumes), [wait]))
     return Plan([Stage("Wait", jobs)])

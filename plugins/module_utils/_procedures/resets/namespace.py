@@ -89,6 +89,22 @@ class NamespaceReset:
         items = [*leaving_volumes(self._seen, self.point.checkpoint, removed, goals), *self.entry.leaving]
         self.entry.leaving = list({item["volume"]["metadata"]["uid"]: item for item in items}.values())
 
+    def has_later_snapshots(self) -> bool:
+        """Tell whether another tool may have snapshotted the data that is replaced."""
+        source, disks = self.point.checkpoint, self._means.repair.disks
+        added = self._draft.left_out - source.missing.keys() if self._draft else set()
+        if any("Snapshot " in name for name in added):
+            return True
+        if disks is None:
+            return False
+        for found in disks.snapshots(disks.located(item["volume"] for item in self.entry.leaving).values()).values():
+            # A cloud may round its times down to a second.
+            if isinstance(found, LifeboatError) or any(
+                not each.ours and each.created.timestamp() + 1 > source.time for each in found
+            ):
+                return True
+        return False
+
     def checkpoint_jobs(self) -> list[Job]:
         if self._draft is None or self.saved is not self._draft.checkpoint:
             return []

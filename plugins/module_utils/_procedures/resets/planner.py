@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from ..._engine.entry import Entry
 from ..._engine.observation import Observation
 from ..._engine.plan import Job, Plan, Stage, Step
 from ..._engine.report import Refusal
@@ -12,6 +13,7 @@ from ..._engine.run import Run
 from ..._kube.kinds import PV, PVC
 from ..._kube.objects import Obj, Ref, is_terminating, name_of, uid_of
 from ..._resources.managers.records import BY_REPAIR
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import reserved_for
 from ..checkpoints.write import STAGE, Writer, missing_findings
 from ..deletions.removal import Remover
@@ -59,6 +61,7 @@ class ResetPlanner:
             reset.note_leaving(self._goals[reset])
             plan.entries += [reset.entry.entry] if reset.earlier else []
             plan.closes |= {each.entry: "done" for each in reset.earlier}
+        plan.closes |= dict.fromkeys(self._repairs_planned_anew(), "cancelled")
         self._consent()
         self._add_stages(repair)
         plan.notes += name_broken_budgets(self._seen, [reset.stopping.stop for reset in self._objects])
@@ -130,6 +133,16 @@ class ResetPlanner:
 
     def _claims_that_go(self) -> set[Ref]:
         return {each.ref for reset in self._objects for each in reset.changes.removed if each.kind == PVC}
+
+    def _repairs_planned_anew(self) -> list[Entry]:
+        """Return the entries that a killed run has left for these PVs, and that this plan's own take the place of."""
+        goals = {goal.volume_ref: goal for its in self._goals.values() for goal in its}
+        entries = []
+        for entry in self._seen.unfinished.entries(RebindEntry.TYPE, "open"):
+            goal = goals.get(entry.subjects[0])
+            if goal and goal.entry.id != entry.id and not Goal.from_entry(entry, goal.pair).is_past_return:
+                entries.append(entry)
+        return entries
 
     def _keeps_replaced_data(self) -> bool:
         """A run that finishes another has only the consent that was given to that one."""
@@ -214,7 +227,9 @@ class ResetPlanner:
             for item in entry.leaving:
                 if item["is_erasable"]:
                     erasing.append(Job((), [erasing_step(item["volume"], policy.grace_seconds)]))
-            # A disk that stays needs the Secrets of its time.
-            if all(item["is_erasable"] for item in entry.leaving):
+            # A disk or a snapshot that stays needs the Secrets of its time.
+            if reset.has_later_snapshots():
+                self._plan.notes.append(f"{reset.ref} has snapshots since, so checkpoint {entry.saved_in} stays.")
+            elif all(item["is_erasable"] for item in entry.leaving):
                 last.insert(0, forgetting_step(entry, home))
         return [("Erase what was replaced", erasing), ("Record", [Job((), last)])]

@@ -13,7 +13,7 @@ from ..._engine.plan import Outcome, Step
 from ..._errors import LifeboatError
 from ..._kube.access import may
 from ..._kube.errors import Forbidden, Invalid, KubeError, NotFound, Unauthorized, Unreachable
-from ..._kube.kinds import CRD, NAMESPACE, POD, SERVICE
+from ..._kube.kinds import CONFIG_MAP, CRD, NAMESPACE, POD, SECRET, SERVICE
 from ..._kube.objects import Obj, Ref, apply_merge_patch, managed_fields_of, merge_patch
 from ..._kube.view import View
 from ..._resources.checkpoints.difference import Match, comparable
@@ -24,9 +24,11 @@ from ..objects.restore import edit_saved
 
 def can_be_updated(seen: View, match: Match) -> bool:
     """Ask by a dry run whether the object can go back in place. Otherwise it has to be created again."""
-    kind = match.saved.kind
+    kind, live = match.saved.kind, match.live.live
+    if kind in (CONFIG_MAP, SECRET) and not live.get("immutable") and live.get("type") == match.saved.live.get("type"):
+        return True
     try:
-        seen.client.edit(kind, match.live.live, partial(_go_back, match.saved, ()), dry_run=True)
+        seen.client.edit(kind, live, partial(_go_back, match.saved, ()), dry_run=True)
     except Invalid:
         return kind == CRD  # Deleting it would delete its resources everywhere, so its update is left to fail.
     except (Unreachable, Unauthorized):

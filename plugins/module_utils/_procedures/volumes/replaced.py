@@ -37,7 +37,7 @@ _CONTROLLER_SECONDS = 10
 def in_place_of(newer: Obj, manifest: Obj) -> Obj:
     """`manifest`, marked so that whichever run swaps it in keeps the disk of `newer`."""
     marked = copy.deepcopy(manifest)
-    marked["metadata"].setdefault("annotations", {})[KEPT_AS] = _keeper_name(newer)
+    marked["metadata"].setdefault("annotations", {})[KEPT_AS] = keeper_name(newer)
     return marked
 
 
@@ -72,7 +72,7 @@ def keep_disk(seen: View, leaving: Obj, target: Ref) -> tuple[Step, str]:
 
 
 def keeps_the_disk_that_leaves(goal: Goal) -> bool:
-    return goal.volume is not None and annotations_of(goal.new_volume).get(KEPT_AS) == _keeper_name(goal.volume)
+    return goal.volume is not None and annotations_of(goal.new_volume).get(KEPT_AS) == keeper_name(goal.volume)
 
 
 def volumes_to_retire(survey: Survey, goal: Goal) -> tuple[Obj, ...]:
@@ -94,7 +94,7 @@ def keeper_manifest(seen: View, volume: Obj, target: Ref) -> Obj:
     kept = {key: value for key, value in annotations_of(manifest).items() if not key.startswith("lifeboat.k8s/")}
     kept.pop("pv.kubernetes.io/bound-by-controller", None)
     annotations = {**kept, REPLACED: target.full_name}
-    manifest["metadata"] |= {"name": _keeper_name(volume), "finalizers": [], "annotations": annotations}
+    manifest["metadata"] |= {"name": keeper_name(volume), "finalizers": [], "annotations": annotations}
     reserve(manifest, _spare_claim(target))
     return manifest
 
@@ -124,7 +124,7 @@ def _retiring_steps(survey: Survey, goal: Goal, notes: list[str]) -> list[Step]:
 def _reviving_steps(survey: Survey, goal: Goal, leaving: Obj, target: Ref) -> list[Step]:
     """In a rollback, the disk that leaves gets its earlier PV again, kept Released as that was."""
     marks = annotations_of(leaving)
-    if DISK_FROM not in marks or marks.get(KEPT_AS) != _keeper_name(goal.new_volume):
+    if DISK_FROM not in marks or marks.get(KEPT_AS) != keeper_name(goal.new_volume):
         return []
     manifest = volume_manifest(survey.seen, leaving)
     kept = {key: value for key, value in marks.items() if key not in (DISK_FROM, KEPT_AS, CHANGED_BY)}
@@ -155,11 +155,11 @@ def require_unused_keeper(survey: Survey, goal: Goal) -> None:
 
 
 def _keeper_to_drop(survey: Survey, goal: Goal) -> Obj | None:
-    keeper = survey.seen.find(Ref(PV, "", _keeper_name(goal.new_volume))) if goal.change == "previous" else None
+    keeper = survey.seen.find(Ref(PV, "", keeper_name(goal.new_volume))) if goal.change == "previous" else None
     return keeper if keeper and is_same_disk(keeper, goal.new_volume) else None
 
 
-def _keeper_name(volume: Obj) -> str:
+def keeper_name(volume: Obj) -> str:
     """The same for every PV object on that disk."""
     return f"{name_of(volume)[:200]}-replaced-{digest(json.dumps(source_of(volume), sort_keys=True))[:16]}"
 

@@ -10,10 +10,10 @@ from typing import Literal, TypeAlias
 
 from ..._cloud.handles import RESTORED_FROM
 from ..._command import Command
-from ..._kube.kinds import POD, PVC, SECRET, Kind
+from ..._kube.kinds import POD, PV, PVC, SECRET, Kind
 from ..._kube.objects import Obj, Ref, annotations_of, format_time, name_of
-from ..volumes.pairs import reserved_for
-from ..volumes.sharing import has_same_data
+from ..volumes.pairs import Pair, reserved_for
+from ..volumes.sharing import has_same_data, is_same_disk
 from .manifests import without_assigned
 
 # protect: asked for. deletion: found Terminating. restored, moved: its PVCs had just got new disks.
@@ -70,6 +70,11 @@ class SavedClaim:
 
     claim: Ref
     volume: Obj = field(repr=False)
+
+    def is_left_as(self, pair: Pair) -> bool:
+        """Tell whether the pair has its PV, or another PV that has been given its disk."""
+        has_its_disk = pair.volume is not None and is_same_disk(self.volume, pair.volume)
+        return has_its_disk or pair.volume_ref == Ref.of(PV, self.volume)
 
     def was_restored_as(self, volume: Obj) -> bool:
         """Tell whether this is its PV on a restored disk. A restore leaves a PV's name and PVC as they are."""

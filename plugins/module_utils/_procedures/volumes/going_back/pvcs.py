@@ -11,7 +11,7 @@ from ...._command import Command
 from ...._engine.observation import Observation
 from ...._engine.report import Refusal
 from ...._errors import LifeboatError
-from ...._kube.kinds import PV, PVC
+from ...._kube.kinds import PVC
 from ...._kube.objects import Ref, name_of
 from ...._resources.checkpoints.model import Checkpoint
 from ...._resources.disks.disks import Disks, DiskState
@@ -103,7 +103,7 @@ class NamespacePVCs:
         for target in self.all_targets:
             if target.pair.claim_ref == ref and is_begun(target):
                 return None
-            if target.pair.claim_ref == ref and target.pair.volume_ref == Ref.of(PV, member.volume):
+            if target.pair.claim_ref == ref and member.is_left_as(target.pair):
                 self.targets[name] = target  # Its PV is Released.
                 return target
         claim = snapshot.record.claim if snapshot and snapshot.record else None
