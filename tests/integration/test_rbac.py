@@ -240,6 +240,7 @@ def test_the_reset_role_suffices_in_the_namespaces_where_it_is_bound(lab, space)
 
     succeed("k8s_reset", presenter, namespaces=space, keep_data=False)
 
+    lab.api.delete("rolebinding", "lifeboat-reset", space)
     demo.assert_golden()
     assert "Permission is missing to: delete configmaps" in call("k8s_reset", presenter, namespaces=other)["msg"]
 

@@ -226,7 +226,7 @@ def test_the_password_of_another_tools_snapshot_stays_when_its_disk_is_erased(
         lab.api.wait_for("volumesnapshot", "by-hand", space, lambda each: each.get("status", {}).get("readyToUse"))
     else:
         cloud = lab.clouds["gcp"]
-        cloud.add_snapshot(cloud.disk(cloud.locate(claim.pv)))
+        cloud.create_snapshot(cloud.disk(cloud.locate(claim.pv)))
 
     result = succeeded(reset(lab, space, keep_data=False))
 
