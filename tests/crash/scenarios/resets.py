@@ -19,9 +19,9 @@ def is_stopped_or_of_one_time(scene):
 
 def has_only_its_own_disk(scene):
     stored = [path.read_text() for path in scene.lab.disks.files.folder.glob("*/data")]
-    assert [text for text in stored if scene.name in text] == [*scene.contents.values()]
+    assert [text for text in stored if scene.name in text] == [*scene.contents.values()], "A disk is left."
     headers = scene.api.list("configmap", scene.journal, labelSelector="lifeboat.k8s/checkpoint-part=header")
-    assert len(headers) == 1
+    assert len(headers) == 1, "A checkpoint of the demo is left."
 
 
 def after_a_demo(scene, claim, **options):

@@ -20,6 +20,7 @@ from ..._resources.checkpoints.model import Checkpoint
 from ..._resources.checkpoints.reset_entry import KEPT_FOR, ResetEntry, is_kept_by_a_reset
 from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.contents import created_at
+from ..._resources.disks.providers import is_scaffold
 from ..._resources.volumes.pairs import (
     NO_CLAIM,
     original_policy,
@@ -129,7 +130,7 @@ def _released(seen: Observation, namespace: Ref) -> Iterator[Obj]:
         if claim is None or claim.namespace != namespace.name or REPLACED in annotations_of(volume):
             continue
         is_released = bool(reserved_uid(volume)) and volume_name_of(seen.find(claim)) != name_of(volume)
-        if is_released and not is_kept_by_a_reset(volume) and not is_terminating(volume):
+        if is_released and not (is_kept_by_a_reset(volume) or is_terminating(volume) or is_scaffold(claim)):
             yield volume
 
 
