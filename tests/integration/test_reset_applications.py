@@ -234,3 +234,26 @@ def test_the_password_of_another_tools_snapshot_stays_when_its_disk_is_erased(
     assert not lab.disks.exists(claim.pv)
     assert encoded(password) in str(saved(lab, space, "secret"))
     assert "has snapshots since" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("part", ["/persistentvolumes", "/configmaps/web", "/deployments"])
+def test_a_demo_that_is_given_after_a_reset_has_failed_is_taken_back_too(lab, space, csi, part):
+    """It fails as it keeps the old disk, as it puts an object back, and once the database runs."""
+    demo = Demo(lab, space)
+    demo.recolour()
+    lab.api.delete("deployment", "bystander", space)
+
+    def is_meant(request):
+        is_write = request.method in ("POST", "PATCH") and "dryRun" not in request.query and request.path.endswith(part)
+        return is_write and (part != "/persistentvolumes" or b"replaced-for" in request.body)
+
+    with lab.proxy() as proxy:
+        proxy.answer(is_meant, 422, times=100)
+        refusal(reset(lab, space, proxy.kubeconfig))
+    lab.api.patch("statefulset", "db", {"spec": {"replicas": 1}}, space)
+    demo.db.write("demo")
+
+    succeeded(reset(lab, space))
+
+    demo.assert_golden()
+    assert open_records(lab) == []

@@ -26,10 +26,10 @@ from ..._procedures.resets.point import Means, ResetPoint
 from ..._procedures.volumes.goal import DesiredState, Refused
 from ..._procedures.volumes.going_back.decide import with_snapshots
 from ..._procedures.volumes.going_back.pvcs import GoingBack
-from ..._procedures.volumes.repair import request_from
+from ..._procedures.volumes.repair import repair, request_from
 from ..._procedures.volumes.retain import retain_at_risk
-from ..._procedures.volumes.survey import Request
-from ..._procedures.volumes.targets import targets_of
+from ..._procedures.volumes.survey import Request, Target
+from ..._procedures.volumes.targets import as_first_asked, targets_of
 from ..._resources.cascade.risk import pairs_at_stake
 from ..._resources.checkpoints.choice import Wish
 from ..._resources.checkpoints.model import Checkpoint
@@ -38,8 +38,10 @@ from ..._resources.disks.disks import Disks
 from ..._resources.guard.policy import guarded
 from ..._resources.managers.catalogue import ManagerPolicy
 from ..._resources.system import is_system
+from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.pairs import may_be_erasing
 from ..._resources.volumes.selection import Selected, Selection
+from ..._resources.workloads.users import pods_using
 from ..._text import did_you_mean, is_namespace_name, split_list
 from .choice import choose
 from .options import ResetOptions
@@ -66,9 +68,9 @@ def reset(run: Run, options: ResetOptions) -> Phases[Obj]:
     yield from checkpoint_deletions(run, seen, names)
     if not Disks.are_wanted(options.clouds):
         raise BadInput("This needs snapshots, and lifeboat_cloud is false. For VolumeSnapshots, name their class.")
-    repair = RepairOptions(options.clouds, DowntimeOptions(options.managers, True), from_snapshot=True, force=True)
+    disks = RepairOptions(options.clouds, DowntimeOptions(options.managers, True), from_snapshot=True, force=True)
     means = Means(
-        Policy.from_options(options.deletion), ManagerPolicy.of(run, options.managers), request_from(run, repair)
+        Policy.from_options(options.deletion), ManagerPolicy.of(run, options.managers), request_from(run, disks)
     )
     wish = Wish.typed(tags.clean_name(options.snapshot_name), options.before, seen.now())
     store, points = CheckpointStore(run.context), []
@@ -77,7 +79,20 @@ def reset(run: Run, options: ResetOptions) -> Phases[Obj]:
             points.append(_point(run, seen, store, ref, wish, means.repair))
         except (Refused, DamagedRecord) as error:
             run.results.refusals.append(Refusal(ref, str(error), getattr(error, "next_step", "")))
+    in_use = partial(_swapped_and_in_use, [point.namespace.name for point in points])
+    if in_use(seen):
+        yield from repair(run, replace(means.repair, only_disks=True, from_snapshot=False), in_use, seen)
     return (yield from make_identical(run, seen, points, means))
+
+
+def _swapped_and_in_use(namespaces: Collection[str], seen: Observation) -> list[Target]:
+    """Return the unfinished repairs whose new disk a pod has. Only once they have ended does that disk go back."""
+    targets = []
+    for entry in seen.unfinished.entries(RebindEntry.TYPE, "open"):
+        claims = {ref for ref in entry.subjects if ref.namespace in namespaces}
+        if claims and pods_using(seen, claims):
+            targets.append(as_first_asked(seen, entry, _AGREED))
+    return [each for each in targets if each.prior and each.prior.is_committed]
 
 
 def _point(run: Run, seen: Observation, store: CheckpointStore, ref: Ref, wish: Wish, request: Request) -> ResetPoint:

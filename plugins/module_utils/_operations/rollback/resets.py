@@ -43,9 +43,11 @@ def undo_resets(run: Run, operation: Operation, consent: DesiredState, request: 
     seen, store = run.observe(), CheckpointStore(run.context)
     request = replace(request, only_disks=True)
     points, ids = [], {operation.id}
+    # Its entries are marked last, one record after another.
+    is_back = any(entry.state == "undone" for entry in operation.entries)
     for reset in _latest_entries(seen, operation):
         ids.update(reset.operations)
-        if reset.progress == "preparing" or reset.entry.state == "undone":
+        if reset.progress == "preparing" or is_back or reset.entry.state == "undone":
             continue
         try:
             checkpoint = _checkpoint_before(seen, store, reset, consent)

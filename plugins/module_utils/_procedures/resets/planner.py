@@ -177,6 +177,7 @@ class ResetPlanner:
         self._add(lambda reset: [("Record", [reset.progress_job("changing")]), *self._objects[reset].removal()])
         self._add(lambda reset: [("Keep what is replaced", self._setting_aside_jobs(reset))])
         self._add_repair([*late, *repair.stages[cut:]])
+        self._add(lambda reset: [("Record", self._ending_jobs(reset))])
         first = len(stages)
         self._add(lambda reset: self._objects[reset].putting_back())
         written = stages[first:]
@@ -208,6 +209,14 @@ class ResetPlanner:
                 subjects = (reset.ref, *(ref for goal in goals for ref in goal.subjects))
                 jobs.append(Job(subjects, [Step("check", reset.ref, "Go on", lambda _: None, writes=False)]))
             self._plan.stages.append(Stage("Check", jobs))
+
+    def _ending_jobs(self, reset: NamespaceReset) -> list[Job]:
+        """Close the repair's entries before any pod starts. A later run would take their disks for unused."""
+        entries = [goal.entry for goal in self._goals[reset]]
+        step = Step(
+            "record", reset.ref, "Record that the disks are back", lambda c: c.journal.close(entries), writes=False
+        )
+        return [Job((), [step])] if entries else []
 
     def _setting_aside_jobs(self, reset: NamespaceReset) -> list[Job]:
         """Return the jobs for the PVs that lose their PVC. The repair keeps the disks that it replaces."""
