@@ -34,6 +34,10 @@ options:
       - Only a namespace that is being deleted then gets its checkpoint here, unless O(save_objects=false).
     type: bool
     default: false
+  before_name:
+    description: With O(before_checkpoint), that checkpoint gets a name. A namespace then need not have a PVC.
+    type: bool
+    default: false
   before_hook:
     description:
       - With O(before_checkpoint), a task that may stop the application comes before the snapshots.
@@ -166,6 +170,7 @@ OPTIONS: Spec = {
     "save_objects": {"type": "bool"},
     "before_checkpoint": {"type": "bool", "default": False},
     "before_hook": {"type": "bool", "default": False},
+    "before_name": {"type": "bool", "default": False},
     "before_repair": {"type": "dict"},
     "before_unstick": {"type": "dict"},
 }

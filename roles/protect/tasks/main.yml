@@ -4,6 +4,7 @@
     from_variables: true
     reclaim_policy: Retain
     before_checkpoint: true
+    before_name: "{{ lifeboat_snapshot_name | default('', true) | string | trim | length > 0 }}"
     before_hook: "{{ lifeboat_before_snapshot | default('', true) | length > 0 }}"
   register: lifeboat_result
   failed_when: false

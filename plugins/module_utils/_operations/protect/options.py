@@ -16,6 +16,7 @@ class RetainOptions:
     save_objects: bool | None = None
     before_checkpoint: bool = False
     before_hook: bool = False
+    before_name: bool = False
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,10 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
         yield from retain(run, selected.pairs)
         snapshots = yield from retain_condemned_snapshots(run, seen, namespaces_of(selected))
         saved = yield from _save_those_going(run, seen, selected, options)
-    # The link that writes the checkpoint knows whether a namespace with no PVC is to get one.
-    wants_objects = options.save_objects or options.before_checkpoint
-    if not (snapshots or saved or (wants_objects and selection.namespaces)):
+    # A checkpoint with a name is meant also for a namespace that has only objects.
+    is_named = options.before_name and options.save_objects is None and selection.selector is None
+    named = {name for name in selection.namespaces if is_named and seen.get(Ref(NAMESPACE, "", name))}
+    if not (snapshots or saved or named or (options.save_objects and selection.namespaces)):
         require_some(selected)
     if options.reclaim_policy == "Retain":
         yield from leave_safe(
@@ -68,7 +69,7 @@ def set_policy(first_links: list[FirstLink], run: Run, options: RetainOptions) -
         if options.before_checkpoint and options.before_hook and options.save_objects is not False:
             yield from keep_objects(run, run.observe(), namespaces_in(run, selected))
         refuse_gone(run, selected)
-        with_objects = {draft.checkpoint.namespace.name for draft in saved}
+        with_objects = named | {draft.checkpoint.namespace.name for draft in saved}
         if options.save_objects:
             with_objects |= selection.namespaces
         refuse_missing(run, seen, selected, [Ref(NAMESPACE, "", name) for name in with_objects])
