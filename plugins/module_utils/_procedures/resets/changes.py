@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from ..._engine.observation import Observation
@@ -22,8 +22,7 @@ from ..._kube.objects import Obj, Ref, controller_of, dig, is_terminating, owner
 from ..._resources.cascade.walk import IfDeleted
 from ..._resources.checkpoints.difference import Difference, Match, comparable, how_it_has_run
 from ..._resources.checkpoints.model import Saved
-from ..._resources.disks.files.folders import ref_of
-from ..._resources.managers.description import ManagerType, type_among
+from ..._resources.managers.description import type_among
 from ..._resources.managers.interim import differing, identity_of
 from ..._resources.volumes.operator_claims import belongs_to
 from ..._resources.volumes.pairs import reserved_for, volume_name_of
@@ -31,15 +30,14 @@ from ..._resources.workloads.ended import has_ended, why_not_to_start
 from ..._resources.workloads.secrets import config_maps_in, secrets_in
 from ..._resources.workloads.templates import WORKLOAD_KINDS, is_finished, named_claims
 from ..._resources.workloads.users import claims_of_pod
-from .point import ResetPoint
+from .point import Means, ResetPoint
 from .updates import can_be_updated
 
 
 class Changes:
-    def __init__(
-        self, seen: Observation, point: ResetPoint, difference: Difference, types: Sequence[ManagerType]
-    ) -> None:
-        self._seen, self._point, self._difference, self._types = seen, point, difference, types
+    def __init__(self, seen: Observation, point: ResetPoint, difference: Difference, means: Means) -> None:
+        self._seen, self._point, self._difference = seen, point, difference
+        self._types, self._disks = means.managers.types, means.repair.disks
         self._name = point.namespace.name
         # The PVCs that are to be on the checkpoint's data, and all whose pods have to stop.
         wanted = [*difference.deleted, *(match.saved for match in difference.matches)]
@@ -107,7 +105,9 @@ class Changes:
     def _is_out_of_reach(self, claim: str, volume: Obj) -> bool:
         """Tell whether the PVC was made again on other nodes than its copy of files, which does not leave its own."""
         member = self._point.checkpoint.member(claim)
-        if member is None or ref_of(member.volume) is None:
+        if member is None or self._disks is None:
+            return False
+        if not any(self._disks.in_place(provider.name) for provider, _ in self._disks.cluster_disks(member.volume)):
             return False
         return bool(dig(member.volume, "spec", "nodeAffinity") != dig(volume, "spec", "nodeAffinity"))
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..._claim_ref import is_kept_released, keep_released
+from ..._claim_ref import is_kept_released
 from ..._engine.context import Context
 from ..._engine.entry import Operation
 from ..._engine.letting_go import LetGo, deleting
@@ -151,17 +151,16 @@ def _set_aside(volume: Obj, for_good: bool, context: Context) -> Outcome:
     if live is None or claim is None or reserved_for(live) != claim or _is_in_use(live, context):
         return Outcome(changed=False)
 
-    def keep(current: Obj) -> None:
-        keep_released(current)
-        if for_good:
-            current["metadata"].setdefault("annotations", {})[KEPT_FOR] = reserved_uid(current)
+    gone = replace(claim, uid=reserved_uid(live) or claim.uid or NO_CLAIM)
 
-    if not is_kept_released(live):
-        gone = replace(claim, uid=claim.uid or NO_CLAIM)
-        live = reserve_volume(context, live, gone, when=lambda current: reserved_for(current) == claim)
-    elif is_kept_by_a_reset(live) or not for_good:
+    def is_still_its(current: Obj) -> bool:
+        if for_good:
+            current["metadata"].setdefault("annotations", {})[KEPT_FOR] = gone.uid
+        return reserved_for(current) == claim
+
+    if is_kept_released(live) and (is_kept_by_a_reset(live) or not for_good):
         return Outcome(changed=False)
-    edit_on_retain(context, live, keep)
+    reserve_volume(context, live, gone, when=is_still_its, stays_released=True)
     return Outcome()
 
 

@@ -57,7 +57,7 @@ class NamespaceReset:
         self._require_whole_reading()
         live = [self._unpaused(each) for each in draft.contents.all] if draft else []
         self.difference = point.compare(seen, live, means, self._secrets_before())
-        self.changes = Changes(seen, point, self.difference, means.managers.types)
+        self.changes = Changes(seen, point, self.difference, means)
         self._require_safe_removal()
         self.stopping = Stopping(seen, self.ref, self.changes, means.managers, managers)
         self.stale_pods = self.changes.stale_pods(self._last.stale_pods)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..._claim_ref import keep_released
 from ..._engine.context import Context
 from ..._errors import LifeboatError
 from ..._kube.kinds import PV, PVC
@@ -35,13 +36,20 @@ def edit_on_retain(context: Context, volume: Obj, change: Callable[[Obj], object
 
 
 def reserve_volume(
-    context: Context, volume: Obj, claim: Ref, *, when: Callable[[Obj], bool], retain_anyway: bool = False
+    context: Context,
+    volume: Obj,
+    claim: Ref,
+    *,
+    when: Callable[[Obj], bool],
+    retain_anyway: bool = False,
+    stays_released: bool = False,
 ) -> Obj:
     """Point a PV's claimRef at a PVC and set Retain, in one patch. Return the PV, or raise if either did not hold.
 
     A `claim` with a uid binds that very PVC; one without reserves the PV for the name. `when` is given the PV as it is
     just before the write, and says whether the claimRef is still to be written. It may raise, or add annotations to
-    the patch. `retain_anyway` sets Retain even if it says no.
+    the patch. `retain_anyway` sets Retain even if it says no. `stays_released` is for a PVC that has gone, and whose
+    successor is not to get the PV.
     """
     is_written = False
 
@@ -52,6 +60,8 @@ def reserve_volume(
             set_retain(current)
         if is_written:
             reserve(current, claim)
+            if stays_released:
+                keep_released(current)
             if not claim.uid:
                 annotations_of(current).pop(CLAIM_TO_REPAIR, None)
 
