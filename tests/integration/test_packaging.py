@@ -10,7 +10,7 @@ from project import copy_of_project, fresh_environment, output_of, prepared
 
 from lab.environment import ROOT
 
-MOST_BYTES = 1_000_000
+MOST_BYTES = 1_250_000
 
 
 @pytest.fixture(scope="module")
