@@ -16,11 +16,12 @@ from ..._kube.access import may
 from ..._kube.kinds import ATTACHMENT, CONFIG_MAP, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, name_of, parse_time, uid_of
 from ..._kube.view import View
-from ..._resources.checkpoints.model import Checkpoint
+from ..._resources.checkpoints.model import Checkpoint, content_of
 from ..._resources.checkpoints.reset_entry import KEPT_FOR, ResetEntry, is_kept_by_a_reset
 from ..._resources.checkpoints.store import CheckpointStore
 from ..._resources.contents import created_at
 from ..._resources.disks.providers import is_scaffold
+from ..._resources.topology.csi import PROVISIONED_BY
 from ..._resources.volumes.pairs import (
     NO_CLAIM,
     original_policy,
@@ -37,8 +38,6 @@ from ..volumes.erasure import dispose_step
 from ..volumes.goal import Goal
 from ..volumes.replaced import REPLACED, keeper_manifest
 from ..volumes.writes import edit_on_retain, reserve_volume
-
-_PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
 
 def leaving_volumes(seen: Observation, source: Checkpoint, removed: Iterable[Obj], goals: list[Goal]) -> list[Obj]:
@@ -119,8 +118,7 @@ def _is_spent(operation: Operation, namespaces: Collection[Ref]) -> bool:
 
 
 def _item(volume: Obj, *, is_erasable: bool) -> Obj:
-    metadata = {key: value for key, value in volume["metadata"].items() if key != "managedFields"}
-    return {"volume": {**volume, "metadata": metadata}, "is_erasable": is_erasable}
+    return {"volume": content_of(volume), "is_erasable": is_erasable}
 
 
 def _released(seen: Observation, namespace: Ref) -> Iterator[Obj]:
@@ -187,7 +185,7 @@ def _is_left_by(volume: Obj, claim: Ref) -> bool:
 def _name_its_deleter(volume: Obj) -> None:
     """A CSI provisioner erases only the PVs that name it, which those that were written by hand do not."""
     if "csi" in volume["spec"]:
-        volume["metadata"].setdefault("annotations", {}).setdefault(_PROVISIONED_BY, volume["spec"]["csi"]["driver"])
+        volume["metadata"].setdefault("annotations", {}).setdefault(PROVISIONED_BY, volume["spec"]["csi"]["driver"])
 
 
 def _tell(context: Context, sentence: str) -> None:

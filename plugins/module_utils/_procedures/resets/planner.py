@@ -94,9 +94,9 @@ class ResetPlanner:
             repair = plan_repairs(Survey(seen, request, [each for reset in self._objects for each in targets[reset]]))
             if not repair.refusals:
                 break
+            known = {ref for its in targets.values() for target in its for ref in target.pair.subjects}
             for reset in list(self._objects):
                 own = {ref for target in targets[reset] for ref in target.pair.subjects}
-                known = {ref for its in targets.values() for target in its for ref in target.pair.subjects}
                 if refusals := [each for each in repair.refusals if each.target in own or each.target not in known]:
                     self._refuse(reset, refusals)
         add_marking(repair, (each.goal for each in repair.repairs), request.disks)

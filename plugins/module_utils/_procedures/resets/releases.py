@@ -27,8 +27,9 @@ def cluster_objects(seen: View, saved: Iterable[Saved], later: Iterable[Saved]) 
     made_once: dict[Ref, Obj] = {}
     for release, revisions in _by_release(records).items():
         if revisions[0].status != "uninstalled":
-            then |= _cluster_wide(seen, last_deployed(revisions).documents(release))
-            made_once |= _cluster_wide(seen, last_deployed(revisions).crd_documents(release))
+            deployed = last_deployed(revisions)
+            then |= _cluster_wide(seen, deployed.documents(release))
+            made_once |= _cluster_wide(seen, deployed.crd_documents(release))
     known = [each.live.get("data") for each in records]
     since: dict[Ref, Obj] = {}
     for release, revisions in _by_release(each for each in later if each.live.get("data") not in known).items():

@@ -15,6 +15,7 @@ from ..._kube.access import may
 from ..._kube.errors import NotFound
 from ..._kube.kinds import ATTACHMENT, PV
 from ..._kube.objects import Obj, Ref, annotations_of, dig, is_terminating, phase_of, uid_of
+from ..._resources.topology.csi import PROVISIONED_BY
 from ..._resources.volumes.pairs import (
     NO_CLAIM,
     ORIGINAL_POLICY,
@@ -43,7 +44,7 @@ def will_be_erased(volume: Obj, policy: str, once_bound: Collection[str] = ()) -
     """`once_bound` are the uids of the PVs that the journal has seen with a PVC. A reserved PV does not show that."""
     was_kept = ORIGINAL_POLICY in annotations_of(volume) or uid_of(volume) in once_bound
     was_used = bool(reserved_uid(volume) or (reserved_for(volume) and was_kept))
-    has_deleter = "csi" not in volume["spec"] or "pv.kubernetes.io/provisioned-by" in annotations_of(volume)
+    has_deleter = "csi" not in volume["spec"] or PROVISIONED_BY in annotations_of(volume)
     return policy != "Retain" and was_used and has_deleter and not is_terminating(volume)
 
 

@@ -10,6 +10,7 @@ from ..._cloud.model import Disk
 from ..._engine.plan import Job, Stage, Step
 from ..._engine.report import Refusal
 from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, name_of, uid_of
+from ..._resources.topology.csi import PROVISIONED_BY
 from ..._resources.volumes.copies import RebindEntry
 from ..._resources.volumes.giving import Handover, obstacles
 from ..._resources.volumes.pairs import original_policy, reserved_for, reserved_uid
@@ -132,7 +133,7 @@ def _own_disk(survey: Survey, repair: Repair) -> Handover:
 
 def _is_erased_when_asked(volume: Obj) -> bool:
     """A teardown deletes any other PV and leaves its disk."""
-    is_provisioned = "pv.kubernetes.io/provisioned-by" in annotations_of(volume)
+    is_provisioned = PROVISIONED_BY in annotations_of(volume)
     return is_provisioned and original_policy(volume) != "Retain" and not is_terminating(volume)
 
 

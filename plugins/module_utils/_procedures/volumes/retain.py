@@ -26,6 +26,7 @@ from ..._kube.objects import Obj, Ref, annotations_of, is_terminating, labels_of
 from ..._kube.view import View
 from ..._resources.cascade.operator_reach import threat_in_words
 from ..._resources.cascade.walk import UnderWay
+from ..._resources.checkpoints.model import content_of
 from ..._resources.managers.argo_cd import is_applied_by_argo_cd
 from ..._resources.managers.flux import is_applied_by_flux
 from ..._resources.volumes.copies import RetainEntry
@@ -190,8 +191,7 @@ def _applied_by(volume: Obj) -> str:
 
 
 def _note_claim(claim: Obj, volume: Obj) -> None:
-    metadata = {key: value for key, value in claim["metadata"].items() if key != "managedFields"}
-    text = json.dumps({**claim, "metadata": metadata}, separators=(",", ":"))
+    text = json.dumps(content_of(claim), separators=(",", ":"))
     if len(text) < _MOST_ANNOTATION_BYTES:
         volume["metadata"].setdefault("annotations", {})[CLAIM_TO_REPAIR] = text
 

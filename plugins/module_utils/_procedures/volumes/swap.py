@@ -44,7 +44,7 @@ def swap(context: Context, old: Obj | None, binding: Binding) -> None:
     has_overtaken = False
     if old:
         rehearse(context, PV, binding.manifest())
-        has_overtaken = _remove(context, old)
+        has_overtaken = remove_volume(context, old)
     created = create_volume(context, binding, replaces=old)
     if annotations_of(created).get(CHANGED_BY) != annotations_of(binding.volume).get(CHANGED_BY):
         raise LifeboatError(
@@ -53,11 +53,6 @@ def swap(context: Context, old: Obj | None, binding: Binding) -> None:
         )
     if has_overtaken and _is_hit_by_a_late_patch(context, binding.volume_ref):
         _create_once_more(context, binding)
-
-
-def remove_volume(context: Context, old: Obj) -> None:
-    """Do the first half of a swap, for a PV that has to be absent for a while. The journal must have its successor."""
-    _remove(context, old)
 
 
 def despite_a_late_patch(apply: Apply, binding: Binding, context: Context) -> Outcome | None:
@@ -96,8 +91,11 @@ def essence(volume: Obj) -> Obj:
     return {key: value for key, value in volume["spec"].items() if key not in _NOT_THE_DISK}
 
 
-def _remove(context: Context, old: Obj) -> bool:
-    """True if we took off a last finalizer whose controller may be doing the same."""
+def remove_volume(context: Context, old: Obj) -> bool:
+    """Delete the PV, as the first half of a swap. The journal must have its successor.
+
+    Return True if we took off a last finalizer whose controller may be doing the same.
+    """
 
     def check(current: Obj) -> None:
         if essence(current) != essence(old) or reserved_for(current) != reserved_for(old):
